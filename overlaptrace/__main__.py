@@ -1,0 +1,3 @@
+from overlaptrace.cli import main
+
+main()

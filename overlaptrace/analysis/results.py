@@ -1,0 +1,77 @@
+"""What the analyses conclude about a trace: the one thing that they hand to checks and renderers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from overlaptrace.trace import Trace
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    site: str
+    ranks: tuple[int, ...]
+    seconds: float
+    basis: str  # "observed", "calibrated" or "inferred"
+    count: int  # operations affected
+    summary: str  # one plain sentence
+    evidence: str
+    remedy: str
+    # Findings that describe the same seconds share a group. Group 0 costs most.
+    group: int
+    # The line of the peer that was waited for.
+    peer_site: str | None
+    # The worst instance: its rows in Trace.operations, the rank that paid, and when.
+    operations: tuple[int, ...]
+    worst_rank: int
+    start_ns: int
+    end_ns: int
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Shares from 0 to 1, None where unknown, and times summed over ranks. See docs/metrics.md."""
+
+    apparent: float | None
+    hidden: float | None  # None too where the bounds are more than 50 points apart
+    hidden_low: float | None
+    hidden_high: float | None
+    basis: str | None
+    exposed_seconds: float
+    waiting_seconds: float
+    transfer_seconds: float
+    overhead_seconds: float
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    trace: Trace
+    # From the end of MPI_Init to the start of MPI_Finalize, summed over ranks.
+    run_seconds: float
+    overlap: Overlap
+    # Worst group first, and the worst finding first within a group.
+    findings: tuple[Finding, ...]
+    # site, test_blocks, start_transfers (True, False or None), basis, count, bytes
+    progress: pd.DataFrame
+    # rank, start_ns, end_ns: disjoint within a rank.
+    compute: pd.DataFrame
+    # rank, call, start_ns, end_ns, waiting_ns, transfer_ns, overhead_ns. The three parts add up to the
+    # row's length, and waiting comes first. Disjoint within a rank, and from its compute.
+    exposed: pd.DataFrame
+    # One row for each of Trace.operations: ready_ns (both sides had posted), waiting_ns, transfer_ns,
+    # overhead_ns, window_ns (compute from ready to complete), hidden_low_ns, hidden_ns, hidden_high_ns,
+    # inter_node, basis, and cause (the finding that its transfer time counts under, or "").
+    costs: pd.DataFrame
+    # cause, rank, seconds: adds up to overlap.exposed_seconds.
+    causes: pd.DataFrame
+    # rank, step, start_ns, end_ns, warm_up, exposed_ns, hidden_ns. Empty if nothing repeats.
+    steps: pd.DataFrame
+    # "site", "size", "peer", "communicator", "region", "scope" -> name, count, bytes and the
+    # fields of Overlap.
+    breakdowns: dict[str, pd.DataFrame]
+    # Sentences for the reader: what is unknown, and which option would settle it.
+    notes: tuple[str, ...]
+    # What each rank that did not finish was doing; see analysis/postmortem.py.
+    postmortem: Any = None

@@ -1,0 +1,50 @@
+"""The command line: one module a subcommand, and the one place that turns errors into exit codes."""
+
+import importlib
+import sys
+
+import click
+
+from overlaptrace.errors import OverlaptraceError
+from overlaptrace.units import printable
+
+# Each is the module overlaptrace.cli.NAME, with a click command named `command`. `--help` imports
+# them all, so they import pandas, plotly and rich inside their functions only.
+COMMANDS = (
+    "run",
+    "report",
+    "view",
+    "demo",
+)
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return importlib.import_module(f"overlaptrace.cli.{cmd_name}").command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="overlaptrace")
+def group() -> None:
+    """Is my MPI communication really hidden behind my compute?"""
+
+
+def print_error(error: Exception) -> None:
+    lines = "\n".join(printable(line) for line in str(error).split("\n"))
+    click.echo(f"overlaptrace: {lines}", err=True)
+
+
+def main() -> None:
+    try:
+        group(prog_name="overlaptrace")
+    except OverlaptraceError as error:
+        print_error(error)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print_error(error)
+        sys.exit(OverlaptraceError.exit_code)

@@ -1,0 +1,229 @@
+"""The merged trace: the one thing that the readers hand to the analyses.
+
+Every table has a plain RangeIndex. A column that refers to another table holds a row position in it,
+or NONE. Times are int64 nanoseconds on one clock for all ranks, counted from the start of the trace.
+Ranks are numbered as in MPI_COMM_WORLD; the ranks of a spawned world follow those of its parent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+NONE = -1
+WATCHED_WORDS = 16
+
+ENDINGS = ("finalized", "aborted", "unfinished", "missing")
+# What a call is for. Only COMMUNICATION_ROLES can be exposed time.
+ROLES = ("local", "lifecycle", "io", "post", "blocking", "wait", "test", "probe")
+COMMUNICATION_ROLES = ("post", "blocking", "wait", "test", "probe")
+OPERATION_KINDS = ("send", "receive", "collective", "probe", "put", "get", "io", "other")
+OPERATION_STATES = ("complete", "pending", "cancelled", "freed", "failed")
+MEMORY_KINDS = ("unknown", "host", "pinned", "device", "managed")
+SCOPES = ("intra-node", "inter-node")
+
+
+def _one_of(*names: str) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(list(names))
+
+
+# table -> column -> (dtype, value where the source does not say). docs/python.md explains each column.
+SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
+    # One row for each rank held, in order of rank. A rank whose files are lost is "missing".
+    "ranks": {
+        "rank": ("int32", NONE),
+        "world": ("int32", 0),
+        "host": ("object", ""),
+        "pid": ("int64", NONE),
+        "ended": (_one_of(*ENDINGS), "finalized"),
+        "running": ("bool", False),  # its process was alive when the trace was read
+        "start_ns": ("int64", 0),  # end of MPI_Init
+        "end_ns": ("int64", 0),  # start of MPI_Finalize, or the last thing recorded
+        "mpi": ("object", ""),  # the library's own version text
+        "rdma": ("bool", False),  # it had a network device open that writes straight to memory
+        "clock_error_ns": ("float64", 0.0),  # NaN: nothing ties this rank's clock to the others
+        "clock_offset_ns": ("int64", 0),  # its host's clock less the first host's, at its first record
+        "clock_drift": ("float64", 0.0),
+    },
+    "lanes": {
+        "rank": ("int32", NONE),
+        "kind": (_one_of("thread", "stream"), "thread"),
+        "name": ("object", ""),
+        "main": ("bool", False),  # the thread that started MPI
+        "device": ("int32", NONE),
+    },
+    "sites": {
+        "label": ("object", ""),  # "halo.c:71", else the function, else module+offset
+        "file": ("object", ""),
+        "line": ("int32", 0),
+        "function": ("object", ""),
+        "module": ("object", ""),
+    },
+    # In order of lane, then of start. A row with count > 1 folds failed polls: it spans the first
+    # entry to the last exit, and may overlap other folded rows of a round-robin loop.
+    "calls": {
+        "rank": ("int32", NONE),
+        "lane": ("int32", NONE),
+        "function": ("category", ""),
+        "role": (_one_of(*ROLES), "local"),
+        "site": ("int32", NONE),
+        "start_ns": ("int64", 0),
+        "end_ns": ("int64", 0),
+        "count": ("int32", 1),
+        "busy_ns": ("int64", 0),  # inside MPI
+        "spin_ns": ("int32", 0),  # gaps before folded polls that were too short to hold work
+        "longest_ns": ("int64", 0),
+        "cpu_ns": ("int64", NONE),  # measured for calls over 50 µs
+        "empty": ("bool", False),  # a poll that found nothing
+        "open": ("bool", False),  # it never returned
+    },
+    # One row each time that something is posted; a persistent request gives one for each Start.
+    "operations": {
+        "rank": ("int32", NONE),
+        "kind": (_one_of(*OPERATION_KINDS), "other"),
+        "function": ("category", ""),  # for a persistent request, the call that made it
+        "state": (_one_of(*OPERATION_STATES), "complete"),
+        "post_call": ("int32", NONE),
+        "complete_call": ("int32", NONE),  # of a pending operation: the open call that awaits it
+        "post_ns": ("int64", 0),  # start of post_call
+        "complete_ns": ("int64", 0),  # end of complete_call, else the end of the rank
+        "comm": ("int32", NONE),
+        "peer": ("int32", NONE),  # the root of a collective
+        "tag": ("int32", NONE),
+        "bytes": ("int64", 0),  # of a finished receive: what arrived; of a collective: what it sends
+        "bytes_received": ("int64", 0),  # collectives only
+        "memory": (_one_of(*MEMORY_KINDS), "unknown"),
+        "address": ("uint64", 0),  # of large buffers and of all buffers outside host memory
+        "partner": ("int32", NONE),  # the other end of a message; for a probe, the send it found
+        "collective": ("int32", NONE),  # the same number on every rank that took part
+        "watched_words": ("int8", 0),  # how many of the watched words lie within the received bytes
+    },
+    # Watched words of a receive that changed after since_ns and no later than seen_ns.
+    "landings": {
+        "operation": ("int32", NONE),
+        "since_ns": ("int64", 0),
+        "seen_ns": ("int64", 0),
+        "words": ("int8", 0),
+        "first_word": ("int8", 0),
+        "last_word": ("int8", 0),
+    },
+    # Windows and files have rows too, since they have groups.
+    "communicators": {
+        "name": ("object", ""),
+        "members": ("object", None),  # an array of ranks; both groups of an intercommunicator
+        "inter": ("bool", False),
+        "cross_node": ("bool", False),
+    },
+    "regions": {
+        "rank": ("int32", NONE),
+        "lane": ("int32", NONE),
+        "name": ("category", ""),
+        "source": (_one_of("marked", "sampled"), "marked"),  # sampled: a frame of a Python stack
+        "depth": ("int16", 0),
+        "start_ns": ("int64", 0),
+        "end_ns": ("int64", 0),
+    },
+    # What ran on a GPU stream.
+    "device_work": {
+        "rank": ("int32", NONE),
+        "lane": ("int32", NONE),
+        "kind": (_one_of("kernel", "copy", "memset"), "kernel"),
+        "name": ("category", ""),
+        "communication": ("bool", False),
+        "start_ns": ("int64", 0),
+        "end_ns": ("int64", 0),
+        "bytes": ("int64", 0),
+        "launch_lane": ("int32", NONE),
+        "launch_ns": ("int64", NONE),
+    },
+    # Stretches that count neither as compute nor as communication: MPI_Pcontrol(0) was in force.
+    "pauses": {"rank": ("int32", NONE), "start_ns": ("int64", 0), "end_ns": ("int64", 0)},
+    # From `run --calibrate`: how long two ranks took to exchange a message of this size each way.
+    "links": {
+        "scope": (_one_of(*SCOPES), "intra-node"),
+        "bytes": ("int64", 0),
+        "exchange_ns": ("int64", 0),
+    },
+}
+
+
+def table(name: str, /, **columns: Any) -> pd.DataFrame:
+    """One of a trace's tables, with the right types, and defaults for the columns not given."""
+    schema = SCHEMA[name]
+    if unknown := columns.keys() - schema.keys():
+        raise KeyError(f"table {name} has no column {sorted(unknown)}")
+    index = pd.RangeIndex(max((len(v) for v in columns.values() if pd.api.types.is_list_like(v)), default=0))
+    data = {}
+    for column, (dtype, default) in schema.items():
+        values = columns.get(column, default)
+        if isinstance(values, pd.Series):
+            values = values.array
+        data[column] = pd.Series(values, index=index, dtype=dtype)
+    return pd.DataFrame(data, copy=False)
+
+
+def _empty(name: str) -> Any:
+    return field(default_factory=lambda: table(name))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace:
+    """All ranks of one launch, or any subset of them. Treat the tables as read-only."""
+
+    ranks: pd.DataFrame
+    lanes: pd.DataFrame
+    sites: pd.DataFrame = _empty("sites")
+    calls: pd.DataFrame = _empty("calls")
+    operations: pd.DataFrame = _empty("operations")
+    landings: pd.DataFrame = _empty("landings")
+    communicators: pd.DataFrame = _empty("communicators")
+    regions: pd.DataFrame = _empty("regions")
+    device_work: pd.DataFrame = _empty("device_work")
+    pauses: pd.DataFrame = _empty("pauses")
+    links: pd.DataFrame = _empty("links")
+    # The host of every rank of the launch, held or not; "" where unknown.
+    hosts: tuple[str, ...] = ()
+    # One sentence for each thing that is lost or unfinished. A trace with any gives no firm verdict.
+    gaps: tuple[str, ...] = ()
+    # Known MPI and GPU settings from the job's environment.
+    settings: Mapping[str, str] = field(default_factory=dict)
+    watch: str = "off"
+    command: str = ""
+
+    def __repr__(self) -> str:
+        return f"<Trace of {len(self.ranks)} ranks, {int(self.calls['count'].sum()):,} calls>"
+
+    @property
+    def complete(self) -> bool:
+        return not self.gaps
+
+    @cached_property
+    def messages(self) -> pd.DataFrame:
+        """One row for each send matched to its receive."""
+        operations = self.operations
+        partner = operations["partner"].to_numpy()
+        receive = np.flatnonzero((operations["kind"] == "receive").to_numpy() & (partner != NONE))
+        send = partner[receive]
+
+        def column(name: str, rows: np.ndarray) -> np.ndarray:
+            return operations[name].to_numpy()[rows]
+
+        return pd.DataFrame(
+            {
+                "send": send,
+                "receive": receive,
+                "sender": column("rank", send),
+                "receiver": column("rank", receive),
+                "comm": column("comm", receive),
+                "tag": column("tag", receive),
+                "bytes": column("bytes", receive),
+                "sent_ns": column("post_ns", send),
+                "posted_ns": column("post_ns", receive),
+                "received_ns": column("complete_ns", receive),
+            }
+        )
