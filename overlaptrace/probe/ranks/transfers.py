@@ -1,0 +1,131 @@
+"""Each timed operation behind one interface: new data, start, and how much of it has arrived.
+
+Data flows from the team's SENDER, or from everyone, to its OBSERVER.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from . import catalog
+from .team import OBSERVER, SENDER, Team
+from .verdicts import WATCHED_WORDS
+
+PARTITIONS = 8
+
+
+class Transfer:
+    def __init__(self, team: Team, outgoing: np.ndarray, incoming: np.ndarray, watched: np.ndarray) -> None:
+        """`incoming` has a row for each message, and `watched` the columns that a peer's data fills."""
+        self.team = team
+        self.outgoing, self.incoming = outgoing, incoming
+        # Mid-slice, so that a first fragment sent with the header does not count as progress.
+        middles = (2 * np.arange(WATCHED_WORDS) + 1) * watched.size // (2 * WATCHED_WORDS)
+        self._watched = watched[middles]
+        self._stamp = 0.0
+        self._terms = 1
+        self._sends = True
+
+    def renew(self) -> None:
+        self._stamp += 1
+        if self._sends:
+            self.outgoing.fill(self._stamp)
+
+    def landed(self) -> list[int]:
+        """For each message, how many watched words hold their final value. For the observer."""
+        return (self.incoming[:, self._watched] == self._stamp * self._terms).sum(axis=1).tolist()
+
+    def start(self) -> list[Any]:
+        raise NotImplementedError
+
+    def test(self, requests: list[Any]) -> bool:
+        """One call of the Test family. True once all of `requests` are done."""
+        return MPI.Request.Testall(requests)
+
+    def free(self) -> None:
+        pass
+
+
+class Messages(Transfer):
+    def __init__(self, team: Team, operation: str, size: int, messages: int) -> None:
+        count = size // 8 // PARTITIONS * PARTITIONS
+        buffers = np.zeros((messages, count))
+        super().__init__(team, buffers, buffers, np.arange(count))
+        self._operation = operation
+        self._sends = team.rank == SENDER
+        self._peer = OBSERVER if self._sends else SENDER
+        self._buffers = list(enumerate(buffers))
+        self._requests = [] if operation == "isend" else [self._make(*pair) for pair in self._buffers]
+
+    def _make(self, tag: int, buffer: np.ndarray) -> Any:
+        comm = self.team.comm
+        if self._operation == "persistent":
+            return (comm.Send_init if self._sends else comm.Recv_init)(buffer, self._peer, tag)
+        request = (comm.Psend_init if self._sends else comm.Precv_init)(buffer, PARTITIONS, self._peer, tag)
+        # Open MPI 5.0 can hang when several partitioned requests are first started together.
+        request.Start()
+        if self._sends:
+            request.Pready_range(0, PARTITIONS - 1)
+        request.Wait()
+        return request
+
+    def start(self) -> list[Any]:
+        if self._operation == "isend":
+            post = self.team.comm.Isend if self._sends else self.team.comm.Irecv
+            return [post(buffer, self._peer, tag) for tag, buffer in self._buffers]
+        MPI.Prequest.Startall(self._requests)
+        if self._operation == "partitioned" and self._sends:
+            for request in self._requests:
+                request.Pready_range(0, PARTITIONS - 1)
+        return list(self._requests)
+
+    def test(self, requests: list[Any]) -> bool:
+        if self._operation != "partitioned":
+            return MPI.Request.Testall(requests)
+        # MPICH 5.0 and Intel MPI answer a Testall of partitioned requests with MPI_ERR_IN_STATUS.
+        if requests[0].Test():
+            del requests[0]
+        return not requests
+
+    def free(self) -> None:
+        for request in self._requests:
+            request.Free()
+
+
+class Collective(Transfer):
+    """`size` is that of the result buffer. A blocking collective is over when `start` returns."""
+
+    def __init__(self, team: Team, operation: str, size: int) -> None:
+        self._blocking = operation in catalog.BLOCKING_COLLECTIVES
+        name = operation if self._blocking else operation[1:]
+        in_blocks = name in ("allgather", "alltoall")
+        block = max(size // 8 // team.size, 1) if in_blocks else size // 8
+        count = block * team.size if in_blocks else block
+        incoming = np.zeros(count)
+        outgoing = incoming if name == "bcast" else np.zeros(block if name == "allgather" else count)
+        watched = np.arange(count)
+        if in_blocks:
+            watched = watched[watched // block != OBSERVER]
+        super().__init__(team, outgoing, incoming[np.newaxis], watched)
+        self._call = getattr(team.comm, operation.capitalize())
+        self._arguments: tuple[Any, ...] = (outgoing, incoming)
+        if name == "bcast":
+            self._arguments = (incoming, SENDER)
+            self._sends = team.rank == SENDER
+        elif name == "reduce":
+            self._arguments = (outgoing, incoming, MPI.SUM, OBSERVER)
+        if name in ("reduce", "allreduce"):
+            self._terms = team.size
+
+    def start(self) -> list[Any]:
+        request = self._call(*self._arguments)
+        return [] if self._blocking else [request]
+
+
+def prepare(team: Team, operation: str, size: int, messages: int = 1) -> Transfer:
+    if operation in catalog.POINT_TO_POINT:
+        return Messages(team, operation, size, messages)
+    return Collective(team, operation, size)

@@ -1,0 +1,155 @@
+"""What a probe found, and its JSON form. docs/probe.md explains each field."""
+
+import dataclasses
+import json
+import math
+import types
+import typing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from overlaptrace.errors import OverlaptraceError
+
+SCHEMA = 1
+SCOPES = ("intra-node", "inter-node")
+FAILURES = ("crash", "hang", "error", "wrong")
+
+CellKey = tuple[str, str, int]  # scope, operation, bytes
+
+
+@dataclass(frozen=True)
+class System:
+    mpi: str
+    standard: str
+    library: str
+    hosts: list[str]  # of each rank
+    cpu: str
+    system: str
+    versions: dict[str, str]
+    gpu: str | None = None
+
+
+@dataclass(frozen=True)
+class Support:
+    operation: str
+    memory: str
+    result: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Progress:
+    scope: str
+    operation: str
+    bytes: int
+    ranks: int
+    test_blocks: bool | None
+    start_transfers: bool | None
+    messages_together: bool | None
+    hidden: float | None
+    hidden_polling: float | None
+    landed_before_test: float
+    tests: int
+    longest_test_seconds: float
+    start_seconds: float
+    alone_seconds: float
+    work_seconds: float
+    both_seconds: float
+    polled_seconds: float
+    work_units: int
+
+
+@dataclass(frozen=True)
+class CollectiveTime:
+    scope: str
+    operation: str
+    bytes: int
+    ranks: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Link:
+    scope: str
+    bytes: int
+    one_way_seconds: float
+    exchange_seconds: float
+
+
+@dataclass(frozen=True)
+class EagerLimit:
+    scope: str
+    bytes: int
+    at_least: bool  # even the largest size tried was eager
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting. Its times are relative to the median run with nothing changed."""
+
+    settings: dict[str, str]  # empty for the baseline
+    purpose: str
+    verdict: str  # "baseline", "faster", "slower", "same", "unrepeated" or "failed"
+    relative_time: float | None
+    repeats: list[float]
+    hidden: float | None
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Probe:
+    system: System
+    command: str = ""
+    settings: dict[str, str] = field(default_factory=dict)
+    seconds: float = 0.0
+    progress: list[Progress] = field(default_factory=list)
+    support: list[Support] = field(default_factory=list)
+    collectives: list[CollectiveTime] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    eager_limits: list[EagerLimit] = field(default_factory=list)
+    ranking: list[Trial] = field(default_factory=list)  # best first
+    notes: list[str] = field(default_factory=list)
+
+
+def to_json(probe: Probe) -> str:
+    return json.dumps({"schema": SCHEMA, "kind": "probe", **dataclasses.asdict(probe)}, indent=1) + "\n"
+
+
+def load(path: Path) -> Probe:
+    remedy = "save one with `overlaptrace probe -o FILE.json -- LAUNCHER`"
+    try:
+        saved = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise OverlaptraceError(f"{path} is not JSON ({error}); {remedy}") from error
+    if not isinstance(saved, dict) or saved.get("kind") != "probe":
+        raise OverlaptraceError(f"{path} is not a saved probe; {remedy}")
+    if saved.get("schema") != SCHEMA:
+        raise OverlaptraceError(
+            f"{path} has probe schema {saved.get('schema')!r}, and this overlaptrace reads {SCHEMA}; "
+            "run the probe again, or use the version that wrote it"
+        )
+    try:
+        return _decode(Probe, saved, "probe")
+    except TypeError as error:
+        raise OverlaptraceError(f"{path} is damaged: {error}; {remedy}") from error
+
+
+def _decode(kind: Any, value: Any, where: str) -> Any:
+    """`value` as the annotation `kind` describes it. Unknown keys are passed over."""
+    origin, inner = typing.get_origin(kind), typing.get_args(kind)
+    if origin is types.UnionType:
+        return None if value is None else _decode(inner[0], value, where)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        present = [member for member in dataclasses.fields(kind) if member.name in value]
+        return kind(**{m.name: _decode(m.type, value[m.name], f"{where}.{m.name}") for m in present})
+    if origin is list and isinstance(value, list):
+        return [_decode(inner[0], item, f"{where}[{number}]") for number, item in enumerate(value)]
+    if origin is dict and isinstance(value, dict):
+        return {name: _decode(inner[1], item, f"{where}.{name}") for name, item in value.items()}
+    if kind in (int, float):
+        if type(value) in (int, kind) and 0 <= value < math.inf:
+            return value
+    elif type(value) is kind:
+        return value
+    raise TypeError(f"{where} cannot be {value!r:.40}")

@@ -1,0 +1,30 @@
+"""Which form of the probe a file's suffix asks for."""
+
+import os
+from pathlib import Path
+
+from overlaptrace.errors import OverlaptraceError
+from overlaptrace.probe.results import Probe, to_json
+from overlaptrace.render.probe_exports import exports
+from overlaptrace.render.probe_markdown import markdown
+
+
+def _page(probe: Probe) -> str:
+    from overlaptrace.render.probe_html import page
+
+    return page(probe)
+
+
+FORMS = {".json": to_json, ".html": _page, ".md": markdown, ".sh": exports}
+
+
+def check_writable(path: Path) -> None:
+    """Called before the probe, which can take minutes."""
+    if path.suffix not in FORMS:
+        raise OverlaptraceError(f"cannot tell what to write to {path}; end its name with {', '.join(FORMS)}")
+    if not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise OverlaptraceError(f"cannot write {path}; choose a folder that exists and is writable")
+
+
+def write(probe: Probe, path: Path) -> None:
+    path.write_text(FORMS[path.suffix](probe), encoding="utf-8", errors="backslashreplace")
