@@ -16,6 +16,7 @@ COMMANDS = (
     "view",
     "probe",
     "demo",
+    "samples",
 )
 
 
