@@ -14,6 +14,7 @@ COMMANDS = (
     "run",
     "report",
     "view",
+    "export",
     "probe",
     "demo",
     "samples",

@@ -1,0 +1,38 @@
+"""overlaptrace export: write a trace in another tool's format."""
+
+from pathlib import Path
+
+import click
+
+from overlaptrace.units import printable
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option("--format", "kind", required=True, type=click.Choice(("perfetto", "otf2", "parquet")))
+@click.option(
+    "-o",
+    "--output",
+    metavar="PATH",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="A file for perfetto; a folder for otf2 and parquet.",
+)
+def command(folder: Path, kind: str, output: Path) -> None:
+    """Write a trace for Perfetto, for Vampir (OTF2) or as Parquet tables."""
+    from overlaptrace.analysis import analyse
+    from overlaptrace.read import load
+
+    if kind == "otf2":
+        from overlaptrace.export.otf2 import write_otf2
+
+        output = write_otf2(load(folder), output)
+    elif kind == "perfetto":
+        from overlaptrace.export.perfetto import write_perfetto
+
+        write_perfetto(analyse(load(folder)), output)
+    else:
+        from overlaptrace.export.parquet import write_parquet
+
+        write_parquet(analyse(load(folder)), output)
+    click.echo(printable(str(output)))

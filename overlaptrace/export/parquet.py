@@ -1,0 +1,41 @@
+"""A folder of Parquet files, one for each table of a trace and of its analysis."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import pandas as pd
+
+from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.errors import OverlaptraceError
+from overlaptrace.trace import SCHEMA
+
+_ANALYSIS_TABLES = ("progress", "compute", "exposed", "costs", "causes", "steps")
+
+
+def write_parquet(analysis: Analysis, folder: str | Path) -> None:
+    """TABLE.parquet for the trace's tables, analysis/TABLE.parquet, and trace.json for the rest."""
+    folder, trace = Path(folder), analysis.trace
+    if folder.exists() and not folder.is_dir():
+        raise OverlaptraceError(f"{folder} is a file, and a Parquet export is a folder; choose another name")
+    findings = pd.DataFrame(
+        [dataclasses.asdict(finding) for finding in analysis.findings],
+        columns=[field.name for field in dataclasses.fields(Finding)],
+    )
+    tables = {
+        **{name: getattr(trace, name) for name in (*SCHEMA, "messages")},
+        **{f"analysis/{name}": getattr(analysis, name) for name in _ANALYSIS_TABLES},
+        **{f"analysis/by_{name}": table for name, table in analysis.breakdowns.items()},
+        "analysis/findings": findings,
+    }
+    (folder / "analysis").mkdir(parents=True, exist_ok=True)
+    for name, table in tables.items():
+        table.to_parquet(folder / f"{name}.parquet", index=False, compression="zstd")
+    about = {
+        "command": trace.command,
+        "hosts": trace.hosts,
+        "watch": trace.watch,
+        "settings": dict(trace.settings),
+        "gaps": trace.gaps,
+    }
+    (folder / "trace.json").write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")

@@ -1,0 +1,219 @@
+"""The plotly charts, for the timeline page and for notebooks. Each takes an Analysis."""
+
+import html
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from overlaptrace.analysis.results import Analysis
+from overlaptrace.trace import NONE, Trace
+from overlaptrace.units import format_bytes
+
+__all__ = [
+    "all_figures",
+    "communication_matrix",
+    "exposed_by_cause",
+    "overlap_per_step",
+    "test_duration_against_bytes",
+]
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+_VERMILION, _BLUE, _ORANGE, _SKY, _GREEN = "#d55e00", "#0072b2", "#e69f00", "#56b4e9", "#009e73"
+_PINK, _YELLOW, _GREY = "#cc79a7", "#f0e442", "#8a94a3"
+_CAUSE_COLOURS = (_VERMILION, _ORANGE, _PINK, _SKY, _YELLOW, _GREY, _GREEN, _BLUE)
+
+_MOST_BARS = 256
+_MOST_POINTS = 1500
+_MOST_CELLS_A_SIDE = 128
+
+
+def all_figures(analysis: Analysis) -> list[go.Figure]:
+    charts = (exposed_by_cause, overlap_per_step, test_duration_against_bytes, communication_matrix)
+    return [chart(analysis) for chart in charts]
+
+
+def exposed_by_cause(analysis: Analysis) -> go.Figure:
+    """Stacked bars, one a rank. Over 256 ranks, each bar is the mean of a run of neighbours."""
+    title = "Exposed time by cause and rank"
+    causes = analysis.causes[analysis.causes["seconds"] > 0]
+    if not len(causes):
+        return _empty(title, "No communication was exposed.")
+    ranks = analysis.trace.ranks["rank"].to_numpy()
+    seconds = causes.groupby(["rank", "cause"], observed=True)["seconds"].sum().unstack(fill_value=0)
+    seconds, width = _mean_of_runs(seconds.reindex(ranks, fill_value=0))
+    unit, scale = _time_unit(seconds.sum(axis=1).max())
+    figure = _figure(title, _run_title("rank", width), f"exposed time ({unit})")
+    for number, cause in enumerate(seconds.sum().sort_values(ascending=False).index):
+        figure.add_bar(
+            name=html.escape(str(cause), quote=False),
+            x=seconds.index.to_numpy(),
+            y=seconds[cause].to_numpy() * scale,
+            marker_color=_CAUSE_COLOURS[number % len(_CAUSE_COLOURS)],
+            marker_pattern_shape="/" if number >= len(_CAUSE_COLOURS) else "",
+            hovertemplate=f"rank %{{x}}: %{{y:.3~g}} {unit}",
+        )
+    return figure.update_layout(barmode="stack", xaxis=_whole_ticks(len(ranks)))
+
+
+def overlap_per_step(analysis: Analysis) -> go.Figure:
+    """Hidden and exposed time in each step, as the mean over ranks."""
+    title = "Overlap per step"
+    if not len(analysis.steps):
+        return _empty(title, "Nothing in this run repeats as a step.")
+    times = analysis.steps.groupby("step")[["exposed_ns", "hidden_ns"]].mean().fillna(0) / 1e9
+    times, width = _mean_of_runs(times)
+    unit, scale = _time_unit(times.sum(axis=1).max())
+    figure = _figure(title, _run_title("step", width), f"communication per rank ({unit})")
+    for name, colour in (("exposed", _VERMILION), ("hidden", _GREEN)):
+        figure.add_bar(
+            name=name,
+            x=times.index.to_numpy(),
+            y=times[f"{name}_ns"].to_numpy() * scale,
+            marker_color=colour,
+            hovertemplate=f"step %{{x}}: %{{y:.3~g}} {unit}",
+        )
+    gap = 0.2 if len(times) <= 64 else 0
+    return figure.update_layout(barmode="stack", bargap=gap, xaxis=_whole_ticks(len(times)))
+
+
+def test_duration_against_bytes(analysis: Analysis) -> go.Figure:
+    """One point a Test or Wait call. A duration that grows with the bytes means the call does the copy.
+
+    Each series shows at most 1,500 calls, evenly spread by duration and with the longest among them.
+    """
+    title = "Test and Wait duration against bytes moved"
+    calls = analysis.trace.calls
+    landed, completed = _bytes_by_call(analysis.trace)
+    moved = np.where(completed > landed, completed, landed)
+    single = (calls["count"] == 1).to_numpy() & ~calls["open"].to_numpy()
+    duration = np.where(single, calls["busy_ns"], calls["longest_ns"]) / 1e9
+    polls = calls["role"].isin(("test", "wait")).to_numpy()
+    if not polls.any():
+        return _empty(title, "This run made no Test or Wait call.")
+
+    unit, scale = _time_unit(duration[polls].max())
+    power = min(int(np.log2(max(moved[polls].max(), 1))) // 10, 3)
+    byte_unit = ("bytes", "KiB", "MiB", "GiB")[power]
+    figure = _figure(title, f"received in the call ({byte_unit})", f"duration ({unit})")
+    for role, colour, symbol in (("test", _VERMILION, "circle"), ("wait", _BLUE, "diamond")):
+        for basis, chosen in (("observed", completed <= landed), ("inferred", completed > landed)):
+            rows = np.flatnonzero((calls["role"] == role).to_numpy() & chosen)
+            if not len(rows):
+                continue
+            rows = rows[np.argsort(-duration[rows], kind="stable")][:: -(-len(rows) // _MOST_POINTS)]
+            figure.add_scatter(
+                name=f"{role.title()}, {basis}",
+                x=moved[rows] / 1024**power,
+                y=duration[rows] * scale,
+                mode="markers",
+                marker={
+                    "color": colour,
+                    "symbol": symbol + ("-open" * (basis == "inferred")),
+                    "opacity": 0.6,
+                },
+                hovertemplate=f"%{{x:.3~g}} {byte_unit} in %{{y:.3~g}} {unit}",
+            )
+    return figure.update_xaxes(rangemode="tozero").update_yaxes(rangemode="tozero")
+
+
+# Keeps pytest from collecting it from a test module that imports it by name.
+test_duration_against_bytes.__test__ = False  # type: ignore[attr-defined]
+
+
+def communication_matrix(analysis: Analysis) -> go.Figure:
+    """Point-to-point bytes from each sender to each receiver. Over 128 ranks, neighbours share a cell."""
+    title = "Communication matrix"
+    messages = analysis.trace.messages
+    if not len(messages):
+        return _empty(title, "This run has no point-to-point messages.")
+    count = int(analysis.trace.ranks["rank"].max()) + 1
+    width = -(-count // _MOST_CELLS_A_SIDE)
+    side = -(-count // width)
+    cell = messages["sender"].to_numpy() // width * side + messages["receiver"].to_numpy() // width
+    sent = np.bincount(cell, messages["bytes"], side * side).reshape(side, side)
+    used = np.bincount(cell, minlength=side * side).reshape(side, side) > 0
+    ticks = np.linspace(0, sent.max(), 3)
+    figure = _figure(title, _run_title("receiver", width), _run_title("sender", width))
+    figure.add_heatmap(
+        z=np.where(used, sent, np.nan),
+        x=np.arange(side) * width,
+        y=np.arange(side) * width,
+        zmin=0,
+        zmax=max(sent.max(), 1),
+        colorscale=[[0, "#cfe6f5"], [1, _BLUE]],
+        colorbar={"tickvals": ticks, "ticktext": [format_bytes(t) for t in ticks], "thickness": 10},
+        hoverongaps=False,
+        hovertemplate="%{y} to %{x}: %{z:,} bytes<extra></extra>",
+        xgap=int(side <= 32),
+        ygap=int(side <= 32),
+    )
+    square = {"showgrid": False, "zeroline": False, "constrain": "domain", **_whole_ticks(side)}
+    return figure.update_layout(xaxis=square, yaxis={**square, "autorange": "reversed", "scaleanchor": "x"})
+
+
+def _bytes_by_call(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
+    """For each call: the bytes seen to land in it, and those of unseen receives that it completed."""
+    calls, operations, landings = trace.calls, trace.operations, trace.landings
+    operation = landings["operation"].to_numpy()
+    size = operations["bytes"].to_numpy()
+    # Words that never changed are no evidence, so those that did stand for the whole message.
+    words = np.bincount(operation, landings["words"], len(operations))
+    seen = pd.DataFrame(
+        {
+            "rank": operations["rank"].to_numpy()[operation],
+            "middle_ns": (landings["since_ns"] + landings["seen_ns"]) // 2,
+            "bytes": size[operation] * landings["words"].to_numpy() / np.maximum(words[operation], 1),
+        }
+    )
+    single = calls.loc[calls["count"] == 1, ["rank", "start_ns", "end_ns"]].reset_index(names="call")
+    seen = pd.merge_asof(
+        seen.sort_values("middle_ns"),
+        single.sort_values("start_ns"),
+        left_on="middle_ns",
+        right_on="start_ns",
+        by="rank",
+    )
+    seen = seen[seen["middle_ns"] <= seen["end_ns"]]
+    landed = np.bincount(seen["call"].to_numpy().astype(np.int64), seen["bytes"], len(calls))
+
+    completer = operations["complete_call"].to_numpy()
+    received = (operations["kind"] == "receive") & (operations["state"] == "complete")
+    unseen = received.to_numpy() & (words == 0) & (completer != NONE)
+    return landed, np.bincount(completer[unseen], size[unseen], len(calls))
+
+
+def _mean_of_runs(table: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    width = -(-len(table) // _MOST_BARS)
+    means = table.groupby(np.arange(len(table)) // width).mean()
+    return means.set_axis(table.index[::width]), width
+
+
+def _run_title(name: str, width: int) -> str:
+    return name if width == 1 else f"{name} (in groups of {width})"
+
+
+def _whole_ticks(count: int) -> dict[str, int]:
+    return {"dtick": 1} if count <= 8 else {}
+
+
+def _time_unit(seconds: float) -> tuple[str, float]:
+    return ("s", 1.0) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+
+
+def _figure(title: str, x_title: str = "", y_title: str = "") -> go.Figure:
+    layout = {
+        "template": "none",
+        "title": {"text": title, "x": 0, "xref": "paper", "font": {"size": 14}},
+        "xaxis": {"title": {"text": x_title, "standoff": 8}, "automargin": True, "zeroline": False},
+        "yaxis": {"title": {"text": y_title, "standoff": 8}, "automargin": True, "zeroline": False},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+        "showlegend": True,
+        "margin": {"l": 60, "r": 20, "t": 80, "b": 60},
+    }
+    return go.Figure(layout=layout)
+
+
+def _empty(title: str, reason: str) -> go.Figure:
+    figure = _figure(title).update_xaxes(visible=False).update_yaxes(visible=False)
+    return figure.add_annotation(text=reason, showarrow=False, xref="paper", yref="paper", x=0.5, y=0.5)

@@ -1,0 +1,6 @@
+"""The timeline: one HTML file that opens offline. The page's own code is in viewers/."""
+
+from overlaptrace.render.timeline.opening import opening_window
+from overlaptrace.render.timeline.page import render_timeline, write_timeline
+
+__all__ = ["opening_window", "render_timeline", "write_timeline"]

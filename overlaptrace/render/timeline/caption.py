@@ -1,0 +1,47 @@
+"""One line that says what the opening view shows, from what was seen in that very step."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.results import Analysis
+from overlaptrace.render.timeline.phases import MOVING
+from overlaptrace.render.timeline.spans import Spans
+from overlaptrace.units import format_bytes, format_seconds
+
+# The share of the moving time that one function must hold for the bytes to have moved inside it.
+_INSIDE = 0.5
+# Moves are one after another when no more than this share of their time is shared.
+_SHARED = 0.1
+
+
+def caption(
+    analysis: Analysis, phases: pd.DataFrame, rank: int, window: tuple[int, int]
+) -> dict[str, Any] | None:
+    """rank, start_ns, end_ns and text; None unless receives that count under a finding moved in MPI."""
+    operations, calls = analysis.trace.operations, analysis.trace.calls
+    blamed = analysis.costs["cause"].isin([finding.kind for finding in analysis.findings]).to_numpy()
+    blamed = blamed & ((operations["rank"] == rank) & (operations["kind"] == "receive")).to_numpy()
+    moves = phases[(phases["phase"] == MOVING) & phases["observed"] & blamed[phases["operation"]]]
+    moves = moves[(moves["start_ns"] >= window[0]) & (moves["end_ns"] <= window[1])]
+    if not len(moves):
+        return None
+    moving = Spans.union(moves["start_ns"].to_numpy(), moves["end_ns"].to_numpy())
+    start, end, moving_ns = int(moving.start[0]), int(moving.end[-1]), int((moving.end - moving.start).sum())
+
+    calls = calls[(calls["rank"] == rank) & (calls["end_ns"] > start) & (calls["start_ns"] < end)]
+    inside = pd.Series(moving.within(calls["start_ns"].to_numpy(), calls["end_ns"].to_numpy()), calls.index)
+    by_function = inside.groupby(calls["function"], observed=True).sum()
+    # One frame round scattered moves would point at nothing.
+    if not len(calls) or by_function.max() < _INSIDE * moving_ns or moving_ns < _INSIDE * (end - start):
+        return None
+
+    rows = np.unique(moves["operation"])
+    size = format_bytes(int(operations["bytes"].to_numpy()[rows].sum()))
+    what = f"{len(rows)} messages, {size}," if len(rows) > 1 else size
+    summed_ns = int((moves["end_ns"] - moves["start_ns"]).sum())
+    in_turn = len(moves) == len(rows) > 1 and summed_ns - moving_ns <= _SHARED * summed_ns
+    order = " one after another" if in_turn else ""
+    text = f"{what} moved{order} inside {by_function.idxmax()}: {format_seconds((end - start) / 1e9)}"
+    return {"rank": rank, "start_ns": start, "end_ns": end, "text": text}

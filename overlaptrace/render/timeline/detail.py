@@ -1,0 +1,102 @@
+"""Chooses what a page holds in full: everything that was asked for, or as much of it as fits."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.results import Analysis
+from overlaptrace.errors import OverlaptraceError
+from overlaptrace.render.timeline.spans import Spans, extent
+from overlaptrace.trace import NONE, Trace
+from overlaptrace.units import format_ranks, format_seconds
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The ranks and the time that a page covers."""
+
+    ranks: np.ndarray
+    start_ns: int
+    end_ns: int
+
+
+@dataclass(frozen=True)
+class Detail:
+    """The part of a cut whose events are embedded one by one."""
+
+    ranks: np.ndarray
+    windows: Spans
+    whole: bool
+
+    def holds(self, table: pd.DataFrame, start: str = "start_ns", end: str = "end_ns") -> np.ndarray:
+        in_time = self.windows.touches(table[start].to_numpy(), table[end].to_numpy())
+        return in_time & np.isin(table["rank"].to_numpy(), self.ranks)
+
+
+def cut_of(trace: Trace, ranks: Iterable[int] | None, start_ns: int | None, end_ns: int | None) -> Cut:
+    held = trace.ranks["rank"].to_numpy()
+    chosen = held if ranks is None else np.unique(np.fromiter(ranks, np.int64))
+    if len(absent := np.setdiff1d(chosen, held)) or not len(chosen):
+        lacking = f"has no {format_ranks(absent.tolist())}" if len(absent) else "was asked for no rank"
+        raise OverlaptraceError(f"this trace {lacking}; choose from {format_ranks(held.tolist())}")
+    first, last = extent(trace)
+    start = first if start_ns is None else max(start_ns, first)
+    end = last if end_ns is None else min(end_ns, last)
+    if start >= end:
+        raise OverlaptraceError(
+            f"the window holds no time; give a start before its end, within the trace's "
+            f"{format_seconds(first / 1e9)} to {format_seconds(last / 1e9)}"
+        )
+    return Cut(chosen, start, end)
+
+
+def _event_starts(trace: Trace, detail: Detail) -> tuple[np.ndarray, np.ndarray]:
+    """The rank and the start of each event that `detail` holds."""
+    tables = [
+        *((table, "start_ns", "end_ns") for table in (trace.calls, trace.regions, trace.device_work)),
+        (trace.operations, "post_ns", "complete_ns"),
+    ]
+    held = [
+        (table[["rank", start]].to_numpy(), detail.holds(table, start, end)) for table, start, end in tables
+    ]
+    events = np.concatenate([columns[rows] for columns, rows in held])
+    return events[:, 0], events[:, 1]
+
+
+def count_events(trace: Trace, detail: Detail) -> int:
+    return len(_event_starts(trace, detail)[0])
+
+
+def choose_detail(analysis: Analysis, cut: Cut, opening: tuple[int, int], most_events: int) -> Detail:
+    """All of the cut, or else windows round the opening step and each finding's worst instance."""
+    trace = analysis.trace
+    whole = Detail(cut.ranks, Spans(np.array([cut.start_ns]), np.array([cut.end_ns])), whole=True)
+    if count_events(trace, whole) <= most_events:
+        return whole
+
+    wanted = np.array([opening, *((finding.start_ns, finding.end_ns) for finding in analysis.findings)])
+    wanted = wanted[(wanted[:, 1] >= cut.start_ns) & (wanted[:, 0] <= cut.end_ns)]
+    if not len(wanted):
+        wanted = np.array([[cut.start_ns, cut.start_ns + 1]])
+    ranks = _affordable_ranks(analysis, Detail(cut.ranks, Spans.union(*wanted.T), False), most_events)
+    starts = np.sort(_event_starts(trace, Detail(ranks, whole.windows, False))[1])
+    first, last = np.searchsorted(starts, wanted.T)
+    spare = (most_events - int((last - first).sum())) // (2 * len(wanted))
+    if spare < 0:
+        # Even one rank has too much in these windows, so each keeps its beginning.
+        last, spare = np.minimum(last, first + most_events // len(wanted)), 0
+    bounds = np.concatenate([[cut.start_ns], starts, [cut.end_ns]]).clip(cut.start_ns, cut.end_ns)
+    begin, end = bounds[np.maximum(first - spare, 0)], bounds[np.minimum(last + spare + 1, len(bounds) - 1)]
+    return Detail(ranks, Spans.union(begin, end), whole=False)
+
+
+def _affordable_ranks(analysis: Analysis, wanted: Detail, most_events: int) -> np.ndarray:
+    """As many ranks as fit, starting with those that the findings' worst instances involve."""
+    peer = analysis.trace.operations["peer"].to_numpy()
+    involved = [rank for f in analysis.findings for rank in (f.worst_rank, *peer[list(f.operations)])]
+    queue = pd.unique(np.array([*involved, *wanted.ranks], np.int64))
+    queue = queue[(queue != NONE) & np.isin(queue, wanted.ranks)]
+    events = np.bincount(_event_starts(analysis.trace, wanted)[0], minlength=queue.max() + 1)
+    return np.sort(queue[: max(int(np.searchsorted(np.cumsum(events[queue]), most_events, "right")), 1)])

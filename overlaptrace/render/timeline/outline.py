@@ -1,0 +1,100 @@
+"""Everything in a page that is not an event: the verdict, the findings, names and notices."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.render.timeline.detail import Cut, Detail
+from overlaptrace.render.timeline.spans import extent
+from overlaptrace.render.timeline.tables import PageTables
+from overlaptrace.render.verdict import headline
+from overlaptrace.trace import NONE
+from overlaptrace.units import format_ranks, format_seconds
+
+# With more ranks than this, only the leading rank and its busiest peer start unfolded.
+_FEW_RANKS = 2
+
+
+def outline(analysis: Analysis, cut: Cut, detail: Detail, tables: PageTables) -> dict[str, Any]:
+    trace = analysis.trace
+    lanes = trace.lanes[trace.lanes["rank"].isin(detail.ranks)]
+    return {
+        "verdict": headline(analysis),
+        "command": trace.command,
+        "overlap": dataclasses.asdict(analysis.overlap),
+        "run_seconds": analysis.run_seconds,
+        "findings": [_finding(finding, analysis, tables) for finding in analysis.findings],
+        "notices": [*_scope_notices(analysis, cut, detail), *trace.gaps],
+        "notes": list(analysis.notes),
+        "extent": [cut.start_ns, cut.end_ns],
+        "windows": np.stack([detail.windows.start, detail.windows.end], axis=1).tolist(),
+        "lanes": lanes.reset_index(names="id").astype({"kind": str}).to_dict("records"),
+        "sites": trace.sites[["label", "file", "line", "function"]].to_dict("records"),
+        "communicators": [
+            {"name": name, "size": 0 if members is None else len(members)}
+            for name, members in zip(trace.communicators["name"], trace.communicators["members"], strict=True)
+        ],
+        "columns": tables.column_names(),
+        "labels": tables.labels,
+    }
+
+
+def rank_outlines(analysis: Analysis, cut: Cut, detail: Detail, leader: int) -> list[dict[str, Any]]:
+    ranks = analysis.trace.ranks[analysis.trace.ranks["rank"].isin(cut.ranks)]
+    exposed = analysis.exposed
+    exposed_ns = (exposed["end_ns"] - exposed["start_ns"]).groupby(exposed["rank"]).sum()
+    return (
+        ranks[["rank", "host"]]
+        .assign(
+            ended=ranks["ended"].astype(str),
+            exposed_ns=exposed_ns.reindex(ranks["rank"], fill_value=0).to_numpy(),
+            detailed=ranks["rank"].isin(detail.ranks),
+            unfolded=ranks["rank"].isin(_unfolded_ranks(analysis, cut, leader)),
+        )
+        .to_dict("records")  # type: ignore[return-value]
+    )
+
+
+def _unfolded_ranks(analysis: Analysis, cut: Cut, leader: int) -> list[int]:
+    if len(cut.ranks) <= _FEW_RANKS:
+        return cut.ranks.tolist()
+    operations = analysis.trace.operations
+    messages = operations[(operations["rank"] == leader) & (operations["partner"] != NONE)]
+    messages = messages[messages["peer"].isin(cut.ranks) & (messages["peer"] != leader)]
+    return [leader, *messages.groupby("peer")["bytes"].sum().nlargest(1).index]
+
+
+def _finding(finding: Finding, analysis: Analysis, tables: PageTables) -> dict[str, Any]:
+    rows = np.array(finding.operations, np.int64)
+    ranks, places = analysis.trace.operations["rank"].to_numpy()[rows], tables.requests.place_of(rows)
+    fields = dataclasses.asdict(finding)
+    del fields["operations"]
+    return fields | {
+        "ranks": format_ranks(list(finding.ranks)),
+        "requests": np.stack([ranks, places], axis=1)[places != NONE].tolist(),
+    }
+
+
+def _scope_notices(analysis: Analysis, cut: Cut, detail: Detail) -> list[str]:
+    notices, limits = [], []
+    if len(cut.ranks) < len(analysis.trace.ranks):
+        limits.append(format_ranks(cut.ranks.tolist()))
+    if (cut.start_ns, cut.end_ns) != extent(analysis.trace):
+        limits.append(f"{format_seconds(cut.start_ns / 1e9)} to {format_seconds(cut.end_ns / 1e9)}")
+    if limits:
+        notices.append(
+            f"The lanes are cut to {', '.join(limits)}. The verdict and the charts cover the whole trace."
+        )
+    if not detail.whole:
+        share = int((detail.windows.end - detail.windows.start).sum()) / (cut.end_ns - cut.start_ns)
+        on_ranks = (
+            "" if len(detail.ranks) == len(cut.ranks) else f", on {format_ranks(detail.ranks.tolist())}"
+        )
+        notices.append(
+            "This trace is too large to embed. The page holds a summary of all of it, and full detail round "
+            f"a typical step and the findings ({share:.1%} of the time{on_ranks}). For another part, run "
+            "overlaptrace view with --from, --to or --ranks."
+        )
+    return notices

@@ -1,0 +1,98 @@
+"""Puts a trace's data into the viewer, keeping the file small enough to copy and open."""
+
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.results import Analysis
+from overlaptrace.figures import all_figures
+from overlaptrace.render.timeline import html
+from overlaptrace.render.timeline.caption import caption
+from overlaptrace.render.timeline.columns import encode_rank
+from overlaptrace.render.timeline.detail import Cut, choose_detail, count_events, cut_of
+from overlaptrace.render.timeline.opening import leading_rank, opening_window
+from overlaptrace.render.timeline.outline import outline, rank_outlines
+from overlaptrace.render.timeline.phases import request_phases
+from overlaptrace.render.timeline.spans import Axis, Spans
+from overlaptrace.render.timeline.strip import BIN_KINDS, binned_shares, strip_table
+from overlaptrace.render.timeline.tables import PageTables
+
+# Calls, requests, regions and GPU work. More than this would make the page slow to open.
+MOST_EVENTS = 2_500_000
+# Compressed. As base64, and with plotly.js beside it, this keeps a page under 25 MB.
+_MOST_EVENT_BYTES = 16_000_000
+_MOST_BINS, _FEWEST_BINS, _SUMMARY_BYTES = 2048, 64, 2_000_000
+
+
+def write_timeline(
+    analysis: Analysis,
+    path: str | Path,
+    *,
+    ranks: Iterable[int] | None = None,
+    start_ns: int | None = None,
+    end_ns: int | None = None,
+) -> None:
+    page = render_timeline(analysis, ranks=ranks, start_ns=start_ns, end_ns=end_ns)
+    Path(path).write_text(page, encoding="utf-8")
+
+
+def render_timeline(
+    analysis: Analysis,
+    *,
+    ranks: Iterable[int] | None = None,
+    start_ns: int | None = None,
+    end_ns: int | None = None,
+    opening: tuple[int, int] | None = None,
+    charts: bool = True,
+    most_events: int = MOST_EVENTS,
+) -> str:
+    """The page as text. Pages of one width whose `opening` windows are equally long share a time scale."""
+    cut = cut_of(analysis.trace, ranks, start_ns, end_ns)
+    leader = leading_rank(analysis, cut.ranks)
+    opening = opening or opening_window(analysis, rank=leader, within=(cut.start_ns, cut.end_ns))
+    axis = Axis(analysis.trace)
+    compute = axis.spans(analysis.compute)
+    phases = request_phases(analysis, axis, compute)
+    strip = strip_table(analysis, axis, compute, phases)
+
+    while True:
+        detail = choose_detail(analysis, cut, opening, most_events)
+        tables = PageTables(analysis, phases, strip, detail)
+        encoded = [encode_rank(of_rank) for of_rank in tables.by_rank(cut.ranks)]
+        events = zlib.compress(b"".join(data for _, data in encoded), level=4)
+        if len(events) <= _MOST_EVENT_BYTES or not most_events:
+            break
+        fitting = count_events(analysis.trace, detail) * _MOST_EVENT_BYTES / len(events)
+        most_events = int(0.9 * min(fitting, most_events))
+
+    summary, bins = _summary(strip, axis, compute, cut, by_rank=not detail.whole)
+    figures = all_figures(analysis) if charts else []
+    description: dict[str, Any] = outline(analysis, cut, detail, tables) | {
+        "ranks": [
+            rank | {"rows": rows, "bytes": len(data)}
+            for rank, (rows, data) in zip(rank_outlines(analysis, cut, detail, leader), encoded, strict=True)
+        ],
+        "whole": detail.whole,
+        "opening": opening,
+        "leader": leader,
+        "caption": caption(analysis, phases, leader, opening),
+        "charts": len(figures),
+        "bins": bins,
+        "bin_kinds": BIN_KINDS,
+    }
+    return html.assemble(description, events, summary, figures)
+
+
+def _summary(
+    strip: pd.DataFrame, axis: Axis, compute: Spans, cut: Cut, *, by_rank: bool
+) -> tuple[bytes, int]:
+    """Shares in 255ths, as [kind, bin]: first the mean of the ranks, then each rank if asked."""
+    bins = int(np.clip(_SUMMARY_BYTES // (len(cut.ranks) * len(BIN_KINDS)), _FEWEST_BINS, _MOST_BINS))
+    edges = np.linspace(cut.start_ns, cut.end_ns, bins + 1).astype(np.int64)
+    shares = binned_shares(strip, axis, compute, cut.ranks, edges)
+    shares = np.concatenate([shares.mean(axis=0, keepdims=True), shares if by_rank else shares[:0]])
+    return zlib.compress(np.round(shares.clip(0, 1) * 255).astype(np.uint8).tobytes()), bins

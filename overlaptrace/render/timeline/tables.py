@@ -1,0 +1,145 @@
+"""The events that a page embeds, as integer columns grouped by rank."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.results import Analysis
+from overlaptrace.render.timeline.columns import Table
+from overlaptrace.render.timeline.detail import Detail
+from overlaptrace.trace import NONE
+
+
+class _Rows:
+    """The rows of one table that go in the page, in order of rank and then of start."""
+
+    def __init__(self, table: pd.DataFrame, kept: np.ndarray, start: str = "start_ns") -> None:
+        rows, rank = np.flatnonzero(kept), table["rank"].to_numpy()
+        self._table = table
+        self.rows = rows[np.lexsort((table[start].to_numpy()[rows], rank[rows]))]
+        self.rank = rank[self.rows]
+        # One spare entry at the end, so that NONE maps to NONE.
+        self._places = np.full(len(table) + 1, NONE)
+        self._places[self.rows] = np.arange(len(rows)) - np.searchsorted(self.rank, self.rank)
+
+    def __getitem__(self, column: str) -> np.ndarray:
+        series = self._table[column]
+        codes = series.cat.codes if isinstance(series.dtype, pd.CategoricalDtype) else series
+        return codes.to_numpy()[self.rows]
+
+    def pick(self, *columns: str) -> dict[str, np.ndarray]:
+        return {column.removesuffix("_ns"): self[column] for column in columns}
+
+    def place_of(self, rows: np.ndarray) -> np.ndarray:
+        """Where each of the table's rows comes among those of its rank, or NONE if it is left out."""
+        return self._places[rows]
+
+
+class PageTables:
+    def __init__(self, analysis: Analysis, phases: pd.DataFrame, strip: pd.DataFrame, detail: Detail) -> None:
+        trace = analysis.trace
+        self._tables: dict[str, tuple[np.ndarray, Table]] = {}
+        # table -> column -> the text that each of its codes stands for
+        self.labels: dict[str, dict[str, list[str]]] = {}
+
+        kept_operations = detail.holds(trace.operations, "post_ns", "complete_ns")
+        kept_calls = np.append(detail.holds(trace.calls), False)
+        for column in ("post_call", "complete_call"):
+            kept_calls[trace.operations[column].to_numpy()[kept_operations]] = True
+        calls = _Rows(trace.calls, kept_calls[:-1])
+        self.requests = _Rows(trace.operations, kept_operations, "post_ns")
+
+        self._add("calls", calls, trace.calls, _call_columns(calls))
+        self._add_requests(analysis, calls)
+        self._add_phases(phases, trace.operations)
+        for name, table, columns in (
+            ("compute", analysis.compute, ()),
+            ("strip", strip, ("kind",)),
+            ("pauses", trace.pauses, ()),
+            ("regions", trace.regions, ("lane", "name", "source", "depth")),
+        ):
+            rows = _Rows(table, detail.holds(table))
+            self._add(name, rows, table, rows.pick("start_ns", "end_ns", *columns))
+        work = _Rows(trace.device_work, detail.holds(trace.device_work))
+        self._add("work", work, trace.device_work, _work_columns(work))
+
+    def column_names(self) -> dict[str, list[str]]:
+        return {name: list(columns) for name, (_, columns) in self._tables.items()}
+
+    def by_rank(self, ranks: np.ndarray) -> Iterator[dict[str, Table]]:
+        edges = {
+            name: np.searchsorted(rank, np.stack([ranks, ranks + 1], axis=1).astype(rank.dtype))
+            for name, (rank, _) in self._tables.items()
+        }
+        for slot in range(len(ranks)):
+            yield {
+                name: {column: values[slice(*edges[name][slot])] for column, values in columns.items()}
+                for name, (_, columns) in self._tables.items()
+            }
+
+    def _add(self, name: str, rows: _Rows, source: pd.DataFrame, columns: Table) -> None:
+        self._tables[name] = (rows.rank, columns)
+        self.labels[name] = {
+            column: [str(label) for label in source[column].cat.categories]
+            for column in columns
+            if column in source and isinstance(source[column].dtype, pd.CategoricalDtype)
+        }
+
+    def _add_requests(self, analysis: Analysis, calls: _Rows) -> None:
+        trace, requests = analysis.trace, self.requests
+        costs = analysis.costs.iloc[requests.rows]
+        landings = trace.landings
+        seen_words = np.bincount(landings["operation"], landings["words"], len(trace.operations))
+        cause = costs["cause"].astype(str).astype("category")
+        columns = {
+            "start": requests["post_ns"],
+            "end": np.maximum(requests["complete_ns"], requests["post_ns"]),
+            **requests.pick("kind", "function", "state", "comm", "peer", "tag", "memory"),
+            **requests.pick("bytes", "bytes_received", "watched_words"),
+            "seen_words": seen_words[requests.rows],
+            "post_call": calls.place_of(requests["post_call"]),
+            "complete_call": calls.place_of(requests["complete_call"]),
+            "partner": requests.place_of(requests["partner"]),
+            "cause": cause.cat.codes.to_numpy(),
+            **{part: _three_digits(costs[f"{part}_ns"]) for part in ("waiting", "transfer", "hidden")},
+        }
+        self._add("requests", requests, trace.operations, columns)
+        self.labels["requests"]["cause"] = list(cause.cat.categories)
+
+    def _add_phases(self, phases: pd.DataFrame, operations: pd.DataFrame) -> None:
+        """A phase ends where the next one of its request starts, or with the request."""
+        operation = phases["operation"].to_numpy()
+        request, rank = self.requests.place_of(operation), operations["rank"].to_numpy()[operation]
+        rows = np.flatnonzero(request != NONE)
+        rows = rows[np.lexsort((request[rows], rank[rows]))]
+        columns = {
+            c.removesuffix("_ns"): phases[c].to_numpy()[rows] for c in ("start_ns", "phase", "observed")
+        }
+        self._tables["phases"] = (rank[rows], {**columns, "request": request[rows]})
+
+
+def _call_columns(calls: _Rows) -> Table:
+    return {
+        **calls.pick("start_ns", "end_ns", "lane", "function", "role", "site", "count", "empty", "open"),
+        # Zero unless polls were folded, which costs no bytes.
+        "idle": calls["end_ns"] - calls["start_ns"] - calls["busy_ns"],
+        "longest": np.where(calls["count"] > 1, calls["longest_ns"], 0),
+        "cpu": _three_digits(pd.Series(calls["cpu_ns"])),
+    }
+
+
+def _work_columns(work: _Rows) -> Table:
+    launched = work["launch_ns"] != NONE
+    return {
+        **work.pick("start_ns", "end_ns", "lane", "kind", "name", "communication", "bytes"),
+        "launch": np.where(launched, work["launch_ns"], work["start_ns"]),
+        "launch_lane": np.where(launched, work["launch_lane"], NONE),
+    }
+
+
+def _three_digits(durations: pd.Series) -> np.ndarray:
+    """The page shows no more, and noise in the other digits would not compress. Unknown is NONE."""
+    values = durations.fillna(NONE).to_numpy().astype(np.int64)
+    unit = 10 ** np.maximum(np.log10(np.maximum(values, 1)).astype(np.int64) - 2, 0)
+    return (values + unit // 2) // unit * unit

@@ -1,0 +1,214 @@
+// What to say about an item: on its bar, in its tooltip and in the detail panel. All of it plain text.
+
+import { formatBytes, formatCount, formatDuration, formatInstant } from "../format.js";
+import { NONE, PHASES, STRIP_KINDS, callOf, labelOf, outline, partnerOf, phasesOf, spanOf, valueOf } from "./model.js";
+
+const STRIP_WORDS = {
+  transfer: ["Exposed transfer", "exposed", "Bytes were moving and nothing was being computed."],
+  waiting: ["Exposed waiting", "waiting", "A peer had not yet posted its side."],
+  overhead: ["Exposed overhead", "overhead", "The cost of the call itself."],
+  hidden: ["Hidden communication", "hidden", "It ran behind compute. Its place within the compute is approximate."],
+};
+
+const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const bare = (name) => name.replace(/^MPI_/, "");
+const positive = (value, format) => (value > 0 ? format(value) : null);
+
+function durationOf(item) {
+  const { start, end } = spanOf(item);
+  return formatDuration(end - start);
+}
+
+function callName(call) {
+  const count = valueOf(call, "count");
+  return labelOf(call, "function") + (count > 1 ? ` ×${formatCount(count)}` : "");
+}
+
+function requestName(request) {
+  const size = formatBytes(valueOf(request, "bytes"));
+  const peer = valueOf(request, "peer");
+  const word = { send: "to", put: "to", receive: "from", get: "from" }[labelOf(request, "kind")];
+  if (word && peer !== NONE) return `${size} ${word} rank ${peer}`;
+  return labelOf(request, "function") + (valueOf(request, "bytes") ? `, ${size}` : "");
+}
+
+function phaseLabels({ rank, index }) {
+  const request = { rank, table: "requests", index: rank.tables.phases.request[index] };
+  const phase = PHASES[rank.tables.phases.phase[index]];
+  const lasted = `${phase} ${formatDuration(rank.phaseIndex.end[index] - rank.tables.phases.start[index])}`;
+  const name = requestName(request);
+  const tag = valueOf(request, "tag");
+  const tagged = tag === NONE ? name : `${name}, tag ${tag}`;
+  return [`${tagged} · ${lasted}`, `${name} · ${phase}`, lasted, phase];
+}
+
+const BAR_LABELS = {
+  calls: (call) => {
+    const timed = `${callName(call)} ${durationOf(call)}`;
+    return [timed, bare(timed), bare(callName(call))];
+  },
+  phases: phaseLabels,
+  compute: (item) => [`compute ${durationOf(item)}`, "compute"],
+  pauses: () => ["paused"],
+  strip: (item) => {
+    const word = STRIP_WORDS[STRIP_KINDS[valueOf(item, "kind")]][1];
+    return [`${word} ${durationOf(item)}`, word];
+  },
+  regions: (item) => [labelOf(item, "name")],
+  work: (item) => [labelOf(item, "name").replace(/^void /, "")],
+};
+
+/** Labels for a bar, longest first. */
+export const barLabels = (item) => BAR_LABELS[item.table](item);
+
+function siteOf(call) {
+  return call ? (outline.sites[valueOf(call, "site")] ?? null) : null;
+}
+
+function calledAt(call) {
+  const site = siteOf(call);
+  return call && labelOf(call, "function") + (site ? ` at ${site.label}` : "");
+}
+
+function communicatorOf(request) {
+  const number = valueOf(request, "comm");
+  const communicator = outline.communicators[number];
+  return communicator && `${communicator.name || `number ${number}`} (${communicator.size} ranks)`;
+}
+
+function messageFacts(request) {
+  const peer = valueOf(request, "peer");
+  const tag = valueOf(request, "tag");
+  return [
+    [labelOf(request, "kind") === "collective" ? "Root" : "Peer", peer === NONE ? null : `rank ${peer}`],
+    ["Tag", tag === NONE ? null : String(tag)],
+    ["Bytes", formatCount(valueOf(request, "bytes"))],
+    ["Bytes received", positive(valueOf(request, "bytes_received"), formatCount)],
+    ["Communicator", communicatorOf(request)],
+  ];
+}
+
+function requestsOf(call) {
+  const { post_call: posted, complete_call: completed } = call.rank.tables.requests;
+  const found = [];
+  for (let index = 0; index < posted.length; index++) {
+    if (posted[index] === call.index || completed[index] === call.index) {
+      found.push({ rank: call.rank, table: "requests", index });
+    }
+  }
+  return found;
+}
+
+function describeCall(call) {
+  const { start, end } = spanOf(call);
+  const site = siteOf(call);
+  const requests = requestsOf(call);
+  const folded = valueOf(call, "count") > 1;
+  const bytes = requests.reduce((sum, request) => sum + valueOf(request, "bytes"), 0);
+  const several = requests.length ? `${formatCount(requests.length)}, of ${formatBytes(bytes)} in all` : null;
+  return {
+    title: callName(call),
+    facts: [
+      ["Source", site?.label],
+      ["Inside MPI", folded ? formatDuration(end - start - valueOf(call, "idle")) : null],
+      ["Longest poll", folded ? formatDuration(valueOf(call, "longest")) : null],
+      ["On the CPU", positive(valueOf(call, "cpu"), formatDuration)],
+      ["Result", valueOf(call, "open") ? "never returned" : valueOf(call, "empty") ? "nothing finished" : null],
+      ...(requests.length === 1 ? messageFacts(requests[0]) : [["Requests", several]]),
+    ],
+    more: [["Caller", site?.function], ["File", site?.file && `${site.file}:${site.line}`]],
+    links: requests.slice(0, 4).map((request) => [requestName(request), request]),
+  };
+}
+
+function phaseFacts(request) {
+  const phases = phasesOf(request);
+  return PHASES.map((name) => {
+    const parts = phases.filter((phase) => phase.name === name);
+    const lasted = parts.reduce((sum, phase) => sum + phase.end - phase.start, 0);
+    const basis = name === "posted" ? "" : parts.some((phase) => phase.observed) ? ", observed" : ", inferred";
+    return [capital(name), lasted > 0 ? formatDuration(lasted) + basis : null];
+  });
+}
+
+function describeRequest(request) {
+  const [poster, completer] = [callOf(request, "post_call"), callOf(request, "complete_call")];
+  const [ending, memory] = [labelOf(request, "state"), labelOf(request, "memory")];
+  const watched = valueOf(request, "watched_words");
+  return {
+    title: `${labelOf(request, "function")}: ${requestName(request)}`.replace(/^(\w+): \1/, "$1"),
+    facts: [
+      ...messageFacts(request),
+      ...phaseFacts(request),
+      ["Source", siteOf(poster)?.label],
+      ["State", ending === "complete" ? null : ending],
+    ],
+    more: [
+      ["Posted by", calledAt(poster)],
+      [ending === "pending" ? "Awaited by" : "Completed by", calledAt(completer)],
+      ["Exposed waiting", positive(valueOf(request, "waiting"), formatDuration)],
+      ["Exposed transfer", positive(valueOf(request, "transfer"), formatDuration)],
+      ["Hidden", positive(valueOf(request, "hidden"), formatDuration)],
+      ["Counted under", labelOf(request, "cause")],
+      ["Memory", memory === "unknown" ? null : memory],
+      ["Watched words", watched ? `${valueOf(request, "seen_words")} of ${watched} changed` : null],
+    ],
+    links: [["Other end", partnerOf(request)], ["Posting call", poster], ["Completing call", completer]],
+  };
+}
+
+function describeWork(work) {
+  const queued = valueOf(work, "start") - valueOf(work, "launch");
+  return {
+    title: labelOf(work, "name"),
+    facts: [
+      ["Kind", labelOf(work, "kind") + (valueOf(work, "communication") ? ", communication" : "")],
+      ["Bytes", positive(valueOf(work, "bytes"), formatCount)],
+      ["Since its launch", positive(queued, formatDuration)],
+    ],
+  };
+}
+
+const DESCRIBERS = {
+  calls: describeCall,
+  requests: describeRequest,
+  work: describeWork,
+  compute: () => ({ title: "Compute", facts: [] }),
+  pauses: () => ({ title: "Paused by MPI_Pcontrol", facts: [] }),
+  regions: (item) => ({
+    title: labelOf(item, "name"),
+    facts: [["Kind", labelOf(item, "source") === "sampled" ? "Python frame, sampled" : "region"]],
+  }),
+  strip: (item) => {
+    const [title, , meaning] = STRIP_WORDS[STRIP_KINDS[valueOf(item, "kind")]];
+    return { title, facts: [["Meaning", meaning]] };
+  },
+};
+
+const known = (pairs) => pairs.filter(([, value]) => value);
+
+/** { title, facts, more, links }: [name, text] pairs for the tooltip, further ones, and related items. */
+export function describe(item) {
+  const { title, facts, more = [], links = [] } = DESCRIBERS[item.table](item);
+  const { start, end } = spanOf(item);
+  const where = [["Rank", `${item.rank.rank}`], ["Start", formatInstant(start, (end - start) / 100)]];
+  return {
+    title,
+    facts: known([["Duration", durationOf(item)], ...facts]),
+    more: known([...where, ...more]),
+    links: known(links),
+  };
+}
+
+export function describeFinding(finding) {
+  const cost = `${formatDuration(finding.seconds * 1e9)} over ${formatCount(finding.count)} operations`;
+  return {
+    title: `${finding.kind}: ${finding.summary}`,
+    facts: known([["Evidence", finding.evidence], ["Remedy", finding.remedy]]),
+    more: known([
+      ["Cost", cost], ["Source", finding.site], ["Peer's source", finding.peer_site],
+      ["Paid by", finding.ranks], ["Basis", finding.basis],
+    ]),
+    links: [],
+  };
+}

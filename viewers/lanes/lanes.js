@@ -1,0 +1,164 @@
+// Sorts one rank's events into lanes. A lane is rows of bars that do not overlap, and a row is
+//   planes: what to draw, bottom first, each { layers, thin, unlabelled }
+//   targets: the layers that a pointer can pick, best first
+
+import { NONE, PHASES, STRIP_KINDS, outline } from "../data/model.js";
+import { Layer } from "./layer.js";
+import { STYLE } from "./styles.js";
+
+const MOST_ROWS = 96;
+const REQUEST_LANES = [["Receives", ["receive"]], ["Sends", ["send"]], ["Collectives", ["collective"]]];
+const ROLE_STYLES = {
+  post: STYLE.post, blocking: STYLE.blocking, wait: STYLE.completion, test: STYLE.completion, probe: STYLE.completion,
+};
+const OBSERVED_STYLES = PHASES.map((phase) => STYLE[phase]);
+const INFERRED_STYLES = [STYLE.posted, STYLE.inferredStalled, STYLE.inferredMoving, STYLE.complete];
+
+function groupRows(length, keyOf) {
+  const groups = new Map();
+  for (let row = 0; row < length; row++) {
+    const key = keyOf(row);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(row);
+  }
+  return groups;
+}
+
+/** Each bar goes in the first row that is free, so a step's messages keep the order they were posted in. */
+function pack({ start, end }, positions) {
+  const rows = [];
+  const busyUntil = [];
+  let leftOut = 0;
+  for (const position of positions) {
+    let row = 0;
+    while (row < rows.length && busyUntil[row] > start[position]) row++;
+    if (row === MOST_ROWS) {
+      leftOut++;
+      continue;
+    }
+    (rows[row] ??= []).push(position);
+    busyUntil[row] = end[position];
+  }
+  return { rows, leftOut };
+}
+
+function wholeTable(rank, table, styleOf) {
+  const rows = new Int32Array(rank.tables[table].length).map((_, row) => row);
+  return new Layer(rank, table, rows, styleOf);
+}
+
+const plainRow = (layer) => ({ planes: [{ layers: [layer] }], targets: [layer] });
+
+const stripRows = new WeakMap();
+
+/** The row beside a rank's name. Its last plane holds the hidden and exposed time. */
+export function stripRow(rank) {
+  if (!stripRows.has(rank)) {
+    const { kind } = rank.tables.strip;
+    const styles = STRIP_KINDS.map((name) => STYLE[name]);
+    const compute = wholeTable(rank, "compute", () => STYLE.compute);
+    const pauses = wholeTable(rank, "pauses", () => STYLE.paused);
+    const strip = wholeTable(rank, "strip", (row) => styles[kind[row]]);
+    const planes = [{ layers: [compute, pauses], unlabelled: true }, { layers: [strip] }];
+    stripRows.set(rank, { planes, targets: [strip, compute, pauses], compute });
+  }
+  return stripRows.get(rank);
+}
+
+function threadLane(rank, lane, positions) {
+  const { role } = rank.tables.calls;
+  const styles = outline.labels.calls.role.map((name) => ROLE_STYLES[name] ?? STYLE.local);
+  const packed = pack(rank.tables.calls, positions);
+  const rows = packed.rows.map((row) => plainRow(new Layer(rank, "calls", row, (call) => styles[role[call]])));
+  // With a GPU, compute means kernels, which have lanes of their own.
+  if (lane.main && rows.length && !rank.tables.work.length) {
+    rows[0].planes[0].layers.unshift(stripRow(rank).compute);
+    rows[0].targets.push(stripRow(rank).compute);
+  }
+  const name = lane.name || (lane.main ? "Main thread" : "Thread");
+  return { name, kind: "threads", thread: lane.id, rows, leftOut: packed.leftOut };
+}
+
+function regionLanes(rank, lane, positions) {
+  const { regions } = rank.tables;
+  const { source, depth } = regions;
+  const threads = rank.lanes.filter((each) => each.kind === "thread").length;
+  return outline.labels.regions.source.map((sourceName, code) => {
+    const sampled = sourceName === "sampled";
+    const style = sampled ? STYLE.stack : STYLE.region;
+    const chosen = positions.filter((row) => source[row] === code);
+    const levels = [...groupRows(chosen.length, (i) => depth[chosen[i]])].sort(([a], [b]) => a - b);
+    const packed = levels.map(([, members]) => pack(regions, members.map((i) => chosen[i])));
+    const rows = packed.flatMap((level) => level.rows).map((row) => plainRow(new Layer(rank, "regions", row, () => style)));
+    const title = sampled ? "Python stack" : "Regions";
+    const name = lane.kind === "thread" && (lane.main || threads === 1) ? title : `${title}, ${lane.name}`;
+    const leftOut = packed.reduce((sum, level) => sum + level.leftOut, 0);
+    return { name, kind: "regions", thread: lane.id, rows, leftOut };
+  });
+}
+
+function streamLane(rank, lane, positions) {
+  const { kind, communication } = rank.tables.work;
+  const kernel = outline.labels.work.kind.indexOf("kernel");
+  const styleOf = (row) => (communication[row] ? STYLE.transferring : kind[row] === kernel ? STYLE.kernel : STYLE.copy);
+  const packed = pack(rank.tables.work, positions);
+  const rows = packed.rows.map((row) => plainRow(new Layer(rank, "work", row, styleOf)));
+  const name = lane.device === NONE || /gpu/i.test(lane.name) ? lane.name : `GPU ${lane.device} ${lane.name}`;
+  return { name, kind: "streams", rows, leftOut: packed.leftOut };
+}
+
+function requestRow(rank, requests) {
+  const { first } = rank.phaseIndex;
+  const { phase, observed } = rank.tables.phases;
+  const [idle, moving, complete] = [[], [], []];
+  const byPhase = [idle, idle, moving, complete];
+  for (const request of requests) {
+    for (let p = first[request]; p < first[request + 1]; p++) byPhase[phase[p]].push(p);
+  }
+  const layer = (rows) => new Layer(rank, "phases", rows, (p) => (observed[p] ? OBSERVED_STYLES : INFERRED_STYLES)[phase[p]]);
+  return {
+    // Movement is a layer of its own so that, zoomed out, the longer stalls do not hide it.
+    planes: [{ layers: [layer(complete)], thin: true, unlabelled: true }, { layers: [layer(idle), layer(moving)] }],
+    targets: [new Layer(rank, "requests", requests, () => STYLE.posted)],
+  };
+}
+
+function requestLanes(rank, filters) {
+  const { requests } = rank.tables;
+  const { kind, bytes } = requests;
+  const equals = (column, wanted) => (wanted === "" ? () => true : (row) => requests[column][row] === Number(wanted));
+  const [ofPeer, ofTag] = [equals("peer", filters.peer), equals("tag", filters.tag)];
+  const least = Number(filters.size);
+  const names = outline.labels.requests.kind.map(
+    (each) => REQUEST_LANES.find(([, kinds]) => kinds.includes(each))?.[0] ?? "Other requests",
+  );
+  const groups = groupRows(requests.length, (row) => (bytes[row] >= least && ofPeer(row) && ofTag(row) ? names[kind[row]] : null));
+  return [...REQUEST_LANES.map(([name]) => name), "Other requests"].map((name) => {
+    const { rows, leftOut } = pack(requests, groups.get(name) ?? []);
+    return { name, kind: "requests", rows: rows.map((row) => requestRow(rank, row)), leftOut };
+  });
+}
+
+function eventLanes(rank) {
+  const [calls, regions, work] = ["calls", "regions", "work"].map((table) => {
+    const { lane } = rank.tables[table];
+    return groupRows(lane.length, (row) => lane[row]);
+  });
+  const inOrder = rank.lanes.toSorted((a, b) => (a.kind === "stream") - (b.kind === "stream") || b.main - a.main);
+  return inOrder.flatMap((lane) => [
+    ...regionLanes(rank, lane, regions.get(lane.id) ?? []),
+    threadLane(rank, lane, calls.get(lane.id) ?? []),
+    streamLane(rank, lane, work.get(lane.id) ?? []),
+  ]);
+}
+
+const built = new WeakMap();
+
+/** [{ name, kind, rows, leftOut }]; a lane's kind is the name of the filter that hides it. */
+export function lanesOf(rank, filters) {
+  if (!built.has(rank)) built.set(rank, { events: eventLanes(rank) });
+  const lanes = built.get(rank);
+  const key = `${filters.peer} ${filters.tag} ${filters.size}`;
+  if (lanes.key !== key) Object.assign(lanes, { key, requests: requestLanes(rank, filters) });
+  return [...lanes.events, ...lanes.requests].filter((lane) => lane.rows.length && filters[lane.kind]);
+}

@@ -1,0 +1,32 @@
+// The ways a bar can look. `colour` names a variable in styles/colours.css.
+
+const solid = (colour) => ({ colour, hatched: false });
+const hatched = (colour) => ({ colour, hatched: true });
+
+const NAMED = {
+  compute: solid("compute"),
+  paused: hatched("paused"),
+  local: solid("local"),
+  post: solid("post"),
+  completion: solid("completion"),
+  blocking: solid("blocking"),
+  region: solid("region"),
+  stack: solid("stack"),
+  kernel: solid("kernel"),
+  transferring: solid("transferring"),
+  copy: solid("copy"),
+  posted: solid("posted"),
+  stalled: solid("stalled"),
+  moving: solid("moving"),
+  complete: solid("complete"),
+  inferredStalled: hatched("stalled"),
+  inferredMoving: hatched("moving"),
+  transfer: solid("transfer"),
+  waiting: solid("waiting"),
+  overhead: solid("overhead"),
+  hidden: solid("hidden"),
+};
+
+export const STYLES = Object.values(NAMED);
+/** name -> position in STYLES */
+export const STYLE = Object.fromEntries(Object.keys(NAMED).map((name, position) => [name, position]));

@@ -1,0 +1,72 @@
+// The tooltip and the detail panel.
+
+import { describe, describeFinding } from "../data/describe.js";
+import { outline } from "../data/model.js";
+import { state, subscribe, update } from "../state.js";
+import { byId, element } from "./dom.js";
+import { holdsInstance, reveal } from "./navigate.js";
+
+const LONG_TEXT = 70;
+const OFFSET = 14;
+
+let described = null;
+
+function factList(facts) {
+  const fact = ([name, text]) =>
+    element("div", { className: text.length > LONG_TEXT ? "long" : "" }, element("dt", {}, name), element("dd", {}, text));
+  return element("dl", { className: "facts" }, ...facts.map(fact));
+}
+
+export function showTooltip(item, { clientX, clientY }) {
+  const tooltip = byId("tooltip");
+  if (item !== described) {
+    const { title, facts } = describe(item);
+    tooltip.replaceChildren(element("h2", {}, title), factList(facts));
+    described = item;
+  }
+  Object.assign(tooltip.style, { left: 0, top: 0 });
+  tooltip.hidden = false;
+  const beside = (at, length, room) => `${at + OFFSET + length < room ? at + OFFSET : Math.max(at - OFFSET - length, 0)}px`;
+  Object.assign(tooltip.style, {
+    left: beside(clientX, tooltip.offsetWidth, document.documentElement.clientWidth),
+    top: beside(clientY, tooltip.offsetHeight, innerHeight),
+  });
+}
+
+export function hideTooltip() {
+  byId("tooltip").hidden = true;
+}
+
+function currentSubject() {
+  if (state.selection) return describe(state.selection);
+  const finding = outline.findings[state.finding];
+  if (!finding) return null;
+  const subject = describeFinding(finding);
+  if (!holdsInstance(finding)) subject.more.push(["Worst instance", `on rank ${finding.worst_rank}, outside this page's cut`]);
+  return subject;
+}
+
+function showDetails() {
+  const panel = byId("details");
+  const subject = currentSubject();
+  panel.hidden = !subject;
+  if (!subject) return;
+  const button = (text, action) =>
+    element("button", {
+      onclick() {
+        byId("lanes").focus({ preventScroll: true });
+        action();
+      },
+    }, text);
+  const links = subject.links.map(([text, item]) => button(text, () => reveal(item)));
+  const close = button("Close", () => update(state.selection ? { selection: null } : { finding: null }));
+  panel.replaceChildren(
+    element("div", { className: "heading" }, element("h2", {}, subject.title), ...links, close),
+    factList([...subject.facts, ...subject.more]),
+  );
+}
+
+export function startDetails() {
+  showDetails();
+  subscribe(["selection", "finding"], showDetails);
+}
