@@ -25,7 +25,7 @@ from overlaptrace.trace import NONE, WATCHED_WORDS, Trace, table
 
 MOST_MEGABYTES, MOST_PAINT_SECONDS, MOST_FRAME_MS = 25, 2, 33
 WINDOW = {"width": 1920, "height": 1080}
-FRAMES_PER_ZOOM = 20
+OPENINGS, FRAMES_PER_ZOOM = 5, 20
 
 OFFSETS = np.array([-2, -1, 1, 2])
 STEP_NS = 4_000_000
@@ -146,10 +146,16 @@ def time_frames(page, title: str) -> float:
 def measure_page(file: Path) -> tuple[float, float]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport=WINDOW)
-        page.goto(file.resolve().as_uri(), wait_until="commit")
-        page.wait_for_function("window.timeline")
-        paint_seconds = page.evaluate(PAINTED) / 1000
+        paints = []
+        for _ in range(OPENINGS):
+            # Each page has a process and caches of its own.
+            for context in browser.contexts:
+                context.close()
+            page = browser.new_page(viewport=WINDOW)
+            page.goto(file.resolve().as_uri(), wait_until="commit")
+            page.wait_for_function("window.timeline")
+            paints.append(page.evaluate(PAINTED) / 1000)
+        print("Painted after", ", ".join(f"{seconds:.2f} s" for seconds in paints))
         if notices := page.inner_text("#notices"):
             print(f"The page says: {notices}")
         frame_ms = time_frames(page, "As opened")
@@ -158,7 +164,7 @@ def measure_page(file: Path) -> tuple[float, float]:
         page.click("#fold-all")
         frame_ms = max(frame_ms, time_frames(page, "All ranks unfolded"))
         browser.close()
-    return paint_seconds, frame_ms
+    return statistics.median(paints), frame_ms
 
 
 def main() -> int:
@@ -179,7 +185,7 @@ def main() -> int:
 
     results = (
         ("file size", megabytes, MOST_MEGABYTES, "MB"),
-        ("first paint", paint_seconds, MOST_PAINT_SECONDS, "s"),
+        ("first paint, median", paint_seconds, MOST_PAINT_SECONDS, "s"),
         ("frame, 95th percentile at the worst zoom", frame_ms, MOST_FRAME_MS, "ms"),
     )
     print()

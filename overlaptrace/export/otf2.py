@@ -1,5 +1,6 @@
 """An OTF2 archive, for Vampir and other Score-P tools."""
 
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,18 +26,19 @@ def write_otf2(trace: Trace, path: str | Path) -> Path:
     """`path` is a folder, or an anchor file NAME.otf2. Returns the anchor file, which readers open."""
     path = Path(path)
     anchor = path if path.suffix == ".otf2" else path / "traces.otf2"
-    for part in (anchor, anchor.with_suffix(".def"), anchor.with_suffix("")):
-        if part.exists():
-            raise OverlaptraceError(
-                f"{part} exists, and the archive needs that name; remove it or choose another"
-            )
+    parts = (anchor.with_suffix(""), anchor.with_suffix(".def"), anchor)
+    if taken := next((part for part in parts if part.exists()), None):
+        raise OverlaptraceError(
+            f"{taken} exists, and the archive needs that name; remove it or choose another"
+        )
     anchor.parent.mkdir(parents=True, exist_ok=True)
-    # The library reports a folder that it cannot write to as a screenful of its own.
-    anchor.with_suffix("").mkdir()
-    anchor.with_suffix("").rmdir()
-    with otf2.writer.open(str(anchor.parent), archive_name=anchor.stem, timer_resolution=10**9) as archive:
-        archive.creator = "overlaptrace"
-        _Archive(archive, trace).write()
+    # An archive that was cut short reads as a whole one, so it gets its name only when it is done.
+    with tempfile.TemporaryDirectory(dir=anchor.parent) as draft:
+        with otf2.writer.open(draft, archive_name=anchor.stem, timer_resolution=10**9) as archive:
+            archive.creator = "overlaptrace"
+            _Archive(archive, trace).write()
+        for part in parts:
+            Path(draft, part.name).rename(part)
     return anchor
 
 
@@ -107,7 +109,7 @@ class _Definitions:
                 name, otf2.GroupType.COMM_GROUP, [self.main_threads[rank] for rank in members]
             )
             places = {int(rank): place for place, rank in enumerate(members)}
-            self._communicators[number] = self._registry.comms.create(name, group=group), places
+            self._communicators[number] = self._registry.comm(name, group=group), places
         communicator, places = self._communicators[number]
         if peer == NONE:
             return communicator, _UNDEFINED

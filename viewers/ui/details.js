@@ -5,15 +5,14 @@ import { outline } from "../data/model.js";
 import { state, subscribe, update } from "../state.js";
 import { byId, element } from "./dom.js";
 import { holdsInstance, reveal } from "./navigate.js";
+import { scrollTo, stage } from "./stage.js";
 
-const LONG_TEXT = 70;
 const OFFSET = 14;
 
 let described = null;
 
 function factList(facts) {
-  const fact = ([name, text]) =>
-    element("div", { className: text.length > LONG_TEXT ? "long" : "" }, element("dt", {}, name), element("dd", {}, text));
+  const fact = ([name, text]) => element("div", {}, element("dt", {}, name), element("dd", {}, text));
   return element("dl", { className: "facts" }, ...facts.map(fact));
 }
 
@@ -62,8 +61,12 @@ function showDetails() {
   const close = button("Close", () => update(state.selection ? { selection: null } : { finding: null }));
   panel.replaceChildren(
     element("div", { className: "heading" }, element("h2", {}, subject.title), ...links, close),
-    factList([...subject.facts, ...subject.more]),
+    factList(subject.facts),
+    factList(subject.more),
   );
+  // The panel takes its room from the lanes.
+  const line = state.selection && stage.layout.find(state.selection)?.line;
+  if (line) scrollTo(line.top, line.top + line.height);
 }
 
 export function startDetails() {

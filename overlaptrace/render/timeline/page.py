@@ -25,7 +25,7 @@ from overlaptrace.render.timeline.tables import PageTables
 MOST_EVENTS = 2_500_000
 # Compressed. As base64, and with plotly.js beside it, this keeps a page under 25 MB.
 _MOST_EVENT_BYTES = 16_000_000
-_MOST_BINS, _FEWEST_BINS, _SUMMARY_BYTES = 2048, 64, 2_000_000
+_MOST_BINS, _FEWEST_BINS, _SUMMARY_BYTES = 512, 64, 2_000_000
 
 
 def write_timeline(
