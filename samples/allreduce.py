@@ -1,4 +1,4 @@
-"""Allreduce from point-to-point messages: reduce then broadcast, recursive doubling, or allgather.
+"""Allreduce built from point-to-point messages, by three algorithms.
 
     mpiexec -n 4 python allreduce.py --variant allgather-fixed
 
@@ -17,6 +17,7 @@ import contextlib
 import hashlib
 import io
 import sys
+import traceback
 
 import numpy as np
 from mpi4py import MPI
@@ -123,12 +124,18 @@ def main() -> None:
     same_bits = len(set(WORLD.allgather(hashlib.sha256(total.data).digest()))) == 1
     seconds, correct = WORLD.allreduce(seconds, MPI.MAX), WORLD.allreduce(correct, MPI.LAND) and same_bits
     if RANK == 0:
+        bits = "the same bits on all ranks" if same_bits else "bits that differ between ranks"
         print(
             f"allreduce {variant}: {seconds * 1e3:.2f} ms a step, {scratch.nbytes:,} extra bytes a rank, "
-            f"{'the same' if same_bits else 'different'} bits on all ranks, {'correct' if correct else 'WRONG'}"
+            f"{bits}, {'correct' if correct else 'WRONG'}"
         )
     sys.exit(0 if correct else 1)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Exception:
+        # The other ranks would wait for this one for ever.
+        traceback.print_exc()
+        WORLD.Abort(1)

@@ -18,6 +18,7 @@ import contextlib
 import importlib.util
 import io
 import sys
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -193,4 +194,9 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Exception:
+        # The other ranks would wait for this one for ever.
+        traceback.print_exc()
+        MPI.COMM_WORLD.Abort(1)

@@ -1,4 +1,4 @@
-"""Ireduce, Iallreduce and Ibcast beside compute, and a blocking call on a helper thread instead.
+"""Ireduce, Iallreduce and Ibcast beside compute, or blocking on a helper thread.
 
     mpiexec -n 2 python reductions.py --operation iallreduce --variant wait
 
@@ -16,6 +16,7 @@ import contextlib
 import importlib.util
 import io
 import sys
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -125,4 +126,9 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Exception:
+        # The other ranks would wait for this one for ever.
+        traceback.print_exc()
+        WORLD.Abort(1)

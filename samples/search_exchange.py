@@ -1,8 +1,9 @@
-"""Distributed search: Alltoall of counts, Isend and Irecv of structs, in-place Allgather, Barrier.
+"""Distributed search, which exchanges counts and then structs.
 
     mpiexec -n 2 python search_exchange.py --variant wait-at-once --structs type
 
 Each rank owns a sorted table of keys. Queries travel to the owner, which adds up the weights of the hits.
+A step is an Alltoall of counts, Isend and Irecv of the queries, an in-place Allgather and a Barrier.
 
 Variants:
   wait-at-once  Post the messages, wait for them, then search. Faulty: no-overlap-window.
@@ -16,6 +17,7 @@ import contextlib
 import importlib.util
 import io
 import sys
+import traceback
 from typing import Any
 
 import numpy as np
@@ -152,4 +154,9 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Exception:
+        # The other ranks would wait for this one for ever.
+        traceback.print_exc()
+        WORLD.Abort(1)

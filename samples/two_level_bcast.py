@@ -1,4 +1,4 @@
-"""Two-level broadcast, across nodes and then within each, from a root that is not its node's leader.
+"""Broadcast across nodes and then within each, from a root that leads no node.
 
     mpiexec -n 4 python two_level_bcast.py --variant extra-hop --ranks-per-node 2 --root 3
 
@@ -13,6 +13,7 @@ import argparse
 import contextlib
 import io
 import sys
+import traceback
 
 import numpy as np
 from mpi4py import MPI
@@ -91,4 +92,9 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Exception:
+        # The other ranks would wait for this one for ever.
+        traceback.print_exc()
+        WORLD.Abort(1)
