@@ -40,6 +40,11 @@ def _intel_allreduce(number: str) -> Setting:
     return Setting({"I_MPI_ADJUST_ALLREDUCE": number, "I_MPI_ADJUST_IALLREDUCE": number}, _ALGORITHM)
 
 
+# MPICH 5.0 does not start with cells of 32 KiB or more.
+_MPICH_LARGER_CELLS = {
+    "MPIR_CVAR_CH4_SHM_POSIX_IQUEUE_CELL_SIZE": "16384",
+    "MPIR_CVAR_CH4_IPC_CMA_P2P_THRESHOLD": "16384",
+}
 _OPEN_MPI = (
     Setting({"OMPI_MCA_btl_tcp_progress_thread": "1"}, _THREAD, "inter-node"),
     Setting({"OMPI_MCA_btl_tcp_eager_limit": "1048576"}, _EAGER, "inter-node"),
@@ -54,8 +59,7 @@ KNOWN: dict[str, tuple[Setting, ...]] = {
     r"Intel": (
         Setting({"I_MPI_ASYNC_PROGRESS": "1"}, _THREAD),
         Setting({"I_MPI_SHM_HEAP": "1"}, _COPY, "intra-node"),
-        Setting({"I_MPI_SHM_EAGER_THRESHOLD": "65536"}, _EAGER, "intra-node"),
-        Setting({"FI_OFI_RXM_SAR_LIMIT": "1048576"}, _EAGER, "inter-node"),
+        Setting({"FI_OFI_RXM_BUFFER_SIZE": "65536"}, _EAGER, "inter-node"),
         _intel_allreduce("1"),
         _intel_allreduce("2"),
     ),
@@ -67,7 +71,7 @@ KNOWN: dict[str, tuple[Setting, ...]] = {
     r"MPICH": (
         Setting({"MPIR_CVAR_ASYNC_PROGRESS": "1"}, _THREAD),
         Setting({"MPIR_CVAR_CH4_CMA_ENABLE": "0"}, _COPY, "intra-node"),
-        Setting({"MPIR_CVAR_CH4_SHM_POSIX_IQUEUE_CELL_SIZE": "65536"}, _EAGER, "intra-node"),
+        Setting(_MPICH_LARGER_CELLS, _EAGER, "intra-node"),
         Setting({"MPIR_CVAR_CH4_OFI_EAGER_THRESHOLD": "65536"}, _EAGER, "inter-node"),
         _mpich_allreduce("recursive_doubling"),
         _mpich_allreduce("reduce_scatter_allgather"),

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
 from overlaptrace.probe.results import FAILURES, Probe
-from overlaptrace.render.probe_tables import Table, describe_settings, tables
+from overlaptrace.render.probe_tables import Table, name_of_trial, tables
 from overlaptrace.units import format_bytes, printable
 
 _STYLE = """
@@ -96,8 +96,7 @@ def _ranking_chart(probe: Probe, scope: str) -> go.Figure:
         "array": [max(trial.repeats) - time for trial, time in ranked],
         "arrayminus": [time - min(trial.repeats) for trial, time in ranked],
     }
-    # The first variable is the one that names a setting; the table has the rest.
-    labels = [_text(describe_settings(dict(list(trial.settings.items())[:1]))) for trial, _ in ranked]
+    labels = [_text(name_of_trial(trial)) for trial, _ in ranked]
     places = list(range(len(ranked)))
     figure = go.Figure()
     times = [time for _, time in ranked]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from overlaptrace.probe.ranks.catalog import POINT_TO_POINT
-from overlaptrace.probe.results import FAILURES, SCOPES, Probe
+from overlaptrace.probe.results import FAILURES, SCOPES, Probe, Trial
 from overlaptrace.units import format_bytes, format_seconds
 
 UNKNOWN = "?"
@@ -14,7 +14,7 @@ NOT_APPLICABLE = "-"
 
 @dataclass(frozen=True)
 class Table:
-    topic: str  # "system", "progress", "links", "collectives", "support", "failures" or "ranking"
+    topic: str  # "system", "progress", "links", "collectives", "support", "ranking" or "details"
     title: str
     header: tuple[str, ...]
     rows: list[tuple[str, ...]]
@@ -26,12 +26,17 @@ def tables(probe: Probe) -> list[Table]:
     found = [_system(probe)]
     for scope in SCOPES:
         found += [_progress(probe, scope), _links(probe, scope), _collectives(probe, scope)]
-    found += [_support(probe), _failures(probe), _ranking(probe)]
+    found += [_support(probe), _failures(probe), _ranking(probe), _trial_details(probe)]
     return [table for table in found if table.rows]
 
 
 def describe_settings(settings: Mapping[str, str]) -> str:
     return " ".join(f"{name}={value}" for name, value in settings.items()) or "as launched"
+
+
+def name_of_trial(trial: Trial) -> str:
+    """The first variable names a setting. Any others only support it."""
+    return describe_settings(dict(list(trial.settings.items())[:1]))
 
 
 def _answer(answer: bool | None) -> str:
@@ -144,7 +149,7 @@ def _failures(probe: Probe) -> Table:
         if row.result in FAILURES:
             alike[row.memory, row.result, row.detail].append(row.operation)
     rows: list[tuple[str, ...]] = [(", ".join(operations), *what) for what, operations in alike.items()]
-    return Table("failures", "Failures", ("Operations", "Memory", "Result", "Detail"), rows)
+    return Table("details", "Failures", ("Operations", "Memory", "Result", "Detail"), rows)
 
 
 def _ranking(probe: Probe) -> Table:
@@ -155,7 +160,6 @@ def _ranking(probe: Probe) -> Table:
             f"{min(trial.repeats):.2f}-{max(trial.repeats):.2f}" if trial.repeats else NOT_APPLICABLE,
             _percent(trial.hidden) if trial.repeats else NOT_APPLICABLE,
             trial.verdict,
-            trial.detail,
         )
         for trial in probe.ranking
     ]
@@ -163,5 +167,14 @@ def _ranking(probe: Probe) -> Table:
         "Time: the geometric mean over all timed cells, against the job as launched and beside the same "
         "work. Spread: the lowest and highest repeat. Same: within the spread."
     )
-    header = ("Setting", "Time", "Spread", "Hidden", "Verdict", "Single cells")
+    header = ("Setting", "Time", "Spread", "Hidden", "Verdict")
     return Table("ranking", "Settings, best first", header, rows, caption)
+
+
+def _trial_details(probe: Probe) -> Table:
+    rows: list[tuple[str, ...]] = [
+        (name_of_trial(trial), trial.detail) for trial in probe.ranking if trial.detail
+    ]
+    return Table(
+        "details", "Settings, cell by cell", ("Setting", "Time in single cells, or the failure"), rows
+    )

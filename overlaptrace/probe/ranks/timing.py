@@ -13,6 +13,8 @@ from .channel import Channel
 from .team import OBSERVER, Team, sit_out
 
 BURST_MESSAGES = 4
+_REFITS = 2
+_MOST_WORK_PER_COMMUNICATION = 4
 
 Cell = dict[str, Any]
 
@@ -46,6 +48,13 @@ def _progress(team: Team, cell: Cell) -> dict[str, Any]:
     alone, fastest = median(timings), min(timings)
     units = cell["work_units"] or three_run.units_for(team, alone)
     seconds = three_run.experiment(transfer, alone, units, interleave=one_host)
+    for _ in range(0 if cell["work_units"] else _REFITS):
+        # The machine's load can change between fitting the work and using it.
+        if 1 <= seconds["work"] / seconds["alone"] <= _MOST_WORK_PER_COMMUNICATION:
+            break
+        alone = seconds["alone"]
+        units = three_run.units_for(team, alone)
+        seconds = three_run.experiment(transfer, alone, units, interleave=one_host)
     steps = single_steps = watch.watch(transfer, alone, pause_for=alone)
     transfer.free()
 
@@ -58,7 +67,7 @@ def _progress(team: Team, cell: Cell) -> dict[str, Any]:
         )
         burst.free()
         together = verdicts.vote(map(verdicts.moved_together, steps))
-        blocks = verdicts.vote(verdicts.carried_whole_message(step, fastest) for step in steps)
+        blocks = verdicts.vote(verdicts.carried_whole_messages(step, fastest) for step in steps)
     else:
         blocks = verdicts.vote(verdicts.carried_much_of_collective(step, fastest) for step in steps)
 

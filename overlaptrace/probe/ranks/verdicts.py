@@ -38,13 +38,18 @@ def vote(answers: Iterable[bool | None]) -> bool | None:
     return next((answer for answer in (True, False) if 3 * cast.count(answer) >= 2 * len(cast) > 0), None)
 
 
-def carried_whole_message(step: Step, alone: float) -> bool:
-    """CPU time tells a copy from a descheduled Test, and from a quick read of what the kernel holds."""
-    return any(
-        landing.cpu_seconds >= alone / 4
-        and any(new - old == WATCHED_WORDS for old, new in zip(landing.before, landing.after, strict=True))
+def carried_whole_messages(step: Step, alone: float) -> bool:
+    """Did most of the messages each land inside a single Test?
+
+    CPU time tells a copy from a descheduled Test, and from a quick read of what the kernel holds.
+    """
+    whole = sum(
+        new - old == WATCHED_WORDS
         for landing in step.landings
+        if landing.cpu_seconds >= alone / 4
+        for old, new in zip(landing.before, landing.after, strict=True)
     )
+    return 2 * whole > len(step.before_test)
 
 
 def carried_much_of_collective(step: Step, alone: float) -> bool:

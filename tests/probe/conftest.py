@@ -1,0 +1,29 @@
+import dataclasses
+import json
+from pathlib import Path
+
+import pytest
+from support.mpis import overlaptrace
+
+
+@pytest.fixture
+def probe():
+    """Runs `overlaptrace probe --json OPTIONS` under an MPI's launcher, and gives what it printed."""
+
+    def run(mpi, options="", env=None, ranks=2, timeout=120):
+        arguments = ["probe", "--json", *options.split(), "--", *mpi.command(ranks=ranks)]
+        return json.loads(overlaptrace(*arguments, env=mpi.env | (env or {}), timeout=timeout).stdout)
+
+    return run
+
+
+@pytest.fixture
+def with_faults():
+    """The MPI with faults.c preloaded into its ranks."""
+
+    def preload(mpi):
+        flags = ("-shared", "-fPIC", "-Wall", "-Wextra", "-Werror")
+        [library] = mpi.build(Path(__file__).with_name("faults.c"), *flags)
+        return dataclasses.replace(mpi, rank_prefix=("env", f"LD_PRELOAD={library}"))
+
+    return preload
