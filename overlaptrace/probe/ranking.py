@@ -76,11 +76,11 @@ def _scores(surveys: Sequence[Probe], usual: dict[CellKey, float]) -> list[float
 def _verdict(scores: list[float], baseline: list[float]) -> str:
     if min(len(scores), len(baseline)) < 2:
         return "unrepeated"
-    if max(scores) < min(baseline) and median(scores) <= 1 - SMALLEST_CHANGE:
+    if abs(median(scores) - 1) < SMALLEST_CHANGE:
+        return "same"
+    if max(scores) < min(baseline):
         return "faster"
-    if min(scores) > max(baseline) and median(scores) >= 1 + SMALLEST_CHANGE:
-        return "slower"
-    return "same"
+    return "slower" if min(scores) > max(baseline) else "unclear"
 
 
 def _mean_hidden(surveys: Sequence[Probe]) -> float | None:

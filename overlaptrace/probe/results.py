@@ -58,6 +58,7 @@ class Progress:
     both_seconds: float
     polled_seconds: float
     work_units: int
+    off_core: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Trial:
 
     settings: dict[str, str]  # empty for the baseline
     purpose: str
-    verdict: str  # "baseline", "faster", "slower", "same", "unrepeated" or "failed"
+    verdict: str  # "baseline", "faster", "slower", "same", "unclear", "unrepeated" or "failed"
     relative_time: float | None
     repeats: list[float]
     hidden: float | None

@@ -27,6 +27,7 @@ from overlaptrace.probe.results import (
 DEFAULT_SIZES = (256 * 2**10, 2**20, 8 * 2**20)
 LINK_SIZES = tuple(8 * 4**power for power in range(11))
 LARGEST_EAGER_BYTES = 8 * 2**20
+MOST_TIME_OFF_CORE = 0.2
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,11 @@ class Survey:
         if self._selection.progress:
             for scope, members in teams(self._probe.system.hosts).items():
                 self._time(scope, members)
+        if disturbed := sum(row.off_core > MOST_TIME_OFF_CORE for row in self._probe.progress):
+            self._probe.notes.append(
+                f"In {disturbed} of {len(self._probe.progress)} progress cells a rank was off its core "
+                f"for over {MOST_TIME_OFF_CORE:.0%} of the time, so their times and hidden shares are rough."
+            )
         return self._probe
 
     def _run(self, stage: str, cells: list[Cell]) -> list[tuple[Cell, Outcome]]:

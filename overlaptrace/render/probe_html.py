@@ -13,11 +13,12 @@ _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; max-width: 62rem; margin: 2rem auto;
        padding: 0 1rem; }
 h2 { margin-top: 2.2rem; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin-top: 1rem; }
 th, td { text-align: left; vertical-align: top; padding: .2rem .9rem .2rem .4rem;
          border-bottom: 1px solid #e1e5ea; }
 pre { background: #f3f5f7; padding: .8rem; white-space: pre-wrap; overflow-wrap: anywhere; }
 .caption, .absent { color: #5d6877; }
+.short { white-space: nowrap; }
 .good { color: #0a6b3d; }
 .bad { color: #b3261e; font-weight: 600; }
 """
@@ -53,7 +54,8 @@ def _text(text: str) -> str:
 
 def _table(table: Table) -> str:
     def cell(text: str) -> str:
-        return f'<td class="{_CLASSES[text]}">{text}</td>' if text in _CLASSES else f"<td>{_text(text)}</td>"
+        kind = _CLASSES.get(text, "short" if len(text) < 16 else "")
+        return f'<td class="{kind}">{_text(text)}</td>'
 
     rows = ["".join(map(cell, row)) for row in table.rows]
     if any(table.header):

@@ -165,7 +165,7 @@ def _ranking(probe: Probe) -> Table:
     ]
     caption = (
         "Time: the geometric mean over all timed cells, against the job as launched and beside the same "
-        "work. Spread: the lowest and highest repeat. Same: within the spread."
+        "work. Spread: the lowest and highest repeat. Unclear: its spread overlaps that of the baseline."
     )
     header = ("Setting", "Time", "Spread", "Hidden", "Verdict")
     return Table("ranking", "Settings, best first", header, rows, caption)

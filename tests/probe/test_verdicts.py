@@ -89,7 +89,7 @@ def test_a_setting_wins_only_beyond_the_spread():
     assert [(trial.settings.get("X"), trial.verdict, round(trial.relative_time, 2)) for trial in trials] == [
         ("once", "unrepeated", 0.1),
         ("fast", "faster", 0.5),
-        ("noisy", "same", 0.8),
+        ("noisy", "unclear", 0.8),
         ("barely", "same", 0.97),
         (None, "baseline", 1),
         ("slow", "slower", 2.1),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 from statistics import median
 from typing import Any
 
@@ -47,6 +48,7 @@ def _progress(team: Team, cell: Cell) -> dict[str, Any]:
     timings = three_run.time_alone(transfer, warm_up=3 if one_host else three_run.WARM_UP_STEPS)
     alone, fastest = median(timings), min(timings)
     units = cell["work_units"] or three_run.units_for(team, alone)
+    cpu, wall = time.thread_time(), time.perf_counter()
     seconds = three_run.experiment(transfer, alone, units, interleave=one_host)
     for _ in range(0 if cell["work_units"] else _REFITS):
         # The machine's load can change between fitting the work and using it.
@@ -55,6 +57,7 @@ def _progress(team: Team, cell: Cell) -> dict[str, Any]:
         alone = seconds["alone"]
         units = three_run.units_for(team, alone)
         seconds = three_run.experiment(transfer, alone, units, interleave=one_host)
+    off_core = team.largest(1 - (time.thread_time() - cpu) / (time.perf_counter() - wall))
     steps = single_steps = watch.watch(transfer, alone, pause_for=alone)
     transfer.free()
 
@@ -89,6 +92,7 @@ def _progress(team: Team, cell: Cell) -> dict[str, Any]:
         "longest_test_seconds": median(step.longest_test_seconds for step in steps),
         "start_seconds": median(step.start_seconds for step in steps),
         "work_units": units,
+        "off_core": max(off_core, 0.0),
         **{f"{run}_seconds": value for run, value in seconds.items()},
     }
 

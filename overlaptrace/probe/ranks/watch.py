@@ -23,7 +23,7 @@ def watch(transfer: Transfer, alone: float, pause_for: float) -> list[Step]:
 def _step(transfer: Transfer, pause: float) -> Step:
     observing = transfer.team.rank == OBSERVER
     transfer.renew()
-    transfer.team.meet()
+    transfer.team.follow_observer()
     resume = time.perf_counter() + pause
     if not observing:
         time.sleep(_HEAD_START_SECONDS)
