@@ -1,0 +1,51 @@
+/* What every part of the recorder uses. */
+#pragma once
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+#define PEEK(atomic) atomic_load_explicit(&(atomic), memory_order_relaxed)
+
+/* Any MPI argument. All of them travel in 64-bit integer registers or stack slots, so one signature
+ * serves every ABI. Above an int, the upper half of a word is junk. */
+typedef uintptr_t word;
+_Static_assert(sizeof(word) == 8, "the recorder needs a 64-bit target");
+
+static inline uint64_t hash_word(uint64_t value) { return value * 0x9e3779b97f4a7c15u >> 32; }
+
+#define HASH_START 0xcbf29ce484222325u
+static inline uint64_t hash_text(uint64_t hash, const char *text)
+{
+    while (*text)
+        hash = (hash ^ (unsigned char)*text++) * 0x100000001b3u;
+    return hash;
+}
+
+/* False while MPI's thread level promises one caller at a time; locks are then skipped.
+ * It changes only while no lock is held. */
+extern bool threads_may_race;
+
+typedef atomic_bool spinlock;
+
+static inline void spin_acquire(spinlock *held)
+{
+    while (atomic_exchange_explicit(held, true, memory_order_acquire))
+        sched_yield();
+}
+
+static inline void spin_release(spinlock *held) { atomic_store_explicit(held, false, memory_order_release); }
+
+static inline void lock(spinlock *held)
+{
+    if (threads_may_race)
+        spin_acquire(held);
+}
+
+static inline void unlock(spinlock *held) { spin_release(held); }

@@ -1,0 +1,13 @@
+/* Small services from the operating system. */
+#pragma once
+
+#include "core/base.h"
+
+/* Reads up to size - 1 bytes and ends them with a NUL. A file that cannot be read is empty. */
+size_t read_small_file(const char *path, char *text, size_t size);
+
+/* One line on standard error. Of the ranks that share a host, only the first says it. */
+void warn_once(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Starts a detached thread that receives none of the program's signals. */
+bool start_quiet_thread(void *(*run)(void *));

@@ -1,0 +1,8 @@
+/* What a report needs to know about the process besides its calls. */
+#pragma once
+
+#include "trace/log.h"
+
+void facts_of_process(struct log *log);
+/* Once MPI has started. */
+void facts_of_mpi(struct log *log);

@@ -1,0 +1,49 @@
+/* Operations: what a call posts. A wrapper describes each, and then writes them, or keeps them for Start. */
+#pragma once
+
+#include "mpi/abi.h"
+#include "trace/call.h"
+
+/* The buffer, count and datatype arguments of a call. */
+struct buffer {
+    word address;
+    int64_t count;
+    word datatype;
+};
+
+/* Each adds one operation to the call, or none for MPI_PROC_NULL. */
+void describe_message(struct call *call, enum operation_kind kind, struct buffer buffer, int peer, int tag,
+                      word comm);
+void describe_one_sided(struct call *call, enum operation_kind kind, struct buffer buffer, int target,
+                        word window);
+void describe_file_access(struct call *call, struct buffer buffer, word file);
+/* An operation with no buffer, on the communicator, window or file numbered `id`. */
+struct operation *describe_plain(struct call *call, enum operation_kind kind, int peer, uint32_t id);
+/* Gives an operation its buffer. */
+void describe_buffer(struct operation *operation, word address, uint64_t bytes);
+
+static inline enum operation_kind kind_of(const struct operation *operation) { return operation->flags & 15; }
+
+static inline bool is_receive(const struct operation *operation)
+{
+    return kind_of(operation) == OP_RECEIVE || kind_of(operation) == OP_PARTITIONED_RECEIVE;
+}
+
+/* `site` names the function that made a persistent request, and is 0 otherwise. */
+void operation_write(struct call *call, struct operation *operation, uint16_t site);
+/* Writes all that were described. `flags` is OP_OUTLIVES_CALL or 0. */
+void operations_post(struct call *call, uint8_t flags);
+/* Where to watch the call's receive, or NULL if it is not to be watched. */
+const struct layout *receive_layout(struct call *call, struct buffer buffer);
+void receive_watch(struct call *call, struct buffer buffer, bool may_mark);
+
+/* Notes how an operation ended. `status` may be NULL. True if it wrote a completion record; otherwise
+ * the operation completed just as it was posted, and the caller may list it more briefly. */
+bool operation_finish(struct call *call, struct operation *operation, enum outcome outcome,
+                      const void *status);
+void operation_write_completion(struct call *call, const struct operation *operation);
+
+/* The status to pass to MPI: the program's, or `own` in place of MPI_STATUS_IGNORE. */
+word status_or(word status, status_storage *own);
+/* After a blocking call that may have received. */
+void receive_returned(struct call *call, int result, word status);

@@ -1,0 +1,140 @@
+#include "mpi/process.h"
+
+#include "core/launcher.h"
+#include "core/settings.h"
+#include "core/system.h"
+#include "mpi/abi.h"
+#include "mpi/calibrate.h"
+#include "mpi/communicators.h"
+#include "mpi/facts.h"
+#include "mpi/hide.h"
+#include "mpi/library.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool started, labelled;
+static atomic_int open_count; /* the world, and each session */
+
+/* The child shares the parent's mappings, so it must never write a record. */
+static void disable_in_child(void) { recorder_state = RECORDER_DISABLED; }
+
+__attribute__((constructor)) static void on_load(void)
+{
+    settings_read();
+    /* A program that is linked to MPI may test for a function before it calls any. */
+    if (dlsym(RTLD_NEXT, "MPI_Init"))
+        library_bind();
+    else
+        hide_missing_weak_references();
+    dlerror();
+}
+
+static bool start(void)
+{
+    if (abi.family == ABI_UNKNOWN) {
+        warn_once("%s is not an MPI that overlaptrace knows (MPICH, Open MPI or standard ABI); the job runs "
+                  "untraced",
+                  library_path());
+        return false;
+    }
+    clock_start();
+    calls_start();
+    int rank = overlaptrace_launcher_rank();
+    log_identity = (struct header){
+        .version = FORMAT_VERSION,
+        .run = settings.run,
+        .world = overlaptrace_launcher_world(),
+        .clock_domain = clock_domain(),
+        .ticks_per_ns = clock_ticks_per_ns(),
+        .rank = rank < 0 ? 0 : rank,
+        .size = launcher_size(),
+        .pid = getpid(),
+    };
+    log_identity.process = hash_word(log_identity.clock_domain + clock_ns(CLOCK_MONOTONIC)) << 32 |
+                           hash_word(clock_ns(CLOCK_REALTIME) ^ (uint64_t)log_identity.pid << 40);
+    memcpy(log_identity.magic, FORMAT_MAGIC, sizeof log_identity.magic);
+    gethostname(log_identity.host, sizeof log_identity.host - 1);
+    pthread_atfork(NULL, NULL, disable_in_child);
+    if (!thread_attach(THREAD_MAIN))
+        return false;
+    facts_of_process(&this_thread->log);
+    watch_start();
+    return true;
+}
+
+bool process_wakes_for(enum function function)
+{
+    if (function != F_Init && function != F_Init_thread && function != F_Session_init)
+        return false;
+    if (!settings.folder || recorder_state == RECORDER_DISABLED)
+        return false;
+    static pthread_mutex_t waking = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&waking);
+    started = started || start();
+    recorder_state = started ? RECORDER_ACTIVE : RECORDER_DISABLED;
+    pthread_mutex_unlock(&waking);
+    return started;
+}
+
+static void label(struct call *call, int rank, int size, bool spawned)
+{
+    if (labelled)
+        return;
+    labelled = true;
+    log_identity.rank = rank;
+    log_identity.size = size;
+    log_identity.spawned = spawned;
+    log_relabel(&call->thread->log);
+    facts_of_mpi(&call->thread->log);
+}
+
+void process_world_started(struct call *call)
+{
+    open_count++;
+    int level = 0;
+    PMPI(Query_thread, &level);
+    if (level >= abi.thread_multiple && !threads_may_race)
+        threads_may_race = true;
+    word parent = 0;
+    PMPI(Comm_get_parent, &parent);
+    communicators_start_world(call);
+    struct communicator world = communicator_of(call, abi.comm_world);
+    label(call, world.rank, world.size, abi_is_communicator(parent));
+    if (settings.calibrate)
+        calibrate_at_start(call);
+}
+
+void process_session_started(struct call *call, word session_at)
+{
+    open_count++;
+    if (!threads_may_race)
+        threads_may_race = true; /* each session has a thread level of its own */
+    int rank = log_identity.rank, size = log_identity.size;
+    communicators_start_session(handle_at(session_at, 0), &rank, &size);
+    label(call, rank, size, false);
+}
+
+void process_world_ending(struct call *call)
+{
+    if (settings.calibrate)
+        calibrate_at_end(call);
+    communicators_end_world();
+    /* Programs do free the buffers of receives that they never complete. */
+    if (open_count == 1)
+        watch_abandon_all();
+}
+
+void process_ended_one(struct call *call)
+{
+    if (--open_count > 0)
+        return;
+    recorder_state = RECORDER_IDLE;
+    watch_abandon_all();
+    thread_write_anchor(call->thread);
+    log_fact(&call->thread->log, "finalized=1"); /* the call itself is not recorded during a pause */
+    log_trim(&call->thread->log);
+    threads_trim_idle();
+}

@@ -1,0 +1,79 @@
+#include "sites/modules.h"
+
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct search {
+    word address;
+    struct module *module;
+};
+
+static void read_build_id(const struct dl_phdr_info *object, const ElfW(Phdr) * segment,
+                          struct module *module)
+{
+    const char *at = (const char *)(object->dlpi_addr + segment->p_vaddr), *end = at + segment->p_memsz;
+    while (segment->p_align <= 4 && at + sizeof(ElfW(Nhdr)) <= end) {
+        const ElfW(Nhdr) *note = (const ElfW(Nhdr) *)at;
+        const unsigned char *body = (const unsigned char *)(note + 1) + ((note->n_namesz + 3) & ~3u);
+        if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 &&
+            note->n_descsz * 2 < sizeof module->build_id)
+            for (unsigned i = 0; i < note->n_descsz; i++)
+                sprintf(module->build_id + 2 * i, "%02x", body[i]);
+        at = (const char *)body + ((note->n_descsz + 3) & ~3u);
+    }
+}
+
+static int visit(struct dl_phdr_info *object, size_t size, void *argument)
+{
+    (void)size;
+    struct search *search = argument;
+    bool holds = false;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        holds |= segment->p_type == PT_LOAD &&
+                 search->address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz;
+    }
+    if (!holds)
+        return 0;
+    struct module *module = search->module;
+    module->base = object->dlpi_addr;
+    snprintf(module->path, sizeof module->path, "%s",
+             *object->dlpi_name ? object->dlpi_name : "/proc/self/exe");
+    for (int i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_NOTE)
+            read_build_id(object, &object->dlpi_phdr[i], module);
+    return 1;
+}
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (!strncmp(text, *prefixes, strlen(*prefixes)))
+            return true;
+    return false;
+}
+
+static enum owner owner_of(const char *path)
+{
+    static const char *const mpi[] = {"libmpi.",   "libmpi_",   "libmpi-",      "libmpich",    "libmpifort",
+                                      "libmpicxx", "libfmpich", "libboost_mpi", "libopen-pal", NULL};
+    static const char *const libc[] = {"libc.", "libc-", "libpthread", NULL};
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    if (strstr(path, "/mpi4py/MPI."))
+        return OWNER_MPI4PY;
+    return starts_with_any(name, mpi) ? OWNER_MPI : starts_with_any(name, libc) ? OWNER_LIBC : OWNER_PROGRAM;
+}
+
+struct module module_at(const void *address)
+{
+    struct module module = {0};
+    dl_iterate_phdr(visit, &(struct search){(word)address, &module});
+    module.owner = owner_of(module.path);
+    char absolute[PATH_MAX];
+    if (module.owner != OWNER_MPI && realpath(module.path, absolute) && strlen(absolute) < sizeof module.path)
+        strcpy(module.path, absolute);
+    return module;
+}

@@ -1,0 +1,155 @@
+#include "trace/call.h"
+
+#include "mpi/process.h"
+#include "sites/sites.h"
+#include "watch/memory.h"
+
+_Atomic enum recorder_state recorder_state;
+atomic_bool recorder_paused;
+_Thread_local const char *inside_wrapper;
+struct thresholds thresholds;
+
+void calls_start(void)
+{
+    thresholds = (struct thresholds){
+        .fresh_cpu_anchor = clock_ticks_in(100000),
+        .slow_call = clock_ticks_in(50000),
+        .longest_fold = clock_ticks_in(2000000),
+        /* The longest gap between polls that is only the loop itself. */
+        .native_spin = clock_ticks_in(500),
+        .python_spin = clock_ticks_in(3000),
+    };
+}
+
+/* The thread's CPU clock costs a system call, so it is read here at most once in 100 µs, and again only
+ * after a slow call. In between the thread is taken to have been running. */
+static void refresh_anchors(struct thread *thread, uint64_t now)
+{
+    if (now >= thread->next_anchor_tick && !PEEK(recorder_paused))
+        thread_write_anchor(thread);
+    /* Loading a GPU runtime takes far longer than the anchor stays fresh, so none is missed. */
+    memory_notice_runtimes();
+    thread->cpu_anchor.cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    thread->cpu_anchor.tick = clock_ticks();
+}
+
+bool call_enter(struct call *call, enum function function, struct caller caller)
+{
+    /* A caller no deeper in the stack than the last one means that the last call was left by an
+     * exception or a longjmp, not that this one is nested in it. */
+    if (unlikely(inside_wrapper) && caller.stack < inside_wrapper)
+        return false;
+    if (unlikely(atomic_load_explicit(&recorder_state, memory_order_acquire) != RECORDER_ACTIVE) &&
+        !process_wakes_for(function))
+        return false;
+
+    inside_wrapper = caller.stack;
+    struct thread *thread = likely(this_thread)          ? this_thread
+                            : site_is_mpi_thread(caller) ? NULL
+                                                         : thread_attach(THREAD_OTHER);
+    if (unlikely(!thread)) {
+        inside_wrapper = NULL;
+        return false;
+    }
+    struct site site = site_of(thread, function, caller);
+    uint64_t now = clock_ticks();
+    if (unlikely(now - thread->cpu_anchor.tick > thresholds.fresh_cpu_anchor)) {
+        refresh_anchors(thread, now);
+        /* In a tight loop this counts as part of the call, or it would look like the program's work. */
+        if (now - thread->last_exit > thresholds.python_spin)
+            now = thread->cpu_anchor.tick;
+    }
+
+    struct log *log = &thread->log;
+    if (unlikely(PEEK(recorder_paused) || PEEK(log_stopped))) {
+        call->slot = 0;
+        call->muted = (struct record){0};
+        call->record = &call->muted;
+    } else {
+        bool remaps = log->cursor == log->limit;
+        call->slot = log->slot;
+        log->pinned = call->record = log_append(log);
+        if (unlikely(remaps)) {
+            thread->folds.count = 0;
+            now = clock_ticks();
+        }
+    }
+    call->record->small = site.id;
+    call->record->large = now;
+    log_publish(call->record, RECORD_CALL);
+
+    thread->open_call = call;
+    call->thread = thread;
+    call->start = now;
+    call->function = function;
+    call->role = function_roles[function];
+    call->python = site.python;
+    call->delayed = call->found = false;
+    call->handle_count = call->operation_count = 0;
+    return true;
+}
+
+void call_finish_slow(struct call *call)
+{
+    struct thread *thread = call->thread;
+    uint64_t cpu_now = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t before = call->start > thread->cpu_anchor.tick ? call->start - thread->cpu_anchor.tick : 0;
+    uint64_t before_ns = (uint64_t)((double)before / clock_ticks_per_ns());
+    uint64_t since_anchor = cpu_now - thread->cpu_anchor.cpu_ns;
+    call_put(call, (struct record){.kind = RECORD_SLOW,
+                                   .large = call->end,
+                                   .pair = {since_anchor > before_ns ? since_anchor - before_ns : 0}});
+    if (call->slot && call->end >= thread->next_anchor_tick)
+        thread_write_anchor(thread);
+}
+
+static struct record *open_fold(const struct call *call, uint64_t gap)
+{
+    struct thread *thread = call->thread;
+    /* A long gap is work, whose place on the timeline matters. */
+    if (thread->folds.end != call->slot || gap > thresholds.slow_call ||
+        (thread->folds.count && call->end - thread->folds.records[0]->large > thresholds.longest_fold))
+        thread->folds.count = 0;
+    for (unsigned i = 0; i < thread->folds.count; i++)
+        if (thread->folds.records[i]->small == call->record->small)
+            return thread->folds.records[i];
+    if (thread->folds.count == OPEN_FOLDS)
+        thread->folds.count = 0;
+    return NULL;
+}
+
+void call_fold(struct call *call)
+{
+    struct thread *thread = call->thread;
+    struct record *record = call->record;
+    /* A poll that was slow or saw data land has records behind it, and keeps its own. */
+    if (!call->slot || thread->log.slot != call->slot + 1 || record != thread->log.cursor - 1) {
+        log_publish(record, RECORD_EMPTY_POLL);
+        return;
+    }
+    uint32_t ticks = record->medium;
+    uint64_t gap = call->start - thread->last_exit;
+    struct record *fold = open_fold(call, gap);
+    uint32_t spin =
+        thread->folds.count && gap < (call->python ? thresholds.python_spin : thresholds.native_spin)
+            ? (uint32_t)gap
+            : 0;
+    if (fold) {
+        log_retract(&thread->log);
+        fold->medium = (uint32_t)(call->end - fold->large);
+        fold->fold.count++;
+        fold->fold.busy += ticks;
+        fold->fold.spin += spin;
+        if (ticks > fold->fold.longest)
+            fold->fold.longest = ticks;
+        call->record = fold;
+    } else {
+        record->flags = 0;
+        record->fold.count = 1;
+        record->fold.busy = record->fold.longest = ticks;
+        record->fold.spin = spin;
+        log_publish(record, RECORD_FOLD);
+        thread->folds.records[thread->folds.count++] = record;
+    }
+    thread->folds.end = thread->log.slot;
+}

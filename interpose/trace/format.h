@@ -1,0 +1,112 @@
+/* The trace file: a header, then 32-byte records. docs/format.md describes it, and
+ * overlaptrace/read/format.py mirrors it. */
+#pragma once
+
+#include "core/base.h"
+
+#define FORMAT_MAGIC "OVLTRACE"
+enum {
+    FORMAT_VERSION = 1,
+    HEADER_BYTES = 256,
+    RECORD_BYTES = 32,
+    HEADER_SLOTS = HEADER_BYTES / RECORD_BYTES
+};
+
+enum stop_reason { STOP_NONE, STOP_SIZE_LIMIT, STOP_DISK, STOP_MEMORY };
+enum thread_role { THREAD_OTHER, THREAD_MAIN, THREAD_RECORDER };
+
+struct header {
+    char magic[8];
+    uint32_t version, thread;
+    uint64_t run, world, process, clock_domain;
+    double ticks_per_ns;
+    int32_t rank, size, pid;
+    uint8_t thread_role, stop_reason, spawned, unused;
+    uint32_t threads; /* in the main thread's file: how many files this process has made */
+    char host[68];
+    char reserved[108];
+    uint32_t checksum; /* 32-bit FNV-1a of all that comes before it */
+};
+
+enum record_kind {
+    RECORD_UNWRITTEN,
+    RECORD_CALL,
+    RECORD_FAILED_CALL,
+    RECORD_EMPTY_POLL,
+    RECORD_FOLD,
+    RECORD_OPERATION, /* one more operation of the call before it */
+    RECORD_DETAIL,    /* wide fields of the operation before it */
+    RECORD_COMPLETION,
+    RECORD_SLOW,
+    RECORD_LANDING,
+    RECORD_ANCHOR,
+    RECORD_DEFINITION,
+    RECORD_TEXT,
+    RECORD_PROBED_BY, /* names the probe that matched the receive before it */
+    RECORD_REGION,
+    RECORD_PAUSE,
+    RECORD_SKIPPED,
+    RECORD_PING,
+    RECORD_LINK,
+};
+
+/* The low four bits of the flags of a call or an operation. */
+enum operation_kind {
+    OP_NONE,
+    OP_SEND,
+    OP_RECEIVE,
+    OP_COLLECTIVE,
+    OP_PROBE,
+    OP_PUT,
+    OP_GET,
+    OP_IO,
+    OP_OTHER,
+    OP_PARTITIONED_SEND,
+    OP_PARTITIONED_RECEIVE,
+    OP_SYNC,        /* ends the open one-sided or split operations of a window or file */
+    OP_AWAITS = 15, /* the payload lists operations that this call completes */
+};
+enum memory_kind { MEMORY_UNKNOWN, MEMORY_HOST, MEMORY_PINNED, MEMORY_DEVICE, MEMORY_MANAGED };
+enum { MEMORY_SHIFT = 4, OP_OUTLIVES_CALL = 0x80 };
+
+enum role { ROLE_LOCAL, ROLE_LIFECYCLE, ROLE_IO, ROLE_POST, ROLE_BLOCKING, ROLE_WAIT, ROLE_TEST, ROLE_PROBE };
+enum outcome { OUTCOME_COMPLETE, OUTCOME_PENDING, OUTCOME_CANCELLED, OUTCOME_FREED, OUTCOME_FAILED };
+enum { COMPLETION_HAS_STATUS = 0x80 };
+enum definition_kind { DEFINE_SITE = 1, DEFINE_COMMUNICATOR, DEFINE_FACT, DEFINE_NAME };
+enum { PEER_UNKNOWN = -1, PEER_IS_SELF = -2, TAG_UNKNOWN = -1, AWAITS_PER_RECORD = 8 };
+
+struct envelope {
+    int32_t peer; /* a rank in `comm` */
+    int32_t tag;  /* of a collective: the bytes that it receives */
+    uint32_t bytes, comm;
+};
+
+struct record {
+    uint8_t kind, flags;
+    uint16_t small;  /* of a call: its site */
+    uint32_t medium; /* of a call: its ticks, saturated; 0 while it is open */
+    uint64_t large;  /* of a call: the tick of its entry */
+    union {
+        struct envelope envelope;
+        uint16_t awaits[AWAITS_PER_RECORD]; /* how many slots before the call each one lies; 0 for none */
+        struct {
+            uint32_t count, busy, longest, spin;
+        } fold;
+        struct {
+            int32_t peer, tag;
+            uint64_t bytes;
+        } status;
+        uint64_t pair[2];
+    };
+};
+
+_Static_assert(sizeof(struct header) == HEADER_BYTES, "the header's size is part of the format");
+_Static_assert(sizeof(struct record) == RECORD_BYTES, "the record's size is part of the format");
+
+static inline uint32_t saturated(uint64_t value) { return value > UINT32_MAX ? UINT32_MAX : (uint32_t)value; }
+
+/* A record's place in the trace of a process. Slot 0 means that it was not recorded. */
+struct place {
+    uint64_t slot;
+    uint32_t thread;
+};

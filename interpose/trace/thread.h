@@ -1,0 +1,63 @@
+/* What the recorder keeps for each thread that calls MPI. No other thread touches it. */
+#pragma once
+
+#include "trace/log.h"
+
+enum { OPEN_FOLDS = 8, CACHED_HANDLES = 16 };
+
+struct communicator {
+    uint32_t id; /* 0: not a valid communicator */
+    int rank, size;
+    int peers; /* the size of the group that messages go to */
+    bool inter;
+};
+
+struct datatype {
+    int64_t size;
+    struct layout *layout; /* of the last watched receive that used it */
+};
+
+struct thread {
+    struct log log;
+    const struct call *open_call;
+    uint64_t last_exit; /* tick at which the last call that could move data returned */
+    struct {
+        uint64_t tick, cpu_ns;
+    } cpu_anchor;
+    uint64_t next_anchor_tick;
+    /* Folds that can still grow: nothing but anchors and other folds lies between them and slot `end`. */
+    struct {
+        struct record *records[OPEN_FOLDS];
+        unsigned count;
+        uint64_t end;
+    } folds;
+    struct site_table *sites;
+    struct {
+        word handle;
+        uint64_t generation;
+        struct communicator value;
+    } communicators[CACHED_HANDLES];
+    struct {
+        word handle;
+        uint64_t generation;
+        struct datatype value;
+    } datatypes[CACHED_HANDLES];
+    struct request *spare_requests;
+    unsigned spare_request_count;
+    void *scratch;
+    size_t scratch_bytes;
+    uint16_t region_depth;
+    struct thread *next_idle;
+};
+
+extern _Thread_local struct thread *this_thread;
+
+/* Gives the calling thread its state and file. NULL if memory ran out. */
+struct thread *thread_attach(enum thread_role role);
+/* Trims the files of threads that have ended. */
+void threads_trim_idle(void);
+void thread_write_anchor(struct thread *thread);
+/* Memory that is valid until the next call of this function. NULL if there is none. */
+void *thread_scratch(struct thread *thread, size_t bytes);
+/* calloc, except that a failure also stops the recording. */
+void *allocate(size_t bytes);
