@@ -42,6 +42,7 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "pid": ("int64", NONE),
         "ended": (_one_of(*ENDINGS), "finalized"),
         "running": ("bool", False),  # its process was alive when the trace was read
+        "recording_stopped": ("bool", False),  # at --max-size, or when the disk failed
         "start_ns": ("int64", 0),  # end of MPI_Init
         "end_ns": ("int64", 0),  # start of MPI_Finalize, or the last thing recorded
         "mpi": ("object", ""),  # the library's own version text
@@ -207,7 +208,8 @@ class Trace:
         """One row for each send matched to its receive."""
         operations = self.operations
         partner = operations["partner"].to_numpy()
-        receive = np.flatnonzero((operations["kind"] == "receive").to_numpy() & (partner != NONE))
+        arrived = (operations["kind"] == "receive") & (operations["state"] != "pending")
+        receive = np.flatnonzero(arrived.to_numpy() & (partner != NONE))
         send = partner[receive]
 
         def column(name: str, rows: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """What the analyses conclude about a trace: the one thing that they hand to checks and renderers."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -21,6 +20,7 @@ class Finding:
     remedy: str
     # Findings that describe the same seconds share a group. Group 0 costs most.
     group: int
+    group_seconds: float
     # The line of the peer that was waited for.
     peer_site: str | None
     # The worst instance: its rows in Trace.operations, the rank that paid, and when.
@@ -45,6 +45,27 @@ class Overlap:
     overhead_seconds: float
 
 
+@dataclass(frozen=True)
+class LastCall:
+    """Where one thread of a rank that did not finish was last seen."""
+
+    rank: int
+    function: str
+    site: str
+    state: str  # "open" (it never returned), "polling" or "returned"
+    seconds: float  # from its start to the end of the trace
+    memory: str | None  # the kind of its buffer
+    awaits: str  # in words: "a message from rank 1 (tag 7, 8 B)"
+    waits_for: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Postmortem:
+    last_calls: tuple[LastCall, ...] = ()
+    # Each of these ranks waits for the next, and the last for the first.
+    deadlock: tuple[int, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Analysis:
     trace: Trace
@@ -62,6 +83,7 @@ class Analysis:
     exposed: pd.DataFrame
     # One row for each of Trace.operations: ready_ns (both sides had posted), waiting_ns, transfer_ns,
     # overhead_ns, window_ns (compute from ready to complete), hidden_low_ns, hidden_ns, hidden_high_ns,
+    # outstanding_ns and outstanding_compute_ns (its share of the two sums behind `apparent`),
     # inter_node, basis, and cause (the finding that its transfer time counts under, or "").
     costs: pd.DataFrame
     # cause, rank, seconds: adds up to overlap.exposed_seconds.
@@ -73,5 +95,4 @@ class Analysis:
     breakdowns: dict[str, pd.DataFrame]
     # Sentences for the reader: what is unknown, and which option would settle it.
     notes: tuple[str, ...]
-    # What each rank that did not finish was doing; see analysis/postmortem.py.
-    postmortem: Any = None
+    postmortem: Postmortem = field(default_factory=Postmortem)

@@ -1,0 +1,29 @@
+"""From trace files to a Trace: find the files, decode each rank, then match and align them."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from overlaptrace.errors import TraceError
+from overlaptrace.read.files import find_launch
+from overlaptrace.read.merge import merge
+from overlaptrace.read.rank import decode_rank
+from overlaptrace.trace import Trace
+from overlaptrace.units import format_ranks
+
+
+def load(folder: str | os.PathLike[str], ranks: Iterable[int] | None = None) -> Trace:
+    """Reads the trace in a folder: all of it, or only the given ranks.
+
+    Raises TraceError if there is no trace to read. Whatever is lost or damaged in one is named in `gaps`.
+    """
+    folder = Path(folder)
+    launch = find_launch(folder)
+    everyone = range(len(launch.worlds))
+    wanted = list(everyone) if ranks is None else sorted(set(ranks))
+    if strangers := [rank for rank in wanted if rank not in everyone]:
+        raise TraceError(f"{folder} has {format_ranks(list(everyone))}, not {format_ranks(strangers)}")
+    decoded = [decode_rank(launch.processes[rank]) for rank in wanted if rank in launch.processes]
+    if not decoded:
+        raise TraceError(f"{folder} has no files of the ranks asked for")
+    return merge(decoded, [rank for rank in wanted if rank not in launch.processes], launch, folder)

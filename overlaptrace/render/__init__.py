@@ -1,0 +1,1 @@
+"""From an Analysis to what people and programs read: text, JSON and HTML."""

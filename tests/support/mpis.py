@@ -91,7 +91,9 @@ def _intel():
         "I_MPI_FABRICS": "shm",
         "PATH": f"{root}/bin:{os.environ['PATH']}",
     }
-    return Mpi("intel", (root / "bin/mpiexec",), (*cc, f"-Wl,-rpath,{root}/lib"), (), root / "bin/python", env)
+    return Mpi(
+        "intel", (root / "bin/mpiexec",), (*cc, f"-Wl,-rpath,{root}/lib"), (), root / "bin/python", env
+    )
 
 
 ALL = {

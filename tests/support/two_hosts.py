@@ -33,7 +33,9 @@ def link(rate, *launcher):
     # libfabric passes over a link until the kernel has reported its carrier.
     while not all("state UP" in sh(f"ip -n {host} link show eth0") for host in HOSTS):
         time.sleep(0.05)
-    os.environ.update(MPIR_CVAR_NOLOCAL="1", MPIR_CVAR_CH4_NETMOD="ofi", FI_PROVIDER="tcp", FI_TCP_IFACE="eth0")
+    os.environ.update(
+        MPIR_CVAR_NOLOCAL="1", MPIR_CVAR_CH4_NETMOD="ofi", FI_PROVIDER="tcp", FI_TCP_IFACE="eth0"
+    )
     os.execvp(launcher[0], launcher)
 
 

@@ -1,0 +1,26 @@
+"""The findings: each is one module, and RULES lists them."""
+
+from overlaptrace.analysis.findings import (
+    blocking_start,
+    blocking_test,
+    deferred_start,
+    incast,
+    lateness,
+    no_overlap_window,
+    serialized_messages,
+    stalled_transfer,
+)
+
+RULES = (
+    blocking_test.RULE,
+    blocking_start.RULE,
+    deferred_start.RULE,
+    stalled_transfer.RULE,
+    serialized_messages.RULE,
+    incast.RULE,
+    no_overlap_window.RULE,
+    lateness.LATE_SENDER,
+    lateness.LATE_RECEIVER,
+    lateness.LATE_ARRIVAL,
+)
+KINDS = tuple(rule.kind for rule in RULES)

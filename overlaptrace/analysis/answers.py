@@ -1,0 +1,110 @@
+"""The two headline questions, for each large request: does Test block, and does Start begin the transfer?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis import links
+from overlaptrace.analysis.evidence import Evidence, prevailing_basis
+from overlaptrace.analysis.movement import cpu_ns
+from overlaptrace.trace import NONE
+
+# Below this size one fragment can be the whole message, so a Test that carries it proves nothing.
+SMALLEST_BLOCKING_BYTES = 256 << 10
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A value for each operation."""
+
+    tested: np.ndarray  # large enough to tell, with a Test in its lifetime
+    blocking_test: np.ndarray  # the Test that carried all of it, or NONE
+    in_start: np.ndarray  # the transfer ran inside a posting call
+    in_background: np.ndarray  # or while the rank was outside MPI
+    deferred: np.ndarray  # or in a later call, after work that could have hidden it
+
+
+def _blocking_test(evidence: Evidence) -> np.ndarray:
+    """Wall time would flag any Test that was descheduled, so the call must have used the CPU for the copy."""
+    seen, moved = evidence.seen, evidence.movement
+    cpu = np.r_[cpu_ns(evidence.trace), 0]
+    is_test = np.r_[(evidence.trace.calls["role"] == "test").to_numpy(), False]
+    watched = seen.observed & seen.end_to_end
+    by_timing = (cpu[moved.longest_test] >= moved.paid_ns / 2) & (moved.paid_in_tests_ns >= moved.paid_ns / 2)
+    call = np.where(watched, seen.carrier, np.where(by_timing, moved.longest_test, NONE))
+    return np.where(is_test[call] & (cpu[call] >= moved.volume / links.FASTEST_COPY), call, NONE)
+
+
+def answers(evidence: Evidence) -> Answers:
+    life, seen, moved, large = evidence.life, evidence.seen, evidence.movement, evidence.large_request
+    tested = (
+        large & (life.size >= SMALLEST_BLOCKING_BYTES) & (moved.longest_test != NONE) & (moved.volume > 0)
+    )
+    # Where bytes pass through the kernel, only the time paid tells whether they were still on their way.
+    sighted = seen.observed & ~moved.through_kernel
+    paid_later = np.where(moved.through_kernel, moved.paid_at_end_ns, moved.paid_ns - moved.paid_in_posts_ns)
+    in_start = np.where(
+        sighted,
+        seen.in_posts > 0.5,
+        moved.is_a_transfer(moved.paid_in_posts_ns) & (moved.paid_in_posts_ns > moved.paid_ns / 2),
+    )
+    in_later_call = np.where(
+        sighted, seen.in_later_calls > 0.5, moved.is_a_transfer(paid_later) & (paid_later > moved.paid_ns / 2)
+    )
+    # An unobserved request that was polled during the work may well have moved in those polls.
+    after_work = sighted | ~moved.polled
+    rate_known = ~moved.through_kernel | ~np.isnan(moved.link_ns)
+    nobody_paid = ~moved.is_a_transfer(moved.paid_ns + life.of_partner(moved.paid_ns) * ~moved.through_kernel)
+    in_background = np.where(
+        sighted, seen.between_calls > 0.5, rate_known & nobody_paid & ~moved.polled & moved.has_window
+    )
+    deferred = in_later_call & after_work & moved.has_window
+
+    # A send shares its receive's fate, except for what its own posting call did.
+    follows = life.is_send & life.of_partner(large, False)
+    deferred = np.where(follows, life.of_partner(deferred, False), deferred) | (moved.receiver_stalled_ns > 0)
+    in_background = (
+        np.where(follows, life.of_partner(in_background | in_start, False), in_background) & ~deferred
+    )
+    moves = large & (moved.volume > 0)
+    return Answers(
+        tested=tested,
+        blocking_test=np.where(tested, _blocking_test(evidence), NONE),
+        in_start=moves & in_start & ~deferred,
+        in_background=moves & in_background,
+        deferred=moves & deferred,
+    )
+
+
+def _majority(yes: np.ndarray, no: np.ndarray) -> bool | None:
+    """None unless a third of the requests answer at all."""
+    return bool(yes.sum() > no.sum()) if 3 * (yes | no).sum() >= len(yes) else None
+
+
+def progress(evidence: Evidence, answered: Answers) -> pd.DataFrame:
+    """Analysis.progress: a row for each place that starts large requests, the most bytes first."""
+    life = evidence.life
+    large = np.flatnonzero(evidence.large_request)
+    sites = evidence.site_of(evidence.column("post_call")[large])
+    records = []
+    for site, members in pd.Series(sites).groupby(sites).indices.items():
+        everything = rows = large[members]
+        if life.is_receive[rows].any():  # they can be watched, and sends cannot
+            rows = rows[life.is_receive[rows]]
+        blocks = answered.blocking_test[rows] != NONE
+        begun = answered.in_start[rows] | answered.in_background[rows]
+        records.append(
+            {
+                "site": evidence.labels[site],  # type: ignore[index]
+                "test_blocks": _majority(blocks, answered.tested[rows] & ~blocks),
+                "start_transfers": _majority(begun, answered.deferred[rows]),
+                "basis": prevailing_basis(evidence.basis[rows], life.size[rows]),
+                "count": len(everything),
+                "bytes": int(life.size[everything].sum()),
+            }
+        )
+    table = pd.DataFrame(
+        records, columns=["site", "test_blocks", "start_transfers", "basis", "count", "bytes"], dtype=object
+    )
+    return table.astype({"count": int, "bytes": int}).sort_values("bytes", ascending=False, ignore_index=True)

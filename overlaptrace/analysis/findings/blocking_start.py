@@ -1,0 +1,37 @@
+"""The transfer ran inside Start, or inside the nonblocking post itself."""
+
+import numpy as np
+
+from overlaptrace.analysis.answers import Answers
+from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
+from overlaptrace.analysis.findings.remedies import on_one_host
+from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, things, typical
+
+
+def detect(evidence: Evidence, answers: Answers) -> Hits:
+    life, seen = evidence.life, evidence.seen
+    post_call = evidence.column("post_call")
+    # A send that shares a Start with receives is charged for their copies, and says nothing more.
+    beside_receive = life.is_send & np.isin(post_call, post_call[life.is_receive & answers.in_start])
+    flagged = habitual(evidence, answers.in_start & ~beside_receive, evidence.large_request, 1 / 3)
+    call = np.where(seen.observed, evidence.activity.call_at(seen.end), post_call)
+    is_post = np.r_[(evidence.trace.calls["role"] == "post").to_numpy(), False]
+    basis = np.where(seen.observed, OBSERVED, INFERRED)
+    return Hits(flagged, np.where(is_post[call], call, post_call), evidence.movement.paid_in_posts_ns, basis)
+
+
+def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
+    how = "landed" if basis == "observed" else "took most of their time"
+    remedy = "Post from a helper thread, or split the message, so that the compute can begin sooner."
+    if on_one_host(evidence, rows) and evidence.life.is_receive[rows].mean() > 0.5:
+        remedy = (
+            "The message was already waiting, so the post copied it. Post the receive before the peer sends."
+        )
+    return Wording(
+        "The call that should only start the transfer carries it out.",
+        f"{things(evidence, rows)} {how} inside the posting call, at {typical(evidence.movement.paid_in_posts_ns[rows])} each.",
+        remedy,
+    )
+
+
+RULE = Rule("blocking-start", detect, describe)

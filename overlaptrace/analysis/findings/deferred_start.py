@@ -1,0 +1,42 @@
+"""Both sides had posted, yet a later call paid for most of the transfer. MPI permits this."""
+
+import numpy as np
+
+from overlaptrace.analysis.answers import Answers
+from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.findings.remedies import make_progress
+from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, both_ends_ns, habitual, things, typical
+
+
+def detect(evidence: Evidence, answers: Answers) -> Hits:
+    life = evidence.life
+    # A message is named once: at its receive, unless the sender is the one that held it up.
+    sender_held = evidence.movement.receiver_stalled_ns > 0
+    named_elsewhere = np.where(
+        life.is_send,
+        life.of_partner(answers.deferred, False) & ~sender_held,
+        life.of_partner(sender_held, False),
+    )
+    flagged = habitual(evidence, answers.deferred & ~named_elsewhere, evidence.large_request, 1 / 3)
+    cost = both_ends_ns(evidence, flagged, evidence.exposure.transfer_ns)
+    return Hits(flagged, evidence.column("post_call"), cost, evidence.basis)
+
+
+def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
+    moved, remedy = evidence.movement, make_progress(evidence, rows)
+    if (moved.receiver_stalled_ns[rows] > 0).mean() > 0.5:
+        return Wording(
+            "The sender made no progress: its message moved only once it called MPI again.",
+            f"For {things(evidence, rows)} the receiver had posted, and sat in MPI for "
+            f"{typical(moved.receiver_stalled_ns[rows])} while the sender computed.",
+            remedy,
+        )
+    how = "landed" if basis == "observed" else "were paid for"
+    return Wording(
+        "Start does not begin the transfer: a later call pays for it.",
+        f"With both sides posted, {things(evidence, rows)} {how} only after {typical(moved.window_ns[rows])} of compute.",
+        remedy,
+    )
+
+
+RULE = Rule("deferred-start", detect, describe)

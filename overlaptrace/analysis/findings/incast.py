@@ -1,0 +1,53 @@
+"""Many ranks send to one at the same moment."""
+
+import numpy as np
+
+from overlaptrace.analysis.answers import Answers
+from overlaptrace.analysis.evidence import INFERRED, Evidence
+from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, both_ends_ns, things
+from overlaptrace.analysis.intervals import Intervals
+from overlaptrace.trace import NONE
+from overlaptrace.units import format_ranks
+
+FEWEST_SENDERS = 3
+
+
+def detect(evidence: Evidence, answers: Answers) -> Hits:
+    life, peer = evidence.life, evidence.column("peer")
+    # In any all-to-all, every rank has many messages on their way to it. What tells an incast is that they
+    # are all first in their senders' queues.
+    sends = np.flatnonzero(
+        life.is_send & life.communicates & (life.partner != NONE) & (peer != evidence.column("rank"))
+    )
+    sends = sends[np.argsort(life.post[sends], kind="stable")]
+    sends = sends[
+        life.post[sends] >= np.r_[0, np.maximum.accumulate(life.complete[sends])[:-1]][: len(sends)]
+    ]
+
+    start = evidence.activity.axis.at(peer[sends], evidence.column("post_ns")[sends])
+    end = start + (life.complete - life.post)[sends]
+    edges = np.r_[end, start]
+    order = np.argsort(edges, kind="stable")
+    senders = np.cumsum(np.repeat([-1, 1], len(sends))[order])[:-1]
+    crowded = senders >= FEWEST_SENDERS
+    moments = Intervals.union(edges[order][:-1][crowded], edges[order][1:][crowded])
+
+    flagged = np.zeros(len(peer), bool)
+    flagged[sends] = moments.within(start, end) > 0
+    # Neighbours in a stencil meet like this now and then, by chance.
+    to_peer = np.bincount(peer[sends], flagged[sends]) / np.maximum(np.bincount(peer[sends]), 1)
+    flagged[sends] &= to_peer[peer[sends]] >= 1 / 3
+    cost = both_ends_ns(evidence, flagged, evidence.exposure.transfer_ns)
+    return Hits(flagged, evidence.column("post_call"), cost, np.full(len(peer), INFERRED))
+
+
+def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
+    targets = format_ranks(np.unique(evidence.column("peer")[rows]).tolist())
+    return Wording(
+        "Many ranks send to the same rank at the same moment.",
+        f"{things(evidence, rows)} went to {targets}, from {FEWEST_SENDERS} or more ranks at a time.",
+        "Rotate the order of peers, starting from rank + 1, or use a collective.",
+    )
+
+
+RULE = Rule("incast", detect, describe)

@@ -1,0 +1,66 @@
+"""Waiting for a peer: for its send, for its receive, or for it to arrive at a collective."""
+
+import numpy as np
+
+from overlaptrace.analysis.answers import Answers
+from overlaptrace.analysis.evidence import INFERRED, Evidence
+from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, commonest_site
+from overlaptrace.trace import NONE
+from overlaptrace.units import format_ranks, format_seconds
+
+
+def peer_site(evidence: Evidence, rows: np.ndarray) -> str:
+    late = evidence.life.awaited[rows]
+    return commonest_site(evidence, evidence.column("post_call")[late], evidence.exposure.waiting_ns[rows])
+
+
+def _latecomers(evidence: Evidence, rows: np.ndarray) -> str:
+    """The fewest ranks that account for most of the waiting."""
+    by_rank = np.bincount(
+        evidence.column("rank")[evidence.life.awaited[rows]], evidence.exposure.waiting_ns[rows]
+    )
+    order = np.argsort(-by_rank, kind="stable")
+    return format_ranks(order[: np.searchsorted(np.cumsum(by_rank[order]), 0.8 * by_rank.sum()) + 1].tolist())
+
+
+def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedy: str) -> Rule:
+    def detect(evidence: Evidence, answers: Answers) -> Hits:
+        waiting = evidence.exposure.waiting_ns
+        flagged = evidence.trace.operations["kind"].isin(operation_kinds).to_numpy() & (waiting > 0)
+        flagged &= evidence.life.awaited != NONE
+        return Hits(flagged, evidence.column("complete_call"), waiting, np.full(len(waiting), INFERRED))
+
+    def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
+        waiting = evidence.exposure.waiting_ns[rows] * 1e-9
+        times = f"{len(rows):,} times, by up to" if len(rows) > 1 else "once, by"
+        who = _latecomers(evidence, rows).capitalize()
+        return Wording(
+            summary,
+            f"{who} {deed} late at {peer_site(evidence, rows)}: {times} {format_seconds(waiting.max())}.",
+            remedy,
+        )
+
+    return Rule(kind, detect, describe, waiting=True)
+
+
+LATE_SENDER = _rule(
+    "late-sender",
+    ["receive", "probe"],
+    "The receiver waits for a message that has not been sent yet.",
+    "sent",
+    "Balance the work before the send, or send sooner. A faster network would not help.",
+)
+LATE_RECEIVER = _rule(
+    "late-receiver",
+    ["send"],
+    "The sender waits for a receive that has not been posted yet.",
+    "posted the receive",
+    "Post the receive before the work; if its size is unknown, post for the largest.",
+)
+LATE_ARRIVAL = _rule(
+    "late-arrival",
+    ["collective"],
+    "Ranks wait at a collective for the last one to arrive.",
+    "arrived",
+    "Balance the work before it, or start it as a nonblocking collective and compute meanwhile.",
+)

@@ -1,0 +1,44 @@
+"""The program itself waits at once, or chains blocking exchanges."""
+
+import numpy as np
+
+from overlaptrace.analysis.answers import Answers
+from overlaptrace.analysis.evidence import INFERRED, Evidence
+from overlaptrace.analysis.findings.remedies import on_one_host
+from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, things
+from overlaptrace.analysis.lifetimes import LARGE_BYTES
+
+
+def detect(evidence: Evidence, answers: Answers) -> Hits:
+    life, moved = evidence.life, evidence.movement
+    # A small blocking collective is there to synchronise.
+    synchronises = life.is_collective & ~life.nonblocking & (life.size < LARGE_BYTES)
+    eligible = life.communicates & (life.size > 0) & ~synchronises
+    held_by_sender = life.of_partner(moved.receiver_stalled_ns) > 0
+    flagged = habitual(evidence, ~moved.offered_window & ~held_by_sender, eligible, 1 / 3)
+    call = np.where(life.nonblocking, evidence.column("complete_call"), evidence.column("post_call"))
+    return Hits(flagged, call, evidence.exposure.transfer_ns, np.full(len(call), INFERRED))
+
+
+def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
+    if evidence.life.nonblocking[rows].mean() > 0.5:
+        summary, change = "The program waits at once, with no compute to hide the transfer.", "Move"
+    else:
+        summary, change = (
+            "Blocking calls leave no room to overlap.",
+            "Use the nonblocking form, post all at once, and move",
+        )
+    remedy = f"{change} work that does not need this data between the post and the wait."
+    if on_one_host(evidence, rows):
+        remedy += " Within a node that gains little unless a spare core makes the copy."
+    functions = (
+        evidence.trace.operations["function"].iloc[rows].value_counts().loc[lambda count: count > 0].index[:2]
+    )
+    return Wording(
+        summary,
+        f"{things(evidence, rows)} ({', '.join(functions)}) had next to no compute beside them.",
+        remedy,
+    )
+
+
+RULE = Rule("no-overlap-window", detect, describe)

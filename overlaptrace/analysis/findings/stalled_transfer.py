@@ -1,0 +1,43 @@
+"""The transfer began, then stood still between calls."""
+
+import numpy as np
+
+from overlaptrace.analysis.answers import Answers
+from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
+from overlaptrace.analysis.findings.remedies import make_progress
+from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, things, typical
+from overlaptrace.analysis.movement import SMALLEST_WINDOW
+
+# Without sightings: at least this share of the cost was still to pay after the polls and the work.
+LEFT_OVER = 0.25
+
+
+def detect(evidence: Evidence, answers: Answers) -> Hits:
+    life, seen, moved = evidence.life, evidence.seen, evidence.movement
+    left_over = moved.is_a_transfer(moved.paid_at_end_ns) & (
+        moved.paid_at_end_ns >= LEFT_OVER * moved.paid_ns
+    )
+    # Compute between landings is no stall if the link was busy throughout, and then little is left over.
+    stood_still = (seen.stalled_ns > SMALLEST_WINDOW * moved.paid_ns) & (seen.between_calls < 0.5)
+    stood_still &= left_over | ~moved.through_kernel
+    inferred = moved.polled & left_over & moved.has_window
+    eligible = evidence.large_request & ~(life.is_send & life.of_partner(evidence.large_request, False))
+    sighted = seen.observed & (stood_still | ~moved.through_kernel)
+    flagged = habitual(evidence, np.where(sighted, stood_still, inferred), eligible, 1 / 3)
+    cost = np.where(sighted, moved.paid_after_stall_ns, moved.paid_at_end_ns)
+    return Hits(flagged, evidence.column("post_call"), cost, np.where(sighted, OBSERVED, INFERRED))
+
+
+def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
+    if basis == "observed":
+        seen = f"had partly landed, and then nothing did during {typical(evidence.seen.stalled_ns[rows])} of compute"
+    else:
+        seen = f"were tested during the compute, yet {typical(evidence.movement.paid_at_end_ns[rows])} of each was left after it"
+    return Wording(
+        "The transfer begins, then stands still between MPI calls.",
+        f"{things(evidence, rows)} {seen}.",
+        make_progress(evidence, rows),
+    )
+
+
+RULE = Rule("stalled-transfer", detect, describe)

@@ -1,0 +1,113 @@
+"""When each operation could move: from the moment that its peers had posted too, until it completed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.activity import Activity
+from overlaptrace.trace import NONE, Trace
+
+# The recorder watches receives from this size up.
+LARGE_BYTES = 16 << 10
+
+
+@dataclass(frozen=True)
+class Lifetimes:
+    """A value for each row of Trace.operations. Times are on the axis, at the operation's own rank."""
+
+    is_send: np.ndarray
+    is_receive: np.ndarray
+    is_collective: np.ndarray
+    communicates: np.ndarray  # not file access, nor cancelled or failed
+    nonblocking: np.ndarray
+    inter_node: np.ndarray
+    size: np.ndarray  # bytes, in the larger direction
+    partner: np.ndarray  # of a send or a receive
+    awaited: np.ndarray  # the peer's operation that was posted last, if after this one
+    post: np.ndarray
+    posted: np.ndarray  # the end of the posting call
+    ready: np.ndarray
+    last_call: np.ndarray  # the start of the completing call
+    complete: np.ndarray
+
+    def of_partner(self, values: np.ndarray, otherwise: float | bool = 0) -> np.ndarray:
+        return np.where(self.partner != NONE, values[self.partner], otherwise)
+
+
+def latest_in_group(group: np.ndarray, time: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """For each row, the row of its group with the latest `time` that is at most its `limit`, or NONE."""
+    count = len(group)
+    order = np.lexsort((np.r_[time, limit], np.r_[group, group]))
+    latest = np.maximum.accumulate(np.where(order < count, np.arange(2 * count), 0))
+    found = np.empty(2 * count, np.int64)
+    found[order] = order[latest]
+    found = found[count:]
+    return np.where((found < count) & (np.r_[group, group][found] == group), found, NONE)
+
+
+def _awaited(trace: Trace) -> np.ndarray:
+    operations = trace.operations
+    post, complete = operations["post_ns"].to_numpy(), operations["complete_ns"].to_numpy()
+    awaited = operations["partner"].to_numpy().astype(np.int64)
+    # A rank that arrives after this one has left was not waited for.
+    rows = np.flatnonzero(operations["collective"].to_numpy() != NONE)
+    latest = latest_in_group(operations["collective"].to_numpy()[rows], post[rows], complete[rows])
+    awaited[rows] = np.where(latest != NONE, rows[latest], NONE)
+    buffered = operations["function"].isin(["MPI_Bsend", "MPI_Ibsend", "MPI_Bsend_init"]).to_numpy()
+    in_time = (awaited != NONE) & (post[awaited] > post) & (post[awaited] <= complete) & ~buffered
+    return np.where(in_time, awaited, NONE)
+
+
+def _inter_node(trace: Trace) -> np.ndarray:
+    operations = trace.operations
+    host = np.r_[pd.factorize(np.array([name or None for name in trace.hosts], object))[0], NONE]
+    if len(host) == 1:
+        return np.zeros(len(operations), bool)
+    own, other = host[operations["rank"].to_numpy()], host[operations["peer"].to_numpy()]
+    cross_node = np.r_[trace.communicators["cross_node"].to_numpy(), False][operations["comm"].to_numpy()]
+    return np.where(
+        (operations["kind"] == "collective").to_numpy() | (other == NONE), cross_node, own != other
+    )
+
+
+def lifetimes(trace: Trace, activity: Activity) -> Lifetimes:
+    operations = trace.operations
+    kind, state, rank = operations["kind"], operations["state"], operations["rank"].to_numpy()
+    post_call, complete_call = operations["post_call"].to_numpy(), operations["complete_call"].to_numpy()
+    post_ns, partner = operations["post_ns"].to_numpy(), operations["partner"].to_numpy()
+    is_send, is_receive = (kind == "send").to_numpy(), (kind == "receive").to_numpy()
+    is_collective = (kind == "collective").to_numpy()
+    size = np.maximum(operations["bytes"].to_numpy(), operations["bytes_received"].to_numpy())
+
+    post, complete = activity.axis.at(rank, post_ns), activity.axis.at(rank, operations["complete_ns"])
+    posted = np.minimum(activity.call_end[post_call], complete)
+    last_call = np.clip(
+        np.where(complete_call != NONE, activity.call_start[complete_call], complete), post, complete
+    )
+    awaited = _awaited(trace)
+    ready = np.where(awaited != NONE, post + post_ns[awaited] - post_ns, post)
+    # A small send is usually buffered. It held its call up only if the call ended soon after the receive came.
+    unheld = is_send & (size < LARGE_BYTES) & (complete - ready > ready - last_call)
+    awaited, ready = np.where(unheld, NONE, awaited), np.where(unheld, post, ready)
+    never_met = (
+        (state == "pending").to_numpy()
+        & (partner == NONE)
+        & kind.isin(["send", "receive", "probe", "collective"]).to_numpy()
+    )
+    return Lifetimes(
+        is_send=is_send,
+        is_receive=is_receive,
+        is_collective=is_collective,
+        communicates=(~kind.isin(["io", "other"]) & ~state.isin(["cancelled", "failed"])).to_numpy(),
+        nonblocking=post_call != complete_call,
+        inter_node=_inter_node(trace),
+        size=np.where((kind == "probe").to_numpy(), 0, size),
+        partner=np.where(is_send | is_receive, partner, NONE),
+        awaited=awaited,
+        post=post,
+        posted=posted,
+        ready=np.where(never_met, complete, ready),
+        last_call=last_call,
+        complete=complete,
+    )

@@ -1,0 +1,55 @@
+"""How long bytes take to move: what any machine allows, and what `--calibrate` measured on this one."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.lifetimes import Lifetimes
+from overlaptrace.trace import NONE, Trace
+
+# Bytes a nanosecond, that is GB/s, for one message through memory or an RDMA network.
+FASTEST_COPY, SLOWEST_COPY = 50.0, 1.0
+# Taking bytes that have already arrived out of the kernel's socket buffer costs no more than this.
+SLOWEST_SOCKET_COPY, SOCKET_CALL_NS = 0.5, 200_000
+
+_SPREAD_OVER_HOSTS = re.compile(r"MPI_I?(alltoall|allgather|gather|scatter|reduce_scatter)", re.IGNORECASE)
+
+
+def _exchange_ns(links: pd.DataFrame, size: np.ndarray) -> np.ndarray:
+    """Between the measured sizes by straight lines, and beyond them at the rate of the largest."""
+    links = links.sort_values("bytes")
+    sizes, times = links["bytes"].to_numpy(float), np.maximum.accumulate(links["exchange_ns"].to_numpy(float))
+    return np.where(size > sizes[-1], times[-1] * size / max(sizes[-1], 1), np.interp(size, sizes, times))
+
+
+def hosts_spanned(trace: Trace) -> np.ndarray:
+    """For each operation, how many hosts its communicator has."""
+    host = pd.factorize(np.array([name or None for name in trace.hosts], object))[0]
+    communicators = trace.communicators
+    counts = [
+        len(np.setdiff1d(host[members], NONE)) if cross_node else 1
+        for members, cross_node in zip(communicators["members"], communicators["cross_node"], strict=True)
+    ]
+    return np.array([*counts, 1])[trace.operations["comm"].to_numpy()]
+
+
+def bytes_on_link(trace: Trace, life: Lifetimes) -> np.ndarray:
+    """What must cross a rank's link in one direction, under the best algorithm for a collective."""
+    function = trace.operations["function"]
+    names = [str(name) for name in function.cat.categories]
+    spread = np.array([bool(_SPREAD_OVER_HOSTS.match(name)) for name in names], bool)[function.cat.codes]
+    allreduce = np.array(["allreduce" in name.lower() for name in names], bool)[function.cat.codes]
+    sizes = np.array([*map(len, trace.communicators["members"]), 1])[trace.operations["comm"].to_numpy()]
+    elsewhere = 1 - 1 / np.maximum(np.where(life.inter_node, hosts_spanned(trace), sizes), 1)
+    factor = np.where(spread, elsewhere, np.where(allreduce, 2 * elsewhere, elsewhere > 0))
+    return life.size * np.where(life.is_collective, factor, 1.0)
+
+
+def calibrated_ns(trace: Trace, life: Lifetimes, size: np.ndarray) -> np.ndarray:
+    """How long `size` bytes take on each operation's link; NaN where that was not measured."""
+    times = np.full(len(size), np.nan)
+    for scope, links in trace.links.groupby("scope", observed=True):
+        rows = life.inter_node == (scope == "inter-node")
+        times[rows] = _exchange_ns(links, size[rows])
+    return times

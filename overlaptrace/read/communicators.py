@@ -1,0 +1,110 @@
+"""Gives each communicator one identity across ranks, and turns its ranks into ranks of the launch.
+
+Its members made it in the same order, so it is known by what it was made from, by its members, and by how
+many such the rank had made before.
+"""
+
+import struct
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from overlaptrace.read import format as fmt
+from overlaptrace.read.columns import Columns, find_sorted, renumber
+from overlaptrace.read.files import Process
+from overlaptrace.read.format import Origin
+from overlaptrace.trace import NONE
+
+HOLDERS = ("communicator", "window", "file")
+RUN_BYTES = 12
+# Only a group that reaches into another world can outnumber this one. A damaged count is refused.
+MOST_FOREIGN_MEMBERS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Communicator:
+    name: str
+    members: np.ndarray
+    inter: bool
+
+
+@dataclass(frozen=True)
+class _View:
+    """A communicator as one rank sees it. Groups are positions in Directory._groups."""
+
+    number: int
+    local: int
+    remote: int
+
+
+class Directory:
+    def __init__(self, worlds: list[int]) -> None:
+        self.communicators: list[Communicator] = []
+        self._world_sizes = Counter(worlds)
+        self._numbers: dict[tuple, int] = {}
+        self._group_numbers: dict[tuple[int, bytes], int] = {}
+        self._groups: list[np.ndarray] = []
+        self._made: Counter[str] = Counter()
+
+    def _group(self, process: Process, runs: bytes) -> int:
+        key = (process.world, runs)
+        if key not in self._group_numbers:
+            size = self._world_sizes[process.world]
+            first, stride, count = np.frombuffer(runs, "<i4").reshape(-1, 3).T.astype(np.int64)
+            if (count < 1).any() or not 0 < count.sum() <= size + MOST_FOREIGN_MEMBERS:
+                raise ValueError
+            place = np.arange(count.sum()) - np.repeat(np.cumsum(count) - count, count)
+            ranks = np.repeat(first, count) + np.repeat(stride, count) * place
+            known = (ranks >= 0) & (ranks < size)
+            self._group_numbers[key] = len(self._groups)
+            self._groups.append(np.where(known, ranks + process.first_rank_of_world, NONE).astype(np.int32))
+        return self._group_numbers[key]
+
+    def _name(self, process: Process, origin: int, holder: int) -> str:
+        if origin in (Origin.WORLD, Origin.SELF):
+            suffix = f" of world {process.world}" if process.world else ""
+            return f"MPI_COMM_{Origin(origin).name}{suffix}"
+        self._made[HOLDERS[holder]] += 1
+        return f"{HOLDERS[holder]} {self._made[HOLDERS[holder]]}"
+
+    def _identify(
+        self, process: Process, body: bytes, views: dict[int, _View], seen: Counter[tuple]
+    ) -> _View:
+        origin, holder, parent, local_runs, remote_runs, tag = fmt.COMMUNICATOR.unpack_from(body)
+        if origin == Origin.COPY:
+            local, remote = views[parent].local, views[parent].remote
+        else:
+            runs = body[fmt.COMMUNICATOR.size :]
+            local = remote = self._group(process, runs[: local_runs * RUN_BYTES])
+            if remote_runs:
+                remote = self._group(process, runs[local_runs * RUN_BYTES :])
+        recipe = (origin, holder, views[parent].number if parent else NONE, tag, *sorted((local, remote)))
+        key = (*recipe, seen[recipe])
+        seen[recipe] += 1
+        if key not in self._numbers:
+            members = np.concatenate([self._groups[group] for group in sorted({local, remote})])
+            name = self._name(process, origin, holder)
+            self._numbers[key] = len(self.communicators)
+            self.communicators.append(Communicator(name, members[members != NONE], local != remote))
+        return _View(self._numbers[key], local, remote)
+
+    def translate(self, process: Process, definitions: dict[int, bytes], tables: list[Columns]) -> bool:
+        """Rewrites the tables' `comm` and `peer` columns. False if a definition was damaged."""
+        views: dict[int, _View] = {}
+        seen: Counter[tuple] = Counter()
+        for number in sorted(definitions):
+            try:
+                views[number] = self._identify(process, definitions[number], views, seen)
+            except (ValueError, LookupError, struct.error):
+                continue
+        used, slot = np.unique(np.array([view.remote for view in views.values()], int), return_inverse=True)
+        pool = np.concatenate([*(self._groups[group] for group in used), [NONE]])
+        sizes = np.array([len(self._groups[group]) for group in used], int)
+        offsets, sizes = np.r_[(np.cumsum(sizes) - sizes)[slot], 0], np.r_[sizes[slot], 0]
+        for table in tables:
+            view, peer = find_sorted(np.array(list(views), np.int64), table["comm"]), table["peer"]
+            translated = pool[np.where((peer >= 0) & (peer < sizes[view]), offsets[view] + peer, -1)]
+            table["peer"] = np.where(peer == fmt.PEER_IS_SELF, process.rank, translated).astype(np.int32)
+            table["comm"] = renumber(view, [known.number for known in views.values()])
+        return len(views) == len(definitions)

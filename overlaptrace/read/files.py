@@ -1,0 +1,133 @@
+"""Finds the files of a trace, and sorts them into processes and ranks by their headers alone."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from overlaptrace.errors import TraceError
+from overlaptrace.read import format as fmt
+from overlaptrace.record import folder as trace_folder
+
+
+class DamagedFile(TraceError):
+    pass
+
+
+@dataclass(frozen=True)
+class Header:
+    path: Path
+    thread: int
+    run: int
+    world: int
+    process: int
+    clock_domain: int
+    ticks_per_ns: float
+    rank: int
+    size: int
+    pid: int
+    thread_role: int
+    stop_reason: int
+    spawned: int
+    threads: int
+    host: str
+
+
+@dataclass
+class Process:
+    """The files of one rank. `rank` and `world` are numbered across the whole launch."""
+
+    files: list[Header]
+    rank: int = 0
+    world: int = 0
+    first_rank_of_world: int = 0
+
+    @property
+    def main(self) -> Header:
+        return self.files[0]
+
+
+@dataclass
+class Launch:
+    processes: dict[int, Process] = field(default_factory=dict)
+    # The world of each rank, whether its files are there or not.
+    worlds: list[int] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+
+
+def read_header(path: Path) -> Header:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(fmt.HEADER.size)
+    except OSError as error:
+        raise DamagedFile(f"{path} cannot be read: {error.strerror}") from error
+    if not raw.startswith(fmt.MAGIC[: len(raw)]):
+        raise DamagedFile(f"{path} is not an overlaptrace file")
+    if len(raw) < fmt.HEADER.size:
+        raise DamagedFile(f"{path} is cut off inside its header")
+    _, version, *fields, host, checksum = fmt.HEADER.unpack(raw)
+    if version > fmt.VERSION:
+        raise TraceError(
+            f"{path} has format version {version}, and this overlaptrace reads up to {fmt.VERSION}; upgrade it"
+        )
+    if checksum != fmt.header_checksum(raw):
+        raise DamagedFile(f"{path} has a damaged header")
+    return Header(path, *[*fields, host.split(b"\0")[0].decode(errors="replace")])
+
+
+def _headers(folder: Path, gaps: list[str]) -> list[Header]:
+    if not folder.is_dir():
+        what = "is a file; give the folder that holds the trace" if folder.exists() else "does not exist"
+        raise TraceError(f"{folder} {what}")
+    headers = []
+    for path in trace_folder.rank_files(folder):
+        try:
+            headers.append(read_header(path))
+        except DamagedFile as error:
+            gaps.append(f"{error}.")
+    if headers:
+        if other := next((h for h in headers if h.run != headers[0].run), None):
+            raise TraceError(f"{other.path} and {headers[0].path} are from different launches; move one away")
+        return headers
+    if gaps:
+        raise TraceError(" ".join(gaps[:3]))
+    if trace_folder.was_run_into(folder):
+        raise TraceError(
+            f"no MPI calls seen in {folder}: the program never started MPI, is linked to it statically, "
+            "or takes its functions from dlsym. `overlaptrace doctor -- COMMAND` can tell which."
+        )
+    raise TraceError(f"{folder} is not a trace: it holds no .otr files. `overlaptrace run` makes one.")
+
+
+def _worlds(processes: list[Process]) -> list[list[Process]]:
+    """Processes by MPI_COMM_WORLD: launched worlds first, then spawned ones, each oldest first."""
+    by_age = sorted(processes, key=lambda process: process.main.path.stat().st_mtime_ns)
+    worlds: dict[tuple[int, ...], list[Process]] = defaultdict(list)
+    repeats: dict[tuple[int, ...], int] = defaultdict(int)
+    # A rank that died inside MPI_Init knows its launcher's world, but not that it was spawned.
+    spawned = {p.main.world for p in processes if p.main.spawned and p.main.world}
+    for process in by_age:
+        head = process.main
+        launch = (bool(head.spawned) or head.world in spawned, head.world)
+        # Where the launcher does not tell worlds apart, the second process of a rank starts a second world.
+        worlds[*launch, repeats[*launch, head.rank]].append(process)
+        repeats[*launch, head.rank] += 1
+    return [worlds[key] for key in sorted(worlds, key=lambda key: key[0])]
+
+
+def find_launch(folder: Path) -> Launch:
+    launch = Launch()
+    by_process: dict[int, dict[int, Header]] = defaultdict(dict)
+    for header in _headers(folder, launch.gaps):
+        by_process[header.process].setdefault(header.thread, header)
+    processes = [Process([files[thread] for thread in sorted(files)]) for files in by_process.values()]
+    for number, world in enumerate(_worlds(processes)):
+        first = len(launch.worlds)
+        launch.worlds += [number] * max(max(p.main.size, p.main.rank + 1) for p in world)
+        for process in world:
+            process.rank, process.world, process.first_rank_of_world = (
+                first + process.main.rank,
+                number,
+                first,
+            )
+            launch.processes[process.rank] = process
+    return launch

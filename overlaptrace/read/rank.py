@@ -1,0 +1,143 @@
+"""Decodes one rank. The result needs no other rank, so ranks can be decoded anywhere, in any order."""
+
+import socket
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from overlaptrace.read import format as fmt
+from overlaptrace.read.calls import NEVER, decode_calls, decode_pauses, decode_regions
+from overlaptrace.read.columns import Columns, concatenate
+from overlaptrace.read.files import Process
+from overlaptrace.read.format import Kind
+from overlaptrace.read.operations import decode_operations, decode_skipped
+from overlaptrace.read.process import ProcessRecords
+from overlaptrace.read.records import LONGEST_RUN_NS, SiteDefinition
+from overlaptrace.read.stacks import read_stacks
+
+STARTS = ("MPI_Init", "MPI_Init_thread", "MPI_Session_init")
+ENDS = ("MPI_Finalize", "MPI_Session_finalize")
+
+
+@dataclass
+class DecodedRank:
+    """Times are on the rank's own host's clock, and references are to the rank's own tables."""
+
+    process: Process
+    facts: dict[str, str]
+    sites: list[SiteDefinition]
+    communicators: dict[int, bytes]
+    # calls, operations, landings, regions, pauses, skipped, pings, links
+    tables: dict[str, Columns]
+    ended: str
+    running: bool
+    first_ns: int  # of its first record
+    start_ns: int
+    end_ns: int
+    last_ns: int  # of its last record
+    gaps: list[str]
+
+
+def _is_alive(process: Process, started: str) -> bool:
+    if process.main.host != socket.gethostname():
+        return False
+    try:
+        fields = Path(f"/proc/{process.main.pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
+    except OSError:
+        return False
+    return fields[0] not in "ZX" and fields[19] == started
+
+
+def _calibration(source: ProcessRecords) -> dict[str, Columns]:
+    pings, links = source.rows(Kind.PING), source.rows(Kind.LINK)
+    return {
+        "pings": {
+            "peer": np.clip(source.field("large", pings), 0, 2**30) + source.process.first_rank_of_world,
+            "number": source.field("medium", pings),
+            "sent_ns": source.nanoseconds(source.field("first", pings)),
+            "received_ns": source.nanoseconds(source.field("second", pings)),
+        },
+        "links": {
+            "scope": source.field("flags", links).astype(np.int8),
+            "bytes": source.field("first", links),
+            "exchange_ns": source.field("second", links),
+        },
+    }
+
+
+def _gaps(source: ProcessRecords, running: bool) -> list[str]:
+    process = source.process
+    # A file that is being written can be caught between two records.
+    gaps = [] if running else [thread.problem for thread in source.threads if thread.problem]
+    made = max(header.threads for header in process.files)
+    if lost := made - len(process.files) if not process.main.stop_reason else 0:
+        gaps.append(f"Rank {process.rank} lacks {lost} of the {made} files of its threads.")
+    return gaps
+
+
+def decode_rank(process: Process) -> DecodedRank:
+    source = ProcessRecords(process)
+    calls = decode_calls(source)
+    operations, landings = decode_operations(source, calls)
+
+    def calls_to(*functions: str) -> np.ndarray:
+        sites = [number for number, site in enumerate(source.sites) if site.function in functions]
+        return np.isin(calls["site"], sites) & ~calls["failed"]
+
+    starts, ends = calls_to(*STARTS) & ~calls["open"], calls_to(*ENDS) & ~calls["open"]
+    pauses = decode_pauses(source)
+    anchors = source.nanoseconds(source.field("large", source.rows(Kind.ANCHOR)))
+    regions = decode_regions(source)
+    times = np.concatenate(
+        [anchors, calls["start_ns"], calls["end_ns"], regions["start_ns"], regions["end_ns"]]
+    )
+    times = times[times != NEVER]
+    first, last = (int(times.min()), int(times.max())) if len(times) else (0, 0)
+
+    finalized = "finalized" in source.facts
+    ended = "finalized" if finalized else "aborted" if calls_to("MPI_Abort").any() else "unfinished"
+    running = not finalized and _is_alive(process, source.facts.get("started", ""))
+    if (
+        running
+        and not process.main.stop_reason
+        and 0 < (since := time.monotonic_ns() - last) < LONGEST_RUN_NS
+    ):
+        last += since
+    start = int(calls["end_ns"][starts].min()) if starts.any() else first
+    end = last
+    if finalized and ends.sum() >= starts.sum() > 0:
+        end = int(calls["start_ns"][ends].max())
+
+    gaps = _gaps(source, running)
+    main_lane = next(
+        (i for i, file in enumerate(process.files) if file.thread_role == fmt.ThreadRole.MAIN), 0
+    )
+    stacks = read_stacks(process, main_lane, (first, last), gaps)
+    tables = {
+        "calls": calls,
+        "operations": operations,
+        "landings": landings,
+        "regions": concatenate([regions, *stacks]),
+        "pauses": pauses,
+        "skipped": decode_skipped(source),
+        **_calibration(source),
+    }
+    communicators = {
+        number: body for thread in source.threads for number, body in thread.communicators.items()
+    }
+    return DecodedRank(
+        process,
+        source.facts,
+        source.sites,
+        communicators,
+        tables,
+        ended,
+        running,
+        first,
+        start,
+        max(start, end),
+        last,
+        gaps,
+    )

@@ -1,0 +1,103 @@
+"""Runs a command under the recorder, around its launcher or inside it."""
+
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import FrameType
+from typing import IO, NoReturn
+
+from overlaptrace.errors import LaunchError
+from overlaptrace.record import folder as trace_folder
+from overlaptrace.record.launchers import RankContext, forwarding, is_launcher
+from overlaptrace.record.settings import Settings, variables
+
+FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+
+
+def _require_program(program: str) -> None:
+    if shutil.which(program):
+        return
+    what = "launcher" if is_launcher(program) else "program"
+    if Path(program).is_file():
+        hint = "is not executable" if os.sep in program else f"is not on PATH; try ./{program}"
+        raise LaunchError(f"the {what} {program} {hint}")
+    raise LaunchError(f"cannot find the {what} {program}" + ("" if os.sep in program else " on PATH"))
+
+
+def default_folder(context: RankContext | None) -> Path:
+    if context:
+        return Path(f"overlaptrace-{context.world & 0xFFFFFFFF:08x}")
+    stamp = time.strftime("overlaptrace-%Y%m%d-%H%M%S")
+    return Path(stamp if not Path(stamp).exists() else f"{stamp}-{os.getpid()}")
+
+
+def _terminal_reaches_job() -> bool:
+    """A terminal sends Ctrl-C to its whole foreground group. A second one makes launchers kill harder."""
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _wait_forwarding_signals(
+    words: list[str], environment: Mapping[str, str], output: IO[bytes] | None
+) -> int:
+    job: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
+
+    def forward(number: int, _: FrameType | None) -> None:
+        if job is None:
+            early.append(number)
+        elif number not in (signal.SIGINT, signal.SIGQUIT) or not _terminal_reaches_job():
+            job.send_signal(number)
+
+    # An ignored signal, as under nohup, stays ignored for the job.
+    previous = {n: signal.signal(n, forward) for n in FORWARDED if signal.getsignal(n) != signal.SIG_IGN}
+    try:
+        job = subprocess.Popen(words, env=environment, close_fds=False, stdout=output, stderr=output)
+        for number in early:
+            job.send_signal(number)
+        code = job.wait()
+    except OSError as error:
+        raise LaunchError(f"cannot start {words[0]}: {error.strerror}") from error
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    return code if code >= 0 else 128 - code
+
+
+def run_around(
+    command: Sequence[str],
+    folder: Path,
+    settings: Settings,
+    force: bool = False,
+    more_variables: Mapping[str, str] | None = None,
+    output: IO[bytes] | None = None,
+) -> int:
+    """Runs a launcher, or a program that needs none, and returns its exit code as a shell would."""
+    _require_program(command[0])
+    run = secrets.randbits(64)
+    trace_folder.prepare(folder, run, force)
+    words, environment = forwarding(command, {**(more_variables or {}), **variables(settings, folder, run)})
+    return _wait_forwarding_signals(words, environment, output)
+
+
+def become_rank(
+    command: Sequence[str], folder: Path, settings: Settings, force: bool, context: RankContext
+) -> NoReturn:
+    """Replaces this process with the program, so that the launcher deals with it directly."""
+    _require_program(command[0])
+    trace_folder.prepare(folder, context.world, force, context.rank)
+    # Python ignores these two, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], list(command), os.environ | variables(settings, folder, context.world))
+    except OSError as error:
+        raise LaunchError(f"cannot start {command[0]}: {error.strerror}") from error

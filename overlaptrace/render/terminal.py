@@ -1,0 +1,209 @@
+"""The report for a terminal: one screen, worst first. All text goes out as text, never as markup."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from overlaptrace.analysis.library import library
+from overlaptrace.analysis.results import Analysis, Finding, Overlap
+from overlaptrace.render.report_json import clock_error_seconds, message_totals, step_summary
+from overlaptrace.render.verdict import deadlock_text, headline, hidden_text, last_call_text, percent
+from overlaptrace.units import format_bytes, format_ranks, format_seconds, printable
+
+# How many of each thing fit on one screen.
+GROUPS, FINDINGS_IN_GROUP, PROGRESS_ROWS, GAPS, LAST_CALLS, BREAKDOWN_ROWS = 3, 3, 3, 5, 8, 12
+WIDEST_COLUMNS = 110
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _grid(rows: Sequence[tuple[str, str]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, value in rows:
+        grid.add_row(name, _text(value))
+    return grid
+
+
+def _about(analysis: Analysis) -> str:
+    trace = analysis.trace
+    present = max((trace.ranks["ended"] != "missing").sum(), 1)
+    hosts = len(set(filter(None, trace.hosts)))
+    parts = [
+        trace.command,
+        _count(len(trace.ranks), "rank") + f" on {hosts} hosts" * (hosts > 1),
+        library(trace).name,
+    ]
+    parts.append(format_seconds(analysis.run_seconds / present))
+    totals = message_totals(trace)
+    if totals["matched"] or totals["unmatched"]:
+        unmatched = f", {totals['unmatched']:,} unmatched" * bool(totals["unmatched"])
+        parts.append(f"{_count(totals['matched'], 'message')} ({format_bytes(totals['bytes'])}{unmatched})")
+    if hosts > 1 and (error := clock_error_seconds(trace)) is not None:
+        parts.append(f"clocks within {format_seconds(error)}")
+    return ", ".join(filter(None, parts))
+
+
+def _overlap_of(row: pd.Series) -> Overlap:
+    return Overlap(
+        **{name: None if pd.isna(row[name]) else row[name] for name in Overlap.__dataclass_fields__}
+    )  # type: ignore[arg-type]
+
+
+def _answer(value: bool | None) -> str:
+    return "unknown" if value is None else "yes" if value else "no"
+
+
+def _figures(analysis: Analysis, everything: bool) -> Iterator[tuple[str, str]]:
+    overlap = analysis.overlap
+    if overlap.apparent is None:
+        return
+    yield "Overlap", f"apparent {overlap.apparent:.0%}, hidden {hidden_text(overlap)}, {overlap.basis}"
+    scopes = analysis.breakdowns["scope"].dropna(subset="apparent")
+    for _, row in scopes.iterrows() if len(scopes) > 1 else ():
+        yield (
+            "",
+            f"{row['name']}: hidden {hidden_text(_overlap_of(row))}, exposed {format_seconds(row['exposed_seconds'])}",
+        )
+    parts = {
+        "waiting": overlap.waiting_seconds,
+        "transfer": overlap.transfer_seconds,
+        "overhead": overlap.overhead_seconds,
+    }
+    split = " + ".join(f"{format_seconds(seconds)} {name}" for name, seconds in parts.items())
+    yield "Exposed", f"{format_seconds(overlap.exposed_seconds)} over all ranks = {split}"
+    if everything:
+        causes = analysis.causes.groupby("cause")["seconds"].sum().sort_values(ascending=False)
+        yield (
+            "By cause",
+            " + ".join(f"{format_seconds(seconds)} {cause}" for cause, seconds in causes.items()),
+        )
+    if steps := step_summary(analysis):
+        yield (
+            "Each step",
+            f"{format_seconds(steps['exposed_seconds'])} exposed of {format_seconds(steps['seconds'])} "
+            f"({_count(steps['count'], 'step')}; {format_seconds(steps['warm_up_exposed_seconds'])} in {steps['warm_up_count']} of warm-up)",
+        )
+    progress = analysis.progress
+    answered = progress[progress["test_blocks"].notna() | progress["start_transfers"].notna()]
+    for number, row in enumerate((progress if everything else answered[:PROGRESS_ROWS]).itertuples()):
+        answers = (
+            f"Test blocks: {_answer(row.test_blocks)}. Start begins transfer: {_answer(row.start_transfers)}."  # type: ignore[arg-type]
+        )
+        yield "Progress" * (number == 0), f"{row.site}  {answers} ({row.basis})"
+
+
+def _title(finding: Finding, seconds: float, run_seconds: float) -> Text:
+    cost = f"{format_seconds(seconds)} ({percent(seconds / run_seconds)})"
+    details = f" at {finding.site}: {cost}, {format_ranks(list(finding.ranks))}, {finding.basis}"
+    return Text.assemble((finding.kind, "bold yellow"), printable(details))
+
+
+def _findings(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
+    groups = [
+        list(members) for _, members in itertools.groupby(analysis.findings, lambda finding: finding.group)
+    ]
+    left_out = len(analysis.findings)
+    for number, (lead, *others) in enumerate(groups if everything else groups[:GROUPS], start=1):
+        others = others if everything else others[: FINDINGS_IN_GROUP - 1]
+        left_out -= 1 + len(others)
+        yield Text.assemble(f"{number}. ", _title(lead, lead.seconds, analysis.run_seconds))
+        lines = [_text(f"{lead.summary} {lead.evidence}")]
+        for other in others:
+            lines.append(
+                Text.assemble(("same time: ", "dim"), _title(other, other.seconds, analysis.run_seconds))
+            )
+            if everything:
+                lines.append(_text(f"{other.summary} {other.evidence} {other.remedy}"))
+        lines.append(Text.assemble(("Fix: ", "green"), printable(lead.remedy)))
+        yield from (Padding(line, (0, 0, 0, 3), expand=False) for line in lines)
+    if left_out:
+        yield _text(
+            f"{_count(left_out, 'smaller finding')} not shown; see `overlaptrace report --all`.", "dim"
+        )
+    if not groups and analysis.trace.complete and analysis.overlap.apparent is not None:
+        yield _text("No finding costs 1% of the run or more.")
+
+
+def _incomplete(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
+    gaps, postmortem = analysis.trace.gaps, analysis.postmortem
+    lines = list(gaps if everything else gaps[:GAPS])
+    if len(gaps) > len(lines):
+        lines.append(f"And {len(gaps) - len(lines)} more gaps.")
+    if postmortem.deadlock:
+        lines.append(f"Deadlock, each waiting for the next: {deadlock_text(postmortem.deadlock)}")
+    # A rank that waits for nobody is the likeliest to have stopped first.
+    calls = sorted(
+        postmortem.last_calls, key=lambda call: (call.rank not in postmortem.deadlock, bool(call.waits_for))
+    )
+    alike: dict[str, list[int]] = {}
+    for call in calls:
+        alike.setdefault(last_call_text(call), []).append(call.rank)
+    running = analysis.trace.ranks["running"].any()
+    for text, ranks in itertools.islice(alike.items(), None if everything else LAST_CALLS):
+        verb = [["was", "were"], ["is", "are"]][int(running)][len(set(ranks)) > 1]
+        lines.append(f"{format_ranks(ranks).capitalize()} {verb}{text.removeprefix('was')}.")
+    if not everything and len(alike) > LAST_CALLS:
+        lines.append("See `overlaptrace report --all` for the other ranks.")
+    yield from (_text(line, "red") for line in lines)
+
+
+def _breakdown(analysis: Analysis, key: str, everything: bool) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    table.add_column(f"By {key}", overflow="fold")
+    for heading in ("operations", "bytes", "exposed", "waiting", "transfer", "hidden"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    rows = analysis.breakdowns[key]
+    for _, row in (rows if everything else rows[:BREAKDOWN_ROWS]).iterrows():
+        times = (format_seconds(row[f"{part}_seconds"]) for part in ("exposed", "waiting", "transfer"))
+        table.add_row(
+            _text(row["name"]),
+            f"{row['count']:,}",
+            format_bytes(row["bytes"]),
+            *times,
+            hidden_text(_overlap_of(row)),
+        )
+    if not everything and len(rest := rows[BREAKDOWN_ROWS:]):
+        table.add_row(
+            f"({len(rest)} more)",
+            f"{rest['count'].sum():,}",
+            "",
+            format_seconds(rest["exposed_seconds"].sum()),
+        )
+    return table
+
+
+def print_report(
+    analysis: Analysis, *, stderr: bool = False, everything: bool = False, by: Sequence[str] = ()
+) -> None:
+    console = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    console.width = min(console.width, WIDEST_COLUMNS) if console.is_terminal else WIDEST_COLUMNS
+    blocks: list[list[RenderableType]] = [
+        [_text(headline(analysis), "bold"), _text(_about(analysis), "dim")],
+        list(_incomplete(analysis, everything)),
+    ]
+    if figures := list(_figures(analysis, everything)):
+        caveat = [] if analysis.trace.complete else [_text("These figures cover only what was recorded.")]
+        blocks.append([*caveat, _grid(figures)])
+    blocks.append(list(_findings(analysis, everything)))
+    blocks += [[_breakdown(analysis, key, everything)] for key in by]
+    blocks.append([_text(f"Note: {note}") for note in analysis.notes])
+    with console.capture() as capture:
+        for number, block in enumerate(filter(None, blocks)):
+            for item in [Text()] * bool(number) + block:
+                console.print(item)
+    lines = (line.rstrip() for line in capture.get().splitlines())
+    encoding = console.encoding
+    print("\n".join(lines).encode(encoding, "replace").decode(encoding), file=console.file, flush=True)

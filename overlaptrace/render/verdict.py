@@ -1,0 +1,60 @@
+"""The verdict in plain sentences, shared by every kind of output."""
+
+from overlaptrace.analysis.results import Analysis, LastCall, Overlap
+from overlaptrace.units import format_seconds
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if 0.0005 <= share < 0.0095 else f"{share:.0%}"
+
+
+def hidden_text(overlap: Overlap) -> str:
+    """'3% (0-8%)', '0-99%' where there is no single figure, or 'unknown'."""
+    if overlap.hidden_low is None or overlap.hidden_high is None:
+        return "unknown"
+    low, high = f"{overlap.hidden_low * 100:.0f}", f"{overlap.hidden_high * 100:.0f}"
+    bounds = f"{high}%" if low == high else f"{low}-{high}%"
+    return bounds if overlap.hidden is None or low == high else f"{overlap.hidden:.0%} ({bounds})"
+
+
+def headline(analysis: Analysis) -> str:
+    overlap = analysis.overlap
+    if not analysis.trace.complete:
+        if analysis.postmortem.deadlock:
+            return "No verdict: the job is deadlocked."
+        return "No verdict: the trace is incomplete."
+    if overlap.apparent is None:
+        return "No communication was recorded."
+    cost = (
+        f"{percent(overlap.exposed_seconds / analysis.run_seconds if analysis.run_seconds else 0)} of the run"
+    )
+    if overlap.hidden is None:
+        return f"Communication costs {cost}. How much more of it is hidden cannot be told from this trace."
+    if overlap.hidden >= 0.8:
+        waiting = overlap.waiting_seconds > overlap.exposed_seconds / 2 and analysis.findings
+        return f"Communication is hidden behind compute. {'Waiting for peers and the rest cost' if waiting else 'What is left costs'} {cost}."
+    if overlap.hidden >= 0.2:
+        return f"Communication is only partly hidden. It costs {cost}."
+    if overlap.apparent >= 0.5:
+        return f"Communication looks overlapped, but is not. It costs {cost}."
+    return f"Communication is not hidden. It costs {cost}."
+
+
+def last_call_text(call: LastCall) -> str:
+    """What follows 'rank N'."""
+    place = f"{call.function} at {call.site}"
+    if call.state == "returned":
+        return f"was outside MPI; its last call was {place}"
+    text = f"was in {place}" if call.state == "open" else f"was polling with {place}"
+    if call.memory:
+        text += f", on {call.memory} memory" if call.memory != "unknown" else ", on memory of unknown kind"
+    if call.seconds >= 1 and call.state == "open":
+        text += f", for {format_seconds(call.seconds)}"
+    return f"{text}, waiting for {call.awaits}" if call.awaits else text
+
+
+def deadlock_text(cycle: tuple[int, ...], most: int = 12) -> str:
+    names = [f"rank {rank}" for rank in cycle]
+    if len(names) > most:
+        names[most - 1 : -1] = [f"{len(names) - most} more"]
+    return " -> ".join([*names, names[0]])
