@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 import time
 from collections.abc import Callable
@@ -16,8 +17,8 @@ from .verdicts import WATCHED_WORDS
 
 # Work must outlast the communication, and any more of it only adds noise.
 WORK_PER_COMMUNICATION = 1.3
-# TCP takes this many steps to settle its windows after the traffic changes.
-WARM_UP_STEPS = 8
+# TCP takes several steps to settle its windows after the traffic changes, or fewer if they are long.
+WARM_UP_STEPS, _FEWEST_WARM_UP_STEPS, _WARM_UP_SECONDS = 8, 3, 0.3
 POLL_EVERY_UNITS = 16
 _BUDGET_SECONDS = 0.25
 
@@ -49,13 +50,21 @@ def timed_step(transfer: Transfer, run: Callable[[], object]) -> float:
     return transfer.team.largest(time.perf_counter() - began)
 
 
+def _warm_up(step: Callable[[], float], most: int) -> float:
+    """Returns the last step's time."""
+    timings = [step()]
+    while len(timings) < most and (len(timings) < _FEWEST_WARM_UP_STEPS or sum(timings) < _WARM_UP_SECONDS):
+        timings.append(step())
+    return timings[-1]
+
+
 def time_alone(transfer: Transfer, warm_up: int) -> list[float]:
     """Timings of the operation with nothing beside it. Checks the data that it delivers."""
 
     def step() -> float:
         return timed_step(transfer, lambda: MPI.Request.Waitall(transfer.start()))
 
-    last = [step() for _ in range(warm_up)][-1]
+    last = _warm_up(step, warm_up)
     timings = [step() for _ in range(steps_within(_BUDGET_SECONDS / 10, last, 5, 21))]
     team = transfer.team
     if team.largest(team.rank == OBSERVER and min(transfer.landed()) < WATCHED_WORDS):
@@ -97,6 +106,8 @@ def experiment(transfer: Transfer, alone: float, units: int, interleave: bool) -
         timings["alone"] = [alone]
         steps = steps_within(_BUDGET_SECONDS / 4, alone * WORK_PER_COMMUNICATION, 3, 31)
         for name, run in runs.items():
-            warm_up = 0 if name == "work" else WARM_UP_STEPS
-            timings[name] = [timed_step(transfer, run) for _ in range(warm_up + steps)][warm_up:]
+            step = functools.partial(timed_step, transfer, run)
+            if name != "work":
+                _warm_up(step, WARM_UP_STEPS)
+            timings[name] = [step() for _ in range(steps)]
     return {name: statistics.median(seconds) for name, seconds in timings.items()}
