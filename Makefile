@@ -18,6 +18,8 @@ lint: $(MPICH)/.lint
 	$(MPICH)/bin/ruff format --check .
 	$(MPICH)/bin/mypy
 
+include $(wildcard tests/*/targets.mk)
+
 intel: $(INTEL)/.ready
 
 clean:
