@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -168,25 +168,21 @@ def table(name: str, /, **columns: Any) -> pd.DataFrame:
     return pd.DataFrame(data, copy=False)
 
 
-def _empty(name: str) -> Any:
-    return field(default_factory=lambda: table(name))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace:
     """All ranks of one launch, or any subset of them. Treat the tables as read-only."""
 
     ranks: pd.DataFrame
     lanes: pd.DataFrame
-    sites: pd.DataFrame = _empty("sites")
-    calls: pd.DataFrame = _empty("calls")
-    operations: pd.DataFrame = _empty("operations")
-    landings: pd.DataFrame = _empty("landings")
-    communicators: pd.DataFrame = _empty("communicators")
-    regions: pd.DataFrame = _empty("regions")
-    device_work: pd.DataFrame = _empty("device_work")
-    pauses: pd.DataFrame = _empty("pauses")
-    links: pd.DataFrame = _empty("links")
+    sites: pd.DataFrame = field(default_factory=partial(table, "sites"))
+    calls: pd.DataFrame = field(default_factory=partial(table, "calls"))
+    operations: pd.DataFrame = field(default_factory=partial(table, "operations"))
+    landings: pd.DataFrame = field(default_factory=partial(table, "landings"))
+    communicators: pd.DataFrame = field(default_factory=partial(table, "communicators"))
+    regions: pd.DataFrame = field(default_factory=partial(table, "regions"))
+    device_work: pd.DataFrame = field(default_factory=partial(table, "device_work"))
+    pauses: pd.DataFrame = field(default_factory=partial(table, "pauses"))
+    links: pd.DataFrame = field(default_factory=partial(table, "links"))
     # The host of every rank of the launch, held or not; "" where unknown.
     hosts: tuple[str, ...] = ()
     # One sentence for each thing that is lost or unfinished. A trace with any gives no firm verdict.

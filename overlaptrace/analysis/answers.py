@@ -96,7 +96,7 @@ def progress(evidence: Evidence, answered: Answers) -> pd.DataFrame:
         begun = answered.in_start[rows] | answered.in_background[rows]
         records.append(
             {
-                "site": evidence.labels[site],  # type: ignore[index]
+                "site": evidence.labels[site],
                 "test_blocks": _majority(blocks, answered.tested[rows] & ~blocks),
                 "start_transfers": _majority(begun, answered.deferred[rows]),
                 "basis": prevailing_basis(evidence.basis[rows], life.size[rows]),

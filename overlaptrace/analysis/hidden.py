@@ -76,7 +76,7 @@ def _messages_on_one_host(evidence: Evidence) -> np.ndarray:
 
 
 def _collectives_on_one_host(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
-    """A collective takes as long as its busiest rank, if that rank's time was not spent waiting on this one."""
+    """A collective takes as long as its busiest rank, unless this one held that rank up."""
     life, paid = evidence.life, evidence.movement.paid_ns[rows]
     number, complete = evidence.column("collective")[rows], evidence.column("complete_ns")[rows]
     order = np.lexsort((complete, number))

@@ -101,6 +101,12 @@ class Intervals:
         """How much of this set lies in each interval; 0 for a reversed one."""
         return np.maximum(self.before(end) - self.before(start), 0)
 
+    def end_of_bulk(self, start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
+        """Where `share` of this set's time in each interval is over, rounded up to the end of a piece."""
+        first, last = self.before(start), self.before(end)
+        piece = np.searchsorted(self._length_before, first + share * (last - first))
+        return np.where(last > first, np.minimum(np.r_[-1, self.end][piece], end), start)
+
     def last_end(self, time: np.ndarray) -> np.ndarray:
         """The latest end of an interval at or before each time, or -1."""
         return np.r_[-1, self.end][np.searchsorted(self.end, time, side="right")]

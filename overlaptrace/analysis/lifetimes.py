@@ -87,7 +87,7 @@ def lifetimes(trace: Trace, activity: Activity) -> Lifetimes:
     )
     awaited = _awaited(trace)
     ready = np.where(awaited != NONE, post + post_ns[awaited] - post_ns, post)
-    # A small send is usually buffered. It held its call up only if the call ended soon after the receive came.
+    # A small send is usually buffered. It held its call up only if that ended soon after the receive came.
     unheld = is_send & (size < LARGE_BYTES) & (complete - ready > ready - last_call)
     awaited, ready = np.where(unheld, NONE, awaited), np.where(unheld, post, ready)
     never_met = (

@@ -14,6 +14,8 @@ from overlaptrace.trace import NONE, Trace
 
 # Work shorter than this share of the exposed transfer beside it is no window.
 SMALLEST_WINDOW = 0.1
+# Interrupts in a Test loop look like scraps of work, so the work is over when this share of it is.
+BULK_OF_WORK = 0.9
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def _receiver_stalled(
     shift = activity.axis.at(rank[partner], np.zeros(len(rank), np.int64)) - activity.axis.at(
         rank, np.zeros(len(rank), np.int64)
     )
-    work_end = np.maximum(activity.work.last_end(life.complete), life.ready)
+    work_end = np.maximum(activity.work.end_of_bulk(life.post, life.complete, BULK_OF_WORK), life.ready)
     work_start = np.maximum(activity.in_calls().last_end(work_end - 1), life.ready)
     stalled = exposure.transfer.within(work_start + shift, work_end + shift)
     rest = life.complete[partner] - shift - work_end
@@ -110,7 +112,7 @@ def movement(
     link_ns = links.calibrated_ns(trace, life, volume)
     rdma = trace.ranks.set_index("rank")["rdma"].reindex(trace.operations["rank"]).to_numpy(bool)
     through_kernel = life.inter_node & ~rdma
-    last_work_end = activity.work.last_end(landed)
+    last_work_end = activity.work.end_of_bulk(life.post, landed, BULK_OF_WORK)
     moving = np.where(seen.observed, np.minimum(seen.start, life.complete), life.complete)
     window = activity.work.within(life.ready, moving)
     least_window = np.maximum(SMALLEST_WINDOW * exposure.transfer.within(life.post, life.complete), 1)

@@ -12,11 +12,9 @@ from overlaptrace.units import format_ranks
 def notes(evidence: Evidence, overlap: Overlap) -> tuple[str, ...]:
     trace, life = evidence.trace, evidence.life
     found = []
-    if overlap.hidden_low is not None and overlap.hidden_high is not None and trace.complete:
-        if overlap.hidden_high - overlap.hidden_low > WIDEST_BOUNDS and trace.links.empty:
-            found.append(
-                "The bounds on hidden overlap are too wide for one figure. Run with --calibrate to narrow them."
-            )
+    width = (overlap.hidden_high or 0) - (overlap.hidden_low or 0)
+    if width > WIDEST_BOUNDS and trace.complete and trace.links.empty:
+        found.append("The bounds on hidden overlap are too wide for one figure. --calibrate narrows them.")
 
     receives = evidence.large_request & life.is_receive
     unseen = receives & ~evidence.seen.observed
@@ -33,12 +31,12 @@ def notes(evidence: Evidence, overlap: Overlap) -> tuple[str, ...]:
 
     if len(adrift := trace.ranks["rank"][trace.ranks["clock_error_ns"].isna()]):
         found.append(
-            f"No two-way traffic ties the clock of {format_ranks(adrift.tolist())} to the others, so waiting and "
-            "transfer may be confused there. --calibrate ties it."
+            f"No two-way traffic ties the clock of {format_ranks(adrift.tolist())} to the others, "
+            "so waiting and transfer may be confused there. --calibrate ties it."
         )
     if evidence.exposure.beside_compute_ns.sum() > evidence.exposure.transfer_ns.sum():
         found.append(
-            "Calls on other threads count as hidden whenever the main thread is outside MPI, even if it is idle."
+            "Calls on other threads count as hidden while the main thread is outside MPI, even if idle."
         )
     if trace.ranks["world"].nunique() > 1 and np.any(
         (life.is_send | life.is_receive) & (evidence.column("peer") == NONE)

@@ -117,7 +117,8 @@ def _keys(evidence: Evidence) -> dict[str, tuple[np.ndarray, Callable[[int], str
         name, members, cross_node = (
             communicators[column].iat[number] for column in ("name", "members", "cross_node")
         )
-        return f"{name} ({len(members)} rank{'s' * (len(members) != 1)}, {'cross-node' if cross_node else 'node-local'})"
+        scope = "cross-node" if cross_node else "node-local"
+        return f"{name} ({len(members)} rank{'s' * (len(members) != 1)}, {scope})"
 
     return {
         "site": (evidence.site_of(evidence.column("post_call")), lambda site: evidence.labels[site]),
@@ -144,7 +145,7 @@ def breakdowns(evidence: Evidence, costs: pd.DataFrame) -> dict[str, pd.DataFram
         groups = [
             (name_of(int(n)), sums)
             for n, sums in summable.groupby(numbers[rows]).sum().to_dict("index").items()
-        ]  # type: ignore[call-overload]
+        ]
         if sum(rest.values()) >= 1:
             groups.append((OTHER_CALLS, rest))
         records = [

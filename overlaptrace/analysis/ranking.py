@@ -47,7 +47,7 @@ def _with_partners(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
 
 
 def _group(evidence: Evidence, candidates: list[_Candidate]) -> tuple[np.ndarray, list[float]]:
-    """Numbers the groups. Returns the candidate that owns each operation's transfer time, and each group's cost.
+    """Numbers the groups. Returns the owner of each operation's transfer time, and each group's cost.
 
     The costliest finding owns an operation. One that finds most of its operations owned joins their group.
     """

@@ -2,23 +2,16 @@
 
 import importlib
 import sys
+from pathlib import Path
 
 import click
 
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.units import printable
 
-# Each is the module overlaptrace.cli.NAME, with a click command named `command`. `--help` imports
-# them all, so they import pandas, plotly and rich inside their functions only.
-COMMANDS = (
-    "run",
-    "report",
-    "view",
-    "export",
-    "probe",
-    "demo",
-    "samples",
-)
+# Each public module here is a subcommand, with a click command named `command`; import_.py is `import`.
+# `--help` imports them all, so they import pandas, plotly and rich inside their functions only.
+COMMANDS = {path.stem.rstrip("_"): path.stem for path in sorted(Path(__file__).parent.glob("[a-z]*.py"))}
 
 
 class _LazyGroup(click.Group):
@@ -28,7 +21,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return importlib.import_module(f"overlaptrace.cli.{cmd_name}").command
+        return importlib.import_module(f"overlaptrace.cli.{COMMANDS[cmd_name]}").command
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -96,7 +96,7 @@ def _tightest(bounds: pd.DataFrame) -> dict[tuple[int, int], np.ndarray]:
     pairs = (bounds["sender"].to_numpy(np.int64) << 32) | bounds["receiver"].to_numpy(np.int64)
     for pair, rows in pd.Series(pairs).groupby(pairs).indices.items():
         points = times[rows]
-        tightest[divmod(int(pair), 1 << 32)] = points[_lower_hull(points[:, 0], points[:, 1] - points[:, 0])]  # type: ignore[call-overload]
+        tightest[divmod(int(pair), 1 << 32)] = points[_lower_hull(points[:, 0], points[:, 1] - points[:, 0])]
     return tightest
 
 

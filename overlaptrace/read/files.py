@@ -67,7 +67,7 @@ def read_header(path: Path) -> Header:
     _, version, *fields, host, checksum = fmt.HEADER.unpack(raw)
     if version > fmt.VERSION:
         raise TraceError(
-            f"{path} has format version {version}, and this overlaptrace reads up to {fmt.VERSION}; upgrade it"
+            f"{path} has format version {version}, newer than this overlaptrace can read; upgrade it"
         )
     if checksum != fmt.header_checksum(raw):
         raise DamagedFile(f"{path} has a damaged header")

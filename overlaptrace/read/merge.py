@@ -266,7 +266,7 @@ def merge(ranks: list[DecodedRank], absent: list[int], launch: Launch, folder: P
         watch=facts.get("watch", "off"),
         command=facts.get("program", ""),
         **{
-            name: _frame(name, tables[name], joined.functions)  # type: ignore[arg-type]
+            name: _frame(name, tables[name], joined.functions)
             for name in ("calls", "operations", "landings", "regions", "pauses")
         },
     )

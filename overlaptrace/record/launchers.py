@@ -33,7 +33,7 @@ def rank_context(command: Sequence[str]) -> RankContext | None:
     )
     if slurm_only and "SLURM_PROCID" in os.environ and not (step.isdigit() and int(step) < 0xFFFFFFF0):
         return None
-    recorder = ctypes.CDLL(recorder_library())
+    recorder = ctypes.CDLL(str(recorder_library()))
     recorder.overlaptrace_launcher_world.restype = ctypes.c_uint64
     rank = recorder.overlaptrace_launcher_rank()
     return RankContext(rank, recorder.overlaptrace_launcher_world()) if rank >= 0 else None

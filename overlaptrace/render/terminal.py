@@ -57,9 +57,7 @@ def _about(analysis: Analysis) -> str:
 
 
 def _overlap_of(row: pd.Series) -> Overlap:
-    return Overlap(
-        **{name: None if pd.isna(row[name]) else row[name] for name in Overlap.__dataclass_fields__}
-    )  # type: ignore[arg-type]
+    return Overlap(**row[list(Overlap.__dataclass_fields__)].where(row.notna(), None).to_dict())
 
 
 def _answer(value: bool | None) -> str:
@@ -75,7 +73,8 @@ def _figures(analysis: Analysis, everything: bool) -> Iterator[tuple[str, str]]:
     for _, row in scopes.iterrows() if len(scopes) > 1 else ():
         yield (
             "",
-            f"{row['name']}: hidden {hidden_text(_overlap_of(row))}, exposed {format_seconds(row['exposed_seconds'])}",
+            f"{row['name']}: hidden {hidden_text(_overlap_of(row))}, "
+            f"exposed {format_seconds(row['exposed_seconds'])}",
         )
     parts = {
         "waiting": overlap.waiting_seconds,
@@ -94,13 +93,14 @@ def _figures(analysis: Analysis, everything: bool) -> Iterator[tuple[str, str]]:
         yield (
             "Each step",
             f"{format_seconds(steps['exposed_seconds'])} exposed of {format_seconds(steps['seconds'])} "
-            f"({_count(steps['count'], 'step')}; {format_seconds(steps['warm_up_exposed_seconds'])} in {steps['warm_up_count']} of warm-up)",
+            f"({_count(steps['count'], 'step')}; "
+            f"{format_seconds(steps['warm_up_exposed_seconds'])} in {steps['warm_up_count']} of warm-up)",
         )
     progress = analysis.progress
     answered = progress[progress["test_blocks"].notna() | progress["start_transfers"].notna()]
     for number, row in enumerate((progress if everything else answered[:PROGRESS_ROWS]).itertuples()):
         answers = (
-            f"Test blocks: {_answer(row.test_blocks)}. Start begins transfer: {_answer(row.start_transfers)}."  # type: ignore[arg-type]
+            f"Test blocks: {_answer(row.test_blocks)}. Start begins transfer: {_answer(row.start_transfers)}."
         )
         yield "Progress" * (number == 0), f"{row.site}  {answers} ({row.basis})"
 

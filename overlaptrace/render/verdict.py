@@ -32,7 +32,8 @@ def headline(analysis: Analysis) -> str:
         return f"Communication costs {cost}. How much more of it is hidden cannot be told from this trace."
     if overlap.hidden >= 0.8:
         waiting = overlap.waiting_seconds > overlap.exposed_seconds / 2 and analysis.findings
-        return f"Communication is hidden behind compute. {'Waiting for peers and the rest cost' if waiting else 'What is left costs'} {cost}."
+        rest = "What is left, mostly waiting for peers," if waiting else "What is left"
+        return f"Communication is hidden behind compute. {rest} costs {cost}."
     if overlap.hidden >= 0.2:
         return f"Communication is only partly hidden. It costs {cost}."
     if overlap.apparent >= 0.5:

@@ -27,9 +27,10 @@ def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
         remedy = (
             "The message was already waiting, so the post copied it. Post the receive before the peer sends."
         )
+    each = typical(evidence.movement.paid_in_posts_ns[rows])
     return Wording(
         "The call that should only start the transfer carries it out.",
-        f"{things(evidence, rows)} {how} inside the posting call, at {typical(evidence.movement.paid_in_posts_ns[rows])} each.",
+        f"{things(evidence, rows)} {how} inside the posting call, at {each} each.",
         remedy,
     )
 

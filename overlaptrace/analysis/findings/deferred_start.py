@@ -34,7 +34,8 @@ def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
     how = "landed" if basis == "observed" else "were paid for"
     return Wording(
         "Start does not begin the transfer: a later call pays for it.",
-        f"With both sides posted, {things(evidence, rows)} {how} only after {typical(moved.window_ns[rows])} of compute.",
+        f"With both sides posted, {things(evidence, rows)} {how} only after "
+        f"{typical(moved.window_ns[rows])} of compute.",
         remedy,
     )
 

@@ -16,10 +16,14 @@ def make_progress(evidence: Evidence, rows: np.ndarray) -> str:
     if on_one_host(evidence, rows):
         # More Tests would only move the copy: it runs on the rank's own core either way.
         if library.progress_thread:
-            return f"The rank's own core makes this copy. Give each rank a spare core and set {library.progress_thread}."
+            return (
+                "The rank's own core makes this copy. "
+                f"Give each rank a spare core and set {library.progress_thread}."
+            )
         return (
-            f"The rank's own core makes this copy, and {library.name or 'this MPI'} has no progress thread for it. "
-            "Wait in a helper thread on a spare core, or share the data through MPI_Win_allocate_shared."
+            f"The rank's own core makes this copy, and {library.name or 'this MPI'} has no progress "
+            "thread for it. Wait in a helper thread on a spare core, or share the data through "
+            "MPI_Win_allocate_shared."
         )
     over_tcp = evidence.movement.through_kernel[rows].mean() > 0.5
     setting = library.progress_thread or (library.tcp_progress_thread if over_tcp else "")

@@ -30,9 +30,11 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
 
 def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
     if basis == "observed":
-        seen = f"had partly landed, and then nothing did during {typical(evidence.seen.stalled_ns[rows])} of compute"
+        stall = typical(evidence.seen.stalled_ns[rows])
+        seen = f"had partly landed, and then nothing did during {stall} of compute"
     else:
-        seen = f"were tested during the compute, yet {typical(evidence.movement.paid_at_end_ns[rows])} of each was left after it"
+        rest = typical(evidence.movement.paid_at_end_ns[rows])
+        seen = f"were tested during the compute, yet {rest} of each was left after it"
     return Wording(
         "The transfer begins, then stands still between MPI calls.",
         f"{things(evidence, rows)} {seen}.",
