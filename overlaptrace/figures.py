@@ -204,12 +204,11 @@ def _time_unit(seconds: float) -> tuple[str, float]:
 def _figure(title: str, x_title: str = "", y_title: str = "") -> go.Figure:
     layout = {
         "template": "none",
-        "title": {"text": title, "x": 0, "xref": "paper", "font": {"size": 14}},
+        "title": {"text": title, "x": 0, "xref": "paper", "font": {"size": 14, "weight": 600}},
         "xaxis": {"title": {"text": x_title, "standoff": 8}, "automargin": True, "zeroline": False},
         "yaxis": {"title": {"text": y_title, "standoff": 8}, "automargin": True, "zeroline": False},
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
         "showlegend": True,
-        "margin": {"l": 60, "r": 20, "t": 80, "b": 60},
+        "margin": {"l": 60, "r": 20, "t": 56, "b": 60},
     }
     return go.Figure(layout=layout)
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as schema
 
+from overlaptrace.analysis.intervals import Axis
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.render.timeline.phases import PHASES, POSTED, request_phases
-from overlaptrace.render.timeline.spans import Axis
 from overlaptrace.render.timeline.strip import STRIP_KINDS, strip_table
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.units import format_bytes
@@ -91,7 +91,7 @@ class _Writer:
 def write_perfetto(analysis: Analysis, path: str | Path) -> None:
     trace = analysis.trace
     axis = Axis(trace)
-    compute = axis.spans(analysis.compute)
+    compute = axis.intervals(analysis.compute)
     phases = request_phases(analysis, axis, compute)
     with open(path, "wb") as file:
         writer = _Writer(file, trace)

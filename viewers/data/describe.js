@@ -33,13 +33,14 @@ function requestName(request) {
 }
 
 function phaseLabels({ rank, index }) {
-  const request = { rank, table: "requests", index: rank.tables.phases.request[index] };
-  const phase = PHASES[rank.tables.phases.phase[index]];
-  const lasted = `${phase} ${formatDuration(rank.phaseIndex.end[index] - rank.tables.phases.start[index])}`;
+  const { phases } = rank.tables;
+  const request = { rank, table: "requests", index: phases.request[index] };
+  const [phase, within] = phases.unwitnessed[index] ? ["landed", "within "] : [PHASES[phases.phase[index]], ""];
+  const lasted = `${phase} ${within}${formatDuration(rank.phaseIndex.end[index] - phases.start[index])}`;
   const name = requestName(request);
   const tag = valueOf(request, "tag");
   const tagged = tag === NONE ? name : `${name}, tag ${tag}`;
-  return [`${tagged} · ${lasted}`, `${name} · ${phase}`, lasted, phase];
+  return [`${tagged} · ${lasted}`, lasted, phase];
 }
 
 const BAR_LABELS = {
@@ -127,7 +128,8 @@ function phaseFacts(request) {
     const parts = phases.filter((phase) => phase.name === name);
     const lasted = parts.reduce((sum, phase) => sum + phase.end - phase.start, 0);
     const basis = name === "posted" ? "" : parts.some((phase) => phase.observed) ? ", observed" : ", inferred";
-    return [capital(name), lasted > 0 ? formatDuration(lasted) + basis : null];
+    const bound = parts.some((phase) => phase.unwitnessed) ? "at most " : "";
+    return [capital(name), lasted > 0 ? bound + formatDuration(lasted) + basis : null];
   });
 }
 

@@ -72,10 +72,11 @@ export const sameItem = (a, b) => a?.rank === b?.rank && a?.table === b?.table &
 
 export function phasesOf({ rank, index }) {
   const { first, end } = rank.phaseIndex;
-  const { phase, observed, start } = rank.tables.phases;
+  const { phase, observed, unwitnessed, start } = rank.tables.phases;
   const found = [];
   for (let p = first[index]; p < first[index + 1]; p++) {
-    found.push({ name: PHASES[phase[p]], observed: observed[p] === 1, start: start[p], end: end[p] });
+    const evidence = { observed: observed[p] === 1, unwitnessed: unwitnessed[p] === 1 };
+    found.push({ name: PHASES[phase[p]], ...evidence, start: start[p], end: end[p] });
   }
   return found;
 }

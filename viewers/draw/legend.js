@@ -12,7 +12,10 @@ const SWATCH = 14;
 // Each group is shown if any rank has rows in the table named first.
 const GROUPS = [
   ["strip", "Rank", [["hidden", "hidden"], ["transfer", "exposed transfer"], ["waiting", "waiting"], ["overhead", "overhead"]]],
-  ["calls", "Thread", [["compute", "compute"], ["post", "post"], ["completion", "Test, Wait"], ["blocking", "blocking"]]],
+  ["calls", "Thread", [
+    ["compute", "compute"], ["post", "post"], ["completion", "Test, Wait"], ["polling", "polls amid compute"],
+    ["blocking", "blocking"],
+  ]],
   ["work", "GPU", [["kernel", "compute kernel"], ["transferring", "communication"], ["copy", "copy"]]],
   ["requests", "Request", [
     ["posted", "posted"], ["stalled", "stalled"], ["moving", "moving"], ["complete", "complete"],

@@ -14,7 +14,7 @@ function subtitle(finding) {
   if (finding) return `${finding.kind} at ${finding.site}: ${finding.summary}`;
   const { apparent, hidden } = outline.overlap;
   const overlap = `Apparent overlap ${formatShare(apparent)}, hidden ${formatShare(hidden)}`;
-  return [overlap, outline.command].filter(Boolean).join("  ·  ");
+  return [overlap, outline.about].join(" · ");
 }
 
 export function drawPicture(scene) {

@@ -66,10 +66,12 @@ export function stripRow(rank) {
 }
 
 function threadLane(rank, lane, positions) {
-  const { role } = rank.tables.calls;
+  const { role, start, end, idle, spin } = rank.tables.calls;
   const styles = outline.labels.calls.role.map((name) => ROLE_STYLES[name] ?? STYLE.local);
+  // Folded polls may span far more compute than MPI, and must not look like one long call.
+  const styleOf = (call) => (2 * (idle[call] - spin[call]) > end[call] - start[call] ? STYLE.polling : styles[role[call]]);
   const packed = pack(rank.tables.calls, positions);
-  const rows = packed.rows.map((row) => plainRow(new Layer(rank, "calls", row, (call) => styles[role[call]])));
+  const rows = packed.rows.map((row) => plainRow(new Layer(rank, "calls", row, styleOf)));
   // With a GPU, compute means kernels, which have lanes of their own.
   if (lane.main && rows.length && !rank.tables.work.length) {
     rows[0].planes[0].layers.unshift(stripRow(rank).compute);

@@ -9,6 +9,7 @@ const NAMED = {
   local: solid("local"),
   post: solid("post"),
   completion: solid("completion"),
+  polling: solid("polling"),
   blocking: solid("blocking"),
   region: solid("region"),
   stack: solid("stack"),

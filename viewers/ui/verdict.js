@@ -54,8 +54,8 @@ function markChosen() {
 }
 
 export function startVerdict() {
-  document.title = ["overlaptrace", outline.command].filter(Boolean).join(": ");
-  Object.assign(byId("command"), { textContent: outline.command, title: outline.command });
+  document.title = `overlaptrace: ${outline.about}`;
+  Object.assign(byId("about"), { textContent: outline.about, title: outline.about });
   byId("verdict").textContent = outline.verdict;
   byId("meters").append(...meters(outline.overlap));
   const none = element("li", { className: "none" }, "No finding costs 1% of the run or more.");

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.intervals import Intervals
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.render.timeline.phases import MOVING
-from overlaptrace.render.timeline.spans import Spans
 from overlaptrace.units import format_bytes, format_seconds
 
 # The share of the moving time that one function must hold for the bytes to have moved inside it.
@@ -19,16 +19,16 @@ _SHARED = 0.1
 def caption(
     analysis: Analysis, phases: pd.DataFrame, rank: int, window: tuple[int, int]
 ) -> dict[str, Any] | None:
-    """rank, start_ns, end_ns and text; None unless receives that count under a finding moved in MPI."""
+    """rank, start_ns, end_ns and text; None unless the worst findings' receives moved inside MPI."""
     operations, calls = analysis.trace.operations, analysis.trace.calls
-    blamed = analysis.costs["cause"].isin([finding.kind for finding in analysis.findings]).to_numpy()
+    blamed = analysis.costs["cause"].isin([f.kind for f in analysis.findings if f.group == 0]).to_numpy()
     blamed = blamed & ((operations["rank"] == rank) & (operations["kind"] == "receive")).to_numpy()
     moves = phases[(phases["phase"] == MOVING) & phases["observed"] & blamed[phases["operation"]]]
     moves = moves[(moves["start_ns"] >= window[0]) & (moves["end_ns"] <= window[1])]
     if not len(moves):
         return None
-    moving = Spans.union(moves["start_ns"].to_numpy(), moves["end_ns"].to_numpy())
-    start, end, moving_ns = int(moving.start[0]), int(moving.end[-1]), int((moving.end - moving.start).sum())
+    moving = Intervals.union(moves["start_ns"].to_numpy(), moves["end_ns"].to_numpy())
+    start, end, moving_ns = int(moving.start[0]), int(moving.end[-1]), moving.total
 
     calls = calls[(calls["rank"] == rank) & (calls["end_ns"] > start) & (calls["start_ns"] < end)]
     inside = pd.Series(moving.within(calls["start_ns"].to_numpy(), calls["end_ns"].to_numpy()), calls.index)
@@ -40,8 +40,15 @@ def caption(
     rows = np.unique(moves["operation"])
     size = format_bytes(int(operations["bytes"].to_numpy()[rows].sum()))
     what = f"{len(rows)} messages, {size}," if len(rows) > 1 else size
-    summed_ns = int((moves["end_ns"] - moves["start_ns"]).sum())
-    in_turn = len(moves) == len(rows) > 1 and summed_ns - moving_ns <= _SHARED * summed_ns
-    order = " one after another" if in_turn else ""
+    order = " one after another" if _in_turn(moves, operations) else ""
     text = f"{what} moved{order} inside {by_function.idxmax()}: {format_seconds((end - start) / 1e9)}"
     return {"rank": rank, "start_ns": start, "end_ns": end, "text": text}
+
+
+def _in_turn(moves: pd.DataFrame, operations: pd.DataFrame) -> bool:
+    """Whether messages that were all posted before the first one moved then kept out of each other's way."""
+    by_message = moves.groupby("operation")
+    start, end = by_message["start_ns"].min(), by_message["end_ns"].max()
+    posted_together = operations["post_ns"][start.index].max() <= start.min()
+    alone = Intervals.union(start.to_numpy(), end.to_numpy()).total / (end - start).sum()
+    return bool(len(start) > 1 and posted_together and alone >= 1 - _SHARED)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.intervals import Intervals
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.render.timeline.spans import Spans, extent
+from overlaptrace.render.timeline.opening import extent
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.units import format_ranks, format_seconds
 
@@ -27,12 +28,14 @@ class Detail:
     """The part of a cut whose events are embedded one by one."""
 
     ranks: np.ndarray
-    windows: Spans
+    windows: Intervals
     whole: bool
 
     def holds(self, table: pd.DataFrame, start: str = "start_ns", end: str = "end_ns") -> np.ndarray:
-        in_time = self.windows.touches(table[start].to_numpy(), table[end].to_numpy())
-        return in_time & np.isin(table["rank"].to_numpy(), self.ranks)
+        """Whether each row is on a detailed rank and touches a window."""
+        ended_before = np.searchsorted(self.windows.end, table[start], side="left")
+        begun_by_end = np.searchsorted(self.windows.start, table[end], side="right")
+        return (ended_before < begun_by_end) & np.isin(table["rank"].to_numpy(), self.ranks)
 
 
 def cut_of(trace: Trace, ranks: Iterable[int] | None, start_ns: int | None, end_ns: int | None) -> Cut:
@@ -72,7 +75,7 @@ def count_events(trace: Trace, detail: Detail) -> int:
 def choose_detail(analysis: Analysis, cut: Cut, opening: tuple[int, int], most_events: int) -> Detail:
     """All of the cut, or else windows round the opening step and each finding's worst instance."""
     trace = analysis.trace
-    whole = Detail(cut.ranks, Spans(np.array([cut.start_ns]), np.array([cut.end_ns])), whole=True)
+    whole = Detail(cut.ranks, Intervals(np.array([cut.start_ns]), np.array([cut.end_ns])), whole=True)
     if count_events(trace, whole) <= most_events:
         return whole
 
@@ -80,7 +83,7 @@ def choose_detail(analysis: Analysis, cut: Cut, opening: tuple[int, int], most_e
     wanted = wanted[(wanted[:, 1] >= cut.start_ns) & (wanted[:, 0] <= cut.end_ns)]
     if not len(wanted):
         wanted = np.array([[cut.start_ns, cut.start_ns + 1]])
-    ranks = _affordable_ranks(analysis, Detail(cut.ranks, Spans.union(*wanted.T), False), most_events)
+    ranks = _affordable_ranks(analysis, Detail(cut.ranks, Intervals.union(*wanted.T), False), most_events)
     starts = np.sort(_event_starts(trace, Detail(ranks, whole.windows, False))[1])
     first, last = np.searchsorted(starts, wanted.T)
     spare = (most_events - int((last - first).sum())) // (2 * len(wanted))
@@ -89,7 +92,7 @@ def choose_detail(analysis: Analysis, cut: Cut, opening: tuple[int, int], most_e
         last, spare = np.minimum(last, first + most_events // len(wanted)), 0
     bounds = np.concatenate([[cut.start_ns], starts, [cut.end_ns]]).clip(cut.start_ns, cut.end_ns)
     begin, end = bounds[np.maximum(first - spare, 0)], bounds[np.minimum(last + spare + 1, len(bounds) - 1)]
-    return Detail(ranks, Spans.union(begin, end), whole=False)
+    return Detail(ranks, Intervals.union(begin, end), whole=False)
 
 
 def _affordable_ranks(analysis: Analysis, wanted: Detail, most_events: int) -> np.ndarray:

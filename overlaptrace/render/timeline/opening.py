@@ -4,10 +4,19 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.results import Analysis
-from overlaptrace.render.timeline.spans import extent
+from overlaptrace.trace import Trace
 
 # More calls than this on one rank are no longer told apart across a screen.
 _LEGIBLE_CALLS = 60
+
+
+def extent(trace: Trace) -> tuple[int, int]:
+    """From the first thing recorded to the last."""
+    present = trace.ranks[trace.ranks["ended"] != "missing"]
+    tables = [t for t in (present, trace.calls, trace.regions, trace.device_work) if len(t)]
+    start = min((int(t["start_ns"].min()) for t in tables), default=0)
+    end = max((int(t["end_ns"].max()) for t in tables), default=0)
+    return start, max(end, start + 1)
 
 
 def opening_window(
@@ -17,9 +26,11 @@ def opening_window(
     rank = leading_rank(analysis, analysis.trace.ranks["rank"].to_numpy()) if rank is None else rank
     start, end = within or extent(analysis.trace)
     steps = analysis.steps
-    steps = steps[(steps["rank"] == rank) & (steps["start_ns"] >= start) & (steps["end_ns"] <= end)]
-    if len(steps):
-        return _typical(steps)
+    steps = steps[(steps["start_ns"] >= start) & (steps["end_ns"] <= end)]
+    if (steps["rank"] == rank).any():
+        first, last = _typical(steps, rank)
+        shift = min(_idle_tail(analysis.trace, rank, first, last) // 2, first - start)
+        return first - shift, last - shift
     return _middle_stretch(analysis, rank, start, end)
 
 
@@ -34,14 +45,22 @@ def leading_rank(analysis: Analysis, ranks: np.ndarray) -> int:
     return int(np.bincount(exposed["rank"], exposed["end_ns"] - exposed["start_ns"] + 1).argmax())
 
 
-def _typical(steps: pd.DataFrame) -> tuple[int, int]:
-    """The step nearest to the median in both length and exposed time."""
-    if not steps["warm_up"].all():
-        steps = steps[~steps["warm_up"]]
-    length = steps["end_ns"] - steps["start_ns"]
-    distance = (length - length.median()).abs() + (steps["exposed_ns"] - steps["exposed_ns"].median()).abs()
-    step = steps.iloc[int(np.argmin(distance))]
+def _typical(steps: pd.DataFrame, rank: int) -> tuple[int, int]:
+    """The step in which all ranks came nearest to their medians of length and of exposed time."""
+    times = pd.DataFrame({"length": steps["end_ns"] - steps["start_ns"], "exposed": steps["exposed_ns"]})
+    distance = (times - times.groupby(steps["rank"]).transform("median")).abs().sum(axis=1)
+    own = steps.assign(distance=distance.groupby(steps["step"]).transform("mean"))[steps["rank"] == rank]
+    # The last step has no true end, and runs into whatever follows the loop.
+    unusual = own["warm_up"] | (own["step"] == own["step"].max())
+    step = own.iloc[np.lexsort((own["distance"], unusual))[0]]
     return int(step["start_ns"]), int(step["end_ns"])
+
+
+def _idle_tail(trace: Trace, rank: int, start: int, end: int) -> int:
+    """How long a step goes on after its last operation. Sharing that out keeps its start off the edge."""
+    operations = trace.operations
+    own = (operations["rank"] == rank) & (operations["post_ns"] >= start) & (operations["post_ns"] < end)
+    return max(end - int(operations["complete_ns"][own].max()), 0) if own.any() else 0
 
 
 def _middle_stretch(analysis: Analysis, rank: int, start: int, end: int) -> tuple[int, int]:

@@ -4,29 +4,40 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from overlaptrace.analysis.library import library
 from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.render.timeline.detail import Cut, Detail
-from overlaptrace.render.timeline.spans import extent
+from overlaptrace.render.timeline.opening import extent
+from overlaptrace.render.timeline.phases import MOVING
 from overlaptrace.render.timeline.tables import PageTables
-from overlaptrace.render.verdict import headline
-from overlaptrace.trace import NONE
+from overlaptrace.render.verdict import deadlock_text, headline, last_call_text
+from overlaptrace.trace import NONE, Trace
 from overlaptrace.units import format_ranks, format_seconds
 
 # With more ranks than this, only the leading rank and its busiest peer start unfolded.
 _FEW_RANKS = 2
+_MOST_LAST_CALLS = 16
+# These are about how the bytes moved, so the long wait before that is left out of the frame.
+_ABOUT_MOVEMENT = ("blocking-test", "serialized-messages")
 
 
-def outline(analysis: Analysis, cut: Cut, detail: Detail, tables: PageTables) -> dict[str, Any]:
+def outline(
+    analysis: Analysis, cut: Cut, detail: Detail, tables: PageTables, phases: pd.DataFrame
+) -> dict[str, Any]:
     trace = analysis.trace
     lanes = trace.lanes[trace.lanes["rank"].isin(detail.ranks)]
     return {
         "verdict": headline(analysis),
-        "command": trace.command,
+        "about": _about(trace),
         "overlap": dataclasses.asdict(analysis.overlap),
         "run_seconds": analysis.run_seconds,
-        "findings": [_finding(finding, analysis, tables) for finding in analysis.findings],
-        "notices": [*_scope_notices(analysis, cut, detail), *trace.gaps],
+        "findings": [
+            _finding(finding, analysis, tables) | _focus(finding, analysis, phases)
+            for finding in analysis.findings
+        ],
+        "notices": [*_scope_notices(analysis, cut, detail), *_unfinished_notices(analysis)],
         "notes": list(analysis.notes),
         "extent": [cut.start_ns, cut.end_ns],
         "windows": np.stack([detail.windows.start, detail.windows.end], axis=1).tolist(),
@@ -77,6 +88,32 @@ def _finding(finding: Finding, analysis: Analysis, tables: PageTables) -> dict[s
     }
 
 
+def _focus(finding: Finding, analysis: Analysis, phases: pd.DataFrame) -> dict[str, int]:
+    """A narrower start_ns and end_ns for the worst instance, if there is one."""
+    if finding.kind not in _ABOUT_MOVEMENT:
+        return {}
+    during = (phases["start_ns"] >= finding.start_ns) & (phases["end_ns"] <= finding.end_ns)
+    moves = phases[during & (phases["phase"] == MOVING)]
+    operations = analysis.trace.operations
+    movers, named = operations.iloc[moves["operation"]], operations.iloc[list(finding.operations)]
+    alike = movers["kind"].isin(named["kind"]) & (movers["rank"] == finding.worst_rank)
+    moves = moves[alike.to_numpy()]
+    return {"start_ns": moves["start_ns"].min(), "end_ns": moves["end_ns"].max()} if len(moves) else {}
+
+
+def _about(trace: Trace) -> str:
+    ranks = f"{len(trace.ranks):,} rank{'s' * (len(trace.ranks) != 1)}"
+    return " · ".join(filter(None, (trace.command, ranks, library(trace).name)))
+
+
+def _unfinished_notices(analysis: Analysis) -> list[str]:
+    postmortem, notices = analysis.postmortem, list(analysis.trace.gaps)
+    if postmortem.deadlock:
+        notices.insert(0, f"Deadlock, each waiting for the next: {deadlock_text(postmortem.deadlock)}")
+    last_calls = postmortem.last_calls[:_MOST_LAST_CALLS]
+    return notices + [f"Rank {call.rank} {last_call_text(call)}." for call in last_calls]
+
+
 def _scope_notices(analysis: Analysis, cut: Cut, detail: Detail) -> list[str]:
     notices, limits = [], []
     if len(cut.ranks) < len(analysis.trace.ranks):
@@ -88,7 +125,7 @@ def _scope_notices(analysis: Analysis, cut: Cut, detail: Detail) -> list[str]:
             f"The lanes are cut to {', '.join(limits)}. The verdict and the charts cover the whole trace."
         )
     if not detail.whole:
-        share = int((detail.windows.end - detail.windows.start).sum()) / (cut.end_ns - cut.start_ns)
+        share = detail.windows.total / (cut.end_ns - cut.start_ns)
         on_ranks = (
             "" if len(detail.ranks) == len(cut.ranks) else f", on {format_ranks(detail.ranks.tolist())}"
         )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.intervals import Axis, Intervals
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.figures import all_figures
 from overlaptrace.render.timeline import html
@@ -17,7 +18,6 @@ from overlaptrace.render.timeline.detail import Cut, choose_detail, count_events
 from overlaptrace.render.timeline.opening import leading_rank, opening_window
 from overlaptrace.render.timeline.outline import outline, rank_outlines
 from overlaptrace.render.timeline.phases import request_phases
-from overlaptrace.render.timeline.spans import Axis, Spans
 from overlaptrace.render.timeline.strip import BIN_KINDS, binned_shares, strip_table
 from overlaptrace.render.timeline.tables import PageTables
 
@@ -55,7 +55,7 @@ def render_timeline(
     leader = leading_rank(analysis, cut.ranks)
     opening = opening or opening_window(analysis, rank=leader, within=(cut.start_ns, cut.end_ns))
     axis = Axis(analysis.trace)
-    compute = axis.spans(analysis.compute)
+    compute = axis.intervals(analysis.compute)
     phases = request_phases(analysis, axis, compute)
     strip = strip_table(analysis, axis, compute, phases)
 
@@ -71,7 +71,7 @@ def render_timeline(
 
     summary, bins = _summary(strip, axis, compute, cut, by_rank=not detail.whole)
     figures = all_figures(analysis) if charts else []
-    description: dict[str, Any] = outline(analysis, cut, detail, tables) | {
+    description: dict[str, Any] = outline(analysis, cut, detail, tables, phases) | {
         "ranks": [
             rank | {"rows": rows, "bytes": len(data)}
             for rank, (rows, data) in zip(rank_outlines(analysis, cut, detail, leader), encoded, strict=True)
@@ -88,7 +88,7 @@ def render_timeline(
 
 
 def _summary(
-    strip: pd.DataFrame, axis: Axis, compute: Spans, cut: Cut, *, by_rank: bool
+    strip: pd.DataFrame, axis: Axis, compute: Intervals, cut: Cut, *, by_rank: bool
 ) -> tuple[bytes, int]:
     """Shares in 255ths, as [kind, bin]: first the mean of the ranks, then each rank if asked."""
     bins = int(np.clip(_SUMMARY_BYTES // (len(cut.ranks) * len(BIN_KINDS)), _FEWEST_BINS, _MOST_BINS))

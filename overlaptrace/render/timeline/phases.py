@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.intervals import Axis, Intervals
 from overlaptrace.analysis.results import Analysis
-from overlaptrace.render.timeline.spans import Axis, Spans
 from overlaptrace.trace import NONE, WATCHED_WORDS
 
 PHASES = ("posted", "stalled", "moving", "complete")
@@ -16,15 +16,18 @@ _STALL_FACTOR = 3
 _MOSTLY_HIDDEN = 0.8
 
 
-def request_phases(analysis: Analysis, axis: Axis, compute: Spans) -> pd.DataFrame:
-    """operation, phase, observed, start_ns, end_ns. In order, and tiling each operation's life."""
+def request_phases(analysis: Analysis, axis: Axis, compute: Intervals) -> pd.DataFrame:
+    """operation, phase, observed, unwitnessed, start_ns, end_ns. In order, and tiling each operation's life.
+
+    A move is unwitnessed when its bytes landed while nobody looked, so that it may have been far shorter.
+    """
     operations, costs = analysis.trace.operations, analysis.costs
     post = operations["post_ns"].to_numpy()
     complete = np.maximum(operations["complete_ns"].to_numpy(), post)
     ready = np.clip(costs["ready_ns"].to_numpy(), post, complete)
 
     seen = _observed_moves(analysis, axis, compute)
-    seen = _clipped(pd.concat([seen, _mirrored(seen, operations)]), post, complete)
+    seen = _clipped(pd.concat([seen, _mirrored(seen, operations)]), ready, complete)
     observed = np.zeros(len(operations), bool)
     observed[seen["operation"].to_numpy()] = True
     guessed = pd.concat(
@@ -37,7 +40,10 @@ def request_phases(analysis: Analysis, axis: Axis, compute: Spans) -> pd.DataFra
     # Timing alone cannot tell a stall from an early, unseen arrival, so it takes a finding to say so.
     stalls = (observed | (costs["cause"] != "").to_numpy()) & ~well_hidden
     finished = (operations["state"] == "complete").to_numpy()
-    return _tile(moves, post, ready, complete, stalls=stalls, observed=observed, finished=finished)
+    posted = np.append(analysis.trace.calls["end_ns"], 0)[operations["post_call"]]
+    return _tile(
+        moves, post, np.maximum(ready, posted), complete, stalls=stalls, observed=observed, finished=finished
+    )
 
 
 def _times(costs: pd.DataFrame, column: str) -> np.ndarray:
@@ -45,17 +51,18 @@ def _times(costs: pd.DataFrame, column: str) -> np.ndarray:
 
 
 def _moves(operation: np.ndarray, start: np.ndarray, end: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame({"operation": operation.astype(np.int64), "start_ns": start, "end_ns": end})
+    columns = {"operation": operation.astype(np.int64), "start_ns": start, "end_ns": end}
+    return pd.DataFrame(columns).assign(unwitnessed=False)
 
 
-def _clipped(moves: pd.DataFrame, post: np.ndarray, complete: np.ndarray) -> pd.DataFrame:
+def _clipped(moves: pd.DataFrame, earliest: np.ndarray, complete: np.ndarray) -> pd.DataFrame:
     operation = moves["operation"].to_numpy()
-    start = np.maximum(moves["start_ns"].to_numpy(), post[operation])
+    start = np.maximum(moves["start_ns"].to_numpy(), earliest[operation])
     end = np.minimum(moves["end_ns"].to_numpy(), complete[operation])
-    return _moves(operation, start, end)[end > start]
+    return moves.assign(start_ns=start, end_ns=end)[end > start]
 
 
-def _observed_moves(analysis: Analysis, axis: Axis, compute: Spans) -> pd.DataFrame:
+def _observed_moves(analysis: Analysis, axis: Axis, compute: Intervals) -> pd.DataFrame:
     """Runs of landings. Bytes go on moving between two watched words, unless the rank was away."""
     landings = analysis.trace.landings.sort_values(["operation", "seen_ns"], kind="stable")
     operation, since, seen = (landings[c].to_numpy() for c in ("operation", "since_ns", "seen_ns"))
@@ -65,12 +72,15 @@ def _observed_moves(analysis: Analysis, axis: Axis, compute: Spans) -> pd.DataFr
 
     previous = np.roll(np.arange(len(landings)), 1)
     pause = since - seen[previous]
-    away = compute.within(axis.place(rank, seen[previous]), axis.place(rank, since))
+    away = compute.within(axis.at(rank, seen[previous]), axis.at(rank, since))
     words = np.abs(landings["first_word"].to_numpy() - landings["last_word"].to_numpy()[previous])
     even_pace = whole * np.maximum(words, 1) / WATCHED_WORDS
     opens = (operation != operation[previous]) | ((2 * away > pause) & (pause > _STALL_FACTOR * even_pace))
     opens[:1] = True
-    return _moves(operation[opens], since[opens], seen[np.roll(opens, -1)])
+    moves = _moves(operation[opens], since[opens], seen[np.roll(opens, -1)])
+    blind = compute.within(axis.at(rank, since), axis.at(rank, seen))
+    longest_blind = pd.Series(blind).groupby(np.cumsum(opens)).max().to_numpy()
+    return moves.assign(unwitnessed=2 * longest_blind > moves["end_ns"] - moves["start_ns"])
 
 
 def _mirrored(moves: pd.DataFrame, operations: pd.DataFrame) -> pd.DataFrame:
@@ -80,12 +90,12 @@ def _mirrored(moves: pd.DataFrame, operations: pd.DataFrame) -> pd.DataFrame:
 
 
 def _hidden_moves(
-    analysis: Analysis, axis: Axis, compute: Spans, seen: pd.DataFrame, ready: np.ndarray
+    analysis: Analysis, axis: Axis, compute: Intervals, seen: pd.DataFrame, ready: np.ndarray
 ) -> pd.DataFrame:
     """Hidden time that no landing accounts for, such as bytes crossing into the kernel's buffers."""
     rank = analysis.trace.operations["rank"].to_numpy()
     operation = seen["operation"].to_numpy()
-    beside = compute.within(*(axis.place(rank[operation], seen[edge]) for edge in ("start_ns", "end_ns")))
+    beside = compute.within(*(axis.at(rank[operation], seen[edge]) for edge in ("start_ns", "end_ns")))
     hidden = _times(analysis.costs, "hidden_ns")
     rows = np.flatnonzero(hidden > 2 * np.bincount(operation, beside, len(rank)))
     first_seen = np.full(len(rank), np.iinfo(np.int64).max)
@@ -145,9 +155,10 @@ def _tile(
     )
     operation, start, phase, seen = (np.concatenate(column) for column in zip(*edges, strict=True))
     order = np.lexsort((start, operation))
+    unwitnessed = np.r_[np.zeros(len(order) - len(moved), bool), moves["unwitnessed"].to_numpy(bool)][order]
     operation, start, phase, seen = operation[order], start[order], phase[order], seen[order]
     closes = operation != np.append(operation[1:], NONE)
     end = np.where(closes, complete[operation], np.roll(start, -1))
     instant = (post == complete)[operation] & closes
     table = {"operation": operation, "phase": phase, "observed": seen, "start_ns": start, "end_ns": end}
-    return pd.DataFrame(table)[(end > start) | instant].reset_index(drop=True)
+    return pd.DataFrame(table).assign(unwitnessed=unwitnessed)[(end > start) | instant].reset_index(drop=True)

@@ -3,19 +3,19 @@
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.intervals import Axis, Intervals, clusters
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.render.timeline.phases import MOVING
-from overlaptrace.render.timeline.spans import Axis, Spans
 
 STRIP_KINDS = ("transfer", "waiting", "overhead", "hidden")
 # Bottom to top in a bin. Here "compute" is what has no communication hidden behind it.
 BIN_KINDS = (*STRIP_KINDS, "compute")
 
 
-def strip_table(analysis: Analysis, axis: Axis, compute: Spans, phases: pd.DataFrame) -> pd.DataFrame:
+def strip_table(analysis: Analysis, axis: Axis, compute: Intervals, phases: pd.DataFrame) -> pd.DataFrame:
     """rank, kind (a position in STRIP_KINDS), start_ns, end_ns. Disjoint within a rank."""
     exposed = analysis.exposed
-    parts = {"hidden": axis.table(_hidden_spans(analysis, axis, compute, phases))}
+    parts = {"hidden": axis.table(*_hidden_spans(analysis, axis, compute, phases))}
     start = exposed["start_ns"].to_numpy()
     for kind in ("waiting", "transfer", "overhead"):
         end = start + exposed[f"{kind}_ns"].to_numpy().astype(np.int64)
@@ -26,7 +26,9 @@ def strip_table(analysis: Analysis, axis: Axis, compute: Spans, phases: pd.DataF
     return strip.sort_values(["rank", "start_ns"], ignore_index=True)
 
 
-def _hidden_spans(analysis: Analysis, axis: Axis, compute: Spans, phases: pd.DataFrame) -> Spans:
+def _hidden_spans(
+    analysis: Analysis, axis: Axis, compute: Intervals, phases: pd.DataFrame
+) -> tuple[np.ndarray, np.ndarray]:
     """The analysis gives each request's hidden time a length; this gives it a place in the compute."""
     operations, work = analysis.trace.operations, analysis.trace.device_work
     hidden = analysis.costs["hidden_ns"].fillna(0).to_numpy().astype(np.int64)
@@ -34,28 +36,35 @@ def _hidden_spans(analysis: Analysis, axis: Axis, compute: Spans, phases: pd.Dat
     moving = moving[hidden[moving["operation"]] > 0]
     rows = moving["operation"].to_numpy()
     rank = operations["rank"].to_numpy()[rows]
-    earliest = compute.before(axis.place(rank, moving["start_ns"]))
-    latest = compute.before(axis.place(rank, operations["complete_ns"].to_numpy()[rows]))
+    earliest = compute.before(axis.at(rank, moving["start_ns"]))
+    latest = compute.before(axis.at(rank, operations["complete_ns"].to_numpy()[rows]))
     order = np.argsort(earliest, kind="stable")
     earliest, latest, length = earliest[order], latest[order], hidden[rows][order]
     # Requests that moved together share one stretch of hidden time, so their parts go end to end.
-    together = np.ones(len(rows), bool)
-    together[1:] = earliest[1:] < np.maximum.accumulate(latest)[:-1]
-    queued = pd.Series(length).groupby(np.cumsum(~together)).cumsum().to_numpy()
-    slack = pd.Series(earliest - queued + length).groupby(np.cumsum(~together)).cummax().to_numpy()
+    together = clusters(earliest, latest)
+    queued = pd.Series(length).groupby(together).cumsum().to_numpy()
+    slack = pd.Series(earliest - queued + length).groupby(together).cummax().to_numpy()
     end = np.minimum(slack + queued, latest)
 
-    kernels = axis.spans(work[work["communication"]])
+    kernels = axis.intervals(work[work["communication"]])
     starts = np.concatenate([np.maximum(end - length, earliest), compute.before(kernels.start)])
-    return compute.select(Spans.union(starts, np.concatenate([end, compute.before(kernels.end)])))
+    return _in_real_time(Intervals.union(starts, np.concatenate([end, compute.before(kernels.end)])), compute)
+
+
+def _in_real_time(computed: Intervals, compute: Intervals) -> tuple[np.ndarray, np.ndarray]:
+    """`computed` counts compute time only, as `compute.before` does."""
+    stretches = Intervals(compute.before(compute.start), compute.before(compute.end))
+    _, start, end = stretches.cut(computed.start, computed.end)
+    shift = (compute.start - stretches.start)[np.searchsorted(stretches.end, start, side="right")]
+    return start + shift, end + shift
 
 
 def binned_shares(
-    strip: pd.DataFrame, axis: Axis, compute: Spans, ranks: np.ndarray, edges_ns: np.ndarray
+    strip: pd.DataFrame, axis: Axis, compute: Intervals, ranks: np.ndarray, edges_ns: np.ndarray
 ) -> np.ndarray:
     """[rank, kind, bin]: the share of each bin that each of BIN_KINDS takes, from 0 to 1."""
-    points = axis.place(np.repeat(ranks, len(edges_ns)), np.tile(edges_ns, len(ranks)))
-    kinds = [axis.spans(strip[strip["kind"] == kind]) for kind in range(len(STRIP_KINDS))]
+    points = axis.at(np.repeat(ranks, len(edges_ns)), np.tile(edges_ns, len(ranks)))
+    kinds = [axis.intervals(strip[strip["kind"] == kind]) for kind in range(len(STRIP_KINDS))]
     covered = np.stack([np.diff(s.before(points).reshape(len(ranks), -1)) for s in (*kinds, compute)], axis=1)
     covered[:, -1] -= covered[:, STRIP_KINDS.index("hidden")]
     return covered / np.maximum(np.diff(edges_ns), 1)

@@ -114,14 +114,17 @@ class PageTables:
         rows = np.flatnonzero(request != NONE)
         rows = rows[np.lexsort((request[rows], rank[rows]))]
         columns = {
-            c.removesuffix("_ns"): phases[c].to_numpy()[rows] for c in ("start_ns", "phase", "observed")
+            c.removesuffix("_ns"): phases[c].to_numpy()[rows]
+            for c in ("start_ns", "phase", "observed", "unwitnessed")
         }
         self._tables["phases"] = (rank[rows], {**columns, "request": request[rows]})
 
 
 def _call_columns(calls: _Rows) -> Table:
     return {
-        **calls.pick("start_ns", "end_ns", "lane", "function", "role", "site", "count", "empty", "open"),
+        **calls.pick(
+            "start_ns", "end_ns", "lane", "function", "role", "site", "count", "spin_ns", "empty", "open"
+        ),
         # Zero unless polls were folded, which costs no bytes.
         "idle": calls["end_ns"] - calls["start_ns"] - calls["busy_ns"],
         "longest": np.where(calls["count"] > 1, calls["longest_ns"], 0),

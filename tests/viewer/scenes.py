@@ -1,0 +1,132 @@
+"""Built traces whose every time is known, for the viewer's and the exports' tests."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.trace import NONE, WATCHED_WORDS, Trace, table
+
+MS = 1_000_000
+MESSAGES, MESSAGE_BYTES, FIRST_TAG = 4, 8 * 2**20, 10
+START_UP_NS, STEP_NS, COMPUTE_NS, TEST_NS = 100 * MS, 40 * MS, 30 * MS, 2 * MS
+# This step's Tests take longer, which makes it every finding's worst instance.
+SLOW_STEP, SLOW_TEST_NS = 5, 2_400_000
+
+HOSTILE = """</script><!--<img src=x onerror="window.ran=1"> 'a' "b" &amp; \\u003c ${c} <!-- slot: data -->"""
+
+
+def tests_start(step):
+    return START_UP_NS + step * STEP_NS + COMPUTE_NS
+
+
+def _rows(name, rows):
+    return table(name, **{column: [row[column] for row in rows] for column in rows[0]})
+
+
+def halo(steps=12):
+    """Rank 0 sends four messages a step. Nothing moves until rank 1 lands one in each of four Tests."""
+    calls, operations, landings = [], [], []
+
+    def call(rank, function, role, site, start, length, empty=False):
+        times = {"start_ns": start, "end_ns": start + length, "busy_ns": length, "longest_ns": length}
+        what = {"function": function, "role": role, "site": site, "empty": empty}
+        calls.append(
+            {"rank": rank, "lane": rank, **what, **times, "cpu_ns": length if length > 50_000 else NONE}
+        )
+        return len(calls) - 1
+
+    for rank, kind, function in ((0, "send", "MPI_Send_init"), (1, "receive", "MPI_Recv_init")):
+        call(rank, "MPI_Init", "lifecycle", NONE, 0, START_UP_NS)
+        for step in range(steps):
+            post = call(rank, "MPI_Startall", "post", 0, START_UP_NS + step * STEP_NS, 10_000)
+            begin, length = tests_start(step), SLOW_TEST_NS if step == SLOW_STEP else TEST_NS
+            if kind == "send":
+                payers = [call(rank, "MPI_Waitall", "wait", 2, begin, MESSAGES * length)]
+            else:
+                payers = [
+                    call(rank, "MPI_Testall", "test", 1, begin + n * length, length - 500, n < MESSAGES - 1)
+                    for n in range(MESSAGES)
+                ]
+            for n in range(MESSAGES):
+                if kind == "receive":
+                    seen = {"since_ns": calls[payers[n]]["start_ns"], "seen_ns": calls[payers[n]]["end_ns"]}
+                    words = {"words": WATCHED_WORDS, "last_word": WATCHED_WORDS - 1}
+                    landings.append({"operation": len(operations), **seen, **words})
+                operations.append(
+                    {"rank": rank, "kind": kind, "function": function, "comm": 0, "peer": 1 - rank}
+                    | {"post_call": post, "complete_call": payers[-1], "tag": FIRST_TAG + n}
+                    | {"post_ns": calls[post]["start_ns"], "complete_ns": calls[payers[-1]]["end_ns"]}
+                    | {"bytes": MESSAGE_BYTES, "memory": "host", "watched_words": WATCHED_WORDS * rank}
+                    | {"partner": ((1 - rank) * steps + step) * MESSAGES + n}
+                )
+
+    lines = [70, 88, 95]
+    return Trace(
+        ranks=table(
+            "ranks", rank=[0, 1], host="node0", start_ns=START_UP_NS, end_ns=START_UP_NS + steps * STEP_NS
+        ),
+        lanes=table("lanes", rank=[0, 1], name="main thread", main=True),
+        sites=table("sites", label=[f"halo.c:{n}" for n in lines], file="/src/halo.c", line=lines),
+        calls=_rows("calls", calls),
+        operations=_rows("operations", operations),
+        landings=_rows("landings", landings),
+        communicators=table("communicators", name=["halo ring"], members=pd.Series([np.arange(2)])),
+        hosts=("node0", "node0"),
+        watch="read",
+        command="mpiexec -n 2 ./halo",
+    )
+
+
+def hostile():
+    """The halo with a GPU on rank 0, and markup in every name that a traced program controls."""
+    trace = halo()
+    starts = START_UP_NS + STEP_NS * np.arange(12) + MS
+    return dataclasses.replace(
+        trace,
+        ranks=trace.ranks.assign(host=HOSTILE),
+        lanes=table(
+            "lanes",
+            rank=[0, 1, 0],
+            kind=["thread", "thread", "stream"],
+            name=HOSTILE,
+            main=[True, True, False],
+            device=[NONE, NONE, 0],
+        ),
+        sites=trace.sites.assign(label=[f"{HOSTILE}:{line}" for line in trace.sites["line"]], file=HOSTILE),
+        communicators=trace.communicators.assign(name=HOSTILE),
+        regions=table(
+            "regions", rank=1, lane=1, name=f"region {HOSTILE}", start_ns=starts, end_ns=starts + 28 * MS
+        ),
+        device_work=table(
+            "device_work",
+            rank=0,
+            lane=2,
+            name=f"kernel {HOSTILE}",
+            start_ns=starts + MS,
+            end_ns=starts + 28 * MS,
+            launch_lane=0,
+            launch_ns=starts,
+        ),
+        hosts=(HOSTILE, HOSTILE),
+        command=HOSTILE,
+        gaps=(f"A gap in {HOSTILE}.",),
+    )
+
+
+def gpu_only():
+    """No MPI: 10 ms of compute, and a 4 ms all-reduce of which the first 3 ms lie behind it."""
+    return Trace(
+        ranks=table("ranks", rank=[0], end_ns=11 * MS),
+        lanes=table("lanes", rank=0, kind="stream", name=["stream 7", "stream 20"], device=0),
+        device_work=table(
+            "device_work",
+            rank=0,
+            lane=[0, 1],
+            name=["gemm", "ncclAllReduce"],
+            communication=[False, True],
+            start_ns=[0, 7 * MS],
+            end_ns=[10 * MS, 11 * MS],
+        ),
+        hosts=("",),
+    )
