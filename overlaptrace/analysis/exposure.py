@@ -54,19 +54,22 @@ def _waits(trace: Trace, life: Lifetimes, moved_data: np.ndarray) -> tuple[np.nd
     return until[source], culprit[source]
 
 
-def in_flight(life: Lifetimes, rows: np.ndarray, weight: np.ndarray, end: np.ndarray) -> Claims:
-    """An operation is in flight in its posting call, and from when it is ready until `end`."""
-    starts = np.r_[life.post[rows], np.maximum(life.ready, life.posted)[rows]]
-    return Claims(
-        len(weight), np.r_[rows, rows], starts, np.r_[life.posted[rows], end[rows]], np.tile(weight[rows], 2)
+def in_flight(
+    life: Lifetimes, rows: np.ndarray, weight: np.ndarray, begin: np.ndarray, end: np.ndarray
+) -> Claims:
+    """Between `begin` and `end`, an operation is in flight in its posting call, and once it is ready."""
+    starts = np.maximum(
+        np.r_[life.post[rows], np.maximum(life.ready, life.posted)[rows]], np.tile(begin[rows], 2)
     )
+    ends = np.r_[life.posted[rows], end[rows]]
+    return Claims(len(weight), np.tile(rows, 2), starts, ends, np.tile(weight[rows], 2))
 
 
 def exposure(trace: Trace, activity: Activity, life: Lifetimes, moved_data: np.ndarray) -> Exposure:
     """`moved_data` flags the calls in which bytes were seen to land."""
     until, culprit = _waits(trace, life, moved_data)
     weight = life.size + WEIGHT_OF_AN_OPERATION
-    claims = in_flight(life, np.flatnonzero(life.communicates), weight, life.complete)
+    claims = in_flight(life, np.flatnonzero(life.communicates), weight, life.post, life.complete)
 
     owner, start, end = (~activity.compute).cut(activity.starts, activity.ends)
     call = activity.calls[owner]

@@ -34,7 +34,7 @@ class Movement:
     paid_after_stall_ns: np.ndarray
     longest_test: np.ndarray  # the call with the most CPU time among the Tests in its lifetime, or NONE
     polled: np.ndarray  # a Test came before the last stretch of work
-    window_ns: np.ndarray  # work from when it was ready until it was seen to move, or completed
+    window_ns: np.ndarray  # work from when it was ready until it had landed, or completed
     has_window: np.ndarray
     offered_window: np.ndarray  # the program left work between the post and the completion
     # Of a send: how long its receiver sat in MPI through the sender's last stretch of work, getting nothing.
@@ -69,21 +69,23 @@ def _longest_test(trace: Trace, rows: np.ndarray) -> np.ndarray:
 
 
 def _receiver_stalled(
-    trace: Trace,
     activity: Activity,
     life: Lifetimes,
     exposure: Exposure,
+    landed: np.ndarray,
     through_kernel: np.ndarray,
     link_ns: np.ndarray,
 ) -> np.ndarray:
-    rank, partner = trace.operations["rank"].to_numpy(), life.partner
-    shift = activity.axis.at(rank[partner], np.zeros(len(rank), np.int64)) - activity.axis.at(
-        rank, np.zeros(len(rank), np.int64)
-    )
+    partner = life.partner
+    # From the sender's place on the axis to the receiver's.
+    shift = (life.post[partner] // activity.axis.span - life.post // activity.axis.span) * activity.axis.span
     work_end = np.maximum(activity.work.end_of_bulk(life.post, life.complete, BULK_OF_WORK), life.ready)
     work_start = np.maximum(activity.in_calls().last_end(work_end - 1), life.ready)
-    stalled = exposure.transfer.within(work_start + shift, work_end + shift)
-    rest = life.complete[partner] - shift - work_end
+    receiver_idle = np.maximum(
+        work_start + shift, activity.work.end_of_bulk(life.post, landed, BULK_OF_WORK)[partner]
+    )
+    stalled = exposure.transfer.within(receiver_idle, work_end + shift)
+    rest = landed[partner] - shift - work_end
     too_long = stalled > life.size / links.SLOWEST_COPY + 50_000
     # On a link of unknown rate a long receive may be just the link, unless far less time finished the job.
     too_long_for_link = np.where(
@@ -100,21 +102,21 @@ def movement(
     role = trace.calls["role"]
     tests = activity.in_calls((role == "test").to_numpy())
     posts = activity.in_calls((role == "post").to_numpy())
-    landed = np.where(
-        seen.observed & seen.end_to_end, np.clip(seen.end, life.posted, life.complete), life.complete
-    )
-    receives = in_flight(life, np.flatnonzero(life.is_receive & life.communicates), exposure.weight, landed)
+    rdma = trace.ranks.set_index("rank")["rdma"].reindex(trace.operations["rank"]).to_numpy(bool)
+    through_kernel = life.inter_node & ~rdma
+    whole = seen.observed & seen.end_to_end
+    landed = np.where(whole, np.clip(seen.end, life.posted, life.complete), life.complete)
+    began = np.where(whole & ~through_kernel, seen.start, life.post)
+    rows = np.flatnonzero(life.is_receive & life.communicates)
+    receives = in_flight(life, rows, exposure.weight, began, landed)
 
     def paid(time: Intervals, after: np.ndarray | None = None) -> np.ndarray:
         return np.where(life.is_receive, receives.share(time, after), exposure.in_flight.share(time, after))
 
     volume = links.bytes_on_link(trace, life)
     link_ns = links.calibrated_ns(trace, life, volume)
-    rdma = trace.ranks.set_index("rank")["rdma"].reindex(trace.operations["rank"]).to_numpy(bool)
-    through_kernel = life.inter_node & ~rdma
     last_work_end = activity.work.end_of_bulk(life.post, landed, BULK_OF_WORK)
-    moving = np.where(seen.observed, np.minimum(seen.start, life.complete), life.complete)
-    window = activity.work.within(life.ready, moving)
+    window = activity.work.within(life.ready, landed)
     least_window = np.maximum(SMALLEST_WINDOW * exposure.transfer.within(life.post, life.complete), 1)
     return Movement(
         volume=volume,
@@ -130,5 +132,5 @@ def movement(
         window_ns=window,
         has_window=window >= least_window,
         offered_window=activity.work.within(life.post, life.complete) >= least_window,
-        receiver_stalled_ns=_receiver_stalled(trace, activity, life, exposure, through_kernel, link_ns),
+        receiver_stalled_ns=_receiver_stalled(activity, life, exposure, landed, through_kernel, link_ns),
     )

@@ -17,7 +17,9 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
         life.of_partner(answers.deferred, False) & ~sender_held,
         life.of_partner(sender_held, False),
     )
-    flagged = habitual(evidence, answers.deferred & ~named_elsewhere, evidence.large_request, 1 / 3)
+    # A progress thread that is short of a core misses a step now and then.
+    least_share = 2 / 3 if evidence.library.has_progress_thread else 1 / 3
+    flagged = habitual(evidence, answers.deferred & ~named_elsewhere, evidence.large_request, least_share)
     cost = both_ends_ns(evidence, flagged, evidence.exposure.transfer_ns)
     return Hits(flagged, evidence.column("post_call"), cost, evidence.basis)
 

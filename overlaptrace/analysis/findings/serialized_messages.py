@@ -9,8 +9,9 @@ from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, t
 from overlaptrace.analysis.movement import cpu_ns
 from overlaptrace.trace import NONE
 
-# One Test can hold the end of a message and the start of the next, so their spans may overlap this much.
-MOST_OVERLAP = 0.25
+# A pipeline starts the next message before the last has ended. Two that share less than this of their joint
+# span still moved in turn; interleaved ones share nearly all of it.
+MOST_OVERLAP = 0.4
 
 
 def detect(evidence: Evidence, answers: Answers) -> Hits:
@@ -21,16 +22,14 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
     rows = rows[np.lexsort((end[rows], start[rows]))]
     earlier, later = rows[:-1], rows[1:]
     by_sight = watched[earlier] & watched[later]
-    together = np.where(
-        by_sight,
-        life.ready[later] <= start[earlier] + (end - start)[earlier] * MOST_OVERLAP,
-        life.ready[later] < life.last_call[earlier],
-    )
+    halfway = start + (end - start) // 2
+    together = life.ready[later] < np.where(by_sight, halfway[earlier], life.last_call[earlier])
     together &= evidence.column("rank")[earlier] == evidence.column("rank")[later]
 
-    shorter = np.minimum((end - start)[earlier], (end - start)[later])
+    overlap = np.minimum(end[earlier], end[later]) - start[later]
     # Messages that land inside one call have equal spans: their order is unknown, and they are not flagged.
-    in_turn = (end[earlier] - start[later] < MOST_OVERLAP * shorter) & (seen.between_calls[later] < 0.5)
+    in_turn = (overlap < MOST_OVERLAP * (end[later] - start[earlier])) & (end[later] > end[earlier])
+    in_turn &= seen.between_calls[later] < 0.5
     # Unobserved: no Test was long enough to have carried two.
     carrier_cpu = np.r_[cpu_ns(evidence.trace), 0][answers.blocking_test]
     alone_in_test = (answers.blocking_test != NONE) & (carrier_cpu < 1.5 * moved.paid_ns)
