@@ -15,6 +15,9 @@ import pandas as pd
 
 # Twice what NTP may slew a clock by.
 MOST_DRIFT = 1e-3
+MOST_REFITS = 12
+# Offsets and drifts are applied in whole nanoseconds.
+ROUNDING_NS = 2
 
 
 @dataclass(frozen=True)
@@ -126,19 +129,48 @@ def _grow_tree(
                 heapq.heappush(frontier, (distance + max(round_trip, 0), other, host))
 
 
-def _enforce_order(clocks: dict[int, Clock], edges: dict[tuple[int, int], np.ndarray]) -> None:
-    """Links outside the tree, and one-way links, may still put a receive first: such a host moves later."""
-    for _ in range(min(len(clocks), 16)):
-        moved = False
-        for (sender, receiver), points in edges.items():
-            clock = clocks[receiver]
-            sent, received = points[:, 0], points[:, 1]
-            early = (sent - clocks[sender].correction(sent) - received + clock.correction(received)).max()
-            if early > 0:
-                clocks[receiver] = Clock(clock.offset_ns - early - 1, clock.drift, clock.error_ns + early + 1)
-                moved = True
-        if not moved:
+def _refit(
+    host: int, clocks: dict[int, Clock], links: dict[tuple[int, int], np.ndarray], span_ns: float
+) -> Clock:
+    """One host's clock against all its partners' at once. `links` are the edges that touch it."""
+    sides: tuple[list[np.ndarray], list[np.ndarray]] = [], []
+    for pair, points in links.items():
+        far_end = int(pair[0] == host)
+        aligned = points.copy()
+        aligned[:, far_end] -= clocks[pair[far_end]].correction(points[:, far_end])
+        sides[far_end].append(aligned)
+    old = clocks[host]
+    if all(sides):
+        new = _fit(np.concatenate(sides[0]), np.concatenate(sides[1]), span_ns)
+    else:  # bounded on one side only, so it moves just far enough
+        points, own_end = np.concatenate(sides[0] or sides[1]), int(bool(sides[0]))
+        flight = np.diff(points)[:, 0] + (1 - 2 * own_end) * old.correction(points[:, own_end])
+        new = Clock(old.offset_ns + (1 - 2 * own_end) * max(ROUNDING_NS - flight.min(), 0), old.drift)
+    moved = abs(new.correction(np.array([0, span_ns])) - old.correction(np.array([0, span_ns]))).max()
+    return Clock(new.offset_ns, new.drift, old.error_ns + moved)
+
+
+def _enforce_order(
+    clocks: dict[int, Clock], edges: dict[tuple[int, int], np.ndarray], spans: list[float]
+) -> None:
+    """Links outside the tree, and one-way links, may still put a receive first. Their hosts are refitted."""
+    touching: dict[int, dict[tuple[int, int], np.ndarray]] = defaultdict(dict)
+    for pair, points in edges.items():
+        touching[pair[0]][pair] = touching[pair[1]][pair] = points
+
+    def is_broken(sender: int, receiver: int) -> bool:
+        sent, received = edges[sender, receiver].T
+        return bool(
+            (sent - clocks[sender].correction(sent) > received - clocks[receiver].correction(received)).any()
+        )
+
+    for _ in range(MOST_REFITS):
+        if not (broken := [pair for pair in edges if is_broken(*pair)]):
             return
+        for pair in broken:
+            for host in sorted(pair, reverse=True):
+                if host and is_broken(*pair):
+                    clocks[host] = _refit(host, clocks, touching[host], spans[host])
 
 
 def align(bounds: pd.DataFrame, starts: list[float], spans: list[float]) -> list[Clock]:
@@ -154,5 +186,5 @@ def align(bounds: pd.DataFrame, starts: list[float], spans: list[float]) -> list
             # With no traffic both ways, all that is left is that ranks leave MPI_Init together, roughly.
             clocks[host] = Clock(starts[host] - starts[0], 0.0, np.nan if host else 0.0)
             _grow_tree(host, clocks, edges, spans)
-    _enforce_order(clocks, edges)
+    _enforce_order(clocks, edges, spans)
     return [clocks[host] for host in range(len(starts))]

@@ -1,6 +1,7 @@
 """Many ranks send to one at the same moment."""
 
 import numpy as np
+import pandas as pd
 
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, Evidence
@@ -12,19 +13,27 @@ from overlaptrace.units import format_ranks
 FEWEST_SENDERS = 3
 
 
+def _turns(evidence: Evidence, sends: np.ndarray) -> np.ndarray:
+    """How many sends each one's rank had made since it last waited, received or joined a collective."""
+    life = evidence.life
+    with_send = np.isin(evidence.column("complete_call"), evidence.column("post_call")[sends])
+    resets = np.sort(life.complete[life.communicates & ~with_send])
+    burst = np.searchsorted(resets, life.post[sends], side="right") + evidence.column("rank")[sends]
+    return np.arange(len(sends)) - np.searchsorted(burst, burst)
+
+
 def detect(evidence: Evidence, answers: Answers) -> Hits:
     life, peer = evidence.life, evidence.column("peer")
-    # In any all-to-all, every rank has many messages on their way to it. What tells an incast is that they
-    # are all first in their senders' queues.
-    sends = np.flatnonzero(
-        life.is_send & life.communicates & (life.partner != NONE) & (peer != evidence.column("rank"))
-    )
+    # In any all-to-all, every rank has many messages on their way to it, and they pile up on a slow one.
+    # What tells an incast is that all are first in their senders' queues, at the same turn of their loops.
+    to_others = life.is_send & life.communicates & (life.partner != NONE) & (peer != evidence.column("rank"))
+    sends = np.flatnonzero(to_others)
     sends = sends[np.argsort(life.post[sends], kind="stable")]
-    sends = sends[
-        life.post[sends] >= np.r_[0, np.maximum.accumulate(life.complete[sends])[:-1]][: len(sends)]
-    ]
+    is_first = life.post[sends] >= np.r_[0, np.maximum.accumulate(life.complete[sends])[:-1]][: len(sends)]
+    sends, turns = sends[is_first], _turns(evidence, sends)[is_first]
 
-    start = evidence.activity.axis.at(peer[sends], evidence.column("post_ns")[sends])
+    queue = pd.factorize(turns << 32 | peer[sends])[0]
+    start = queue * evidence.activity.axis.span + life.post[sends] % evidence.activity.axis.span
     end = start + (life.complete - life.post)[sends]
     edges = np.r_[end, start]
     order = np.argsort(edges, kind="stable")

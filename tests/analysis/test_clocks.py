@@ -1,0 +1,69 @@
+"""Clock alignment, on built traces whose true clocks are known. Times are microseconds."""
+
+import numpy as np
+import pytest
+from support.built import EPOCH, Job
+
+from overlaptrace.analysis import analyse
+from overlaptrace.render.report_json import report
+
+HOUR_NS = 3600 * 10**9
+
+
+def message(job, random, at, sender, receiver):
+    job[sender].send(at, 2, receiver, 8)
+    job[receiver].recv(at - 5, 5 + random.uniform(10, 200), sender, 8)
+
+
+def errors_ns(trace):
+    """How far each rank's calls lie from their true times, taking rank 0's first call as right."""
+    calls = trace.calls[trace.calls["function"].isin(["MPI_Init", "MPI_Finalize"])]
+    ends = calls.groupby("rank")["end_ns"].agg(["first", "last"]).to_numpy()
+    return abs(ends - ends[0]).max(axis=1)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_offset_and_drift_are_found_within_the_stated_bound(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    hosts = [f"node{number}" for number in range(random.integers(2, 6))]
+    clocks = {
+        host: (int(random.integers(-EPOCH // 2, HOUR_NS)), random.uniform(-1e-4, 1e-4)) for host in hosts[1:]
+    }
+    job, at = Job(len(hosts), hosts, clocks), 100
+    for _ in range(40):
+        for rank in range(len(hosts)):
+            for pair in ((rank, (rank + 1) % len(hosts)), ((rank + 1) % len(hosts), rank)):
+                message(job, random, at, *pair)
+                at += 25_000
+    trace = job.load(tmp_path, at)
+    assert (errors_ns(trace) <= trace.ranks["clock_error_ns"] + 5).all()
+    assert trace.ranks["clock_error_ns"].max() < 200_000 * (len(hosts) - 1)
+    assert report(analyse(trace))["messages"]["received_before_sent"] == 0
+    assert trace.ranks["clock_drift"][1:].tolist() == pytest.approx(
+        [drift for _, drift in clocks.values()], abs=3e-5
+    )
+
+
+def test_collectives_alone_tie_the_clocks_even_after_a_crash(tmp_path):
+    job = Job(2, ["node0", "node1"], {"node1": (HOUR_NS, 1e-4)})
+    for step in range(1, 50):
+        for rank in (0, 1):
+            job[rank].collective("Allreduce", 100_000 * step + 7 * rank, 30, 8)
+    job[0].collective("Allreduce", 5_000_000, None, 8)
+    ranks = job.load(tmp_path, None).ranks
+    assert ranks["ended"].tolist() == ["unfinished"] * 2
+    assert abs(ranks["clock_offset_ns"][1] - HOUR_NS) <= ranks["clock_error_ns"][1] < 50_000
+
+
+def test_one_way_traffic_leaves_the_error_unknown_but_keeps_the_order(tmp_path):
+    job = Job(2, ["node0", "node1"], {"node1": (HOUR_NS, -1e-4)})
+    for step in range(1, 20):
+        message(job, np.random.default_rng(step), 1_000_000 * step, 0, 1)
+    analysis = job.analyse(tmp_path, 20_000_000)
+    assert report(analysis)["clock_error_seconds"] is None
+    assert report(analysis)["messages"]["received_before_sent"] == 0
+    assert any("clock of rank 1" in note for note in analysis.notes)
+
+
+def test_ranks_of_one_host_share_a_clock(tmp_path):
+    assert report(Job(2).analyse(tmp_path, 100))["clock_error_seconds"] == 0

@@ -1,0 +1,49 @@
+"""Interval sets, against the same operations on arrays of booleans."""
+
+import numpy as np
+import pytest
+
+from overlaptrace.analysis.intervals import Claims, Intervals, clusters
+
+LENGTH = 60
+
+
+def random_ranges(random):
+    start = random.integers(0, LENGTH - 10, random.integers(0, 8))
+    return start, start + random.integers(-1, 10, len(start))
+
+
+def mask(start, end):
+    points = np.arange(LENGTH)[:, None]
+    return ((points >= start) & (points < end)).any(axis=1)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_set_operations_match_boolean_masks(seed):
+    random = np.random.default_rng(seed)
+    first, second = random_ranges(random), random_ranges(random)
+    a, b, in_a, in_b = Intervals.union(*first), Intervals.union(*second), mask(*first), mask(*second)
+    for result, expected in ((a, in_a), (a | b, in_a | in_b), (a & b, in_a & in_b), (a - b, in_a & ~in_b)):
+        assert (mask(result.start, result.end) == expected).all()
+        assert result.total == expected.sum()
+        assert (result.end > result.start).all()
+    assert a.within(*second).tolist() == [in_a[s : max(e, 0)].sum() for s, e in zip(*second, strict=True)]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_claims_share_each_instant_by_weight(seed):
+    random = np.random.default_rng(seed)
+    (start, end), time = random_ranges(random), random_ranges(random)
+    weight, after = random.integers(1, 9, len(start)), random.integers(0, LENGTH, len(start))
+    claims = Claims(len(start), np.arange(len(start)), start, end, weight)
+    points = np.arange(LENGTH)[:, None]
+    held = ((points >= start) & (points < end)) * weight
+    shares = held / np.maximum(held.sum(axis=1, keepdims=True), 1) * mask(*time)[:, None]
+    assert claims.share(Intervals.union(*time)) == pytest.approx(shares.sum(axis=0))
+    assert claims.share(Intervals.union(*time), after) == pytest.approx(
+        (shares * (points >= after)).sum(axis=0)
+    )
+
+
+def test_clusters_chain_through_overlaps_but_not_through_touching():
+    assert clusters(np.array([0, 2, 3, 10, 12]), np.array([9, 3, 10, 12, 13])).tolist() == [0, 0, 0, 1, 2]

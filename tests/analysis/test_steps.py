@@ -1,0 +1,53 @@
+"""Finding the repeating step. Times are microseconds."""
+
+import pytest
+from support.built import Job
+
+from overlaptrace.render.report_json import step_summary
+
+
+def self_exchange(rank, at, takes, faces=1, line=1):
+    requests = [rank.irecv(at + 2 * face, 0, 8, line=line) for face in range(faces)]
+    requests += [rank.isend(at + 20 + 2 * face, 0, 8, line=line + 1) for face in range(faces)]
+    rank.wait(at + 40, takes, requests, line=line + 2)
+
+
+@pytest.mark.parametrize("faces", [1, 6])
+def test_calls_in_an_inner_loop_are_one_step_and_slow_first_steps_are_warm_up(tmp_path, faces):
+    job, at = Job(1), 5000
+    job[0].collective("Bcast", 100, 10, 8, line=90)
+    for step in range(20):
+        takes = 700 if step < 3 else 100
+        self_exchange(job[0], at, takes, faces)
+        at += 900 + takes
+    analysis = job.analyse(tmp_path, at)
+    assert analysis.steps["warm_up"].tolist() == [True] * 3 + [False] * 17
+    assert step_summary(analysis) == pytest.approx(
+        {
+            "count": 17,
+            "seconds": 1000e-6,
+            "exposed_seconds": (100 + 2 * faces) * 1e-6,
+            "warm_up_count": 3,
+            "warm_up_seconds": 1600e-6,
+            "warm_up_exposed_seconds": (700 + 2 * faces) * 1e-6,
+        }
+    )
+
+
+def test_occasional_output_and_a_long_checkpoint_do_not_hide_the_step(tmp_path):
+    job, at = Job(1), 100
+    for step in range(40):
+        self_exchange(job[0], at, 100, faces=2)
+        if step % 10 == 0:
+            job[0].collective("Allreduce", at + 500, 10, 8, line=50)
+        at += 1000 + 200_000 * (step == 25)
+    assert len(job.analyse(tmp_path, at).steps) == 40
+
+
+def test_a_program_that_does_not_repeat_has_no_steps(tmp_path):
+    job = Job(1)
+    self_exchange(job[0], 100, 100)
+    self_exchange(job[0], 1000, 100, line=10)
+    analysis = job.analyse(tmp_path, 2000)
+    assert analysis.steps.empty
+    assert step_summary(analysis) is None
