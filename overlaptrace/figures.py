@@ -107,6 +107,7 @@ def test_duration_against_bytes(analysis: Analysis) -> go.Figure:
                 x=moved[rows] / 1024**power,
                 y=duration[rows] * scale,
                 mode="markers",
+                cliponaxis=False,
                 marker={
                     "color": colour,
                     "symbol": symbol + ("-open" * (basis == "inferred")),

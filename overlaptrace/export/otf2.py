@@ -20,6 +20,8 @@ except ImportError as error:
     ) from error
 
 _UNDEFINED = 2**32 - 1
+# Deeper than any region.
+_INNERMOST = 2**20
 
 
 def write_otf2(trace: Trace, path: str | Path) -> Path:
@@ -232,7 +234,10 @@ def _bars(trace: Trace) -> pd.DataFrame:
         ),
         calls[[*columns, "site"]]
         .assign(end_ns=_untangled_ends(trace), name=calls["function"], call=calls.index, polls=calls["count"])
-        .assign(depth=np.iinfo(np.int16).max, sampled=False, paradigm="MPI"),
+        .assign(depth=_INNERMOST - 1, sampled=False, paradigm="MPI"),
+        trace.device_calls[columns].assign(
+            name=trace.device_calls["function"], depth=_INNERMOST, sampled=False, paradigm="CUDA", **plain
+        ),
         work[[*columns, "name"]].assign(depth=0, sampled=False, paradigm="CUDA", **plain),
     )
     bars = pd.concat([part.astype({"name": object}) for part in parts], ignore_index=True)

@@ -98,6 +98,7 @@ def write_perfetto(analysis: Analysis, path: str | Path) -> None:
         _write_strip(writer, strip_table(analysis, axis, compute, phases))
         _write_regions(writer, trace)
         _write_calls(writer, trace)
+        _write_device_calls(writer, trace)
         _write_device_work(writer, trace)
         _write_requests(writer, trace, phases)
         writer.flush()
@@ -144,6 +145,13 @@ def _write_calls(writer: _Writer, trace: Trace) -> None:
         folded = {"polls": call.polls, "busy_ns": call.busy_ns} if call.polls > 1 else {}
         facts = {"site": sites[call.site], "cpu_ns": call.cpu_ns, "open": "never returned" * call.open}
         writer.event(_BEGIN, track, call.start_ns, call.function, **facts, **folded)
+        writer.event(_END, track, call.end_ns)
+
+
+def _write_device_calls(writer: _Writer, trace: Trace) -> None:
+    calls, sites = trace.device_calls, _site_labels(trace)
+    for track, call in writer.placed(calls, "GPU calls, " + _lane_names(trace)[calls["lane"]]):
+        writer.event(_BEGIN, track, call.start_ns, call.function, kind=call.kind, site=sites[call.site])
         writer.event(_END, track, call.end_ns)
 
 

@@ -124,7 +124,7 @@ def test_otf2_with_regions_kernels_and_odd_names(tmp_path):
     events = otf2_events(anchor)
     assert_otf2_holds_the_messages(events, trace)
     entered = [text for kind, _, text in events if kind == "ENTER"]
-    assert len(entered) == len(trace.calls) + len(trace.regions) + len(trace.device_work)
+    assert len(entered) == sum(map(len, (trace.calls, trace.regions, trace.device_calls, trace.device_work)))
     assert sum(f"kernel {scenes.HOSTILE}" in text for text in entered) == 12
     with pytest.raises(OverlaptraceError, match="remove it or choose another"):
         write_otf2(trace, anchor)

@@ -213,7 +213,7 @@ def test_markup_in_names_stays_text(open_page, tmp_path):
     page = timeline.page
     assert page.text_content("#about").startswith(HOSTILE)
     assert HOSTILE in page.text_content("#notices")
-    for name in (f"region {HOSTILE}", f"kernel {HOSTILE}"):
+    for name in (f"region {HOSTILE}", f"launch {HOSTILE}", f"kernel {HOSTILE}"):
         timeline.hover(timeline.pick(name))
         assert timeline.facts("#tooltip")[0] == timeline.facts("#details")[0] == name
     timeline.pick("MPI_Recv_init")

@@ -55,6 +55,7 @@ const BAR_LABELS = {
     const word = STRIP_WORDS[STRIP_KINDS[valueOf(item, "kind")]][1];
     return [`${word} ${durationOf(item)}`, word];
   },
+  device_calls: (item) => [`${labelOf(item, "function")} ${durationOf(item)}`, labelOf(item, "function")],
   regions: (item) => [labelOf(item, "name")],
   work: (item) => [labelOf(item, "name").replace(/^void /, "")],
 };
@@ -166,6 +167,7 @@ function describeWork(work) {
     facts: [
       ["Kind", labelOf(work, "kind") + (valueOf(work, "communication") ? ", communication" : "")],
       ["Bytes", positive(valueOf(work, "bytes"), formatCount)],
+      ["Direction", labelOf(work, "direction").replace("unknown", "")],
       ["Since its launch", positive(queued, formatDuration)],
     ],
   };
@@ -175,6 +177,10 @@ const DESCRIBERS = {
   calls: describeCall,
   requests: describeRequest,
   work: describeWork,
+  device_calls: (call) => ({
+    title: labelOf(call, "function"),
+    facts: [["Kind", labelOf(call, "kind")], ["Source", siteOf(call)?.label]],
+  }),
   compute: () => ({ title: "Compute", facts: [] }),
   pauses: () => ({ title: "Paused by MPI_Pcontrol", facts: [] }),
   regions: (item) => ({

@@ -2,7 +2,7 @@
 
 import { outline, ranks, valueOf } from "./model.js";
 
-const TABLES = ["calls", "requests", "regions", "work"];
+const TABLES = ["calls", "requests", "regions", "device_calls", "work"];
 
 export class Matcher {
   /** table -> [column, whether each of its codes matches] */
@@ -12,8 +12,10 @@ export class Matcher {
     const needle = query.trim().toLowerCase();
     const flags = (texts) => texts.map((text) => text.toLowerCase().includes(needle));
     const named = (table, column) => [column, flags(outline.labels[table][column])];
+    const sites = ["site", flags(outline.sites.map((site) => `${site.label} ${site.function}`))];
     const columns = {
-      calls: [named("calls", "function"), ["site", flags(outline.sites.map((s) => `${s.label} ${s.function}`))]],
+      calls: [named("calls", "function"), sites],
+      device_calls: [named("device_calls", "function"), sites],
       requests: [
         named("requests", "function"),
         named("requests", "cause"),

@@ -14,7 +14,7 @@ const HATCHED_WIDTH = 8;
 const LABELLED_WIDTH = 34;
 const LABEL_PADDING = 4;
 // Names can be cut short and still be recognised; "mov…" would only be noise.
-const SHORTENED_TABLES = ["calls", "regions", "work"];
+const SHORTENED_TABLES = ["calls", "regions", "device_calls", "work"];
 
 const atlas = new Atlas();
 const labelWidths = new Map();

@@ -16,7 +16,8 @@ const GROUPS = [
     ["compute", "compute"], ["post", "post"], ["completion", "Test, Wait"], ["polling", "polls amid compute"],
     ["blocking", "blocking"],
   ]],
-  ["work", "GPU", [["kernel", "compute kernel"], ["transferring", "communication"], ["copy", "copy"]]],
+  ["device_calls", "GPU call", [["post", "launch"], ["blocking", "sync"]]],
+  ["work", "Stream", [["kernel", "compute kernel"], ["transferring", "communication"], ["copy", "copy"]]],
   ["requests", "Request", [
     ["posted", "posted"], ["stalled", "stalled"], ["moving", "moving"], ["complete", "complete"],
     ["inferredMoving", "inferred, not observed"],

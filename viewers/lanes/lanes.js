@@ -81,10 +81,14 @@ function threadLane(rank, lane, positions) {
   return { name, kind: "threads", thread: lane.id, rows, leftOut: packed.leftOut };
 }
 
+function ofThread(title, rank, lane) {
+  const alone = rank.lanes.filter((each) => each.kind === "thread").length === 1;
+  return lane.kind === "thread" && (lane.main || alone) ? title : `${title}, ${lane.name}`;
+}
+
 function regionLanes(rank, lane, positions) {
   const { regions } = rank.tables;
   const { source, depth } = regions;
-  const threads = rank.lanes.filter((each) => each.kind === "thread").length;
   return outline.labels.regions.source.map((sourceName, code) => {
     const sampled = sourceName === "sampled";
     const style = sampled ? STYLE.stack : STYLE.region;
@@ -92,11 +96,18 @@ function regionLanes(rank, lane, positions) {
     const levels = [...groupRows(chosen.length, (i) => depth[chosen[i]])].sort(([a], [b]) => a - b);
     const packed = levels.map(([, members]) => pack(regions, members.map((i) => chosen[i])));
     const rows = packed.flatMap((level) => level.rows).map((row) => plainRow(new Layer(rank, "regions", row, () => style)));
-    const title = sampled ? "Python stack" : "Regions";
-    const name = lane.kind === "thread" && (lane.main || threads === 1) ? title : `${title}, ${lane.name}`;
+    const name = ofThread(sampled ? "Python stack" : "Regions", rank, lane);
     const leftOut = packed.reduce((sum, level) => sum + level.leftOut, 0);
     return { name, kind: "regions", thread: lane.id, rows, leftOut };
   });
+}
+
+function deviceCallLane(rank, lane, positions) {
+  const { kind } = rank.tables.device_calls;
+  const styles = outline.labels.device_calls.kind.map((name) => (outline.sync_kinds.includes(name) ? STYLE.blocking : STYLE.post));
+  const packed = pack(rank.tables.device_calls, positions);
+  const rows = packed.rows.map((row) => plainRow(new Layer(rank, "device_calls", row, (call) => styles[kind[call]])));
+  return { name: ofThread("GPU calls", rank, lane), kind: "launches", thread: lane.id, rows, leftOut: packed.leftOut };
 }
 
 function streamLane(rank, lane, positions) {
@@ -142,7 +153,7 @@ function requestLanes(rank, filters) {
 }
 
 function eventLanes(rank) {
-  const [calls, regions, work] = ["calls", "regions", "work"].map((table) => {
+  const [calls, regions, deviceCalls, work] = ["calls", "regions", "device_calls", "work"].map((table) => {
     const { lane } = rank.tables[table];
     return groupRows(lane.length, (row) => lane[row]);
   });
@@ -150,6 +161,7 @@ function eventLanes(rank) {
   return inOrder.flatMap((lane) => [
     ...regionLanes(rank, lane, regions.get(lane.id) ?? []),
     threadLane(rank, lane, calls.get(lane.id) ?? []),
+    deviceCallLane(rank, lane, deviceCalls.get(lane.id) ?? []),
     streamLane(rank, lane, work.get(lane.id) ?? []),
   ]);
 }

@@ -8,7 +8,14 @@ const HOST_HEIGHT = 22;
 const LANE_GAP = 6;
 const RANK_GAP = 4;
 
-function rowHeight({ kind, rows }) {
+/** Such as the deep frames of an import, which would otherwise leave a tall gap in every step. */
+function rarelyUsed(row, outermost) {
+  const covered = ({ targets: [layer] }) => layer.totals[layer.length];
+  return covered(row) < 0.02 * covered(outermost);
+}
+
+function rowHeight({ kind, rows }, row) {
+  if (kind === "regions") return rows.length > 6 && rarelyUsed(row, rows[0]) ? 3 : 16;
   if (kind === "threads" && rows.length <= 2) return 24;
   if (kind === "streams" && rows.length <= 2) return 20;
   return rows.length <= 12 ? 17 : Math.max(Math.floor(204 / rows.length), 3);
@@ -67,8 +74,8 @@ export class Layout {
     this.#add({ rank, folded, height: folded ? 20 : 26, barHeight: 16 });
     if (!folded) {
       for (const lane of lanesOf(rank, filters)) {
-        lane.rows.forEach((_, rowNumber) => this.#add({ rank, lane, rowNumber, height: rowHeight(lane) }));
-        this.height += LANE_GAP + Math.max(0, 14 - lane.rows.length * rowHeight(lane));
+        lane.rows.forEach((row, rowNumber) => this.#add({ rank, lane, rowNumber, height: rowHeight(lane, row) }));
+        this.height += LANE_GAP;
       }
       this.height += RANK_GAP;
     }

@@ -60,7 +60,7 @@ export function startVerdict() {
   byId("meters").append(...meters(outline.overlap));
   const none = element("li", { className: "none" }, "No finding costs 1% of the run or more.");
   byId("findings").append(...(outline.findings.length ? outline.findings.map(findingEntry) : [none]));
-  byId("notices").append(...outline.notices.map((text) => element("p", { className: "notice" }, text)));
+  byId("notices").append(...outline.notices.map((text) => element("p", {}, text)));
   byId("notes").append(...outline.notes.map((text) => element("li", {}, text)));
   markChosen();
   subscribe(["finding"], markChosen);

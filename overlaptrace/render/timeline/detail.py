@@ -58,7 +58,10 @@ def cut_of(trace: Trace, ranks: Iterable[int] | None, start_ns: int | None, end_
 def _event_starts(trace: Trace, detail: Detail) -> tuple[np.ndarray, np.ndarray]:
     """The rank and the start of each event that `detail` holds."""
     tables = [
-        *((table, "start_ns", "end_ns") for table in (trace.calls, trace.regions, trace.device_work)),
+        *(
+            (table, "start_ns", "end_ns")
+            for table in (trace.calls, trace.regions, trace.device_work, trace.device_calls)
+        ),
         (trace.operations, "post_ns", "complete_ns"),
     ]
     held = [

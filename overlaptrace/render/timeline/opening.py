@@ -13,7 +13,9 @@ _LEGIBLE_CALLS = 60
 def extent(trace: Trace) -> tuple[int, int]:
     """From the first thing recorded to the last."""
     present = trace.ranks[trace.ranks["ended"] != "missing"]
-    tables = [t for t in (present, trace.calls, trace.regions, trace.device_work) if len(t)]
+    tables = [
+        t for t in (present, trace.calls, trace.regions, trace.device_work, trace.device_calls) if len(t)
+    ]
     start = min((int(t["start_ns"].min()) for t in tables), default=0)
     end = max((int(t["end_ns"].max()) for t in tables), default=0)
     return start, max(end, start + 1)

@@ -13,7 +13,7 @@ from overlaptrace.render.timeline.opening import extent
 from overlaptrace.render.timeline.phases import MOVING
 from overlaptrace.render.timeline.tables import PageTables
 from overlaptrace.render.verdict import deadlock_text, headline, last_call_text
-from overlaptrace.trace import NONE, Trace
+from overlaptrace.trace import NONE, SYNC_KINDS, Trace
 from overlaptrace.units import format_ranks, format_seconds
 
 # With more ranks than this, only the leading rank and its busiest peer start unfolded.
@@ -49,6 +49,7 @@ def outline(
         ],
         "columns": tables.column_names(),
         "labels": tables.labels,
+        "sync_kinds": SYNC_KINDS,
     }
 
 

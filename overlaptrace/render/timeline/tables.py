@@ -58,6 +58,7 @@ class PageTables:
             ("strip", strip, ("kind",)),
             ("pauses", trace.pauses, ()),
             ("regions", trace.regions, ("lane", "name", "source", "depth")),
+            ("device_calls", trace.device_calls, ("lane", "kind", "function", "site")),
         ):
             rows = _Rows(table, detail.holds(table))
             self._add(name, rows, table, rows.pick("start_ns", "end_ns", *columns))
@@ -135,7 +136,7 @@ def _call_columns(calls: _Rows) -> Table:
 def _work_columns(work: _Rows) -> Table:
     launched = work["launch_ns"] != NONE
     return {
-        **work.pick("start_ns", "end_ns", "lane", "kind", "name", "communication", "bytes"),
+        **work.pick("start_ns", "end_ns", "lane", "kind", "name", "communication", "bytes", "direction"),
         "launch": np.where(launched, work["launch_ns"], work["start_ns"]),
         "launch_lane": np.where(launched, work["launch_lane"], NONE),
     }
