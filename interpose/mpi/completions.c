@@ -75,8 +75,10 @@ word completions_expect(struct call *call, struct completing *completing, word s
         completing->claimed = (struct request **)(scratch + count * sizeof(word));
         claim_all(call, completing);
     }
-    return completing->statuses =
-               statuses != abi.status_ignore ? statuses : (word)(scratch + 2 * count * sizeof(word));
+    /* Libraries leave some fields of a status unset, and some read its error field back. */
+    if (statuses == abi.status_ignore)
+        statuses = (word)memset(scratch + 2 * count * sizeof(word), 0, count * abi.status_bytes);
+    return completing->statuses = statuses;
 }
 
 static inline void finish(struct call *call, struct request *request, const void *status, bool failed,
@@ -122,6 +124,9 @@ static inline void note_one(struct call *call, struct completing *completing, in
         return;
     const void *status = (const char *)completing->statuses + (size_t)status_index * abi.status_bytes;
     bool ended = !error_class || ended_despite_error(completing, request, index, error_class, status);
+    if (unlikely(error_class) && ended && request->active && request->operation_count &&
+        (error_class != abi.err_in_status || abi_read_status(status).error))
+        operation_stop_watching(request->operations);
     if (ended)
         finish(call, request, status, error_class, listing);
     else
@@ -170,11 +175,31 @@ void request_freeing(struct call *call, word request_at)
     request_release(call->thread, request);
 }
 
+/* Left in the table, a receive that has ended would be taken for the next one with its handle. */
+static void forget_receive(word handle, word variable)
+{
+    struct request *request = request_claim(handle, variable, true);
+    if (!request || !request->active || !request->operation_count || !is_receive(request->operations))
+        return;
+    for (int k = 0; k < request->operation_count; k++)
+        operation_forget(this_thread, &request->operations[k]);
+    request->active = false;
+    if (!request->persistent && (request = request_remove(handle, variable)))
+        request_release(this_thread, request);
+}
+
 void completions_unfollowed(enum function function, int count, word requests)
 {
+    if (recorder_state != RECORDER_ACTIVE || !requests)
+        return;
     /* Another tool that passes the open call on to PMPI is followed well enough by that call. */
     const struct call *outer = this_thread && inside_wrapper ? this_thread->open_call : NULL;
-    if (watch_pending() && recorder_state == RECORDER_ACTIVE && requests &&
-        !(outer && outer->function == function))
+    if (outer && outer->function == function)
+        return;
+    if (watch_pending())
         watch_look_away(requests, count);
+    /* An open Wait or Test may be about to report these very requests. */
+    if (outer && outer->role != ROLE_WAIT && outer->role != ROLE_TEST)
+        for (int i = 0; i < count; i++)
+            forget_receive(handle_at(requests, i), requests + (word)i * abi.handle_bytes);
 }

@@ -115,6 +115,20 @@ void operation_write_completion(struct call *call, const struct operation *opera
     log_put(&call->thread->log, completion_of(operation, OUTCOME_COMPLETE));
 }
 
+void operation_stop_watching(struct operation *operation)
+{
+    if (operation->watch)
+        watch_end(NULL, operation->watch, LENGTH_UNKNOWN);
+    operation->watch = NULL;
+}
+
+void operation_forget(struct thread *thread, struct operation *operation)
+{
+    operation_stop_watching(operation);
+    if (operation->place.slot)
+        log_put(&thread->log, completion_of(operation, OUTCOME_FREED));
+}
+
 bool operation_finish(struct call *call, struct operation *operation, enum outcome outcome,
                       const void *status)
 {
@@ -137,6 +151,8 @@ bool operation_finish(struct call *call, struct operation *operation, enum outco
         completion.small = (uint16_t)watch_end(call, operation->watch, received);
         operation->watch = NULL;
     }
+    if (unlikely(!operation->place.slot) && (outcome == OUTCOME_CANCELLED || outcome == OUTCOME_FAILED))
+        pause_uncount(operation);
     /* An operation that was posted before a pause gets its end even during it. */
     if (!operation->place.slot)
         return true;
@@ -160,6 +176,8 @@ void receive_returned(struct call *call, int result, word status)
         return;
     /* A truncated receive still consumed its message, and the call's send went out. */
     bool matched = !result || abi_error_class(result) == abi.err_truncate;
+    if (result)
+        operation_stop_watching(call->operations);
     bool written = operation_finish(call, call->operations, matched ? OUTCOME_COMPLETE : OUTCOME_FAILED,
                                     (const void *)status);
     for (int i = written; result && matched && i < call->operation_count; i++)

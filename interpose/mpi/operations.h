@@ -42,6 +42,10 @@ void receive_watch(struct call *call, struct buffer buffer, bool may_mark);
 bool operation_finish(struct call *call, struct operation *operation, enum outcome outcome,
                       const void *status);
 void operation_write_completion(struct call *call, const struct operation *operation);
+/* For a receive that ends in an error: its status may count bytes that were never stored. */
+void operation_stop_watching(struct operation *operation);
+/* For one whose end the recorder will not see. */
+void operation_forget(struct thread *thread, struct operation *operation);
 
 /* The status to pass to MPI: the program's, or `own` in place of MPI_STATUS_IGNORE. */
 word status_or(word status, status_storage *own);

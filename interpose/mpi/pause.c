@@ -17,6 +17,16 @@ static struct handle_map counts;
 static struct skipped *newest;
 static spinlock held;
 
+static word key_of(const struct operation *operation, int peer, int tag)
+{
+    word key = HASH_START;
+    const uint32_t parts[] = {kind_of(operation), operation->channel, (uint32_t)peer, (uint32_t)tag,
+                              operation->envelope.comm};
+    for (size_t i = 0; i < LENGTH(parts); i++)
+        key = (key ^ key >> 29 ^ parts[i]) * 0x9e3779b97f4a7c15u;
+    return key;
+}
+
 static void add_one(struct call *call, const struct operation *operation, int peer, int tag)
 {
     struct record record = {.kind = RECORD_SKIPPED,
@@ -24,12 +34,7 @@ static void add_one(struct call *call, const struct operation *operation, int pe
                             .medium = operation->channel,
                             .large = call->start,
                             .envelope = {peer, tag, 1, operation->envelope.comm}};
-    word key = HASH_START;
-    const uint32_t parts[] = {record.flags, record.medium, (uint32_t)peer, (uint32_t)tag,
-                              record.envelope.comm};
-    for (size_t i = 0; i < LENGTH(parts); i++)
-        key = (key ^ key >> 29 ^ parts[i]) * 0x9e3779b97f4a7c15u;
-
+    word key = key_of(operation, peer, tag);
     lock(&held);
     struct skipped *skipped = (struct skipped *)map_take(&counts, key);
     if (!recorder_paused)
@@ -62,6 +67,18 @@ void pause_count(struct call *call, const struct operation *operation)
         add_one(call, operation, operation->envelope.peer, operation->envelope.tag);
 }
 
+void pause_uncount(const struct operation *operation)
+{
+    lock(&held);
+    struct skipped *skipped = (struct skipped *)map_take(
+        &counts, key_of(operation, operation->envelope.peer, operation->envelope.tag));
+    if (skipped) {
+        skipped->record.envelope.bytes -= skipped->record.envelope.bytes > 0;
+        map_put(&counts, &skipped->entry);
+    }
+    unlock(&held);
+}
+
 void pause_count_wildcard(struct call *call, const struct operation *operation, struct status status)
 {
     if (!PEEK(log_stopped) && is_wildcard(operation) && status.source >= 0)
@@ -79,7 +96,8 @@ void pause_set_level(struct call *call, int level)
     while (level && newest) {
         struct skipped *skipped = newest;
         newest = skipped->older;
-        log_put(log, skipped->record);
+        if (skipped->record.envelope.bytes)
+            log_put(log, skipped->record);
         free(map_take(&counts, skipped->entry.handle));
     }
     unlock(&held);

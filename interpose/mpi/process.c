@@ -15,7 +15,10 @@
 #include <string.h>
 #include <unistd.h>
 
+void (*_Atomic process_end_hook)(struct log *log);
+
 static bool started, labelled;
+static unsigned restarts;
 static atomic_int open_count; /* the world, and each session */
 
 /* The child shares the parent's mappings, so it must never write a record. */
@@ -73,6 +76,9 @@ bool process_wakes_for(enum function function)
         return false;
     static pthread_mutex_t waking = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&waking);
+    /* A session may start after all else has ended. */
+    if (started && recorder_state == RECORDER_IDLE && (this_thread || thread_attach(THREAD_OTHER)))
+        log_fact(&this_thread->log, "restarts=%u", ++restarts);
     started = started || start();
     recorder_state = started ? RECORDER_ACTIVE : RECORDER_DISABLED;
     pthread_mutex_unlock(&waking);
@@ -133,8 +139,10 @@ void process_ended_one(struct call *call)
         return;
     recorder_state = RECORDER_IDLE;
     watch_abandon_all();
+    if (process_end_hook)
+        process_end_hook(&call->thread->log);
     thread_write_anchor(call->thread);
-    log_fact(&call->thread->log, "finalized=1"); /* the call itself is not recorded during a pause */
+    log_fact(&call->thread->log, "finalized=%u", restarts + 1); /* the call is not recorded in a pause */
     log_trim(&call->thread->log);
     threads_trim_idle();
 }

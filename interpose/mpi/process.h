@@ -13,3 +13,5 @@ void process_session_started(struct call *call, word session_at);
 void process_world_ending(struct call *call);
 /* After MPI_Finalize or MPI_Session_finalize has been recorded. */
 void process_ended_one(struct call *call);
+/* If set, called once MPI has ended, with the log of the thread that ended it. */
+extern void (*_Atomic process_end_hook)(struct log *log);

@@ -23,7 +23,9 @@ static struct request *request_new(struct call *call, word request_at)
     for (int i = 0; i < call->operation_count; i++)
         request->operations[i] = call->operations[i];
     request->active = request->cancel_asked = request->persistent = false;
-    request->status_is_empty = call->operation_count == 2;
+    request->status_is_empty = call->function == F_Isendrecv || call->function == F_Isendrecv_c ||
+                               call->function == F_Isendrecv_replace ||
+                               call->function == F_Isendrecv_replace_c;
     return request;
 }
 
@@ -173,6 +175,10 @@ void requests_started(struct call *call, int result, int count, word requests)
 void request_cancelling(word request_at)
 {
     struct request *request = request_at ? request_claim(handle_at(request_at, 0), request_at, true) : NULL;
-    if (request)
-        request->cancel_asked = true;
+    if (!request)
+        return;
+    request->cancel_asked = true;
+    /* A program that is tidying up may have freed the buffer first. */
+    if (request->active && request->operation_count && request->operations->watch)
+        watch_doubt(request->operations->watch);
 }

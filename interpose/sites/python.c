@@ -104,7 +104,7 @@ static void copy_attribute(void *object, const char *name, char *text, size_t si
     api.Py_DecRef(value);
 }
 
-static bool find_user_frame(struct python_place *place)
+static bool find_user_frame(struct python_place *place, bool past_mpi4py)
 {
     void *frame = api.PyEval_GetFrame();
     api.Py_IncRef(frame);
@@ -114,11 +114,12 @@ static bool find_user_frame(struct python_place *place)
             atomic_store(&layout_confirmed, true);
         copy_attribute(code, "co_filename", place->file, sizeof place->file);
         void *outer = NULL;
-        if (strstr(place->file, "/mpi4py/") || !strncmp(place->file, "<frozen", 7))
+        if ((past_mpi4py && strstr(place->file, "/mpi4py/")) || !strncmp(place->file, "<frozen", 7))
             outer = api.PyObject_GetAttrString(frame, "f_back");
         /* The outermost frame's f_back is None, which has no frame's attributes. */
         void *outer_code = outer ? api.PyObject_GetAttrString(outer, "f_code") : NULL;
         if (!outer_code) {
+            api.PyErr_Restore(NULL, NULL, NULL);
             /* The reference to the code is kept, so that no other code takes its address and its key. */
             copy_attribute(code, "co_name", place->function, sizeof place->function);
             place->line = api.PyFrame_GetLineNumber(frame);
@@ -135,7 +136,7 @@ static bool find_user_frame(struct python_place *place)
     return false;
 }
 
-bool python_locate(struct python_place *place)
+bool python_locate(struct python_place *place, bool past_mpi4py)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_api);
@@ -145,7 +146,7 @@ bool python_locate(struct python_place *place)
     void *type, *value, *traceback;
     int gil = api.PyGILState_Ensure();
     api.PyErr_Fetch(&type, &value, &traceback);
-    bool found = find_user_frame(place);
+    bool found = find_user_frame(place, past_mpi4py);
     api.PyErr_Restore(type, value, traceback);
     api.PyGILState_Release(gil);
     return found;

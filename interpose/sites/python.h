@@ -13,5 +13,6 @@ struct python_place {
 /* A number that stands for the instruction that this thread is running, read without the GIL.
  * 0 where the interpreter's layout is unknown. */
 word python_instruction(void);
-/* Takes the GIL, so it is meant for the first call from each instruction. */
-bool python_locate(struct python_place *place);
+/* Takes the GIL, so it is meant for the first call from each instruction. `past_mpi4py` asks for the frame
+ * that called mpi4py's own Python code, if that is what runs. */
+bool python_locate(struct python_place *place, bool past_mpi4py);

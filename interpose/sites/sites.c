@@ -95,8 +95,11 @@ static struct site python_site(struct thread *thread, enum function function)
     if (likely(entry && entry->key))
         return (struct site){entry->id, true};
 
+    /* Climbing out of mpi4py's Python code takes the GIL at every call. It makes local calls by the million,
+     * and their place matters little. */
+    bool climbs = function_roles[function] != ROLE_LOCAL;
     struct python_place place;
-    if (thread->sites->last_id >= LAST_PLACED_SITE || !python_locate(&place))
+    if (thread->sites->last_id >= LAST_PLACED_SITE || !python_locate(&place, climbs))
         return (struct site){site_without_place(thread, function), true};
     entry = probe(thread->sites, place.key, function);
     uint16_t id = entry->key

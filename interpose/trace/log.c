@@ -30,10 +30,19 @@ static spinlock header_lock;
 static bool write_at(const char *path, const void *bytes, size_t length, uint64_t offset)
 {
     int file = path ? open(path, O_WRONLY | O_CLOEXEC) : -1;
-    bool written = file >= 0 && pwrite(file, bytes, length, (off_t)offset) == (ssize_t)length;
-    if (file >= 0)
-        close(file);
-    return written;
+    if (file < 0)
+        return false;
+    /* A short write sets no errno; the next one says why. */
+    size_t done = 0;
+    for (ssize_t step = 1; done < length && (step > 0 || errno == EINTR);) {
+        errno = EIO;
+        step = pwrite(file, (const char *)bytes + done, length - done, (off_t)(offset + done));
+        done += step > 0 ? (size_t)step : 0;
+    }
+    int error = errno;
+    close(file);
+    errno = error;
+    return done == length;
 }
 
 static bool write_header(const struct log *log)
@@ -165,12 +174,14 @@ static void write_slots(struct log *log, const struct window *window, uint64_t f
 
 void log_write_out(struct log *log, const struct record *changed)
 {
+    int programs_errno = errno;
     const struct window *window = holds(&log->window, changed) ? &log->window : &log->retired;
     if (holds(window, changed) && window->first_slot + (uint64_t)(changed - window->records) < log->flushed)
         write_slots(log, window, window->first_slot + (uint64_t)(changed - window->records), 1);
     if (log->flushed < log->slot)
         write_slots(log, &log->window, log->flushed, log->slot - log->flushed);
     log->flushed = log->slot;
+    errno = programs_errno;
 }
 
 /* Disk blocks are reserved first, because a store to a mapped hole on a full disk raises SIGBUS. */
@@ -210,6 +221,11 @@ static int map_window(struct log *log, uint64_t offset, uint64_t bytes)
     log->cursor = log->window.records + (log->slot - log->window.first_slot);
     log->limit = log->window.records + log->window.slots;
     return 0;
+}
+
+bool log_claim_bytes(uint64_t bytes)
+{
+    return atomic_fetch_add(&bytes_reserved, bytes) + bytes <= settings.max_bytes;
 }
 
 static void advance(struct log *log)

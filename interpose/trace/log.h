@@ -34,6 +34,8 @@ void log_relabel(struct log *log);
 void log_trim(struct log *log);
 /* Ends all recording in this process, for good, and says why once. */
 void log_stop(enum stop_reason reason, int error);
+/* Counts bytes written outside the threads' files against --max-size. False if they do not fit. */
+bool log_claim_bytes(uint64_t bytes);
 
 struct record *log_next_window(struct log *log);
 void log_write_out(struct log *log, const struct record *changed);

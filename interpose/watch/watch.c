@@ -25,7 +25,8 @@ struct watch {
     word buffer, low, high, request;
     uint64_t expected[WATCHED_WORDS];
     uint32_t landed; /* a bit for each word that has changed */
-    bool marked, active, blind;
+    bool marked, active;
+    bool doubted, blind;           /* its buffer may have been freed; it has been unmapped */
     uint64_t looked_at, mapped_at; /* ticks */
     struct place receive;
     struct watch *next_spare;
@@ -38,6 +39,8 @@ static spinlock held;
 static uint64_t look_every, shortest_gap;
 /* The tick at which a gap last ended in which the program could have unmapped a buffer. */
 static uint64_t last_gap_end;
+/* Of a gap so long that asking the kernel costs nothing beside it, even about a request that is named. */
+static uint64_t last_long_gap_end;
 
 /* MPI may be writing to these words at this moment; a torn value only counts as a change. */
 #define RACY __attribute__((no_sanitize("address", "thread", "alignment")))
@@ -96,9 +99,11 @@ static bool safe_to_read(struct watch *watch, const struct call *call, uint64_t 
     enum { MOST_SEARCHED = 64 };
     if (watch->blind)
         return false;
-    if (call && (watch->mapped_at >= last_gap_end ||
-                 is_named(watch, (word)call->handles,
-                          call->handle_count < MOST_SEARCHED ? call->handle_count : MOST_SEARCHED)))
+    if (call && watch->mapped_at >= last_gap_end)
+        return true;
+    if (call && !watch->doubted && watch->mapped_at >= last_long_gap_end &&
+        is_named(watch, (word)call->handles,
+                 call->handle_count < MOST_SEARCHED ? call->handle_count : MOST_SEARCHED))
         return true;
     watch->mapped_at = now;
     watch->blind = !memory_still_mapped(watch->low, watch->high);
@@ -124,6 +129,8 @@ void watch_at_entry(struct call *call)
         return;
     lock(&held);
     last_gap_end = call->start;
+    if (gap > thresholds.slow_call)
+        last_long_gap_end = call->start;
     look_in_turn(&call->thread->log, call, FREE_LOOKS + gap / look_every, call->start);
     unlock(&held);
     /* After a short gap the looks count as part of the call, so that a tight loop still looks tight. */
@@ -197,6 +204,13 @@ void watch_name(struct watch *watch, word request)
     unlock(&held);
 }
 
+void watch_doubt(struct watch *watch)
+{
+    lock(&held);
+    watch->doubted = true;
+    unlock(&held);
+}
+
 static void remove_markers(struct watch *watch, uint64_t received)
 {
     unsigned width = watch->layout.width;
@@ -212,7 +226,8 @@ static void remove_markers(struct watch *watch, uint64_t received)
 
 static void let_go(struct watch *watch, uint64_t received)
 {
-    if (watch->marked && (received != LENGTH_UNKNOWN || memory_still_mapped(watch->low, watch->high)))
+    if (watch->marked && !watch->blind &&
+        (received != LENGTH_UNKNOWN || memory_still_mapped(watch->low, watch->high)))
         remove_markers(watch, received);
     watch->active = false;
     unsigned at = 0;
@@ -242,8 +257,9 @@ unsigned watch_end(struct call *call, struct watch *watch, uint64_t received)
 void watch_look_away(word requests, int count)
 {
     lock(&held);
-    for (unsigned i = 0; i < PEEK(watch_count); i++)
-        watches[i]->blind |= watches[i]->request != abi.request_null && is_named(watches[i], requests, count);
+    for (unsigned i = PEEK(watch_count); i--;)
+        if (watches[i]->request != abi.request_null && is_named(watches[i], requests, count))
+            let_go(watches[i], LENGTH_UNKNOWN);
     unlock(&held);
 }
 

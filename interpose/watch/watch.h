@@ -23,14 +23,16 @@ struct watch *watch_begin(struct call *call, struct place receive, word buffer, 
                           bool may_mark);
 /* The request whose mention in a call shows that the program still owns the buffer. */
 void watch_name(struct watch *watch, word request);
+/* From now on its mention shows nothing. */
+void watch_doubt(struct watch *watch);
 
 void watch_at_entry(struct call *call);
 void watch_at_exit(struct call *call);
 
 /* Takes a last look and removes the markers that `received` bytes did not cover. Returns how many of the
- * watched words lay within those bytes. */
+ * watched words lay within those bytes. With LENGTH_UNKNOWN there is no look, and `call` may be NULL. */
 unsigned watch_end(struct call *call, struct watch *watch, uint64_t received);
-/* No more looks at these requests' buffers: a call that the recorder does not follow may complete them. */
+/* Lets go of these requests' buffers: a call that the recorder does not follow may complete them. */
 void watch_look_away(word requests, int count);
 /* Lets go of every buffer. The watches stay valid for watch_end. */
 void watch_abandon_all(void);

@@ -38,6 +38,7 @@ class DecodedRank:
     end_ns: int
     last_ns: int  # of its last record
     gaps: list[str]
+    thread_ids: dict[int, int]  # the kernel's number of a thread -> its file's position in process.files
 
 
 def _is_alive(process: Process, started: str) -> bool:
@@ -48,6 +49,16 @@ def _is_alive(process: Process, started: str) -> bool:
     except OSError:
         return False
     return fields[0] not in "ZX" and fields[19] == started
+
+
+def _noted(source: ProcessRecords, fact: str) -> dict[int, int]:
+    """Each value of a numeric fact, with the lane that noted it."""
+    return {
+        int(value): lane
+        for lane, thread in enumerate(source.threads)
+        for name, value in thread.facts
+        if name == fact and value.isdecimal() and len(value) < 12
+    }
 
 
 def _calibration(source: ProcessRecords) -> dict[str, Columns]:
@@ -96,7 +107,7 @@ def decode_rank(process: Process) -> DecodedRank:
     times = times[times != NEVER]
     first, last = (int(times.min()), int(times.max())) if len(times) else (0, 0)
 
-    finalized = "finalized" in source.facts
+    finalized = max(_noted(source, "finalized"), default=0) > max(_noted(source, "restarts"), default=0)
     ended = "finalized" if finalized else "aborted" if calls_to("MPI_Abort").any() else "unfinished"
     running = not finalized and _is_alive(process, source.facts.get("started", ""))
     if (
@@ -140,4 +151,5 @@ def decode_rank(process: Process) -> DecodedRank:
         max(start, end),
         last,
         gaps,
+        _noted(source, "tid"),
     )
