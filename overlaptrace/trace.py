@@ -26,6 +26,12 @@ OPERATION_KINDS = ("send", "receive", "collective", "probe", "put", "get", "io",
 OPERATION_STATES = ("complete", "pending", "cancelled", "freed", "failed")
 MEMORY_KINDS = ("unknown", "host", "pinned", "device", "managed")
 SCOPES = ("intra-node", "inter-node")
+# "absent": the rank used a GPU, or may have, and its work there was not recorded.
+GPU_STATES = ("none", "recorded", "absent")
+DIRECTIONS = ("unknown", "host-to-device", "device-to-host", "device-to-device", "host-to-host")
+# The calls that hold a thread until work on the GPU is done.
+SYNC_KINDS = ("device-sync", "stream-sync", "event-sync", "blocking-copy")
+DEVICE_CALL_KINDS = ("launch", "graph-launch", "copy", "memset", "event-record", "stream-wait", *SYNC_KINDS)
 
 
 def _one_of(*names: str) -> pd.CategoricalDtype:
@@ -45,11 +51,14 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "recording_stopped": ("bool", False),  # at --max-size, or when the disk failed
         "start_ns": ("int64", 0),  # end of MPI_Init
         "end_ns": ("int64", 0),  # start of MPI_Finalize, or the last thing recorded
+        "starved_ns": ("int64", NONE),  # between those two, its main thread was ready but had no CPU
         "mpi": ("object", ""),  # the library's own version text
         "rdma": ("bool", False),  # it had a network device open that writes straight to memory
         "clock_error_ns": ("float64", 0.0),  # NaN: nothing ties this rank's clock to the others
         "clock_offset_ns": ("int64", 0),  # its host's clock less the first host's, at its first record
         "clock_drift": ("float64", 0.0),
+        "gpu": (_one_of(*GPU_STATES), "none"),
+        "gpu_problem": ("object", ""),  # why its GPU data is absent, and what to do
     },
     "lanes": {
         "rank": ("int32", NONE),
@@ -135,12 +144,30 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "lane": ("int32", NONE),
         "kind": (_one_of("kernel", "copy", "memset"), "kernel"),
         "name": ("category", ""),
-        "communication": ("bool", False),
+        "communication": ("bool", False),  # launched inside an MPI call, or by NCCL or its like
         "start_ns": ("int64", 0),
         "end_ns": ("int64", 0),
         "bytes": ("int64", 0),
         "launch_lane": ("int32", NONE),
         "launch_ns": ("int64", NONE),
+        "device_call": ("int32", NONE),  # the call that launched it; a graph's nodes share one
+        "mpi_call": ("int32", NONE),  # the row of `calls` inside which it was launched
+        "direction": (_one_of(*DIRECTIONS), "unknown"),
+        "source_address": ("uint64", 0),  # of a copy; 0 where unknown
+        "target_address": ("uint64", 0),
+    },
+    # Calls that a thread made to the GPU's runtime or driver, to launch work or to wait for it.
+    "device_calls": {
+        "rank": ("int32", NONE),
+        "lane": ("int32", NONE),
+        "kind": (_one_of(*DEVICE_CALL_KINDS), "launch"),
+        "function": ("category", ""),
+        "site": ("int32", NONE),  # of syncs only
+        "start_ns": ("int64", 0),
+        "end_ns": ("int64", 0),
+        "stream_lane": ("int32", NONE),  # the stream that it syncs, holds back or records an event on
+        "event_call": ("int32", NONE),  # of a wait for an event: the row that recorded the event
+        "mpi_call": ("int32", NONE),
     },
     # Stretches that count neither as compute nor as communication: MPI_Pcontrol(0) was in force.
     "pauses": {"rank": ("int32", NONE), "start_ns": ("int64", 0), "end_ns": ("int64", 0)},
@@ -181,6 +208,7 @@ class Trace:
     communicators: pd.DataFrame = field(default_factory=partial(table, "communicators"))
     regions: pd.DataFrame = field(default_factory=partial(table, "regions"))
     device_work: pd.DataFrame = field(default_factory=partial(table, "device_work"))
+    device_calls: pd.DataFrame = field(default_factory=partial(table, "device_calls"))
     pauses: pd.DataFrame = field(default_factory=partial(table, "pauses"))
     links: pd.DataFrame = field(default_factory=partial(table, "links"))
     # The host of every rank of the launch, held or not; "" where unknown.
@@ -191,6 +219,8 @@ class Trace:
     settings: Mapping[str, str] = field(default_factory=dict)
     watch: str = "off"
     command: str = ""
+    # The profiler that made an imported trace; "" for one that overlaptrace recorded.
+    imported_from: str = ""
 
     def __repr__(self) -> str:
         return f"<Trace of {len(self.ranks)} ranks, {int(self.calls['count'].sum()):,} calls>"

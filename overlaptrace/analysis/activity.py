@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from overlaptrace.analysis.device_activity import compute_kernels, kernel_steps, outside_gpu_calls
 from overlaptrace.analysis.intervals import Axis, Intervals, clusters
 from overlaptrace.trace import COMMUNICATION_ROLES, Trace
 
@@ -30,6 +31,7 @@ class Activity:
     calls: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
+    host_compute: Intervals  # the same as `compute`, but for the steps that launch kernels
 
     def in_calls(self, selected: np.ndarray | None = None) -> Intervals:
         """The time in communication calls; `selected` has a flag for each row of Trace.calls."""
@@ -91,12 +93,19 @@ def activity(trace: Trace) -> Activity:
     axis = Axis(trace)
     start, end = (axis.at(trace.calls["rank"], time) for time in _lay_out(trace))
     run = axis.intervals(trace.ranks) - axis.intervals(trace.pauses)
-    compute = _host_compute(trace, axis, start, end, run)
+    compute = host = _host_compute(trace, axis, start, end, run)
+    work = host.at_least(SHORTEST_WORK_NS)
+    if len(trace.device_work) or len(trace.device_calls):
+        host = outside_gpu_calls(trace, axis, host)
+        kernels, host_only = axis.intervals(compute_kernels(trace)), host - kernel_steps(trace, axis, run)
+        compute = (kernels & run) | host_only
+        # Short kernels in quick succession are one stretch of work.
+        bursts = Intervals.union(kernels.start, kernels.end + SHORTEST_WORK_NS)
+        bursts = Intervals(bursts.start, bursts.end - SHORTEST_WORK_NS).at_least(SHORTEST_WORK_NS)
+        work = (compute & bursts) | host_only.at_least(SHORTEST_WORK_NS)
 
     rows = np.flatnonzero(trace.calls["role"].isin(COMMUNICATION_ROLES).to_numpy())
     rows = rows[np.argsort(start[rows], kind="stable")]
     reached = np.r_[0, np.maximum.accumulate(end[rows])[:-1]][: len(rows)]
     owner, starts, ends = run.cut(np.maximum(start[rows], reached), end[rows])
-    return Activity(
-        axis, start, end, run, compute, compute.at_least(SHORTEST_WORK_NS), rows[owner], starts, ends
-    )
+    return Activity(axis, start, end, run, compute, work, rows[owner], starts, ends, host)

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from overlaptrace.analysis.activity import Activity, activity
+from overlaptrace.analysis.copies import Copies, link_copies
+from overlaptrace.analysis.device_sightings import with_device_copies
 from overlaptrace.analysis.exposure import Exposure, exposure
 from overlaptrace.analysis.library import Library, library
 from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes, lifetimes
@@ -25,6 +27,7 @@ class Evidence:
     seen: Sightings
     exposure: Exposure
     movement: Movement
+    copies: Copies
 
     def column(self, name: str) -> np.ndarray:
         return self.trace.operations[name].to_numpy()
@@ -70,8 +73,9 @@ def prevailing_basis(basis: np.ndarray, weight: np.ndarray) -> str:
 def gather(trace: Trace) -> Evidence:
     doing = activity(trace)
     life = lifetimes(trace, doing)
-    seen = sightings(trace, doing)
+    copies = link_copies(trace, doing, life)
+    seen = with_device_copies(sightings(trace, doing), trace, doing, copies.deliveries)
     exposed = exposure(trace, doing, life, seen.moved_data)
     return Evidence(
-        trace, library(trace), doing, life, seen, exposed, movement(trace, doing, life, seen, exposed)
+        trace, library(trace), doing, life, seen, exposed, movement(trace, doing, life, seen, exposed), copies
     )

@@ -1,17 +1,58 @@
 """What the reader should know about the figures: what is unknown, and which option would settle it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.overlap import WIDEST_BOUNDS
 from overlaptrace.analysis.results import Overlap
 from overlaptrace.trace import NONE
-from overlaptrace.units import format_ranks
+from overlaptrace.units import format_ranks, format_seconds
+
+# Work that starts this long before its own launch shows that the GPU's clock is off.
+EARLY_START_NS = 20_000
+# The share of its run for which a rank may lack a CPU before that is worth saying.
+MOST_STARVED = 0.1
+
+
+def _gpu_notes(evidence: Evidence) -> Iterator[str]:
+    ranks, work = evidence.trace.ranks, evidence.trace.device_work
+    for problem, rows in ranks[ranks["gpu"] == "absent"].groupby("gpu_problem"):
+        yield (
+            f"GPU data is absent on {format_ranks(rows['rank'].tolist())}: {problem}. "
+            "The figures are MPI timing only, and kernels may have hidden any of that time."
+        )
+    if work.empty:
+        return
+    if (work["communication"] & (work["mpi_call"] == NONE)).any():
+        yield "A collective's kernel also runs while it waits for its peers, and that counts as transfer."
+    ahead = (work["launch_ns"] - work["start_ns"])[work["launch_lane"] != NONE]
+    if (ahead > EARLY_START_NS).mean() > 0.01:
+        yield (
+            f"Some GPU work starts up to {format_seconds(ahead.max() * 1e-9)} before its launch: "
+            "the GPU's times are off from the host's by at least that."
+        )
+
+
+def _import_notes(evidence: Evidence) -> Iterator[str]:
+    trace, life = evidence.trace, evidence.life
+    if len(trace.ranks) < len(trace.hosts):
+        yield f"The import holds {len(trace.ranks):,} of at least {len(trace.hosts):,} ranks."
+    if trace.ranks["clock_error_ns"].isna().any():
+        yield "The files are lined up by their hosts' wall clocks, with no known bound on the error."
+    if (life.communicates & (life.partner == NONE)).any():
+        yield "Imported MPI calls that cannot be matched to a peer's count as transfer, even while waiting."
+    if (trace.ranks["gpu"] == "none").any():
+        yield "Ranks with no GPU activity in the file count their time outside MPI as compute."
 
 
 def notes(evidence: Evidence, overlap: Overlap) -> tuple[str, ...]:
     trace, life = evidence.trace, evidence.life
-    found = []
+    found = list(_gpu_notes(evidence))
+    if trace.imported_from:
+        return (*found, *_import_notes(evidence))
     width = (overlap.hidden_high or 0) - (overlap.hidden_low or 0)
     if width > WIDEST_BOUNDS and trace.complete and trace.links.empty:
         found.append("The bounds on hidden overlap are too wide for one figure. --calibrate narrows them.")
@@ -19,7 +60,9 @@ def notes(evidence: Evidence, overlap: Overlap) -> tuple[str, ...]:
     receives = evidence.large_request & life.is_receive
     unseen = receives & ~evidence.seen.observed
     if life.size[unseen].sum() > life.size[receives].sum() / 2:
-        if trace.watch == "off":
+        if trace.operations["memory"][unseen].isin(GPU_MEMORY).mean() > 0.5:
+            reason = "No recorded copy filled the GPU buffers: a network card may write to them directly."
+        elif trace.watch == "off":
             reason = "Buffers were not watched. --watch read would observe them."
         elif (evidence.column("watched_words")[unseen] > 0).mean() < 0.5:
             reason = "The buffers could not be watched: they may be GPU memory, or their datatype is unusual."
@@ -34,7 +77,14 @@ def notes(evidence: Evidence, overlap: Overlap) -> tuple[str, ...]:
             f"No two-way traffic ties the clock of {format_ranks(adrift.tolist())} to the others, "
             "so waiting and transfer may be confused there. --calibrate ties it."
         )
-    if evidence.exposure.beside_compute_ns.sum() > evidence.exposure.transfer_ns.sum():
+    starved = trace.ranks["starved_ns"] / (trace.ranks["end_ns"] - trace.ranks["start_ns"]).clip(lower=1)
+    if len(ranks := trace.ranks["rank"][starved > MOST_STARVED]):
+        found.append(
+            f"{format_ranks(ranks.tolist()).capitalize()} had no CPU for {'up to ' * (len(ranks) > 1)}"
+            f"{min(starved.max(), 1):.0%} of the run, so lateness may be the machine's."
+        )
+    beside_compute = evidence.exposure.beside_compute_ns.sum() > evidence.exposure.transfer_ns.sum()
+    if beside_compute and trace.device_work.empty:
         found.append(
             "Calls on other threads count as hidden while the main thread is outside MPI, even if idle."
         )

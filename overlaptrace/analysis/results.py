@@ -79,7 +79,8 @@ class Analysis:
     # rank, start_ns, end_ns: disjoint within a rank.
     compute: pd.DataFrame
     # rank, call, start_ns, end_ns, waiting_ns, transfer_ns, overhead_ns. The three parts add up to the
-    # row's length, and waiting comes first. Disjoint within a rank, and from its compute.
+    # row's length, and waiting comes first. Disjoint within a rank, and from its compute. `call` is NONE
+    # for communication on the GPU while the host is outside MPI.
     exposed: pd.DataFrame
     # One row for each of Trace.operations: ready_ns (both sides had posted), waiting_ns, transfer_ns,
     # overhead_ns, window_ns (compute from ready to complete), hidden_low_ns, hidden_ns, hidden_high_ns,
@@ -96,3 +97,6 @@ class Analysis:
     # Sentences for the reader: what is unknown, and which option would settle it.
     notes: tuple[str, ...]
     postmortem: Postmortem = field(default_factory=Postmortem)
+    # One row for each GPU of each rank: rank, device, overlap, copy_overlap (NaN with nothing to overlap),
+    # and the counts and seconds of analysis.devices.COLUMNS.
+    devices: pd.DataFrame = field(default_factory=pd.DataFrame)

@@ -16,6 +16,7 @@ class Sightings:
     """A value for each row of Trace.operations, meaningful where `observed`. Times are on the axis."""
 
     observed: np.ndarray
+    on_device: np.ndarray  # seen as copies on a GPU, whose times are exact; see device_sightings.py
     end_to_end: np.ndarray  # words changed near both ends of the message
     start: np.ndarray  # the last look before anything had landed
     end: np.ndarray  # the look that saw the last change
@@ -64,6 +65,7 @@ def sightings(trace: Trace, activity: Activity) -> Sightings:
     moved_data[call[in_call]] = True
     return Sightings(
         observed=(changed >= FEWEST_WORDS) & (watched > 0),
+        on_device=np.zeros(count, bool),
         end_to_end=reach >= 0.6 * watched,
         start=extreme(np.minimum, since, never),
         end=extreme(np.maximum, seen, 0),

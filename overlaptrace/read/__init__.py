@@ -6,8 +6,10 @@ from pathlib import Path
 
 from overlaptrace.errors import TraceError
 from overlaptrace.read.files import find_launch
+from overlaptrace.read.imported import load_imported
 from overlaptrace.read.merge import merge
 from overlaptrace.read.rank import decode_rank
+from overlaptrace.record.folder import IMPORTED
 from overlaptrace.trace import Trace
 from overlaptrace.units import format_ranks
 
@@ -18,6 +20,8 @@ def load(folder: str | os.PathLike[str], ranks: Iterable[int] | None = None) -> 
     Raises TraceError if there is no trace to read. Whatever is lost or damaged in one is named in `gaps`.
     """
     folder = Path(folder)
+    if (folder / IMPORTED).is_file():
+        return load_imported(folder / IMPORTED, None if ranks is None else sorted(set(ranks)))
     launch = find_launch(folder)
     everyone = range(len(launch.worlds))
     wanted = list(everyone) if ranks is None else sorted(set(ranks))

@@ -42,6 +42,11 @@ class _Joined:
     gaps: list[str]
 
 
+def _starved_ns(facts: dict[str, str]) -> int:
+    start, end = (facts.get(f"starved_at_{moment}", "")[:18] for moment in ("start", "end"))
+    return max(int(end) - int(start), 0) if start.isdecimal() and end.isdecimal() else NONE
+
+
 def _join(ranks: list[DecodedRank], launch: Launch, folder: Path) -> _Joined:
     """Lays the ranks' tables end to end, with references renumbered to match."""
     located = locate((site for rank in ranks for site in rank.sites), folder)
@@ -187,6 +192,7 @@ def _ranks_table(
         running=[rank.running for rank in ranks],
         recording_stopped=[bool(rank.process.main.stop_reason) for rank in ranks],
         mpi=[" ".join(rank.facts.get("mpi", "").split()) for rank in ranks],
+        starved_ns=[_starved_ns(rank.facts) for rank in ranks],
         rdma=[rank.facts.get("rdma") == "1" for rank in ranks],
     )
     missing = table("ranks", rank=absent, world=[launch.worlds[rank] for rank in absent], ended="missing")

@@ -8,8 +8,9 @@ from overlaptrace.errors import LaunchError
 
 SYMBOLS = "symbols.json"
 TIMELINE = "timeline.html"
-# rank3.RUN.PROCESS.t0.otr, stacks.RUN.HOST.PID.json and the empty launch.RUN
-_OF_A_LAUNCH = re.compile(r"(?:rank\d+|stacks|launch)\.([0-9a-f]{16})(?:\..*)?")
+IMPORTED = "imported.npz"
+# rank3.RUN.PROCESS.t0.otr, gpu.RUN.HOST.PID.otg, stacks.RUN.HOST.PID.json and the empty launch.RUN
+_OF_A_LAUNCH = re.compile(r"(?:rank\d+|gpu|stacks|launch)\.([0-9a-f]{16})(?:\..*)?")
 
 
 def rank_files(folder: Path) -> list[Path]:
@@ -21,15 +22,48 @@ def stacks_name(run: int, host: str, pid: int) -> str:
     return f"stacks.{run:016x}.{host.replace('/', '_')}.{pid}.json"
 
 
+def gpu_name(run: int, clock_domain: int, pid: int) -> str:
+    return f"gpu.{run:016x}.{clock_domain:016x}.{pid}.otg"
+
+
 def was_run_into(folder: Path) -> bool:
     return any(folder.glob("launch.*"))
 
 
-def _is_from_another_launch(path: Path, run: int, rank: int | None) -> bool:
+def _is_a_trace(path: Path) -> bool:
+    return path.suffix == ".otr" or path.name == IMPORTED
+
+
+def _is_from_another_launch(path: Path, run: int | None, rank: int | None) -> bool:
     if not (found := _OF_A_LAUNCH.fullmatch(path.name)):
-        return path.suffix == ".otr"
+        return _is_a_trace(path)
     # Not every launcher tells its launches apart, but no launch has two of a rank.
     return int(found[1], 16) != run or (rank is not None and path.name.startswith(f"rank{rank}."))
+
+
+def displaced(folder: Path, force: bool, run: int | None = None, rank: int | None = None) -> list[Path]:
+    """The files that a new trace in this folder replaces. Without `force`, a trace among them is an error."""
+    if folder.exists() and not folder.is_dir():
+        raise LaunchError(f"{folder} is a file; -o takes a folder")
+    try:
+        older = [path for path in folder.iterdir() if _is_from_another_launch(path, run, rank)]
+    except OSError:
+        return []
+    had_trace = any(map(_is_a_trace, older))
+    if had_trace and not force:
+        raise LaunchError(
+            f"{folder} already holds a trace; choose another folder with -o, or replace it with --force"
+        )
+    return older + [folder / SYMBOLS, folder / TIMELINE] * had_trace
+
+
+def remove(paths: list[Path]) -> None:
+    for path in paths:
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            if _is_a_trace(path):
+                raise LaunchError(f"cannot replace the trace in {path.parent}: {error.strerror}") from error
 
 
 def prepare(folder: Path, run: int, force: bool, rank: int | None = None) -> None:
@@ -37,23 +71,7 @@ def prepare(folder: Path, run: int, force: bool, rank: int | None = None) -> Non
 
     A folder that cannot be written is no error here: the recorder says so, and the job goes on.
     """
-    if folder.exists() and not folder.is_dir():
-        raise LaunchError(f"{folder} is a file; -o takes a folder")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        older = [path for path in folder.iterdir() if _is_from_another_launch(path, run, rank)]
-    except OSError:
-        return
-    had_trace = any(path.suffix == ".otr" for path in older)
-    if had_trace and not force:
-        raise LaunchError(
-            f"{folder} already holds a trace; choose another folder with -o, or replace it with --force"
-        )
-    for path in older + [folder / SYMBOLS, folder / TIMELINE] * had_trace:
-        try:
-            path.unlink(missing_ok=True)
-        except OSError as error:
-            if path.suffix == ".otr":
-                raise LaunchError(f"cannot replace the trace in {folder}: {error.strerror}") from error
+    remove(displaced(folder, force, run, rank))
     with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
         (folder / f"launch.{run:016x}").touch()

@@ -26,7 +26,7 @@ def _ranks(analysis: Analysis) -> list[dict[str, Any]]:
         is_open = call is not None and call.state == "open"
         ranks.append(
             {
-                **{key: row[key] for key in ("rank", "world", "ended", "running")},
+                **{key: row[key] for key in ("rank", "world", "ended", "running", "gpu")},
                 "host": row["host"] or None,
                 "open_call": call.function if call and is_open else None,
                 "open_site": call.site if call and is_open else None,
@@ -89,6 +89,7 @@ def report(analysis: Analysis) -> dict[str, Any]:
         "gaps": list(trace.gaps),
         "notes": list(analysis.notes),
         "program": trace.command or None,
+        "imported_from": trace.imported_from or None,
         "mpi": next((version for version in trace.ranks["mpi"] if version), None),
         "settings": dict(trace.settings),
         "watch": trace.watch,
@@ -104,7 +105,7 @@ def report(analysis: Analysis) -> dict[str, Any]:
         "overlap": dataclasses.asdict(analysis.overlap),
         "causes": causes.to_dict(),
         "progress": _records(analysis.progress),
-        "devices": [],
+        "devices": _records(analysis.devices),
         "findings": [
             {
                 key: list(value) if key == "ranks" else value

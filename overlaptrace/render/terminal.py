@@ -9,6 +9,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from overlaptrace.analysis.devices import IDLE_CAUSES
+from overlaptrace.analysis.findings import DEVICE_RULES
 from overlaptrace.analysis.library import library
 from overlaptrace.analysis.results import Analysis, Finding, Overlap
 from overlaptrace.render.report_json import clock_error_seconds, message_totals, step_summary
@@ -42,7 +44,7 @@ def _about(analysis: Analysis) -> str:
     present = max((trace.ranks["ended"] != "missing").sum(), 1)
     hosts = len(set(filter(None, trace.hosts)))
     parts = [
-        trace.command,
+        f"imported from {trace.imported_from}" if trace.imported_from else trace.command,
         _count(len(trace.ranks), "rank") + f" on {hosts} hosts" * (hosts > 1),
         library(trace).name,
     ]
@@ -105,6 +107,33 @@ def _figures(analysis: Analysis, everything: bool) -> Iterator[tuple[str, str]]:
         yield "Progress" * (number == 0), f"{row.site}  {answers} ({row.basis})"
 
 
+def _device_figures(analysis: Analysis, everything: bool) -> Iterator[tuple[str, str]]:
+    """Summed over all GPUs."""
+    if (devices := analysis.devices).empty:
+        return
+    sums, host = devices.sum(), devices.drop_duplicates("rank")["host_seconds"].sum()
+    yield (
+        "GPU",
+        f"{format_seconds(sums['compute_seconds'])} of compute on {_count(len(devices), 'GPU')} "
+        f"({_count(int(sums['kernels']), 'kernel')}); {format_seconds(host)} of host time beside it",
+    )
+    for name, time, share in (
+        ("communication kernels", "communication_seconds", "overlap"),
+        ("copies inside MPI", "copy_seconds", "copy_overlap"),
+    ):
+        if sums[time]:
+            beside = (devices[time] * devices[share]).sum() / sums[time]
+            text = f"{format_seconds(sums[time])} of {name}, {beside:.1%} beside compute"
+            if everything and len(devices) > 1:
+                each = devices.dropna(subset=share)[["rank", "device", share]].itertuples(index=False)
+                text += f" ({', '.join(f'rank {r} GPU {d}: {value:.1%}' for r, d, value in each)})"
+            yield "", text
+    idle = pd.Series({cause: sums[f"idle_{cause}_seconds"] for cause in IDLE_CAUSES})
+    if len(idle := idle[idle > 0].sort_values(ascending=False)):
+        split = " + ".join(f"{format_seconds(seconds)} {cause}" for cause, seconds in idle.items())
+        yield "GPU idle", f"{format_seconds(sums['idle_seconds'])} = {split}"
+
+
 def _title(finding: Finding, seconds: float, run_seconds: float) -> Text:
     cost = f"{format_seconds(seconds)} ({percent(seconds / run_seconds)})"
     details = f" at {finding.site}: {cost}, {format_ranks(list(finding.ranks))}, {finding.basis}"
@@ -125,7 +154,8 @@ def _findings(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
             lines.append(
                 Text.assemble(("same time: ", "dim"), _title(other, other.seconds, analysis.run_seconds))
             )
-            if everything:
+            # A GPU finding has a cause and a remedy of its own, whichever finding leads its group.
+            if everything or any(rule.kind == other.kind for rule in DEVICE_RULES):
                 lines.append(_text(f"{other.summary} {other.evidence} {other.remedy}"))
         lines.append(Text.assemble(("Fix: ", "green"), printable(lead.remedy)))
         yield from (Padding(line, (0, 0, 0, 3), expand=False) for line in lines)
@@ -194,7 +224,7 @@ def print_report(
         [_text(headline(analysis), "bold"), _text(_about(analysis), "dim")],
         list(_incomplete(analysis, everything)),
     ]
-    if figures := list(_figures(analysis, everything)):
+    if figures := [*_figures(analysis, everything), *_device_figures(analysis, everything)]:
         caveat = [] if analysis.trace.complete else [_text("These figures cover only what was recorded.")]
         blocks.append([*caveat, _grid(figures)])
     blocks.append(list(_findings(analysis, everything)))

@@ -28,6 +28,8 @@ def headline(analysis: Analysis) -> str:
     cost = (
         f"{percent(overlap.exposed_seconds / analysis.run_seconds if analysis.run_seconds else 0)} of the run"
     )
+    if (analysis.trace.ranks["gpu"] == "absent").any():
+        return f"No verdict on overlap: GPU data is absent. Communication calls take {cost}."
     if overlap.hidden is None:
         return f"Communication costs {cost}. How much more of it is hidden cannot be told from this trace."
     if overlap.hidden >= 0.8:

@@ -1,9 +1,11 @@
-"""The findings: each is one module, and RULES lists them."""
+"""The findings: each is one module, and RULES or DEVICE_RULES lists them."""
 
 from overlaptrace.analysis.findings import (
     blocking_start,
     blocking_test,
     deferred_start,
+    early_sync,
+    host_staging,
     incast,
     lateness,
     no_overlap_window,
@@ -23,4 +25,5 @@ RULES = (
     lateness.LATE_RECEIVER,
     lateness.LATE_ARRIVAL,
 )
-KINDS = tuple(rule.kind for rule in RULES)
+DEVICE_RULES = (host_staging.RULE, early_sync.RULE)
+KINDS = (*(rule.kind for rule in RULES), *(rule.kind for rule in DEVICE_RULES))

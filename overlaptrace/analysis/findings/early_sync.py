@@ -1,0 +1,107 @@
+"""A device or stream sync ends the compute before the messages start.
+
+A send needs a sync for the kernel that packs it. The sync is early if it went on to wait for a much longer
+kernel, and the messages then had nothing to hide behind.
+"""
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.device_activity import compute_kernels, launched_ns
+from overlaptrace.analysis.device_costs import DeviceCosts
+from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
+from overlaptrace.analysis.findings.device_rule import DeviceRule, Instances
+from overlaptrace.analysis.findings.rule import Wording, things, typical
+from overlaptrace.trace import NONE, SYNC_KINDS
+
+# How far a GPU's times may stray from the host's.
+CLOCK_SLACK_NS = 10_000
+# A kernel may be the pack if it is at most this share of the longest that the sync waited for.
+LONGEST_PACK = 0.5
+LONGEST_NAME = 60
+
+
+def _overlong_syncs(evidence: Evidence) -> pd.DataFrame:
+    """In order of `end`, with the `excess_ns` of compute that each waited for after the pack."""
+    trace, axis = evidence.trace, evidence.activity.axis
+    calls, kernels = trace.device_calls, compute_kernels(trace)
+    syncs = calls[calls["kind"].isin(SYNC_KINDS) & (calls["mpi_call"] == NONE)]
+    syncs = syncs.assign(**{edge: axis.at(syncs["rank"], syncs[f"{edge}_ns"]) for edge in ("start", "end")})
+    syncs = syncs.sort_values("end", ignore_index=True)
+    if syncs.empty:
+        return syncs
+
+    # Each kernel goes to the first sync that was called after its launch and outlasted it.
+    end, launch = (axis.at(kernels["rank"], time) for time in (kernels["end_ns"], launched_ns(kernels)))
+    sync = np.maximum(
+        np.searchsorted(syncs["end"], end - CLOCK_SLACK_NS),
+        np.searchsorted(syncs["start"].cummax(), launch),
+    )
+    kernels = kernels.assign(sync=sync, end=end, took=kernels["end_ns"] - kernels["start_ns"])
+    kernels = kernels[np.r_[syncs["rank"], NONE][sync] == kernels["rank"].to_numpy()]
+    longest = kernels.sort_values("took").drop_duplicates("sync", keep="last").set_index("sync")
+    beside = longest.loc[kernels["sync"]].set_index(kernels.index)
+    packs = kernels[(kernels["took"] <= LONGEST_PACK * beside["took"]) & (kernels["name"] != beside["name"])]
+    pack = packs.sort_values("end").drop_duplicates("sync", keep="last").set_index("sync").sort_index()
+
+    syncs, longest = syncs.loc[pack.index], longest.loc[pack.index]
+    needed_until = np.maximum(syncs["start"], pack["end"]).to_numpy()
+    syncs = syncs.assign(
+        excess_ns=evidence.activity.compute.within(needed_until, syncs["end"].to_numpy()),
+        kernel=longest["name"].astype(object),
+        independent=pack["lane"] != longest["lane"],
+    )
+    other_stream = (syncs["stream_lane"] != NONE) & (syncs["stream_lane"] != longest["lane"])
+    return syncs[(syncs["excess_ns"] > 0) & (longest["end"] > needed_until) & ~other_stream]
+
+
+def detect(evidence: Evidence, gpu: DeviceCosts) -> Instances | None:
+    life, compute, syncs = evidence.life, evidence.activity.compute, _overlong_syncs(evidence)
+    if syncs.empty:
+        return None
+    rows = np.flatnonzero(life.communicates & (life.is_send | life.is_collective) & (life.size > 0))
+    rows = rows[~life.is_collective[rows] | life.nonblocking[rows]]
+    number = np.searchsorted(syncs["end"], life.post[rows], side="right") - 1
+    since = syncs["end"].to_numpy()[number]
+    follows = (number >= 0) & (syncs["rank"].to_numpy()[number] == evidence.column("rank")[rows])
+    follows &= (compute.within(since, life.post[rows]) <= CLOCK_SLACK_NS) & ~evidence.movement.offered_window[
+        rows
+    ]
+    rows, number = rows[follows], number[follows]
+
+    start, end = syncs["end"].to_numpy(), syncs["end"].to_numpy().copy()
+    np.maximum.at(end, number, life.complete[rows])
+    in_calls, on_gpu = (time.within(start, end) for time in (evidence.exposure.transfer, gpu.exposed))
+    # The compute could have hidden no more than its own length.
+    cost = np.minimum(syncs["excess_ns"].to_numpy(), in_calls + on_gpu)
+    share = 1 / np.bincount(number, minlength=1)[number]
+    labels = np.array([*evidence.trace.sites["label"], ""], object)[syncs["site"]]
+    return Instances(
+        operation=rows,
+        site=np.where(labels == "", syncs["function"].to_numpy(object), labels)[number],
+        cost_ns=cost[number] * share,
+        in_calls_ns=cost[number] * share,
+        basis=np.where(syncs["independent"], OBSERVED, INFERRED)[number],
+        start_ns=syncs["start_ns"].to_numpy()[number],
+        end_ns=evidence.column("complete_ns")[rows],
+        detail=syncs.index.to_numpy()[number],
+    )
+
+
+def describe(evidence: Evidence, found: pd.DataFrame) -> Wording:
+    syncs = _overlong_syncs(evidence).loc[found["detail"].unique()]
+    kernel = syncs["kernel"].mode().iat[0].removeprefix("void ").split("(")[0][:LONGEST_NAME] or "a kernel"
+    remedy = "Pack on a stream of its own and sync only that, so that the interior kernel keeps running."
+    if not syncs["independent"].mean() > 0.5:
+        remedy = (
+            f"If the messages do not need {kernel}, launch it on another stream, or after they have started."
+        )
+    return Wording(
+        "A sync ends the compute before the messages start.",
+        f"{syncs['function'].iat[0]} also waited {typical(syncs['excess_ns'].to_numpy())} for {kernel}, and "
+        f"{things(evidence, found['operation'].to_numpy())} then had no kernel beside them.",
+        remedy,
+    )
+
+
+RULE = DeviceRule("early-sync", detect, describe)

@@ -1,0 +1,221 @@
+"""Adds GPU activity to a Trace, whoever recorded it: lanes for the streams, and work tied to its launch."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.trace import NONE, SCHEMA, Trace, table
+
+# What a source provides: table -> column -> its value where the source does not say. A thread is any number
+# that tells a rank's threads apart, and a correlation one that work shares with the call that launched it.
+_SPAN = {"rank": NONE, "start_ns": 0, "end_ns": 0}
+_STREAM = {"context": 0, "stream": NONE}
+RAW: dict[str, dict[str, Any]] = {
+    "work": {
+        **_SPAN,
+        **_STREAM,
+        "device": 0,
+        "kind": "kernel",
+        "name": "",
+        "correlation": NONE,
+        "bytes": 0,
+        "direction": "unknown",
+        "source_address": 0,
+        "target_address": 0,
+    },
+    "calls": {
+        **_SPAN,
+        **_STREAM,
+        "thread": 0,
+        "function": "",
+        "correlation": NONE,
+        "event_correlation": NONE,  # of the call that recorded the awaited event
+        "site": NONE,
+        "in_mpi": NONE,  # 1 if it is known to have been made inside an MPI call
+    },
+    "ranges": {**_SPAN, "thread": 0, "name": "", "source": "marked", "depth": NONE},
+}
+
+# CUDA's runtime and driver, and HIP, name their calls alike. The first match counts.
+_CALL_KINDS = {
+    "graph-launch": r"GraphLaunch",
+    "launch": r"Launch(?!HostFunc)",
+    "blocking-copy": r"Memcpy(?!.*(Async|Node|Symbol))",
+    "copy": r"Memcpy(?!.*Node)",
+    "memset": r"Memset(?!.*Node)",
+    "event-record": r"EventRecord(?!Node)",
+    "stream-wait": r"StreamWaitEvent",
+    "device-sync": r"(Device|Ctx|Thread)Synchronize",
+    "stream-sync": r"StreamSynchronize",
+    "event-sync": r"EventSynchronize",
+}
+_VERSION_SUFFIX = re.compile(r"(_v\d+|_ptsz|_ptds)+$")
+_COMMUNICATION_KERNEL = r"(?i)[nr]ccl"
+
+
+def raw(kind: str, /, **columns: Any) -> pd.DataFrame:
+    """One of the RAW tables."""
+    length = max((len(v) for v in columns.values() if pd.api.types.is_list_like(v)), default=0)
+    data = {}
+    for name, default in RAW[kind].items():
+        values, dtype = columns.pop(name, default), object if isinstance(default, str) else np.int64
+        data[name] = pd.Series(np.broadcast_to(np.asarray(values, dtype), length), dtype=dtype)
+    assert not columns, columns
+    return pd.DataFrame(data)
+
+
+def call_kind(function: str) -> str | None:
+    return next((kind for kind, pattern in _CALL_KINDS.items() if re.search(pattern, function)), None)
+
+
+def look_up(rows: pd.DataFrame, known: pd.DataFrame, keys: list[str], column: str) -> np.ndarray:
+    """For each row, `column` of the first known row with the same keys, or NONE."""
+    known = known.drop_duplicates(keys)
+    at = pd.MultiIndex.from_frame(known[keys]).get_indexer(pd.MultiIndex.from_frame(rows[keys]))
+    return np.append(known[column].to_numpy(np.int64), NONE)[at]
+
+
+def _latest_begun(inner: pd.DataFrame, outer: pd.DataFrame) -> np.ndarray:
+    """For each inner row, the last outer row of the same lane to start before it, or NONE."""
+    found = np.full(len(inner), NONE)
+    if len(inner) and len(outer):
+        left, right = (
+            rows[["lane", "start_ns"]].astype(np.int64).assign(**{name: np.arange(len(rows))})
+            for name, rows in (("inner", inner), ("outer", outer))
+        )
+        pairs = pd.merge_asof(
+            left.sort_values("start_ns"), right.sort_values("start_ns"), on="start_ns", by="lane"
+        ).dropna()
+        found[pairs["inner"].to_numpy()] = pairs["outer"].to_numpy(np.int64)
+    return found
+
+
+def _mpi_call(trace: Trace, calls: pd.DataFrame) -> np.ndarray:
+    """A folded row also spans the program's time between its polls, so its times alone say nothing."""
+    row = _latest_begun(calls, trace.calls)
+    end, count = (np.append(trace.calls[name].to_numpy(), 0)[row] for name in ("end_ns", "count"))
+    return np.where(((count == 1) & (calls["start_ns"] < end)) | (calls["in_mpi"] == 1), row, NONE)
+
+
+def _outermost(calls: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The calls that no other holds, and for every correlation the row of its call among them.
+
+    A runtime call shows again as the driver calls that it makes, under the same correlation or another.
+    """
+    calls = calls.sort_values(["lane", "start_ns", "end_ns"], ascending=[True, True, False])
+    reach = calls.groupby("lane")["end_ns"].cummax().groupby(calls["lane"]).shift(fill_value=-(2**62))
+    alike = (calls["correlation"] == calls["correlation"].shift()) & (calls["lane"] == calls["lane"].shift())
+    # Profilers that round to microseconds give one call's end and the next one's start the same time.
+    inner = ((calls["end_ns"] <= reach) & (calls["start_ns"] < reach)) | (alike & (calls["correlation"] > 0))
+    calls = calls.assign(row=np.cumsum(~inner) - 1)
+    outer = calls[~inner].reset_index(drop=True)
+    for column, keys in (
+        ("stream", ["context", "stream"]),
+        ("event_correlation", []),
+        ("site", []),
+        ("in_mpi", []),
+    ):
+        said = calls[calls[column] != NONE].drop_duplicates("row")
+        for key in keys or [column]:
+            outer.loc[said["row"].to_numpy(), key] = said[key].to_numpy()
+    return outer, calls[calls["correlation"] != NONE]
+
+
+def _nesting_depth(ranges: pd.DataFrame) -> np.ndarray:
+    """How many ranges of the same lane and source are open where each one starts."""
+    track = ranges.groupby(["lane", "source"]).ngroup().to_numpy()
+    start, end, count = ranges["start_ns"].to_numpy(), ranges["end_ns"].to_numpy(), len(ranges)
+    step = np.repeat([1, -1], count)
+    order = np.lexsort((np.r_[-end, end], step, np.r_[start, end], np.r_[track, track]))
+    depth = np.empty(2 * count, np.int64)
+    depth[order] = np.cumsum(step[order]) - 1
+    return depth[:count]
+
+
+def _regions(trace: Trace, ranges: pd.DataFrame) -> pd.DataFrame:
+    """New ranges go below the marked regions that their lane has already."""
+    ranges = ranges[ranges["end_ns"] > ranges["start_ns"]]
+    if ranges.empty:
+        return trace.regions
+    depth = np.where(ranges["depth"] == NONE, _nesting_depth(ranges), ranges["depth"])
+    deepest = trace.regions[trace.regions["source"] == "marked"].sort_values("depth", ascending=False)
+    depth += look_up(ranges, deepest, ["lane"], "depth") + 1
+    added = ranges.assign(depth=np.minimum(depth, 2**15 - 1))[list(SCHEMA["regions"])]
+    both = [part.astype({"name": object, "source": object}) for part in (trace.regions, added) if len(part)]
+    return table("regions", **pd.concat(both))
+
+
+def _thread_lanes(
+    trace: Trace, known: Mapping[tuple[int, int], int], users: list[pd.DataFrame]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The lane of every rank and thread, and the lanes to add for threads that never called MPI."""
+    threads = pd.concat([rows[["rank", "thread"]] for rows in users]).drop_duplicates()
+    threads = threads.sort_values(["rank", "thread"])
+    lane = np.array([known.get(key, NONE) for key in threads.itertuples(index=False, name=None)], np.int64)
+    new = threads[lane == NONE]
+    lane[lane == NONE] = len(trace.lanes) + np.arange(len(new))
+    names = [f"thread {thread}" for thread in new["thread"]]
+    return threads.assign(lane=lane), table("lanes", rank=new["rank"], name=names)
+
+
+def with_devices(
+    trace: Trace,
+    work: pd.DataFrame,
+    calls: pd.DataFrame,
+    ranges: pd.DataFrame,
+    lane_of_thread: Mapping[tuple[int, int], int],
+) -> Trace:
+    """The tables are RAW ones on the trace's clock. `lane_of_thread` has (rank, thread) for known lanes."""
+    functions = calls["function"].unique()
+    calls = calls.assign(
+        kind=calls["function"].map({name: call_kind(name) for name in functions}),
+        function=calls["function"].map({name: _VERSION_SUFFIX.sub("", name) for name in functions}),
+    )
+    # A profiler may not know the name of a new way to launch.
+    launches = look_up(calls, work[work["correlation"] != NONE], ["rank", "correlation"], "rank") != NONE
+    calls["kind"] = calls["kind"].astype(object).mask(calls["kind"].isna() & launches, "launch")
+    calls = calls[calls["kind"].notna()]
+
+    threads, thread_lanes = _thread_lanes(trace, lane_of_thread, [calls, ranges])
+    calls, ranges = (
+        rows.assign(lane=look_up(rows, threads, ["rank", "thread"], "lane")) for rows in (calls, ranges)
+    )
+    keys = ["rank", "device", "context", "stream"]
+    streams = work[keys].drop_duplicates().sort_values(keys)
+    streams["lane"] = len(trace.lanes) + len(thread_lanes) + np.arange(len(streams))
+    stream_lanes = table(
+        "lanes",
+        rank=streams["rank"],
+        kind="stream",
+        name=[f"GPU {device} stream {stream}" for device, stream in streams[["device", "stream"]].to_numpy()],
+        device=streams["device"],
+    )
+
+    calls, correlated = _outermost(calls)
+    awaited = calls.assign(correlation=calls["event_correlation"])
+    calls = calls.assign(
+        mpi_call=_mpi_call(trace, calls),
+        stream_lane=look_up(calls, streams, ["rank", "context", "stream"], "lane"),
+        event_call=look_up(awaited, correlated, ["rank", "correlation"], "row"),
+    )
+    work = work.assign(lane=look_up(work, streams, keys, "lane")).sort_values(["lane", "start_ns"])
+    launch = look_up(work, correlated, ["rank", "correlation"], "row")
+    for name, column in (("launch_lane", "lane"), ("launch_ns", "start_ns"), ("mpi_call", "mpi_call")):
+        work[name] = np.append(calls[column].to_numpy(np.int64), NONE)[launch]
+    names = work["name"].astype("category")
+    collective = [bool(re.search(_COMMUNICATION_KERNEL, name)) for name in names.cat.categories]
+    work = work.assign(
+        device_call=launch,
+        communication=(work["mpi_call"] != NONE) | np.array(collective, bool)[names.cat.codes],
+    )
+    return dataclasses.replace(
+        trace,
+        lanes=pd.concat([trace.lanes, thread_lanes, stream_lanes], ignore_index=True),
+        device_work=table("device_work", **work[list(SCHEMA["device_work"])]),
+        device_calls=table("device_calls", **calls[list(SCHEMA["device_calls"])]),
+        regions=_regions(trace, ranges),
+    )

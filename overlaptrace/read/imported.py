@@ -1,0 +1,111 @@
+"""An imported trace on disk: one NumPy archive of the Trace's columns. docs/import.md describes it."""
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.errors import TraceError
+from overlaptrace.read.columns import renumber
+from overlaptrace.trace import NONE, SCHEMA, Trace, table
+
+VERSION = 1
+TABLES = ("ranks", "lanes", "calls", "operations", "regions", "device_work", "device_calls")
+# column -> the table whose rows it holds. Those with no table here are always NONE in an import.
+_REFERENCES = {
+    **dict.fromkeys(["lane", "launch_lane", "stream_lane"], "lanes"),
+    **dict.fromkeys(["post_call", "complete_call", "mpi_call"], "calls"),
+    **dict.fromkeys(["device_call", "event_call"], "device_calls"),
+    "partner": "operations",
+    "site": "sites",
+    "comm": "communicators",
+}
+
+
+def save(trace: Trace, path: Path) -> None:
+    """The file appears whole or not at all."""
+    arrays: dict[str, Any] = {}
+    texts = {}
+    for name in (*TABLES, "sites"):
+        for column, values in getattr(trace, name).items():
+            key = f"{name}.{column}"
+            if values.dtype.kind in "biuf":
+                arrays[key] = values.to_numpy()
+            else:
+                arrays[key], distinct = pd.factorize(values)
+                texts[key] = list(distinct)
+    facts = {name: getattr(trace, name) for name in ("hosts", "gaps", "command", "imported_from")}
+    manifest = json.dumps({"version": VERSION, **facts, "texts": texts})
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("wb") as file:
+            np.savez_compressed(file, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _table(name: str, archive: Any, texts: dict[str, list[str]]) -> pd.DataFrame:
+    """Columns that were added since the file was written take their defaults."""
+    columns = {}
+    for column in SCHEMA[name]:
+        if (key := f"{name}.{column}") in archive:
+            values = archive[key]
+            columns[column] = np.array([*map(str, texts[key])], object)[values] if key in texts else values
+    return table(name, **columns)
+
+
+def _check(tables: dict[str, pd.DataFrame], hosts: tuple[str, ...]) -> None:
+    ranks = tables["ranks"]["rank"]
+    if ranks.empty or not ranks.between(0, len(hosts) - 1).all():
+        raise ValueError("it has no valid ranks")
+    for name, rows in tables.items():
+        if "rank" in rows and not rows["rank"].isin(ranks).all():
+            raise ValueError(f"its {name} name an unknown rank")
+        for column in rows.columns.intersection(list(_REFERENCES)):
+            if not rows[column].between(NONE, len(tables.get(_REFERENCES[column], ())) - 1).all():
+                raise ValueError(f"{name}.{column} is out of range")
+
+
+def _subset(tables: dict[str, pd.DataFrame], ranks: Sequence[int]) -> dict[str, pd.DataFrame]:
+    kept = {name: tables[name]["rank"].isin(ranks).to_numpy() for name in TABLES}
+    numbers = {name: np.where(rows, np.cumsum(rows) - 1, NONE) for name, rows in kept.items()}
+    subset = dict(tables)
+    for name in TABLES:
+        rows = tables[name][kept[name]].reset_index(drop=True)
+        for column, target in _REFERENCES.items():
+            if column in rows and target in numbers:
+                rows[column] = renumber(rows[column].to_numpy(), numbers[target])
+        subset[name] = rows
+    return subset
+
+
+def load_imported(path: Path, ranks: Sequence[int] | None = None) -> Trace:
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            manifest = json.loads(archive["manifest"].tobytes())
+            if manifest["version"] > VERSION:
+                raise TraceError(
+                    f"{path} has format version {manifest['version']}, "
+                    "newer than this overlaptrace can read; upgrade it"
+                )
+            tables = {name: _table(name, archive, manifest["texts"]) for name in (*TABLES, "sites")}
+        facts: dict[str, Any] = {name: tuple(map(str, manifest[name])) for name in ("hosts", "gaps")}
+        facts |= {name: str(manifest[name]) for name in ("command", "imported_from")}
+        _check(tables, facts["hosts"])
+    except (
+        *(OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError),
+        *(zipfile.BadZipFile, zlib.error),
+    ) as error:
+        raise TraceError(f"{path} is damaged ({error}); import the profiler's files again") from error
+    if ranks is not None:
+        if not ranks or set(ranks) - set(tables["ranks"]["rank"]):
+            raise TraceError(f"{path.parent} does not hold the ranks asked for")
+        tables = _subset(tables, ranks)
+    return Trace(**tables, **facts)

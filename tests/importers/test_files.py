@@ -1,0 +1,200 @@
+"""The import command on small files of our own: the folder that it writes, and the input that it refuses."""
+
+import gzip
+import json
+import shutil
+import sqlite3
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.built import Job
+from support.mpis import overlaptrace as command
+
+import overlaptrace
+from overlaptrace.analysis import analyse
+from overlaptrace.errors import LaunchError, TraceError
+from overlaptrace.importers import import_into, nsight, pytorch, read_profiles
+from overlaptrace.record import folder as trace_folder
+from overlaptrace.trace import SCHEMA
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "import-1"
+PROFILE = FIXTURE / "profile.json"
+TEXT = PROFILE.read_bytes()
+
+
+def changed(path, change):
+    document = json.loads(TEXT)
+    change(document)
+    path.write_text(json.dumps(document))
+    return path
+
+
+def test_a_folder_of_format_version_1_still_opens():
+    analysis = analyse(overlaptrace.load(FIXTURE))
+    assert analysis.devices[["rank", "overlap"]].to_numpy().tolist() == [[1, 0.25]]
+    assert analysis.overlap.exposed_seconds == pytest.approx(150e-6)
+    assert analysis.trace.regions["name"].tolist() == ["step"]
+
+
+def test_a_folder_holds_what_was_read(tmp_path):
+    (tmp_path / "any name").write_bytes(gzip.compress(TEXT))
+    written = import_into(tmp_path / "out", [tmp_path / "any name"])
+    loaded = overlaptrace.load(tmp_path / "out")
+    for name in SCHEMA:
+        pd.testing.assert_frame_equal(
+            getattr(loaded, name).astype(object), getattr(written, name).astype(object)
+        )
+
+
+def test_some_ranks_can_be_loaded(tmp_path):
+    first = changed(tmp_path / "first.json", lambda document: document.pop("distributedInfo"))
+    import_into(tmp_path, [PROFILE, first])
+    trace = overlaptrace.load(tmp_path, [1])
+    work = trace.device_work
+    assert trace.lanes["rank"][work["lane"]].tolist() == [1, 1]
+    assert trace.device_calls["start_ns"][work["device_call"]].tolist() == work["launch_ns"].tolist()
+    with pytest.raises(TraceError, match="does not hold"):
+        overlaptrace.load(tmp_path, [2])
+
+
+def test_an_occupied_folder_is_replaced_only_by_force_and_good_input(tmp_path):
+    folder = Job(2).write(tmp_path / "out", 100)
+    (folder / "mine.txt").write_text("kept")
+    refused = command("import", PROFILE, "-o", folder, check=False)
+    assert refused.returncode == 2 and "--force" in refused.stderr
+    with pytest.raises(TraceError):
+        import_into(folder, [folder / "mine.txt"], force=True)
+    assert len(overlaptrace.load(folder).ranks) == 2
+
+    assert "2 kernels" in command("import", PROFILE, "-o", folder, "--force").stdout
+    assert sorted(path.name for path in folder.iterdir()) == ["imported.npz", "mine.txt"]
+    with pytest.raises(LaunchError, match="already holds"):
+        trace_folder.prepare(folder, run=1, force=False)
+    trace_folder.prepare(folder, run=1, force=True)
+    assert not (folder / "imported.npz").exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (b"", "is empty"),
+        (b"\x7fELF", "neither"),
+        (TEXT[:-20], "damaged or cut off"),
+        (gzip.compress(TEXT)[:-30], "damaged or cut off"),
+        (gzip.compress(b"words"), "not JSON"),
+        (b"[" * 100_000, "damaged"),
+        (b'{"traceEvents": 3}', "no traceEvents"),
+        (b'{"traceEvents": [1, null, {"ph": "X", "cat": []}]}', "no GPU activity"),
+        (TEXT.replace(b'"rank": 1', b'"rank": 99999999999'), "claims to be rank"),
+        (TEXT.replace(b'"ts": 1150', b'"ts": 1e15'), "over 30 days"),
+        (nsight.MAGIC + bytes(5000), "damaged"),
+    ],
+    ids=range(11),
+)
+def test_bad_files_get_a_clear_error_and_no_folder(tmp_path, content, complaint):
+    (path := tmp_path / "input").write_bytes(content)
+    with pytest.raises(TraceError, match=complaint):
+        import_into(tmp_path / "out", [path])
+    assert not (tmp_path / "out").exists()
+
+
+def test_two_files_of_one_rank_are_refused(tmp_path):
+    with pytest.raises(TraceError, match="both hold rank 1"):
+        read_profiles([PROFILE, Path(shutil.copy(PROFILE, tmp_path))])
+
+
+@pytest.mark.parametrize(("head", "limit"), [(b"{", pytorch.MOST_BYTES), (nsight.MAGIC, nsight.MOST_BYTES)])
+def test_a_file_over_the_limit_is_refused_unread(tmp_path, head, limit):
+    with (tmp_path / "sparse").open("wb") as file:
+        file.write(head)
+        file.truncate(limit + 1)
+    with pytest.raises(TraceError, match="the most that import reads"):
+        read_profiles([tmp_path / "sparse"])
+
+
+def test_the_limit_is_on_the_uncompressed_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(pytorch, "MOST_BYTES", 100_000)
+    (tmp_path / "small.gz").write_bytes(gzip.compress(TEXT + b" " * 100_000))
+    with pytest.raises(TraceError, match="the most that import reads"):
+        read_profiles([tmp_path / "small.gz"])
+
+
+@pytest.mark.parametrize("took", [None, "long", -5, float("nan")])
+def test_an_event_with_no_valid_time_is_a_gap(tmp_path, took):
+    path = changed(tmp_path / "p.json", lambda document: document["traceEvents"][4].update(dur=took))
+    analysis = analyse(read_profiles([path]))
+    assert "1 events with no valid time" in analysis.trace.gaps[0]
+    assert analysis.overlap.hidden is None
+
+
+def test_a_damaged_or_newer_folder_is_refused(tmp_path):
+    whole, path = (FIXTURE / "imported.npz").read_bytes(), tmp_path / "imported.npz"
+    for length in (0, 10, len(whole) // 2, len(whole) - 1):
+        path.write_bytes(whole[:length])
+        with pytest.raises(TraceError, match="damaged"):
+            overlaptrace.load(tmp_path)
+    np.savez(path, manifest=np.frombuffer(b'{"version": 2}', np.uint8))
+    with pytest.raises(TraceError, match="upgrade"):
+        overlaptrace.load(tmp_path)
+
+
+def write_export(path, tables):
+    with sqlite3.connect(path) as database:
+        for heading, rows in tables.items():
+            database.execute(f"CREATE TABLE {heading}")
+            for row in rows:
+                database.execute(f"INSERT INTO {heading} VALUES ({', '.join('?' * len(row))})", row)
+    database.close()
+    return path
+
+
+def test_a_database_of_another_kind_is_refused(tmp_path):
+    with pytest.raises(TraceError, match="not one from"):
+        read_profiles([write_export(tmp_path / "other.db", {"people(name)": []})])
+
+
+def test_nsight_mpi_tables_are_matched_and_joined_to_the_gpu_by_process(tmp_path):
+    a, b, ms = 5 << 24, 6 << 24, 10**6
+    names = [
+        "MPI_Isend",
+        "MPI_Recv_init",
+        "MPI_Start",
+        "MPI_Wait",
+        "cuMemcpyAsync",
+        "cudaLaunchKernel",
+        b"k\xff",
+    ]
+    tables = {
+        "StringIds(id, value)": list(enumerate(names)),
+        "MPI_RANKS(globalTid, rank)": [(a + 5, 1), (b + 6, 0)],
+        "MPI_P2P_EVENTS(start, end, globalTid, textId, commHandle, tag, remoteRank, size, requestHandle)": [
+            (1 * ms, 1 * ms + 9, a + 5, 0, 77, 3, 0, 4096, 11),
+            (0, 9, b + 6, 1, 88, 3, 1, 4096, 12),
+        ],
+        "MPI_START_WAIT_EVENTS(start, end, globalTid, textId, requestHandle)": [
+            (2 * ms, 2 * ms + 9, b + 6, 2, 12),
+            (3 * ms, 9 * ms, b + 6, 3, 12),
+            (4 * ms, 9 * ms, a + 5, 3, 11),
+        ],
+        "CUPTI_ACTIVITY_KIND_RUNTIME(start, end, globalTid, correlationId, nameId)": [
+            (2 * ms, 2 * ms + 5, a + 5, 1, 5),
+            (4 * ms, 4 * ms + 5, b + 6, 1, 4),
+        ],
+        "CUPTI_ACTIVITY_KIND_KERNEL(start, end, deviceId, streamId, correlationId, globalPid, shortName)": [
+            (3 * ms, 4 * ms, 0, 7, 1, a, 6)
+        ],
+        "CUPTI_ACTIVITY_KIND_MEMCPY(start, end, deviceId, streamId, correlationId, globalPid, copyKind)": [
+            (5 * ms, 8 * ms, 1, 7, 1, b, 10)
+        ],
+    }
+    trace = read_profiles([write_export(tmp_path / "a?b#.sqlite", tables)])
+    assert trace.messages[
+        ["sender", "receiver", "bytes", "posted_ns", "received_ns"]
+    ].to_numpy().tolist() == [[1, 0, 4096, 2 * ms, 9 * ms]]
+    assert trace.device_work[["rank", "name", "communication"]].to_numpy().tolist() == [
+        [0, "copy device-to-device", True],
+        [1, "k\ufffd", False],
+    ]
+    assert analyse(trace).devices["copy_overlap"].iat[0] == 0
