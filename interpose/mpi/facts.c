@@ -7,6 +7,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -113,4 +114,14 @@ void facts_of_mpi(struct log *log)
         PMPI(Get_library_version, version, &length);
     log_fact(log, "mpi=%.*s", (int)strcspn(version, "\n"), version);
     log_fact(log, "rdma=%d", has_rdma_device_open());
+}
+
+void fact_of_starvation(struct log *log, const char *moment)
+{
+    char text[96];
+    long long running_ns, queued_ns;
+    read_small_file("/proc/thread-self/schedstat", text, sizeof text);
+    /* A kernel that keeps no such figures gives zeros. */
+    if (sscanf(text, "%lld %lld", &running_ns, &queued_ns) == 2 && running_ns > 0)
+        log_fact(log, "starved_at_%s=%lld", moment, queued_ns);
 }

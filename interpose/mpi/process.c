@@ -111,6 +111,7 @@ void process_world_started(struct call *call)
     label(call, world.rank, world.size, abi_is_communicator(parent));
     if (settings.calibrate)
         calibrate_at_start(call);
+    fact_of_starvation(&call->thread->log, "start");
 }
 
 void process_session_started(struct call *call, word session_at)
@@ -125,6 +126,7 @@ void process_session_started(struct call *call, word session_at)
 
 void process_world_ending(struct call *call)
 {
+    fact_of_starvation(&call->thread->log, "end");
     if (settings.calibrate)
         calibrate_at_end(call);
     communicators_end_world();
