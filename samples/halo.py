@@ -51,9 +51,15 @@ def exchange(options: argparse.Namespace) -> int:
 
     for step in range(options.steps):
         outgoing.fill(value(rank, step))
+        early = len(incoming) if options.receive_first else 0
+        if early:
+            MPI.Prequest.Startall(requests[:early])
         WORLD.Barrier()
-        MPI.Prequest.Startall(requests)
-        compute(rounds)
+        MPI.Prequest.Startall(requests[early:])
+        if options.idle:
+            time.sleep(options.work_ms * 1e-3)
+        else:
+            compute(rounds)
         while not MPI.Prequest.Testall(requests):
             pass
         wrong += int(np.count_nonzero(incoming != value(previous, step)))
@@ -75,6 +81,8 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("--one-way", action="store_true", help="even ranks send and odd ranks receive")
     parser.add_argument("--same-data", action="store_true", help="send the same values in every step")
+    parser.add_argument("--receive-first", action="store_true", help="start the receives before any send")
+    parser.add_argument("--idle", action="store_true", help="sleep through the work, as if a GPU did it")
     with contextlib.ExitStack() as quiet:
         if WORLD.rank:
             quiet.enter_context(contextlib.redirect_stdout(io.StringIO()))

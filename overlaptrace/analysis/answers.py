@@ -33,7 +33,8 @@ def _blocking_test(evidence: Evidence) -> np.ndarray:
     watched = seen.observed & seen.end_to_end
     by_timing = (cpu[moved.longest_test] >= moved.paid_ns / 2) & (moved.paid_in_tests_ns >= moved.paid_ns / 2)
     call = np.where(watched, seen.carrier, np.where(by_timing, moved.longest_test, NONE))
-    carried = is_test[call] & (cpu[call] >= moved.volume / links.FASTEST_COPY)
+    # A Test that waits for a GPU's copy may sleep.
+    carried = is_test[call] & (seen.on_device | (cpu[call] >= moved.volume / links.FASTEST_COPY))
     # MPI may gather a message in a buffer of its own over many Tests, and only unpack it in the last.
     carried &= np.r_[evidence.trace.calls["longest_ns"].to_numpy(), 0][call] >= moved.paid_in_tests_ns / 4
     return np.where(carried, call, NONE)

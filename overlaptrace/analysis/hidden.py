@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis import links
-from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.evidence import CALIBRATED, Evidence
 from overlaptrace.analysis.intervals import Claims, clusters
 from overlaptrace.analysis.lifetimes import LARGE_BYTES, latest_in_group
 from overlaptrace.trace import NONE
@@ -149,6 +149,15 @@ def _episodes(evidence: Evidence, rows: np.ndarray, alone: np.ndarray, latency: 
             *(total(np.where(side & ~life.is_collective, time, 0)) for side in (outward, ~outward))
         )
         bounds[bound] = both_ways + one_way + np.maximum.reduceat(latency[rows], first) - paid
+    # On a measured link an episode can take longer than it would alone, which offsets what others hid.
+    is_measured = total(evidence.basis != CALIBRATED) == 0
+    site = evidence.site_of(evidence.column("post_call")[rows][first])
+    bounds = np.minimum(bounds, room)
+    for time in bounds:
+        net, gross = (
+            np.bincount(site, np.where(is_measured, part, 0)) for part in (time, np.maximum(time, 0))
+        )
+        time[is_measured] *= (np.maximum(net, 0) / np.maximum(gross, 1))[site[is_measured]]
     bounds = np.minimum(np.maximum(bounds, total(exposure.beside_compute_ns)), room)
     bounds[BEST] = np.where(np.isnan(bounds[BEST]), (bounds[LOW] + bounds[HIGH]) / 2, bounds[BEST])
     bounds[BEST] = np.clip(bounds[BEST], bounds[LOW], bounds[HIGH])

@@ -117,12 +117,16 @@ def require(name):
     return mpi
 
 
+def require_namespaces():
+    usable = os.geteuid() == 0 and shutil.which("tc") and shutil.which("unshare")
+    if not usable or subprocess.run(["unshare", "--net", "--time", "true"]).returncode != 0:
+        missing("hosts on one machine need root, iproute2, and network and time namespaces")
+
+
 def two_hosts(rate):
     """MPICH on two hosts, for two ranks. The second host's clock is 5000 s ahead."""
     mpich = require("mpich")
-    allowed = shutil.which("tc") and subprocess.run(["unshare", "--net", "--time", "true"]).returncode == 0
-    if os.geteuid() != 0 or not allowed:
-        missing("two hosts on one machine need root, iproute2 and network and time namespaces")
+    require_namespaces()
     script = (sys.executable, "-I", "-S", Path(__file__).with_name("two_hosts.py"))
     return dataclasses.replace(
         mpich,

@@ -9,13 +9,22 @@ from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, t
 from overlaptrace.analysis.lifetimes import LARGE_BYTES
 
 
+def _polled_amid_work(evidence: Evidence) -> np.ndarray:
+    """Completed by a lone Test that came after some work: the program did not wait, it only asked."""
+    life, work = evidence.life, evidence.activity.work
+    is_test = np.r_[(evidence.trace.calls["role"] == "test").to_numpy(), False]
+    work_end = work.last_end(life.last_call)
+    return is_test[evidence.column("complete_call")] & (work_end > life.posted) & (work_end == life.last_call)
+
+
 def detect(evidence: Evidence, answers: Answers) -> Hits:
     life, moved = evidence.life, evidence.movement
     # A small blocking collective is there to synchronise.
     synchronises = life.is_collective & ~life.nonblocking & (life.size < LARGE_BYTES)
     eligible = life.communicates & (life.size > 0) & ~synchronises
     held_by_sender = life.of_partner(moved.receiver_stalled_ns) > 0
-    flagged = habitual(evidence, ~moved.offered_window & ~held_by_sender, eligible, 1 / 3)
+    waits = ~moved.offered_window & ~_polled_amid_work(evidence)
+    flagged = habitual(evidence, waits & ~held_by_sender, eligible, 1 / 3)
     call = np.where(life.nonblocking, evidence.column("complete_call"), evidence.column("post_call"))
     return Hits(flagged, call, evidence.exposure.transfer_ns, np.full(len(call), INFERRED))
 
