@@ -41,6 +41,7 @@ def _found(evidence: Evidence, gpu: DeviceCosts) -> Iterator[tuple[Finding, pd.D
                     worst_rank=int(evidence.column("rank")[worst["operation"].iat[0]]),
                     start_ns=int(worst["start_ns"].min()),
                     end_ns=int(worst["end_ns"].max()),
+                    costs_ns=pd.Series(found["cost_ns"].to_numpy(), found["operation"].to_numpy()),
                 ),
                 found,
             )

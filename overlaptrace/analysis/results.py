@@ -28,6 +28,8 @@ class Finding:
     worst_rank: int
     start_ns: int
     end_ns: int
+    # Its cost at each operation affected, indexed by row of Trace.operations.
+    costs_ns: pd.Series = field(default_factory=lambda: pd.Series(dtype=float), compare=False, repr=False)
 
 
 @dataclass(frozen=True)

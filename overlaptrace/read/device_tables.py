@@ -37,7 +37,7 @@ RAW: dict[str, dict[str, Any]] = {
         "site": NONE,
         "in_mpi": NONE,  # 1 if it is known to have been made inside an MPI call
     },
-    "ranges": {**_SPAN, "thread": 0, "name": "", "source": "marked", "depth": NONE},
+    "ranges": {**_SPAN, "thread": 0, "name": "", "source": "marked"},
 }
 
 # CUDA's runtime and driver, and HIP, name their calls alike. The first match counts.
@@ -141,7 +141,7 @@ def _regions(trace: Trace, ranges: pd.DataFrame) -> pd.DataFrame:
     ranges = ranges[ranges["end_ns"] > ranges["start_ns"]]
     if ranges.empty:
         return trace.regions
-    depth = np.where(ranges["depth"] == NONE, _nesting_depth(ranges), ranges["depth"])
+    depth = _nesting_depth(ranges)
     deepest = trace.regions[trace.regions["source"] == "marked"].sort_values("depth", ascending=False)
     depth += look_up(ranges, deepest, ["lane"], "depth") + 1
     added = ranges.assign(depth=np.minimum(depth, 2**15 - 1))[list(SCHEMA["regions"])]

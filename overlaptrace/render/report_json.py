@@ -82,7 +82,7 @@ def report(analysis: Analysis) -> dict[str, Any]:
     trace = analysis.trace
     calls = trace.calls.groupby("function", observed=True)[["count", "busy_ns"]].sum()
     causes = analysis.causes.groupby("cause")["seconds"].sum().sort_values(ascending=False)
-    internal = ("operations", "worst_rank", "start_ns", "end_ns")
+    internal = ("operations", "worst_rank", "start_ns", "end_ns", "costs_ns")
     return {
         "schema": SCHEMA_VERSION,
         "complete": trace.complete,

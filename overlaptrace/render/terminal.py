@@ -148,8 +148,14 @@ def _findings(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
     for number, (lead, *others) in enumerate(groups if everything else groups[:GROUPS], start=1):
         others = others if everything else others[: FINDINGS_IN_GROUP - 1]
         left_out -= 1 + len(others)
-        yield Text.assemble(f"{number}. ", _title(lead, lead.seconds, analysis.run_seconds))
+        title = Text.assemble(f"{number}. ", _title(lead, lead.seconds, analysis.run_seconds))
         lines = [_text(f"{lead.summary} {lead.evidence}")]
+        if others and abs(lead.group_seconds - lead.seconds) > 0.05 * lead.seconds:
+            once = (
+                f"{format_seconds(lead.group_seconds)} ({percent(lead.group_seconds / analysis.run_seconds)})"
+            )
+            title.append(f"; {once} with those below")
+        yield title
         for other in others:
             lines.append(
                 Text.assemble(("same time: ", "dim"), _title(other, other.seconds, analysis.run_seconds))
