@@ -70,7 +70,9 @@ def _progress(team: Team, cell: Cell) -> dict[str, Any]:
         )
         burst.free()
         together = verdicts.vote(map(verdicts.moved_together, steps))
-        blocks = verdicts.vote(verdicts.carried_whole_messages(step, fastest) for step in steps)
+        # Within a host a message is a copy, whose CPU time a busy machine does not stretch.
+        one_message = watch.copy_cpu_seconds(size) if one_host else fastest
+        blocks = verdicts.vote(verdicts.carried_whole_messages(step, one_message) for step in steps)
     else:
         blocks = verdicts.vote(verdicts.carried_much_of_collective(step, fastest) for step in steps)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import time
 
+import numpy as np
+
 from .team import OBSERVER, steps_within
 from .transfers import Transfer
 from .verdicts import Landing, Step
@@ -48,3 +50,14 @@ def _step(transfer: Transfer, pause: float) -> Step:
     return Step(
         start_seconds, before_test, landings, tests, longest, longest_cpu, time.perf_counter() - began
     )
+
+
+def copy_cpu_seconds(size: int) -> float:
+    """The least CPU time in which this core copies `size` bytes."""
+    source, target = np.ones(size, np.uint8), np.ones(size, np.uint8)
+    timings = []
+    for _ in range(3):
+        began = time.thread_time()
+        target[:] = source
+        timings.append(time.thread_time() - began)
+    return min(timings)
