@@ -19,6 +19,10 @@ from overlaptrace.units import format_ranks, format_seconds
 # With more ranks than this, only the leading rank and its busiest peer start unfolded.
 _FEW_RANKS = 2
 _MOST_LAST_CALLS = 16
+_FINDING_FIELDS = (
+    *("kind", "site", "peer_site", "seconds", "count", "basis", "group"),
+    *("summary", "evidence", "remedy", "worst_rank", "start_ns", "end_ns"),
+)
 # These are about how the bytes moved, so the long wait before that is left out of the frame.
 _ABOUT_MOVEMENT = ("blocking-test", "serialized-messages")
 
@@ -81,9 +85,7 @@ def _unfolded_ranks(analysis: Analysis, cut: Cut, leader: int) -> list[int]:
 def _finding(finding: Finding, analysis: Analysis, tables: PageTables) -> dict[str, Any]:
     rows = np.array(finding.operations, np.int64)
     ranks, places = analysis.trace.operations["rank"].to_numpy()[rows], tables.requests.place_of(rows)
-    fields = dataclasses.asdict(finding)
-    del fields["operations"]
-    return fields | {
+    return {name: getattr(finding, name) for name in _FINDING_FIELDS} | {
         "ranks": format_ranks(list(finding.ranks)),
         "requests": np.stack([ranks, places], axis=1)[places != NONE].tolist(),
     }
