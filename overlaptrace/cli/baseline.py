@@ -1,0 +1,40 @@
+"""overlaptrace baseline"""
+
+from pathlib import Path
+
+import click
+
+from overlaptrace.units import printable
+
+NOTABLE_STARVATION = 0.1
+
+
+@click.command()
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Where to write it.  [default: standard output]",
+)
+def command(folders: tuple[str, ...], output: Path | None) -> None:
+    """Sum up good runs in a small JSON file, for `check --baseline`.
+
+    Give three or more runs of one job if you can: the file then knows how much they vary.
+    """
+    from overlaptrace.compare.baseline import to_json, write_baseline
+    from overlaptrace.compare.sides import read_side
+
+    profile = read_side(folders).profile
+    if output:
+        write_baseline(profile, output)
+        click.echo(printable(f"Wrote {output}, from {profile.runs} run{'s' * (profile.runs != 1)}."))
+    else:
+        click.echo(to_json(profile), nl=False)
+    if (share := profile.starved_seconds / profile.totals["run"].mean) >= NOTABLE_STARVATION:
+        click.echo(
+            f"overlaptrace: ranks were kept off their CPUs for up to {min(share, 1):.0%} of the time. "
+            "A baseline from a quiet machine catches more.",
+            err=True,
+        )

@@ -1,0 +1,79 @@
+"""overlaptrace check"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+_OUTPUT = click.Path(path_type=Path, dir_okay=False)
+
+
+def _once(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    """Click would keep the last value, and a gate must not drop a rule in silence."""
+    if len(values) > 1:
+        raise click.BadParameter("it is given twice; for several rules of one kind, use --rules FILE")
+    return values[0] if values else None
+
+
+def _rule_option(*names: str, metavar: str, help: str) -> Any:
+    return click.option(*names, metavar=metavar, help=help, multiple=True, callback=_once)
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=Path)
+@_rule_option("--min-hidden", metavar="SHARE", help="Of the communication time: 0.8 or 80%.")
+@_rule_option("--max-exposed", metavar="SHARE", help="Of the run: 0.1 or 10%.")
+@click.option("--forbid", metavar="KIND", multiple=True, help="A finding, such as blocking-test, or `all`.")
+@_rule_option("--region", metavar="NAME", help="Apply those three only to this marked region,")
+@_rule_option("--file", metavar="NAME", help="to calls in this source file,")
+@_rule_option("--size", metavar="SIZE", help="to messages of this size, such as 1MiB,")
+@_rule_option("--min-size", metavar="SIZE", help="or of at least")
+@_rule_option("--max-size", metavar="SIZE", help="or at most this size.")
+@_rule_option("--baseline", metavar="PATH", help="A baseline file or a trace folder to compare with.")
+@_rule_option(
+    "--tolerance", metavar="SHARE", help="Growth allowed, of the baseline's run, or `off`.  [default: 5%]"
+)
+@click.option("--rules", "files", metavar="FILE", type=Path, multiple=True, help="A TOML file of rules.")
+@click.option("--junit", metavar="FILE", type=_OUTPUT, help="Also write JUnit XML.")
+@click.option("--markdown", metavar="FILE", type=_OUTPUT, help="Also write Markdown, for a pull request.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+def command(
+    folder: Path,
+    files: tuple[Path, ...],
+    junit: Path | None,
+    markdown: Path | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Fail when a trace breaks a rule, or has regressed from a baseline.
+
+    With no rule given, the rules are those under [tool.overlaptrace] in pyproject.toml.
+
+    Exits 0 if all passed, 1 if one failed, 2 for bad usage or input, and 3 if inconclusive.
+    """
+    from overlaptrace.analysis import analyse
+    from overlaptrace.check.judge import judge
+    from overlaptrace.check.results import EXIT_CODES
+    from overlaptrace.check.rules import parse_rules, project_rules, read_rules
+    from overlaptrace.read import load
+    from overlaptrace.render import check_junit, check_markdown, check_text
+    from overlaptrace.render.check_timeline import with_timeline
+
+    rules = parse_rules({key: value for key, value in flags.items() if value not in (None, ())})
+    rules += [rule for file in files for rule in read_rules(file)]
+    rules = rules or project_rules(Path())
+    analysis = analyse(load(folder))
+    check = with_timeline(judge(analysis, rules, folder), analysis)
+    click.echo(json.dumps(check_text.as_json(check), indent=1) if as_json else check_text.text(check))
+    if junit:
+        _write(junit, check_junit.junit(check))
+    if markdown:
+        _write(markdown, check_markdown.markdown(check).encode())
+    sys.exit(EXIT_CODES[check.status])

@@ -1,0 +1,43 @@
+"""overlaptrace diff"""
+
+import json
+from pathlib import Path
+
+import click
+
+_OUTPUT = click.Path(path_type=Path, dir_okay=False)
+
+
+@click.command()
+@click.argument("before")
+@click.argument("after")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+@click.option("-o", "--html", metavar="FILE", type=_OUTPUT, help="Also write a page with both timelines.")
+@click.option("--markdown", metavar="FILE", type=_OUTPUT, help="Also write Markdown, for a pull request.")
+def command(before: str, after: str, as_json: bool, html: Path | None, markdown: Path | None) -> None:
+    """Say what changed, by finding, line and collective, and whether it is more than noise.
+
+    Each side is a trace, a folder of traces, several joined by commas, a quoted pattern such as
+    'old/run*', or a baseline file. A change is no error: to fail on one, use `check --baseline`.
+    """
+    from overlaptrace.analysis import analyse
+    from overlaptrace.compare.diff import diff
+    from overlaptrace.compare.sides import read_side
+    from overlaptrace.read import load
+    from overlaptrace.render import diff_text
+
+    sides, names = (read_side([before]), read_side([after])), (before, after)
+    found = diff(sides[0].profile, sides[1].profile)
+    if as_json:
+        click.echo(json.dumps(diff_text.as_json(found, names), indent=1, allow_nan=False))
+    else:
+        click.echo(diff_text.text(found, names))
+    for path in filter(None, (html, markdown)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if markdown:
+        markdown.write_text(diff_text.markdown(found, names), encoding="utf-8")
+    if html:
+        from overlaptrace.render.diff_html import page
+
+        old, new = (analyse(load(side.typical)) if side.typical else None for side in sides)
+        html.write_text(page(found, names, (old, new)), encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Comparing runs: Analysis -> Profile (what a baseline file holds) -> Diff. docs/diff.md gives the method."""

@@ -1,0 +1,148 @@
+"""From the Analysis of one run to its Profile. `merge` takes one or several of these."""
+
+import os
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.evidence import UNKNOWN_PLACE
+from overlaptrace.analysis.library import library
+from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.compare.operations import Operations
+from overlaptrace.compare.profile import Collective, Cost, Habits, Profile, Setup, Site
+from overlaptrace.compare.statistics import Measure, typical_of
+from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
+
+# A scheduler hands out other devices to each job.
+_PLACEMENT = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
+
+
+def _setup(trace: Trace) -> Setup:
+    return Setup(
+        program=trace.command,
+        mpi=library(trace).name,
+        ranks=len(trace.ranks),
+        hosts=len(set(filter(None, trace.hosts))),
+        watch=trace.watch,
+        settings={name: value for name, value in sorted(trace.settings.items()) if name not in _PLACEMENT},
+    )
+
+
+def _windows(operations: Operations) -> tuple[np.ndarray, np.ndarray]:
+    """For each operation: the compute in its lifetime, and whether a Test failed in the first half of it."""
+    calls, compute = operations.trace.calls, operations.axis.intervals(operations.analysis.compute)
+    tests = calls[calls["empty"] & (calls["role"] == "test")]
+    starts = np.r_[np.sort(operations.axis.at(tests["rank"], tests["start_ns"])), np.iinfo(np.int64).max]
+    first_test = np.minimum(starts[np.searchsorted(starts, operations.post)], operations.complete)
+    window = compute.within(operations.post, operations.complete)
+    return window * 1e-9, compute.within(first_test, operations.complete) > window / 2
+
+
+def _sites(operations: Operations) -> list[Site]:
+    trace, analysis = operations.trace, operations.analysis
+    calls = trace.calls.loc[
+        trace.calls["role"].isin(COMMUNICATION_ROLES), ["site", "function"]
+    ].drop_duplicates()
+    rows = np.flatnonzero(operations.communicates & operations.is_mpi)
+    posted, completed = (
+        pd.Series(rows).groupby(operations.labels[site[rows]]).indices
+        for site in (operations.post_site, operations.complete_site)
+    )
+    window, polled = _windows(operations)
+    inter_node = analysis.costs["inter_node"].to_numpy(bool)
+    test_blocks = dict(zip(analysis.progress["site"], analysis.progress["test_blocks"], strict=True))
+
+    sites = []
+    for label, members in calls.groupby(operations.labels[calls["site"]]):
+        place = trace.sites.iloc[members["site"].iat[0]] if label != UNKNOWN_PLACE else None
+        own = rows[posted.get(label, rows[:0])]
+        handled = own if len(own) else rows[completed.get(label, rows[:0])]
+        exposed = habits = None
+        if len(own):
+            exposed = operations.total(operations.exposed_ns, own)
+            habits = Habits(
+                float(np.median(window[own])),
+                float(polled[own].mean()),
+                bool(inter_node[own].mean() > 0.5),
+                test_blocks.get(label),
+            )
+        sites.append(
+            Site(
+                label=str(label),
+                file="" if place is None else os.path.basename(place["file"]),
+                line=0 if place is None else int(place["line"]),
+                function="" if place is None else place["function"],
+                calls=" ".join(sorted(set(members["function"]))),
+                bytes=int(np.median(operations.size[handled])) if len(handled) else 0,
+                exposed=exposed,
+                habits=habits,
+            )
+        )
+    return sites
+
+
+def _cost(operations: Operations, finding: Finding) -> Cost:
+    costs = operations.costs_of(finding)
+    rows = np.flatnonzero(costs)
+    by_line = pd.Series(costs[rows]).groupby(operations.labels[operations.post_site[rows]]).sum()
+    lines = by_line[by_line >= by_line.max() / 4].sort_values(ascending=False).index
+    return Cost(finding.kind, finding.site, list(map(str, lines)), operations.whole(costs, finding.seconds))
+
+
+def _collectives(operations: Operations) -> list[Collective]:
+    table = operations.table
+    members = np.array([*map(len, operations.trace.communicators["members"]), 0])
+    rows = table.assign(size=operations.size, paid=operations.paid_ns * 1e-9, ranks=members[table["comm"]])
+    calls = (
+        rows[operations.communicates & (table["collective"] != NONE).to_numpy()]
+        .groupby("collective")
+        .agg({"function": "first", "size": "max", "paid": "max", "ranks": "max", "post_ns": "max"})
+        .sort_values("post_ns")
+    )
+    size = calls["size"].to_numpy(float)
+    calls["size"] = np.where(size > 0, 2 ** np.round(np.log2(np.maximum(size, 1))), 0)
+    return [
+        Collective(
+            str(alike["function"].iat[0]),
+            int(alike["size"].to_numpy()[0]),
+            int(alike["ranks"].to_numpy()[0]),
+            len(alike),
+            typical_of(alike["paid"].to_numpy()),
+        )
+        for _, alike in calls.groupby(["function", "size", "ranks"], observed=True)
+    ]
+
+
+def measure(analysis: Analysis) -> Profile:
+    """Its errors are only those that show within the run."""
+    operations, overlap = Operations(analysis), analysis.overlap
+    exposed = operations.whole(operations.exposed_ns, overlap.exposed_seconds)
+    work = operations.work_by_rank
+    regions = {name: operations.in_region(name) & operations.communicates for name in operations.region_names}
+    return Profile(
+        setup=_setup(analysis.trace),
+        runs=1,
+        compute_seconds=float(work.mean()),
+        imbalance_seconds=max(float(work.max() - work.mean()), 0.0),
+        operations=float(operations.communicates.sum() / operations.ranks),
+        bytes=float(operations.size[operations.communicates].sum() / operations.ranks),
+        starved_seconds=operations.starved_seconds,
+        hidden_low=overlap.hidden_low,
+        hidden_high=overlap.hidden_high,
+        totals={
+            "run": Measure(operations.run_seconds, exposed.error, exposed.freedom),
+            "exposed": exposed,
+            "waiting": operations.whole(operations.waiting_ns, overlap.waiting_seconds),
+            "transfer": operations.whole(
+                operations.paid_ns, overlap.transfer_seconds + overlap.overhead_seconds
+            ),
+        },
+        findings=[_cost(operations, finding) for finding in analysis.findings],
+        sites=_sites(operations),
+        regions={
+            name: operations.total(operations.exposed_ns, rows)
+            for name, rows in regions.items()
+            if rows.any()
+        },
+        collectives=_collectives(operations),
+    )

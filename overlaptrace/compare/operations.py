@@ -1,0 +1,140 @@
+"""One run's operations, with what is needed to select some of them and to sum their time."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.evidence import UNKNOWN_PLACE
+from overlaptrace.analysis.intervals import Axis, Claims
+from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.compare.statistics import BATCHES, Measure, total_of
+from overlaptrace.trace import NONE, table
+
+
+def unfit(analysis: Analysis) -> str | None:
+    """Why nothing can be concluded from this trace, if that is so."""
+    gaps = analysis.trace.gaps
+    if gaps:
+        return f"the trace is incomplete. {gaps[0]}" + f" It has {len(gaps) - 1} more gaps." * (len(gaps) > 1)
+    if analysis.overlap.apparent is None or not analysis.run_seconds:
+        return "the trace holds no communication."
+    return None
+
+
+def _with_kernels(analysis: Analysis, axis: Axis) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Trace.operations and Analysis.costs, followed by a row for each kernel of NCCL or its like."""
+    work = analysis.trace.device_work
+    work = work[work["communication"] & (work["mpi_call"] == NONE)]
+    if work.empty:
+        return analysis.trace.operations, analysis.costs
+    start, end = (axis.at(work["rank"], work[edge]) for edge in ("start_ns", "end_ns"))
+    claims = Claims(len(work), np.arange(len(work)), start, end, np.ones(len(work)))
+    running, hidden = claims.share(claims.held), claims.share(axis.intervals(analysis.compute))
+    # The launch places a kernel in a region, so it stands for both the post and the completion.
+    launch = work["launch_ns"].where(work["launch_ns"] != NONE, work["start_ns"])
+    kernels = table(
+        "operations",
+        rank=work["rank"],
+        kind="collective",
+        function=work["name"],
+        post_ns=launch,
+        complete_ns=launch + 1,
+        bytes=work["bytes"],
+    )
+    costs = pd.DataFrame(
+        dict.fromkeys(["hidden_low_ns", "hidden_ns", "hidden_high_ns", "outstanding_compute_ns"], hidden)
+    ).assign(
+        transfer_ns=running - hidden,
+        outstanding_ns=running,
+        waiting_ns=0.0,
+        overhead_ns=0.0,
+        basis="observed",
+    )
+    return (
+        pd.concat([analysis.trace.operations, kernels], ignore_index=True),
+        pd.concat([analysis.costs, costs], ignore_index=True),
+    )
+
+
+class Operations:
+    """Arrays have a value for each row of `table`. Times are seconds for each rank."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.trace = analysis, analysis.trace
+        self.axis = Axis(self.trace)
+        self.table, self.costs = rows, costs = _with_kernels(analysis, self.axis)
+        self.ranks = len(self.trace.ranks)
+        self.run_seconds = analysis.run_seconds / self.ranks
+        self.lacks_gpu_data = bool((self.trace.ranks["gpu"] == "absent").any())
+        self.is_mpi = np.arange(len(rows)) < len(self.trace.operations)
+        self.size = np.maximum(rows["bytes"].to_numpy(), rows["bytes_received"].to_numpy())
+        self.communicates = (
+            ~rows["kind"].isin(["io", "other"]) & ~rows["state"].isin(["cancelled", "failed"])
+        ).to_numpy()
+        site = np.r_[self.trace.calls["site"].to_numpy(), NONE]
+        # Rows of Trace.sites. NONE picks the last entry of `labels`.
+        self.post_site, self.complete_site = site[rows["post_call"]], site[rows["complete_call"]]
+        self.labels = np.array([*self.trace.sites["label"], UNKNOWN_PLACE], object)
+        self.post = self.axis.at(rows["rank"], rows["post_ns"])
+        self.complete = self.axis.at(rows["rank"], rows["complete_ns"])
+        self.waiting_ns = costs["waiting_ns"].to_numpy(float)
+        self.paid_ns = (costs["transfer_ns"] + costs["overhead_ns"]).to_numpy(float)
+        self.exposed_ns = self.waiting_ns + self.paid_ns
+
+    @cached_property
+    def _batches(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each line's operations are cut up apart, so that a program's phases do not pass for noise."""
+        keys = [self.table["rank"].to_numpy(), self.post_site, pd.factorize(self.table["function"])[0]]
+        groups = pd.Series(self.post).groupby(keys)
+        place, count = groups.rank(method="first").to_numpy(int) - 1, groups.transform("size").to_numpy(int)
+        batch = np.where(count >= BATCHES, place * BATCHES // count, -1)
+        return batch, count / pd.Series(self.post).groupby([*keys, batch]).transform("size").to_numpy()
+
+    def total(self, values_ns: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Measure:
+        """Of `values_ns[rows]`."""
+        batch, weight = self._batches
+        return total_of(values_ns[rows], batch[rows], weight[rows]).times(1e-9 / self.ranks)
+
+    def whole(self, values_ns: np.ndarray, seconds: float) -> Measure:
+        """For a figure of the whole run, summed over ranks: some of it may belong to no operation."""
+        measure = self.total(values_ns)
+        return Measure(seconds / self.ranks, measure.error, measure.freedom)
+
+    def costs_of(self, finding: Finding) -> np.ndarray:
+        """In nanoseconds."""
+        rows = finding.costs_ns.index.to_numpy(int)
+        return np.bincount(rows, finding.costs_ns.to_numpy(float), len(self.table))
+
+    @cached_property
+    def region_names(self) -> list[str]:
+        regions = self.trace.regions
+        return sorted(set(regions["name"][regions["source"] == "marked"]))
+
+    def in_region(self, name: str) -> np.ndarray:
+        """Posted or completed inside it, at any depth."""
+        regions = self.trace.regions
+        inside = self.axis.intervals(regions[(regions["source"] == "marked") & (regions["name"] == name)])
+        return inside.within(self.post, self.post + 1) + inside.within(self.complete - 1, self.complete) > 0
+
+    @cached_property
+    def starved_by_rank(self) -> np.ndarray:
+        """Seconds that each rank was ready to run and had no CPU; 0 where the trace does not say."""
+        return np.clip(self.trace.ranks["starved_ns"].to_numpy() * 1e-9, 0, self.run_seconds)
+
+    @cached_property
+    def work_by_rank(self) -> np.ndarray:
+        """Seconds of compute, less its share of the time without a CPU."""
+        compute = self.analysis.compute
+        seconds = (compute["end_ns"] - compute["start_ns"]).groupby(compute["rank"]).sum() * 1e-9
+        had_cpu = 1 - self.starved_by_rank / self.run_seconds
+        return seconds.reindex(self.trace.ranks["rank"], fill_value=0).to_numpy(float) * had_cpu
+
+    @property
+    def starved_seconds(self) -> float:
+        """The most exposed time that this can have caused.
+
+        A rank without a CPU holds up all the others. In a large job many such moments coincide, so the sum
+        over ranks would excuse anything, and only the two worst ranks count.
+        """
+        return float(np.sort(self.starved_by_rank)[-2:].sum())
