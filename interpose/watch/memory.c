@@ -1,15 +1,12 @@
 #include "watch/memory.h"
 
 #include <errno.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
-
-atomic_bool gpu_runtime_loaded;
 
 struct range {
     word low, high;
@@ -25,30 +22,8 @@ static struct range confirmed[CONFIRMED_RANGES];
 static unsigned next_confirmed;
 static spinlock held;
 
-static int visit_object(struct dl_phdr_info *object, size_t size, void *first)
-{
-    (void)size;
-    static _Atomic unsigned long long loads_seen;
-    if (*(bool *)first && atomic_exchange(&loads_seen, object->dlpi_adds) == object->dlpi_adds)
-        return 1;
-    *(bool *)first = false;
-    static const char *const runtimes[] = {"libcuda.",     "libamdhip64",     "libhsa-runtime",
-                                           "libze_loader", "libze_intel_gpu", "libOpenCL"};
-    for (size_t i = 0; i < LENGTH(runtimes); i++)
-        if (strstr(object->dlpi_name, runtimes[i]))
-            gpu_runtime_loaded = true;
-    return 0;
-}
-
-void memory_notice_runtimes(void)
-{
-    if (!PEEK(gpu_runtime_loaded))
-        dl_iterate_phdr(visit_object, &(bool){true});
-}
-
-/* Managed memory can look like any anonymous mapping. GPU runtimes never hand out the heap that brk grows,
- * which also holds the program's static data. */
-enum memory_kind memory_kind_beside_gpu(word address)
+/* Managed memory can look like any anonymous mapping. GPU runtimes never hand out the heap that brk grows. */
+static bool is_in_heap(word address)
 {
     static _Atomic word heap_start;
     if (!PEEK(heap_start)) {
@@ -61,7 +36,28 @@ enum memory_kind memory_kind_beside_gpu(word address)
             fclose(maps);
         heap_start = found;
     }
-    return address >= heap_start && address < (word)sbrk(0) ? MEMORY_HOST : MEMORY_UNKNOWN;
+    return address >= heap_start && address < (word)sbrk(0);
+}
+
+enum memory_kind memory_kind_beside_gpu(word address)
+{
+    enum memory_kind kind = cuda_memory_kind(address);
+    /* Memory that CUDA does not know may yet be another runtime's. */
+    if (kind == MEMORY_UNKNOWN || (kind == MEMORY_HOST && PEEK(gpu_runtimes) != RUNTIME_CUDA))
+        return is_in_heap(address) ? MEMORY_HOST : MEMORY_UNKNOWN;
+    return kind;
+}
+
+/* A derived datatype can span several allocations, so points between the ends are asked about too. */
+static bool is_on_host(word low, word high)
+{
+    enum { POINTS = 5 };
+    for (word i = 0; PEEK(gpu_runtimes) && i < POINTS; i++) {
+        enum memory_kind kind = memory_kind_beside_gpu(low + (high - 1 - low) * i / (POINTS - 1));
+        if (kind != MEMORY_HOST && kind != MEMORY_PINNED)
+            return false;
+    }
+    return true;
 }
 
 /* Anonymous memory, huge pages, shared-memory segments and a binary's own data. A shared mapping of a
@@ -130,7 +126,7 @@ static bool kernel_can_read(struct range range)
 
 bool memory_is_ordinary(word low, word high)
 {
-    if (memory_kind_of(low) != MEMORY_HOST || memory_kind_of(high - 1) != MEMORY_HOST)
+    if (!is_on_host(low, high))
         return false;
     /* A buffer that was refused is remembered too, or each post of it would read the mappings. */
     static struct range refused;

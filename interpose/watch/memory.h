@@ -1,21 +1,19 @@
 /* What kind of memory a buffer is in, found without touching it. */
 #pragma once
 
+#include "gpu/runtimes.h"
 #include "trace/format.h"
 
-extern atomic_bool gpu_runtime_loaded;
-
-/* Looks for GPU runtimes among the objects loaded since the last call. */
-void memory_notice_runtimes(void);
+static inline void memory_notice_runtimes(void) { runtimes_notice(); }
 
 enum memory_kind memory_kind_beside_gpu(word address);
 
 static inline enum memory_kind memory_kind_of(word address)
 {
-    return likely(!PEEK(gpu_runtime_loaded)) ? MEMORY_HOST : memory_kind_beside_gpu(address);
+    return likely(!PEEK(gpu_runtimes)) ? MEMORY_HOST : memory_kind_beside_gpu(address);
 }
 
-/* True if [low, high) is ordinary host memory that can be read and written. */
+/* True if [low, high) is ordinary host memory, pinned or not, that can be read and written. */
 bool memory_is_ordinary(word low, word high);
 /* A cheaper check that a range known to be ordinary has not been unmapped since. */
 bool memory_still_mapped(word low, word high);

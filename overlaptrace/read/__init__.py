@@ -6,6 +6,7 @@ from pathlib import Path
 
 from overlaptrace.errors import TraceError
 from overlaptrace.read.files import find_launch
+from overlaptrace.read.gpu import decode_gpu
 from overlaptrace.read.imported import load_imported
 from overlaptrace.read.merge import merge
 from overlaptrace.read.rank import decode_rank
@@ -30,4 +31,5 @@ def load(folder: str | os.PathLike[str], ranks: Iterable[int] | None = None) -> 
     decoded = [decode_rank(launch.processes[rank]) for rank in wanted if rank in launch.processes]
     if not decoded:
         raise TraceError(f"{folder} has no files of the ranks asked for")
-    return merge(decoded, [rank for rank in wanted if rank not in launch.processes], launch, folder)
+    absent = [rank for rank in wanted if rank not in launch.processes]
+    return merge(decoded, [decode_gpu(rank) for rank in decoded], absent, launch, folder)

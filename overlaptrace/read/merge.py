@@ -15,6 +15,7 @@ from overlaptrace.read.columns import Columns, concatenate, renumber
 from overlaptrace.read.communicators import Directory
 from overlaptrace.read.files import Launch
 from overlaptrace.read.format import Op
+from overlaptrace.read.gpu import DecodedGpu, first_ns, joined_tables, with_gpu
 from overlaptrace.read.matching import match_collectives, match_messages
 from overlaptrace.read.rank import DecodedRank
 from overlaptrace.read.symbols import Place, locate
@@ -180,7 +181,7 @@ def _frame(name: str, columns: Columns, functions: list[str]) -> pd.DataFrame:
 
 
 def _ranks_table(
-    columns: Columns, ranks: list[DecodedRank], launch: Launch, absent: list[int]
+    columns: Columns, ranks: list[DecodedRank], gpus: list[DecodedGpu], launch: Launch, absent: list[int]
 ) -> pd.DataFrame:
     present = table(
         "ranks",
@@ -194,6 +195,8 @@ def _ranks_table(
         mpi=[" ".join(rank.facts.get("mpi", "").split()) for rank in ranks],
         starved_ns=[_starved_ns(rank.facts) for rank in ranks],
         rdma=[rank.facts.get("rdma") == "1" for rank in ranks],
+        gpu=[gpu.state for gpu in gpus],
+        gpu_problem=[gpu.problem for gpu in gpus],
     )
     missing = table("ranks", rank=absent, world=[launch.worlds[rank] for rank in absent], ended="missing")
     return pd.concat([present, missing]).sort_values("rank", ignore_index=True) if absent else present
@@ -227,13 +230,18 @@ def _ending_gaps(ranks: list[DecodedRank], absent: list[int]) -> list[str]:
     return [fate.format(format_ranks(numbers)) for fate, numbers in fates.items()]
 
 
-def merge(ranks: list[DecodedRank], absent: list[int], launch: Launch, folder: Path) -> Trace:
+def merge(
+    ranks: list[DecodedRank], gpus: list[DecodedGpu], absent: list[int], launch: Launch, folder: Path
+) -> Trace:
     """`absent` has the ranks that were asked for and have no files. The decoded tables are used up."""
     joined = _join(ranks, launch, folder)
     tables = joined.tables
     operations = tables["operations"]
     operations["partner"] = match_messages(operations, tables["skipped"])
     operations["collective"] = match_collectives(operations, tables["skipped"])
+    tables |= joined_tables(ranks, gpus)
+    for rank, gpu in zip(ranks, gpus, strict=True):
+        rank.first_ns = first_ns(rank, gpu)
     _align(joined, ranks, len(launch.worlds))
     _close_open_calls(tables)
     operations["kind"] = _KIND_CODES[operations["kind"]]
@@ -247,8 +255,8 @@ def merge(ranks: list[DecodedRank], absent: list[int], launch: Launch, folder: P
     communicators = joined.directory.communicators
     facts = ranks[0].facts
     links = _frame("links", tables["links"], [])
-    return Trace(
-        ranks=_ranks_table(tables["ranks"], ranks, launch, absent),
+    trace = Trace(
+        ranks=_ranks_table(tables["ranks"], ranks, gpus, launch, absent),
         lanes=_lanes_table(ranks),
         sites=table("sites", **{name: [getattr(p, name) for p in joined.places] for name in Place._fields}),
         communicators=table(
@@ -265,6 +273,7 @@ def merge(ranks: list[DecodedRank], absent: list[int], launch: Launch, folder: P
         gaps=(
             *launch.gaps,
             *(gap for rank in ranks for gap in rank.gaps),
+            *(gap for gpu in gpus for gap in gpu.gaps),
             *joined.gaps,
             *_ending_gaps(ranks, absent),
         ),
@@ -276,3 +285,4 @@ def merge(ranks: list[DecodedRank], absent: list[int], launch: Launch, folder: P
             for name in ("calls", "operations", "landings", "regions", "pauses")
         },
     )
+    return with_gpu(trace, tables, ranks, folder)

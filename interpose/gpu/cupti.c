@@ -1,0 +1,113 @@
+#include "gpu/cupti.h"
+
+#include "core/clock.h"
+#include "core/system.h"
+#include "gpu/journal.h"
+#include "gpu/runtimes.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+static void give_up(const char *problem)
+{
+    warn_once("GPU data will be absent: %s. MPI is still traced.", problem);
+    journal_put((struct gpu_record){.kind = GPU_PROBLEM, .name = journal_text(problem)});
+}
+
+/* CUPTI's own clock is CLOCK_REALTIME. Giving it another can corrupt kernel times in some releases. */
+static void sample_clock(void)
+{
+    struct gpu_record best = {.end = UINT64_MAX};
+    for (int try = 0; try < 3; try++) {
+        struct gpu_record sample = {.kind = GPU_CLOCK, .start = clock_ns(CLOCK_MONOTONIC)};
+        bool failed = cupti.GetTimestamp(&sample.first);
+        sample.end = clock_ns(CLOCK_MONOTONIC);
+        if (!failed && sample.end - sample.start < best.end - best.start)
+            best = sample;
+    }
+    if (best.kind)
+        journal_put(best);
+}
+
+static void collect(bool last)
+{
+    uint64_t made = launches_made;
+    activities_forced = last;
+    cupti.ActivityFlushAll(last ? FLUSH_FORCED : 0);
+    activities_forced = false;
+    sample_clock();
+    /* A profiler that starts later, as PyTorch's does, can take the records and leave us the callbacks. */
+    if (last && !records_dropped && launches_reported < made - made / 10)
+        give_up("another profiler took CUPTI's records during the run; run without it");
+}
+
+static void mute(int (*enable)(uint32_t, uint8_t), uint32_t id)
+{
+    if (enable)
+        enable(id, 0);
+}
+
+static int enable_activities(void)
+{
+    static const int kinds[] = {ACTIVITY_CONCURRENT_KERNEL, ACTIVITY_MEMCPY,
+                                ACTIVITY_PEER_MEMCPY,       ACTIVITY_MEMSET,
+                                ACTIVITY_RUNTIME,           ACTIVITY_DRIVER};
+    for (size_t i = 0; i < LENGTH(kinds); i++) {
+        int error = cupti.ActivityEnable(kinds[i]);
+        if (error)
+            return error;
+    }
+    /* The rest only adds detail, so it may fail. */
+    cupti.ActivityEnable(ACTIVITY_SYNCHRONIZATION);
+    if (cupti.ActivityEnableAllSyncRecords)
+        cupti.ActivityEnableAllSyncRecords(0);
+    /* In 12.8 and 12.9, event records are timed on the device, which can tie streams together. */
+    if (cupti.version < VERSION_12_8 || cupti.version >= VERSION_13_0)
+        cupti.ActivityEnable(ACTIVITY_CUDA_EVENT);
+#define MUTE(domain, name, id)                                                                               \
+    mute(DOMAIN_##domain == DOMAIN_DRIVER ? cupti.ActivityEnableDriverApi : cupti.ActivityEnableRuntimeApi,  \
+         id);
+    MUTED_CALLS(MUTE)
+    return 0;
+}
+
+static const char *start(void)
+{
+    const char *problem = cupti_load();
+    if (problem)
+        return problem;
+    void *subscriber;
+    int error = cupti.Subscribe(&subscriber, callbacks_handle, NULL);
+    if (error == PROFILER_TAKEN)
+        return "CUPTI is taken by another profiler or a debugger; run without it";
+    if (error || (error = cupti.SetThreadIdType(SYSTEM_THREAD_IDS)) ||
+        (error = cupti.ActivityRegisterCallbacks(activities_provide, activities_take)) ||
+        (error = enable_activities())) {
+        static char text[160];
+        snprintf(
+            text, sizeof text,
+            "CUPTI did not start (error %d); set OVERLAPTRACE_CUPTI to a libcupti no newer than the driver",
+            error);
+        return text;
+    }
+    callbacks_enable(subscriber);
+    journal_put((struct gpu_record){.kind = GPU_STARTED, .first = cupti.version});
+    sample_clock();
+    journal_collect_from(collect);
+    return NULL;
+}
+
+int InitializeInjection(void)
+{
+    /* Not pthread_once: starting CUPTI may bring the driver back here on the same thread. */
+    static atomic_bool begun;
+    if (atomic_exchange(&begun, true) || !journal_open())
+        return 1;
+    int programs_errno = errno;
+    runtimes_cuda_starting();
+    const char *problem = start();
+    if (problem)
+        give_up(problem);
+    errno = programs_errno;
+    return 1;
+}

@@ -1,0 +1,53 @@
+/* The layout of a process's GPU file. overlaptrace/read/gpu_file.py mirrors it; docs/gpu.md describes it.
+ * Nothing in it is particular to CUDA. */
+#pragma once
+
+#include <stdint.h>
+
+#define GPU_MAGIC "OVLGPU\r\n"
+enum { GPU_FORMAT_VERSION = 1, GPU_TEXT_BYTES = 48 };
+
+enum gpu_kind {
+    GPU_UNWRITTEN,
+    GPU_HEADER,  /* text: the magic; name: the version */
+    GPU_TEXT,    /* part of text number `name`: `small` bytes from offset `correlation`; flags: the last */
+    GPU_STARTED, /* a GPU profiler is recording; first: its version */
+    GPU_PROBLEM, /* name: why the GPU's work is not being recorded */
+    GPU_CLOCK,   /* first: the profiler's clock, read between start and end on CLOCK_MONOTONIC */
+    GPU_DROPPED, /* first: how many records the profiler lost */
+    /* On the profiler's clock. `other` is a second correlation that the launch may go by. */
+    GPU_KERNEL,
+    GPU_COPY,   /* first: bytes; flags: the direction */
+    GPU_MEMSET, /* first: bytes */
+    GPU_CALL,   /* name: the function; other: the thread */
+    /* More about the call with this correlation. */
+    GPU_CALLER,      /* flags: made inside MPI; name: its site; first, second: a copy's source and target */
+    GPU_SYNC,        /* its stream; first: the recording of an event that it awaits */
+    GPU_EVENT,       /* its stream; first: the recording of an event that it makes */
+    GPU_RANGE_BEGIN, /* start: on CLOCK_MONOTONIC; first: the range's number; name; other: the thread */
+    GPU_RANGE_END,
+    GPU_MPI_ENDED, /* everything up to the end of MPI has been written */
+};
+
+enum gpu_direction { COPY_UNKNOWN, COPY_TO_DEVICE, COPY_TO_HOST, COPY_ON_DEVICES, COPY_ON_HOST };
+
+#define GPU_NO_STREAM UINT32_MAX
+/* A site's text is frames, from the innermost out, each with a language, path, position and one more field.
+ */
+#define GPU_NEXT_FIELD "\x1f"
+#define GPU_NEXT_FRAME "\x1e"
+
+/* Each record has its own checksum, so damage costs only the records that it touches. */
+struct gpu_record {
+    uint8_t kind, flags;
+    uint16_t small;
+    uint32_t checksum, correlation, name;
+    union {
+        struct {
+            uint32_t device, context, stream, other;
+            uint64_t start, end, first, second;
+        };
+        char text[GPU_TEXT_BYTES];
+    };
+};
+_Static_assert(sizeof(struct gpu_record) == 64, "records have a fixed size");

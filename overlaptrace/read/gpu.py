@@ -1,0 +1,213 @@
+"""Decodes a rank's GPU work and NVTX ranges, and adds those of all ranks to the Trace."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.read.columns import Columns
+from overlaptrace.read.device_tables import RAW, look_up, raw, with_devices
+from overlaptrace.read.gpu_file import NO_STREAM, GpuFile, Kind, read_gpu_file
+from overlaptrace.read.gpu_names import demangled, places
+from overlaptrace.read.rank import DecodedRank
+from overlaptrace.read.records import LONGEST_RUN_NS
+from overlaptrace.read.symbols import Place
+from overlaptrace.record import folder as trace_folder
+from overlaptrace.trace import DIRECTIONS, NONE, Trace, table
+
+# The profiler's clock and ours tick alike, so a larger change in their offset means that one was set.
+CLOCK_STEP_NS = 500_000
+_LOST = "its GPU file is lost or damaged"
+
+
+@dataclass
+class DecodedGpu:
+    """RAW tables on the CLOCK_MONOTONIC of the rank's host. A call's `site` is still a text."""
+
+    state: str = "none"
+    problem: str = ""
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    gaps: list[str] = field(default_factory=list)
+
+
+def _frame(records: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame({name: records[name].astype(np.int64) for name in records.dtype.names or ()})
+
+
+def _text(file: GpuFile, numbers: pd.Series) -> pd.Series:
+    return numbers.map(file.texts).astype(object).fillna("")
+
+
+class _Clock:
+    """From the profiler's clock to CLOCK_MONOTONIC."""
+
+    def __init__(self, samples: np.ndarray) -> None:
+        width = samples["end"] - samples["start"]
+        # A sample in which the thread was descheduled says little.
+        samples = samples[width <= max(4 * np.median(width), 20_000)]
+        samples = samples[np.argsort(samples["first"])]
+        offsets = samples["start"] + (samples["end"] - samples["start"]) // 2 - samples["first"]
+        self._origin, self._offset = int(samples["first"][0]), int(offsets[0])
+        self._times, self._changes = samples["first"] - self._origin, offsets - self._offset
+        self.was_set = bool((abs(np.diff(self._changes)) > CLOCK_STEP_NS).any())
+
+    def timed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows that have valid times, with start_ns and end_ns."""
+        near = [(rows[edge] - self._origin).abs() < LONGEST_RUN_NS for edge in ("start", "end")]
+        rows = rows[(rows["start"] > 0) & (rows["end"] >= rows["start"]) & near[0] & near[1]]
+        change = np.interp(rows["start"] - self._origin, self._times, self._changes)
+        shift = self._offset + np.rint(change).astype(np.int64)
+        return rows.assign(start_ns=rows["start"] + shift, end_ns=rows["end"] + shift)
+
+
+def _calls(file: GpuFile, calls: pd.DataFrame) -> pd.DataFrame:
+    notes, syncs, events = (_frame(file.of(kind)) for kind in (Kind.CALLER, Kind.SYNC, Kind.EVENT))
+    syncs["awaited"] = look_up(syncs, events[events["first"] != 0], ["first"], "correlation")
+    details = pd.concat([syncs, events.assign(awaited=NONE)]).replace({"stream": {NO_STREAM: NONE}})
+
+    def noted(rows: pd.DataFrame, column: str) -> np.ndarray:
+        return look_up(calls, rows, ["correlation"], column)
+
+    site = noted(notes[notes["name"] != 0], "name")
+    return raw(
+        "calls",
+        **calls[["start_ns", "end_ns", "correlation"]],
+        thread=calls["other"],
+        function=_text(file, calls["name"]),
+        context=noted(details, "context"),
+        stream=noted(details, "stream"),
+        event_correlation=noted(details, "awaited"),
+        in_mpi=noted(notes[notes["flags"] == 1], "flags"),
+    ).assign(site=_text(file, pd.Series(site)))
+
+
+def _work(file: GpuFile, work: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
+    """A copy made through the runtime may name both the driver's call and the runtime's."""
+    by_runtime = work.assign(correlation=work["other"].replace(0, NONE))
+    notes = _frame(file.of(Kind.CALLER))
+    addresses = {}
+    for name, column in (("source_address", "first"), ("target_address", "second")):
+        own, other = (
+            look_up(w, notes[notes[column] > 0], ["correlation"], column) for w in (work, by_runtime)
+        )
+        addresses[name] = np.maximum(np.where(own != NONE, own, other), 0) * (work["kind"] == Kind.COPY)
+    known = work["correlation"].isin(calls["correlation"])
+    kind = work["kind"].map({Kind.KERNEL: "kernel", Kind.COPY: "copy", Kind.MEMSET: "memset"}).astype(object)
+    direction = work["flags"].map(dict(enumerate(DIRECTIONS))).astype(object).fillna("unknown")
+    other_name = kind.where(direction == "unknown", "copy " + direction)
+    return raw(
+        "work",
+        **work[["start_ns", "end_ns", "context", "stream"]],
+        **addresses,
+        device=work["device"] % 2**31,
+        kind=kind,
+        name=_text(file, work["name"]).where(kind == "kernel", other_name),
+        correlation=work["correlation"].where(known, by_runtime["correlation"]),
+        bytes=work["first"].clip(0, 2**50),
+        direction=direction,
+    )
+
+
+def _ranges(file: GpuFile, rank: DecodedRank) -> pd.DataFrame:
+    """One that never ended lasts as long as the rank."""
+    begins, ends = (_frame(file.of(kind)) for kind in (Kind.RANGE_BEGIN, Kind.RANGE_END))
+    begins = begins[(begins["start"] - rank.start_ns).abs() < LONGEST_RUN_NS]
+    end = look_up(begins, ends[(ends["start"] - rank.start_ns).abs() < LONGEST_RUN_NS], ["first"], "start")
+    return raw(
+        "ranges",
+        start_ns=begins["start"],
+        end_ns=np.where(end == NONE, rank.last_ns, end),
+        thread=begins["other"],
+        name=_text(file, begins["name"]),
+    )
+
+
+def _decode_file(file: GpuFile, path: Path, rank: DecodedRank) -> DecodedGpu:
+    found = DecodedGpu(tables={"ranges": _ranges(file, rank)})
+    if file.damaged and not rank.running:
+        found.gaps.append(f"{path} has {file.damaged:,} damaged records; the others were read.")
+    if "gpu_file" in rank.facts and not len(file.of(Kind.MPI_ENDED)) and not rank.process.main.stop_reason:
+        found.gaps += [f"{path} is truncated; its whole records were read."] * (not rank.running)
+    samples, problems = file.of(Kind.CLOCK), file.of(Kind.PROBLEM)
+    if len(problems):
+        found.state, found.problem = "absent", file.texts.get(int(problems["name"][0]), _LOST)
+    elif len(samples):
+        found.state, clock = "recorded", _Clock(samples)
+        reported = _frame(file.of(Kind.KERNEL, Kind.COPY, Kind.MEMSET))
+        work, calls = clock.timed(reported), clock.timed(_frame(file.of(Kind.CALL)))
+        found.tables |= {"work": _work(file, work, calls), "calls": _calls(file, calls)}
+        who = f"rank {rank.process.rank}"
+        if dropped := int(file.of(Kind.DROPPED)["first"].sum()):
+            found.gaps.append(f"The GPU's profiler dropped {dropped:,} records on {who}.")
+        if untimed := len(reported) - len(work):
+            found.gaps.append(f"The GPU's profiler lost the times of {untimed:,} kernels or copies on {who}.")
+        if clock.was_set:
+            found.gaps.append(f"The clock of {who} was set during the run, which misplaces some GPU work.")
+    return found
+
+
+def decode_gpu(rank: DecodedRank) -> DecodedGpu:
+    head = rank.process.main
+    path = head.path.with_name(trace_folder.gpu_name(head.run, head.clock_domain, head.pid))
+    try:
+        found = _decode_file(read_gpu_file(path), path, rank)
+    except FileNotFoundError:
+        lost = "gpu_file" in rank.facts and not head.stop_reason
+        found = DecodedGpu(gaps=[f"Rank {rank.process.rank} lacks its file {path.name}."] * lost)
+    except OSError as error:
+        found = DecodedGpu(gaps=[f"{path} cannot be read: {error.strerror}."])
+    if "gpu_problem" in rank.facts:
+        found.state, found.problem = "absent", rank.facts["gpu_problem"]
+    elif found.state == "none" and rank.facts.get("gpu_file") == "work":
+        found.state, found.problem = "absent", _LOST
+    return found
+
+
+def first_ns(rank: DecodedRank, gpu: DecodedGpu) -> int:
+    """A GPU can be at work before MPI starts."""
+    return min([rank.first_ns, *(int(rows["start_ns"].min()) for rows in gpu.tables.values() if len(rows))])
+
+
+def joined_tables(ranks: list[DecodedRank], gpus: list[DecodedGpu]) -> dict[str, Columns]:
+    """All ranks' tables end to end, as "gpu_work" and so on. None if no rank has any."""
+    if not any(gpu.tables for gpu in gpus):
+        return {}
+    joined = {}
+    for name in RAW:
+        parts = [
+            gpu.tables[name].assign(rank=rank.process.rank)
+            for rank, gpu in zip(ranks, gpus, strict=True)
+            if name in gpu.tables
+        ]
+        rows = pd.concat(parts, ignore_index=True) if parts else raw(name)
+        joined[f"gpu_{name}"] = {column: values.to_numpy() for column, values in rows.items()}
+    return joined
+
+
+def with_gpu(trace: Trace, tables: dict[str, Columns], ranks: list[DecodedRank], folder: Path) -> Trace:
+    """`tables` has those of `joined_tables`, now on the trace's clock."""
+    if "gpu_work" not in tables:
+        return trace
+    work, calls, ranges = (pd.DataFrame(tables[f"gpu_{name}"]) for name in ("work", "calls", "ranges"))
+    work["name"] = work["name"].map(demangled(work["name"].unique()))
+
+    numbers = {
+        Place(*row): n for n, row in enumerate(trace.sites[list(Place._fields)].itertuples(index=False))
+    }
+    sites = {
+        site: numbers.setdefault(place, len(numbers))
+        for site, place in places(calls["site"].unique(), folder).items()
+    }
+    calls["site"] = calls["site"].map(sites).astype(float).fillna(NONE).astype(np.int64)
+    trace = dataclasses.replace(
+        trace, sites=table("sites", **{name: [getattr(p, name) for p in numbers] for name in Place._fields})
+    )
+    firsts = np.cumsum([0, *(len(rank.process.files) for rank in ranks)]).tolist()
+    lanes = {
+        (rank.process.rank, thread): first + lane
+        for rank, first in zip(ranks, firsts, strict=False)
+        for thread, lane in rank.thread_ids.items()
+    }
+    return with_devices(trace, work, calls, ranges, lanes)
