@@ -98,6 +98,7 @@ def _finding(evidence: Evidence, candidate: _Candidate, group: int, group_ns: fl
         worst_rank=int(evidence.column("rank")[worst[0]]),
         start_ns=int(evidence.column("post_ns")[worst].min()),
         end_ns=int(evidence.column("complete_ns")[worst].max()),
+        costs_ns=pd.Series(hits.cost_ns[rows], rows),
     )
 
 
