@@ -8,6 +8,8 @@ from overlaptrace.errors import TraceError
 from overlaptrace.read import format as fmt
 from overlaptrace.record import folder as trace_folder
 
+MOST_RANKS = 1 << 24
+
 
 class DamagedFile(TraceError):
     pass
@@ -71,7 +73,12 @@ def read_header(path: Path) -> Header:
         )
     if checksum != fmt.header_checksum(raw):
         raise DamagedFile(f"{path} has a damaged header")
-    return Header(path, *[*fields, host.split(b"\0")[0].decode(errors="replace")])
+    header = Header(path, *[*fields, host.split(b"\0")[0].decode(errors="replace")])
+    if not (0 <= header.rank < MOST_RANKS and 0 <= header.size <= MOST_RANKS):
+        raise DamagedFile(f"{path} claims to be rank {header.rank} of {header.size}")
+    if not 1e-4 < header.ticks_per_ns < 1e3:
+        raise DamagedFile(f"{path} claims a clock of {header.ticks_per_ns:g} GHz")
+    return header
 
 
 def _headers(folder: Path, gaps: list[str]) -> list[Header]:
@@ -98,9 +105,16 @@ def _headers(folder: Path, gaps: list[str]) -> list[Header]:
     raise TraceError(f"{folder} is not a trace: it holds no .otr files. `overlaptrace run` makes one.")
 
 
+def _last_written(process: Process) -> int:
+    try:
+        return process.main.path.stat().st_mtime_ns
+    except OSError:  # a rank that is starting renames its file
+        return 0
+
+
 def _worlds(processes: list[Process]) -> list[list[Process]]:
     """Processes by MPI_COMM_WORLD: launched worlds first, then spawned ones, each oldest first."""
-    by_age = sorted(processes, key=lambda process: process.main.path.stat().st_mtime_ns)
+    by_age = sorted(processes, key=_last_written)
     worlds: dict[tuple[int, ...], list[Process]] = defaultdict(list)
     repeats: dict[tuple[int, ...], int] = defaultdict(int)
     # A rank that died inside MPI_Init knows its launcher's world, but not that it was spawned.

@@ -136,7 +136,10 @@ def _first_bad_field(records: np.ndarray, kind: np.ndarray, site_count: int) -> 
 
 
 def read_thread(header: Header) -> ThreadRecords:
-    data = np.fromfile(header.path, np.uint8, offset=fmt.HEADER.size)
+    try:
+        data = np.fromfile(header.path, np.uint8, offset=fmt.HEADER.size)
+    except (OSError, ValueError):  # a rank that is starting renames its file
+        return ThreadRecords(header, np.zeros(0, fmt.RECORD), f"{header.path} could no longer be read.")
     whole = len(data) // fmt.RECORD_BYTES
     raw = data[: whole * fmt.RECORD_BYTES].reshape(whole, fmt.RECORD_BYTES)
     kind = raw[:, 0].copy()

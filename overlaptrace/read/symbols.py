@@ -74,7 +74,7 @@ def _read_saved(path: Path) -> dict[str, Frame]:
         saved = json.loads(path.read_bytes())
         frames = saved["frames"] if saved["version"] == VERSION else {}
         return {key: (str(file), int(line) % 2**31, str(name)) for key, (file, line, name) in frames.items()}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         return {}
 
 
