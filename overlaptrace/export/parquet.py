@@ -10,7 +10,7 @@ from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.trace import SCHEMA
 
-_ANALYSIS_TABLES = ("progress", "compute", "exposed", "costs", "causes", "steps")
+_ANALYSIS_TABLES = ("progress", "compute", "exposed", "costs", "causes", "steps", "devices")
 
 
 def write_parquet(analysis: Analysis, folder: str | Path) -> None:
@@ -18,10 +18,8 @@ def write_parquet(analysis: Analysis, folder: str | Path) -> None:
     folder, trace = Path(folder), analysis.trace
     if folder.exists() and not folder.is_dir():
         raise OverlaptraceError(f"{folder} is a file, and a Parquet export is a folder; choose another name")
-    findings = pd.DataFrame(
-        [dataclasses.asdict(finding) for finding in analysis.findings],
-        columns=[field.name for field in dataclasses.fields(Finding)],
-    )
+    fields = [field.name for field in dataclasses.fields(Finding) if field.name != "costs_ns"]
+    findings = pd.DataFrame({name: [getattr(f, name) for f in analysis.findings] for name in fields})
     tables = {
         **{name: getattr(trace, name) for name in (*SCHEMA, "messages")},
         **{f"analysis/{name}": getattr(analysis, name) for name in _ANALYSIS_TABLES},
@@ -37,5 +35,6 @@ def write_parquet(analysis: Analysis, folder: str | Path) -> None:
         "watch": trace.watch,
         "settings": dict(trace.settings),
         "gaps": trace.gaps,
+        "imported_from": trace.imported_from,
     }
     (folder / "trace.json").write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")

@@ -96,7 +96,7 @@ function regionLanes(rank, lane, positions) {
     const levels = [...groupRows(chosen.length, (i) => depth[chosen[i]])].sort(([a], [b]) => a - b);
     const packed = levels.map(([, members]) => pack(regions, members.map((i) => chosen[i])));
     const rows = packed.flatMap((level) => level.rows).map((row) => plainRow(new Layer(rank, "regions", row, () => style)));
-    const name = ofThread(sampled ? "Python stack" : "Regions", rank, lane);
+    const name = ofThread(sampled ? "Stack" : "Regions", rank, lane);
     const leftOut = packed.reduce((sum, level) => sum + level.leftOut, 0);
     return { name, kind: "regions", thread: lane.id, rows, leftOut };
   });
@@ -157,7 +157,8 @@ function eventLanes(rank) {
     const { lane } = rank.tables[table];
     return groupRows(lane.length, (row) => lane[row]);
   });
-  const inOrder = rank.lanes.toSorted((a, b) => (a.kind === "stream") - (b.kind === "stream") || b.main - a.main);
+  // Streams come first: that is where a GPU's overlap shows, and the threads' stacks can be tall.
+  const inOrder = rank.lanes.toSorted((a, b) => (b.kind === "stream") - (a.kind === "stream") || b.main - a.main);
   return inOrder.flatMap((lane) => [
     ...regionLanes(rank, lane, regions.get(lane.id) ?? []),
     threadLane(rank, lane, calls.get(lane.id) ?? []),

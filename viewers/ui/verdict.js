@@ -56,9 +56,10 @@ function markChosen() {
 export function startVerdict() {
   document.title = `overlaptrace: ${outline.about}`;
   Object.assign(byId("about"), { textContent: outline.about, title: outline.about });
-  byId("verdict").textContent = outline.verdict;
+  const sentences = outline.verdict.split(/(?<=\. )/);
+  byId("verdict").replaceChildren(...sentences.map((sentence) => element("span", {}, sentence)));
   byId("meters").append(...meters(outline.overlap));
-  const none = element("li", { className: "none" }, "No finding costs 1% of the run or more.");
+  const none = element("li", { className: "none" }, "No findings: none of the known causes costs 1% of the run.");
   byId("findings").append(...(outline.findings.length ? outline.findings.map(findingEntry) : [none]));
   byId("notices").append(...outline.notices.map((text) => element("p", {}, text)));
   byId("notes").append(...outline.notes.map((text) => element("li", {}, text)));

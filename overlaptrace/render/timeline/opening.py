@@ -52,8 +52,10 @@ def _typical(steps: pd.DataFrame, rank: int) -> tuple[int, int]:
     times = pd.DataFrame({"length": steps["end_ns"] - steps["start_ns"], "exposed": steps["exposed_ns"]})
     distance = (times - times.groupby(steps["rank"]).transform("median")).abs().sum(axis=1)
     own = steps.assign(distance=distance.groupby(steps["step"]).transform("mean"))[steps["rank"] == rank]
-    # The last step has no true end, and runs into whatever follows the loop.
+    # The last step has no true end, and a very short one is only part of an iteration.
     unusual = own["warm_up"] | (own["step"] == own["step"].max())
+    length = own["end_ns"] - own["start_ns"]
+    unusual |= length < length.quantile(0.75) / 4
     step = own.iloc[np.lexsort((own["distance"], unusual))[0]]
     return int(step["start_ns"]), int(step["end_ns"])
 

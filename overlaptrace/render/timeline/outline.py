@@ -106,7 +106,7 @@ def _focus(finding: Finding, analysis: Analysis, phases: pd.DataFrame) -> dict[s
 
 def _about(trace: Trace) -> str:
     ranks = f"{len(trace.ranks):,} rank{'s' * (len(trace.ranks) != 1)}"
-    return " · ".join(filter(None, (trace.command, ranks, library(trace).name)))
+    return " · ".join(filter(None, (trace.command, ranks, library(trace).name, trace.imported_from)))
 
 
 def _unfinished_notices(analysis: Analysis) -> list[str]:
