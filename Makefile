@@ -5,7 +5,7 @@ OPENMPI := .venvs/openmpi
 INTEL := .venvs/intel
 RECORDER_SOURCES := $(shell find interpose -type f -not -name '*.pyc')
 
-.PHONY: demo test lint intel clean
+.PHONY: demo test lint accuracy intel clean
 
 demo: $(MPICH)/.recorder
 	$(MPICH)/bin/overlaptrace demo
@@ -13,10 +13,21 @@ demo: $(MPICH)/.recorder
 test: $(MPICH)/.recorder $(MPICH)/.test $(OPENMPI)/.ready
 	$(MPICH)/bin/python -m pytest $(ARGS)
 
-lint: $(MPICH)/.lint
+lint: $(MPICH)/.lint node_modules/.package-lock.json
 	$(MPICH)/bin/ruff check .
 	$(MPICH)/bin/ruff format --check .
 	$(MPICH)/bin/mypy
+	$(MPICH)/bin/clang-format --dry-run --Werror $(filter %.c %.h,$(RECORDER_SOURCES))
+	$(MPICH)/bin/cmake -S interpose -B build/strict -DOVERLAPTRACE_WERROR=ON -DCMAKE_BUILD_TYPE=Release \
+	    -DPython_EXECUTABLE=$(abspath $(MPICH)/bin/python) --log-level=WARNING
+	$(MPICH)/bin/cmake --build build/strict --parallel 2 >/dev/null
+	npm run --silent lint
+
+# These need root, for two hosts on one machine.
+accuracy: $(MPICH)/.test $(OPENMPI)/.ready $(INTEL)/.ready
+	$(MPICH)/bin/python benchmarks/accuracy.py
+	$(MPICH)/bin/python benchmarks/imb.py
+	$(MPICH)/bin/python benchmarks/steadiness.py
 
 include $(wildcard tests/*/targets.mk)
 
@@ -33,9 +44,14 @@ $(MPICH)/.recorder: $(MPICH)/pyvenv.cfg pyproject.toml $(RECORDER_SOURCES)
 	$(MPICH)/bin/pip install --quiet --editable '.[mpich]'
 	touch $@
 
-$(MPICH)/.test $(MPICH)/.lint: $(MPICH)/.%: $(MPICH)/pyvenv.cfg pyproject.toml
-	$(MPICH)/bin/pip install --quiet --editable '.[mpich,$*]'
+# Only the extra's own requirements, since installing the package again would rebuild the recorder.
+$(MPICH)/.test $(MPICH)/.lint: $(MPICH)/.%: pyproject.toml | $(MPICH)/.recorder
+	$(MPICH)/bin/python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["optional-dependencies"]["$*"], sep="\n")' \
+	    <pyproject.toml | $(MPICH)/bin/pip install --quiet --requirement /dev/stdin
 	touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --silent --no-audit --no-fund
 
 # overlaptrace is left out of this one on purpose: a traced program's Python does not need it.
 $(OPENMPI)/.ready: $(OPENMPI)/pyvenv.cfg
