@@ -66,6 +66,9 @@ static long exchange(const struct options *options, int rank, int size)
     if (!outgoing || !incoming || !requests || !statuses)
         MPI_Abort(MPI_COMM_WORLD, 1);
 
+    for (long i = 0; i < values; i++) /* or the first transfer would pay for the page faults */
+        incoming[i] = value(options, previous, -1);
+
     int posted = 0;
     for (int m = 0; receives && m < options->messages; m++)
         MPI_Recv_init(incoming + (long)m * count, count, MPI_DOUBLE, previous, m, MPI_COMM_WORLD,

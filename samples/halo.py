@@ -49,6 +49,7 @@ def exchange(options: argparse.Namespace) -> int:
     def value(sender: int, step: int) -> float:
         return 0.0 if options.same_data else 1.0 + sender + 1000 * step
 
+    incoming.fill(value(previous, -1))  # or the first transfer would pay for the page faults
     for step in range(options.steps):
         outgoing.fill(value(rank, step))
         early = len(incoming) if options.receive_first else 0

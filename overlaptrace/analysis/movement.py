@@ -12,8 +12,8 @@ from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes
 from overlaptrace.analysis.sightings import Sightings
 from overlaptrace.trace import NONE, Trace
 
-# Work shorter than this share of the exposed transfer beside it is no window.
-SMALLEST_WINDOW = 0.1
+# Work shorter than this share of the exposed transfer beside it is no window, unless it is plainly meant.
+SMALLEST_WINDOW, SURE_WINDOW_NS = 0.1, 2_000_000
 # Interrupts in a Test loop look like scraps of work, so the work is over when this share of it is.
 BULK_OF_WORK = 0.9
 
@@ -117,7 +117,9 @@ def movement(
     link_ns = links.calibrated_ns(trace, life, volume)
     last_work_end = activity.work.end_of_bulk(life.post, landed, BULK_OF_WORK)
     window = activity.work.within(life.ready, landed)
-    least_window = np.maximum(SMALLEST_WINDOW * exposure.transfer.within(life.post, life.complete), 1)
+    least_window = np.clip(
+        SMALLEST_WINDOW * exposure.transfer.within(life.post, life.complete), 1, SURE_WINDOW_NS
+    )
     return Movement(
         volume=volume,
         link_ns=link_ns,

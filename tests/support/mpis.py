@@ -66,7 +66,8 @@ def _compile(compiler, source, flags):
     folder = Path(tempfile.mkdtemp(prefix="overlaptrace-build-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     program = folder / source.stem
-    command = [*compiler, "-g", "-O1", "-pthread", source, "-o", program, *flags, "-lm"]
+    strict = ["-Wall", "-Wextra", "-Werror"] * (source.suffix == ".c")
+    command = [*compiler, "-g", "-O1", "-pthread", *strict, source, "-o", program, *flags, "-lm"]
     run(command, cwd=folder, timeout=120)
     return program
 
