@@ -6,10 +6,11 @@ Variants:
   chain             Blocking Sendrecv, face by face, then all the compute. Faulty: no-overlap-window.
   post-wait         Irecv and Isend, the interior, then Waitall. Faulty: deferred-start.
   persistent        Startall, the interior, then a Testall loop. Faulty: deferred-start.
-  test-after-start  The same, with one Testall straight after Startall. Faulty: deferred-start.
+  test-after-start  The same, with one Testall straight after Startall. Faulty: stalled-transfer.
   polling           Startall, then a Testall after each block of the interior. Mended.
 
-Polling pays between hosts. Within one, the rank's own core still does the copy.
+Judge the last two between hosts, with --shape 16 1024 1024. Within a host, the rank's own core does
+the copy whenever it is called.
 The field is a sine mode, whose decay is known exactly.
 """
 

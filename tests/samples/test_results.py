@@ -53,7 +53,11 @@ ALL = (*WITH_GPU, "two_level_bcast.py", "allreduce.py")
 def assert_all_correct(mpi, runs, ranks, env=None):
     """`runs` are pairs of a sample and its arguments."""
     words = [word for sample, arguments in runs for word in (SAMPLES / sample, arguments)]
-    done = mpi.run(mpi.python, "-m", "mpi4py", HERE / "run_many.py", *words, ranks=ranks, env=env)
+    # With more ranks than cores, a spinning MPICH rank keeps the core from the one that it waits for.
+    env = {"MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1"} | (env or {})
+    done = mpi.run(
+        mpi.python, "-m", "mpi4py", HERE / "run_many.py", *words, ranks=ranks, env=env, timeout=240
+    )
     lines = done.stdout.splitlines()
     assert [line.rpartition(" ")[2] for line in lines] == ["correct"] * len(runs), done.stdout
     return lines
