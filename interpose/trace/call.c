@@ -7,6 +7,7 @@
 _Atomic enum recorder_state recorder_state;
 atomic_bool recorder_paused;
 _Thread_local const char *inside_wrapper;
+static _Thread_local const void *wrapper_returns_to;
 struct thresholds thresholds;
 
 void calls_start(void)
@@ -33,17 +34,27 @@ static void refresh_anchors(struct thread *thread, uint64_t now)
     thread->cpu_anchor.tick = clock_ticks();
 }
 
+/* The last call may have been left by an exception or a longjmp, and not be open at all. It was if this
+ * caller is no deeper in the stack, or if its return address has been overwritten since. */
+__attribute__((no_sanitize("address", "thread"))) static bool is_nested(struct caller caller)
+{
+#if defined(__x86_64__)
+    return caller.stack < inside_wrapper && ((const void *const *)inside_wrapper)[-1] == wrapper_returns_to;
+#else
+    return caller.stack < inside_wrapper;
+#endif
+}
+
 bool call_enter(struct call *call, enum function function, struct caller caller)
 {
-    /* A caller no deeper in the stack than the last one means that the last call was left by an
-     * exception or a longjmp, not that this one is nested in it. */
-    if (unlikely(inside_wrapper) && caller.stack < inside_wrapper)
+    if (unlikely(inside_wrapper) && is_nested(caller))
         return false;
     if (unlikely(atomic_load_explicit(&recorder_state, memory_order_acquire) != RECORDER_ACTIVE) &&
         !process_wakes_for(function))
         return false;
 
     inside_wrapper = caller.stack;
+    wrapper_returns_to = caller.address;
     struct thread *thread = likely(this_thread)          ? this_thread
                             : site_is_mpi_thread(caller) ? NULL
                                                          : thread_attach(THREAD_OTHER);

@@ -24,25 +24,32 @@ class _Waits:
             (operations["state"] == "pending") & (operations["collective"] != NONE)
         ]
         arrived = operations[operations["collective"].isin(stuck)]
-        self._arrived = {number: rows["rank"].to_numpy() for number, rows in arrived.groupby("collective")}
+        self._arrived = {
+            number: (rows["rank"].to_numpy(), rows["function"].to_numpy())
+            for number, rows in arrived.groupby("collective")
+        }
 
     def _members(self, operation: pd.Series) -> np.ndarray:
         if operation["comm"] == NONE:
             return np.zeros(0, int)
         return self._trace.communicators["members"].iat[operation["comm"]]
 
+    def _of_collective(self, operation: pd.Series) -> tuple[str, list[int], bool]:
+        ranks, functions = self._arrived.get(operation["collective"], (np.zeros(0, int), np.zeros(0, object)))
+        if (differs := functions != operation["function"]).any():
+            other = functions[differs][0]
+            astray = ranks[functions == other].tolist()
+            return f"{format_ranks(astray)}, which called {other} instead", astray, False
+        absent = np.setdiff1d(self._members(operation), ranks).tolist()
+        words = f"{format_ranks(absent)} to arrive" if absent else "a collective that all ranks have entered"
+        # A neighbourhood collective needs only some of them, and the trace does not say which.
+        return words, absent, "eighbor" in operation["function"]
+
     def of(self, operation: pd.Series) -> tuple[str, list[int], bool]:
         """In words; the ranks that have yet to post their part; and whether any one of them would do."""
         kind, peer = operation["kind"], int(operation["peer"])
         if kind == "collective":
-            absent = np.setdiff1d(
-                self._members(operation), self._arrived.get(operation["collective"], [])
-            ).tolist()
-            # A neighbourhood collective needs only some of them, and the trace does not say which.
-            words = (
-                f"{format_ranks(absent)} to arrive" if absent else "a collective that all ranks have entered"
-            )
-            return words, absent, "eighbor" in operation["function"]
+            return self._of_collective(operation)
         if kind not in ("send", "receive", "probe"):
             return "", [], False
         tag = "any tag" if operation["tag"] == NONE else f"tag {operation['tag']}"
@@ -64,6 +71,9 @@ def _last_calls(trace: Trace, unfinished: pd.Series) -> pd.DataFrame:
     """Each open call, and the latest call of each rank that has none."""
     calls = trace.calls[trace.calls["rank"].isin(unfinished)]
     latest = calls.loc[calls.groupby("rank")["end_ns"].idxmax()]
+    # A rank that was paused since then may have been in any call.
+    paused_at = trace.pauses.groupby("rank")["start_ns"].max().reindex(latest["rank"], fill_value=-1)
+    latest = latest[paused_at.to_numpy() < latest["start_ns"].to_numpy()]
     is_open = calls[calls["open"]]
     return pd.concat([is_open, latest[~latest["rank"].isin(is_open["rank"])]]).sort_values(
         "rank", kind="stable"
@@ -118,6 +128,7 @@ def postmortem(trace: Trace) -> Postmortem:
         # A polling rank is free to do something else, and so is another thread.
         if (
             state == "open"
+            and call["role"] != "test"
             and threads.get(rank, 1) == 1
             and (seconds >= SHORTEST_HANG_SECONDS or not ranks["running"][rank])
         ):

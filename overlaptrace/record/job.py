@@ -5,8 +5,9 @@ import secrets
 import shutil
 import signal
 import subprocess
+import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import FrameType
 from typing import IO, NoReturn
@@ -17,6 +18,10 @@ from overlaptrace.record.launchers import RankContext, forwarding, is_launcher
 from overlaptrace.record.settings import Settings, variables
 
 FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+TYPED = (signal.SIGINT, signal.SIGQUIT)
+SENT_BY_KERNEL = 0x80  # Linux's SI_KERNEL
+# Another thread may take the SIGCHLD.
+RELAY_POLL_SECONDS = 0.1
 
 
 def _require_program(program: str) -> None:
@@ -45,6 +50,21 @@ def _terminal_reaches_job() -> bool:
         return False
 
 
+def _relay(job: subprocess.Popen[bytes], numbers: Iterable[int]) -> None:
+    """Until the job ends. Unlike a handler, this learns whether a signal came from the terminal."""
+    awaited = {*numbers, signal.SIGCHLD}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    try:
+        while job.poll() is None:
+            received = signal.sigtimedwait(awaited, RELAY_POLL_SECONDS)
+            if received is None or received.si_signo == signal.SIGCHLD:
+                continue
+            if received.si_signo not in TYPED or received.si_code != SENT_BY_KERNEL:
+                job.send_signal(received.si_signo)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def _wait_forwarding_signals(
     words: list[str], environment: Mapping[str, str], output: IO[bytes] | None
 ) -> int:
@@ -54,15 +74,18 @@ def _wait_forwarding_signals(
     def forward(number: int, _: FrameType | None) -> None:
         if job is None:
             early.append(number)
-        elif number not in (signal.SIGINT, signal.SIGQUIT) or not _terminal_reaches_job():
+        elif number not in TYPED or not _terminal_reaches_job():
             job.send_signal(number)
 
     # An ignored signal, as under nohup, stays ignored for the job.
-    previous = {n: signal.signal(n, forward) for n in FORWARDED if signal.getsignal(n) != signal.SIG_IGN}
+    numbers = [number for number in FORWARDED if signal.getsignal(number) != signal.SIG_IGN]
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, forward) for number in numbers if on_main_thread}
     try:
         job = subprocess.Popen(words, env=environment, close_fds=False, stdout=output, stderr=output)
         for number in early:
             job.send_signal(number)
+        _relay(job, previous)
         code = job.wait()
     except OSError as error:
         raise LaunchError(f"cannot start {words[0]}: {error.strerror}") from error

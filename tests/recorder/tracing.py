@@ -5,7 +5,7 @@ runtime and an instrumented build there.
 """
 
 import os
-import secrets
+import zlib
 
 from support import mpis
 
@@ -23,7 +23,7 @@ def build(mpi, source, *flags):
 
 def recorded(folder, *program, also_preload=None, env=None, **settings):
     """The command of one traced rank."""
-    values = variables(Settings(**settings), folder, secrets.randbits(64), {}) | (env or {})
+    values = variables(Settings(**settings), folder, zlib.crc32(bytes(folder)), {}) | (env or {})
     values["LD_PRELOAD"] = os.environ.get("RECORDER_PRELOAD", values["LD_PRELOAD"])
     if also_preload:
         values["LD_PRELOAD"] += f":{also_preload}"

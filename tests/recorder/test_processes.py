@@ -1,0 +1,104 @@
+"""Threads, children, sessions, spawned worlds, other tools, polling and pauses."""
+
+import pytest
+from recorder.tracing import (
+    both_ways,
+    build,
+    counts,
+    messages,
+    operations,
+    own_lines,
+    recorded,
+    rows,
+    trace_of,
+    unharmed,
+)
+
+from overlaptrace.analysis import analyse
+from overlaptrace.read import load
+
+
+@pytest.mark.parametrize("plain", ["0", "1"], ids=["mapped", "plain"])
+def test_threads_have_exact_counts(mpi, plain, tmp_path):
+    options = {"watch": "mark", "watch_every_seconds": 200e-6, "env": {"OVERLAPTRACE_PLAIN_WRITES": plain}}
+    trace = trace_of(mpi, tmp_path, *build(mpi, "threads.c"), **options)
+    assert trace.complete
+    made = counts(trace, rank=1)
+    assert (made["MPI_Irecv"], made["MPI_Isend"], made["MPI_Query_thread"]) == (200, 200, 24000)
+    assert messages(trace) == both_ways(*[(tag, size) for tag in range(8) for size in [8] * 20 + [32768] * 5])
+    assert set(trace.operations["state"]) == {"complete"}
+    # The second wave carries on the files of the first.
+    assert trace.calls.query("rank == 1")["lane"].nunique() <= 5
+
+
+def test_children_leave_no_records(mpi, tmp_path):
+    assert "child 7, shell 9" in unharmed(mpi, tmp_path, *build(mpi, "habits.c"), "forks").stdout
+    trace = load(tmp_path)
+    assert len(list(tmp_path.glob("*.otr"))) == len(trace.ranks) == 2
+    assert "MPI_Initialized" not in counts(trace)
+    assert messages(trace) == both_ways((1, 4), (2, 4), (99, 4))
+
+
+def test_a_shell_script_around_the_program_is_no_rank(mpi, tmp_path):
+    script = 'ls / | sort > /dev/null; "$0" descriptors; true'
+    done = unharmed(mpi, tmp_path, "sh", "-c", script, *build(mpi, "habits.c"))
+    assert "own file 0, same descriptor 1" in done.stdout
+    assert own_lines(done.stderr) == []
+    assert load(tmp_path).ranks["ended"].tolist() == ["finalized"] * 2
+
+
+def test_an_untraced_rank_is_a_named_gap(mpi, tmp_path):
+    program = [*build(mpi, "habits.c"), "long"]
+    mpi.run(*program, ":", "-n", "1", *recorded(tmp_path, *program), ranks=1)
+    trace = analyse(load(tmp_path)).trace
+    assert trace.ranks["ended"].tolist() == ["missing", "finalized"]
+    assert trace.gaps == ("The trace lacks rank 0: lost, or not traced.",)
+
+
+def test_sessions_without_a_world(mpi, tmp_path):
+    unharmed(mpi, tmp_path, *build(mpi, "sessions.c"))
+    trace = load(tmp_path)
+    assert trace.complete
+    assert messages(trace) == both_ways((0, 4))
+
+
+def test_death_in_a_later_session_is_no_clean_end(mpich, tmp_path):
+    mpich.run(*recorded(tmp_path, *build(mpich, "sessions.c"), "die"), check=False)
+    trace = load(tmp_path)
+    assert trace.ranks["ended"].tolist() == ["unfinished"] * 2
+    assert counts(trace)["MPI_Session_finalize"] == 2
+
+
+def test_a_spawned_world_has_files_and_ranks_of_its_own(mpi, tmp_path):
+    mpi.trace(tmp_path, *build(mpi, "spawn.c"))
+    trace = load(tmp_path)
+    assert rows(trace.ranks, "world", "ended") == [(0, "finalized")] * 2 + [(1, "finalized")] * 2
+    assert messages(trace) == [(0, 1, 0, 4), (1, 0, 0, 4), (2, 3, 1, 4), (3, 2, 1, 4)]
+    assert analyse(trace).trace.complete
+
+
+def test_another_pmpi_tool_sees_the_calls_too(mpi, tmp_path):
+    (tool,) = build(mpi, "counting_tool.c", "-shared", "-fPIC")
+    done = mpi.run(*recorded(tmp_path, *build(mpi, "habits.c"), "long", also_preload=tool))
+    assert done.stdout.count("the tool saw 22") == 2
+    made = counts(load(tmp_path))
+    assert made["MPI_Sendrecv_replace"] == 22
+    assert "MPI_Allreduce" not in made
+
+
+def test_ten_million_polls_are_counted_and_folded(mpi, tmp_path):
+    trace = trace_of(mpi, tmp_path, *build(mpi, "habits.c"), "polls")
+    made = counts(trace, rank=0)
+    assert (made["MPI_Test"], made["MPI_Iprobe"]) == (5_000_000, 5_000_000)
+    # Unfolded, they would take 320 MB.
+    assert sum(path.stat().st_size for path in tmp_path.glob("rank0.*")) < 3_200_000
+    assert analyse(trace).trace.complete
+
+
+def test_matching_survives_uneven_pauses(mpi, tmp_path):
+    trace = trace_of(mpi, tmp_path, *build(mpi, "habits.c"), "pauses")
+    assert trace.pauses["rank"].tolist() == [0, 1]
+    assert [size for *_, tag, size in messages(trace) if tag == 0] == [4, 20, 24]
+    broadcasts = operations(trace).query("function == 'MPI_Bcast'")
+    sizes = (broadcasts["bytes"] + broadcasts["bytes_received"]).groupby(broadcasts["collective"]).agg(list)
+    assert sorted(sizes) == [[4, 4], [8], [16], [20, 20], [24, 24]]
