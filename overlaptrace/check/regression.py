@@ -92,6 +92,9 @@ def _timing(
             f" Rank {busiest} is late: it computes for {format_seconds(after.imbalance_seconds)} longer "
             "than the mean rank."
         )
+        # Its peers' transfers stall meanwhile, but no remedy for that would help.
+        if blame[1] and not is_waiting(blame[1].kind):
+            blame = blame[0], None
     if growth.low - excuse > allowed:
         return Outcome(name, FAILED, figure, *blame)
 

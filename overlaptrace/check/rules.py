@@ -192,7 +192,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise OverlaptraceError(f"cannot read the rules in {path}: {error.strerror}") from error
     try:
-        return tomllib.loads(content.decode(json.detect_encoding(content)))
+        text = path.read_text(json.detect_encoding(content))
+        return tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))  # as pasted from a web page
     except UnicodeDecodeError as error:
         raise OverlaptraceError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except (ValueError, RecursionError) as error:

@@ -51,7 +51,8 @@ def _with_errors(mean: float, parts: Sequence[Measure]) -> Measure:
     error = math.hypot(*(part.error for part in parts))
     if error == 0:
         return Measure(mean)
-    return Measure(mean, error, 1 / sum((part.error / error) ** 4 / max(part.freedom, 1) for part in parts))
+    freedom = 1 / sum((part.error / error) ** 4 / max(part.freedom, 1) for part in parts)
+    return Measure(mean, error, min(freedom, MOST_FREEDOM))
 
 
 def mean_of(samples: np.ndarray) -> Measure:

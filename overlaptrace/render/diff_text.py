@@ -33,9 +33,9 @@ def _change(row: Row) -> tuple[str, str]:
 
 
 def headline(diff: Diff) -> str:
-    if diff.verdict == UNCHANGED:
-        return "No detectable change."
     exposed = next(row for row in diff.tables["totals"] if row.name == "exposed")
+    if diff.verdict == UNCHANGED:
+        return f"No detectable change. The exposed time a rank may differ by {_change(exposed)[1]}."
     if exposed.verdict == UNCHANGED:
         changed = [
             f"{row.name}: {row.verdict}"
