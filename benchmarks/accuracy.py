@@ -20,8 +20,9 @@ from overlaptrace.units import format_bytes
 KIB, MIB = 1 << 10, 1 << 20
 TWO_HOSTS = "two hosts"
 EXPERIMENTS = 5
-# The work outlasts the communication by this factor.
-WORK_OVER_COMMUNICATION = 1.5
+# The work outlasts the communication by this factor, and over TCP by this much more, since TCP paces itself
+# after a pause.
+WORK_OVER_COMMUNICATION, TCP_MARGIN_SECONDS = 1.5, 0.015
 TOLERANCE = 0.10
 
 
@@ -69,8 +70,8 @@ def measure(configuration: Configuration, folder: Path) -> None:
 
     trial = 100_000
     alone, work, _ = three_times(trial, 3)
-    rounds = round(trial * WORK_OVER_COMMUNICATION * alone / work)
-    steps = min(max(round(0.1 / alone), 5 if remote else 15), 500)
+    rounds = round(trial * (WORK_OVER_COMMUNICATION * alone + TCP_MARGIN_SECONDS * remote) / work)
+    steps = min(max(round(0.1 / alone), 5 if remote else 15), 15 if remote else 500)
     shares = []
     for _ in range(EXPERIMENTS):
         alone, work, both = three_times(rounds, steps)

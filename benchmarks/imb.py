@@ -36,9 +36,9 @@ def compare(name: str, mpi: mpis.Mpi, benchmark: str, sizes: str, repeats: int, 
 
 def main() -> None:
     print_header("MPI", "Collective", "Size", "IMB prints", "Hidden", "Off by")
-    on_mpich = {"LD_PRELOAD": str(mpis.VENVS / "mpich/lib/libmpi.so.12")}
+    on_intel, on_mpich = ({"LD_LIBRARY_PATH": str(mpis.VENVS / name / "lib")} for name in ("intel", "mpich"))
     for benchmark in ("Iallreduce", "Ialltoall"):
-        compare("Intel MPI, one host", mpis.require("intel"), benchmark, "20:24", 100, {})
+        compare("Intel MPI, one host", mpis.require("intel"), benchmark, "20:24", 100, on_intel)
         compare("MPICH, two hosts", mpis.two_hosts("1gbit"), benchmark, "20:22", 30, on_mpich)
 
 

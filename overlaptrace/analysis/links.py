@@ -19,7 +19,9 @@ _SPREAD_OVER_HOSTS = re.compile(r"MPI_I?(alltoall|allgather|gather|scatter|reduc
 def _exchange_ns(links: pd.DataFrame, size: np.ndarray) -> np.ndarray:
     """Between the measured sizes by straight lines, and beyond them at the rate of the largest."""
     links = links.sort_values("bytes")
-    sizes, times = links["bytes"].to_numpy(float), np.maximum.accumulate(links["exchange_ns"].to_numpy(float))
+    sizes = links["bytes"].to_numpy(float)
+    # Noise only ever adds time, and no message takes longer than a larger one.
+    times = np.minimum.accumulate(links["exchange_ns"].to_numpy(float)[::-1])[::-1]
     return np.where(size > sizes[-1], times[-1] * size / max(sizes[-1], 1), np.interp(size, sizes, times))
 
 

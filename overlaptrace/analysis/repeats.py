@@ -21,12 +21,10 @@ def _beginnings(times: np.ndarray) -> np.ndarray:
     typical = usual[np.searchsorted(np.cumsum(usual), usual.sum() / 2)]
     typical = min(typical, np.median(usual[usual >= LONG_ABSENCE * typical]))
     long = gaps >= LONG_ABSENCE * typical
-    # Where most gaps are of one order, each visit is a step, and the long ones are only slow steps.
-    return (
-        times
-        if np.median(gaps) >= 0.05 * typical and np.quantile(gaps, 0.2) >= 0.2 * np.median(gaps)
-        else times[np.r_[True, long]]
-    )
+    # Where most gaps are of one order, each visit is a step, and the few long ones are only slow steps.
+    median = np.median(gaps)
+    of_one_order = median >= 0.05 * typical and np.quantile(gaps, 0.2) >= 0.2 * median
+    return times if of_one_order and long.mean() < 1 / 3 else times[np.r_[True, long]]
 
 
 def step_starts(place: np.ndarray, time: np.ndarray) -> np.ndarray:

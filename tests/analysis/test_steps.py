@@ -44,6 +44,14 @@ def test_occasional_output_and_a_long_checkpoint_do_not_hide_the_step(tmp_path):
     assert len(job.analyse(tmp_path, at).steps) == 40
 
 
+def test_two_visits_a_step_are_one_step(tmp_path):
+    job = Job(1)
+    for step in range(6):
+        for at in (100, 1100):
+            self_exchange(job[0], 15_000 * step + at, 100)
+    assert len(job.analyse(tmp_path, 90_000).steps) == 6
+
+
 def test_a_program_that_does_not_repeat_has_no_steps(tmp_path):
     job = Job(1)
     self_exchange(job[0], 100, 100)
