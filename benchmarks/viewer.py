@@ -146,6 +146,8 @@ def time_frames(page, title: str) -> float:
 def measure_page(file: Path) -> tuple[float, float]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        # The browser goes on starting after launch() returns, and that is not the page's time.
+        browser.new_page().wait_for_timeout(2000)
         paints = []
         for _ in range(OPENINGS):
             # Each page has a process and caches of its own.

@@ -151,8 +151,8 @@ class _Archive:
         for rank, bars in _bars(trace).groupby("rank"):
             self._posted, self._completed = defaultdict(list), defaultdict(list)
             for operation in operations.iloc[of_rank.get(rank, [])].itertuples():
-                self._posted[operation.post_call].append(operation)  # type: ignore[index]
-                self._completed[operation.complete_call].append(operation)  # type: ignore[index]
+                self._posted[operation.post_call].append(operation)
+                self._completed[operation.complete_call].append(operation)
             for _, of_lane in bars.groupby(["lane", "sampled"]):
                 first = of_lane.iloc[0]
                 location = definitions.lanes[first["lane"]]

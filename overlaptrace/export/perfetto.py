@@ -85,7 +85,7 @@ class _Writer:
                     heapq.heappush(free, heapq.heappop(busy)[1])
                 level = heapq.heappop(free) if free else len(busy)
                 heapq.heappush(busy, (row.end_ns, level))
-                yield self.track(int(rank), str(name), level), row  # type: ignore[call-overload]
+                yield self.track(int(rank), str(name), level), row
 
 
 def write_perfetto(analysis: Analysis, path: str | Path) -> None:

@@ -8,8 +8,11 @@ const LONE_OPACITY = 0.7;
 const CROWD_OPACITY = 0.1;
 const LONE_PIXELS = 4;
 const PARTED_PIXELS = 5;
+// With more bars to a pixel than this, no one of them can be seen, and cells two pixels wide do as well.
+const DENSE_BARS = 2;
 
 function over(colour, opacity, below) {
+  if (!below) return colour | ((opacity * 255) << 24);
   const kept = ((below >>> 24) / 255) * (1 - opacity);
   const alpha = opacity + kept;
   const share = opacity / alpha;
@@ -43,10 +46,11 @@ export class Atlas {
     const alpha = Math.round(opacity * 255) << 24;
     const wide = [];
     let [i, last] = layer.range(view);
+    const cell = last - i > DENSE_BARS * width ? 2 : 1;
     while (i < last) {
       const from = (start[i] - origin) * perNs;
       const to = (end[i] - origin) * perNs;
-      if (to - from >= 1) {
+      if (to - from >= cell) {
         const left = Math.max(Math.round(from), 0);
         const right = Math.min(Math.round(to), width);
         const colour = colours[style[i]] | alpha;
@@ -55,15 +59,16 @@ export class Atlas {
         i++;
         continue;
       }
-      const x = Math.max(Math.floor(from), 0);
-      let next = Math.min(lowerBound(start, origin + (x + 1) / perNs, i + 1), last);
-      if (next - 1 > i && (end[next - 1] - start[next - 1]) * perNs >= 1) next--;
+      const x = Math.max(Math.floor(from / cell), 0) * cell;
+      let next = Math.min(lowerBound(start, origin + (x + cell) / perNs, i + 1), last);
+      if (next - 1 > i && (end[next - 1] - start[next - 1]) * perNs >= cell) next--;
       const { totals } = layer;
-      const covered = Math.min((totals[next] - totals[i]) * perNs, 1);
+      const covered = Math.min((totals[next] - totals[i]) * perNs / cell, 1);
       const lone = i === 0 || (start[i] - end[i - 1]) * perNs > LONE_PIXELS;
       const least = lone ? LONE_OPACITY : CROWD_OPACITY;
-      const colour = colours[style[layer.longest(i, next)]];
-      pixels[x] = over(colour, opacity * (least + (1 - least) * covered), pixels[x]);
+      const colour = colours[style[layer.uniform ? i : layer.longest(i, next)]];
+      const strength = opacity * (least + (1 - least) * covered);
+      for (let at = x; at < x + cell; at++) pixels[at] = over(colour, strength, pixels[at]);
       i = next;
     }
     return wide;

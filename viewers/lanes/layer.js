@@ -39,6 +39,7 @@ export class Layer {
       this.end[i] = end[rows[i]];
       this.style[i] = styleOf(rows[i]);
     }
+    this.uniform = this.style.every((style) => style === this.style[0]);
   }
 
   item(position) {

@@ -1,6 +1,6 @@
 // Keeps the canvases in step with the state, and says what lies under a point of the lanes.
 
-import { spanOf } from "../data/model.js";
+import { outline, spanOf } from "../data/model.js";
 import { Matcher } from "../data/search.js";
 import { RULER_HEIGHT } from "../draw/axes.js";
 import { Scale, sizedContext } from "../draw/canvas.js";
@@ -13,6 +13,8 @@ import { state, subscribe } from "../state.js";
 import { byId } from "./dom.js";
 
 const PICK_PIXELS = 3;
+// Long enough for the first frame to reach the screen.
+const REHEARSAL_DELAY_MS = 50;
 const [lanes, scroller, overview, legend] = ["lanes", "scroller", "overview", "legend"].map(byId);
 
 export const stage = { layout: null, palette: null, matcher: null };
@@ -33,6 +35,13 @@ export function draw() {
   drawScene(sizedContext(lanes, scene.width, scene.height), scene);
   const strip = { ...scene, width: overview.clientWidth, height: overview.clientHeight };
   drawOverview(sizedContext(overview, strip.width, strip.height), strip);
+}
+
+/** Draws the whole run unseen, which builds the indexes that the first zoom out would otherwise wait for. */
+function rehearse() {
+  const [start, end] = outline.extent;
+  const scene = { ...currentScene(), state: { ...state, view: { start, end } } };
+  drawScene(sizedContext(new OffscreenCanvas(1, 1), scene.width, scene.height), scene);
 }
 
 function drawSoon() {
@@ -116,4 +125,5 @@ export function startStage() {
     fitCanvas();
     draw();
   }).observe(scroller);
+  requestAnimationFrame(() => setTimeout(rehearse, REHEARSAL_DELAY_MS));
 }

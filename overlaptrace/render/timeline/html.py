@@ -28,7 +28,8 @@ def assemble(description: dict[str, Any], events: bytes, summary: bytes, figures
         blobs["plotly"] = zlib.compress(get_plotlyjs().encode())
     styles = "\n".join(sheet.read_text("utf-8") for sheet in sorted(folder.glob("styles/*.css")))
     data = [f'<script type="application/json" id="data-outline">{_script_json(description)}</script>']
-    data += [f'<script type="text/plain" id="data-{name}">{_base64(b)}</script>' for name, b in blobs.items()]
+    # Browsers parse plain text faster than the inside of a script element.
+    data += [f'<div hidden id="data-{name}">{_base64(blob)}</div>' for name, blob in blobs.items()]
     slots = {
         "styles": f"<style>\n{styles}</style>",
         "modules": f'<script type="importmap">{json.dumps({"imports": _modules()})}</script>',

@@ -69,7 +69,7 @@ def rank_outlines(analysis: Analysis, cut: Cut, detail: Detail, leader: int) -> 
             detailed=ranks["rank"].isin(detail.ranks),
             unfolded=ranks["rank"].isin(_unfolded_ranks(analysis, cut, leader)),
         )
-        .to_dict("records")  # type: ignore[return-value]
+        .to_dict("records")
     )
 
 
