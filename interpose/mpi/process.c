@@ -17,7 +17,8 @@
 
 void (*_Atomic process_end_hook)(struct log *log);
 
-static bool started, labelled;
+static bool started;
+static atomic_bool labelled;
 static unsigned restarts;
 static atomic_int open_count; /* the world, and each session */
 
@@ -87,13 +88,9 @@ bool process_wakes_for(enum function function)
 
 static void label(struct call *call, int rank, int size, bool spawned)
 {
-    if (labelled)
+    if (atomic_exchange(&labelled, true))
         return;
-    labelled = true;
-    log_identity.rank = rank;
-    log_identity.size = size;
-    log_identity.spawned = spawned;
-    log_relabel(&call->thread->log);
+    log_relabel(&call->thread->log, rank, size, spawned);
     facts_of_mpi(&call->thread->log);
 }
 

@@ -79,8 +79,11 @@ void log_stop(enum stop_reason reason, int error)
 
 static char *path_of(const struct log *log)
 {
+    spin_acquire(&header_lock);
+    int rank = log_identity.rank;
+    spin_release(&header_lock);
     char *path;
-    int length = asprintf(&path, "%s/rank%d.%016lx.%08x.t%u.otr", settings.folder, log_identity.rank,
+    int length = asprintf(&path, "%s/rank%d.%016lx.%08x.t%u.otr", settings.folder, rank,
                           (unsigned long)log_identity.run, (unsigned)log_identity.process, log->index);
     return length < 0 ? NULL : path;
 }
@@ -140,8 +143,13 @@ void log_open(struct log *log, enum thread_role role)
         write_header(main_log);
 }
 
-void log_relabel(struct log *log)
+void log_relabel(struct log *log, int rank, int size, bool spawned)
 {
+    spin_acquire(&header_lock);
+    log_identity.rank = rank;
+    log_identity.size = size;
+    log_identity.spawned = spawned;
+    spin_release(&header_lock);
     char *path = log->path ? path_of(log) : NULL;
     spin_acquire(&header_lock);
     if (path && rename(log->path, path) == 0) {

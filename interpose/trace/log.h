@@ -28,8 +28,8 @@ extern struct header log_identity;
 extern atomic_bool log_stopped;
 
 void log_open(struct log *log, enum thread_role role);
-/* Brings the header and the file's name up to date with log_identity. */
-void log_relabel(struct log *log);
+/* Puts what MPI has said into log_identity, the header and the file's name. */
+void log_relabel(struct log *log, int rank, int size, bool spawned);
 /* Gives back the disk space reserved beyond the last record. */
 void log_trim(struct log *log);
 /* Ends all recording in this process, for good, and says why once. */

@@ -7,7 +7,9 @@ SANITIZE_asan := address,undefined
 SANITIZE_tsan := thread
 
 # Only the recorder is instrumented, so the sanitizer's runtime is preloaded before it.
-sanitized = RECORDER_PRELOAD=$$($(CC) -print-file-name=lib$(1).so):$(CURDIR)/build/$(1)/liboverlaptrace.so
+# UCX patches mmap and madvise as the sanitizers do, and they do not survive its probe of process_vm_readv.
+sanitized = UCX_MEM_EVENTS=no UCX_TLS=^cma \
+	RECORDER_PRELOAD=$$($(CC) -print-file-name=lib$(1).so):$(CURDIR)/build/$(1)/liboverlaptrace.so
 # MPI libraries leak, and some tests crash on purpose.
 UNDER_ASAN := ASAN_OPTIONS=detect_leaks=0:handle_segv=0 $(call sanitized,asan) $(RECORDER_PYTEST)
 UNDER_TSAN := TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 $(call sanitized,tsan) \

@@ -13,9 +13,6 @@ from overlaptrace.errors import TraceError
 from overlaptrace.read import load
 from overlaptrace.resources import recorder_library
 
-# Removed from the standard in MPI 3, though libraries keep them.
-REMOVED = r"Address|Errhandler_(create|get|set)|Type_(extent|hindexed|hvector|lb|ub|struct)"
-
 
 def exports(library):
     listing = run(["nm", "--dynamic", "--defined-only", library]).stdout
@@ -48,7 +45,7 @@ def test_each_function_of_the_mpi_is_wrapped_or_documented(name):
     # Upper-case names are Fortran's, or predefined callbacks.
     theirs = {f for f in exports(library_of(mpis.require(name))) if re.match("MPI_.*[a-z]", f)}
     assert len(theirs) > 400
-    left = {f for f in theirs - ours if not unwrapped.fullmatch(f) and not re.fullmatch(REMOVED, f[4:])}
+    left = {f for f in theirs - ours if not unwrapped.fullmatch(f)}
     assert left == set()
     assert {function for function in ours if unwrapped.fullmatch(function)} == set()
     assert {f"P{function}" for function in theirs & ours} <= ours
