@@ -13,6 +13,7 @@ from overlaptrace.compare.profile import Collective, Cost, Habits, Profile, Setu
 from overlaptrace.compare.statistics import Measure, typical_of
 from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
 
+MOST_REGIONS = 50
 # A scheduler hands out other devices to each job.
 _PLACEMENT = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 
@@ -113,12 +114,28 @@ def _collectives(operations: Operations) -> list[Collective]:
     ]
 
 
+def _costly_regions(operations: Operations) -> list[str]:
+    """A profiler's trace can have thousands of names, so one pass over all of them picks those to measure."""
+    regions = operations.trace.regions
+    regions = regions[regions["source"] == "marked"]
+    start, end = (operations.axis.at(regions["rank"], regions[edge]) for edge in ("start_ns", "end_ns"))
+    exposed_ns = np.zeros(len(regions))
+    for time in (operations.post, operations.complete - 1):
+        order = np.argsort(time)
+        so_far = np.r_[0, np.cumsum(operations.exposed_ns[order])]
+        exposed_ns += so_far[np.searchsorted(time[order], end)] - so_far[np.searchsorted(time[order], start)]
+    by_name = pd.Series(exposed_ns).groupby(regions["name"].to_numpy(object)).sum()
+    return list(map(str, by_name[by_name > 0].nlargest(MOST_REGIONS).index))
+
+
 def measure(analysis: Analysis) -> Profile:
     """Its errors are only those that show within the run."""
     operations, overlap = Operations(analysis), analysis.overlap
     exposed = operations.whole(operations.exposed_ns, overlap.exposed_seconds)
     work = operations.work_by_rank
-    regions = {name: operations.in_region(name) & operations.communicates for name in operations.region_names}
+    regions = {
+        name: operations.in_region(name) & operations.communicates for name in _costly_regions(operations)
+    }
     return Profile(
         setup=_setup(analysis.trace),
         runs=1,
