@@ -32,9 +32,7 @@ static void sample_clock(void)
 static void collect(bool last)
 {
     uint64_t made = launches_made;
-    activities_forced = last;
     cupti.ActivityFlushAll(last ? FLUSH_FORCED : 0);
-    activities_forced = false;
     sample_clock();
     /* A profiler that starts later, as PyTorch's does, can take the records and leave us the callbacks. */
     if (last && !records_dropped && launches_reported < made - made / 10)

@@ -36,8 +36,6 @@ const char *cupti_load(void);
 
 buffer_wanted activities_provide;
 buffer_filled activities_take;
-/* While this is set, work with no times is still running, and was not lost. */
-extern atomic_bool activities_forced;
 extern _Atomic uint64_t launches_reported, records_dropped;
 
 call_seen callbacks_handle;

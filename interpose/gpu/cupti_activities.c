@@ -8,7 +8,6 @@
 /* A buffer comes back only when all of its work has finished, so a small one loses less in a crash. */
 enum { BUFFER_BYTES = 1 << 20, MOST_API_IDS = 2048 };
 
-atomic_bool activities_forced;
 _Atomic uint64_t launches_reported, records_dropped;
 
 void activities_provide(uint8_t **buffer, size_t *size, size_t *most_records)
@@ -30,37 +29,31 @@ static enum gpu_direction direction_of(uint8_t copy_kind)
     }
 }
 
-static void put_work(struct gpu_record work)
-{
-    if (work.end || !activities_forced)
-        journal_put(work);
-}
-
 static void take_kernel(const struct kernel_activity *kernel)
 {
-    put_work((struct gpu_record){.kind = GPU_KERNEL,
-                                 .correlation = kernel->correlation,
-                                 .name = journal_text(kernel->name),
-                                 .device = kernel->device,
-                                 .context = kernel->context,
-                                 .stream = kernel->stream,
-                                 .start = kernel->start,
-                                 .end = kernel->end});
+    journal_put((struct gpu_record){.kind = GPU_KERNEL,
+                                    .correlation = kernel->correlation,
+                                    .name = journal_text(kernel->name),
+                                    .device = kernel->device,
+                                    .context = kernel->context,
+                                    .stream = kernel->stream,
+                                    .start = kernel->start,
+                                    .end = kernel->end});
 }
 
 static void take_copy(const struct copy_activity *copy)
 {
     bool is_memset = copy->kind == ACTIVITY_MEMSET, to_peer = copy->kind == ACTIVITY_PEER_MEMCPY;
-    put_work((struct gpu_record){.kind = is_memset ? GPU_MEMSET : GPU_COPY,
-                                 .flags = is_memset ? COPY_UNKNOWN : direction_of(copy->copy_kind),
-                                 .correlation = to_peer ? copy->peer_correlation : copy->correlation,
-                                 .device = copy->device,
-                                 .context = copy->context,
-                                 .stream = copy->stream,
-                                 .other = is_memset || to_peer ? 0 : copy->runtime_correlation,
-                                 .start = copy->start,
-                                 .end = copy->end,
-                                 .first = copy->bytes});
+    journal_put((struct gpu_record){.kind = is_memset ? GPU_MEMSET : GPU_COPY,
+                                    .flags = is_memset ? COPY_UNKNOWN : direction_of(copy->copy_kind),
+                                    .correlation = to_peer ? copy->peer_correlation : copy->correlation,
+                                    .device = copy->device,
+                                    .context = copy->context,
+                                    .stream = copy->stream,
+                                    .other = is_memset || to_peer ? 0 : copy->runtime_correlation,
+                                    .start = copy->start,
+                                    .end = copy->end,
+                                    .first = copy->bytes});
 }
 
 /* The text number of a function that launches work or waits for it; 0 for the many others. */

@@ -89,8 +89,8 @@ const char *cupti_load(void)
     dlerror();
     if (!library)
         return is_chosen ? "the libcupti that OVERLAPTRACE_CUPTI names cannot be loaded; correct its path"
-                         : "libcupti was not found; install overlaptrace[cuda12] or overlaptrace[cuda13], or "
-                           "set OVERLAPTRACE_CUPTI to its path";
+                         : "libcupti was not found; pip install nvidia-cuda-cupti (nvidia-cuda-cupti-cu12 "
+                           "for CUDA 12), or set OVERLAPTRACE_CUPTI to its path";
 #define FIND(name) ((*(void **)&cupti.name = dlsym(library, "cupti" #name)) != NULL)
     complete &= FIND(GetVersion) && FIND(Subscribe) && FIND(SetThreadIdType) && FIND(EnableCallback);
     complete &= FIND(GetCallbackName) && FIND(GetTimestamp) && FIND(ActivityRegisterCallbacks);

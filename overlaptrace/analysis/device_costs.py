@@ -8,7 +8,7 @@ import pandas as pd
 
 from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.hidden import LOW, Hidden
+from overlaptrace.analysis.hidden import BEST, HIGH, LOW, Hidden
 from overlaptrace.analysis.intervals import Claims, Intervals
 from overlaptrace.analysis.results import Overlap
 from overlaptrace.trace import NONE, Trace
@@ -84,7 +84,8 @@ def hidden_on_gpu(evidence: Evidence, gpu: DeviceCosts, estimate: Hidden) -> Hid
     claims = _claims(evidence, operation, pd.concat([links, links[matched]]))
 
     on_gpu = evidence.trace.operations["memory"].isin(GPU_MEMORY).to_numpy()
-    bounds[LOW, on_gpu & (evidence.exposure.transfer_ns > LEFT_AFTER_KERNELS * bounds[LOW])] = 0
+    unsure = on_gpu & (bounds[LOW] > 0) & (evidence.exposure.transfer_ns > LEFT_AFTER_KERNELS * bounds[LOW])
+    bounds[LOW, unsure], bounds[BEST, unsure] = 0, bounds[HIGH, unsure] / 2
     bounds[:, operation] = claims.share(evidence.activity.compute)[operation]
     return dataclasses.replace(estimate, bounds_ns=bounds + gpu.hidden_staging_ns)
 

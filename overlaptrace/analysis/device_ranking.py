@@ -1,6 +1,7 @@
 """Runs the GPU's rules, and ranks what they find among the other findings, counting no second twice."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from overlaptrace.analysis.device_costs import DeviceCosts
 from overlaptrace.analysis.evidence import Evidence, prevailing_basis
-from overlaptrace.analysis.findings import DEVICE_RULES
+from overlaptrace.analysis.findings import DEVICE_RULES, host_staging
 from overlaptrace.analysis.ranking import MOST_OPERATIONS_SHOWN, SMALLEST_SHARE
 from overlaptrace.analysis.results import Finding
 
@@ -47,20 +48,17 @@ def _found(evidence: Evidence, gpu: DeviceCosts) -> Iterator[tuple[Finding, pd.D
             )
 
 
-def _shared_group(
+def _shared_ns(
     evidence: Evidence, found: pd.DataFrame, cause: pd.Categorical, others: list[Finding]
-) -> int | None:
-    """The group that already counts most of these operations' time, if there is one."""
-    if found["in_calls_ns"].sum() < found["cost_ns"].sum() / 2:
-        return None
-    rows = found["operation"].to_numpy()
-    kind = found["in_calls_ns"].groupby(np.asarray(cause)[rows]).sum().idxmax()
-    calls = np.r_[evidence.column("post_call")[rows], evidence.column("complete_call")[rows]]
-    sites = set(evidence.labels[np.unique(evidence.site_of(calls))])
-    alike = sorted(
-        (other for other in others if other.kind == kind), key=lambda other: other.site not in sites
-    )
-    return alike[0].group if alike else None
+) -> dict[int, float]:
+    """How much of this finding's cost each group counts already."""
+    rows, shared = found["operation"].to_numpy(), defaultdict[int, float](float)
+    parts = found["in_calls_ns"].groupby(np.asarray(cause)[rows]).sum().to_dict()
+    for kind, part_ns in (parts | {host_staging.RULE.kind: found["in_staging_ns"].sum()}).items():
+        if alike := [other for other in others if other.kind == kind]:
+            nearest = max(alike, key=lambda other: other.costs_ns.index.isin(rows).sum())
+            shared[nearest.group] += float(part_ns)
+    return shared
 
 
 def with_device_findings(
@@ -70,14 +68,16 @@ def with_device_findings(
     if (ranks["gpu"] == "none").all() and evidence.trace.device_work.empty:
         return findings
     unseen = set(ranks["rank"][ranks["gpu"] == "absent"])
-    of_mpi = [f for f in findings if f.kind != _NEEDS_KERNELS or unseen.isdisjoint(f.ranks)]
-    merged, costs = list(of_mpi), {finding.group: finding.group_seconds for finding in of_mpi}
+    merged = [f for f in findings if f.kind != _NEEDS_KERNELS or unseen.isdisjoint(f.ranks)]
+    costs = {finding.group: finding.group_seconds for finding in merged}
     for finding, found in _found(evidence, gpu):
-        if (group := _shared_group(evidence, found, cause, of_mpi)) is None:
-            group = max(costs, default=0) + 1
-            costs[group] = finding.seconds
+        shared = _shared_ns(evidence, found, cause, merged)
+        own_seconds = max(finding.seconds - sum(shared.values()) * 1e-9, 0.0)
+        if own_seconds < finding.seconds / 2:
+            group = max(shared, key=shared.__getitem__)
         else:
-            costs[group] += float((found["cost_ns"] - found["in_calls_ns"]).sum()) * 1e-9
+            group = max(costs, default=0) + 1
+        costs[group] = costs.get(group, 0.0) + own_seconds
         merged.append(dataclasses.replace(finding, group=group))
     place = {group: number for number, group in enumerate(sorted(costs, key=lambda group: -costs[group]))}
     merged = [dataclasses.replace(f, group=place[f.group], group_seconds=costs[f.group]) for f in merged]

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.activity import Activity
+from overlaptrace.analysis.movement import cpu_ns
 from overlaptrace.analysis.sightings import Sightings
-from overlaptrace.trace import NONE, Trace
+from overlaptrace.trace import NONE, SYNC_KINDS, Trace
 
 # Shares of a message that the copies must cover: to count as observed, and as seen from end to end.
 LEAST_COVERED, MOSTLY_COVERED = 0.25, 0.6
@@ -28,6 +29,9 @@ def with_device_copies(
     # A folded row spans many polls, none of which carried anything.
     single = (call != NONE) & (trace.calls["count"].to_numpy()[call] == 1)
     within = single & (trace.calls["end_ns"].to_numpy()[call] >= start + WITHIN_CALL * (end - start))
+    # A call that was descheduled also outlasts its copy. One that waited made a sync, or spun on the CPU.
+    syncs = trace.device_calls["mpi_call"][trace.device_calls["kind"].isin(SYNC_KINDS)]
+    within &= np.isin(call, syncs) | (cpu_ns(trace)[call] >= (end - start) / 2)
     later = (call != NONE) & (trace.calls["role"] != "post").to_numpy()[call]
     share = deliveries["bytes"].to_numpy() / np.maximum(size, 1)
     pieces = pd.DataFrame(

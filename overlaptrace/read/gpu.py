@@ -124,6 +124,15 @@ def _ranges(file: GpuFile, rank: DecodedRank) -> pd.DataFrame:
     )
 
 
+def _lost_times(reported: pd.DataFrame, work: pd.DataFrame, calls: pd.DataFrame) -> int:
+    """Work that was still running at the end has no times either. It is last on its stream, and unsynced."""
+    untimed = reported.drop(work.index)
+    syncs = calls["correlation"][calls["function"].str.contains("Synchronize").astype(bool)]
+    latest = work.sort_values("correlation", ascending=False)
+    finished = look_up(untimed, latest, ["context", "stream"], "correlation")
+    return int((untimed["correlation"] < np.maximum(finished, syncs.to_numpy().max(initial=0))).sum())
+
+
 def _decode_file(file: GpuFile, path: Path, rank: DecodedRank) -> DecodedGpu:
     found = DecodedGpu(tables={"ranges": _ranges(file, rank)})
     if file.damaged and not rank.running:
@@ -141,7 +150,7 @@ def _decode_file(file: GpuFile, path: Path, rank: DecodedRank) -> DecodedGpu:
         who = f"rank {rank.process.rank}"
         if dropped := int(file.of(Kind.DROPPED)["first"].sum()):
             found.gaps.append(f"The GPU's profiler dropped {dropped:,} records on {who}.")
-        if untimed := len(reported) - len(work):
+        if untimed := _lost_times(reported, work, found.tables["calls"]):
             found.gaps.append(f"The GPU's profiler lost the times of {untimed:,} kernels or copies on {who}.")
         if clock.was_set:
             found.gaps.append(f"The clock of {who} was set during the run, which misplaces some GPU work.")

@@ -18,8 +18,9 @@ class Instances(NamedTuple):
     operation: np.ndarray
     site: np.ndarray  # its label
     cost_ns: np.ndarray
-    # The part of the cost that is transfer time in MPI calls, which another finding may describe too.
+    # The parts of the cost that another finding may describe too: transfer time in MPI calls, and staging.
     in_calls_ns: np.ndarray
+    in_staging_ns: np.ndarray
     basis: np.ndarray  # a position in BASES
     start_ns: np.ndarray
     end_ns: np.ndarray

@@ -74,13 +74,15 @@ def detect(evidence: Evidence, gpu: DeviceCosts) -> Instances | None:
     in_calls, on_gpu = (time.within(start, end) for time in (evidence.exposure.transfer, gpu.exposed))
     # The compute could have hidden no more than its own length.
     cost = np.minimum(syncs["excess_ns"].to_numpy(), in_calls + on_gpu)
+    copying = on_gpu / np.maximum(in_calls + on_gpu, 1)
     share = 1 / np.bincount(number, minlength=1)[number]
     labels = np.array([*evidence.trace.sites["label"], ""], object)[syncs["site"]]
     return Instances(
         operation=rows,
         site=np.where(labels == "", syncs["function"].to_numpy(object), labels)[number],
         cost_ns=cost[number] * share,
-        in_calls_ns=cost[number] * share,
+        in_calls_ns=(cost * (1 - copying))[number] * share,
+        in_staging_ns=(cost * copying)[number] * share,
         basis=np.where(syncs["independent"], OBSERVED, INFERRED)[number],
         start_ns=syncs["start_ns"].to_numpy()[number],
         end_ns=evidence.column("complete_ns")[rows],

@@ -22,6 +22,7 @@ def detect(evidence: Evidence, gpu: DeviceCosts) -> Instances | None:
         site=evidence.labels[evidence.site_of(evidence.column("post_call")[rows])],
         cost_ns=(gpu.staging_ns + gpu.staging_in_calls_ns)[rows],
         in_calls_ns=gpu.staging_in_calls_ns[rows],
+        in_staging_ns=np.zeros(len(rows)),
         basis=np.where(staged["by_size"], INFERRED, OBSERVED),
         start_ns=np.minimum(staged["start_ns"].to_numpy(), evidence.column("post_ns")[rows]),
         end_ns=np.maximum(staged["end_ns"].to_numpy(), evidence.column("complete_ns")[rows]),

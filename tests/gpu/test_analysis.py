@@ -1,0 +1,172 @@
+"""Device-aware analysis on built traces with exact answers. Times are microseconds."""
+
+import dataclasses
+
+import pandas as pd
+import pytest
+from support.built import MIB, Job
+
+from overlaptrace.analysis import analyse
+from overlaptrace.read.device_tables import raw, with_devices
+
+STEPS, PERIOD = 4, 10_000
+DEVICE, FAR = 1 << 40, 1 << 41
+
+
+class Scene:
+    """Rank 0 has a GPU, and rank 1 is its peer."""
+
+    def __init__(self):
+        self.job = Job(2, watch="off")
+        self.rank, self.work, self.calls, self.addresses = self.job[0], [], [], []
+
+    def call(self, function, at, took=2, **more):
+        times = {"start_ns": at * 1000, "end_ns": (at + took) * 1000}
+        self.calls.append({"function": function, "correlation": len(self.calls) + 1, **times, **more})
+
+    def kernel(self, name, launch, start, end, stream=1, **more):
+        self.call("cudaMemcpyAsync" if more else "cudaLaunchKernel", launch)
+        times = {"start_ns": start * 1000, "end_ns": end * 1000}
+        self.work.append({"name": name, "stream": stream, "correlation": len(self.calls), **times, **more})
+
+    def copy(self, direction, launch, start, end, source=0, target=0, size=MIB):
+        addresses = {"source_address": source, "target_address": target}
+        self.kernel("copy", launch, start, end, 3, kind="copy", direction=direction, bytes=size, **addresses)
+
+    def send(self, at, wait_at, took):
+        self.rank.wait(wait_at, took, [self.rank.isend(at, 1, MIB, line=5)], line=6)
+        self.job[1].recv(at, wait_at + took - at, 0, MIB)
+
+    def receive(self, at, test_at, took, cpu=None):
+        self.rank.test(test_at, took, [self.rank.irecv(at, 1, MIB, line=5, memory="device")], line=7, cpu=cpu)
+        self.job[1].send(at, test_at + took - at, 0, MIB, memory="device")
+
+    def analyse(self, folder):
+        """Every buffer is at DEVICE."""
+        trace = self.job.load(folder, STEPS * PERIOD)
+        trace = dataclasses.replace(trace, operations=trace.operations.assign(address=DEVICE))
+        origin = int(trace.ranks["start_ns"][0])
+
+        def table(name, rows):
+            rows = pd.concat([raw(name, rank=[0], **row) for row in rows]) if rows else raw(name)
+            return rows.assign(start_ns=rows["start_ns"] + origin, end_ns=rows["end_ns"] + origin)
+
+        tables = table("work", self.work), table("calls", self.calls), raw("ranges")
+        return analyse(with_devices(trace, *tables, {(0, 0): 0}))
+
+
+def repeated(folder, step):
+    scene = Scene()
+    for at in range(0, STEPS * PERIOD, PERIOD):
+        step(scene, at)
+    return scene.analyse(folder)
+
+
+def compute_us(analysis):
+    own = analysis.compute[analysis.compute["rank"] == 0]
+    return (own["end_ns"] - own["start_ns"]).sum() / 1000
+
+
+def found(analysis, kind):
+    return [finding for finding in analysis.findings if finding.kind == kind]
+
+
+def test_a_stream_sync_beside_a_transfer_is_not_compute(tmp_path):
+    def step(scene, at):
+        scene.call("cudaStreamSynchronize", at + 102, 5000)
+        scene.send(at + 100, at + 5103, 1000)
+
+    analysis = repeated(tmp_path, step)
+    assert analysis.overlap.hidden_high < 0.01
+    assert analysis.overlap.apparent < 0.01
+
+
+def test_compute_is_kernel_time_only_in_the_steps_that_launch_kernels(tmp_path):
+    def step(scene, at):
+        if at < 2 * PERIOD:
+            scene.kernel("stencil", at + 110, at + 200, at + 1200)
+        scene.send(at + 100, at + 5000, 1000)
+
+    analysis = repeated(tmp_path, step)
+    on_host = 2 * PERIOD - 100 - 2 * 1001
+    assert compute_us(analysis) == 2 * 1000 + on_host
+    assert analysis.devices["host_seconds"][0] == pytest.approx((STEPS * (PERIOD - 1001) - 2 * 2) * 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("pack_stream", "interior_first", "basis"),
+    [(2, False, "observed"), (1, False, "inferred"), (1, True, None)],
+)
+def test_early_sync_needs_a_kernel_that_outlasts_the_pack(tmp_path, pack_stream, interior_first, basis):
+    def step(scene, at):
+        pack, interior = (at + 4020, at + 20) if interior_first else (at + 20, at + 120)
+        scene.kernel("pack", at + 5 + 5 * interior_first, pack, pack + 100, pack_stream)
+        scene.kernel("interior", at + 10 - 5 * interior_first, interior, interior + 4000)
+        scene.call("cudaDeviceSynchronize", at + 15, 4110)
+        scene.send(at + 4200, at + 4201, 1001)
+
+    analysis = repeated(tmp_path, step)
+    assert [(f.site, f.basis) for f in found(analysis, "early-sync")] == [
+        ("cudaDeviceSynchronize", basis)
+    ] * bool(basis)
+    for finding in found(analysis, "early-sync"):
+        assert finding.seconds == pytest.approx(STEPS * 1000e-6)
+        assert finding.group in {other.group for other in found(analysis, "no-overlap-window")}
+
+
+@pytest.mark.parametrize(
+    ("target", "size", "basis"), [(DEVICE, MIB, "observed"), (FAR, MIB, "inferred"), (FAR, 2 * MIB, None)]
+)
+def test_staging_is_charged_to_the_exchange_and_other_copies_are_not(tmp_path, target, size, basis):
+    def step(scene, at):
+        scene.kernel("stencil", at + 5, at + 10, at + 3000)
+        scene.copy("device-to-host", at + 20, at + 3000, at + 3500, target=target, size=size)
+        scene.send(at + 3600, at + 3601, 1001)
+
+    analysis = repeated(tmp_path, step)
+    staged = STEPS * 500e-6 * bool(basis)
+    assert [f.basis for f in found(analysis, "host-staging")] == [basis] * bool(basis)
+    assert sum(f.seconds for f in found(analysis, "host-staging")) == pytest.approx(staged)
+    sends = analysis.trace.operations["kind"] == "send"
+    assert analysis.costs["transfer_ns"][sends].sum() * 1e-9 == pytest.approx(STEPS * 1000e-6 + staged)
+    assert analysis.causes["seconds"].sum() == pytest.approx(analysis.overlap.exposed_seconds)
+    device = analysis.devices.iloc[0]
+    assert device["idle_communication_seconds"] == pytest.approx(staged)
+    assert device["idle_mpi_seconds"] == pytest.approx((STEPS - 1) * 1002e-6)
+    assert device.filter(regex="idle_.+_seconds").sum() == pytest.approx(device["idle_seconds"])
+
+
+@pytest.mark.parametrize(("cpu", "blocks"), [(2000, True), (30, False)], ids=["spinning", "descheduled"])
+def test_a_test_blocks_only_if_it_waited_for_its_copy(tmp_path, cpu, blocks):
+    def step(scene, at):
+        scene.kernel("stencil", at + 110, at + 120, at + 5000)
+        scene.copy("device-to-device", at + 5110, at + 5120, at + 7000, target=DEVICE)
+        scene.receive(at + 100, at + 5100, 2000, cpu)
+
+    analysis = repeated(tmp_path, step)
+    assert bool(found(analysis, "blocking-test")) == blocks
+    assert found(analysis, "deferred-start")[0].basis == "observed"
+
+
+@pytest.mark.parametrize(("copy_at", "hidden_us"), [(1000, 2000), (4000, 1000), (5000, 0)])
+def test_a_call_beside_a_kernel_hides_only_what_its_copy_overlapped(tmp_path, copy_at, hidden_us):
+    def step(scene, at):
+        scene.kernel("stencil", at + 5, at + 10, at + 5000)
+        scene.copy("device-to-device", at + 210, at + copy_at, at + copy_at + 2000, target=DEVICE)
+        scene.receive(at + 100, at + 200, copy_at + 1810)
+
+    analysis = repeated(tmp_path, step)
+    receives = analysis.costs[analysis.trace.operations["kind"] == "receive"]
+    for bound in ("hidden_low_ns", "hidden_ns", "hidden_high_ns"):
+        assert receives[bound].tolist() == pytest.approx([hidden_us * 1000] * STEPS)
+    assert analysis.devices["copy_overlap"][0] == hidden_us / 2000
+
+
+def test_a_transfer_that_no_copy_shows_is_not_taken_for_hidden(tmp_path):
+    def step(scene, at):
+        scene.kernel("stencil", at + 5, at + 10, at + 5000)
+        scene.receive(at + 100, at + 200, 5800)
+
+    analysis = repeated(tmp_path, step)
+    assert analysis.overlap.hidden_low == 0
+    assert analysis.overlap.hidden_high > 0.3

@@ -1,0 +1,81 @@
+"""A GPU file of format version 1, recorded from scenes.c on the stand-in GPU, whole and damaged."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import overlaptrace
+from overlaptrace.analysis import analyse
+from overlaptrace.errors import TraceError
+from overlaptrace.read.gpu_file import RECORD, Kind, checksums
+from overlaptrace.record.folder import prepare
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "gpu-1"
+
+
+@pytest.fixture
+def path(tmp_path):
+    (found,) = shutil.copytree(FIXTURE, tmp_path / "trace").glob("*.otg")
+    return found
+
+
+def rewrite(path, change):
+    records = np.fromfile(path, RECORD)
+    change(records)
+    records["checksum"] = checksums(records)
+    records.tofile(path)
+
+
+def test_version_1_still_opens(path):
+    trace = overlaptrace.load(path.parent)
+    assert (trace.gaps, len(trace.device_work), trace.regions["name"].tolist()) == ((), 7, ["wide é€"])
+    assert analyse(trace).devices["compute_seconds"][0] == pytest.approx(0.040021, abs=2e-6)
+
+
+def test_a_file_cut_anywhere_is_read_and_named(path):
+    whole = path.read_bytes()
+    end = RECORD.itemsize * int(np.argmax(np.frombuffer(whole, RECORD)["kind"] == Kind.MPI_ENDED))
+    for length in (0, 200, end * 3 // 4, end + 63):
+        path.write_bytes(whole[:length])
+        analysis = analyse(overlaptrace.load(path.parent))
+        assert "truncated" in analysis.trace.gaps[0]
+        assert analysis.overlap.hidden is None
+
+
+def test_damage_costs_only_the_records_that_it_touches(path):
+    records = np.fromfile(path, RECORD)
+    records["start"][np.argmax(records["kind"] == Kind.KERNEL)] ^= 1 << 40
+    records["small"][np.argmax(records["kind"] == Kind.TEXT)] = 9999
+    records.tofile(path)
+    trace = overlaptrace.load(path.parent)
+    assert "2 damaged records" in trace.gaps[0]
+    assert len(analyse(trace).trace.device_work) == 6
+
+
+def test_a_lost_file_is_not_taken_for_a_run_with_no_gpu(path):
+    path.unlink()
+    trace = overlaptrace.load(path.parent)
+    assert trace.ranks["gpu"].tolist() == ["absent"] and path.name in trace.gaps[0]
+
+
+def test_a_clock_that_was_set_is_a_gap(path):
+    def set_clock(records):
+        samples = np.flatnonzero(records["kind"] == Kind.CLOCK)
+        records["end"][samples] = records["start"][samples]
+        records["first"][samples[-1]] += 10**9
+
+    rewrite(path, set_clock)
+    assert "was set during the run" in overlaptrace.load(path.parent).gaps[0]
+
+
+def test_a_newer_version_is_refused(path):
+    rewrite(path, lambda records: records["name"][:1].fill(2))
+    with pytest.raises(TraceError, match="upgrade"):
+        overlaptrace.load(path.parent)
+
+
+def test_the_next_launch_replaces_it(path):
+    prepare(path.parent, run=1, force=True)
+    assert not path.exists()
