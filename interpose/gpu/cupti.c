@@ -34,8 +34,10 @@ static void collect(bool last)
     uint64_t made = launches_made;
     cupti.ActivityFlushAll(last ? FLUSH_FORCED : 0);
     sample_clock();
-    /* A profiler that starts later, as PyTorch's does, can take the records and leave us the callbacks. */
-    if (last && !records_dropped && launches_reported < made - made / 10)
+    /* A profiler that starts later, as PyTorch's does, can take the records and leave us the callbacks.
+     * A launch into a graph has no kernel, and one that the runtime makes for itself may have no call. */
+    uint64_t reported = launches_reported > kernels_reported ? launches_reported : kernels_reported;
+    if (last && !records_dropped && reported < made - made / 10)
         give_up("another profiler took CUPTI's records during the run; run without it");
 }
 

@@ -36,7 +36,7 @@ const char *cupti_load(void);
 
 buffer_wanted activities_provide;
 buffer_filled activities_take;
-extern _Atomic uint64_t launches_reported, records_dropped;
+extern _Atomic uint64_t launches_reported, kernels_reported, records_dropped;
 
 call_seen callbacks_handle;
 void callbacks_enable(void *subscriber);

@@ -81,6 +81,8 @@ enum interest {
     X(RUNTIME, cudaLaunchKernel_ptsz_v7000, 214, LAUNCHES)                                                   \
     X(RUNTIME, cudaLaunchKernelExC_v11060, 430, LAUNCHES)                                                    \
     X(RUNTIME, cudaLaunchKernelExC_ptsz_v11060, 431, LAUNCHES)                                               \
+    X(RUNTIME, __cudaLaunchKernel_v13000, 505, LAUNCHES)                                                     \
+    X(RUNTIME, __cudaLaunchKernel_ptsz_v13000, 506, LAUNCHES)                                                \
     X(DRIVER, cuLaunchKernel, 307, LAUNCHES)                                                                 \
     X(DRIVER, cuLaunchKernel_ptsz, 442, LAUNCHES)                                                            \
     X(DRIVER, cuLaunchKernelEx, 652, LAUNCHES)                                                               \

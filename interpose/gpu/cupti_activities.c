@@ -8,7 +8,7 @@
 /* A buffer comes back only when all of its work has finished, so a small one loses less in a crash. */
 enum { BUFFER_BYTES = 1 << 20, MOST_API_IDS = 2048 };
 
-_Atomic uint64_t launches_reported, records_dropped;
+_Atomic uint64_t launches_reported, kernels_reported, records_dropped;
 
 void activities_provide(uint8_t **buffer, size_t *size, size_t *most_records)
 {
@@ -31,6 +31,7 @@ static enum gpu_direction direction_of(uint8_t copy_kind)
 
 static void take_kernel(const struct kernel_activity *kernel)
 {
+    kernels_reported++;
     journal_put((struct gpu_record){.kind = GPU_KERNEL,
                                     .correlation = kernel->correlation,
                                     .name = journal_text(kernel->name),

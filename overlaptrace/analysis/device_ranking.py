@@ -15,6 +15,25 @@ from overlaptrace.analysis.results import Finding
 
 # This finding rests on seeing no compute, which proves nothing where kernels were not recorded.
 _NEEDS_KERNELS = "no-overlap-window"
+# What helps where a GPU makes the copy. The rules' own remedies are for copies that a core makes.
+_TEST_EARLY = (
+    "Launch the kernel and call MPI_Test while it runs, before any sync: MPI starts the copies only there."
+)
+_REMEDIES = {
+    "deferred-start": _TEST_EARLY,
+    "stalled-transfer": _TEST_EARLY,
+    "blocking-test": f"{_TEST_EARLY} An MPI that makes its GPU copies asynchronously would not block.",
+    "serialized-messages": "MPI makes these GPU copies in turn. Send fewer, larger messages, "
+    "or start on each as it arrives (MPI_Waitany).",
+}
+
+
+def _with_gpu_remedy(evidence: Evidence, finding: Finding) -> Finding:
+    rows = list(finding.operations)
+    by_gpu = evidence.seen.on_device[rows] & ~evidence.life.inter_node[rows]
+    if finding.kind in _REMEDIES and 2 * by_gpu.sum() > len(rows):
+        return dataclasses.replace(finding, remedy=_REMEDIES[finding.kind])
+    return finding
 
 
 def _found(evidence: Evidence, gpu: DeviceCosts) -> Iterator[tuple[Finding, pd.DataFrame]]:
@@ -68,7 +87,11 @@ def with_device_findings(
     if (ranks["gpu"] == "none").all() and evidence.trace.device_work.empty:
         return findings
     unseen = set(ranks["rank"][ranks["gpu"] == "absent"])
-    merged = [f for f in findings if f.kind != _NEEDS_KERNELS or unseen.isdisjoint(f.ranks)]
+    merged = [
+        _with_gpu_remedy(evidence, f)
+        for f in findings
+        if f.kind != _NEEDS_KERNELS or unseen.isdisjoint(f.ranks)
+    ]
     costs = {finding.group: finding.group_seconds for finding in merged}
     for finding, found in _found(evidence, gpu):
         shared = _shared_ns(evidence, found, cause, merged)

@@ -9,6 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.devices import IDLE_CAUSES
 from overlaptrace.analysis.findings import DEVICE_RULES
 from overlaptrace.analysis.library import library
@@ -129,7 +130,7 @@ def _device_figures(analysis: Analysis, everything: bool) -> Iterator[tuple[str,
                 text += f" ({', '.join(f'rank {r} GPU {d}: {value:.1%}' for r, d, value in each)})"
             yield "", text
     idle = pd.Series({cause: sums[f"idle_{cause}_seconds"] for cause in IDLE_CAUSES})
-    if len(idle := idle[idle > 0].sort_values(ascending=False)):
+    if len(idle := idle[idle > idle.sum() * (0 if everything else 0.005)].sort_values(ascending=False)):
         split = " + ".join(f"{format_seconds(seconds)} {cause}" for cause, seconds in idle.items())
         yield "GPU idle", f"{format_seconds(sums['idle_seconds'])} = {split}"
 
@@ -169,7 +170,8 @@ def _findings(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
         yield _text(
             f"{_count(left_out, 'smaller finding')} not shown; see `overlaptrace report --all`.", "dim"
         )
-    if not groups and analysis.trace.complete and analysis.overlap.apparent is not None:
+    everything_seen = analysis.trace.complete and not lacks_gpu_data(analysis.trace)
+    if not groups and everything_seen and analysis.overlap.apparent is not None:
         yield _text("No finding costs 1% of the run or more.")
 
 

@@ -1,5 +1,6 @@
 """The verdict in plain sentences, shared by every kind of output."""
 
+from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.results import Analysis, LastCall, Overlap
 from overlaptrace.units import format_seconds
 
@@ -28,7 +29,7 @@ def headline(analysis: Analysis) -> str:
     cost = (
         f"{percent(overlap.exposed_seconds / analysis.run_seconds if analysis.run_seconds else 0)} of the run"
     )
-    if (analysis.trace.ranks["gpu"] == "absent").any():
+    if lacks_gpu_data(analysis.trace):
         return f"No verdict on overlap: GPU data is absent. Communication calls take {cost}."
     if overlap.hidden is None:
         return f"Communication costs {cost}. How much more of it is hidden cannot be told from this trace."

@@ -51,6 +51,7 @@ def test_copies_that_run_one_after_another_inside_test(halo, cuda):
         "deferred-start": (line_of("MPI_Startall"), "observed"),
     }
     assert answers(found) == (True, False, "observed")
+    assert "kernel" in findings["deferred-start"]["remedy"]
     assert [device["copy_overlap"] for device in found["devices"]] == [0, 0]
     assert found["overlap"]["hidden"] < 0.1
     assert all(device["idle_communication_seconds"] > 0.045 for device in found["devices"])

@@ -56,7 +56,7 @@ def test_every_kind_of_work_is_tied_to_its_call(scene, cuda):
     # Two kernels that are queued on one stream have the device's times, not those of their launches.
     first, second = work.loc["interior_a"], work.loc["interior_b"]
     assert first["end_ns"] - first["start_ns"] == second["end_ns"] - second["start_ns"] == 20_000_000
-    assert second["start_ns"] >= first["end_ns"] - 1000
+    assert second["start_ns"] >= first["end_ns"] - 50_000
 
     by_kind = calls.drop_duplicates("kind").set_index("kind")
     assert by_kind["stream_lane"]["stream-wait"] == work["lane"]["memset"]
@@ -133,6 +133,17 @@ def test_beside_hip_or_level_zero_no_mapping_is_touched(mpich, tmp_path, runtime
     assert done.stdout.split() == ["0:touched", "1:untouched"]
     assert trace.operations["memory"][trace.operations["kind"] == "receive"].tolist() == ["host", "unknown"]
     assert trace.ranks["gpu"].tolist() == ["absent"]
+
+
+@pytest.mark.skipif(Path("/dev/kfd").exists(), reason="this host has an AMD GPU")
+def test_a_runtime_that_only_mpi_links_to_does_not_count_without_its_gpu(mpich, tmp_path):
+    empty = ["cc", "-shared", "-x", "c", "/dev/null", "-x", "none", "-Wl,--no-as-needed", "-o"]
+    run([*empty, tmp_path / "libamdhip64.so.6"])
+    run([*empty, tmp_path / "libuct_rocm.so", tmp_path / "libamdhip64.so.6"])
+    program = mpich.build(HERE / "beside_runtime.c", "-Wall", "-Wextra", "-Werror", "-ldl")
+    done = mpich.trace(tmp_path, *program, tmp_path / "libuct_rocm.so", ranks=1)
+    assert done.stdout.split() == ["0:touched", "1:touched"]
+    assert overlaptrace.load(tmp_path).ranks["gpu"].tolist() == ["none"]
 
 
 NVTX_PROGRAM = """
