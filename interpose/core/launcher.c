@@ -55,7 +55,8 @@ static uint64_t hydra_world(void)
         for (const char *at = words, *next; (next = at + strlen(at) + 1) < end; at = next)
             if (!strcmp(at, "--control-port") || !strcmp(at, "--pgid"))
                 hash = hash_text(hash, next);
-        return hash == HASH_START ? 0 : hash;
+        /* A proxy may start spawned worlds too, under the group that it was started for. */
+        return hash == HASH_START ? 0 : getenv("PMI_SPAWNED") ? hash_text(hash, "spawned") : hash;
     }
     return 0;
 }

@@ -56,6 +56,7 @@ static bool start(void)
         .rank = rank < 0 ? 0 : rank,
         .size = launcher_size(),
         .pid = getpid(),
+        .started_ns = clock_ns(CLOCK_REALTIME),
     };
     log_identity.process = hash_word(log_identity.clock_domain + clock_ns(CLOCK_MONOTONIC)) << 32 |
                            hash_word(clock_ns(CLOCK_REALTIME) ^ (uint64_t)log_identity.pid << 40);

@@ -24,7 +24,8 @@ struct header {
     uint8_t thread_role, stop_reason, spawned, unused;
     uint32_t threads; /* in the main thread's file: how many files this process has made */
     char host[68];
-    char reserved[108];
+    uint64_t started_ns; /* on CLOCK_REALTIME; it orders worlds that the launcher does not tell apart */
+    char reserved[100];
     uint32_t checksum; /* 32-bit FNV-1a of all that comes before it */
 };
 

@@ -1,5 +1,6 @@
 """Which GPU libraries this host has."""
 
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -10,7 +11,8 @@ from overlaptrace.doctor.checks import Check, Status, attempt
 
 def _cupti_candidates() -> list[str]:
     wheels = (path for folder in sys.path for path in sorted(Path(folder).glob("nvidia/*/lib/libcupti.so.*")))
-    return [*map(str, wheels), "libcupti.so", "libcupti.so.13", "libcupti.so.12"]
+    chosen = filter(None, [os.environ.get("OVERLAPTRACE_CUPTI")])
+    return [*chosen, *map(str, wheels), "libcupti.so", "libcupti.so.13", "libcupti.so.12"]
 
 
 def checks(timeout_seconds: float) -> Iterator[Check]:

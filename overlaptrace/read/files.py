@@ -32,6 +32,7 @@ class Header:
     spawned: int
     threads: int
     host: str
+    started_ns: int = 0
 
 
 @dataclass
@@ -73,7 +74,8 @@ def read_header(path: Path) -> Header:
         )
     if checksum != fmt.header_checksum(raw):
         raise DamagedFile(f"{path} has a damaged header")
-    header = Header(path, *[*fields, host.split(b"\0")[0].decode(errors="replace")])
+    fields += [host.split(b"\0")[0].decode(errors="replace"), *fmt.HEADER_STARTED.unpack_from(raw)]
+    header = Header(path, *fields)
     if not (0 <= header.rank < MOST_RANKS and 0 <= header.size <= MOST_RANKS):
         raise DamagedFile(f"{path} claims to be rank {header.rank} of {header.size}")
     if not 1e-4 < header.ticks_per_ns < 1e3:
@@ -105,23 +107,21 @@ def _headers(folder: Path, gaps: list[str]) -> list[Header]:
     raise TraceError(f"{folder} is not a trace: it holds no .otr files. `overlaptrace run` makes one.")
 
 
-def _last_written(process: Process) -> int:
-    try:
-        return process.main.path.stat().st_mtime_ns
-    except OSError:  # a rank that is starting renames its file
-        return 0
-
-
 def _worlds(processes: list[Process]) -> list[list[Process]]:
     """Processes by MPI_COMM_WORLD: launched worlds first, then spawned ones, each oldest first."""
-    by_age = sorted(processes, key=_last_written)
+    by_age = sorted(processes, key=lambda process: process.main.started_ns)
     worlds: dict[tuple[int, ...], list[Process]] = defaultdict(list)
     repeats: dict[tuple[int, ...], int] = defaultdict(int)
     # A rank that died inside MPI_Init knows its launcher's world, but not that it was spawned.
     spawned = {p.main.world for p in processes if p.main.spawned and p.main.world}
+    sizes = {p.main.world: p.main.size for p in by_age if p.main.size}  # nor, perhaps, that world's size
     for process in by_age:
         head = process.main
-        launch = (bool(head.spawned) or head.world in spawned, head.world)
+        launch = (
+            bool(head.spawned) or head.world in spawned,
+            head.world,
+            head.size or sizes.get(head.world, 0),
+        )
         # Where the launcher does not tell worlds apart, the second process of a rank starts a second world.
         worlds[*launch, repeats[*launch, head.rank]].append(process)
         repeats[*launch, head.rank] += 1

@@ -8,6 +8,7 @@ import numpy as np
 MAGIC = b"OVLTRACE"
 VERSION = 1
 HEADER = struct.Struct("<8sIIQQQQdiiiBBBxI68s108xI")
+HEADER_STARTED = struct.Struct("<144xQ")
 RECORD_BYTES = 32
 HEADER_SLOTS = HEADER.size // RECORD_BYTES
 SATURATED = 2**32 - 1

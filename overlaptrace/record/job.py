@@ -91,7 +91,8 @@ def _wait_forwarding_signals(
         raise LaunchError(f"cannot start {words[0]}: {error.strerror}") from error
     finally:
         for number, handler in previous.items():
-            signal.signal(number, handler)
+            # None stands for a handler that a preloaded library installed.
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
     return code if code >= 0 else 128 - code
 
 

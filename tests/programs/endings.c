@@ -1,16 +1,10 @@
-/* usage: endings HOW. After ROUNDS of traffic the job dies or hangs. It prints "ready" just before. */
+/* usage: endings HOW. After ROUNDS of traffic the job dies or hangs. */
 #include "cases.h"
 
 #include <signal.h>
 
 enum { ROUNDS = 20, LOCAL_CALLS = 5000 };
 static char data[1 << 20];
-
-static void ready(void)
-{
-    puts("ready");
-    fflush(stdout);
-}
 
 static void crash(void *in, void *out, int *count, MPI_Datatype *type)
 {
@@ -37,7 +31,6 @@ int main(int count, char **words)
     signal(SIGSEGV, SIG_DFL); /* some libraries take seconds to print a backtrace */
     for (int i = 0; i < ROUNDS; i++)
         MPI_Sendrecv_replace(data, 8, MPI_BYTE, other, 0, other, 0, WORLD, MPI_STATUS_IGNORE);
-    ready();
 
     if (!strcmp(how, "cycle"))
         MPI_Ssend(data, 16, MPI_BYTE, (rank + 1) % size, 7, WORLD); /* the cycle */

@@ -29,7 +29,7 @@ int main()
     try {
         MPI_Send(&rank, 1, MPI_INT, 99, 0, MPI_COMM_WORLD);
     } catch (const std::exception &error) {
-        std::puts(error.what());
+        std::printf("rank %d: %s\n", rank, error.what());
     }
     solver::swap_with(1 - rank, 2.5);
     return MPI_Finalize();

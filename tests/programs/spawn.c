@@ -1,4 +1,5 @@
-/* Two ranks spawn two more. Each world talks within itself, and then they meet. */
+/* Two ranks spawn a world of one, then a world of two. Each world talks within itself, with its number as
+ * the tag. */
 #include "cases.h"
 
 int main(int count, char **words)
@@ -6,11 +7,15 @@ int main(int count, char **words)
     MPI_Comm between;
     start(MPI_THREAD_SINGLE);
     MPI_Comm_get_parent(&between);
-    int spawned = between != MPI_COMM_NULL;
-    if (!spawned)
-        MPI_Comm_spawn(words[0], MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, WORLD, &between, MPI_ERRCODES_IGNORE);
-    MPI_Sendrecv_replace(&count, 1, MPI_INT, other, spawned, other, spawned, WORLD, MPI_STATUS_IGNORE);
-    MPI_Barrier(between);
-    MPI_Comm_disconnect(&between);
+    int world = between == MPI_COMM_NULL ? 0 : size;
+    other %= size;
+    MPI_Sendrecv_replace(&count, 1, MPI_INT, other, world, other, world, WORLD, MPI_STATUS_IGNORE);
+    if (world)
+        MPI_Comm_disconnect(&between);
+    for (int ranks = 1; !world && ranks <= 2; ranks++) {
+        MPI_Comm_spawn(words[0], MPI_ARGV_NULL, ranks, MPI_INFO_NULL, 0, WORLD, &between,
+                       MPI_ERRCODES_IGNORE);
+        MPI_Comm_disconnect(&between);
+    }
     return finish();
 }
