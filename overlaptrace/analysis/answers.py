@@ -67,7 +67,8 @@ def answers(evidence: Evidence) -> Answers:
 
     # A send shares its receive's fate, except for what its own posting call did.
     follows = life.is_send & life.of_partner(large, False)
-    deferred = np.where(follows, life.of_partner(deferred, False), deferred) | (moved.receiver_stalled_ns > 0)
+    held_peer = moved.peer_stalled_ns > 0
+    deferred = np.where(follows, life.of_partner(deferred, False), deferred) | held_peer
     in_background = (
         np.where(follows, life.of_partner(in_background | in_start, False), in_background) & ~deferred
     )
@@ -77,13 +78,13 @@ def answers(evidence: Evidence) -> Answers:
         blocking_test=np.where(tested, _blocking_test(evidence), NONE),
         in_start=moves & in_start & ~deferred,
         in_background=moves & in_background,
-        deferred=moves & deferred,
+        deferred=(moves & deferred) | held_peer,
     )
 
 
-def _majority(yes: np.ndarray, no: np.ndarray) -> bool | None:
-    """None unless a third of the requests answer at all."""
-    return bool(yes.sum() > no.sum()) if 3 * (yes | no).sum() >= len(yes) else None
+def _majority(yes: np.ndarray, no: np.ndarray, size: np.ndarray) -> bool | None:
+    """By bytes. None unless a third of them answer at all."""
+    return bool(size[yes].sum() > size[no].sum()) if 3 * size[yes | no].sum() >= size.sum() else None
 
 
 def progress(evidence: Evidence, answered: Answers) -> pd.DataFrame:
@@ -101,8 +102,8 @@ def progress(evidence: Evidence, answered: Answers) -> pd.DataFrame:
         records.append(
             {
                 "site": evidence.labels[site],
-                "test_blocks": _majority(blocks, answered.tested[rows] & ~blocks),
-                "start_transfers": _majority(begun, answered.deferred[rows]),
+                "test_blocks": _majority(blocks, answered.tested[rows] & ~blocks, life.size[rows]),
+                "start_transfers": _majority(begun, answered.deferred[rows], life.size[rows]),
                 "basis": prevailing_basis(evidence.basis[rows], life.size[rows]),
                 "count": len(everything),
                 "bytes": int(life.size[everything].sum()),

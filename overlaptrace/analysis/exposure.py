@@ -7,15 +7,15 @@ import pandas as pd
 
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.intervals import Claims, Intervals
-from overlaptrace.analysis.lifetimes import Lifetimes
+from overlaptrace.analysis.lifetimes import Lifetimes, latest_in_group
 from overlaptrace.trace import NONE, Trace
 
 # What a call costs whatever it moves.
 CALL_OVERHEAD_NS = 1000
 # Operations in flight together share time by their bytes, and each counts for this many more.
 WEIGHT_OF_AN_OPERATION = 1024
-# A late peer is often late with its send and its receive alike; the send is then the one named.
-SEND_HANDICAP = 0.1
+# A peer's send and receive are equally late if they lie within this share of the wait of each other.
+EQUALLY_LATE = 0.1
 
 
 @dataclass(frozen=True)
@@ -32,16 +32,30 @@ class Exposure:
     beside_compute_ns: np.ndarray
 
 
+def _blamed(trace: Trace, life: Lifetimes, late: np.ndarray) -> np.ndarray:
+    """A send passes the blame to a receive from the same peer that is equally late.
+
+    Posting that peer's receive sooner would only move the wait to there.
+    """
+    rank, peer = (trace.operations[name].to_numpy(np.int64)[late] for name in ("rank", "peer"))
+    ready = life.ready[late]
+    slack = (EQUALLY_LATE * np.maximum(ready - life.post[late], 0)).astype(np.int64)
+    is_receive = life.is_receive[late] & (life.awaited[late] != NONE)
+    found = latest_in_group(rank << 32 | peer + 1, np.where(is_receive, ready, -1), ready + slack)
+    passed = life.is_send[late] & (found != NONE) & is_receive[found] & (ready[found] >= ready - slack)
+    return np.where(passed, late[found], late)
+
+
 def _waits(trace: Trace, life: Lifetimes, moved_data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each call: until when it waited for a peer to post, and on account of which operation."""
     calls = trace.calls
     complete_call = trace.operations["complete_call"].to_numpy()
     until, culprit = np.zeros(len(calls), np.int64), np.full(len(calls), NONE)
-    late = np.flatnonzero(life.communicates & (complete_call != NONE) & (life.ready > life.post))
-    np.maximum.at(until, complete_call[late], life.ready[late])
-    handicap = SEND_HANDICAP * np.maximum(life.ready - life.last_call, 0)[late] * life.is_send[late]
-    late = late[np.argsort(life.ready[late] - handicap.astype(np.int64), kind="stable")]
-    culprit[complete_call[late]] = late
+    met = np.where(life.awaited != NONE, life.peer_post, life.ready)
+    late = np.flatnonzero(life.communicates & (complete_call != NONE) & (met != life.post))
+    late = late[np.argsort(met[late], kind="stable")]
+    until[complete_call[late]] = met[late]
+    culprit[complete_call[late]] = _blamed(trace, life, late)
 
     # A poll that found nothing waits for whatever its thread completes next.
     completes = np.zeros(len(calls), bool)

@@ -64,7 +64,7 @@ def _messages_on_one_host(evidence: Evidence) -> np.ndarray:
     )
     landed_early = received_early | (seen.observed & (seen.between_calls > 0.5))[receives]
     of_send = np.minimum(alone[:, receives], copy[HIGH, sends])
-    of_send *= moved.receiver_stalled_ns[sends] == 0
+    of_send *= moved.peer_stalled_ns[sends] == 0
     of_send[LOW] *= landed_early & (life.size[sends] >= LARGE_BYTES)
     of_send[BEST] *= landed_early | moved.polled[sends]
     # Alone, a receive would also sit through the copy that the sender makes when it posts.
@@ -177,7 +177,9 @@ def hidden(evidence: Evidence) -> Hidden:
         if len(rows := np.flatnonzero(life.communicates & scope & (life.ready < life.complete))):
             bounds += _episodes(evidence, rows, alone, latency)
     rows = np.flatnonzero(life.communicates)
+    # A small receive that listens for a message all run long is nobody's idea of overlap.
+    start = np.where(life.is_receive & life.nonblocking & (life.size < LARGE_BYTES), life.ready, life.post)
     outstanding = Claims(
-        len(life.size), rows, life.post[rows], life.complete[rows], evidence.exposure.weight[rows]
+        len(life.size), rows, start[rows], life.complete[rows], evidence.exposure.weight[rows]
     )
     return Hidden(bounds, outstanding.share(activity.run), outstanding.share(activity.compute))

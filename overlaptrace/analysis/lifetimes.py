@@ -10,6 +10,7 @@ from overlaptrace.trace import NONE, Trace
 
 # The recorder watches receives from this size up.
 LARGE_BYTES = 16 << 10
+SIZE_CLASSES = 33
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,15 @@ class Lifetimes:
     awaited: np.ndarray  # the peer's operation that was posted last, if after this one
     post: np.ndarray
     posted: np.ndarray  # the end of the posting call
+    peer_post: np.ndarray  # of `awaited`
     ready: np.ndarray
     last_call: np.ndarray  # the start of the completing call
     complete: np.ndarray
+
+    @property
+    def size_class(self) -> np.ndarray:
+        """0 for no data, else n for sizes from 4 ** (n - 1) to under 4 ** n."""
+        return (np.frexp(self.size)[1] + 1) // 2
 
     def of_partner(self, values: np.ndarray, otherwise: float | bool = 0) -> np.ndarray:
         return np.where(self.partner != NONE, values[self.partner], otherwise)
@@ -55,7 +62,11 @@ def _awaited(trace: Trace) -> np.ndarray:
     latest = latest_in_group(operations["collective"].to_numpy()[rows], post[rows], complete[rows])
     awaited[rows] = np.where(latest != NONE, rows[latest], NONE)
     buffered = operations["function"].isin(["MPI_Bsend", "MPI_Ibsend", "MPI_Bsend_init"]).to_numpy()
-    in_time = (awaited != NONE) & (post[awaited] > post) & (post[awaited] <= complete) & ~buffered
+    # The polls before a probe that succeeds were waiting for its message.
+    is_probe = (operations["kind"] == "probe").to_numpy()
+    in_time = (
+        (awaited != NONE) & ((post[awaited] > post) | is_probe) & (post[awaited] <= complete) & ~buffered
+    )
     return np.where(in_time, awaited, NONE)
 
 
@@ -86,7 +97,8 @@ def lifetimes(trace: Trace, activity: Activity) -> Lifetimes:
         np.where(complete_call != NONE, activity.call_start[complete_call], complete), post, complete
     )
     awaited = _awaited(trace)
-    ready = np.where(awaited != NONE, post + post_ns[awaited] - post_ns, post)
+    peer_post = np.where(awaited != NONE, post + post_ns[awaited] - post_ns, post)
+    ready = np.maximum(peer_post, post)
     # A small send is usually buffered. It held its call up only if that ended soon after the receive came.
     unheld = is_send & (size < LARGE_BYTES) & (complete - ready > ready - last_call)
     awaited, ready = np.where(unheld, NONE, awaited), np.where(unheld, post, ready)
@@ -107,6 +119,7 @@ def lifetimes(trace: Trace, activity: Activity) -> Lifetimes:
         awaited=awaited,
         post=post,
         posted=posted,
+        peer_post=peer_post,
         ready=np.where(never_met, complete, ready),
         last_call=last_call,
         complete=complete,

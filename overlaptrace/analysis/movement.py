@@ -37,8 +37,9 @@ class Movement:
     window_ns: np.ndarray  # work from when it was ready until it had landed, or completed
     has_window: np.ndarray
     offered_window: np.ndarray  # the program left work between the post and the completion
-    # Of a send: how long its receiver sat in MPI through the sender's last stretch of work, getting nothing.
-    receiver_stalled_ns: np.ndarray
+    # How long the other end sat in MPI through this end's last stretch of work, getting nowhere.
+    # Large receives are left out: their sightings say more.
+    peer_stalled_ns: np.ndarray
 
     def is_a_transfer(self, time_ns: np.ndarray) -> np.ndarray:
         """Whether that much call time can be most of the transfer, and not only a hand-over."""
@@ -68,7 +69,7 @@ def _longest_test(trace: Trace, rows: np.ndarray) -> np.ndarray:
     return longest
 
 
-def _receiver_stalled(
+def _peer_stalled(
     activity: Activity,
     life: Lifetimes,
     exposure: Exposure,
@@ -77,14 +78,14 @@ def _receiver_stalled(
     link_ns: np.ndarray,
 ) -> np.ndarray:
     partner = life.partner
-    # From the sender's place on the axis to the receiver's.
+    # From this rank's place on the axis to its partner's.
     shift = (life.post[partner] // activity.axis.span - life.post // activity.axis.span) * activity.axis.span
     work_end = np.maximum(activity.work.end_of_bulk(life.post, life.complete, BULK_OF_WORK), life.ready)
     work_start = np.maximum(activity.in_calls().last_end(work_end - 1), life.ready)
-    receiver_idle = np.maximum(
+    peer_idle = np.maximum(
         work_start + shift, activity.work.end_of_bulk(life.post, landed, BULK_OF_WORK)[partner]
     )
-    stalled = exposure.transfer.within(receiver_idle, work_end + shift)
+    stalled = exposure.transfer.within(peer_idle, work_end + shift)
     rest = landed[partner] - shift - work_end
     too_long = stalled > life.size / links.SLOWEST_COPY + 50_000
     # On a link of unknown rate a long receive may be just the link, unless far less time finished the job.
@@ -92,7 +93,13 @@ def _receiver_stalled(
         np.isnan(link_ns), too_long & (stalled > 2 * rest), stalled + rest > 1.3 * link_ns
     )
     excess = np.where(through_kernel, too_long_for_link, too_long)
-    is_stall = life.is_send & life.nonblocking & (partner != NONE) & excess & (stalled > rest / 2)
+    is_stall = (
+        (life.is_send | (life.size < LARGE_BYTES))
+        & life.nonblocking
+        & (partner != NONE)
+        & excess
+        & (stalled > rest / 2)
+    )
     return np.where(is_stall & (rest >= life.size / links.FASTEST_COPY), stalled, 0)
 
 
@@ -134,5 +141,5 @@ def movement(
         window_ns=window,
         has_window=window >= least_window,
         offered_window=activity.work.within(life.post, life.complete) >= least_window,
-        receiver_stalled_ns=_receiver_stalled(activity, life, exposure, landed, through_kernel, link_ns),
+        peer_stalled_ns=_peer_stalled(activity, life, exposure, landed, through_kernel, link_ns),
     )

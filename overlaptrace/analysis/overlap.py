@@ -122,7 +122,7 @@ def _keys(evidence: Evidence) -> dict[str, tuple[np.ndarray, Callable[[int], str
 
     return {
         "site": (evidence.site_of(evidence.column("post_call")), lambda site: evidence.labels[site]),
-        "size": ((np.frexp(life.size)[1] + 1) // 2, _size_name),
+        "size": (life.size_class, _size_name),
         "peer": (
             np.where(life.is_collective, -2, evidence.column("peer")),
             lambda peer: {-2: "collectives", NONE: "unknown"}.get(peer, f"rank {peer}"),

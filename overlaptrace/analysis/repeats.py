@@ -10,6 +10,10 @@ import pandas as pd
 FEWEST_STEPS = 3
 # An absence counts as long from this share of the typical long one.
 LONG_ABSENCE = 0.3
+# A place is visited a fixed number of times a step if this share of its visits say so.
+REGULAR = 0.8
+# A loop of up to this many rounds is part of the step round it. What comes more rarely is occasional.
+MOST_INNER_ROUNDS = 6
 
 
 def _beginnings(times: np.ndarray) -> np.ndarray:
@@ -24,7 +28,15 @@ def _beginnings(times: np.ndarray) -> np.ndarray:
     # Where most gaps are of one order, each visit is a step, and the few long ones are only slow steps.
     median = np.median(gaps)
     of_one_order = median >= 0.05 * typical and np.quantile(gaps, 0.2) >= 0.2 * median
-    return times if of_one_order and long.mean() < 1 / 3 else times[np.r_[True, long]]
+    if of_one_order and long.mean() < 1 / 3:
+        return times
+    first_visits = np.flatnonzero(np.r_[True, long])
+    visits = np.diff(first_visits, append=len(times))
+    usual_visits = np.bincount(visits, visits).argmax()
+    if visits[visits == usual_visits].sum() < REGULAR * len(times):
+        return times[first_visits]
+    # Counting is steadier than timing, where a descheduled rank looks like a long absence.
+    return times[np.bincount(first_visits % usual_visits).argmax() :: usual_visits]
 
 
 def step_starts(place: np.ndarray, time: np.ndarray) -> np.ndarray:
@@ -39,5 +51,12 @@ def step_starts(place: np.ndarray, time: np.ndarray) -> np.ndarray:
     proposals = [(starts, calls) for starts, calls in proposals if starts[-1] - starts[0] >= longest / 2]
     counts, calls = np.array([(len(starts), calls) for starts, calls in proposals]).T
     agree = abs(counts[:, None] - counts) <= counts[:, None] // 50
-    winners = np.flatnonzero(agree[np.argmax(agree @ calls)])
+    best = np.argmax(agree @ calls)
+    rounds = np.rint(counts[best] / counts)
+    outer = (
+        (rounds >= 2)
+        & (rounds <= MOST_INNER_ROUNDS)
+        & (abs(counts * rounds - counts[best]) <= counts[best] // 50)
+    )
+    winners = np.flatnonzero(agree[np.argmax(rounds * outer) if outer.any() else best])
     return min((proposals[winner][0] for winner in winners), key=lambda starts: starts[0])

@@ -3,6 +3,8 @@
 import pytest
 from support.built import KIB, MIB, Job
 
+from overlaptrace.read.format import Op
+
 US = 1e-6
 TWO_HOSTS = ["node0", "node1"]
 
@@ -257,3 +259,54 @@ def test_between_hosts_the_remedy_is_to_poll(tmp_path):
         requests = [job[rank].irecv(100, 1 - rank, 8 * MIB), job[rank].isend(101, 1 - rank, 8 * MIB)]
         job[rank].wait(100_000, 50_000, requests)
     assert "Call MPI_Test" in only(job.analyse(tmp_path, 151_000), "deferred-start").remedy
+
+
+def test_small_messages_of_the_same_line_do_not_outvote_a_large_one(tmp_path):
+    job = Job(2)
+    for tag, (at, size, work, takes) in enumerate(
+        [(100, 8 * MIB, 3000, 2000), *((6000 + 100 * i, 32 * KIB, 2, 10) for i in range(3))]
+    ):
+        send, receive = job[0].isend(at, 1, size, tag=tag), job[1].irecv(at, 0, size, tag=tag, line=20)
+        job[0].wait(at + work + takes, 1, [send])
+        job[1].wait(at + work, takes, [receive])
+        job[1].landed(receive, at + work, at + work + takes)
+    analysis = job.analyse(tmp_path, 7000)
+    assert only(analysis, "deferred-start").seconds == pytest.approx(1999 * US)
+    assert analysis.progress.set_index("site").loc["app.c:20", "start_transfers"] is False
+
+
+def test_an_iprobe_loop_waits_for_a_late_sender(tmp_path):
+    job = Job(2)
+    job[0].send(1990, 1, 1, 8, line=10)
+    job[1].polls(1000, span=1000, count=10_000, busy=1000)
+    job[1].call("Iprobe", "probe", 2000, 1, line=20)
+    job[1].operation(Op.PROBE, 0, 0, 8, lasting=False)
+    job[1].recv(2002, 1, 0, 8)
+    (finding,) = job.analyse(tmp_path, 3000).findings
+    assert (finding.kind, finding.site, finding.peer_site) == ("late-sender", "app.c:20", "app.c:10")
+    assert finding.seconds == pytest.approx(990 * US)
+
+
+def test_a_peer_that_is_late_with_both_halves_of_an_exchange_is_a_late_sender(tmp_path):
+    job = Job(2)
+    for rank, at in enumerate((1000, 2000)):
+        receive = job[rank].irecv(at, 1 - rank, MIB)
+        job[rank].send(at + 2, 2010 - at, 1 - rank, MIB)
+        job[rank].wait(2013, 1, [receive])
+    assert kinds(job.analyse(tmp_path, 3000)) == {"late-sender"}
+
+
+def test_a_receiver_that_holds_up_a_small_synchronous_send_is_named(tmp_path):
+    job = Job(2)
+    job[1].wait(5000, 3, [job[1].irecv(100, 0, 8, line=20)])
+    job[0].send(110, 4895, 1, 8)
+    (finding,) = job.analyse(tmp_path, 6000).findings
+    assert (finding.kind, finding.site) == ("deferred-start", "app.c:20")
+    assert "receiver made no progress" in finding.summary
+
+
+def test_both_ends_of_a_message_count_as_one(tmp_path):
+    job = Job(2)
+    job[0].send(100, 500, 1, MIB)
+    job[1].recv(100, 500, 0, MIB)
+    assert only(job.analyse(tmp_path, 1000), "no-overlap-window").evidence.startswith("1 message of 1 MiB")

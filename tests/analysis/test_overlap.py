@@ -121,6 +121,16 @@ def test_folded_polls_count_their_spinning_but_not_the_work_between_them(tmp_pat
     assert exposed(400) == pytest.approx(850 * US)
 
 
+def test_an_idle_listener_does_not_make_blocking_code_look_overlapped(tmp_path):
+    job = Job(2)
+    listener = job[1].irecv(10, 0, 4, tag=9)
+    job[0].send(5000, 500, 1, MIB)
+    job[1].recv(5000, 500, 0, MIB)
+    job[0].send(9000, 1, 1, 4, tag=9)
+    job[1].wait(9000, 2, [listener])
+    assert job.analyse(tmp_path, 9500).overlap.apparent == 0
+
+
 def test_no_communication_is_null_and_not_zero(tmp_path):
     analysis = Job(2).analyse(tmp_path, 1000)
     figures = report(analysis)["overlap"]

@@ -52,6 +52,24 @@ def test_two_visits_a_step_are_one_step(tmp_path):
     assert len(job.analyse(tmp_path, 90_000).steps) == 6
 
 
+def test_a_short_inner_loop_is_part_of_the_step_round_it(tmp_path):
+    job = Job(1)
+    for step in range(10):
+        for field in range(3):
+            self_exchange(job[0], 100 + 3000 * step + 1000 * field, 100)
+        job[0].collective("Allreduce", 2900 + 3000 * step, 10, 8, line=50)
+    assert len(job.analyse(tmp_path, 31_000).steps) == 10
+
+
+def test_a_pause_inside_a_burst_does_not_split_its_step(tmp_path):
+    job, at = Job(1), 100
+    for step in range(30):
+        for gap in (1000 if step % 10 == 5 else 10, 1000):
+            job[0].collective("Allreduce", at, 5, 8)
+            at += gap
+    assert len(job.analyse(tmp_path, at).steps) == 30
+
+
 def test_a_program_that_does_not_repeat_has_no_steps(tmp_path):
     job = Job(1)
     self_exchange(job[0], 100, 100)

@@ -11,26 +11,30 @@ from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, both_ends_n
 def detect(evidence: Evidence, answers: Answers) -> Hits:
     life = evidence.life
     # A message is named once: at its receive, unless the sender is the one that held it up.
-    sender_held = evidence.movement.receiver_stalled_ns > 0
+    held_peer = evidence.movement.peer_stalled_ns > 0
     named_elsewhere = np.where(
         life.is_send,
-        life.of_partner(answers.deferred, False) & ~sender_held,
-        life.of_partner(sender_held, False),
+        life.of_partner(answers.deferred, False) & ~held_peer,
+        life.of_partner(held_peer, False),
     )
     # A progress thread that is short of a core misses a step now and then.
     least_share = 2 / 3 if evidence.library.has_progress_thread else 1 / 3
-    flagged = habitual(evidence, answers.deferred & ~named_elsewhere, evidence.large_request, least_share)
+    flagged = habitual(
+        evidence, answers.deferred & ~named_elsewhere, life.communicates & life.nonblocking, least_share
+    )
     cost = both_ends_ns(evidence, flagged, evidence.exposure.transfer_ns)
     return Hits(flagged, evidence.column("post_call"), cost, evidence.basis)
 
 
 def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
     moved, remedy = evidence.movement, make_progress(evidence, rows)
-    if (moved.receiver_stalled_ns[rows] > 0).mean() > 0.5:
+    if (moved.peer_stalled_ns[rows] > 0).mean() > 0.5:
+        sent = evidence.life.is_send[rows].mean() > 0.5
+        busy, idle = ("sender", "receiver") if sent else ("receiver", "sender")
         return Wording(
-            "The sender made no progress: its message moved only once it called MPI again.",
-            f"For {things(evidence, rows)} the receiver had posted, and sat in MPI for "
-            f"{typical(moved.receiver_stalled_ns[rows])} while the sender computed.",
+            f"The {busy} made no progress: its message moved only once it called MPI again.",
+            f"For {things(evidence, rows)} the {idle} had posted, and sat in MPI for "
+            f"{typical(moved.peer_stalled_ns[rows])} while the {busy} computed.",
             remedy,
         )
     how = "landed" if basis == "observed" else "were paid for"

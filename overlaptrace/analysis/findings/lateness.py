@@ -32,7 +32,8 @@ def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedy
 
     def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
         waiting = evidence.exposure.waiting_ns[rows] * 1e-9
-        times = f"{len(rows):,} times, by up to" if len(rows) > 1 else "once, by"
+        count = len(np.unique(evidence.life.awaited[rows]))
+        times = f"{count:,} times, by up to" if count > 1 else "once, by"
         who = _latecomers(evidence, rows).capitalize()
         return Wording(
             summary,

@@ -22,9 +22,9 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
     # A small blocking collective is there to synchronise.
     synchronises = life.is_collective & ~life.nonblocking & (life.size < LARGE_BYTES)
     eligible = life.communicates & (life.size > 0) & ~synchronises
-    held_by_sender = life.of_partner(moved.receiver_stalled_ns) > 0
+    held_by_peer = life.of_partner(moved.peer_stalled_ns) > 0
     waits = ~moved.offered_window & ~_polled_amid_work(evidence)
-    flagged = habitual(evidence, waits & ~held_by_sender, eligible, 1 / 3)
+    flagged = habitual(evidence, waits & ~held_by_peer, eligible, 1 / 3)
     call = np.where(life.nonblocking, evidence.column("complete_call"), evidence.column("post_call"))
     return Hits(flagged, call, evidence.exposure.transfer_ns, np.full(len(call), INFERRED))
 

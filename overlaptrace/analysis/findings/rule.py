@@ -8,6 +8,8 @@ import numpy as np
 
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.lifetimes import SIZE_CLASSES
+from overlaptrace.trace import NONE
 from overlaptrace.units import format_bytes, format_seconds
 
 
@@ -37,8 +39,11 @@ class Rule:
 
 
 def habitual(evidence: Evidence, flagged: np.ndarray, eligible: np.ndarray, least_share: float) -> np.ndarray:
-    """Keeps what happened to enough of the eligible operations of its line to be a habit, and not noise."""
-    site = evidence.site_of(evidence.column("post_call")) * 2 + evidence.life.is_send
+    """Keeps what happened to enough of the like operations of its line to be a habit, and not noise."""
+    life = evidence.life
+    site = (
+        evidence.site_of(evidence.column("post_call")) * 2 + life.is_send
+    ) * SIZE_CLASSES + life.size_class
     flagged = flagged & eligible
     return flagged & (np.bincount(site, flagged)[site] >= least_share * np.bincount(site, eligible)[site])
 
@@ -51,9 +56,12 @@ def both_ends_ns(evidence: Evidence, flagged: np.ndarray, cost_ns: np.ndarray) -
 def things(evidence: Evidence, rows: np.ndarray) -> str:
     """Such as '80 messages of 8 MiB'."""
     noun = "collective" if evidence.life.is_collective[rows].mean() > 0.5 else "message"
+    # Both ends of a message, or all ranks of a collective, are one thing.
+    collective, partner = evidence.column("collective")[rows], evidence.life.partner[rows]
+    count = len(np.unique(np.where(collective != NONE, -1 - collective, np.maximum(rows, partner))))
     sizes = evidence.life.size[rows]
     about = "" if sizes.min() == sizes.max() else "about "
-    return f"{len(rows):,} {noun}{'s' * (len(rows) != 1)} of {about}{format_bytes(float(np.median(sizes)))}"
+    return f"{count:,} {noun}{'s' * (count != 1)} of {about}{format_bytes(float(np.median(sizes)))}"
 
 
 def typical(times_ns: np.ndarray) -> str:
