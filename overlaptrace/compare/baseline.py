@@ -7,7 +7,7 @@ from typing import Any
 
 from overlaptrace.compare.profile import TOTALS, Profile
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.probe.results import _decode
+from overlaptrace.typed_json import decode
 
 SCHEMA = 1
 _REMEDY = "write one with `overlaptrace baseline DIR -o FILE`"
@@ -70,7 +70,7 @@ def read_baseline(path: Path) -> Profile:
             f"upgrade overlaptrace, or {_REMEDY}"
         )
     try:
-        profile: Profile = _decode(Profile, saved, "baseline")
+        profile: Profile = decode(Profile, saved, "baseline")
     except TypeError as error:
         raise OverlaptraceError(f"{path} is damaged: {error}; {_REMEDY}") from error
     if not profile.totals.keys() >= set(TOTALS) or not profile.totals["run"].mean or not profile.runs:

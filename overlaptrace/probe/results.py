@@ -2,14 +2,11 @@
 
 import dataclasses
 import json
-import math
-import types
-import typing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from overlaptrace.errors import OverlaptraceError
+from overlaptrace.typed_json import decode
 
 SCHEMA = 1
 SCOPES = ("intra-node", "inter-node")
@@ -131,26 +128,6 @@ def load(path: Path) -> Probe:
             "run the probe again, or use the version that wrote it"
         )
     try:
-        return _decode(Probe, saved, "probe")
+        return decode(Probe, saved, "probe")
     except TypeError as error:
         raise OverlaptraceError(f"{path} is damaged: {error}; {remedy}") from error
-
-
-def _decode(kind: Any, value: Any, where: str) -> Any:
-    """`value` as the annotation `kind` describes it. Unknown keys are passed over."""
-    origin, inner = typing.get_origin(kind), typing.get_args(kind)
-    if origin is types.UnionType:
-        return None if value is None else _decode(inner[0], value, where)
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
-        present = [member for member in dataclasses.fields(kind) if member.name in value]
-        return kind(**{m.name: _decode(m.type, value[m.name], f"{where}.{m.name}") for m in present})
-    if origin is list and isinstance(value, list):
-        return [_decode(inner[0], item, f"{where}[{number}]") for number, item in enumerate(value)]
-    if origin is dict and isinstance(value, dict):
-        return {name: _decode(inner[1], item, f"{where}.{name}") for name, item in value.items()}
-    if kind in (int, float):
-        if type(value) in (int, kind) and 0 <= value < math.inf:
-            return value
-    elif type(value) is kind:
-        return value
-    raise TypeError(f"{where} cannot be {value!r:.40}")
