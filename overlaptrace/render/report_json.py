@@ -66,15 +66,16 @@ def clock_error_seconds(trace: Trace) -> float | None:
 
 
 def step_summary(analysis: Analysis) -> dict[str, Any] | None:
-    """Medians over all ranks' steps."""
+    """Each rank's median step, averaged over the ranks."""
     steps = analysis.steps
     if steps.empty:
         return None
     summary: dict[str, Any] = {}
     for prefix, rows in (("", steps[~steps["warm_up"]]), ("warm_up_", steps[steps["warm_up"]])):
-        summary[f"{prefix}count"] = int(rows.groupby("rank").size().median())
-        summary[f"{prefix}seconds"] = float((rows["end_ns"] - rows["start_ns"]).median()) * 1e-9
-        summary[f"{prefix}exposed_seconds"] = float(rows["exposed_ns"].median()) * 1e-9
+        by_rank = rows.assign(length_ns=rows["end_ns"] - rows["start_ns"]).groupby("rank")
+        summary[f"{prefix}count"] = int(by_rank.size().median())
+        summary[f"{prefix}seconds"] = float(by_rank["length_ns"].median().mean()) * 1e-9
+        summary[f"{prefix}exposed_seconds"] = float(by_rank["exposed_ns"].median().mean()) * 1e-9
     return summary
 
 

@@ -21,6 +21,8 @@ from overlaptrace.units import format_bytes, format_ranks, format_seconds, print
 # How many of each thing fit on one screen.
 GROUPS, FINDINGS_IN_GROUP, PROGRESS_ROWS, GAPS, LAST_CALLS, BREAKDOWN_ROWS = 3, 3, 3, 5, 8, 12
 WIDEST_COLUMNS = 110
+# Exposed time under no finding is pointed out from this share of the run.
+NOTABLE_SHARE = 0.03
 
 
 def _text(text: str, style: str = "") -> Text:
@@ -159,7 +161,7 @@ def _findings(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
         yield title
         for other in others:
             lines.append(
-                Text.assemble(("same time: ", "dim"), _title(other, other.seconds, analysis.run_seconds))
+                Text.assemble(("same messages: ", "dim"), _title(other, other.seconds, analysis.run_seconds))
             )
             # A GPU finding has a cause and a remedy of its own, whichever finding leads its group.
             if everything or any(rule.kind == other.kind for rule in DEVICE_RULES):
@@ -173,6 +175,17 @@ def _findings(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
     everything_seen = analysis.trace.complete and not lacks_gpu_data(analysis.trace)
     if not groups and everything_seen and analysis.overlap.apparent is not None:
         yield _text("No finding costs 1% of the run or more.")
+    unexplained = analysis.overlap.exposed_seconds - sum(group[0].group_seconds for group in groups)
+    lines_by_cost = analysis.breakdowns["site"][:PROGRESS_ROWS]
+    if unexplained >= max(NOTABLE_SHARE * analysis.run_seconds, analysis.overlap.exposed_seconds / 2) and len(
+        lines_by_cost
+    ):
+        worst = ", ".join(
+            f"{row.name} ({format_seconds(row.exposed_seconds)})" for row in lines_by_cost.itertuples()
+        )
+        yield _text(
+            f"{format_seconds(unexplained)} of the exposed time is under no finding. The costliest lines: {worst}."
+        )
 
 
 def _incomplete(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:

@@ -1,8 +1,11 @@
 """The verdict in plain sentences, shared by every kind of output."""
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
+from overlaptrace.analysis.ranking import SMALLEST_SHARE
 from overlaptrace.analysis.results import Analysis, LastCall, Overlap
 from overlaptrace.units import format_seconds
+
+MOSTLY = 2 / 3
 
 
 def percent(share: float) -> str:
@@ -26,17 +29,20 @@ def headline(analysis: Analysis) -> str:
         return "No verdict: the trace is incomplete."
     if overlap.apparent is None:
         return "No communication was recorded."
-    cost = (
-        f"{percent(overlap.exposed_seconds / analysis.run_seconds if analysis.run_seconds else 0)} of the run"
-    )
+    share = overlap.exposed_seconds / analysis.run_seconds if analysis.run_seconds else 0
+    cost = f"{percent(share)} of the run"
     if lacks_gpu_data(analysis.trace):
         return f"No verdict on overlap: GPU data is absent. Communication calls take {cost}."
+    mostly_waiting = overlap.waiting_seconds > MOSTLY * overlap.exposed_seconds and share >= SMALLEST_SHARE
+    if overlap.hidden is not None and overlap.hidden >= 0.8:
+        rest = "What is left, mostly waiting for peers," if mostly_waiting else "What is left"
+        return f"Communication is hidden behind compute. {rest} costs {cost}."
+    if share < SMALLEST_SHARE:
+        return f"Communication costs under {percent(SMALLEST_SHARE)} of the run: there is nothing to gain."
+    if mostly_waiting:
+        return f"Communication costs {cost}, mostly in waiting for peers."
     if overlap.hidden is None:
         return f"Communication costs {cost}. How much more of it is hidden cannot be told from this trace."
-    if overlap.hidden >= 0.8:
-        waiting = overlap.waiting_seconds > overlap.exposed_seconds / 2 and analysis.findings
-        rest = "What is left, mostly waiting for peers," if waiting else "What is left"
-        return f"Communication is hidden behind compute. {rest} costs {cost}."
     if overlap.hidden >= 0.2:
         return f"Communication is only partly hidden. It costs {cost}."
     if overlap.apparent >= 0.5:

@@ -7,6 +7,7 @@ from support.built import KIB, MIB, Job
 import overlaptrace
 from overlaptrace.analysis import analyse
 from overlaptrace.render.report_json import report
+from overlaptrace.render.terminal import print_report
 from overlaptrace.render.verdict import headline
 
 US = 1e-6
@@ -222,3 +223,24 @@ def test_every_breakdown_adds_up_to_the_exposed_time(tmp_path, seed):
     assert 0 <= overlap.hidden_low <= (overlap.hidden or overlap.hidden_low) <= overlap.hidden_high <= 1
     compute = (analysis.compute["end_ns"] - analysis.compute["start_ns"]).sum() * 1e-9
     assert compute + overlap.exposed_seconds == pytest.approx(analysis.run_seconds)
+
+
+def test_the_headline_does_not_blame_overlap_for_a_negligible_cost_or_for_waiting(tmp_path):
+    assert "nothing to gain" in headline(
+        exchange(Job(2), 9800, 2, size=KIB).analyse(tmp_path / "cheap", 11000)
+    )
+    job = Job(2)
+    job[1].wait(1000, 4002, [job[1].irecv(10, 0, 8)])
+    job[0].send(5000, 1, 1, 8)
+    assert "mostly in waiting" in headline(job.analyse(tmp_path / "late", 6000))
+
+
+def test_a_cost_under_no_finding_is_shown_by_line_and_per_step(tmp_path, capsys):
+    job = Job(2)
+    for step in range(8):
+        job[0].collective("Allreduce", 100 * step + 10, 40, 8, line=7)
+        job[1].collective("Allreduce", 100 * step + 10, 20, 8, line=7)
+    analysis = job.analyse(tmp_path, 810)
+    print_report(analysis)
+    assert "under no finding. The costliest lines: app.c:7 (480 µs)" in capsys.readouterr().out
+    assert report(analysis)["steps"]["exposed_seconds"] == pytest.approx(30 * US)

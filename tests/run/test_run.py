@@ -30,7 +30,7 @@ def refusal(result):
 def test_around_a_launcher_the_output_and_exit_code_are_the_jobs(mpi, tmp_path):
     result = cli("run", "--", *mpi.command(*mpi.build("greet.c"), 7), env=mpi.env, cwd=tmp_path, check=False)
     assert (result.returncode, result.stdout) == (7, "total 1\n")
-    assert "Communication is not hidden" in result.stderr
+    assert result.stderr.count("apparent 0%, hidden 0%") == 1
     (folder,) = tmp_path.iterdir()
     assert (folder / "timeline.html").read_text().lower().startswith("<!doctype html>")
 
