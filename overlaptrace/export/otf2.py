@@ -16,7 +16,7 @@ try:
     import otf2
 except ImportError as error:
     raise OverlaptraceError(
-        "the OTF2 export needs the otf2 package; install it with: pip install 'overlaptrace[otf2]'"
+        "the OTF2 export needs the otf2 package; install it with: pip install otf2"
     ) from error
 
 _UNDEFINED = 2**32 - 1
