@@ -183,9 +183,7 @@ def _findings(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
         worst = ", ".join(
             f"{row.name} ({format_seconds(row.exposed_seconds)})" for row in lines_by_cost.itertuples()
         )
-        yield _text(
-            f"{format_seconds(unexplained)} of the exposed time is under no finding. The costliest lines: {worst}."
-        )
+        yield _text(f"{format_seconds(unexplained)} is under no finding. The costliest lines: {worst}.")
 
 
 def _incomplete(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
