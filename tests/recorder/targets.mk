@@ -26,14 +26,10 @@ sanitize-quick: sanitize-threads build/asan/liboverlaptrace.so
 sanitize-threads: $(RECORDER_TEST_TOOLS) build/tsan/liboverlaptrace.so
 	$(UNDER_TSAN) tests/recorder -k '(threads and not openmpi) or mpich-mark-0'
 
-build/%/liboverlaptrace.so: $(RECORDER_SOURCES) $(MPICH)/.cmake
+build/%/liboverlaptrace.so: $(RECORDER_SOURCES) $(MPICH)/.lint
 	PATH="$(CURDIR)/$(MPICH)/bin:$$PATH" cmake -S interpose -B $(@D) -DCMAKE_BUILD_TYPE=Debug \
 		-DOVERLAPTRACE_SANITIZE=$(SANITIZE_$*) -DPython_EXECUTABLE=$(CURDIR)/$(MPICH)/bin/python >/dev/null
 	PATH="$(CURDIR)/$(MPICH)/bin:$$PATH" cmake --build $(@D) --parallel 2 >/dev/null
-	touch $@
-
-$(MPICH)/.cmake: $(MPICH)/pyvenv.cfg
-	$(MPICH)/bin/pip install --quiet pympistandard==0.2.0 $(if $(shell command -v cmake),,cmake)
 	touch $@
 
 mpi4py-suite: $(RECORDER_TEST_TOOLS) build/mpi4py/test
