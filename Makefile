@@ -13,7 +13,7 @@ demo: $(MPICH)/.recorder
 test: $(MPICH)/.recorder $(MPICH)/.test $(OPENMPI)/.ready
 	$(MPICH)/bin/python -m pytest $(ARGS)
 
-lint: $(MPICH)/.lint node_modules/.package-lock.json
+lint: $(MPICH)/.lint $(MPICH)/.test node_modules/.package-lock.json
 	$(MPICH)/bin/ruff check .
 	$(MPICH)/bin/ruff format --check .
 	$(MPICH)/bin/mypy
