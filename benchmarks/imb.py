@@ -13,6 +13,8 @@ from overlaptrace.render.verdict import hidden_text
 from overlaptrace.units import format_bytes
 
 RANKS = 2
+# Smaller sizes run too, as a warm-up: IMB takes a cold first loop for overlap.
+SMALLEST_BYTES = 1 << 20
 # Bytes, repetitions, then microseconds overlapped, pure and of CPU work, and the overlap in percent.
 RESULT = re.compile(r"^\s*(\d+)\s+\d+\s+[\d.]+\s+[\d.]+\s+([\d.]+)\s+([\d.]+)\s*$", re.MULTILINE)
 
@@ -25,7 +27,7 @@ def compare(name: str, mpi: mpis.Mpi, benchmark: str, sizes: str, repeats: int, 
         analysis = analyse(overlaptrace.load(folder))
     operations, costs = analysis.trace.operations, analysis.costs
     for size, work_us, printed in ((int(a), float(b), float(c)) for a, b, c in RESULT.findall(output)):
-        if size:
+        if size >= SMALLEST_BYTES:
             sent = size * (RANKS if benchmark == "Ialltoall" else 1)
             # IMB's overlapped phase is the one with work between the post and the wait.
             phase = (operations["function"] == f"MPI_{benchmark}") & (operations["bytes"] == sent)
@@ -38,8 +40,8 @@ def main() -> None:
     print_header("MPI", "Collective", "Size", "IMB prints", "Hidden", "Off by")
     on_intel, on_mpich = ({"LD_LIBRARY_PATH": str(mpis.VENVS / name / "lib")} for name in ("intel", "mpich"))
     for benchmark in ("Iallreduce", "Ialltoall"):
-        compare("Intel MPI, one host", mpis.require("intel"), benchmark, "20:24", 100, on_intel)
-        compare("MPICH, two hosts", mpis.two_hosts("1gbit"), benchmark, "20:22", 30, on_mpich)
+        compare("Intel MPI, one host", mpis.require("intel"), benchmark, "18:24", 100, on_intel)
+        compare("MPICH, two hosts", mpis.two_hosts("1gbit"), benchmark, "19:22", 30, on_mpich)
 
 
 if __name__ == "__main__":

@@ -148,11 +148,12 @@ void calibrate_at_start(struct call *call)
     int second = find_hosts(domains, size);
     free(domains);
 
+    /* First, since the bound on a clock widens with the time that lies outside the two rounds of pings. */
+    tie_clocks(call);
     if (second > 0 && (rank == 0 || rank == second))
         time_link(call, rank ? 0 : second, rank == 0, WITHIN_HOST);
     if (host_count > 1 && (own_host == 0 || own_host == 1))
         time_link(call, leaders[1 - own_host], own_host == 0, BETWEEN_HOSTS);
-    tie_clocks(call);
     PMPI(Barrier, comm); /* or the ranks that took no part would start early, and then seem to wait */
 }
 
