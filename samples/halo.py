@@ -55,8 +55,17 @@ def exchange(options: argparse.Namespace) -> int:
         early = len(incoming) if options.receive_first else 0
         if early:
             MPI.Prequest.Startall(requests[:early])
-        WORLD.Barrier()
-        MPI.Prequest.Startall(requests[early:])
+        if options.receive_first:
+            # Unlike a barrier, this lets a receiver leave MPI before its data is on the way.
+            ready_to, ready_from = (
+                previous if receives else MPI.PROC_NULL,
+                following if sends else MPI.PROC_NULL,
+            )
+            WORLD.Sendrecv(b"", ready_to, options.messages, bytearray(), ready_from, options.messages)
+        else:
+            WORLD.Barrier()
+        if requests[early:]:
+            MPI.Prequest.Startall(requests[early:])
         if options.idle:
             time.sleep(options.work_ms * 1e-3)
         else:
