@@ -86,6 +86,21 @@ def test_fragments_do_not_block(tmp_path, interleaved, more):
     assert kinds(job.analyse(tmp_path, 40_000)) == {"deferred-start"} | more
 
 
+@pytest.mark.parametrize(("apart", "more"), [(6, {"serialized-messages"}), (1, set())])
+def test_one_long_test_may_end_a_message_and_begin_the_next(tmp_path, apart, more):
+    job = Job(2)
+    sends, (first, second) = posted(job)
+    job[1].test(30_000, 100)
+    job[1].landed(first, 30_000, 30_100, range(apart))
+    job[1].test(30_100, 1000)
+    job[1].landed(first, 30_100, 31_100, range(apart, 16))
+    job[1].landed(second, 30_100, 31_100, range(16 - apart))
+    job[1].test(31_100, 100, [first, second])
+    job[1].landed(second, 31_100, 31_200, range(16 - apart, 16))
+    job[0].wait(34_000, 1, sends)
+    assert kinds(job.analyse(tmp_path, 40_000)) - {"blocking-test"} == {"deferred-start"} | more
+
+
 def test_below_256_kib_a_test_may_carry_a_whole_message(tmp_path):
     job = Job(2)
     sends, receives = posted(job, 1, 128 * KIB)

@@ -12,6 +12,22 @@ from overlaptrace.trace import NONE
 # A pipeline starts the next message before the last has ended. Two that share less than this of their joint
 # span still moved in turn; interleaved ones share nearly all of it.
 MOST_OVERLAP = 0.4
+# One call may end a message and begin the next. Their other words then tell the order, given this many.
+LEAST_SHARE_IN_ORDER = 0.25
+
+
+def _handed_over(evidence: Evidence, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+    """Whether a single look saw the end of one message and the start of the next, and the rest apart."""
+    landings = evidence.trace.landings
+    operation, words = landings["operation"].to_numpy(), landings["words"].to_numpy()
+    if not len(operation):
+        return np.zeros(len(earlier), bool)
+    last = np.searchsorted(operation, earlier, side="right") - 1
+    first = np.minimum(np.searchsorted(operation, later), len(operation) - 1)
+    seen_ns, changed = landings["seen_ns"].to_numpy(), np.bincount(operation, words)
+    shared = (operation[last] == earlier) & (operation[first] == later) & (seen_ns[last] == seen_ns[first])
+    both = changed[operation[last]] + changed[operation[first]]
+    return shared & (both - words[last] - words[first] >= LEAST_SHARE_IN_ORDER * both)
 
 
 def detect(evidence: Evidence, answers: Answers) -> Hits:
@@ -29,6 +45,7 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
     overlap = np.minimum(end[earlier], end[later]) - start[later]
     # Messages that land inside one call have equal spans: their order is unknown, and they are not flagged.
     in_turn = (overlap < MOST_OVERLAP * (end[later] - start[earlier])) & (end[later] > end[earlier])
+    in_turn |= _handed_over(evidence, earlier, later)
     in_turn &= seen.between_calls[later] < 0.5
     # Unobserved: no Test was long enough to have carried two.
     carrier_cpu = np.r_[cpu_ns(evidence.trace), 0][answers.blocking_test]
