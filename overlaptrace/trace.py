@@ -7,7 +7,7 @@ Ranks are numbered as in MPI_COMM_WORLD; the ranks of a spawned world follow tho
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -195,6 +195,11 @@ def table(name: str, /, **columns: Any) -> pd.DataFrame:
     return pd.DataFrame(data, copy=False)
 
 
+def number_hosts(hosts: Sequence[str]) -> np.ndarray:
+    """Trace.host_numbers, for a reader that has no Trace yet."""
+    return pd.factorize(np.array([name or None for name in hosts], object))[0].astype(np.int32)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace:
     """All ranks of one launch, or any subset of them. Treat the tables as read-only."""
@@ -228,6 +233,11 @@ class Trace:
     @property
     def complete(self) -> bool:
         return not self.gaps
+
+    @cached_property
+    def host_numbers(self) -> np.ndarray:
+        """`hosts` as numbers from 0, in order of first appearance; NONE where unknown."""
+        return number_hosts(self.hosts)
 
     @cached_property
     def messages(self) -> pd.DataFrame:
