@@ -92,11 +92,11 @@ def test_one_long_test_may_end_a_message_and_begin_the_next(tmp_path, apart, mor
     sends, (first, second) = posted(job)
     job[1].test(30_000, 100)
     job[1].landed(first, 30_000, 30_100, range(apart))
-    job[1].test(30_100, 1000)
-    job[1].landed(first, 30_100, 31_100, range(apart, 16))
-    job[1].landed(second, 30_100, 31_100, range(16 - apart))
-    job[1].test(31_100, 100, [first, second])
-    job[1].landed(second, 31_100, 31_200, range(16 - apart, 16))
+    job[1].test(30_100, 3000)
+    job[1].landed(first, 30_100, 33_100, range(apart, 16))
+    job[1].landed(second, 30_100, 33_100, range(16 - apart))
+    job[1].test(33_100, 100, [first, second])
+    job[1].landed(second, 33_100, 33_200, range(16 - apart, 16))
     job[0].wait(34_000, 1, sends)
     assert kinds(job.analyse(tmp_path, 40_000)) - {"blocking-test"} == {"deferred-start"} | more
 
