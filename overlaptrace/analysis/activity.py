@@ -6,6 +6,7 @@ import numpy as np
 
 from overlaptrace.analysis.device_activity import compute_kernels, kernel_steps, outside_gpu_calls
 from overlaptrace.analysis.intervals import Axis, Intervals, clusters
+from overlaptrace.arrays import is_one_of, is_ordered, starts_run
 from overlaptrace.trace import COMMUNICATION_ROLES, Trace
 
 # The longest gap between two polls that is only the loop itself, as in interpose/trace/call.c.
@@ -35,7 +36,9 @@ class Activity:
 
     def in_calls(self, selected: np.ndarray | None = None) -> Intervals:
         """The time in communication calls; `selected` has a flag for each row of Trace.calls."""
-        rows = slice(None) if selected is None else selected[self.calls]
+        if selected is None:
+            return Intervals(self.starts, self.ends)
+        rows = np.flatnonzero(selected.take(self.calls))
         return Intervals(self.starts[rows], self.ends[rows])
 
     def call_at(self, time: np.ndarray) -> np.ndarray:
@@ -43,50 +46,68 @@ class Activity:
         return np.r_[-1, self.calls][np.searchsorted(self.starts, time)]
 
 
+def _pack(
+    lane: np.ndarray, start: np.ndarray, end: np.ndarray, length: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Lays rows that overlap one after another, up to their last end. Returns starts, ends and that end."""
+    if not ((start[1:] < end[:-1]) & (lane[1:] == lane[:-1])).any():
+        return np.maximum(end - length, start), end.copy(), end
+    apart = (lane - lane.min()).astype(np.int64) * (int(end.max()) - int(start.min()) + 1)
+    group = clusters(start + apart, end + apart)
+    first = np.flatnonzero(starts_run(group))
+    last = np.append(first[1:], len(group)) - 1
+    group_end, total = np.maximum.reduceat(end, first)[group], np.cumsum(length)
+    laid_end = group_end - (total[last][group] - total)
+    laid_start = np.maximum(laid_end - length, start[first][group])
+    return laid_start, np.maximum(laid_end, laid_start), group_end
+
+
 def _lay_out(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
     calls = trace.calls
     lane, start, end = (calls[name].to_numpy() for name in ("lane", "start_ns", "end_ns"))
-    if not len(calls):
-        return start, end
-    apart = (lane - lane.min()).astype(np.int64) * (int(end.max()) - int(start.min()) + 1)
-    group = clusters(start + apart, end + apart)
-    first = np.flatnonzero(np.diff(group, prepend=-1))
-    last = np.r_[first[1:], len(group)] - 1
-    group_start, group_end = start[first], np.maximum.reduceat(end, first)
-
     length = calls["busy_ns"].to_numpy() + calls["spin_ns"].to_numpy()
-    total = np.cumsum(length)
-    laid_end = group_end[group] - (total[last][group] - total)
-    laid_start = np.maximum(laid_end - length, group_start[group])
-    laid_end = np.maximum(laid_end, laid_start)
+    laid_start, laid_end, group_end = _pack(lane, start, end, length)
 
+    is_poll = is_one_of(calls["role"], ["test", "probe"])
+    polls = np.flatnonzero(calls["empty"].to_numpy()[:-1] & is_poll[1:] & (lane[:-1] == lane[1:]))
+    gap = start[polls + 1] - group_end[polls]
     is_python = np.r_[trace.sites["file"].to_numpy(bool) & ~trace.sites["module"].to_numpy(bool), False]
-    before, after = last[:-1], first[1:]
-    gap = group_start[1:] - group_end[:-1]
-    allowed = np.where(is_python[calls["site"].to_numpy()[before]], PYTHON_SPIN_NS, NATIVE_SPIN_NS)
-    allowed = np.clip(SPIN_SHARE_OF_POLL * calls["longest_ns"].to_numpy()[before], allowed, LONGEST_SPIN_NS)
-    is_poll = calls["role"].isin(["test", "probe"]).to_numpy()
-    spinning = (
-        calls["empty"].to_numpy()[before] & is_poll[after] & (lane[before] == lane[after]) & (gap <= allowed)
-    )
-    laid_end[before[spinning]] += gap[spinning]
+    allowed = np.where(is_python[calls["site"].to_numpy()[polls]], PYTHON_SPIN_NS, NATIVE_SPIN_NS)
+    allowed = np.clip(SPIN_SHARE_OF_POLL * calls["longest_ns"].to_numpy()[polls], allowed, LONGEST_SPIN_NS)
+    laid_end[polls] += gap * ((gap > 0) & (gap <= allowed))
     return laid_start, laid_end
 
 
 def _host_compute(trace: Trace, axis: Axis, start: np.ndarray, end: np.ndarray, run: Intervals) -> Intervals:
     """Time outside MPI on the main thread, or in a marked region of another."""
     lanes, lane = trace.lanes, trace.calls["lane"].to_numpy()
-    on_main = lanes["main"].to_numpy()[lane]
-    has_main = axis.intervals(trace.ranks[trace.ranks["rank"].isin(lanes["rank"][lanes["main"]])])
-    compute = has_main - Intervals.union(start[on_main], end[on_main])
+    is_main = lanes["main"].to_numpy()
+    on_main = slice(None) if is_main.all() else np.flatnonzero(is_main.take(lane))
+    has_main = axis.intervals(trace.ranks[trace.ranks["rank"].isin(lanes["rank"][is_main])])
+    compute = (has_main & run) - Intervals.union(start[on_main], end[on_main])
     regions = trace.regions
-    marked = regions[(regions["source"] == "marked") & ~lanes["main"].to_numpy()[regions["lane"]]]
+    marked = regions[(regions["source"] == "marked") & ~is_main[regions["lane"]]]
     # The n-th threads of all ranks are taken together, since ranks never meet on the axis.
     place = lanes.groupby("rank").cumcount().to_numpy()
     for number, rows in marked.groupby(place[marked["lane"]]):
         own = place[lane] == number
-        compute |= axis.intervals(rows) - Intervals.union(start[own], end[own])
-    return compute & run
+        compute |= (axis.intervals(rows) & run) - Intervals.union(start[own], end[own])
+    return compute
+
+
+def _communicating(
+    trace: Trace, start: np.ndarray, end: np.ndarray, run: Intervals
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Activity.calls, starts and ends."""
+    rows = np.flatnonzero(is_one_of(trace.calls["role"], COMMUNICATION_ROLES))
+    start, end = start[rows], end[rows]
+    if not is_ordered(start):
+        order = np.argsort(start, kind="stable")
+        rows, start, end = rows[order], start[order], end[order]
+    reached = end if is_ordered(end) else np.maximum.accumulate(end)
+    np.maximum(start[1:], reached[:-1], out=start[1:])
+    owner, start, end = run.cut(start, end)
+    return rows[owner].astype(np.int32), start, end
 
 
 def activity(trace: Trace) -> Activity:
@@ -104,8 +125,4 @@ def activity(trace: Trace) -> Activity:
         bursts = Intervals(bursts.start, bursts.end - SHORTEST_WORK_NS).at_least(SHORTEST_WORK_NS)
         work = (compute & bursts) | host_only.at_least(SHORTEST_WORK_NS)
 
-    rows = np.flatnonzero(trace.calls["role"].isin(COMMUNICATION_ROLES).to_numpy())
-    rows = rows[np.argsort(start[rows], kind="stable")]
-    reached = np.r_[0, np.maximum.accumulate(end[rows])[:-1]][: len(rows)]
-    owner, starts, ends = run.cut(np.maximum(start[rows], reached), end[rows])
-    return Activity(axis, start, end, run, compute, work, rows[owner], starts, ends, host)
+    return Activity(axis, start, end, run, compute, work, *_communicating(trace, start, end, run), host)

@@ -8,6 +8,7 @@ import pandas as pd
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.intervals import Claims, Intervals
 from overlaptrace.analysis.lifetimes import Lifetimes, latest_in_group
+from overlaptrace.arrays import flags_at
 from overlaptrace.trace import NONE, Trace
 
 # What a call costs whatever it moves.
@@ -37,7 +38,7 @@ def _blamed(trace: Trace, life: Lifetimes, late: np.ndarray) -> np.ndarray:
 
     Posting that peer's receive sooner would only move the wait to there.
     """
-    rank, peer = (trace.operations[name].to_numpy(np.int64)[late] for name in ("rank", "peer"))
+    rank, peer = (trace.operations[name].to_numpy()[late].astype(np.int64) for name in ("rank", "peer"))
     ready = life.ready[late]
     slack = (EQUALLY_LATE * np.maximum(ready - life.post[late], 0)).astype(np.int64)
     is_receive = life.is_receive[late] & (life.awaited[late] != NONE)
@@ -50,7 +51,7 @@ def _waits(trace: Trace, life: Lifetimes, moved_data: np.ndarray) -> tuple[np.nd
     """For each call: until when it waited for a peer to post, and on account of which operation."""
     calls = trace.calls
     complete_call = trace.operations["complete_call"].to_numpy()
-    until, culprit = np.zeros(len(calls), np.int64), np.full(len(calls), NONE)
+    until, culprit = np.zeros(len(calls), np.int64), np.full(len(calls), NONE, np.int32)
     met = np.where(life.awaited != NONE, life.peer_post, life.ready)
     late = np.flatnonzero(life.communicates & (complete_call != NONE) & (met != life.post))
     late = late[np.argsort(met[late], kind="stable")]
@@ -58,25 +59,29 @@ def _waits(trace: Trace, life: Lifetimes, moved_data: np.ndarray) -> tuple[np.nd
     culprit[complete_call[late]] = _blamed(trace, life, late)
 
     # A poll that found nothing waits for whatever its thread completes next.
-    completes = np.zeros(len(calls), bool)
-    completes[complete_call[complete_call != NONE]] = True
-    rows = np.arange(len(calls))
-    following = np.minimum.accumulate(np.where(completes, rows, len(calls) - 1)[::-1])[::-1]
-    lane = calls["lane"].to_numpy()
-    inherits = calls["empty"].to_numpy() & ~moved_data & (lane[following] == lane)
-    source = np.where(inherits, following, rows)
-    return until[source], culprit[source]
+    polls = np.flatnonzero(calls["empty"].to_numpy() & ~moved_data)
+    if len(polls):
+        completing = np.append(np.flatnonzero(flags_at(complete_call, len(calls))), len(calls) - 1)
+        following, lane = completing[np.searchsorted(completing, polls)], calls["lane"].to_numpy()
+        following = np.where(lane[following] == lane[polls], following, polls)
+        until[polls], culprit[polls] = until[following], culprit[following]
+    return until, culprit
 
 
 def in_flight(
     life: Lifetimes, rows: np.ndarray, weight: np.ndarray, begin: np.ndarray, end: np.ndarray
 ) -> Claims:
     """Between `begin` and `end`, an operation is in flight in its posting call, and once it is ready."""
-    starts = np.maximum(
-        np.r_[life.post[rows], np.maximum(life.ready, life.posted)[rows]], np.tile(begin[rows], 2)
-    )
-    ends = np.r_[life.posted[rows], end[rows]]
-    return Claims(len(weight), np.tile(rows, 2), starts, ends, np.tile(weight[rows], 2))
+    posted, begin, end = life.posted[rows], begin[rows], end[rows]
+    start = np.maximum(life.post[rows], begin)
+    resumed = np.maximum(np.maximum(life.ready[rows], posted), begin)
+    # Most are ready by the end of that call, and make one interval of the two.
+    unbroken = resumed == posted
+    first_end = np.where(unbroken, np.maximum(end, posted), posted)
+    second = np.flatnonzero(~unbroken)
+    owner = np.concatenate([rows, rows[second]])
+    starts = np.concatenate([np.minimum(start, posted), resumed[second]])
+    return Claims(len(weight), owner, starts, np.concatenate([first_end, end[second]]), weight[owner])
 
 
 def exposure(trace: Trace, activity: Activity, life: Lifetimes, moved_data: np.ndarray) -> Exposure:
@@ -85,30 +90,33 @@ def exposure(trace: Trace, activity: Activity, life: Lifetimes, moved_data: np.n
     weight = life.size + WEIGHT_OF_AN_OPERATION
     claims = in_flight(life, np.flatnonzero(life.communicates), weight, life.post, life.complete)
 
+    waited_in_call = np.clip(until.take(activity.calls), activity.starts, activity.ends)
     owner, start, end = (~activity.compute).cut(activity.starts, activity.ends)
     call = activity.calls[owner]
-    waited = np.clip(until[call], start, end)
+    waited = np.clip(waited_in_call[owner], start, end)
     # Polls that spin on data in flight are its transfer, however short each one is.
-    fixed = np.where(trace.calls["empty"].to_numpy()[call], 0, CALL_OVERHEAD_NS)
-    moving = np.minimum(waited + fixed, end)
-    transfer = Intervals(*claims.held.cut(moving, end)[1:])
-    transfer_ns = transfer.within(start, end)
-    pieces = activity.axis.table(start, end).assign(
-        call=call, waiting_ns=waited - start, transfer_ns=transfer_ns, overhead_ns=end - waited - transfer_ns
-    )
+    moving = np.minimum(waited + CALL_OVERHEAD_NS * ~trace.calls["empty"].to_numpy().take(call), end)
+    long = np.flatnonzero(moving < end)
+    piece, transfer_start, transfer_end = claims.held.cut(moving[long], end[long])
+    transfer = Intervals(transfer_start, transfer_end)
+    waiting_ns, transfer_ns = waited - start, np.zeros(len(call), np.int64)
+    np.add.at(transfer_ns, long[piece], transfer_end - transfer_start)
+    times = {"waiting_ns": waiting_ns, "transfer_ns": transfer_ns, "overhead_ns": end - waited - transfer_ns}
+    pieces = pd.DataFrame({**activity.axis.table(start, end), "call": call, **times}, copy=False)
 
-    blamed = culprit[call] != NONE
-    not_waiting = Intervals.union(
-        np.clip(until[activity.calls], activity.starts, activity.ends), activity.ends
-    )
+    waits = np.flatnonzero(waiting_ns > 0)
+    waits = waits[culprit.take(call[waits]) != NONE]
+    beside_compute = Intervals(start[:0], end[:0])
+    if (end - start).sum() < (activity.ends - activity.starts).sum():
+        beside_compute = Intervals.union(waited_in_call, activity.ends) & activity.compute
     return Exposure(
         pieces=pieces,
         exposed=Intervals(start, end),
         transfer=transfer,
         in_flight=claims,
         weight=weight,
-        waiting_ns=np.bincount(culprit[call][blamed], (waited - start)[blamed], len(weight)).astype(float),
+        waiting_ns=np.bincount(culprit.take(call[waits]), waiting_ns[waits], len(weight)).astype(float),
         transfer_ns=claims.share(transfer),
         overhead_ns=claims.share(Intervals.union(waited, moving)),
-        beside_compute_ns=claims.share(not_waiting & activity.compute),
+        beside_compute_ns=claims.share(beside_compute),
     )

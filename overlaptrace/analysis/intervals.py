@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from overlaptrace.arrays import is_ordered, starts_run
 from overlaptrace.errors import TraceError
 from overlaptrace.trace import Trace
+
+# Up to here, a float holds every whole number of nanoseconds.
+EXACT_FLOATS = 2**53
 
 
 class Axis:
@@ -22,10 +27,11 @@ class Axis:
         self._ranks = trace.ranks["rank"].to_numpy()
         if self.span * (len(self._ranks) + 1) >= 2**63:
             raise TraceError("this trace is too long for its number of ranks; load fewer ranks at a time")
+        self._origins = np.searchsorted(self._ranks, np.arange(self._ranks.max(initial=0) + 2)) * self.span
 
     def at(self, rank: np.ndarray | pd.Series, time_ns: np.ndarray | pd.Series) -> np.ndarray:
         within = np.clip(np.asarray(time_ns) - self._first, 0, self.span - 1)
-        return np.searchsorted(self._ranks, np.asarray(rank)) * self.span + within
+        return self._origins.take(np.asarray(rank), mode="clip") + within
 
     def intervals(self, table: pd.DataFrame) -> Intervals:
         """The union of the rows of any table with rank, start_ns and end_ns."""
@@ -34,9 +40,10 @@ class Axis:
         )
 
     def table(self, start: np.ndarray, end: np.ndarray) -> pd.DataFrame:
-        start_ns = start % self.span + self._first
+        place = start // self.span
+        shift = place * self.span - self._first
         return pd.DataFrame(
-            {"rank": self._ranks[start // self.span], "start_ns": start_ns, "end_ns": start_ns + end - start}
+            {"rank": self._ranks[place], "start_ns": start - shift, "end_ns": end - shift}, copy=False
         )
 
 
@@ -54,11 +61,15 @@ class Intervals:
 
     @staticmethod
     def union(start: np.ndarray, end: np.ndarray) -> Intervals:
-        order = np.flatnonzero(end > start)
-        order = order[np.argsort(start[order], kind="stable")]
-        start, reach = start[order], np.maximum.accumulate(end[order])
-        is_first = np.r_[True, start[1:] > reach[:-1]][: len(start)]
-        return Intervals(start[is_first], reach[np.roll(is_first, -1)])
+        if not (filled := end > start).all():
+            start, end = start.compress(filled), end.compress(filled)
+        if not is_ordered(start):
+            order = np.argsort(start, kind="stable")
+            start, end = start[order], end[order]
+        reach = end if is_ordered(end) else np.maximum.accumulate(end)
+        is_edge = np.ones(len(start) + 1, bool)
+        np.greater(start[1:], reach[:-1], out=is_edge[1:-1])
+        return Intervals(start.compress(is_edge[:-1]), reach.compress(is_edge[1:]))
 
     def __or__(self, other: Intervals) -> Intervals:
         return Intervals.union(np.r_[self.start, other.start], np.r_[self.end, other.end])
@@ -74,28 +85,52 @@ class Intervals:
 
     def at_least(self, length: int) -> Intervals:
         long = self.end - self.start >= length
-        return Intervals(self.start[long], self.end[long])
+        return Intervals(self.start.compress(long), self.end.compress(long))
 
     def cut(self, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The parts of the given intervals that lie in this set: (which one it is part of, start, end)."""
         first = np.searchsorted(self.end, start, side="right")
-        count = np.where(end > start, np.searchsorted(self.start, end) - first, 0)
-        owner = np.repeat(np.arange(len(start)), count)
-        own = np.arange(len(owner)) + np.repeat(first - (np.cumsum(count) - count), count)
+        starts = np.append(self.start, [np.iinfo(np.int64).max] * 2)
+        meets = (starts[first] < end) & (end > start)
+        # Most meet one interval or none, and need no second search.
+        several = np.flatnonzero(meets & (starts[1:][first] < end))
+        if len(several):
+            count = meets.astype(np.intp)
+            count[several] = np.searchsorted(self.start, end[several]) - first[several]
+            owner = np.repeat(np.arange(len(start)), count)
+            own = np.arange(len(owner)) + (first + count - np.cumsum(count))[owner]
+        else:
+            owner = np.flatnonzero(meets)
+            own = first[owner]
         return owner, np.maximum(start[owner], self.start[own]), np.minimum(end[owner], self.end[own])
 
     @cached_property
     def _length_before(self) -> np.ndarray:
-        return np.r_[0, np.cumsum(self.end - self.start)]
+        lengths = np.zeros(len(self.start) + 1, np.int64)
+        np.cumsum(self.end - self.start, out=lengths[1:])
+        return lengths
 
-    @property
+    @cached_property
     def total(self) -> int:
-        return int(self._length_before[-1])
+        return int((self.end - self.start).sum())
+
+    @cached_property
+    def _corners(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the graph of `before`, whose slopes are all 0 or 1."""
+        times, lengths = np.empty((2, 2 * len(self.start)))
+        times[::2], times[1::2] = self.start, self.end
+        lengths[::2], lengths[1::2] = self._length_before[:-1], self._length_before[1:]
+        return times, lengths
 
     def before(self, time: np.ndarray) -> np.ndarray:
         """How much of this set lies before each time."""
+        if not len(self.start):
+            return np.zeros(np.shape(time), np.int64)
+        if self.end[-1] < EXACT_FLOATS:
+            # Unlike np.searchsorted, this looks first beside its last answer, and times come nearly in order.
+            return np.interp(time, *self._corners).astype(np.int64)
         begun = np.searchsorted(self.start, time)
-        return self._length_before[begun] - np.maximum(np.r_[-1, self.end][begun] - time, 0) * (begun > 0)
+        return self._length_before[begun] - np.maximum(self.end[begun - 1] - time, 0) * (begun > 0)
 
     def within(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """How much of this set lies in each interval; 0 for a reversed one."""
@@ -104,8 +139,11 @@ class Intervals:
     def end_of_bulk(self, start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
         """Where `share` of this set's time in each interval is over, rounded up to the end of a piece."""
         first, last = self.before(start), self.before(end)
-        piece = np.searchsorted(self._length_before, first + share * (last - first))
-        return np.where(last > first, np.minimum(np.r_[-1, self.end][piece], end), start)
+        rows = np.flatnonzero(last > first)
+        bulk = first[rows] + np.ceil(share * (last[rows] - first[rows])).astype(np.int64)
+        over = start.copy()
+        over[rows] = np.minimum(self.end[np.searchsorted(self._length_before[1:], bulk)], end[rows])
+        return over
 
     def last_end(self, time: np.ndarray) -> np.ndarray:
         """The latest end of an interval at or before each time, or -1."""
@@ -113,35 +151,60 @@ class Intervals:
 
 
 class Claims:
-    """Owners that each hold intervals, and share whatever happens in them in proportion to their weights."""
+    """Owners that each hold intervals, and share whatever happens in them in proportion to their weights.
+
+    Time is divided by the weight that holds it and summed along the axis; an interval's share is the rise of
+    that sum over it. The sum is kept in wrapping integers, so no rounding passes from one rank to the next.
+    """
 
     def __init__(
         self, owners: int, owner: np.ndarray, start: np.ndarray, end: np.ndarray, weight: np.ndarray
     ) -> None:
-        kept = end > start
-        self._owners, self._owner, self._weight = owners, owner[kept], weight[kept].astype(np.int64)
-        self._start, self._end = start[kept], end[kept]
-        edges = np.r_[self._start, self._end]
+        if not (kept := (end > start) & (weight > 0)).all():
+            owner, start, end, weight = (values.compress(kept) for values in (owner, start, end, weight))
+        weight = weight.astype(np.int64, copy=False)
+        edges = np.concatenate([start, end])
         order = np.argsort(edges, kind="stable")
-        self._edges = edges[order]
-        self._load = np.cumsum(np.r_[self._weight, -self._weight][order])
-        self._place = np.empty(len(order), np.int64)
-        self._place[order] = np.arange(len(order))
+        edges = edges[order]
+        is_new = starts_run(edges)
+        place = np.empty(len(order), np.intp)
+        place[order] = np.cumsum(is_new) - 1
+        self._owners, self._owner, self._edges = owners, owner, edges.compress(is_new)
+        self._first, self._last = place[: len(start)], place[len(start) :]
 
-    @cached_property
-    def held(self) -> Intervals:
-        return Intervals.union(self._start, self._end)
+        # The weight that holds the time from each edge to the next.
+        load = np.cumsum(np.concatenate([weight, -weight])[order]).compress(np.roll(is_new, -1))
+        is_held = load > 0
+        last = np.flatnonzero(~is_held)
+        first = np.append(0, last + 1)[:-1]
+        self.held = Intervals(self._edges[first], self._edges[last])
+        # Each stretch that is held without a break has the finest unit in which its sum cannot overflow.
+        per_weight = is_held / np.maximum(load, 1)
+        most = np.add.reduceat(np.diff(self._edges) * per_weight[:-1], first)
+        units = np.repeat(np.ldexp(1.0, 62 - np.frexp(most)[1]), last - first + 1)
+        self._rate, self._weight = per_weight * units, weight / units[self._first]
 
     def share(self, time: Intervals, after: np.ndarray | None = None) -> np.ndarray:
         """Each owner's part of `time`; with `after`, only of what follows each owner's own instant."""
-        if not len(self._edges):
-            return np.zeros(self._owners)
+        return self.shares(time, [after])[0]
+
+    def shares(self, time: Intervals, afters: Sequence[np.ndarray | None]) -> list[np.ndarray]:
+        """`share` for each of `afters`, for little more than the cost of one."""
+        if not len(self._edges) or not len(time.start):
+            return [np.zeros(self._owners) for _ in afters]
         reached = time.before(self._edges)
-        per_weight = np.divide(1.0, self._load, out=np.zeros(len(self._load)), where=self._load > 0)
-        accrued = np.r_[0.0, np.cumsum(np.diff(reached) * per_weight[:-1])]
-        at_start, at_end = np.split(accrued[self._place], 2)
-        if after is not None:
-            begin = np.clip(after[self._owner], self._start, self._end)
-            edge = np.searchsorted(self._edges, begin, side="right") - 1
-            at_start = accrued[edge] + (time.before(begin) - reached[edge]) * per_weight[edge]
-        return np.bincount(self._owner, np.maximum(at_end - at_start, 0) * self._weight, self._owners)
+        accrued = np.zeros(len(reached), np.int64)
+        np.cumsum((np.diff(reached) * self._rate[:-1]).astype(np.int64), out=accrued[1:])
+        whole = accrued[self._last] - accrued[self._first]
+
+        def following(after: np.ndarray) -> np.ndarray:
+            begin = after[self._owner]
+            part = whole * (begin < self._edges[self._last])
+            rows = np.flatnonzero((begin > self._edges[self._first]) & (part > 0))
+            edge = np.searchsorted(self._edges, begin[rows], side="right") - 1
+            passed = ((time.before(begin[rows]) - reached[edge]) * self._rate[edge]).astype(np.int64)
+            part[rows] = accrued[self._last[rows]] - accrued[edge] - passed
+            return part
+
+        parts = (whole if after is None else following(after) for after in afters)
+        return [np.bincount(self._owner, part * self._weight, self._owners) for part in parts]

@@ -4,8 +4,11 @@ Every place that communicates proposes one: a step begins where that place is re
 The number of steps that most calls agree on wins, and its earliest place marks the steps.
 """
 
+import math
+
 import numpy as np
-import pandas as pd
+
+from overlaptrace.arrays import rows_by_value
 
 FEWEST_STEPS = 3
 # An absence counts as long from this share of the typical long one.
@@ -16,22 +19,31 @@ REGULAR = 0.8
 MOST_INNER_ROUNDS = 6
 
 
+def quantile(ordered: np.ndarray, share: float) -> float:
+    """As np.quantile, for values that are in order."""
+    below, beyond = divmod((len(ordered) - 1) * share, 1)
+    low, high = float(ordered[int(below)]), float(ordered[int(below) + (beyond > 0)])
+    return low + (high - low) * beyond
+
+
 def _beginnings(times: np.ndarray) -> np.ndarray:
-    gaps = np.diff(times)
+    gaps = times[1:] - times[:-1]
+    ordered = np.sort(gaps)
     # The gap that the median nanosecond lies in, leaving out the few longest: set-up and checkpoints.
-    usual = np.sort(gaps)[: len(gaps) - 1 - len(gaps) // 100]
+    usual = ordered[: len(gaps) - 1 - len(gaps) // 100]
     if not len(usual):
         return times[:0]
-    typical = usual[np.searchsorted(np.cumsum(usual), usual.sum() / 2)]
-    typical = min(typical, np.median(usual[usual >= LONG_ABSENCE * typical]))
-    long = gaps >= LONG_ABSENCE * typical
+    elapsed = usual.cumsum()
+    typical = float(usual[elapsed.searchsorted((elapsed[-1] + 1) // 2)])
+    typical = min(typical, quantile(usual[usual.searchsorted(math.ceil(LONG_ABSENCE * typical)) :], 0.5))
+    long = (gaps >= math.ceil(LONG_ABSENCE * typical)).nonzero()[0]
     # Where most gaps are of one order, each visit is a step, and the few long ones are only slow steps.
-    median = np.median(gaps)
-    of_one_order = median >= 0.05 * typical and np.quantile(gaps, 0.2) >= 0.2 * median
-    if of_one_order and long.mean() < 1 / 3:
+    median = quantile(ordered, 0.5)
+    of_one_order = median >= 0.05 * typical and quantile(ordered, 0.2) >= 0.2 * median
+    if len(long) == len(gaps) or (of_one_order and 3 * len(long) < len(gaps)):
         return times
-    first_visits = np.flatnonzero(np.r_[True, long])
-    visits = np.diff(first_visits, append=len(times))
+    edges = np.concatenate([[0], long + 1, [len(times)]])
+    first_visits, visits = edges[:-1], edges[1:] - edges[:-1]
     usual_visits = np.bincount(visits, visits).argmax()
     if visits[visits == usual_visits].sum() < REGULAR * len(times):
         return times[first_visits]
@@ -42,7 +54,7 @@ def _beginnings(times: np.ndarray) -> np.ndarray:
 def step_starts(place: np.ndarray, time: np.ndarray) -> np.ndarray:
     """For one rank's calls, in order of time."""
     proposals = []
-    for rows in pd.Series(place).groupby(place).indices.values():
+    for rows in rows_by_value(place):
         if len(rows) >= FEWEST_STEPS and len(starts := _beginnings(time[rows])) >= FEWEST_STEPS:
             proposals.append((starts, len(rows)))
     if not proposals:

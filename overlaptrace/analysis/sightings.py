@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from overlaptrace.analysis.activity import Activity
+from overlaptrace.arrays import distinct, flags_at, is_one_of, starts_run
 from overlaptrace.trace import NONE, Trace
 
 # With fewer changed words than this, a receive counts as unobserved.
@@ -39,41 +40,51 @@ def sightings(trace: Trace, activity: Activity) -> Sightings:
 
     call = activity.call_at(seen)
     in_call = (call != NONE) & (2 * activity.in_calls().within(since, seen) >= seen - since)
-    in_post = in_call & np.r_[(trace.calls["role"] == "post").to_numpy(), False][call]
+    in_post = in_call & np.append(is_one_of(trace.calls["role"], ["post"]), False)[call]
     # Looks can skip a buffer, so the interval may reach back over earlier calls.
-    call_start = np.r_[activity.call_start, 0][call]
-    in_one_call = in_call & (call_start - since <= 0.1 * (seen - since) + 5000)
+    call_start = np.append(activity.call_start, 0)[call]
+    own_call = np.where(in_call & (call_start - since <= 0.1 * (seen - since) + 5000), call, NONE)
+    stalled = np.zeros(len(operation), np.int64)
+    later = np.flatnonzero(~starts_run(operation))
+    stalled[later] = activity.work.within(seen[later - 1], since[later])
+
+    # Few operations have landings, so the sums are over those only.
+    rows = distinct(operation)
+    slot = np.zeros(count, np.intp)
+    slot[rows] = np.arange(len(rows))
+    slot = slot[operation]
 
     def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(operation, values, count)
+        return np.bincount(slot, values, len(rows)).astype(float, copy=False)
 
     def extreme(reduce: np.ufunc, values: np.ndarray, otherwise: int) -> np.ndarray:
-        result = np.full(count, otherwise, np.int64)
-        reduce.at(result, operation, values)
+        result = np.full(len(rows), otherwise, np.int64)
+        reduce.at(result, slot, values.astype(np.int64, copy=False))
         return result
 
+    def spread(values: np.ndarray, otherwise: int = 0) -> np.ndarray:
+        everyone = np.full(count, otherwise, values.dtype) if otherwise else np.zeros(count, values.dtype)
+        everyone[rows] = values
+        return everyone
+
     changed, never = total(words), np.iinfo(np.int64).max
-    own_call = np.where(in_one_call, call, NONE)
     carrier = extreme(np.maximum, own_call, NONE)
-    follows = np.r_[False, operation[1:] == operation[:-1]][: len(operation)]
-    stalled = np.where(follows, activity.work.within(np.roll(seen, 1), since), 0)
-    watched = trace.operations["watched_words"].to_numpy()
+    carrier[extreme(np.minimum, own_call, never) != carrier] = NONE
+    watched = trace.operations["watched_words"].to_numpy()[rows]
     reach = extreme(np.maximum, landings["last_word"].to_numpy(), 0) - extreme(
         np.minimum, landings["first_word"].to_numpy(), 127
     )
-    moved_data = np.zeros(len(trace.calls), bool)
-    moved_data[call[in_call]] = True
     return Sightings(
-        observed=(changed >= FEWEST_WORDS) & (watched > 0),
+        observed=spread((changed >= FEWEST_WORDS) & (watched > 0)),
         on_device=np.zeros(count, bool),
-        end_to_end=reach >= 0.6 * watched,
-        start=extreme(np.minimum, since, never),
-        end=extreme(np.maximum, seen, 0),
-        in_posts=total(words * in_post) / np.maximum(changed, 1),
-        in_later_calls=total(words * (in_call & ~in_post)) / np.maximum(changed, 1),
-        between_calls=total(words * ~in_call) / np.maximum(changed, 1),
-        carrier=np.where(extreme(np.minimum, own_call, never) == carrier, carrier, NONE),
-        stalled_ns=total(stalled),
-        resumed=extreme(np.minimum, np.where(stalled > 0, since, never), never),
-        moved_data=moved_data,
+        end_to_end=spread(reach >= 0.6 * watched),
+        start=spread(extreme(np.minimum, since, never), never),
+        end=spread(extreme(np.maximum, seen, 0)),
+        in_posts=spread(total(words * in_post) / np.maximum(changed, 1)),
+        in_later_calls=spread(total(words * (in_call & ~in_post)) / np.maximum(changed, 1)),
+        between_calls=spread(total(words * ~in_call) / np.maximum(changed, 1)),
+        carrier=spread(carrier.astype(np.int32), NONE),
+        stalled_ns=spread(total(stalled)),
+        resumed=spread(extreme(np.minimum, np.where(stalled > 0, since, never), never), never),
+        moved_data=flags_at(call[in_call], len(trace.calls)),
     )

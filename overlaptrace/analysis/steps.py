@@ -1,10 +1,13 @@
 """Exposed and hidden time in each of the program's repeating steps, with warm-up set apart."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.repeats import step_starts
+from overlaptrace.analysis.repeats import quantile, step_starts
+from overlaptrace.arrays import flags_at, is_ordered, starts_run
 
 COLUMNS = {
     "rank": "int32",
@@ -17,50 +20,67 @@ COLUMNS = {
 }
 
 
-def _warm_up(lengths: np.ndarray, exposed: np.ndarray) -> np.ndarray:
-    """The first step, and those straight after it that stand out, up to a quarter of all."""
-    stands_out = np.zeros(len(lengths), bool)
+def _median(values: np.ndarray) -> float:
+    return quantile(np.sort(values), 0.5)
+
+
+def _warm_up(lengths: np.ndarray, exposed: np.ndarray) -> int:
+    """How many steps: the first, and those straight after it that stand out, up to a quarter of all."""
+    early, least = slice(1, (len(lengths) - 1) // 4 + 1), 0.02 * _median(lengths)
+    stands_out = np.zeros(early.stop, bool)
     for values in (lengths, exposed):
-        median = np.median(values)
-        stands_out |= values > median + max(
-            4 * np.median(abs(values - median)), 0.2 * median, 0.02 * np.median(lengths)
+        median = _median(values)
+        stands_out[:-1] |= values[early] > median + max(
+            4 * _median(abs(values - median)), 0.2 * median, least
         )
-    stands_out[0] = True
-    return np.logical_and.accumulate(stands_out) & (np.arange(len(lengths)) <= (len(lengths) - 1) // 4)
+    return 1 + int(stands_out.argmin())
+
+
+def _edges(evidence: Evidence) -> dict[int, np.ndarray]:
+    """For each rank that repeats: when its steps begin, and when the last ends."""
+    calls, ranks = evidence.trace.calls, evidence.trace.ranks
+    posts = np.flatnonzero(flags_at(evidence.column("post_call")[evidence.life.communicates], len(calls)))
+    if not is_ordered(start := evidence.activity.call_start[posts]):
+        posts = posts[np.argsort(start, kind="stable")]
+    rank, site, time = (calls[name].to_numpy()[posts] for name in ("rank", "site", "start_ns"))
+    function = calls["function"].array
+    place = site.astype(np.int64) * len(function.categories) + function.codes[posts]
+    rank_end = dict(zip(ranks["rank"].tolist(), ranks["end_ns"].tolist(), strict=True))
+    edges = {}
+    for first, last in pairwise([*np.flatnonzero(starts_run(rank)).tolist(), len(rank)]):
+        if len(starts := step_starts(place[first:last], time[first:last])):
+            # The last step ends with the others' usual length, as nothing marks its end.
+            end = min(starts[-1] + int(_median(np.diff(starts))), rank_end[rank[first]])
+            edges[int(rank[first])] = np.append(starts, max(end, starts[-1]))
+    return edges
 
 
 def steps(evidence: Evidence, hidden_ns: np.ndarray) -> pd.DataFrame:
     """Analysis.steps. An operation's hidden time counts in the step that posted it."""
-    trace, axis = evidence.trace, evidence.activity.axis
-    posts = np.unique(evidence.column("post_call")[evidence.life.communicates])
-    posts = posts[np.argsort(evidence.activity.call_start[posts], kind="stable")]
-    calls = trace.calls.iloc[posts]
-    place = calls["site"].to_numpy(np.int64) << 16 | calls["function"].cat.codes.to_numpy()
-    time = calls["start_ns"].to_numpy()
-    by_post = np.argsort(evidence.life.post, kind="stable")
-    post, hidden_before = evidence.life.post[by_post], np.r_[0, np.cumsum(hidden_ns[by_post])]
-    rank_end = trace.ranks.set_index("rank")["end_ns"]
+    if not (by_rank := _edges(evidence)):
+        return pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in COLUMNS.items()})
+    counts = np.array([len(edges) for edges in by_rank.values()])
+    rank, edges_ns = np.repeat(list(by_rank), counts), np.concatenate(list(by_rank.values()))
+    edges, firsts = evidence.activity.axis.at(rank, edges_ns), np.cumsum(counts) - counts
+    lengths, exposed = np.diff(edges_ns), np.diff(evidence.exposure.exposed.before(edges))
+    warm_up = np.zeros(len(edges), bool)
+    for first, last in zip(firsts.tolist(), (firsts + counts - 1).tolist(), strict=True):
+        warm_up[first : first + _warm_up(lengths[first:last], exposed[first:last])] = True
+    hiding = np.flatnonzero(hidden_ns)
+    following = np.searchsorted(edges, evidence.life.post[hiding], side="right")
+    hidden = np.bincount(following, hidden_ns[hiding], len(edges) + 1)[1:]
 
-    tables = [pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in COLUMNS.items()})]
-    for rank, rows in calls.groupby("rank").indices.items():
-        if not len(starts := step_starts(place[rows], time[rows])):
-            continue
-        # The last step ends with the others' usual length, as nothing marks its end.
-        last_end = max(min(starts[-1] + int(np.median(np.diff(starts))), rank_end[rank]), starts[-1])
-        edges_ns = np.r_[starts, last_end]
-        edges = axis.at(np.full(len(edges_ns), rank), edges_ns)
-        exposed = np.diff(evidence.exposure.exposed.before(edges))
-        tables.append(
-            pd.DataFrame(
-                {
-                    "rank": rank,
-                    "step": np.arange(len(starts)),
-                    "start_ns": starts,
-                    "end_ns": edges_ns[1:],
-                    "warm_up": _warm_up(np.diff(edges_ns), exposed),
-                    "exposed_ns": exposed,
-                    "hidden_ns": np.diff(hidden_before[np.searchsorted(post, edges)]),
-                }
-            )
-        )
-    return pd.concat(tables, ignore_index=True).astype(COLUMNS)
+    # A rank's last edge begins no step.
+    rows = np.flatnonzero(rank[1:] == rank[:-1])
+    columns = {
+        "rank": rank[rows],
+        "step": rows - np.repeat(firsts, counts - 1),
+        "start_ns": edges_ns[rows],
+        "end_ns": edges_ns[rows + 1],
+        "warm_up": warm_up[rows],
+        "exposed_ns": exposed[rows],
+        "hidden_ns": hidden[rows],
+    }
+    return pd.DataFrame(
+        {name: columns[name].astype(dtype, copy=False) for name, dtype in COLUMNS.items()}, copy=False
+    )

@@ -1,0 +1,55 @@
+"""Small array operations for which NumPy's or pandas' general form is many times slower."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+
+def is_ordered(values: np.ndarray) -> bool:
+    return not (values[1:] < values[:-1]).any()
+
+
+def starts_run(values: np.ndarray) -> np.ndarray:
+    """Whether each value differs from the one before it. The first does."""
+    differs = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=differs[1:])
+    return differs
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """As np.unique, for values that are nearly in order, as row numbers and times are."""
+    ordered = np.sort(values, kind="stable")
+    return ordered.compress(starts_run(ordered))
+
+
+def flags_at(rows: np.ndarray, length: int) -> np.ndarray:
+    """True at these rows. NONE among them is ignored."""
+    flags = np.zeros(length + 1, bool)
+    flags[rows] = True
+    return flags[:length]
+
+
+def is_one_of(column: pd.Series, names: Iterable[str]) -> np.ndarray:
+    """As Series.isin, for a categorical column and a few names."""
+    values = column.array
+    found, wanted = np.zeros(len(values), bool), set(names)
+    for code, name in enumerate(values.categories.tolist()):
+        if name in wanted:
+            found |= values.codes == code
+    return found
+
+
+def order_by(keys: np.ndarray) -> np.ndarray:
+    """The stable order of integers. Those within a narrow range take a radix sort."""
+    if len(keys) and int(keys.max()) - (least := int(keys.min())) < 1 << 16:
+        keys = (keys - keys.dtype.type(least)).astype(np.uint16)
+    return np.argsort(keys, kind="stable")
+
+
+def rows_by_value(keys: np.ndarray) -> list[np.ndarray]:
+    """The rows of each distinct integer, from the least."""
+    order = order_by(keys)
+    edges = [*np.flatnonzero(starts_run(keys[order])).tolist(), len(order)]
+    return [order[first:last] for first, last in pairwise(edges)]
