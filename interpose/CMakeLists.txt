@@ -21,6 +21,8 @@ target_include_directories(overlaptrace PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(overlaptrace PRIVATE _GNU_SOURCE)
 target_compile_options(overlaptrace PRIVATE -Wall -Wextra -Wshadow -ftls-model=initial-exec
                        -fasynchronous-unwind-tables $<$<BOOL:${OVERLAPTRACE_WERROR}>:-Werror>)
+# Fields are stored one by one. A vector load of two of them cannot be forwarded, and stalls.
+target_compile_options(overlaptrace PRIVATE $<$<CONFIG:Release>:-O2> -fno-tree-vectorize -fno-tree-slp-vectorize)
 # A preloaded library's dependencies win over the program's own, so it brings none beyond libc.
 target_link_options(overlaptrace PRIVATE -static-libgcc LINKER:-z,defs LINKER:-z,nodelete)
 target_link_libraries(overlaptrace PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

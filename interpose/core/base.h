@@ -8,6 +8,11 @@
 #include <stdint.h>
 
 #define EXPORT __attribute__((visibility("default")))
+/* For a variable that every call reads: it is then reached without the global offset table. */
+#define INTERNAL __attribute__((visibility("hidden")))
+/* The usual case of each step of a call is INLINE, and hands any other case to a function. */
+#define INLINE static inline __attribute__((always_inline))
+#define APART static __attribute__((noinline))
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
@@ -20,6 +25,9 @@ _Static_assert(sizeof(word) == 8, "the recorder needs a 64-bit target");
 
 static inline uint64_t hash_word(uint64_t value) { return value * 0x9e3779b97f4a7c15u >> 32; }
 
+/* A place in a cache of 2^bits entries. */
+INLINE unsigned cache_index(word key, unsigned bits) { return (uint32_t)key * 0x9e3779b1u >> (32 - bits); }
+
 #define HASH_START 0xcbf29ce484222325u
 static inline uint64_t hash_text(uint64_t hash, const char *text)
 {
@@ -30,19 +38,19 @@ static inline uint64_t hash_text(uint64_t hash, const char *text)
 
 /* False while MPI's thread level promises one caller at a time; locks are then skipped.
  * It changes only while no lock is held. */
-extern bool threads_may_race;
+INTERNAL extern bool threads_may_race;
 
 typedef atomic_bool spinlock;
 
 static inline void spin_acquire(spinlock *held)
 {
-    while (atomic_exchange_explicit(held, true, memory_order_acquire))
+    while (unlikely(atomic_exchange_explicit(held, true, memory_order_acquire)))
         sched_yield();
 }
 
 static inline void spin_release(spinlock *held) { atomic_store_explicit(held, false, memory_order_release); }
 
-static inline void lock(spinlock *held)
+INLINE void lock(spinlock *held)
 {
     if (threads_may_race)
         spin_acquire(held);

@@ -8,6 +8,13 @@
 bool clock_uses_counter;
 static double ticks_per_ns = 1;
 
+uint64_t clock_ns(clockid_t which)
+{
+    struct timespec now;
+    clock_gettime(which, &now);
+    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}
+
 void clock_pair(uint64_t *ticks, uint64_t *monotonic_ns)
 {
     /* The narrowest of three tries is one that no interrupt split. */

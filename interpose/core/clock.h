@@ -5,16 +5,11 @@
 
 #include <time.h>
 
-extern bool clock_uses_counter;
+INTERNAL extern bool clock_uses_counter;
 
-static inline uint64_t clock_ns(clockid_t which)
-{
-    struct timespec now;
-    clock_gettime(which, &now);
-    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
-}
+uint64_t clock_ns(clockid_t which);
 
-static inline uint64_t clock_ticks(void)
+INLINE uint64_t clock_ticks(void)
 {
 #if defined(__x86_64__)
     if (likely(clock_uses_counter))

@@ -22,7 +22,7 @@ struct handle_map {
     struct shard shards[SHARDS];
 };
 
-static inline struct shard *map_lock(struct handle_map *map, word handle)
+INLINE struct shard *map_lock(struct handle_map *map, word handle)
 {
     struct shard *shard = &map->shards[hash_word(handle) % SHARDS];
     lock(&shard->held);
@@ -30,7 +30,7 @@ static inline struct shard *map_lock(struct handle_map *map, word handle)
 }
 
 /* The link that points to the handle's entry, or to NULL where there is none. */
-static inline struct entry **shard_find(struct shard *shard, word handle)
+INLINE struct entry **shard_find(struct shard *shard, word handle)
 {
     struct entry **link =
         shard->buckets ? &shard->buckets[hash_word(handle) / SHARDS & shard->mask] : &shard->only_bucket;
@@ -42,7 +42,7 @@ static inline struct entry **shard_find(struct shard *shard, word handle)
 void shard_grow(struct shard *shard);
 
 /* `link` is what shard_find gave for a handle with no entry. */
-static inline void shard_insert(struct shard *shard, struct entry **link, struct entry *entry)
+INLINE void shard_insert(struct shard *shard, struct entry **link, struct entry *entry)
 {
     entry->next = NULL;
     *link = entry;
@@ -50,7 +50,7 @@ static inline void shard_insert(struct shard *shard, struct entry **link, struct
         shard_grow(shard);
 }
 
-static inline void shard_unlink(struct shard *shard, struct entry **link)
+INLINE void shard_unlink(struct shard *shard, struct entry **link)
 {
     *link = (*link)->next;
     shard->count--;

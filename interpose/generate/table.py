@@ -17,6 +17,9 @@ UNWRAPPED = {
     r"T_.*": "the tools interface, which is not the program's own use of MPI",
 }
 
+# Calls that programs make by the million. Their wrappers hold each step in full, at a kilobyte or two each.
+FREQUENT = r"(Send|Recv|Isend|Irecv|Iprobe|Start(all)?|(Wait|Test)(all|any)?)(_c)?"
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -54,6 +57,10 @@ def _message(kind: str, peer: str, buffer: str = BUFFER, tag: str = "tag") -> st
     return f"describe_message(c, OP_{kind}, {buffer}, (int){peer}, (int){tag}, comm);"
 
 
+def _post_message(flags: str, peer: str) -> str:
+    return f"post_message(c, {flags}, {BUFFER}, (int){peer}, (int)tag, comm);"
+
+
 def _watch(buffer: str = BUFFER, may_mark: bool = True) -> str:
     return f"receive_watch(c, {buffer}, {str(may_mark).lower()});"
 
@@ -62,11 +69,11 @@ def _point_to_point() -> dict[str, Rule]:
     send, receive = _message("SEND", "dest"), _message("RECEIVE", "source")
     rules = {}
     for mode in ("send", "bsend", "ssend", "rsend"):
-        rules[mode.title()] = _blocking(send)
-        rules[f"I{mode}"] = _nonblocking(send)
+        rules[mode.title()] = Rule("BLOCKING", _post_message("OP_SEND", "dest"))
+        rules[f"I{mode}"] = Rule("POST", _post_message("OP_SEND | OP_OUTLIVES_CALL", "dest"), after=TRACK)
         rules[f"{mode.title()}_init"] = _persistent(send)
-    rules["Recv"] = Rule("BLOCKING", OWN_STATUS + receive + POST + _watch(), after=RECEIVED)
-    rules["Irecv"] = _nonblocking(receive, _watch())
+    rules["Recv"] = Rule("BLOCKING", OWN_STATUS + _post_message("OP_RECEIVE", "source"), after=RECEIVED)
+    rules["Irecv"] = Rule("POST", _post_message("OP_RECEIVE | OP_OUTLIVES_CALL", "source"), after=TRACK)
     rules["Recv_init"] = _persistent(receive, BUFFER)
 
     apart = "(struct buffer){recvbuf, $recvcount, recvtype}", "(struct buffer){sendbuf, $sendcount, sendtype}"
@@ -116,10 +123,11 @@ def _completion(name: str, parameters: list[str]) -> Rule:
     }
     fields = "".join(f", .{field} = {p}" for p, field in outputs.items() if p in parameters)
     frees = str(not name.startswith("Request_get_status")).lower()
+    waits = name.startswith("Wait")
     return Rule(
-        "WAIT" if name.startswith("Wait") else "TEST",
+        "WAIT" if waits else "TEST",
         f"struct completing completing = {{.quantifier = COMPLETES_{quantifier}, .frees = {frees}, "
-        f".count = {count}, .requests = {requests}{fields}}};"
+        f".waits = {str(waits).lower()}, .count = {count}, .requests = {requests}{fields}}};"
         f"{statuses} = completions_expect(c, &completing, {statuses});",
         after="completions_note(c, &completing, result);",
         unrecorded=f"completions_unfollowed(F_{name}, {count}, {requests});",

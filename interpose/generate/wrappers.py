@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pympistandard
-from table import Rule, is_wrapped, rule_for
+from table import FREQUENT, Rule, is_wrapped, rule_for
 
 # MPI_Pcontrol takes any arguments after its level. These many are passed on, for other tools.
 VARIADIC_WORDS = 5
@@ -75,20 +75,22 @@ def wrapper(function: Function) -> str:
         f"    return wrap_{name}({arguments}{', ' * bool(arguments)}PREFIX_{prefix}, CALLER);\n}}\n"
         for prefix in ("MPI", "PMPI")
     )
+    storage, shared = ("INLINE", "") if re.fullmatch(FREQUENT, name) else ("APART", "shared_")
+    role = f"ROLE_{rule.role}"
     return f"""
-static int wrap_{name}({parameters}{", " * bool(parameters)}enum prefix prefix, struct caller caller)
+{storage} int wrap_{name}({parameters}{", " * bool(parameters)}enum prefix prefix, struct caller caller)
 {{
     int (*real)({parameters or "void"}) = library_function(prefix, F_{name});
     if (unlikely(!real))
         return library_lacks(F_{name}, {next(iter(function.types), "0")});
     struct call storage, *c = &storage;
-    if (!call_enter(c, F_{name}, caller)) {{
+    if (unlikely(!{shared}call_enter(c, F_{name}, {role}, caller))) {{
     {step(rule.unrecorded)}    return real({arguments});
     }}
-{step(rule.before)}    call_start(c);
+{step(rule.before)}    {shared}call_start(c, {role});
     int result = real({arguments});
-{step(rule.within, "!result")}    call_return(c, result);
-{step(rule.after)}{step(rule.on_success, "!result")}    call_leave(c);
+{step(rule.within, "!result")}    {shared}call_return(c, {role}, result);
+{step(rule.after)}{step(rule.on_success, "!result")}    {shared}call_leave(c, {role});
     return result;
 }}
 {entries}"""

@@ -6,7 +6,7 @@
 enum gpu_runtime { RUNTIME_CUDA = 1, RUNTIME_HIP = 2, RUNTIME_LEVEL_ZERO = 4, RUNTIME_OTHER = 8 };
 
 /* Those that may have handed out memory. A runtime is never taken off. */
-extern atomic_uint gpu_runtimes;
+INTERNAL extern atomic_uint gpu_runtimes;
 extern atomic_bool cuda_started;
 
 /* Looks among the objects loaded since the last call. */

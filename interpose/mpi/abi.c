@@ -11,6 +11,7 @@ static const struct abi mpich = {
     .family = ABI_MPICH,
     .name = "MPICH",
     .handle_bytes = 4,
+    .handle_mask = UINT32_MAX,
     .status_bytes = 20,
     .source_offset = 8,
     .comm_world = 0x44000000,
@@ -40,6 +41,7 @@ static const struct abi open_mpi = {
     .family = ABI_OPEN_MPI,
     .name = "Open MPI",
     .handle_bytes = 8,
+    .handle_mask = UINT64_MAX,
     .status_bytes = 24,
     .in_place = 1,
     .proc_null = -2,
@@ -60,6 +62,7 @@ static const struct abi standard = {
     .family = ABI_STANDARD,
     .name = "standard",
     .handle_bytes = 8,
+    .handle_mask = UINT64_MAX,
     .status_bytes = 32,
     .comm_world = 0x101,
     .comm_self = 0x102,
@@ -121,18 +124,11 @@ bool abi_is_communicator(word handle) { return plausible(handle, abi.comm_null);
 
 bool abi_is_datatype(word handle) { return plausible(handle, abi.datatype_null); }
 
-struct status abi_read_status(const void *status)
+uint64_t abi_ask_bytes(const void *status)
 {
-    const int *fields = (const int *)((const char *)status + abi.source_offset);
-    struct status result = {fields[0], fields[1], fields[2], 0};
-    if (abi.family == ABI_MPICH) {
-        const uint32_t *count = status; /* the lowest bit of the upper half says "cancelled" */
-        result.bytes = count[0] | (uint64_t)(count[1] >> 1) << 32;
-    } else if (abi.family == ABI_OPEN_MPI)
-        memcpy(&result.bytes, (const char *)status + 16, sizeof result.bytes);
-    else
-        PMPI(Get_count_c, status, abi.byte, &result.bytes);
-    return result;
+    uint64_t bytes = 0;
+    PMPI(Get_count_c, status, abi.byte, &bytes);
+    return bytes;
 }
 
 bool abi_was_cancelled(const void *status)

@@ -4,6 +4,8 @@
 
 #include "core/base.h"
 
+#include <string.h>
+
 enum abi_family { ABI_UNKNOWN, ABI_MPICH, ABI_OPEN_MPI, ABI_STANDARD };
 
 enum combiner {
@@ -25,10 +27,11 @@ enum combiner {
     COMBINER_OTHER,
 };
 
-extern struct abi {
+INTERNAL extern struct abi {
     enum abi_family family;
     const char *name;
     size_t handle_bytes, status_bytes;
+    word handle_mask;     /* the bits of an argument that are its handle */
     size_t source_offset; /* in a status; the tag and the error follow it */
     word comm_world, comm_self, comm_null, request_null, datatype_null, byte, no_op, in_place, status_ignore;
     int proc_null, root, thread_multiple, order_c, cart, graph, dist_graph;
@@ -48,11 +51,19 @@ struct status {
 
 void abi_select(void *library, const char *path);
 
-static inline word handle_of(word argument) { return abi.handle_bytes == 4 ? (uint32_t)argument : argument; }
+INLINE word handle_of(word argument) { return argument & abi.handle_mask; }
 
-static inline word handle_at(word array, ptrdiff_t index)
+INLINE word handle_at(word array, ptrdiff_t index)
 {
     return abi.handle_bytes == 4 ? ((const uint32_t *)array)[index] : ((const word *)array)[index];
+}
+
+INLINE void handle_put(word array, ptrdiff_t index, word handle)
+{
+    if (abi.handle_bytes == 4)
+        ((uint32_t *)array)[index] = (uint32_t)handle;
+    else
+        ((word *)array)[index] = handle;
 }
 
 /* False for a handle that MPI would refuse. Asking MPI about one would raise an error of the recorder's own.
@@ -60,6 +71,21 @@ static inline word handle_at(word array, ptrdiff_t index)
 bool abi_is_communicator(word handle);
 bool abi_is_datatype(word handle);
 
-struct status abi_read_status(const void *status);
+uint64_t abi_ask_bytes(const void *status);
+
+INLINE struct status abi_read_status(const void *status)
+{
+    const int *fields = (const int *)((const char *)status + abi.source_offset);
+    struct status result = {fields[0], fields[1], fields[2], 0};
+    if (abi.family == ABI_MPICH) {
+        const uint32_t *count = status; /* the lowest bit of the upper half says "cancelled" */
+        result.bytes = count[0] | (uint64_t)(count[1] >> 1) << 32;
+    } else if (abi.family == ABI_OPEN_MPI)
+        memcpy(&result.bytes, (const char *)status + 16, sizeof result.bytes);
+    else
+        result.bytes = abi_ask_bytes(status);
+    return result;
+}
+
 bool abi_was_cancelled(const void *status);
 int abi_error_class(int code);

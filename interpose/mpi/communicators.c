@@ -22,8 +22,7 @@ struct definition {
 
 static struct handle_map holders[3];
 static atomic_uint last_id;
-/* Threads cache what they looked up, for as long as this stays the same. */
-static _Atomic uint64_t generation = 1;
+_Atomic uint64_t communicators_generation = 1;
 
 /* Ranks of the world come from MPI_COMM_WORLD's group, or else from the "mpi://WORLD" of an open session. */
 static struct world_group {
@@ -96,7 +95,7 @@ static void store(enum group_holder kind, word handle, struct communicator commu
     *holder = (struct holder){.entry.handle = handle, .communicator = communicator};
     struct entry *stale = map_put(&holders[kind], &holder->entry);
     if (stale)
-        generation++;
+        communicators_generation++;
     free(stale);
 }
 
@@ -174,8 +173,8 @@ static struct communicator look_up(enum group_holder kind, word handle)
 struct communicator communicator_of(struct call *call, word argument)
 {
     word handle = handle_of(argument);
-    __auto_type cached = &call->thread->communicators[hash_word(handle) % CACHED_HANDLES];
-    uint64_t now = PEEK(generation);
+    __auto_type cached = &call->thread->communicators[cache_index(handle, CACHED_HANDLE_BITS)];
+    uint64_t now = PEEK(communicators_generation);
     if (unlikely(cached->handle != handle || cached->generation != now)) {
         cached->handle = handle;
         cached->generation = now;
@@ -233,5 +232,5 @@ void holder_forget(enum group_holder holder, word handle_at)
     if (holder == HOLDER_COMMUNICATOR && (handle == abi.comm_world || handle == abi.comm_self))
         return; /* MPI will refuse */
     free(map_take(&holders[holder], handle));
-    generation++;
+    communicators_generation++;
 }

@@ -2,6 +2,7 @@
  * lets the reader recognise it on the other ranks. */
 #pragma once
 
+#include "mpi/abi.h"
 #include "trace/call.h"
 
 /* What sets a new communicator apart from others with the same members. */
@@ -30,3 +31,15 @@ void holder_copied(struct call *call, enum group_holder holder, word parent, wor
 void holder_forget(enum group_holder holder, word handle_at);
 /* A file handle is a pointer in every ABI. */
 word holder_handle_at(enum group_holder holder, word address);
+
+/* Threads cache what they looked up, for as long as this stays the same. */
+INTERNAL extern _Atomic uint64_t communicators_generation;
+
+/* NULL unless the thread has it at hand. */
+INLINE const struct communicator *communicator_cached(const struct thread *thread, word argument)
+{
+    __auto_type cached = &thread->communicators[cache_index(argument, CACHED_HANDLE_BITS)];
+    bool is_current =
+        cached->handle == handle_of(argument) && cached->generation == PEEK(communicators_generation);
+    return likely(is_current) ? &cached->value : NULL;
+}

@@ -1,94 +1,20 @@
 #include "mpi/completions.h"
 
-#include "mpi/requests.h"
-
-#include <string.h>
-
-/* The first operations that a call completes go in its own record, and the rest in records behind it. */
-struct listing {
-    struct record more;
-    int listed;
-};
-#define NEW_LISTING                                                                                          \
-    {                                                                                                        \
-        .more = {.kind = RECORD_OPERATION, .flags = OP_AWAITS}                                               \
-    }
-
-/* Lists an operation among those that the call completes, in two bytes. False if it does not fit. */
-static inline bool list_briefly(struct call *call, const struct operation *operation, struct listing *listing)
+/* Some libraries do not fill in the status of these. */
+static bool status_is_empty(const struct request *request)
 {
-    uint64_t distance = call->slot - operation->place.slot;
-    if (!call->slot || !operation->place.slot || operation->place.thread != call->thread->log.index ||
-        distance > UINT16_MAX)
-        return false;
-    if (listing->listed < AWAITS_PER_RECORD) {
-        call->record->awaits[listing->listed++] = (uint16_t)distance;
-        call->record->flags = OP_AWAITS;
-        return true;
-    }
-    listing->more.awaits[listing->listed++ % AWAITS_PER_RECORD] = (uint16_t)distance;
-    if (listing->listed % AWAITS_PER_RECORD == 0) {
-        call_put(call, listing->more);
-        memset(listing->more.awaits, 0, sizeof listing->more.awaits);
-    }
-    return true;
+    return request->made_by == F_Isendrecv || request->made_by == F_Isendrecv_c ||
+           request->made_by == F_Isendrecv_replace || request->made_by == F_Isendrecv_replace_c;
 }
 
-static void close_listing(struct call *call, struct listing *listing)
-{
-    if (listing->listed > AWAITS_PER_RECORD && listing->listed % AWAITS_PER_RECORD)
-        call_put(call, listing->more);
-}
-
-static inline word variable_at(const struct completing *completing, int index)
-{
-    return completing->requests + (word)index * abi.handle_bytes;
-}
-
-/* A Wait for all its requests lists them on entry, so that a hang shows what it awaits. */
-static void claim_all(struct call *call, struct completing *completing)
-{
-    struct listing listing = NEW_LISTING;
-    for (int i = 0; i < completing->count; i++) {
-        struct request *request = completing->claimed[i] =
-            request_claim(handle_at(completing->requests, i), variable_at(completing, i), false);
-        for (int k = 0; request && request->active && k < request->operation_count; k++)
-            request->operations[k].listed = list_briefly(call, &request->operations[k], &listing);
-    }
-    close_listing(call, &listing);
-}
-
-word completions_expect(struct call *call, struct completing *completing, word statuses)
-{
-    size_t count = completing->requests && completing->count > 0 ? (size_t)completing->count : 0;
-    char *scratch =
-        count ? thread_scratch(call->thread, count * (2 * sizeof(word) + sizeof(status_storage))) : NULL;
-    if (!scratch) {
-        if (count)
-            watch_look_away(completing->requests, completing->count);
-        completing->count = 0;
-        return statuses;
-    }
-    call->handles = memcpy(scratch, (const void *)completing->requests, count * abi.handle_bytes);
-    call->handle_count = completing->count;
-    if (call->role == ROLE_WAIT && completing->quantifier == COMPLETES_ALL) {
-        completing->claimed = (struct request **)(scratch + count * sizeof(word));
-        claim_all(call, completing);
-    }
-    /* Libraries leave some fields of a status unset, and some read its error field back. */
-    if (statuses == abi.status_ignore)
-        statuses = (word)memset(scratch + 2 * count * sizeof(word), 0, count * abi.status_bytes);
-    return completing->statuses = statuses;
-}
-
-static inline void finish(struct call *call, struct request *request, const void *status, bool failed,
-                          struct listing *listing)
+static void finish(struct call *call, struct request *request, const void *status, bool failed,
+                   struct listing *listing)
 {
     enum outcome outcome =
         request->cancel_asked && abi_was_cancelled(status) ? OUTCOME_CANCELLED : OUTCOME_COMPLETE;
     for (int k = 0; request->active && k < request->operation_count; k++) {
         struct operation *operation = &request->operations[k];
-        bool has_status = !request->status_is_empty || operation->envelope.peer == PEER_UNKNOWN ||
+        bool has_status = !status_is_empty(request) || operation->envelope.peer == PEER_UNKNOWN ||
                           operation->envelope.tag == TAG_UNKNOWN;
         /* After an error the reader trusts no list, only completion records. */
         if (!operation_finish(call, operation, outcome, has_status ? status : NULL) &&
@@ -111,8 +37,8 @@ static bool ended_despite_error(const struct completing *completing, const struc
     return error_class == abi.err_truncate;
 }
 
-static inline void note_one(struct call *call, struct completing *completing, int index, int status_index,
-                            int error_class, struct listing *listing)
+static void note_one(struct call *call, struct completing *completing, int index, int status_index,
+                     int error_class, struct listing *listing)
 {
     if (index < 0 || index >= completing->count)
         return;
@@ -141,13 +67,16 @@ static inline void note_one(struct call *call, struct completing *completing, in
         ended ? request_release(call->thread, request) : request_put_back(request);
 }
 
-void completions_note(struct call *call, struct completing *completing, int result)
+void completions_note_claimed(struct call *call, struct completing *completing, int index)
+{
+    note_one(call, completing, index, index, 0, NULL);
+}
+
+void completions_note_all(struct call *call, struct completing *completing, int result)
 {
     int error_class = unlikely(result) ? abi_error_class(result) : 0;
     bool outputs_are_set =
         !error_class || error_class == abi.err_in_status || error_class == abi.err_truncate;
-    if (!result && completing->flag_at && !*(const int *)completing->flag_at)
-        return;
     struct listing listing = NEW_LISTING, *brief = completing->claimed ? NULL : &listing;
     const int *indices = (const int *)completing->indices;
     if (completing->quantifier == COMPLETES_ALL || !outputs_are_set)
@@ -193,7 +122,7 @@ void completions_unfollowed(enum function function, int count, word requests)
     if (recorder_state != RECORDER_ACTIVE || !requests)
         return;
     /* Another tool that passes the open call on to PMPI is followed well enough by that call. */
-    const struct call *outer = this_thread && inside_wrapper ? this_thread->open_call : NULL;
+    const struct call *outer = this_thread && inside_wrapper.stack ? this_thread->open_call : NULL;
     if (outer && outer->function == function)
         return;
     if (watch_pending())

@@ -4,14 +4,14 @@
 #include "mpi/library.h"
 #include "watch/layout.h"
 
-static _Atomic uint64_t generation = 1;
+_Atomic uint64_t datatypes_generation = 1;
 
-void datatypes_forget(void) { generation++; }
+void datatypes_forget(void) { datatypes_generation++; }
 
 static inline struct datatype *look_up(struct call *call, word handle)
 {
-    __auto_type cached = &call->thread->datatypes[hash_word(handle) % CACHED_HANDLES];
-    uint64_t now = PEEK(generation);
+    __auto_type cached = &call->thread->datatypes[cache_index(handle, CACHED_HANDLE_BITS)];
+    uint64_t now = PEEK(datatypes_generation);
     if (unlikely(cached->handle != handle || cached->generation != now)) {
         cached->handle = handle;
         cached->generation = now;

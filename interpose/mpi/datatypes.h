@@ -1,6 +1,7 @@
 /* The sizes of datatypes, cached for each thread until any datatype is freed. */
 #pragma once
 
+#include "mpi/abi.h"
 #include "trace/call.h"
 
 /* MPI is not asked about a type when the count is 0, since it may then be junk. */
@@ -9,3 +10,15 @@ uint64_t datatype_bytes(struct call *call, word datatype, int64_t count);
 const struct layout *datatype_layout(struct call *call, word datatype, int64_t count);
 /* Before a datatype is freed, since MPI may reuse its handle at once. */
 void datatypes_forget(void);
+
+/* Threads cache what they looked up, for as long as this stays the same. */
+INTERNAL extern _Atomic uint64_t datatypes_generation;
+
+/* NULL unless the thread has it at hand. */
+INLINE const struct datatype *datatype_cached(const struct thread *thread, word argument)
+{
+    __auto_type cached = &thread->datatypes[cache_index(argument, CACHED_HANDLE_BITS)];
+    bool is_current =
+        cached->handle == handle_of(argument) && cached->generation == PEEK(datatypes_generation);
+    return likely(is_current) ? &cached->value : NULL;
+}

@@ -10,14 +10,14 @@ enum prefix { PREFIX_MPI, PREFIX_PMPI };
 /* Wide enough for any MPI function; a callee ignores the arguments that it does not have. */
 typedef int (*mpi_function)(word, word, word, word, word, word, word, word, word, word, word, word, word);
 
-extern void *library_functions[2][FUNCTION_COUNT];
-extern atomic_bool library_bound;
+INTERNAL extern void *library_functions[2][FUNCTION_COUNT];
+INTERNAL extern atomic_bool library_bound;
 
 /* Looks for the library until it is found. False while there is none. */
 bool library_bind(void);
 const char *library_path(void);
 
-static inline void *library_function(enum prefix prefix, enum function function)
+INLINE void *library_function(enum prefix prefix, enum function function)
 {
     if (unlikely(!atomic_load_explicit(&library_bound, memory_order_acquire)) && !library_bind())
         return NULL;

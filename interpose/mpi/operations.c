@@ -1,10 +1,7 @@
 #include "mpi/operations.h"
 
 #include "core/settings.h"
-#include "mpi/communicators.h"
-#include "mpi/datatypes.h"
 #include "mpi/pause.h"
-#include "watch/memory.h"
 
 struct operation *describe_plain(struct call *call, enum operation_kind kind, int peer, uint32_t id)
 {
@@ -102,6 +99,13 @@ void receive_watch(struct call *call, struct buffer buffer, bool may_mark)
             watch_begin(call, call->operations->place, buffer.address, layout, may_mark);
 }
 
+void post_any_message(struct call *call, uint8_t flags, struct buffer buffer, int peer, int tag, word comm)
+{
+    describe_message(call, flags & ~OP_OUTLIVES_CALL, buffer, peer, tag, comm);
+    operations_post(call, flags & OP_OUTLIVES_CALL);
+    receive_watch(call, buffer, true);
+}
+
 static struct record completion_of(const struct operation *operation, enum outcome outcome)
 {
     return (struct record){.kind = RECORD_COMPLETION,
@@ -162,17 +166,11 @@ bool operation_finish(struct call *call, struct operation *operation, enum outco
     return true;
 }
 
-word status_or(word status, status_storage *own)
-{
-    if (status != abi.status_ignore)
-        return status;
-    *own = (status_storage){0};
-    return (word)own;
-}
-
 void receive_returned(struct call *call, int result, word status)
 {
     if (!call->operation_count || !is_receive(call->operations))
+        return;
+    if (likely(!result && call->slot && ended_as_posted(call->operations, (const void *)status)))
         return;
     /* A truncated receive still consumed its message, and the call's send went out. */
     bool matched = !result || abi_error_class(result) == abi.err_truncate;

@@ -1,8 +1,9 @@
 /* Operations: what a call posts. A wrapper describes each, and then writes them, or keeps them for Start. */
 #pragma once
 
-#include "mpi/abi.h"
-#include "trace/call.h"
+#include "mpi/communicators.h"
+#include "mpi/datatypes.h"
+#include "watch/memory.h"
 
 /* The buffer, count and datatype arguments of a call. */
 struct buffer {
@@ -37,6 +38,44 @@ void operations_post(struct call *call, uint8_t flags);
 const struct layout *receive_layout(struct call *call, struct buffer buffer);
 void receive_watch(struct call *call, struct buffer buffer, bool may_mark);
 
+/* Describes, writes and watches the one message of a call. `flags` is its kind, and maybe OP_OUTLIVES_CALL.
+ */
+void post_any_message(struct call *call, uint8_t flags, struct buffer buffer, int peer, int tag, word comm);
+
+/* The same, done in place for a small message in host memory whose communicator and type are at hand. */
+INLINE void post_message(struct call *call, uint8_t flags, struct buffer buffer, int peer, int tag, word comm)
+{
+    const struct communicator *communicator = communicator_cached(call->thread, comm);
+    const struct datatype *datatype = datatype_cached(call->thread, buffer.datatype);
+    uint64_t bytes;
+    if (unlikely(!communicator || !datatype ||
+                 __builtin_mul_overflow((uint64_t)buffer.count, (uint64_t)datatype->size, &bytes) ||
+                 bytes >= SMALLEST_WATCHED || peer == abi.proc_null || !call->slot || PEEK(gpu_runtimes))) {
+        post_any_message(call, flags, buffer, peer, tag, comm);
+        return;
+    }
+    struct envelope envelope = {peer < 0 ? PEER_UNKNOWN : peer, tag < 0 ? TAG_UNKNOWN : tag, (uint32_t)bytes,
+                                communicator->id};
+    flags |= MEMORY_HOST << MEMORY_SHIFT;
+    call->operations[0] = (struct operation){
+        .flags = flags, .envelope = envelope, .bytes = bytes, .place = {call->slot, call->thread->log.index}};
+    call->operation_count = 1;
+    call->record->envelope = envelope;
+    __atomic_store_n(&call->record->flags, flags, __ATOMIC_RELEASE);
+}
+
+/* True of an operation that ended with this status, and about which there is nothing more to record. */
+INLINE bool ended_as_posted(const struct operation *operation, const void *status)
+{
+    if (unlikely(operation->watch))
+        return false;
+    if (kind_of(operation) != OP_RECEIVE)
+        return true;
+    struct status actual = abi_read_status(status);
+    return actual.source == operation->envelope.peer && actual.tag == operation->envelope.tag &&
+           actual.bytes == operation->bytes;
+}
+
 /* Notes how an operation ended. `status` may be NULL. True if it wrote a completion record; otherwise
  * the operation completed just as it was posted, and the caller may list it more briefly. */
 bool operation_finish(struct call *call, struct operation *operation, enum outcome outcome,
@@ -48,6 +87,13 @@ void operation_stop_watching(struct operation *operation);
 void operation_forget(struct thread *thread, struct operation *operation);
 
 /* The status to pass to MPI: the program's, or `own` in place of MPI_STATUS_IGNORE. */
-word status_or(word status, status_storage *own);
+INLINE word status_or(word status, status_storage *own)
+{
+    if (status != abi.status_ignore)
+        return status;
+    *own = (status_storage){0};
+    return (word)own;
+}
+
 /* After a blocking call that may have received. */
 void receive_returned(struct call *call, int result, word status);

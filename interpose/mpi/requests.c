@@ -1,112 +1,6 @@
 #include "mpi/requests.h"
 
-#include "sites/sites.h"
-
-#include <stdlib.h>
-
-enum { MOST_SPARES = 4096, MOST_TWINS_SEARCHED = 16 };
-
-static struct handle_map requests_by_handle;
-
-static struct request *request_new(struct call *call, word request_at)
-{
-    struct thread *thread = call->thread;
-    struct request *request = thread->spare_requests;
-    if (likely(request)) {
-        thread->spare_requests = request->twin;
-        thread->spare_request_count--;
-    } else if (!(request = allocate(sizeof *request)))
-        return NULL;
-    request->entry.handle = handle_at(request_at, 0);
-    request->variable = request_at;
-    request->operation_count = call->operation_count;
-    for (int i = 0; i < call->operation_count; i++)
-        request->operations[i] = call->operations[i];
-    request->active = request->cancel_asked = request->persistent = false;
-    request->status_is_empty = call->function == F_Isendrecv || call->function == F_Isendrecv_c ||
-                               call->function == F_Isendrecv_replace ||
-                               call->function == F_Isendrecv_replace_c;
-    return request;
-}
-
-void request_release(struct thread *thread, struct request *request)
-{
-    if (unlikely(request->layout)) {
-        free(request->layout);
-        request->layout = NULL;
-    }
-    if (unlikely(thread->spare_request_count == MOST_SPARES)) {
-        free(request);
-        return;
-    }
-    request->twin = thread->spare_requests;
-    thread->spare_requests = request;
-    thread->spare_request_count++;
-}
-
-void request_put_back(struct request *request)
-{
-    struct shard *shard = map_lock(&requests_by_handle, request->entry.handle);
-    struct entry **link = shard_find(shard, request->entry.handle);
-    struct request *oldest = (struct request *)*link;
-    request->twin = NULL;
-    request->last_twin = request;
-    if (oldest)
-        oldest->last_twin = oldest->last_twin->twin = request;
-    else
-        shard_insert(shard, link, &request->entry);
-    unlock(&shard->held);
-}
-
-static struct request *take(word handle, word variable, bool keep, bool keep_persistent)
-{
-    if (handle == abi.request_null)
-        return NULL;
-    struct shard *shard = map_lock(&requests_by_handle, handle);
-    struct entry **link = shard_find(shard, handle);
-    struct request *oldest = (struct request *)*link, *request = oldest, *before = NULL;
-    /* Among twins, the one that was stored in the same variable, or else the oldest. */
-    for (int searched = 0; request && request->variable != variable && searched < MOST_TWINS_SEARCHED;
-         searched++)
-        request = (before = request)->twin;
-    if (!request || request->variable != variable)
-        request = oldest;
-
-    if (request && !keep && !(keep_persistent && request->persistent)) {
-        if (request != oldest) {
-            before->twin = request->twin;
-            if (oldest->last_twin == request)
-                oldest->last_twin = before;
-        } else if (oldest->twin) {
-            oldest->twin->entry.next = oldest->entry.next;
-            oldest->twin->last_twin = oldest->last_twin;
-            *link = &oldest->twin->entry;
-        } else
-            shard_unlink(shard, link);
-    }
-    unlock(&shard->held);
-    return request;
-}
-
-struct request *request_claim(word handle, word variable, bool keep)
-{
-    return take(handle, variable, keep, true);
-}
-
-struct request *request_remove(word handle, word variable) { return take(handle, variable, false, false); }
-
-void request_posted(struct call *call, int result, word request_at)
-{
-    struct request *request = result ? NULL : request_new(call, request_at);
-    struct watch *watch = call->operation_count ? call->operations->watch : NULL;
-    if (request) {
-        request->active = true;
-        if (unlikely(watch))
-            watch_name(watch, request->entry.handle);
-        request_put_back(request);
-    } else if (watch)
-        watch_end(call, watch, LENGTH_UNKNOWN);
-}
+struct handle_map requests_by_handle;
 
 void request_prepared(struct call *call, struct buffer buffer, word request_at)
 {
@@ -114,7 +8,6 @@ void request_prepared(struct call *call, struct buffer buffer, word request_at)
     if (!request)
         return;
     request->persistent = true;
-    request->made_by = call->function;
     /* The datatype may be freed before the first Start. */
     const struct layout *layout = receive_layout(call, buffer);
     if (layout && (request->layout = allocate(sizeof *layout)))

@@ -4,6 +4,8 @@
 #include "core/handles.h"
 #include "mpi/operations.h"
 
+#include <stdlib.h>
+
 struct request {
     struct entry entry;
     word variable; /* where the program first stored the handle */
@@ -11,17 +13,12 @@ struct request {
      */
     struct request *twin, *last_twin;
     struct operation operations[2];
-    int operation_count;
-    bool active, cancel_asked;
-    bool status_is_empty; /* MPI_Isendrecv: some libraries do not fill it in */
-    /* Of a persistent request: */
-    bool persistent;
-    enum function made_by;
-    struct layout *layout;
+    uint8_t operation_count;
+    bool active, cancel_asked, persistent;
+    uint16_t made_by;      /* an enum function */
+    struct layout *layout; /* of a persistent receive that is watched */
 };
 
-/* After a call that posted its operations and gave the program a request for them. */
-void request_posted(struct call *call, int result, word request_at);
 /* After an _init call. `buffer` is the receive buffer, if it has one. */
 void request_prepared(struct call *call, struct buffer buffer, word request_at);
 void requests_start(struct call *call, int count, word requests);
@@ -29,10 +26,113 @@ void requests_start(struct call *call, int count, word requests);
 void requests_started(struct call *call, int result, int count, word requests);
 void request_cancelling(word request_at);
 
+enum { MOST_SPARES = 4096, MOST_TWINS_SEARCHED = 16 };
+
+INTERNAL extern struct handle_map requests_by_handle;
+
+INLINE struct request *request_new(struct call *call, word request_at)
+{
+    struct thread *thread = call->thread;
+    struct request *request = thread->spare_requests;
+    if (likely(request)) {
+        thread->spare_requests = request->twin;
+        thread->spare_request_count--;
+    } else if (!(request = allocate(sizeof *request)))
+        return NULL;
+    request->entry.handle = handle_at(request_at, 0);
+    request->variable = request_at;
+    request->operation_count = call->operation_count;
+    if (likely(call->operation_count))
+        request->operations[0] = call->operations[0];
+    if (unlikely(call->operation_count > 1))
+        request->operations[1] = call->operations[1];
+    request->active = request->cancel_asked = request->persistent = false;
+    request->made_by = call->function;
+    return request;
+}
+
+INLINE void request_release(struct thread *thread, struct request *request)
+{
+    if (unlikely(request->layout)) {
+        free(request->layout);
+        request->layout = NULL;
+    }
+    if (unlikely(thread->spare_request_count == MOST_SPARES)) {
+        free(request);
+        return;
+    }
+    request->twin = thread->spare_requests;
+    thread->spare_requests = request;
+    thread->spare_request_count++;
+}
+
+INLINE void request_put_back(struct request *request)
+{
+    struct shard *shard = map_lock(&requests_by_handle, request->entry.handle);
+    struct entry **link = shard_find(shard, request->entry.handle);
+    struct request *oldest = (struct request *)*link;
+    request->twin = NULL;
+    request->last_twin = request;
+    if (oldest)
+        oldest->last_twin = oldest->last_twin->twin = request;
+    else
+        shard_insert(shard, link, &request->entry);
+    unlock(&shard->held);
+}
+
+INLINE struct request *request_take(word handle, word variable, bool keep, bool keep_persistent)
+{
+    if (handle == abi.request_null)
+        return NULL;
+    struct shard *shard = map_lock(&requests_by_handle, handle);
+    struct entry **link = shard_find(shard, handle);
+    struct request *oldest = (struct request *)*link, *request = oldest, *before = NULL;
+    /* Among twins, the one that was stored in the same variable, or else the oldest. */
+    for (int searched = 0; request && request->variable != variable && searched < MOST_TWINS_SEARCHED;
+         searched++)
+        request = (before = request)->twin;
+    if (!request || request->variable != variable)
+        request = oldest;
+
+    if (request && !keep && !(keep_persistent && request->persistent)) {
+        if (request != oldest) {
+            before->twin = request->twin;
+            if (oldest->last_twin == request)
+                oldest->last_twin = before;
+        } else if (oldest->twin) {
+            oldest->twin->entry.next = oldest->entry.next;
+            oldest->twin->last_twin = oldest->last_twin;
+            *link = &oldest->twin->entry;
+        } else
+            shard_unlink(shard, link);
+    }
+    unlock(&shard->held);
+    return request;
+}
+
 /* The request behind a handle that the program keeps at `variable`. Unless it is persistent or `keep` is
  * set, it leaves the table and is the caller's to release or put back. */
-struct request *request_claim(word handle, word variable, bool keep);
-void request_put_back(struct request *request);
-void request_release(struct thread *thread, struct request *request);
+INLINE struct request *request_claim(word handle, word variable, bool keep)
+{
+    return request_take(handle, variable, keep, true);
+}
+
 /* Takes any request out of the table, persistent or not. */
-struct request *request_remove(word handle, word variable);
+INLINE struct request *request_remove(word handle, word variable)
+{
+    return request_take(handle, variable, false, false);
+}
+
+/* After a call that posted its operations and gave the program a request for them. */
+INLINE void request_posted(struct call *call, int result, word request_at)
+{
+    struct request *request = result ? NULL : request_new(call, request_at);
+    struct watch *watch = call->operation_count ? call->operations->watch : NULL;
+    if (request) {
+        request->active = true;
+        if (unlikely(watch))
+            watch_name(watch, request->entry.handle);
+        request_put_back(request);
+    } else if (watch)
+        watch_end(call, watch, LENGTH_UNKNOWN);
+}

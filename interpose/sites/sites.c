@@ -34,7 +34,7 @@ static inline struct frame_entry *probe(struct site_table *table, word key, enum
     }
 }
 
-static bool make_room(struct thread *thread)
+APART bool make_room(struct thread *thread)
 {
     struct site_table *old = thread->sites;
     if (old && old->used < old->mask / 2)
@@ -88,20 +88,15 @@ uint16_t site_without_place(struct thread *thread, enum function function)
     return thread->sites->unplaced[function];
 }
 
-static struct site python_site(struct thread *thread, enum function function)
+APART struct site learn_python(struct thread *thread, enum function function, word key)
 {
-    word key = python_instruction();
-    const struct frame_entry *entry = key ? probe(thread->sites, key, function) : NULL;
-    if (likely(entry && entry->key))
-        return (struct site){entry->id, true};
-
     /* Climbing out of mpi4py's Python code takes the GIL at every call. It makes local calls by the million,
      * and their place matters little. */
     bool climbs = function_roles[function] != ROLE_LOCAL;
     struct python_place place;
     if (thread->sites->last_id >= LAST_PLACED_SITE || !python_locate(&place, climbs))
         return (struct site){site_without_place(thread, function), true};
-    entry = probe(thread->sites, place.key, function);
+    const struct frame_entry *entry = probe(thread->sites, place.key, function);
     uint16_t id = entry->key
                       ? entry->id
                       : define(thread, function, "python", place.file, (uint64_t)place.line, place.function);
@@ -111,8 +106,15 @@ static struct site python_site(struct thread *thread, enum function function)
     return (struct site){id, true};
 }
 
+static struct site python_site(struct thread *thread, enum function function)
+{
+    word key = python_instruction();
+    const struct frame_entry *entry = key ? probe(thread->sites, key, function) : NULL;
+    return likely(entry && entry->key) ? (struct site){entry->id, true} : learn_python(thread, function, key);
+}
+
 /* Unwinds the stack, and notes the shape of each binding's frame so that the next call need not. */
-static struct frame_entry learn(struct thread *thread, enum function function, struct caller caller)
+APART struct frame_entry learn(struct thread *thread, enum function function, struct caller caller)
 {
     struct stack stack;
     struct module module = module_at(caller.address);
@@ -144,7 +146,7 @@ __attribute__((no_sanitize("address", "thread"))) static inline word stack_word(
     return *(const word *)at;
 }
 
-struct site site_of(struct thread *thread, enum function function, struct caller caller)
+struct site site_search(struct thread *thread, enum function function, struct caller caller)
 {
     if (unlikely(!thread->sites) && !make_room(thread))
         return (struct site){0};
@@ -159,7 +161,15 @@ struct site site_of(struct thread *thread, enum function function, struct caller
         learnt = learn(thread, function, caller);
         entry = &learnt;
     }
-    return entry->owner == OWNER_MPI4PY ? python_site(thread, function) : (struct site){entry->id, false};
+    if (entry->owner == OWNER_MPI4PY)
+        return python_site(thread, function);
+    if (entry->key == (word)caller.address && entry->owner != OWNER_MPI) {
+        __auto_type cached = &thread->direct_sites[cache_index(entry->key, CACHED_SITE_BITS)];
+        cached->address = caller.address;
+        cached->function = (uint16_t)function;
+        cached->id = entry->id;
+    }
+    return (struct site){entry->id, false};
 }
 
 bool site_is_mpi_thread(struct caller caller)

@@ -1,13 +1,11 @@
 #include "trace/call.h"
 
 #include "mpi/process.h"
-#include "sites/sites.h"
 #include "watch/memory.h"
 
 _Atomic enum recorder_state recorder_state;
 atomic_bool recorder_paused;
-_Thread_local const char *inside_wrapper;
-static _Thread_local const void *wrapper_returns_to;
+_Thread_local struct caller inside_wrapper;
 struct thresholds thresholds;
 
 void calls_start(void)
@@ -39,68 +37,61 @@ static void refresh_anchors(struct thread *thread, uint64_t now)
 __attribute__((no_sanitize("address", "thread"))) static bool is_nested(struct caller caller)
 {
 #if defined(__x86_64__)
-    return caller.stack < inside_wrapper && ((const void *const *)inside_wrapper)[-1] == wrapper_returns_to;
+    return caller.stack < inside_wrapper.stack &&
+           ((const void *const *)inside_wrapper.stack)[-1] == inside_wrapper.address;
 #else
-    return caller.stack < inside_wrapper;
+    return caller.stack < inside_wrapper.stack;
 #endif
 }
 
-bool call_enter(struct call *call, enum function function, struct caller caller)
+struct thread *call_admit(enum function function, struct caller caller)
 {
-    if (unlikely(inside_wrapper) && is_nested(caller))
-        return false;
-    if (unlikely(atomic_load_explicit(&recorder_state, memory_order_acquire) != RECORDER_ACTIVE) &&
+    if (inside_wrapper.stack && is_nested(caller))
+        return NULL;
+    if (atomic_load_explicit(&recorder_state, memory_order_acquire) != RECORDER_ACTIVE &&
         !process_wakes_for(function))
-        return false;
+        return NULL;
+    inside_wrapper = caller;
+    if (!this_thread && (site_is_mpi_thread(caller) || !thread_attach(THREAD_OTHER)))
+        inside_wrapper.stack = NULL;
+    return this_thread;
+}
 
-    inside_wrapper = caller.stack;
-    wrapper_returns_to = caller.address;
-    struct thread *thread = likely(this_thread)          ? this_thread
-                            : site_is_mpi_thread(caller) ? NULL
-                                                         : thread_attach(THREAD_OTHER);
-    if (unlikely(!thread)) {
-        inside_wrapper = NULL;
-        return false;
-    }
-    struct site site = site_of(thread, function, caller);
-    uint64_t now = clock_ticks();
-    if (unlikely(now - thread->cpu_anchor.tick > thresholds.fresh_cpu_anchor)) {
+uint64_t call_make_room(struct call *call, uint64_t now)
+{
+    struct thread *thread = call->thread;
+    if (now - thread->cpu_anchor.tick > thresholds.fresh_cpu_anchor) {
         refresh_anchors(thread, now);
         /* In a tight loop this counts as part of the call, or it would look like the program's work. */
         if (now - thread->last_exit > thresholds.python_spin)
             now = thread->cpu_anchor.tick;
     }
-
-    struct log *log = &thread->log;
-    if (unlikely(PEEK(recorder_paused) || PEEK(log_stopped))) {
+    if (PEEK(recorder_paused) || PEEK(log_stopped)) {
         call->slot = 0;
         call->muted = (struct record){0};
         call->record = &call->muted;
-    } else {
-        bool remaps = log->cursor == log->limit;
-        call->slot = log->slot;
-        log->pinned = call->record = log_append(log);
-        if (unlikely(remaps)) {
-            thread->folds.count = 0;
-            now = clock_ticks();
-        }
+        return now;
     }
-    call->record->small = site.id;
-    call->record->large = now;
-    log_publish(call->record, RECORD_CALL);
-
-    thread->open_call = call;
-    call->thread = thread;
-    call->start = now;
-    call->function = function;
-    call->role = function_roles[function];
-    call->python = site.python;
-    call->delayed = call->found = false;
-    call->handle_count = call->operation_count = 0;
-    return true;
+    struct log *log = &thread->log;
+    bool remaps = log->cursor == log->limit;
+    call->slot = log->slot;
+    log->pinned = call->record = log_append(log);
+    if (!remaps)
+        return now;
+    thread->folds.count = 0;
+    return clock_ticks();
 }
 
-void call_finish_slow(struct call *call)
+void call_start_unusually(struct call *call)
+{
+    if (call->role != ROLE_LOCAL && watch_pending() && watch_is_due(call->start - call->thread->last_exit))
+        watch_at_entry(call);
+    if (call->delayed)
+        call->record->large = call->start = clock_ticks();
+    log_flush(&call->thread->log, NULL);
+}
+
+static void finish_slow(struct call *call)
 {
     struct thread *thread = call->thread;
     uint64_t cpu_now = clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -114,18 +105,33 @@ void call_finish_slow(struct call *call)
         thread_write_anchor(thread);
 }
 
-static struct record *open_fold(const struct call *call, uint64_t gap)
+void call_return_unusually(struct call *call, int result)
+{
+    if (call->thread->open_call != call)
+        call->record = &call->muted; /* taken for abandoned, as when the program switched stacks */
+    uint64_t ticks = call->end > call->start ? call->end - call->start : 1;
+    call->record->medium = saturated(ticks);
+    if (result)
+        log_publish(call->record, RECORD_FAILED_CALL);
+    if (ticks > thresholds.slow_call)
+        finish_slow(call);
+}
+
+INLINE struct record *open_fold(const struct call *call, uint64_t gap)
 {
     struct thread *thread = call->thread;
     /* A long gap is work, whose place on the timeline matters. */
-    if (thread->folds.end != call->slot || gap > thresholds.slow_call ||
-        (thread->folds.count && call->end - thread->folds.records[0]->large > thresholds.longest_fold))
-        thread->folds.count = 0;
-    for (unsigned i = 0; i < thread->folds.count; i++)
-        if (thread->folds.records[i]->small == call->record->small)
-            return thread->folds.records[i];
-    if (thread->folds.count == OPEN_FOLDS)
-        thread->folds.count = 0;
+    if (likely(thread->folds.end == call->slot && gap <= thresholds.slow_call && thread->folds.count &&
+               call->end - thread->folds.records[0]->large <= thresholds.longest_fold)) {
+        unsigned i = 0;
+        do
+            if (likely(thread->folds.records[i]->small == call->record->small))
+                return thread->folds.records[i];
+        while (++i < thread->folds.count);
+        if (i < OPEN_FOLDS)
+            return NULL;
+    }
+    thread->folds.count = 0;
     return NULL;
 }
 
@@ -134,33 +140,42 @@ void call_fold(struct call *call)
     struct thread *thread = call->thread;
     struct record *record = call->record;
     /* A poll that was slow or saw data land has records behind it, and keeps its own. */
-    if (!call->slot || thread->log.slot != call->slot + 1 || record != thread->log.cursor - 1) {
+    if (unlikely(record + 1 != thread->log.cursor)) {
         log_publish(record, RECORD_EMPTY_POLL);
         return;
     }
     uint32_t ticks = record->medium;
     uint64_t gap = call->start - thread->last_exit;
-    struct record *fold = open_fold(call, gap);
     uint32_t spin =
-        thread->folds.count && gap < (call->python ? thresholds.python_spin : thresholds.native_spin)
-            ? (uint32_t)gap
-            : 0;
-    if (fold) {
+        gap < (call->python ? thresholds.python_spin : thresholds.native_spin) ? (uint32_t)gap : 0;
+    struct record *fold = open_fold(call, gap);
+    if (likely(fold)) {
         log_retract(&thread->log);
         fold->medium = (uint32_t)(call->end - fold->large);
         fold->fold.count++;
         fold->fold.busy += ticks;
         fold->fold.spin += spin;
-        if (ticks > fold->fold.longest)
+        if (unlikely(ticks > fold->fold.longest))
             fold->fold.longest = ticks;
         call->record = fold;
     } else {
         record->flags = 0;
         record->fold.count = 1;
         record->fold.busy = record->fold.longest = ticks;
-        record->fold.spin = spin;
+        record->fold.spin = thread->folds.count ? spin : 0;
         log_publish(record, RECORD_FOLD);
         thread->folds.records[thread->folds.count++] = record;
+        thread->folds.end = thread->log.slot;
     }
-    thread->folds.end = thread->log.slot;
 }
+
+bool shared_call_enter(struct call *call, enum function function, enum role role, struct caller caller)
+{
+    return call_enter(call, function, role, caller);
+}
+
+void shared_call_start(struct call *call, enum role role) { call_start(call, role); }
+
+void shared_call_return(struct call *call, enum role role, int result) { call_return(call, role, result); }
+
+void shared_call_leave(struct call *call, enum role role) { call_leave(call, role); }

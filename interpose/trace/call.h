@@ -6,14 +6,8 @@
 #pragma once
 
 #include "core/clock.h"
-#include "functions.h"
-#include "trace/thread.h"
+#include "sites/sites.h"
 #include "watch/watch.h"
-
-struct caller {
-    const void *address; /* the return address */
-    const char *stack;   /* the caller's stack pointer */
-};
 
 /* An operation as the program described it. */
 struct operation {
@@ -31,74 +25,116 @@ struct call {
     struct record *record;
     uint64_t slot; /* 0 while recording is paused or stopped */
     uint64_t start, end;
-    enum function function;
-    enum role role;
-    bool python;  /* made from Python code */
-    bool delayed; /* the recorder did slow work since `start` */
-    bool found;   /* a poll succeeded */
+    uint16_t function; /* an enum function */
+    uint8_t role;      /* an enum role */
+    bool delayed;      /* the recorder did slow work since `start` */
+    bool found;        /* a poll succeeded */
+    uint8_t operation_count;
+    int handle_count;
+    bool python; /* made from Python code */
     /* The requests that the program passed, as they were on entry. */
     const void *handles;
-    int handle_count;
     /* At most two, for MPI_Sendrecv and its kin, with the receive first. */
     struct operation operations[2];
-    int operation_count;
     struct request *starting; /* out of the table while Start may change their handles */
     struct record muted;
 };
 
 enum recorder_state { RECORDER_IDLE, RECORDER_ACTIVE, RECORDER_DISABLED };
-extern _Atomic enum recorder_state recorder_state;
-extern atomic_bool recorder_paused;
-/* The stack pointer of the caller of the wrapper that this thread is in, or NULL. */
-extern _Thread_local const char *inside_wrapper;
+INTERNAL extern _Atomic enum recorder_state recorder_state;
+INTERNAL extern atomic_bool recorder_paused;
+/* The caller of the wrapper that this thread is in. Its stack is NULL outside any. */
+extern _Thread_local struct caller inside_wrapper;
 
-extern struct thresholds {
+INTERNAL extern struct thresholds {
     uint64_t fresh_cpu_anchor, slow_call, longest_fold, native_spin, python_spin;
 } thresholds;
 
 void calls_start(void);
 
-/* False for a call that is not the program's own, or not to be recorded. */
-bool call_enter(struct call *call, enum function function, struct caller caller);
-void call_finish_slow(struct call *call);
+/* The thread that is to record this call, or NULL. */
+struct thread *call_admit(enum function function, struct caller caller);
+/* Finds the call a record where that takes more than an append. Returns the tick of its entry. */
+uint64_t call_make_room(struct call *call, uint64_t now);
+void call_start_unusually(struct call *call);
+void call_return_unusually(struct call *call, int result);
 void call_fold(struct call *call);
 
-static inline void call_start(struct call *call)
+/* False for a call that is not the program's own, or not to be recorded. */
+INLINE bool call_enter(struct call *call, enum function function, enum role role, struct caller caller)
 {
-    if (unlikely(watch_pending()) && call->role != ROLE_LOCAL)
-        watch_at_entry(call);
-    if (unlikely(call->delayed))
-        call->record->large = call->start = clock_ticks();
-    log_flush(&call->thread->log, NULL);
+    struct thread *thread = this_thread;
+    if (unlikely(!thread || inside_wrapper.stack ||
+                 atomic_load_explicit(&recorder_state, memory_order_acquire) != RECORDER_ACTIVE) &&
+        !(thread = call_admit(function, caller)))
+        return false;
+    inside_wrapper = caller;
+    call->thread = thread;
+    struct site site = site_of(thread, function, caller);
+    struct log *log = &thread->log;
+    uint64_t now = clock_ticks();
+    if (unlikely(now - thread->cpu_anchor.tick > thresholds.fresh_cpu_anchor || log->cursor == log->limit ||
+                 PEEK(recorder_paused) || PEEK(log_stopped)))
+        now = call_make_room(call, now);
+    else {
+        call->slot = log->slot++;
+        log->pinned = call->record = log->cursor++;
+    }
+    struct record *record = call->record;
+    record->small = site.id;
+    record->large = now;
+    log_publish(record, RECORD_CALL);
+
+    thread->open_call = call;
+    call->start = now;
+    call->function = (uint16_t)function;
+    call->role = (uint8_t)role;
+    call->delayed = call->found = false;
+    call->handle_count = call->operation_count = 0;
+    call->python = site.python;
+    return true;
 }
 
-static inline void call_return(struct call *call, int result)
+INLINE void call_start(struct call *call, enum role role)
 {
-    call->end = clock_ticks();
-    if (unlikely(call->thread->open_call != call))
-        call->record = &call->muted; /* taken for abandoned, as when the program switched stacks */
-    uint64_t ticks = call->end > call->start ? call->end - call->start : 1;
-    call->record->medium = saturated(ticks);
-    if (unlikely(result))
-        log_publish(call->record, RECORD_FAILED_CALL);
-    if (unlikely(ticks > thresholds.slow_call))
-        call_finish_slow(call);
-    if (unlikely(watch_pending()) && call->role != ROLE_LOCAL)
+    if (unlikely(
+            call->delayed || call->thread->log.plain ||
+            (role != ROLE_LOCAL && watch_pending() && watch_is_due(call->start - call->thread->last_exit))))
+        call_start_unusually(call);
+}
+
+INLINE void call_return(struct call *call, enum role role, int result)
+{
+    struct thread *thread = call->thread;
+    uint64_t end = call->end = clock_ticks(), ticks = end - call->start;
+    if (likely(!result && ticks - 1 < thresholds.slow_call && thread->open_call == call))
+        call->record->medium = (uint32_t)ticks;
+    else
+        call_return_unusually(call, result);
+    /* A tight loop of quick polls shares one look among several. */
+    if (role != ROLE_LOCAL && unlikely(watch_pending()) &&
+        (role < ROLE_TEST || watch_is_due(end - thread->last_exit_look)))
         watch_at_exit(call);
 }
 
-static inline void call_leave(struct call *call)
+INLINE void call_leave(struct call *call, enum role role)
 {
     struct thread *thread = call->thread;
-    if (call->role >= ROLE_TEST && !call->found && call->record->kind == RECORD_CALL)
+    if (role >= ROLE_TEST && !call->found && call->record->kind == RECORD_CALL)
         call_fold(call);
     log_flush(&thread->log, call->record);
-    if (call->role != ROLE_LOCAL)
+    if (role != ROLE_LOCAL)
         thread->last_exit = call->end;
     thread->open_call = NULL;
     thread->log.pinned = NULL;
-    inside_wrapper = NULL;
+    inside_wrapper.stack = NULL;
 }
+
+/* One copy of the same four steps, for the hundreds of functions that programs seldom call. */
+bool shared_call_enter(struct call *call, enum function function, enum role role, struct caller caller);
+void shared_call_start(struct call *call, enum role role);
+void shared_call_return(struct call *call, enum role role, int result);
+void shared_call_leave(struct call *call, enum role role);
 
 /* A record that belongs to this call, and is dropped with it while recording is paused. */
 static inline void call_put(struct call *call, struct record record)

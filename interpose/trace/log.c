@@ -16,6 +16,9 @@
 
 /* Windows grow with the file, so that short runs leave small files and long ones seldom remap. */
 enum { SMALLEST_WINDOW = 64 << 10, LARGEST_WINDOW = 1 << 20 };
+/* Where the file system has huge pages, one fault maps what would take 512. Only the main thread's file
+ * uses them, which bounds the memory of a rank with many threads. */
+enum { HUGE_PAGE = 2 << 20, HUGE_PAGES_FROM = 2 * HUGE_PAGE };
 
 struct header log_identity;
 atomic_bool log_stopped;
@@ -183,6 +186,8 @@ static void write_slots(struct log *log, const struct window *window, uint64_t f
 void log_write_out(struct log *log, const struct record *changed)
 {
     int programs_errno = errno;
+    if (log->flushed > log->slot) /* a record was retracted */
+        write_slots(log, &log->window, log->slot, 1);
     const struct window *window = holds(&log->window, changed) ? &log->window : &log->retired;
     if (holds(window, changed) && window->first_slot + (uint64_t)(changed - window->records) < log->flushed)
         write_slots(log, window, window->first_slot + (uint64_t)(changed - window->records), 1);
@@ -219,15 +224,20 @@ static int map_window(struct log *log, uint64_t offset, uint64_t bytes)
     }
     if (records == MAP_FAILED)
         return errno;
+    if (bytes == HUGE_PAGE)
+        madvise(records, bytes, MADV_HUGEPAGE);
 
-    if (holds(&log->window, log->pinned)) {
+    if (!holds(&log->retired, log->pinned))
         unmap(&log->retired);
+    if (holds(&log->window, log->pinned))
         log->retired = log->window;
-    } else
+    else
         unmap(&log->window);
     log->window = (struct window){records, offset / RECORD_BYTES, bytes / RECORD_BYTES};
     log->cursor = log->window.records + (log->slot - log->window.first_slot);
     log->limit = log->window.records + log->window.slots;
+    /* The first store is the slow one, and is better made here than inside a call's time. */
+    log_publish(log->cursor, RECORD_UNWRITTEN);
     return 0;
 }
 
@@ -242,6 +252,8 @@ static void advance(struct log *log)
              offset = used / page * page;
     uint64_t bytes = offset / 4 / page * page;
     bytes = bytes < SMALLEST_WINDOW ? SMALLEST_WINDOW : bytes > LARGEST_WINDOW ? LARGEST_WINDOW : bytes;
+    if (log->role == THREAD_MAIN && offset >= HUGE_PAGES_FROM)
+        bytes = HUGE_PAGE - offset % HUGE_PAGE;
 
     uint64_t wanted = offset + bytes - (log->window.records ? used : 0);
     uint64_t before = atomic_fetch_add(&bytes_reserved, wanted);

@@ -25,7 +25,7 @@ struct log {
 
 /* The fields that all headers of this process share. */
 extern struct header log_identity;
-extern atomic_bool log_stopped;
+INTERNAL extern atomic_bool log_stopped;
 
 void log_open(struct log *log, enum thread_role role);
 /* Puts what MPI has said into log_identity, the header and the file's name. */
@@ -63,13 +63,11 @@ static inline void log_put(struct log *log, struct record record)
     log_publish(target, kind);
 }
 
-/* Takes back the last record appended. */
+/* Takes back the last record appended. On the plain-write path the next log_flush does so in the file. */
 static inline void log_retract(struct log *log)
 {
     *--log->cursor = (struct record){0};
     log->slot--;
-    if (unlikely(log->plain))
-        log_write_out(log, log->cursor);
 }
 
 /* Makes new records visible on the plain-write path, and `changed`, an older one, if not NULL. */

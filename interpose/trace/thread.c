@@ -86,12 +86,9 @@ void thread_write_anchor(struct thread *thread)
     thread->next_anchor_tick = anchor.large + clock_ticks_in(ANCHOR_EVERY_NS);
 }
 
-void *thread_scratch(struct thread *thread, size_t bytes)
+void thread_grow_scratch(struct thread *thread, size_t bytes)
 {
-    if (unlikely(bytes > thread->scratch_bytes)) {
-        free(thread->scratch);
-        thread->scratch = allocate(2 * bytes);
-        thread->scratch_bytes = thread->scratch ? 2 * bytes : 0;
-    }
-    return thread->scratch;
+    free(thread->scratch);
+    thread->scratch = allocate(bytes);
+    thread->scratch_bytes = thread->scratch ? bytes : 0;
 }

@@ -3,7 +3,7 @@
 
 #include "trace/log.h"
 
-enum { OPEN_FOLDS = 8, CACHED_HANDLES = 16 };
+enum { OPEN_FOLDS = 8, CACHED_HANDLE_BITS = 4, CACHED_SITE_BITS = 8 };
 
 struct communicator {
     uint32_t id; /* 0: not a valid communicator */
@@ -20,7 +20,8 @@ struct datatype {
 struct thread {
     struct log log;
     const struct call *open_call;
-    uint64_t last_exit; /* tick at which the last call that could move data returned */
+    uint64_t last_exit;      /* tick at which the last call that could move data returned */
+    uint64_t last_exit_look; /* and at which one last looked at the watched buffers */
     struct {
         uint64_t tick, cpu_ns;
     } cpu_anchor;
@@ -36,18 +37,23 @@ struct thread {
         word handle;
         uint64_t generation;
         struct communicator value;
-    } communicators[CACHED_HANDLES];
+    } communicators[1 << CACHED_HANDLE_BITS];
     struct {
         word handle;
         uint64_t generation;
         struct datatype value;
-    } datatypes[CACHED_HANDLES];
+    } datatypes[1 << CACHED_HANDLE_BITS];
     struct request *spare_requests;
     unsigned spare_request_count;
     void *scratch;
     size_t scratch_bytes;
     uint16_t region_depth;
     struct thread *next_idle;
+    /* In front of `sites`, for calls that come straight from the program. */
+    struct {
+        const void *address;
+        uint16_t function, id;
+    } direct_sites[1 << CACHED_SITE_BITS];
 };
 
 extern _Thread_local struct thread *this_thread;
@@ -57,7 +63,15 @@ struct thread *thread_attach(enum thread_role role);
 /* Trims the files of threads that have ended. */
 void threads_trim_idle(void);
 void thread_write_anchor(struct thread *thread);
-/* Memory that is valid until the next call of this function. NULL if there is none. */
-void *thread_scratch(struct thread *thread, size_t bytes);
 /* calloc, except that a failure also stops the recording. */
 void *allocate(size_t bytes);
+
+void thread_grow_scratch(struct thread *thread, size_t bytes);
+
+/* Memory that is valid until the next call of this function. NULL if there is none. */
+INLINE void *thread_scratch(struct thread *thread, size_t bytes)
+{
+    if (unlikely(bytes > thread->scratch_bytes))
+        thread_grow_scratch(thread, 2 * bytes);
+    return thread->scratch;
+}

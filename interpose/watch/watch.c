@@ -36,7 +36,8 @@ atomic_uint watch_count;
 static struct watch *watches[MOST_WATCHES], *spares;
 static unsigned turn;
 static spinlock held;
-static uint64_t look_every, shortest_gap;
+uint64_t watch_shortest_gap;
+static uint64_t look_every;
 /* The tick at which a gap last ended in which the program could have unmapped a buffer. */
 static uint64_t last_gap_end;
 /* Of a gap so long that asking the kernel costs nothing beside it, even about a request that is named. */
@@ -125,8 +126,6 @@ static void look_in_turn(struct log *log, const struct call *call, uint64_t budg
 void watch_at_entry(struct call *call)
 {
     uint64_t gap = call->start - call->thread->last_exit;
-    if (gap < shortest_gap)
-        return;
     lock(&held);
     last_gap_end = call->start;
     if (gap > thresholds.slow_call)
@@ -139,6 +138,7 @@ void watch_at_entry(struct call *call)
 
 void watch_at_exit(struct call *call)
 {
+    call->thread->last_exit_look = call->end;
     lock(&held);
     look_in_turn(&call->thread->log, call, FREE_LOOKS + (call->end - call->start) / look_every, call->end);
     unlock(&held);
@@ -291,7 +291,7 @@ static void *sample(void *unused)
 void watch_start(void)
 {
     look_every = clock_ticks_in(LOOK_EVERY_NS) + 1;
-    shortest_gap = clock_ticks_in(SHORTEST_GAP_NS);
+    watch_shortest_gap = clock_ticks_in(SHORTEST_GAP_NS);
     if (settings.watch == WATCH_OFF || !settings.watch_every_ns)
         return;
     threads_may_race = true;

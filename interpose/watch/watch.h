@@ -11,9 +11,13 @@ struct watch;
 enum { SMALLEST_WATCHED = 16 << 10 };
 #define LENGTH_UNKNOWN UINT64_MAX
 
-extern atomic_uint watch_count;
+INTERNAL extern atomic_uint watch_count;
+INTERNAL extern uint64_t watch_shortest_gap;
 
 static inline bool watch_pending(void) { return PEEK(watch_count) != 0; }
+
+/* Whether enough ticks have passed for another look to tell anything. */
+INLINE bool watch_is_due(uint64_t ticks) { return ticks >= watch_shortest_gap; }
 
 /* Starts the sampler thread, if one was asked for. */
 void watch_start(void);
