@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from overlaptrace.read import format as fmt
-from overlaptrace.read.format import Definition, Kind, Op, Origin
+from overlaptrace.read.format import LIST_ENTRIES, Definition, Kind, Op, Origin
 from overlaptrace.trace import MEMORY_KINDS, ROLES, WATCHED_WORDS
 
 WORLD = 1
@@ -27,7 +27,6 @@ NEIGHBOURS = np.array([-1, 1, -2, 2])
 HALO_BYTES, SMALL_BYTES, SMALL_ROUNDS = 512 << 10, 64, 6
 TOKEN_TAG, SMALL_TAG, FIRST_HALO_TAG = 1, 2, 10
 ON_HOST = MEMORY_KINDS.index("host") << fmt.MEMORY_SHIFT
-LISTED = 8  # operations that fit in a Wait's own record
 
 # The most that each part of a step takes, in nanoseconds.
 POST, WORK, EXTRA_WORK, POLLS, COPY = 2_000, 1_000_000, 300_000, 6_000, 90_000
@@ -218,9 +217,11 @@ class Rank:
 
         taken = np.max([halos[offset].done for offset in NEIGHBOURS[: len(sends)]], axis=0)
         end = np.maximum(received, taken) + LATENCY
-        wait = self.call("halo wait", received + 200, end, flags=Op.AWAITS, awaits=np.zeros(LISTED, int))
+        wait = self.call(
+            "halo wait", received + 200, end, flags=Op.AWAITS, awaits=np.zeros(LIST_ENTRIES, int)
+        )
         distance = steps.add(wait) - sends
-        listed = np.flatnonzero(distance < 1 << 16)[:LISTED]
+        listed = np.flatnonzero(distance < 1 << 16)[:LIST_ENTRIES]
         wait["awaits"][: len(listed)] = distance[listed]
         if len(others := np.delete(sends, listed)):
             steps.add({"kind": Kind.COMPLETION, "large": others}, times=len(others))
@@ -238,7 +239,7 @@ class Rank:
         steps.add(
             self.call("small receive", edges[0], edges[1], **receive),
             self.call("small send", edges[2], edges[3], **send),
-            self.call("small wait", edges[4], end, flags=Op.AWAITS, awaits=[2, 1] + [0] * (LISTED - 2)),
+            self.call("small wait", edges[4], end, flags=Op.AWAITS, awaits=[2, 1] + [0] * (LIST_ENTRIES - 2)),
             times=SMALL_ROUNDS,
         )
 

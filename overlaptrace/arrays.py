@@ -11,6 +11,12 @@ def is_ordered(values: np.ndarray) -> bool:
     return not (values[1:] < values[:-1]).any()
 
 
+def first_true(flags: np.ndarray) -> int:
+    """The first row that is True, or the number of rows."""
+    first = int(flags.argmax()) if len(flags) else 0
+    return first if len(flags) and flags[first] else len(flags)
+
+
 def starts_run(values: np.ndarray) -> np.ndarray:
     """Whether each value differs from the one before it. The first does."""
     differs = np.ones(len(values), bool)

@@ -180,19 +180,32 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
 }
 
 
+def _column(values: Any, dtype: Any, index: pd.RangeIndex) -> Any:
+    if isinstance(values, pd.Series):
+        values = values.array
+    # A Series takes far longer to make than an array, and most columns need none.
+    if isinstance(dtype, str) and dtype not in ("object", "category"):
+        if isinstance(values, np.ndarray) and values.dtype == dtype:
+            return values
+        if isinstance(values, int | float):
+            return np.full(len(index), values, dtype)
+    return pd.Series(values, index=index, dtype=dtype, copy=False)
+
+
 def table(name: str, /, **columns: Any) -> pd.DataFrame:
-    """One of a trace's tables, with the right types, and defaults for the columns not given."""
+    """One of a trace's tables, with the right types, and defaults for the columns not given.
+
+    Arrays of the right type are not copied.
+    """
     schema = SCHEMA[name]
     if unknown := columns.keys() - schema.keys():
         raise KeyError(f"table {name} has no column {sorted(unknown)}")
     index = pd.RangeIndex(max((len(v) for v in columns.values() if pd.api.types.is_list_like(v)), default=0))
-    data = {}
-    for column, (dtype, default) in schema.items():
-        values = columns.get(column, default)
-        if isinstance(values, pd.Series):
-            values = values.array
-        data[column] = pd.Series(values, index=index, dtype=dtype)
-    return pd.DataFrame(data, copy=False)
+    data = {
+        column: _column(columns.get(column, default), dtype, index)
+        for column, (dtype, default) in schema.items()
+    }
+    return pd.DataFrame(data, index=index, copy=False)
 
 
 def number_hosts(hosts: Sequence[str]) -> np.ndarray:
@@ -249,7 +262,7 @@ class Trace:
         send = partner[receive]
 
         def column(name: str, rows: np.ndarray) -> np.ndarray:
-            return operations[name].to_numpy()[rows]
+            return operations[name].to_numpy().take(rows)
 
         return pd.DataFrame(
             {
@@ -263,5 +276,6 @@ class Trace:
                 "sent_ns": column("post_ns", send),
                 "posted_ns": column("post_ns", receive),
                 "received_ns": column("complete_ns", receive),
-            }
+            },
+            copy=False,
         )

@@ -4,7 +4,7 @@ import numpy as np
 
 from overlaptrace.read.columns import Columns
 from overlaptrace.read.format import Kind
-from overlaptrace.read.process import ProcessRecords
+from overlaptrace.read.process import ProcessRecords, usually_without
 from overlaptrace.trace import NONE
 
 # Stands for the end of something that never ended, until the end of the trace is known.
@@ -16,28 +16,33 @@ def decode_calls(source: ProcessRecords) -> Columns:
     kind, lane = source.kind[rows], source.lane_of(rows)
     start_tick, ticks = source.field("large", rows), source.field("medium", rows)
     end_tick = start_tick + ticks
-    cpu_ns = np.full(len(rows), NONE, np.int64)
     slow = source.rows(Kind.SLOW)
-    end_tick[source.call_of(slow)] = source.field("large", slow)
-    cpu_ns[source.call_of(slow)] = np.maximum(source.field("first", slow), 0)
+    slow_call = source.call_of(slow).astype(np.intp)
+    end_tick[slow_call] = source.field("large", slow)
 
     start, end = source.nanoseconds(start_tick), source.nanoseconds(end_tick)
-    last_of_lane = np.r_[lane[1:] != lane[:-1], True][: len(rows)]
-    folded = kind == Kind.FOLD
+    last_of_lane = np.ones(len(rows), bool)
+    last_of_lane[:-1] = lane[1:] != lane[:-1]
+    folded = kind == int(Kind.FOLD)
     # A thread's calls follow one another, though counters that differ between cores can say otherwise.
-    end = np.where(last_of_lane | folded, end, np.minimum(end, np.roll(start, -1)))
-    end = np.maximum(end, start)
+    overrun = ((end[:-1] > start[1:]) & ~(last_of_lane | folded)[:-1]).nonzero()[0]
+    end[overrun] = start[overrun + 1]
+    np.maximum(end, start, out=end)
 
     busy = end - start
     count, spin, longest = np.ones(len(rows), np.int32), np.zeros(len(rows), np.int32), busy.copy()
-    folds = rows[folded]
-    count[folded] = source.field("count", folds) & 0x7FFFFFFF
-    busy[folded] = np.minimum(source.duration_ns(source.field("busy", folds)), busy[folded])
-    longest[folded] = np.minimum(source.duration_ns(source.field("longest", folds)), busy[folded])
-    spin[folded] = np.minimum(source.duration_ns(source.field("spin", folds)), 2**30)
+    if len(folds := folded.nonzero()[0]):
+        records = rows[folds]
+        count[folds] = source.field("count", records) & 0x7FFFFFFF
+        busy[folds] = np.minimum(source.duration_ns(source.field("busy", records)), busy[folds])
+        longest[folds] = np.minimum(source.duration_ns(source.field("longest", records)), busy[folds])
+        spin[folds] = np.minimum(source.duration_ns(source.field("spin", records)), 2**30)
+    cpu_ns = np.full(len(rows), NONE, np.int64)
+    cpu_ns[slow_call] = np.minimum(np.maximum(source.field("first", slow), 0), busy[slow_call])
 
     # One that never returned and is not the last was left by an exception or a longjmp.
-    is_open = (ticks == 0) & last_of_lane
+    unreturned = ticks == 0
+    is_open = unreturned & last_of_lane
     end[is_open] = NEVER
     return {
         "lane": lane,
@@ -48,10 +53,10 @@ def decode_calls(source: ProcessRecords) -> Columns:
         "busy_ns": busy,
         "spin_ns": spin,
         "longest_ns": longest,
-        "cpu_ns": np.minimum(cpu_ns, busy),
-        "empty": folded | (kind == Kind.EMPTY_POLL),
+        "cpu_ns": cpu_ns,
+        "empty": folded | (kind == int(Kind.EMPTY_POLL)),
         "open": is_open,
-        "failed": (kind == Kind.FAILED_CALL) | ((ticks == 0) & ~is_open),
+        "failed": (kind == int(Kind.FAILED_CALL)) | (unreturned & ~is_open),
     }
 
 
@@ -66,6 +71,7 @@ def _ranges(
     return rows[begins], time[begins], np.where(has_next, np.roll(time, -1), NEVER)[begins]
 
 
+@usually_without(Kind.REGION)
 def decode_regions(source: ProcessRecords) -> Columns:
     edges = source.rows(Kind.REGION)
     track = source.lane_of(edges).astype(np.int64) << 16 | source.field("small", edges)
@@ -82,6 +88,7 @@ def decode_regions(source: ProcessRecords) -> Columns:
     }
 
 
+@usually_without(Kind.PAUSE)
 def decode_pauses(source: ProcessRecords) -> Columns:
     edges = source.rows(Kind.PAUSE)
     _, start, end = _ranges(source, edges, np.zeros(len(edges), int))

@@ -8,6 +8,7 @@ import pandas as pd
 from overlaptrace.trace import NONE
 
 Columns = dict[str, np.ndarray]
+_NONE = np.array([NONE], np.int32)
 
 
 def concatenate(parts: Sequence[Columns]) -> Columns:
@@ -20,7 +21,7 @@ def select(columns: Columns, rows: np.ndarray) -> Columns:
 
 def renumber(references: np.ndarray, numbers: np.ndarray | Sequence[int]) -> np.ndarray:
     """Each reference replaced by its entry in `numbers`; NONE stays NONE."""
-    return np.append(np.asarray(numbers, np.int32), np.int32(NONE))[references]
+    return np.concatenate([np.asarray(numbers, np.int32), _NONE]).take(references)
 
 
 def find_sorted(haystack: np.ndarray, needles: np.ndarray) -> np.ndarray:

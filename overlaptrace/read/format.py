@@ -78,12 +78,14 @@ MEMORY_SHIFT = 4
 OUTLIVES_CALL = 0x80
 HAS_STATUS = 0x80
 PEER_IS_SELF = -2
+LIST_ENTRIES = 8
 COMMUNICATOR = struct.Struct("<IIIII4xQ")
 
 # The last 16 bytes mean different things by kind, so their fields overlap.
 _FIELDS = {
     "kind": ("u1", 0),
     "flags": ("u1", 1),
+    "head": ("<u2", 0),  # kind and flags together
     "small": ("<u2", 2),
     "medium": ("<u4", 4),
     "large": ("<i8", 8),
@@ -91,7 +93,8 @@ _FIELDS = {
     "tag": ("<i4", 20),
     "bytes": ("<u4", 24),
     "comm": ("<u4", 28),
-    "awaits": (("<u2", 8), 16),
+    "awaits": (("<u2", LIST_ENTRIES), 16),
+    "list": ("V16", 16),  # `awaits` as one value, which is far quicker to pick out
     "count": ("<u4", 16),
     "busy": ("<u4", 20),
     "longest": ("<u4", 24),

@@ -13,7 +13,7 @@ from overlaptrace.read.columns import Columns, concatenate
 from overlaptrace.read.files import Process
 from overlaptrace.read.format import Kind
 from overlaptrace.read.operations import decode_operations, decode_skipped
-from overlaptrace.read.process import ProcessRecords
+from overlaptrace.read.process import ProcessRecords, usually_without
 from overlaptrace.read.records import LONGEST_RUN_NS, SiteDefinition
 from overlaptrace.read.stacks import read_stacks
 
@@ -61,21 +61,38 @@ def _noted(source: ProcessRecords, fact: str) -> dict[int, int]:
     }
 
 
-def _calibration(source: ProcessRecords) -> dict[str, Columns]:
-    pings, links = source.rows(Kind.PING), source.rows(Kind.LINK)
+@usually_without(Kind.PING)
+def _pings(source: ProcessRecords) -> Columns:
+    rows = source.rows(Kind.PING)
     return {
-        "pings": {
-            "peer": np.clip(source.field("large", pings), 0, 2**30) + source.process.first_rank_of_world,
-            "number": source.field("medium", pings),
-            "sent_ns": source.nanoseconds(source.field("first", pings)),
-            "received_ns": source.nanoseconds(source.field("second", pings)),
-        },
-        "links": {
-            "scope": source.field("flags", links).astype(np.int8),
-            "bytes": source.field("first", links),
-            "exchange_ns": source.field("second", links),
-        },
+        "peer": np.clip(source.field("large", rows), 0, 2**30) + source.process.first_rank_of_world,
+        "number": source.field("medium", rows),
+        "sent_ns": source.nanoseconds(source.field("first", rows)),
+        "received_ns": source.nanoseconds(source.field("second", rows)),
     }
+
+
+@usually_without(Kind.LINK)
+def _links(source: ProcessRecords) -> Columns:
+    rows = source.rows(Kind.LINK)
+    return {
+        "scope": source.field("flags", rows).astype(np.int8),
+        "bytes": source.field("first", rows),
+        "exchange_ns": source.field("second", rows),
+    }
+
+
+def _lifetime(source: ProcessRecords, calls: Columns, regions: Columns) -> tuple[int, int]:
+    """The times of the first record and the last."""
+    anchors = source.nanoseconds(source.field("large", source.rows(Kind.ANCHOR)))
+    if not len(anchors):
+        return 0, 0
+    first, last = anchors.min(), anchors.max()
+    for table in (calls, regions):
+        if len(start := table["start_ns"]):
+            end = np.where(table["end_ns"] == NEVER, start, table["end_ns"])
+            first, last = min(first, start.min()), max(last, end.max())
+    return int(first), int(last)
 
 
 def _gaps(source: ProcessRecords, running: bool) -> list[str]:
@@ -94,21 +111,18 @@ def decode_rank(process: Process) -> DecodedRank:
     operations, landings = decode_operations(source, calls)
 
     def calls_to(*functions: str) -> np.ndarray:
-        sites = [number for number, site in enumerate(source.sites) if site.function in functions]
-        return np.isin(calls["site"], sites) & ~calls["failed"]
+        found = np.zeros(len(calls["site"]), bool)
+        for number, site in enumerate(source.sites):
+            if site.function in functions:
+                found |= calls["site"] == number
+        return (found & ~calls["failed"]).nonzero()[0]
 
-    starts, ends = calls_to(*STARTS) & ~calls["open"], calls_to(*ENDS) & ~calls["open"]
-    pauses = decode_pauses(source)
-    anchors = source.nanoseconds(source.field("large", source.rows(Kind.ANCHOR)))
+    starts, ends = (rows[~calls["open"][rows]] for rows in (calls_to(*STARTS), calls_to(*ENDS)))
     regions = decode_regions(source)
-    times = np.concatenate(
-        [anchors, calls["start_ns"], calls["end_ns"], regions["start_ns"], regions["end_ns"]]
-    )
-    times = times[times != NEVER]
-    first, last = (int(times.min()), int(times.max())) if len(times) else (0, 0)
+    first, last = _lifetime(source, calls, regions)
 
     finalized = max(_noted(source, "finalized"), default=0) > max(_noted(source, "restarts"), default=0)
-    ended = "finalized" if finalized else "aborted" if calls_to("MPI_Abort").any() else "unfinished"
+    ended = "finalized" if finalized else "aborted" if len(calls_to("MPI_Abort")) else "unfinished"
     running = not finalized and _is_alive(process, source.facts.get("started", ""))
     if (
         running
@@ -116,9 +130,9 @@ def decode_rank(process: Process) -> DecodedRank:
         and 0 < (since := time.monotonic_ns() - last) < LONGEST_RUN_NS
     ):
         last += since
-    start = int(calls["end_ns"][starts].min()) if starts.any() else first
+    start = int(calls["end_ns"][starts].min()) if len(starts) else first
     end = last
-    if finalized and ends.sum() >= starts.sum() > 0:
+    if finalized and len(ends) >= len(starts) > 0:
         end = int(calls["start_ns"][ends].max())
 
     gaps = _gaps(source, running)
@@ -130,10 +144,11 @@ def decode_rank(process: Process) -> DecodedRank:
         "calls": calls,
         "operations": operations,
         "landings": landings,
-        "regions": concatenate([regions, *stacks]),
-        "pauses": pauses,
+        "regions": concatenate([regions, *stacks]) if stacks else regions,
+        "pauses": decode_pauses(source),
         "skipped": decode_skipped(source),
-        **_calibration(source),
+        "pings": _pings(source),
+        "links": _links(source),
     }
     communicators = {
         number: body for thread in source.threads for number, body in thread.communicators.items()

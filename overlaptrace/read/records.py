@@ -1,13 +1,17 @@
 """One file's records, checked: everything before the first record that cannot be right."""
 
+import math
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from overlaptrace.arrays import first_true
 from overlaptrace.read import format as fmt
 from overlaptrace.read.files import Header
 from overlaptrace.read.format import Definition, Kind
-from overlaptrace.trace import MEMORY_KINDS, OPERATION_STATES, ROLES
+from overlaptrace.trace import MEMORY_KINDS, OPERATION_STATES, ROLES, WATCHED_WORDS
 
 LONGEST_RUN_NS = 120 * 86400 * 10**9
 # Counters of different cores agree far better than this, so a clock that goes back further is damage.
@@ -15,8 +19,7 @@ CLOCK_SLACK_NS = 10**6
 MOST_BYTES = 2**50
 
 
-@dataclass(frozen=True)
-class SiteDefinition:
+class SiteDefinition(NamedTuple):
     role: int
     function: str
     python: bool
@@ -29,6 +32,7 @@ class SiteDefinition:
 class ThreadRecords:
     header: Header
     records: np.ndarray
+    kind: np.ndarray  # that field of the records, in one piece
     problem: str = ""
     sites: list[SiteDefinition] = field(default_factory=list)  # the first has number 1
     communicators: dict[int, bytes] = field(default_factory=dict)
@@ -36,60 +40,70 @@ class ThreadRecords:
     facts: list[tuple[str, str]] = field(default_factory=list)
 
 
-def is_call(kind: np.ndarray) -> np.ndarray:
-    return (kind >= Kind.CALL) & (kind <= Kind.FOLD)
+def rows_of(kind: np.ndarray, first: Kind, last: Kind | None = None) -> np.ndarray:
+    """The records of one kind, or of a range of kinds."""
+    # NumPy would widen every byte to compare it with a member of an enumeration.
+    if last is None:
+        return (kind == int(first)).nonzero()[0]
+    return ((kind >= int(first)) & (kind <= int(last))).nonzero()[0]
 
 
 def _first(wrong: np.ndarray, rows: np.ndarray, otherwise: int) -> int:
-    return int(rows[wrong.argmax()]) if wrong.any() else otherwise
+    return min(int(rows[wrong.argmax()]), otherwise) if np.count_nonzero(wrong) else otherwise
+
+
+# Most ranks define the same sites.
+@lru_cache(maxsize=4096)
+def _site(body: bytes) -> SiteDefinition:
+    role, function, language, path, position, more = body.decode(errors="replace").split("\0")
+    if not 0 <= int(role) < len(ROLES) or not 0 <= int(position) < 2**63:
+        raise ValueError
+    return SiteDefinition(int(role), function, language == "python", path, int(position), more)
 
 
 def _define(thread: ThreadRecords, kind: int, number: int, body: bytes) -> None:
-    text = body.decode(errors="replace")
-    if kind == Definition.SITE:
-        role, function, language, path, position, more = text.split("\0")
-        if (
-            number != len(thread.sites) + 1
-            or not 0 <= int(role) < len(ROLES)
-            or not 0 <= int(position) < 2**63
-        ):
-            raise ValueError
-        thread.sites.append(
-            SiteDefinition(int(role), function, language == "python", path, int(position), more)
-        )
+    if kind == Definition.SITE and number == len(thread.sites) + 1:
+        thread.sites.append(_site(body))
     elif kind == Definition.COMMUNICATOR:
         thread.communicators[number] = body
     elif kind == Definition.NAME:
-        thread.names[number] = text
+        thread.names[number] = body.decode(errors="replace")
     elif kind == Definition.FACT:
-        name, _, value = text.partition("=")
+        name, _, value = body.decode(errors="replace").partition("=")
         thread.facts.append((name, value))
     else:
         raise ValueError
 
 
-def _read_definitions(thread: ThreadRecords, raw: np.ndarray) -> int:
+def _read_definitions(thread: ThreadRecords) -> int:
     """Returns the row of the first damaged one, or the number of rows."""
-    records = thread.records
-    rows = np.flatnonzero(records["kind"] == Kind.DEFINITION)
+    records, raw, size = thread.records, thread.records.view(np.uint8).data, fmt.RECORD_BYTES
+    rows = rows_of(thread.kind, Kind.DEFINITION)
     columns = (records[name][rows].tolist() for name in ("flags", "large", "medium"))
     for row, kind, number, length in zip(rows.tolist(), *columns, strict=True):
-        wanted = -(-length // (fmt.RECORD_BYTES - 1))
-        text = raw[row + 1 : min(row + 1 + wanted, len(records))]
-        if (text[:, 0] != Kind.TEXT).any():
+        wanted = -(-length // (size - 1))
+        text = bytearray(raw[(row + 1) * size : (row + 1 + wanted) * size])
+        if text[::size].count(Kind.TEXT) < len(text) // size:
             return row
-        if len(text) < wanted:  # the process died while writing it
+        if len(text) < wanted * size:  # the process died while writing it
             break
+        del text[::size]
         try:
-            _define(thread, kind, number, text[:, 1:].tobytes()[:length])
+            _define(thread, kind, number, bytes(text[:length]))
         except ValueError:
             return row
     return len(records)
 
 
+def _first_outside(values: np.ndarray, rows: np.ndarray, least: float, most: float, otherwise: int) -> int:
+    if not len(rows):
+        return otherwise
+    values = values[rows]
+    return _first((values < math.ceil(least)) | (values > math.floor(min(most, 2**63 - 1))), rows, otherwise)
+
+
 def _first_bad_time(records: np.ndarray, kind: np.ndarray, ticks_per_ns: float) -> int:
-    anchors = np.flatnonzero(kind == Kind.ANCHOR)
-    calls = np.flatnonzero(is_call(kind))
+    anchors, calls = rows_of(kind, Kind.ANCHOR), rows_of(kind, Kind.CALL, Kind.FOLD)
     if not len(anchors):
         return int(calls[0]) if len(calls) else len(records)
     ticks, clock = records["large"][anchors].astype(float), records["first"][anchors].astype(float)
@@ -98,59 +112,73 @@ def _first_bad_time(records: np.ndarray, kind: np.ndarray, ticks_per_ns: float) 
     astray |= abs(ticks_ns - clock_ns) > CLOCK_SLACK_NS + 0.05 * clock_ns
     bad = _first(astray, anchors, len(records))
 
-    earliest = ticks[0] - CLOCK_SLACK_NS * ticks_per_ns
-    latest = ticks[0] + LONGEST_RUN_NS * ticks_per_ns
-    timed = np.flatnonzero(np.isin(kind, [Kind.SLOW, Kind.REGION, Kind.PAUSE]))
-    for rows in (calls, timed):
-        tick = records["large"][rows]
-        bad = min(bad, _first((tick < earliest) | (tick > latest), rows, bad))
+    slack, latest = CLOCK_SLACK_NS * ticks_per_ns, ticks[0] + LONGEST_RUN_NS * ticks_per_ns
+    earliest = ticks[0] - slack
+    entry = records["large"][calls].astype(float)
+    bad = _first((entry < earliest) | (entry > latest), calls, bad)
     # Of two calls that are out of order, either may be the damaged one.
-    backwards = np.diff(records["large"][calls].astype(float)) < -CLOCK_SLACK_NS * ticks_per_ns
-    bad = min(bad, _first(backwards, calls, bad))
-    paired = np.flatnonzero((kind == Kind.LANDING) | (kind == Kind.PING))
-    for name in ("first", "second"):
-        tick = records[name][paired]
-        bad = min(bad, _first((tick < 0) | (tick > latest), paired, bad))
+    bad = _first(entry[1:] - entry[:-1] < -slack, calls, bad)
+    for rows in (rows_of(kind, Kind.SLOW), rows_of(kind, Kind.REGION, Kind.PAUSE)):
+        bad = _first_outside(records["large"], rows, earliest, latest, bad)
+    for rows in (rows_of(kind, Kind.LANDING), rows_of(kind, Kind.PING)):
+        for name in ("first", "second"):
+            bad = _first_outside(records[name], rows, 0, latest, bad)
     return bad
 
 
-def _first_bad_field(records: np.ndarray, kind: np.ndarray, site_count: int) -> int:
-    rows = np.arange(len(records))
-    flags, small = records["flags"], records["small"]
-    calls, has_operation = is_call(kind), (kind >= Kind.CALL) & (kind <= Kind.OPERATION)
-    wrong = (kind > max(Kind)) | (calls & (small == 0)) | (has_operation & (small > site_count))
-    operation = flags & 15
+@cache
+def _ranges_of_small() -> tuple[np.ndarray, np.ndarray]:
+    """For each value of a record's first two bytes, the least and the most that `small` can be.
+
+    Where the kind and the flags cannot be right, nothing lies between the two. Sites have a further limit.
+    """
+    flags, kind = np.divmod(np.arange(1 << 16), 256)
+    operation, has_operation = flags & 15, (kind >= Kind.CALL) & (kind <= Kind.OPERATION)
+    wrong = (kind > max(Kind)) | ((kind == Kind.LINK) & (flags > 1))
     wrong |= has_operation & (operation > fmt.Op.SYNC) & (operation != fmt.Op.AWAITS)
     wrong |= has_operation & (flags >> fmt.MEMORY_SHIFT & 7 >= len(MEMORY_KINDS))
-    wrong |= (kind == Kind.COMPLETION) & ((operation >= len(OPERATION_STATES)) | (small > 16))
-    wrong |= (kind == Kind.FOLD) & ((records["count"] == 0) | (records["count"] > records["medium"]))
-    wrong |= (kind == Kind.LANDING) & (small == 0)
-    wrong |= (kind == Kind.LINK) & (flags > 1)
+    wrong |= (kind == Kind.COMPLETION) & (operation >= len(OPERATION_STATES))
+    least = wrong | (kind <= Kind.FOLD) | (kind == Kind.LANDING)
+    most = np.where(kind == Kind.COMPLETION, WATCHED_WORDS, 0xFFFF) * ~wrong
+    return least.astype(np.uint16), most.astype(np.uint16)
+
+
+def _first_bad_field(records: np.ndarray, kind: np.ndarray, site_count: int) -> int:
+    head, small = records["head"].astype(np.intp), records["small"].copy()
+    least, most = _ranges_of_small()
+    wrong = (small < least.take(head)) | (small > most.take(head))
+    wrong |= (kind <= int(Kind.OPERATION)) & (small > min(site_count, 0xFFFF))
+    bad = first_true(wrong)
+
     # These belong to the call before them.
-    wrong |= (kind >= Kind.OPERATION) & (kind <= Kind.SLOW) & ~np.logical_or.accumulate(calls)
-    sized = np.flatnonzero(np.isin(kind, [Kind.DETAIL, Kind.LINK, Kind.COMPLETION]))
-    sizes = records["second"][sized], np.where(kind[sized] == Kind.COMPLETION, 0, records["first"][sized])
-    for size in sizes:
-        wrong[sized] |= (size < 0) | (size > MOST_BYTES)
-    return _first(wrong, rows, len(records))
+    orphans = rows_of(kind[: first_true(kind <= int(Kind.FOLD))], Kind.OPERATION, Kind.SLOW)
+    bad = min([bad, *orphans[:1].tolist()])
+    if len(folds := rows_of(kind, Kind.FOLD)):
+        count = records["count"][folds]
+        bad = _first((count == 0) | (count > records["medium"][folds]), folds, bad)
+    for rows in (rows_of(kind, Kind.DETAIL), rows_of(kind, Kind.LINK)):
+        for name in ("first", "second"):
+            bad = _first_outside(records[name], rows, 0, MOST_BYTES, bad)
+    return _first_outside(records["second"], rows_of(kind, Kind.COMPLETION), 0, MOST_BYTES, bad)
 
 
 def read_thread(header: Header) -> ThreadRecords:
     try:
         data = np.fromfile(header.path, np.uint8, offset=fmt.HEADER.size)
     except (OSError, ValueError):  # a rank that is starting renames its file
-        return ThreadRecords(header, np.zeros(0, fmt.RECORD), f"{header.path} could no longer be read.")
+        nothing = np.zeros(0, fmt.RECORD)
+        return ThreadRecords(header, nothing, nothing["kind"], f"{header.path} could no longer be read.")
     whole = len(data) // fmt.RECORD_BYTES
-    raw = data[: whole * fmt.RECORD_BYTES].reshape(whole, fmt.RECORD_BYTES)
-    kind = raw[:, 0].copy()
-    written = _first(kind == Kind.UNWRITTEN, np.arange(whole), whole)
-    thread = ThreadRecords(header, raw[:written].reshape(-1).view(fmt.RECORD))
+    records = data[: whole * fmt.RECORD_BYTES].view(fmt.RECORD)
+    kind = records["kind"].copy()
+    written = first_true(kind == int(Kind.UNWRITTEN))
+    thread = ThreadRecords(header, records[:written], kind[:written])
 
-    good = _read_definitions(thread, raw)
-    good = _first_bad_field(thread.records[:good], kind[:good], len(thread.sites))
-    good = _first_bad_time(thread.records[:good], kind[:good], header.ticks_per_ns)
-    thread.records = thread.records[:good]
-    if good < written or kind[written:].any():
+    good = _read_definitions(thread)
+    good = _first_bad_field(records[:good], kind[:good], len(thread.sites))
+    good = _first_bad_time(records[:good], kind[:good], header.ticks_per_ns)
+    thread.records, thread.kind = records[:good], kind[:good]
+    if good < written or np.count_nonzero(kind[written:]):
         offset = fmt.HEADER.size + good * fmt.RECORD_BYTES
         thread.problem = f"{header.path} is damaged near byte {offset:,}; the records before it were read."
     elif written == whole and len(data) % fmt.RECORD_BYTES:
