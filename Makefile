@@ -29,7 +29,7 @@ accuracy: $(MPICH)/.test $(OPENMPI)/.ready $(INTEL)/.ready
 	$(MPICH)/bin/python benchmarks/imb.py
 	$(MPICH)/bin/python benchmarks/steadiness.py
 
-include $(wildcard tests/*/targets.mk)
+include $(wildcard tests/*/targets.mk benchmarks/*.mk)
 
 test-slow: $(MPICH)/.test $(OPENMPI)/.ready
 	$(MPICH)/bin/python -m pytest -m slow tests/samples tests/probe $(ARGS)
