@@ -1,47 +1,85 @@
-"""From a Trace to conclusions. Nothing here prints, plots or rounds. docs/metrics.md defines the words."""
+"""From a Trace to conclusions. Nothing here prints, plots or rounds. docs/metrics.md defines the words.
 
-from overlaptrace.analysis import device_costs, overlap, ranking
+The same code serves a whole trace and one block of its ranks; see overlaptrace.team.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+import pandas as pd
+
+from overlaptrace.analysis import device_costs, overlap, ranking, tallies
 from overlaptrace.analysis.answers import answers, progress
 from overlaptrace.analysis.device_ranking import with_device_findings
 from overlaptrace.analysis.devices import devices
-from overlaptrace.analysis.evidence import gather
+from overlaptrace.analysis.evidence import Evidence, gather
 from overlaptrace.analysis.hidden import hidden
 from overlaptrace.analysis.notes import notes
 from overlaptrace.analysis.postmortem import postmortem
-from overlaptrace.analysis.results import Analysis, Finding, Overlap
+from overlaptrace.analysis.results import Analysis, Finding, Overlap, Summary
 from overlaptrace.analysis.steps import steps
+from overlaptrace.team import ALONE, Team
 from overlaptrace.trace import Trace
 
-__all__ = ["Analysis", "Finding", "Overlap", "analyse"]
+__all__ = ["Analysis", "Finding", "Overlap", "Summary", "analyse", "summarise"]
+
+
+def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+
+
+def _conclude(evidence: Evidence) -> tuple[Summary, Callable[[], Analysis]]:
+    """The summary of all blocks, and a way to add this block's own tables to it."""
+    team, trace, job = evidence.team, evidence.trace, evidence.job
+    gpu = team.park(device_costs.device_costs(evidence))
+    # The rules about MPI's calls see the time in those calls. The totals have the GPU's time too.
+    charged = device_costs.charged(evidence, gpu)
+    team.reached(0.65, "Looking for findings")
+    answered = team.park(answers(evidence))
+    findings, cause = ranking.rank_findings(evidence, answered)
+    findings = with_device_findings(evidence, gpu, findings, cause)
+    team.reached(0.8, "Measuring overlap")
+    costs = team.park(overlap.costs(charged, device_costs.hidden_on_gpu(evidence, gpu, hidden(evidence))))
+    team.reached(0.9, "Adding up")
+    overall, breakdowns = overlap.figures(charged, costs, device_costs.collective_kernels(evidence))
+    if device_costs.lacks_gpu_data(job):
+        overall, breakdowns = device_costs.without_verdict(overall, breakdowns)
+    each_step = steps(charged, costs["hidden_ns"].to_numpy())
+    summary = Summary(
+        trace=job,
+        run_seconds=evidence.run_ns * 1e-9,
+        overlap=overall,
+        findings=findings,
+        typical_step=tallies.typical_step(team, each_step),
+        progress=progress(evidence, answered),
+        causes=team.combine(
+            device_costs.device_causes(evidence, gpu, ranking.causes(evidence, cause)), _joined
+        ),
+        breakdowns=breakdowns,
+        calls=tallies.call_totals(team, trace),
+        messages=tallies.message_totals(evidence),
+        notes=notes(evidence, overall),
+        postmortem=postmortem(team, trace, job.ranks),
+        devices=team.combine(devices(evidence), _joined),
+    )
+
+    def in_full() -> Analysis:
+        activity = evidence.activity
+        return Analysis(
+            **vars(dataclasses.replace(summary, trace=trace)),
+            compute=activity.axis.table(activity.compute.start, activity.compute.end),
+            exposed=charged.exposure.pieces,
+            costs=overlap.with_windows(evidence, costs).assign(cause=cause),
+            steps=each_step,
+        )
+
+    return summary, in_full
+
+
+def summarise(trace: Trace, team: Team = ALONE) -> Summary:
+    """What the report says of the whole job, given one block's Trace. Every block of the team calls it."""
+    return _conclude(gather(trace, team))[0]
 
 
 def analyse(trace: Trace) -> Analysis:
-    evidence = gather(trace)
-    gpu = device_costs.device_costs(evidence)
-    # The rules about MPI's calls see the time in those calls. The totals have the GPU's time too.
-    charged = device_costs.charged(evidence, gpu)
-    activity, exposed = evidence.activity, charged.exposure.pieces
-    answered = answers(evidence)
-    findings, cause = ranking.rank_findings(evidence, answered)
-    costs = overlap.costs(charged, device_costs.hidden_on_gpu(evidence, gpu, hidden(evidence)))
-    costs = costs.assign(cause=cause)
-    overall = overlap.overlap_of(device_costs.with_collectives(evidence, costs), trace.complete, exposed)
-    breakdowns = overlap.breakdowns(charged, costs)
-    if device_costs.lacks_gpu_data(trace):
-        overall, breakdowns = device_costs.without_verdict(overall, breakdowns)
-    return Analysis(
-        trace=trace,
-        run_seconds=activity.run.total * 1e-9,
-        overlap=overall,
-        findings=with_device_findings(evidence, gpu, findings, cause),
-        progress=progress(evidence, answered),
-        compute=activity.axis.table(activity.compute.start, activity.compute.end),
-        exposed=exposed,
-        costs=costs,
-        causes=device_costs.device_causes(evidence, gpu, ranking.causes(evidence, cause)),
-        steps=steps(charged, costs["hidden_ns"].to_numpy()),
-        breakdowns=breakdowns,
-        notes=notes(evidence, overall),
-        postmortem=postmortem(trace),
-        devices=devices(evidence),
-    )
+    return _conclude(gather(trace))[1]()

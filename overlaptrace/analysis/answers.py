@@ -1,13 +1,15 @@
 """The two headline questions, for each large request: does Test block, and does Start begin the transfer?"""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis import links
-from overlaptrace.analysis.evidence import Evidence, prevailing_basis
+from overlaptrace.analysis.evidence import BASES, Evidence
 from overlaptrace.analysis.movement import cpu_ns
+from overlaptrace.team.statistics import totals
 from overlaptrace.trace import NONE
 
 # Below this size one fragment can be the whole message, so a Test that carries it proves nothing.
@@ -40,7 +42,8 @@ def _blocking_test(evidence: Evidence) -> np.ndarray:
     return np.where(carried, call, NONE)
 
 
-def answers(evidence: Evidence) -> Answers:
+def _own_answers(evidence: Evidence, paid_by_partner_ns: np.ndarray) -> Answers:
+    """As far as this end of each message can tell."""
     life, seen, moved, large = evidence.life, evidence.seen, evidence.movement, evidence.large_request
     tested = (
         large & (life.size >= SMALLEST_BLOCKING_BYTES) & (moved.longest_test != NONE) & (moved.volume > 0)
@@ -59,54 +62,66 @@ def answers(evidence: Evidence) -> Answers:
     # An unobserved request that was polled during the work may well have moved in those polls.
     after_work = sighted | ~moved.polled
     rate_known = ~moved.through_kernel | ~np.isnan(moved.link_ns)
-    nobody_paid = ~moved.is_a_transfer(moved.paid_ns + life.of_partner(moved.paid_ns) * ~moved.through_kernel)
+    nobody_paid = ~moved.is_a_transfer(moved.paid_ns + paid_by_partner_ns * ~moved.through_kernel)
     in_background = np.where(
         sighted, seen.between_calls > 0.5, rate_known & nobody_paid & ~moved.polled & moved.has_window
     )
-    deferred = in_later_call & after_work & moved.has_window
+    blocking_test = np.where(tested, _blocking_test(evidence), NONE).astype(np.int32)
+    return Answers(
+        tested, blocking_test, in_start, in_background, in_later_call & after_work & moved.has_window
+    )
 
+
+def answers(evidence: Evidence) -> Answers:
+    life, moved, large = evidence.life, evidence.movement, evidence.large_request
+    own = _own_answers(evidence, life.of_partner(moved.paid_ns))
     # A send shares its receive's fate, except for what its own posting call did.
     follows = life.is_send & life.of_partner(large, False)
     held_peer = moved.peer_stalled_ns > 0
-    deferred = np.where(follows, life.of_partner(deferred, False), deferred) | held_peer
-    in_background = (
-        np.where(follows, life.of_partner(in_background | in_start, False), in_background) & ~deferred
-    )
+    deferred = np.where(follows, life.of_partner(own.deferred, False), own.deferred) | held_peer
+    begun_at_partner = life.of_partner(own.in_background | own.in_start, False)
     moves = large & (moved.volume > 0)
-    return Answers(
-        tested=tested,
-        blocking_test=np.where(tested, _blocking_test(evidence), NONE),
-        in_start=moves & in_start & ~deferred,
-        in_background=moves & in_background,
+    return dataclasses.replace(
+        own,
+        in_start=moves & own.in_start & ~deferred,
+        in_background=moves & np.where(follows, begun_at_partner, own.in_background) & ~deferred,
         deferred=(moves & deferred) | held_peer,
     )
 
 
-def _majority(yes: np.ndarray, no: np.ndarray, size: np.ndarray) -> bool | None:
-    """By bytes. None unless a third of them answer at all."""
-    return bool(size[yes].sum() > size[no].sum()) if 3 * size[yes | no].sum() >= size.sum() else None
+def _majority(yes: float, no: float, everything: float) -> bool | None:
+    """None unless a third of the bytes answer at all."""
+    return bool(yes > no) if 3 * (yes + no) >= everything else None
 
 
 def progress(evidence: Evidence, answered: Answers) -> pd.DataFrame:
-    """Analysis.progress: a row for each place that starts large requests, the most bytes first."""
-    life = evidence.life
-    large = np.flatnonzero(evidence.large_request)
-    sites = evidence.site_of(evidence.column("post_call")[large])
+    """Summary.progress: a row for each place that starts large requests, the most bytes first."""
+    life, rows = evidence.life, np.flatnonzero(evidence.large_request)
+    size, blocks = life.size[rows], answered.blocking_test[rows] != NONE
+    votes = (
+        blocks,
+        answered.tested[rows] & ~blocks,
+        answered.in_start[rows] | answered.in_background[rows],
+        answered.deferred[rows],
+        *(evidence.basis[rows] == basis for basis in range(len(BASES))),
+    )
+    key = evidence.site_of(evidence.column("post_call")[rows]) * 2 + life.is_receive[rows]
+    weighed = (size * vote for vote in votes)
+    sums = totals(evidence.team, key, 2 * len(evidence.labels), np.ones(len(rows), bool), size, *weighed)
+    sums = sums.T.reshape(len(evidence.labels), 2, -1)
     records = []
-    for site, members in pd.Series(sites).groupby(sites).indices.items():
-        everything = rows = large[members]
-        if life.is_receive[rows].any():  # they can be watched, and sends cannot
-            rows = rows[life.is_receive[rows]]
-        blocks = answered.blocking_test[rows] != NONE
-        begun = answered.in_start[rows] | answered.in_background[rows]
+    for site in np.flatnonzero(sums[:, :, 0].any(axis=1)):
+        others, receives = sums[site]
+        # Receives can be watched, and sends cannot.
+        _, voting, blocking, not_blocking, begun, deferred, *bases = receives if receives[0] else others
         records.append(
             {
                 "site": evidence.labels[site],
-                "test_blocks": _majority(blocks, answered.tested[rows] & ~blocks, life.size[rows]),
-                "start_transfers": _majority(begun, answered.deferred[rows], life.size[rows]),
-                "basis": prevailing_basis(evidence.basis[rows], life.size[rows]),
-                "count": len(everything),
-                "bytes": int(life.size[everything].sum()),
+                "test_blocks": _majority(blocking, not_blocking, voting),
+                "start_transfers": _majority(begun, deferred, voting),
+                "basis": BASES[int(np.argmax(bases))],
+                "count": int(others[0] + receives[0]),
+                "bytes": int(others[1] + receives[1]),
             }
         )
     table = pd.DataFrame(

@@ -8,6 +8,7 @@ import pandas as pd
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.device_activity import launched_ns
 from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes
+from overlaptrace.team.routes import Numbering
 from overlaptrace.trace import NONE, Trace
 
 GPU_MEMORY = ["device", "managed"]
@@ -61,8 +62,10 @@ def _by_address(copies: pd.DataFrame, address: str, operations: pd.DataFrame, wh
     )
 
     pairs = pd.merge_asof(
-        touches.sort_values("time"),
-        uses.assign(buffer=buffer, use=np.arange(len(uses)))[["time", "buffer", "use"]].sort_values("time"),
+        touches.sort_values("time", kind="stable"),
+        uses.assign(buffer=buffer, use=np.arange(len(uses)))[["time", "buffer", "use"]].sort_values(
+            "time", kind="stable"
+        ),
         on="time",
         by="buffer",
         direction="forward" if when == "next" else "backward",
@@ -82,7 +85,7 @@ def _by_size(copies: pd.DataFrame, operations: pd.DataFrame, when: str, activity
     sides = []
     edges = ("end_ns", "post_ns") if when == "next" else ("start_ns", "complete_ns")
     for name, rows, edge in zip(("copy", "operation"), (copies, operations), edges, strict=True):
-        rows = rows[rows["bytes"] >= LARGE_BYTES].sort_values(edge)
+        rows = rows[rows["bytes"] >= LARGE_BYTES].sort_values(edge, kind="stable")
         stretch = np.searchsorted(activity.work.start, activity.axis.at(rows["rank"], rows[edge]))
         side = rows[["rank", "bytes"]].assign(stretch=stretch, **{name: rows.index, edge: rows[edge]})
         sides.append(side.assign(place=side.groupby(["rank", "bytes", "stretch"]).cumcount()))
@@ -93,13 +96,15 @@ def _by_size(copies: pd.DataFrame, operations: pd.DataFrame, when: str, activity
     return pairs[in_order][list(_COLUMNS)].astype(_COLUMNS)
 
 
-def _deliveries(copies: pd.DataFrame, operations: pd.DataFrame, life: Lifetimes) -> pd.DataFrame:
+def _deliveries(
+    copies: pd.DataFrame, operations: pd.DataFrame, life: Lifetimes, numbering: Numbering
+) -> pd.DataFrame:
     pulled = _by_address(copies, "target_address", operations[life.is_receive], "pending")
     # A sender that writes to its peer's GPU sees that buffer under an address of its own.
     direct = copies[(copies["direction"] == "device-to-device") & (copies["mpi_call"] != NONE)]
-    sends = operations[life.is_send & ~life.inter_node & (life.partner != NONE)]
+    sends = operations[life.is_send & ~life.inter_node & numbering.holds(life.partner)]
     pushed = _by_address(direct, "source_address", sends, "pending")
-    pushed = pushed.assign(operation=life.partner[pushed["operation"]].astype(np.int64))
+    pushed = pushed.assign(operation=life.partner[pushed["operation"]].astype(np.int64) - numbering.first)
     return pd.concat([pulled, pushed[~pushed["operation"].isin(pulled["operation"])]], ignore_index=True)
 
 
@@ -128,10 +133,12 @@ def _staging(
     return pd.concat(links, ignore_index=True)
 
 
-def link_copies(trace: Trace, activity: Activity, life: Lifetimes) -> Copies:
+def link_copies(trace: Trace, activity: Activity, life: Lifetimes, numbering: Numbering) -> Copies:
+    """A block that holds a rank with GPU work must hold all ranks of its host."""
     copies = trace.device_work[trace.device_work["kind"] == "copy"]
     if copies.empty or trace.operations.empty:
         return Copies(_no_links(), _no_links().assign(by_mpi=False, by_size=False))
     return Copies(
-        _deliveries(copies, trace.operations, life), _staging(copies, trace.operations, life, activity)
+        _deliveries(copies, trace.operations, life, numbering),
+        _staging(copies, trace.operations, life, activity),
     )

@@ -24,7 +24,9 @@ def kernel_steps(trace: Trace, axis: Axis, run: Intervals) -> Intervals:
     ranks = trace.ranks[trace.ranks["rank"].isin(kernels["rank"])]
     edges = [axis.at(ranks["rank"], ranks[edge]) for edge in ("start_ns", "end_ns")]
     if len(ranks):
-        posts = trace.calls.iloc[np.unique(trace.operations["post_call"])].sort_values("start_ns")
+        posts = trace.calls.iloc[np.unique(trace.operations["post_call"])].sort_values(
+            "start_ns", kind="stable"
+        )
         place = posts["site"].to_numpy(np.int64) << 16 | posts["function"].cat.codes.to_numpy()
         for rank, rows in posts.groupby("rank").indices.items():
             starts = step_starts(place[rows], posts["start_ns"].to_numpy()[rows])
@@ -32,12 +34,13 @@ def kernel_steps(trace: Trace, axis: Axis, run: Intervals) -> Intervals:
     edge = np.unique(np.concatenate(edges))
     busy = axis.intervals(kernels.assign(start_ns=np.minimum(launched_ns(kernels), kernels["start_ns"])))
     used = busy.within(edge[:-1], edge[1:]) > 0
-    if used.any():
-        # Two exchanges of one step can look like two steps. A few short ones are parts of their neighbours,
-        # and so is the set-up before the first.
-        stretch, length = np.cumsum(used), np.diff(edge)
-        few = np.bincount(stretch, ~used)[stretch] < FEWEST_STEPS
-        used |= few & ((length < LONG_ABSENCE * np.median(length[used])) | np.isin(edge[:-1], edges[0]))
+    for first, last in zip(*(np.searchsorted(edge, limits) for limits in edges[:2]), strict=True):
+        if (own := used[first:last]).any():
+            # Two exchanges of one step can look like two steps. A few short ones are parts of their
+            # neighbours, and so is the set-up before the first.
+            stretch, length = np.cumsum(own), np.diff(edge[first : last + 1])
+            few = np.bincount(stretch, ~own)[stretch] < FEWEST_STEPS
+            own |= few & ((length < LONG_ABSENCE * np.median(length[own])) | (np.arange(len(own)) == 0))
     return Intervals.union(edge[:-1][used], edge[1:][used]) & axis.intervals(ranks) & run
 
 

@@ -38,6 +38,9 @@ def _claims(evidence: Evidence, operation: np.ndarray, links: pd.DataFrame) -> C
 def device_costs(evidence: Evidence) -> DeviceCosts:
     activity, work = evidence.activity, evidence.trace.device_work
     staged, delivered = evidence.copies.staging, evidence.copies.deliveries
+    if work.empty:
+        zeros = np.broadcast_to(0.0, len(evidence.life.size))
+        return DeviceCosts(Intervals(*np.zeros((2, 0), np.int64)), zeros, zeros, zeros, zeros)
     staging = _claims(evidence, staged["operation"].to_numpy(), staged)
     delivery = _claims(evidence, delivered["operation"].to_numpy(), delivered)
     communicating = activity.axis.intervals(work[work["communication"]]) | staging.held
@@ -71,7 +74,7 @@ def charged(evidence: Evidence, gpu: DeviceCosts) -> Evidence:
 
 def hidden_on_gpu(evidence: Evidence, gpu: DeviceCosts, estimate: Hidden) -> Hidden:
     """Where a message is one copy between GPUs, its hidden time is measured, and replaces the estimate."""
-    if evidence.trace.device_work.empty:
+    if not evidence.has_device_work:
         return estimate
     life, links, bounds = evidence.life, evidence.copies.deliveries, estimate.bounds_ns.copy()
     receive = links["operation"].to_numpy()
@@ -79,8 +82,8 @@ def hidden_on_gpu(evidence: Evidence, gpu: DeviceCosts, estimate: Hidden) -> Hid
     whole = evidence.seen.on_device & evidence.seen.end_to_end & ~life.inter_node
     links = links[(direction == "device-to-device").to_numpy() & whole[receive]]
     receive = links["operation"].to_numpy()
-    matched = life.partner[receive] != NONE
-    operation = np.r_[receive, life.partner[receive[matched]]]
+    matched = evidence.numbering.holds(life.partner[receive])
+    operation = np.r_[receive, life.partner[receive[matched]] - evidence.numbering.first]
     claims = _claims(evidence, operation, pd.concat([links, links[matched]]))
 
     on_gpu = evidence.trace.operations["memory"].isin(GPU_MEMORY).to_numpy()
@@ -90,23 +93,13 @@ def hidden_on_gpu(evidence: Evidence, gpu: DeviceCosts, estimate: Hidden) -> Hid
     return dataclasses.replace(estimate, bounds_ns=bounds + gpu.hidden_staging_ns)
 
 
-def with_collectives(evidence: Evidence, costs: pd.DataFrame) -> pd.DataFrame:
-    """Analysis.costs, and one more row for NCCL's kernels, which are no MPI operation."""
+def collective_kernels(evidence: Evidence) -> tuple[int, int]:
+    """The time of NCCL's kernels, which are no MPI operation, and how much of it ran beside compute."""
     activity, work = evidence.activity, evidence.trace.device_work
+    if work.empty:
+        return 0, 0
     kernels = activity.axis.intervals(work[work["communication"] & (work["mpi_call"] == NONE)]) & activity.run
-    if not kernels.total:
-        return costs
-    hidden_ns = (kernels & activity.compute).total
-    row = {
-        **dict.fromkeys(
-            ["hidden_low_ns", "hidden_ns", "hidden_high_ns", "outstanding_compute_ns"], hidden_ns
-        ),
-        **dict.fromkeys(["waiting_ns", "overhead_ns"], 0),
-        "outstanding_ns": kernels.total,
-        "transfer_ns": kernels.total - hidden_ns,
-        "basis": "observed",
-    }
-    return pd.DataFrame({name: [*costs[name], value] for name, value in row.items()})
+    return kernels.total, (kernels & activity.compute).total
 
 
 def device_causes(evidence: Evidence, gpu: DeviceCosts, causes: pd.DataFrame) -> pd.DataFrame:

@@ -10,8 +10,11 @@ import pandas as pd
 from overlaptrace.analysis.device_costs import DeviceCosts
 from overlaptrace.analysis.evidence import Evidence, prevailing_basis
 from overlaptrace.analysis.findings import DEVICE_RULES, host_staging
-from overlaptrace.analysis.ranking import MOST_OPERATIONS_SHOWN, SMALLEST_SHARE
+from overlaptrace.analysis.findings.device_rule import Instances
+from overlaptrace.analysis.findings.rule import mostly
+from overlaptrace.analysis.ranking import least_cost_ns, ranks_of, worst_instance
 from overlaptrace.analysis.results import Finding
+from overlaptrace.team.statistics import distinct, total, totals
 
 # This finding rests on seeing no compute, which proves nothing where kernels were not recorded.
 _NEEDS_KERNELS = "no-overlap-window"
@@ -29,39 +32,41 @@ _REMEDIES = {
 
 
 def _with_gpu_remedy(evidence: Evidence, finding: Finding) -> Finding:
-    rows = list(finding.operations)
-    by_gpu = evidence.seen.on_device[rows] & ~evidence.life.inter_node[rows]
-    if finding.kind in _REMEDIES and 2 * by_gpu.sum() > len(rows):
+    rows = np.array(finding.operations)
+    rows = rows[evidence.numbering.holds(rows)] - evidence.numbering.first
+    if finding.kind in _REMEDIES and mostly(
+        evidence, evidence.seen.on_device[rows] & ~evidence.life.inter_node[rows]
+    ):
         return dataclasses.replace(finding, remedy=_REMEDIES[finding.kind])
     return finding
 
 
 def _found(evidence: Evidence, gpu: DeviceCosts) -> Iterator[tuple[Finding, pd.DataFrame]]:
+    team, nothing = evidence.team, Instances(*np.zeros((len(Instances._fields), 0), np.int64))
     for rule in DEVICE_RULES:
-        if (instances := rule.detect(evidence, gpu)) is None:
-            continue
-        for site, found in pd.DataFrame(instances._asdict()).groupby("site"):
-            if (cost_ns := found["cost_ns"].sum()) < max(SMALLEST_SHARE * evidence.activity.run.total, 1):
-                continue
-            call = evidence.column("complete_call")[found["operation"]]
-            worst = found[call == found["cost_ns"].groupby(call).sum().idxmax()]
+        instances = team.park(pd.DataFrame((rule.detect(evidence, gpu) or nothing)._asdict()))
+        sites = distinct(team, instances["site"].to_numpy(object))
+        number = pd.Index(sites).get_indexer(instances["site"].to_numpy(object))
+        (costs,) = totals(team, number, len(sites), instances["cost_ns"].to_numpy())
+        for site in np.flatnonzero(costs >= least_cost_ns(evidence)):
+            found = instances[number == site]
+            rows, cost_ns, basis, start_ns, end_ns = (
+                found[name].to_numpy() for name in ("operation", "cost_ns", "basis", "start_ns", "end_ns")
+            )
             yield (
                 Finding(
                     kind=rule.kind,
-                    site=site,
-                    ranks=tuple(np.unique(evidence.column("rank")[found["operation"]]).tolist()),
-                    seconds=float(cost_ns) * 1e-9,
-                    basis=prevailing_basis(found["basis"].to_numpy(), found["cost_ns"].to_numpy()),
-                    count=len(found),
+                    site=sites[site],
+                    ranks=ranks_of(evidence, rows),
+                    seconds=float(costs[site]) * 1e-9,
+                    basis=prevailing_basis(team, basis, cost_ns),
+                    count=team.combine(len(rows), sum),
                     **rule.describe(evidence, found)._asdict(),
                     group=0,
                     group_seconds=0.0,
                     peer_site=None,
-                    operations=tuple(worst["operation"][:MOST_OPERATIONS_SHOWN].tolist()),
-                    worst_rank=int(evidence.column("rank")[worst["operation"].iat[0]]),
-                    start_ns=int(worst["start_ns"].min()),
-                    end_ns=int(worst["end_ns"].max()),
-                    costs_ns=pd.Series(found["cost_ns"].to_numpy(), found["operation"].to_numpy()),
+                    **worst_instance(evidence, rows, cost_ns, start_ns, end_ns)._asdict(),
+                    costs_ns=pd.Series(cost_ns, rows),
                 ),
                 found,
             )
@@ -71,20 +76,22 @@ def _shared_ns(
     evidence: Evidence, found: pd.DataFrame, cause: pd.Categorical, others: list[Finding]
 ) -> dict[int, float]:
     """How much of this finding's cost each group counts already."""
-    rows, shared = found["operation"].to_numpy(), defaultdict[int, float](float)
-    parts = found["in_calls_ns"].groupby(np.asarray(cause)[rows]).sum().to_dict()
-    for kind, part_ns in (parts | {host_staging.RULE.kind: found["in_staging_ns"].sum()}).items():
-        if alike := [other for other in others if other.kind == kind]:
-            nearest = max(alike, key=lambda other: other.costs_ns.index.isin(rows).sum())
-            shared[nearest.group] += float(part_ns)
+    team, rows, shared = evidence.team, found["operation"].to_numpy(), defaultdict[int, float](float)
+    (in_calls,) = totals(team, cause.codes[rows], len(cause.categories), found["in_calls_ns"].to_numpy())
+    parts = dict(sorted(zip(cause.categories, in_calls, strict=True)))
+    (parts[host_staging.RULE.kind],) = total(team, found["in_staging_ns"].to_numpy())
+    for kind, part_ns in parts.items():
+        if part_ns and (alike := [other for other in others if other.kind == kind]):
+            in_common = total(team, *(other.costs_ns.index.isin(rows) for other in alike))
+            shared[alike[int(np.argmax(in_common))].group] += float(part_ns)
     return shared
 
 
 def with_device_findings(
     evidence: Evidence, gpu: DeviceCosts, findings: tuple[Finding, ...], cause: pd.Categorical
 ) -> tuple[Finding, ...]:
-    ranks = evidence.trace.ranks
-    if (ranks["gpu"] == "none").all() and evidence.trace.device_work.empty:
+    ranks = evidence.job.ranks
+    if (ranks["gpu"] == "none").all() and not evidence.has_device_work:
         return findings
     unseen = set(ranks["rank"][ranks["gpu"] == "absent"])
     merged = [

@@ -1,25 +1,37 @@
 """Everything that the metrics and findings are drawn from, each stage built on those before it."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from overlaptrace.analysis.activity import Activity, activity
 from overlaptrace.analysis.copies import Copies, link_copies
 from overlaptrace.analysis.device_sightings import with_device_copies
 from overlaptrace.analysis.exposure import Exposure, exposure
+from overlaptrace.analysis.intervals import Claims
 from overlaptrace.analysis.library import Library, library
 from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes, lifetimes
 from overlaptrace.analysis.movement import Movement, movement
+from overlaptrace.analysis.peers import Peers, peers
 from overlaptrace.analysis.sightings import Sightings, sightings
-from overlaptrace.trace import Trace
+from overlaptrace.analysis.stalls import peer_stalled_ns
+from overlaptrace.team import ALONE, Team
+from overlaptrace.team.routes import Numbering
+from overlaptrace.team.statistics import total, totals
+from overlaptrace.trace import NONE, SCHEMA, Trace, table
 
 UNKNOWN_PLACE = "unknown place"
+BASES = ("observed", "calibrated", "inferred")
+OBSERVED, CALIBRATED, INFERRED = map(np.int8, range(3))
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
+    """About one block of ranks, which may be all of them."""
+
     trace: Trace
     library: Library
     activity: Activity
@@ -28,6 +40,16 @@ class Evidence:
     exposure: Exposure
     movement: Movement
     copies: Copies
+    basis: np.ndarray  # for each operation, a position in BASES
+    # These are about all blocks.
+    numbering: Numbering  # of the operations
+    job: Trace  # Summary.trace
+    run_ns: float
+    has_device_work: bool
+
+    @property
+    def team(self) -> Team:
+        return self.numbering.team
 
     def column(self, name: str) -> np.ndarray:
         return self.trace.operations[name].to_numpy()
@@ -37,7 +59,7 @@ class Evidence:
         labels, codes = np.unique(
             np.array([*self.trace.sites["label"], UNKNOWN_PLACE], object), return_inverse=True
         )
-        return labels, np.r_[codes[self.trace.calls["site"].to_numpy()], codes[-1]]
+        return labels, codes.astype(np.int32)
 
     @property
     def labels(self) -> np.ndarray:
@@ -46,36 +68,72 @@ class Evidence:
 
     def site_of(self, call: np.ndarray) -> np.ndarray:
         """The position in `labels` of each call's site."""
-        return self._labels[1][call]
+        return self._labels[1][np.append(self.trace.calls["site"].to_numpy(), np.int32(NONE))[call]]
 
     @cached_property
     def large_request(self) -> np.ndarray:
         finished = (self.trace.operations["state"] == "complete").to_numpy()
         return self.life.communicates & self.life.nonblocking & finished & (self.life.size >= LARGE_BYTES)
 
-    @cached_property
-    def basis(self) -> np.ndarray:
-        """For each operation, a position in BASES."""
-        observed = self.seen.observed | self.life.of_partner(self.seen.observed, False)
-        calibrated = ~np.isnan(self.movement.link_ns) & self.life.inter_node
-        return np.where(calibrated, CALIBRATED, np.where(observed, OBSERVED, INFERRED))
 
-
-BASES = ("observed", "calibrated", "inferred")
-OBSERVED, CALIBRATED, INFERRED = range(3)
-
-
-def prevailing_basis(basis: np.ndarray, weight: np.ndarray) -> str:
+def prevailing_basis(team: Team, basis: np.ndarray, weight: np.ndarray) -> str:
     """The basis of most of the weight."""
-    return BASES[int(np.bincount(basis, weight + 1e-9, len(BASES)).argmax())]
+    return BASES[int(totals(team, basis, len(BASES), weight)[0].argmax())]
 
 
-def gather(trace: Trace) -> Evidence:
+def _outline(team: Team, trace: Trace) -> Trace:
+    def with_all_ranks(ranks: list[pd.DataFrame]) -> Trace:
+        emptied = {name: table(name) for name in SCHEMA.keys() - {"ranks", "links"}}
+        return dataclasses.replace(trace, ranks=pd.concat(ranks, ignore_index=True), **emptied)
+
+    return team.combine(trace.ranks, with_all_ranks)
+
+
+def _own_stages(
+    team: Team, trace: Trace, others: Peers
+) -> tuple[Activity, Lifetimes, Sightings, Exposure, Movement, Copies]:
+    """The stages that need no more of other ranks than when they posted."""
     doing = activity(trace)
-    life = lifetimes(trace, doing)
-    copies = link_copies(trace, doing, life)
+    life = lifetimes(trace, doing, others)
+    copies = link_copies(trace, doing, life, others.numbering)
     seen = with_device_copies(sightings(trace, doing), trace, doing, copies.deliveries)
     exposed = exposure(trace, doing, life, seen.moved_data)
+    moved = movement(trace, doing, life, seen, exposed)
+    if team.size > 1:  # these claims are large, and no later stage needs them
+        nothing = np.zeros(0, np.int64)
+        exposed = dataclasses.replace(exposed, in_flight=Claims(0, nothing, nothing, nothing, nothing))
+    return team.park((doing, life, seen, exposed, moved, copies))
+
+
+def _basis(life: Lifetimes, seen: Sightings, moved: Movement) -> np.ndarray:
+    observed = seen.observed | life.of_partner(seen.observed, False)
+    calibrated = ~np.isnan(moved.link_ns) & life.inter_node
+    return np.where(calibrated, CALIBRATED, np.where(observed, OBSERVED, INFERRED))
+
+
+def gather(trace: Trace, team: Team = ALONE) -> Evidence:
+    job, others = _outline(team, trace), peers(team, trace)
+    team.reached(0.35, "Following transfers")
+    numbering, (doing, life, seen, exposed, moved, copies) = (
+        others.numbering,
+        _own_stages(team, trace, others),
+    )
+    del others
+    team.reached(0.6, "Following transfers")
+    stalled = team.park(peer_stalled_ns(numbering, trace, doing, life, seen, exposed, moved))
+    run_ns, device_work = total(team, np.array([doing.run.total]), np.array([len(trace.device_work)]))
     return Evidence(
-        trace, library(trace), doing, life, seen, exposed, movement(trace, doing, life, seen, exposed), copies
+        trace=trace,
+        library=library(job),
+        activity=doing,
+        life=life,
+        seen=seen,
+        exposure=exposed,
+        movement=dataclasses.replace(moved, peer_stalled_ns=stalled),
+        copies=copies,
+        basis=_basis(life, seen, moved),
+        numbering=numbering,
+        job=job,
+        run_ns=run_ns,
+        has_device_work=device_work > 0,
     )

@@ -7,7 +7,8 @@ import pandas as pd
 
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.intervals import Claims, Intervals
-from overlaptrace.analysis.lifetimes import Lifetimes, latest_in_group
+from overlaptrace.analysis.lifetimes import Lifetimes
+from overlaptrace.analysis.peers import latest_in_group
 from overlaptrace.arrays import flags_at
 from overlaptrace.trace import NONE, Trace
 

@@ -5,7 +5,6 @@ episode, whose time is that of its busier direction. What the rank did not pay o
 it had compute to hide it behind. docs/metrics.md gives the reasoning for each case.
 """
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,11 @@ import pandas as pd
 from overlaptrace.analysis import links
 from overlaptrace.analysis.evidence import CALIBRATED, Evidence
 from overlaptrace.analysis.intervals import Claims, clusters
-from overlaptrace.analysis.lifetimes import LARGE_BYTES, latest_in_group
+from overlaptrace.analysis.lifetimes import LARGE_BYTES
+from overlaptrace.analysis.peers import latest_in_group
+from overlaptrace.team import Parcel
+from overlaptrace.team.routes import Route
+from overlaptrace.team.statistics import totals
 from overlaptrace.trace import NONE
 
 LOW, BEST, HIGH = range(3)
@@ -33,149 +36,207 @@ class Hidden:
     outstanding_compute_ns: np.ndarray
 
 
-def _copy_ns(evidence: Evidence) -> np.ndarray:
+@dataclass(frozen=True)
+class _Episodes:
+    rows: np.ndarray  # of the operations, in order of episode
+    episode: np.ndarray  # of each of those
+    claim: np.ndarray  # its part of its episode
+    # For each episode.
+    bounds_ns: np.ndarray  # three rows; not yet kept from being negative
+    least_ns: np.ndarray
+    room_ns: np.ndarray
+    is_measured: np.ndarray
+    site: np.ndarray
+
+
+def _copy_ns(evidence: Evidence, rows: np.ndarray | slice) -> np.ndarray:
     """For a copy that no call of either rank made."""
-    volume, link = evidence.movement.volume, evidence.movement.link_ns
+    volume, link = evidence.movement.volume[rows], evidence.movement.link_ns[rows]
     low, high = volume / links.FASTEST_COPY, volume / links.SLOWEST_COPY
     unmeasured = np.array([low, np.sqrt(low * high), high])
+    if evidence.trace.links.empty:
+        return unmeasured
     # The state of the caches moves a copy's time by a factor of two either way.
     return np.where(np.isnan(link), unmeasured, np.array([link / 2, link, link * 2]))
 
 
-def _moved_elsewhere(evidence: Evidence, paid_ns: np.ndarray) -> np.ndarray:
+def _moved_elsewhere(evidence: Evidence, rows: np.ndarray | slice, paid_ns: np.ndarray) -> np.ndarray:
     """Whether an unobserved transfer may have run outside the ranks' calls, given what they paid in all."""
-    too_cheap = paid_ns < evidence.movement.volume / links.FASTEST_COPY
-    return (evidence.life.size >= LARGE_BYTES) & (evidence.library.has_progress_thread | too_cheap)
+    too_cheap = paid_ns < evidence.movement.volume[rows] / links.FASTEST_COPY
+    return (evidence.life.size[rows] >= LARGE_BYTES) & (evidence.library.has_progress_thread | too_cheap)
+
+
+def _receives_on_one_host(evidence: Evidence) -> np.ndarray:
+    life, seen, moved, everything = evidence.life, evidence.seen, evidence.movement, slice(None)
+    paid_by_both = moved.paid_ns + life.of_partner(moved.paid_ns)
+    unseen = ~seen.observed & _moved_elsewhere(evidence, everything, paid_by_both)
+    alone = _copy_ns(evidence, everything)
+    alone *= np.where(seen.observed, seen.between_calls, unseen)
+    alone += moved.paid_ns
+    alone[LOW] = np.where(unseen, np.maximum(moved.paid_ns, moved.volume / links.FASTEST_COPY), alone[LOW])
+    return alone
 
 
 def _messages_on_one_host(evidence: Evidence) -> np.ndarray:
     life, seen, moved = evidence.life, evidence.seen, evidence.movement
-    copy = _copy_ns(evidence)
-    unseen = ~seen.observed & _moved_elsewhere(evidence, moved.paid_ns + life.of_partner(moved.paid_ns))
-    alone = moved.paid_ns + np.where(seen.observed, seen.between_calls, unseen) * copy
-    alone[LOW] = np.where(unseen, np.maximum(moved.paid_ns, moved.volume / links.FASTEST_COPY), alone[LOW])
+    complete_ns = evidence.column("complete_ns")
+    is_send = life.is_send & (life.partner != NONE)
+    landed_early = life.of_partner(seen.observed & (seen.between_calls > 0.5), False)
+    landed_early |= life.of_partner(complete_ns) <= complete_ns - (life.complete - life.last_call)
 
     # A send takes as long as its receive does, unless the receiver was only held up by the sender.
-    sends = np.flatnonzero(life.is_send & (life.partner != NONE))
-    receives = life.partner[sends]
-    received_early = (
-        evidence.column("complete_ns")[receives]
-        <= (evidence.column("complete_ns") - (life.complete - life.last_call))[sends]
-    )
-    landed_early = received_early | (seen.observed & (seen.between_calls > 0.5))[receives]
-    of_send = np.minimum(alone[:, receives], copy[HIGH, sends])
-    of_send *= moved.peer_stalled_ns[sends] == 0
-    of_send[LOW] *= landed_early & (life.size[sends] >= LARGE_BYTES)
-    of_send[BEST] *= landed_early | moved.polled[sends]
+    alone = _receives_on_one_host(evidence)
+    for time in alone:
+        np.copyto(time, life.of_partner(time), where=is_send)
     # Alone, a receive would also sit through the copy that the sender makes when it posts.
-    alone[HIGH, receives] += moved.paid_in_posts_ns[sends] * (
-        moved.paid_in_posts_ns[receives] < moved.paid_ns[receives] / 2
+    alone[HIGH] += life.of_partner(moved.paid_in_posts_ns) * (
+        life.is_receive & (moved.paid_in_posts_ns < moved.paid_ns / 2)
     )
-    alone[:, sends] = of_send
+    longest_copy = np.where(np.isnan(moved.link_ns), moved.volume / links.SLOWEST_COPY, moved.link_ns * 2)
+    np.minimum(alone, longest_copy * (moved.peer_stalled_ns == 0), out=alone, where=is_send)
+    alone[LOW] *= ~is_send | (landed_early & (life.size >= LARGE_BYTES))
+    alone[BEST] *= ~is_send | landed_early | moved.polled
     return alone
+
+
+def _most_paid(members: Parcel) -> tuple[np.ndarray, np.ndarray]:
+    """By a rank that had left each collective before this one's last call, and by any rank."""
+    number, complete, paid = members["number"], members["complete_ns"], members["paid_ns"]
+    order = np.lexsort((complete, number))
+    most_so_far = np.empty(len(paid))
+    most_so_far[order] = pd.Series(paid[order]).groupby(number[order]).cummax()
+    done_before = latest_in_group(number, complete, members["last_call_ns"])
+    most = pd.Series(paid).groupby(number).transform("max").to_numpy()
+    return np.where(done_before != NONE, most_so_far[done_before], 0), most
 
 
 def _collectives_on_one_host(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     """A collective takes as long as its busiest rank, unless this one held that rank up."""
-    life, paid = evidence.life, evidence.movement.paid_ns[rows]
-    number, complete = evidence.column("collective")[rows], evidence.column("complete_ns")[rows]
-    order = np.lexsort((complete, number))
-    most_so_far = np.empty(len(rows))
-    most_so_far[order] = pd.Series(paid[order]).groupby(number[order]).cummax()
-    most = pd.Series(paid).groupby(number).transform("max").to_numpy()
-    done_before = latest_in_group(number, complete, complete - (life.complete - life.last_call)[rows])
-    best = np.where(done_before != NONE, most_so_far[done_before], 0)
-
-    copy = _copy_ns(evidence)[:, rows]
-    alone = np.minimum(np.array([np.zeros(len(rows)), best, most]), copy[HIGH])
-    everyone = np.zeros(len(life.size))
-    everyone[rows] = most
-    return np.where(_moved_elsewhere(evidence, everyone)[rows], np.maximum(alone, copy), alone)
-
-
-def _between_hosts(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
-    """The time on the link, and the latency that an episode pays once."""
-    trace, life, moved = evidence.trace, evidence.life, evidence.movement
-    hosts = links.hosts_spanned(trace)
-    rounds = np.where(life.is_collective, np.ceil(np.log2(np.maximum(hosts, 2))), 1)
-    latency = links.calibrated_ns(trace, life, np.zeros(len(hosts)))
-    wire = moved.link_ns - latency
-    # Calibration has one rank a host on the link, and a collective may not use the best algorithm.
-    sharing = max(Counter(filter(None, trace.hosts)).values(), default=1)
-    measured = np.array(
-        [wire * (1 - CALIBRATION_TOLERANCE), wire, wire * (1 + CALIBRATION_TOLERANCE) * sharing * rounds]
+    life, number, complete = evidence.life, evidence.column("collective"), evidence.column("complete_ns")
+    route = Route(evidence.team, number[rows] % evidence.team.size)
+    members = route.send(
+        number=number[rows],
+        complete_ns=complete[rows],
+        last_call_ns=complete[rows] - (life.complete[rows] - life.last_call[rows]),
+        paid_ns=evidence.movement.paid_ns[rows],
     )
-    least = moved.volume / links.FASTEST_COPY * ~life.is_send
-    unmeasured = np.array([least, np.full(len(hosts), np.nan), np.full(len(hosts), UNBOUNDED)])
-    return np.where(np.isnan(wire), unmeasured, measured), np.nan_to_num(latency * rounds) * life.inter_node
+    best, most = map(route.reply, _most_paid(members))
+    copy = _copy_ns(evidence, rows)
+    alone = np.minimum(np.array([np.zeros(len(rows)), best, most]), copy[HIGH])
+    return np.where(_moved_elsewhere(evidence, rows, most), np.maximum(alone, copy), alone)
+
+
+def _between_hosts(evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The time on the link, and the latency that an episode pays once."""
+    trace, moved = evidence.trace, evidence.movement
+    rounds, latency = moved.rounds[rows], links.latency_between_hosts_ns(trace)
+    if np.isnan(latency):
+        least = moved.volume[rows] / links.FASTEST_COPY * ~evidence.life.is_send[rows]
+        return np.array([least, np.full(len(rows), np.nan), np.full(len(rows), UNBOUNDED)]), np.zeros(
+            len(rows)
+        )
+    wire = moved.link_ns[rows] - latency
+    # Calibration has one rank a host on the link, and a collective may not use the best algorithm.
+    sharing = np.bincount(trace.host_numbers + 1)[1:].max(initial=1)
+    most = wire * (1 + CALIBRATION_TOLERANCE) * sharing * rounds
+    return np.array([wire * (1 - CALIBRATION_TOLERANCE), wire, most]), latency * rounds.astype(float)
 
 
 def _alone_ns(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """Three rows of times, with NaN for no best estimate, and latencies."""
     life = evidence.life
-    alone = _messages_on_one_host(evidence)
-    collectives = np.flatnonzero(life.is_collective)
-    alone[:, collectives] = _collectives_on_one_host(evidence, collectives)
-    between, latency = _between_hosts(evidence)
-    alone = np.where(life.inter_node, between, alone)
+    collectives = np.flatnonzero(life.is_collective & ~life.inter_node)
+    of_collectives = _collectives_on_one_host(evidence, collectives)
+    alone, latency = _messages_on_one_host(evidence), np.zeros(len(life.size))
+    alone[:, collectives] = of_collectives
+    crossing = np.flatnonzero(life.inter_node)
+    alone[:, crossing], latency[crossing] = _between_hosts(evidence, crossing)
     peer_unknown = (life.is_send | life.is_receive) & (life.partner == NONE)
     alone[:, peer_unknown] = np.array([[0], [np.nan], [UNBOUNDED]])
     return alone, latency
 
 
-def _episodes(evidence: Evidence, rows: np.ndarray, alone: np.ndarray, latency: np.ndarray) -> np.ndarray:
-    life, exposure = evidence.life, evidence.exposure
-    # A send whose Wait comes long after its message was received hides nothing in between.
-    complete_ns = evidence.column("complete_ns")
-    overstay = np.where(
-        life.is_send, np.maximum(complete_ns - life.of_partner(complete_ns, np.iinfo(np.int64).max), 0), 0
-    )
-    start = np.where(life.is_send, life.post, life.ready)
-    end = np.maximum(life.complete - overstay, start + 1)
-    rows = rows[np.argsort(start[rows], kind="stable")]
-    episode = clusters(start[rows], end[rows])
+def _episodes(
+    evidence: Evidence, rows: np.ndarray, overstay: np.ndarray, alone: np.ndarray, latency: np.ndarray
+) -> _Episodes:
+    life, exposure, compute = evidence.life, evidence.exposure, evidence.activity.compute
+    start = np.where(life.is_send, life.post, life.ready)[rows]
+    order = np.argsort(start, kind="stable")
+    rows, start = rows[order], start[order]
+    end = np.maximum(life.complete[rows] - overstay[rows], start + 1)
+    episode = clusters(start, end)
     first = np.flatnonzero(np.diff(episode, prepend=-1))
 
     def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(episode, values[rows])
+        return np.bincount(episode, values)
 
-    room = evidence.activity.compute.within(start[rows][first], np.maximum.reduceat(end[rows], first))
-    paid = total(exposure.transfer_ns + exposure.overhead_ns)
-    outward = life.is_send | (evidence.trace.operations["kind"] == "put").to_numpy()
+    room = compute.within(start[first], np.maximum.reduceat(end, first))
+    paid = total(exposure.transfer_ns[rows] + exposure.overhead_ns[rows])
+    outward = (life.is_send | (evidence.trace.operations["kind"] == "put").to_numpy())[rows]
+    direction = 3 * episode + np.where(life.is_collective[rows], 2, outward)
+    wait = np.maximum.reduceat(latency[rows], first)
     bounds = np.empty((3, len(first)))
     for bound, time in enumerate(alone):
-        both_ways = total(np.where(life.is_collective, time, 0))
-        one_way = np.maximum(
-            *(total(np.where(side & ~life.is_collective, time, 0)) for side in (outward, ~outward))
-        )
-        bounds[bound] = both_ways + one_way + np.maximum.reduceat(latency[rows], first) - paid
-    # On a measured link an episode can take longer than it would alone, which offsets what others hid.
-    is_measured = total(evidence.basis != CALIBRATED) == 0
-    site = evidence.site_of(evidence.column("post_call")[rows][first])
-    bounds = np.minimum(bounds, room)
-    for time in bounds:
-        net, gross = (
-            np.bincount(site, np.where(is_measured, part, 0)) for part in (time, np.maximum(time, 0))
-        )
-        time[is_measured] *= (np.maximum(net, 0) / np.maximum(gross, 1))[site[is_measured]]
-    bounds = np.minimum(np.maximum(bounds, total(exposure.beside_compute_ns)), room)
-    bounds[BEST] = np.where(np.isnan(bounds[BEST]), (bounds[LOW] + bounds[HIGH]) / 2, bounds[BEST])
-    bounds[BEST] = np.clip(bounds[BEST], bounds[LOW], bounds[HIGH])
+        inwards, outwards, both_ways = np.bincount(direction, time[rows], 3 * len(first)).reshape(-1, 3).T
+        bounds[bound] = both_ways + np.maximum(inwards, outwards) + wait - paid
+    claim = exposure.weight[rows] * (compute.within(start, end) > 0)
+    return _Episodes(
+        rows=rows.astype(np.int32),
+        episode=episode.astype(np.int32),
+        claim=claim / np.maximum(total(claim), 1)[episode],
+        bounds_ns=np.minimum(bounds, room),
+        least_ns=total(exposure.beside_compute_ns[rows]),
+        room_ns=room,
+        is_measured=total(evidence.basis[rows] != CALIBRATED) == 0,
+        site=evidence.site_of(evidence.column("post_call")[rows[first]]),
+    )
 
-    claim = np.zeros(len(life.size))
-    claim[rows] = exposure.weight[rows] * (evidence.activity.compute.within(start[rows], end[rows]) > 0)
-    shared = np.zeros((3, len(life.size)))
-    shared[:, rows] = bounds[:, episode] * claim[rows] / np.maximum(total(claim), 1)[episode]
+
+def _episodes_by_scope(evidence: Evidence) -> tuple[_Episodes, ...]:
+    life, complete_ns = evidence.life, evidence.column("complete_ns")
+    # A send whose Wait comes long after its message was received hides nothing in between.
+    overstay = np.maximum(complete_ns - life.of_partner(complete_ns), 0) * (
+        life.is_send & (life.partner != NONE)
+    )
+    alone, latency = _alone_ns(evidence)
+    moving = life.communicates & (life.ready < life.complete)
+    return tuple(
+        _episodes(evidence, np.flatnonzero(moving & scope), overstay, alone, latency)
+        for scope in (life.inter_node, ~life.inter_node)
+    )
+
+
+def _kept_shares(evidence: Evidence, between_hosts: _Episodes) -> np.ndarray:
+    """On a measured link an episode can take longer than it would alone, which offsets what others hid.
+
+    Three rows, with the share of its hidden time that each site keeps.
+    """
+    measured = between_hosts.bounds_ns[:, between_hosts.is_measured]
+    site = between_hosts.site[between_hosts.is_measured]
+    net, gross = np.split(totals(evidence.team, site, len(evidence.labels), *measured, *measured.clip(0)), 2)
+    return np.maximum(net, 0) / np.maximum(gross, 1)
+
+
+def _bounds_ns(evidence: Evidence) -> np.ndarray:
+    scopes = _episodes_by_scope(evidence)
+    if not evidence.trace.links.empty:
+        scopes = evidence.team.park(scopes)
+        kept = _kept_shares(evidence, scopes[0])
+    shared = np.zeros((3, len(evidence.life.size)))
+    for episodes in scopes:
+        bounds = episodes.bounds_ns
+        if episodes.is_measured.any():
+            bounds = bounds * np.where(episodes.is_measured, kept[:, episodes.site], 1)
+        low, best, high = np.minimum(np.maximum(bounds, episodes.least_ns), episodes.room_ns)
+        best = np.clip(np.where(np.isnan(best), (low + high) / 2, best), low, high)
+        for of_operations, of_episodes in zip(shared, (low, best, high), strict=True):
+            of_operations[episodes.rows] = of_episodes[episodes.episode] * episodes.claim
     return shared
 
 
 def hidden(evidence: Evidence) -> Hidden:
     life, activity = evidence.life, evidence.activity
-    alone, latency = _alone_ns(evidence)
-    bounds = np.zeros((3, len(life.size)))
-    for scope in (life.inter_node, ~life.inter_node):
-        if len(rows := np.flatnonzero(life.communicates & scope & (life.ready < life.complete))):
-            bounds += _episodes(evidence, rows, alone, latency)
+    bounds = _bounds_ns(evidence)
     rows = np.flatnonzero(life.communicates)
     # A small receive that listens for a message all run long is nobody's idea of overlap.
     start = np.where(life.is_receive & life.nonblocking & (life.size < LARGE_BYTES), life.ready, life.post)

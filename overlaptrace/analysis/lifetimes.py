@@ -3,14 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from overlaptrace.analysis.activity import Activity
+from overlaptrace.analysis.peers import Peers
+from overlaptrace.team.routes import Lookup
 from overlaptrace.trace import NONE, Trace
 
 # The recorder watches receives from this size up.
 LARGE_BYTES = 16 << 10
 SIZE_CLASSES = 33
+
+
+def size_class(size: np.ndarray) -> np.ndarray:
+    """0 for no data, else n for sizes from 4 ** (n - 1) to under 4 ** n."""
+    return (np.frexp(size)[1] + 1) // 2
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,7 @@ class Lifetimes:
     nonblocking: np.ndarray
     inter_node: np.ndarray
     size: np.ndarray  # bytes, in the larger direction
+    # These two are rows of the whole trace, which one block of it may not hold.
     partner: np.ndarray  # of a send or a receive
     awaited: np.ndarray  # the peer's operation that was posted last, if after this one
     post: np.ndarray
@@ -32,47 +39,16 @@ class Lifetimes:
     ready: np.ndarray
     last_call: np.ndarray  # the start of the completing call
     complete: np.ndarray
+    of_partner: Lookup  # given any column, its value at each operation's partner
 
     @property
     def size_class(self) -> np.ndarray:
-        """0 for no data, else n for sizes from 4 ** (n - 1) to under 4 ** n."""
-        return (np.frexp(self.size)[1] + 1) // 2
-
-    def of_partner(self, values: np.ndarray, otherwise: float | bool = 0) -> np.ndarray:
-        return np.where(self.partner != NONE, values[self.partner], otherwise)
-
-
-def latest_in_group(group: np.ndarray, time: np.ndarray, limit: np.ndarray) -> np.ndarray:
-    """For each row, the row of its group with the latest `time` that is at most its `limit`, or NONE."""
-    count = len(group)
-    order = np.lexsort((np.r_[time, limit], np.r_[group, group]))
-    latest = np.maximum.accumulate(np.where(order < count, np.arange(2 * count), 0))
-    found = np.empty(2 * count, np.int64)
-    found[order] = order[latest]
-    found = found[count:]
-    return np.where((found < count) & (np.r_[group, group][found] == group), found, NONE)
-
-
-def _awaited(trace: Trace) -> np.ndarray:
-    operations = trace.operations
-    post, complete = operations["post_ns"].to_numpy(), operations["complete_ns"].to_numpy()
-    awaited = operations["partner"].to_numpy().astype(np.int64)
-    # A rank that arrives after this one has left was not waited for.
-    rows = np.flatnonzero(operations["collective"].to_numpy() != NONE)
-    latest = latest_in_group(operations["collective"].to_numpy()[rows], post[rows], complete[rows])
-    awaited[rows] = np.where(latest != NONE, rows[latest], NONE)
-    buffered = operations["function"].isin(["MPI_Bsend", "MPI_Ibsend", "MPI_Bsend_init"]).to_numpy()
-    # The polls before a probe that succeeds were waiting for its message.
-    is_probe = (operations["kind"] == "probe").to_numpy()
-    in_time = (
-        (awaited != NONE) & ((post[awaited] > post) | is_probe) & (post[awaited] <= complete) & ~buffered
-    )
-    return np.where(in_time, awaited, NONE)
+        return size_class(self.size)
 
 
 def _inter_node(trace: Trace) -> np.ndarray:
     operations = trace.operations
-    host = np.r_[pd.factorize(np.array([name or None for name in trace.hosts], object))[0], NONE]
+    host = np.r_[trace.host_numbers, NONE]
     if len(host) == 1:
         return np.zeros(len(operations), bool)
     own, other = host[operations["rank"].to_numpy()], host[operations["peer"].to_numpy()]
@@ -82,7 +58,7 @@ def _inter_node(trace: Trace) -> np.ndarray:
     )
 
 
-def lifetimes(trace: Trace, activity: Activity) -> Lifetimes:
+def lifetimes(trace: Trace, activity: Activity, peers: Peers) -> Lifetimes:
     operations = trace.operations
     kind, state, rank = operations["kind"], operations["state"], operations["rank"].to_numpy()
     post_call, complete_call = operations["post_call"].to_numpy(), operations["complete_call"].to_numpy()
@@ -96,12 +72,11 @@ def lifetimes(trace: Trace, activity: Activity) -> Lifetimes:
     last_call = np.clip(
         np.where(complete_call != NONE, activity.call_start[complete_call], complete), post, complete
     )
-    awaited = _awaited(trace)
-    peer_post = np.where(awaited != NONE, post + post_ns[awaited] - post_ns, post)
+    peer_post = post + peers.delay_ns
     ready = np.maximum(peer_post, post)
     # A small send is usually buffered. It held its call up only if that ended soon after the receive came.
     unheld = is_send & (size < LARGE_BYTES) & (complete - ready > ready - last_call)
-    awaited, ready = np.where(unheld, NONE, awaited), np.where(unheld, post, ready)
+    awaited, ready = np.where(unheld, NONE, peers.awaited), np.where(unheld, post, ready)
     never_met = (
         (state == "pending").to_numpy()
         & (partner == NONE)
@@ -115,7 +90,7 @@ def lifetimes(trace: Trace, activity: Activity) -> Lifetimes:
         nonblocking=post_call != complete_call,
         inter_node=_inter_node(trace),
         size=np.where((kind == "probe").to_numpy(), 0, size),
-        partner=np.where(is_send | is_receive, partner, NONE),
+        partner=peers.partner,
         awaited=awaited,
         post=post,
         posted=posted,
@@ -123,4 +98,5 @@ def lifetimes(trace: Trace, activity: Activity) -> Lifetimes:
         ready=np.where(never_met, complete, ready),
         last_call=last_call,
         complete=complete,
+        of_partner=peers.of_partner,
     )

@@ -27,25 +27,31 @@ def _exchange_ns(links: pd.DataFrame, size: np.ndarray) -> np.ndarray:
 
 def hosts_spanned(trace: Trace) -> np.ndarray:
     """For each operation, how many hosts its communicator has."""
-    host = pd.factorize(np.array([name or None for name in trace.hosts], object))[0]
-    communicators = trace.communicators
-    counts = [
-        len(np.setdiff1d(host[members], NONE)) if cross_node else 1
-        for members, cross_node in zip(communicators["members"], communicators["cross_node"], strict=True)
-    ]
-    return np.array([*counts, 1])[trace.operations["comm"].to_numpy()]
+    communicators, comm = trace.communicators, trace.operations["comm"].to_numpy()
+    counts = np.ones(len(communicators) + 1, np.int32)
+    used = np.bincount(comm + 1, minlength=len(counts))[1:] > 0
+    for number in np.flatnonzero(used & communicators["cross_node"].to_numpy()):
+        hosts = pd.unique(trace.host_numbers[communicators["members"].iat[number]])
+        counts[number] = np.count_nonzero(hosts != NONE)
+    return counts[comm]
 
 
-def bytes_on_link(trace: Trace, life: Lifetimes) -> np.ndarray:
+def bytes_on_link(trace: Trace, life: Lifetimes, hosts: np.ndarray) -> np.ndarray:
     """What must cross a rank's link in one direction, under the best algorithm for a collective."""
     function = trace.operations["function"]
     names = [str(name) for name in function.cat.categories]
     spread = np.array([bool(_SPREAD_OVER_HOSTS.match(name)) for name in names], bool)[function.cat.codes]
     allreduce = np.array(["allreduce" in name.lower() for name in names], bool)[function.cat.codes]
     sizes = np.array([*map(len, trace.communicators["members"]), 1])[trace.operations["comm"].to_numpy()]
-    elsewhere = 1 - 1 / np.maximum(np.where(life.inter_node, hosts_spanned(trace), sizes), 1)
+    elsewhere = 1 - 1 / np.maximum(np.where(life.inter_node, hosts, sizes), 1)
     factor = np.where(spread, elsewhere, np.where(allreduce, 2 * elsewhere, elsewhere > 0))
     return life.size * np.where(life.is_collective, factor, 1.0)
+
+
+def latency_between_hosts_ns(trace: Trace) -> float:
+    """NaN if it was not measured."""
+    links = trace.links[trace.links["scope"] == "inter-node"]
+    return float(_exchange_ns(links, np.zeros(1))[0]) if len(links) else np.nan
 
 
 def calibrated_ns(trace: Trace, life: Lifetimes, size: np.ndarray) -> np.ndarray:

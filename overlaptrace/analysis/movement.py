@@ -24,6 +24,7 @@ class Movement:
 
     volume: np.ndarray  # bytes that must cross the link
     link_ns: np.ndarray  # their calibrated time, or NaN
+    rounds: np.ndarray  # the fewest steps in which a collective can reach all its hosts
     # Bytes between hosts wait in socket buffers, so their landing says little about when they crossed.
     through_kernel: np.ndarray
     # Exposed transfer time. A receive has it to itself and other receives, since sends ride along.
@@ -38,7 +39,7 @@ class Movement:
     has_window: np.ndarray
     offered_window: np.ndarray  # the program left work between the post and the completion
     # How long the other end sat in MPI through this end's last stretch of work, getting nowhere.
-    # Large receives are left out: their sightings say more.
+    # Large receives are left out: their sightings say more. It needs both ends, so stalls.py fills it in.
     peer_stalled_ns: np.ndarray
 
     def is_a_transfer(self, time_ns: np.ndarray) -> np.ndarray:
@@ -69,38 +70,11 @@ def _longest_test(trace: Trace, rows: np.ndarray) -> np.ndarray:
     return longest
 
 
-def _peer_stalled(
-    activity: Activity,
-    life: Lifetimes,
-    exposure: Exposure,
-    landed: np.ndarray,
-    through_kernel: np.ndarray,
-    link_ns: np.ndarray,
-) -> np.ndarray:
-    partner = life.partner
-    # From this rank's place on the axis to its partner's.
-    shift = (life.post[partner] // activity.axis.span - life.post // activity.axis.span) * activity.axis.span
-    work_end = np.maximum(activity.work.end_of_bulk(life.post, life.complete, BULK_OF_WORK), life.ready)
-    work_start = np.maximum(activity.in_calls().last_end(work_end - 1), life.ready)
-    peer_idle = np.maximum(
-        work_start + shift, activity.work.end_of_bulk(life.post, landed, BULK_OF_WORK)[partner]
+def landed_at(life: Lifetimes, seen: Sightings) -> np.ndarray:
+    """When each operation's last bytes were seen to land, or else when it completed."""
+    return np.where(
+        seen.observed & seen.end_to_end, np.clip(seen.end, life.posted, life.complete), life.complete
     )
-    stalled = exposure.transfer.within(peer_idle, work_end + shift)
-    rest = landed[partner] - shift - work_end
-    too_long = stalled > life.size / links.SLOWEST_COPY + 50_000
-    # On a link of unknown rate a long receive may be just the link, unless far less time finished the job.
-    too_long_for_link = np.where(
-        np.isnan(link_ns), too_long & (stalled > 2 * rest), stalled + rest > 1.3 * link_ns
-    )
-    excess = np.where(through_kernel, too_long_for_link, too_long)
-    is_stall = (
-        (life.is_send | (life.size < LARGE_BYTES))
-        & life.nonblocking
-        & (partner != NONE)
-        & excess
-        & (stalled > rest / 2)
-    )
-    return np.where(is_stall & (rest >= life.size / links.FASTEST_COPY), stalled, 0)
 
 
 def movement(
@@ -112,7 +86,7 @@ def movement(
     rdma = trace.ranks.set_index("rank")["rdma"].reindex(trace.operations["rank"]).to_numpy(bool)
     through_kernel = life.inter_node & ~rdma
     whole = seen.observed & seen.end_to_end
-    landed = np.where(whole, np.clip(seen.end, life.posted, life.complete), life.complete)
+    landed = landed_at(life, seen)
     began = np.where(whole & ~through_kernel, seen.start, life.post)
     rows = np.flatnonzero(life.is_receive & life.communicates)
     receives = in_flight(life, rows, exposure.weight, began, landed)
@@ -120,7 +94,8 @@ def movement(
     def paid(time: Intervals, after: np.ndarray | None = None) -> np.ndarray:
         return np.where(life.is_receive, receives.share(time, after), exposure.in_flight.share(time, after))
 
-    volume = links.bytes_on_link(trace, life)
+    hosts = links.hosts_spanned(trace)
+    volume = links.bytes_on_link(trace, life, hosts)
     link_ns = links.calibrated_ns(trace, life, volume)
     last_work_end = activity.work.end_of_bulk(life.post, landed, BULK_OF_WORK)
     window = activity.work.within(life.ready, landed)
@@ -130,6 +105,7 @@ def movement(
     return Movement(
         volume=volume,
         link_ns=link_ns,
+        rounds=np.where(life.is_collective, np.frexp(np.maximum(hosts, 2) - 1)[1], 1).astype(np.int8),
         through_kernel=through_kernel,
         paid_ns=paid(exposure.transfer),
         paid_in_posts_ns=paid(exposure.transfer & posts),
@@ -141,5 +117,5 @@ def movement(
         window_ns=window,
         has_window=window >= least_window,
         offered_window=activity.work.within(life.post, life.complete) >= least_window,
-        peer_stalled_ns=_peer_stalled(activity, life, exposure, landed, through_kernel, link_ns),
+        peer_stalled_ns=np.zeros(0, np.int64),
     )

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.overlap import WIDEST_BOUNDS
 from overlaptrace.analysis.results import Overlap
+from overlaptrace.team.statistics import largest, share, total
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_ranks, format_seconds
 
@@ -18,38 +17,38 @@ MOST_STARVED = 0.1
 
 
 def _gpu_notes(evidence: Evidence) -> Iterator[str]:
-    ranks, work = evidence.trace.ranks, evidence.trace.device_work
+    team, ranks, work = evidence.team, evidence.job.ranks, evidence.trace.device_work
     for problem, rows in ranks[ranks["gpu"] == "absent"].groupby("gpu_problem"):
         yield (
             f"GPU data is absent on {format_ranks(rows['rank'].tolist())}: {problem}. "
             "The figures are MPI timing only, and kernels may have hidden any of that time."
         )
-    if work.empty:
+    if not evidence.has_device_work:
         return
-    if (work["communication"] & (work["mpi_call"] == NONE)).any():
+    if share(team, (work["communication"] & (work["mpi_call"] == NONE)).to_numpy()):
         yield "A collective's kernel also runs while it waits for its peers, and that counts as transfer."
-    ahead = (work["launch_ns"] - work["start_ns"])[work["launch_lane"] != NONE]
-    if (ahead > EARLY_START_NS).mean() > 0.01:
+    ahead = (work["launch_ns"] - work["start_ns"])[work["launch_lane"] != NONE].to_numpy()
+    if share(team, ahead > EARLY_START_NS) > 0.01:
         yield (
-            f"Some GPU work starts up to {format_seconds(ahead.max() * 1e-9)} before its launch: "
+            f"Some GPU work starts up to {format_seconds(largest(team, ahead) * 1e-9)} before its launch: "
             "the GPU's times are off from the host's by at least that."
         )
 
 
 def _import_notes(evidence: Evidence) -> Iterator[str]:
-    trace, life = evidence.trace, evidence.life
+    trace, life = evidence.job, evidence.life
     if len(trace.ranks) < len(trace.hosts):
         yield f"The import holds {len(trace.ranks):,} of at least {len(trace.hosts):,} ranks."
     if trace.ranks["clock_error_ns"].isna().any():
         yield "The files are lined up by their hosts' wall clocks, with no known bound on the error."
-    if (life.communicates & (life.partner == NONE)).any():
+    if share(evidence.team, life.communicates & (life.partner == NONE)):
         yield "Imported MPI calls that cannot be matched to a peer's count as transfer, even while waiting."
     if (trace.ranks["gpu"] == "none").any():
         yield "Ranks with no GPU activity in the file count their time outside MPI as compute."
 
 
 def notes(evidence: Evidence, overlap: Overlap) -> tuple[str, ...]:
-    trace, life = evidence.trace, evidence.life
+    team, trace, life, exposure = evidence.team, evidence.job, evidence.life, evidence.exposure
     found = list(_gpu_notes(evidence))
     if trace.imported_from:
         return (*found, *_import_notes(evidence))
@@ -59,12 +58,13 @@ def notes(evidence: Evidence, overlap: Overlap) -> tuple[str, ...]:
 
     receives = evidence.large_request & life.is_receive
     unseen = receives & ~evidence.seen.observed
-    if life.size[unseen].sum() > life.size[receives].sum() / 2:
-        if trace.operations["memory"][unseen].isin(GPU_MEMORY).mean() > 0.5:
+    unseen_bytes, received_bytes = total(team, life.size[unseen], life.size[receives])
+    if unseen_bytes > received_bytes / 2:
+        if share(team, evidence.trace.operations["memory"][unseen].isin(GPU_MEMORY).to_numpy()) > 0.5:
             reason = "No recorded copy filled the GPU buffers: a network card may write to them directly."
         elif trace.watch == "off":
             reason = "Buffers were not watched. --watch read would observe them."
-        elif (evidence.column("watched_words")[unseen] > 0).mean() < 0.5:
+        elif share(team, evidence.column("watched_words")[unseen] > 0) < 0.5:
             reason = "The buffers could not be watched: they may be GPU memory, or their datatype is unusual."
         elif trace.watch == "read":
             reason = "The received data mostly equalled what the buffers held. --watch mark would observe it."
@@ -83,13 +83,13 @@ def notes(evidence: Evidence, overlap: Overlap) -> tuple[str, ...]:
             f"{format_ranks(ranks.tolist()).capitalize()} had no CPU for {'up to ' * (len(ranks) > 1)}"
             f"{min(starved.max(), 1):.0%} of the run, so lateness may be the machine's."
         )
-    beside_compute = evidence.exposure.beside_compute_ns.sum() > evidence.exposure.transfer_ns.sum()
-    if beside_compute and trace.device_work.empty:
+    beside_compute_ns, transfer_ns = total(team, exposure.beside_compute_ns, exposure.transfer_ns)
+    if beside_compute_ns > transfer_ns and not evidence.has_device_work:
         found.append(
             "Calls on other threads count as hidden while the main thread is outside MPI, even if idle."
         )
-    if trace.ranks["world"].nunique() > 1 and np.any(
-        (life.is_send | life.is_receive) & (evidence.column("peer") == NONE)
+    if trace.ranks["world"].nunique() > 1 and share(
+        team, (life.is_send | life.is_receive) & (evidence.column("peer") == NONE)
     ):
         found.append("Messages between different MPI worlds are recorded, but not matched.")
     return tuple(found)

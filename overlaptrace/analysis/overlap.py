@@ -1,14 +1,19 @@
 """Overlap figures for the whole run, and broken down by line, size, peer, communicator, region and scope."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import BASES, Evidence
 from overlaptrace.analysis.hidden import Hidden
+from overlaptrace.analysis.lifetimes import SIZE_CLASSES
 from overlaptrace.analysis.results import Overlap
+from overlaptrace.read.columns import group_numbers, renumber
+from overlaptrace.team import Parcel
+from overlaptrace.team.statistics import distinct, largest, total, totals
 from overlaptrace.trace import NONE, SCOPES
 from overlaptrace.units import format_bytes
 
@@ -17,34 +22,41 @@ WIDEST_BOUNDS = 0.5
 # The row of a breakdown for exposed time that belongs to no operation.
 OTHER_CALLS = "(other calls)"
 _TIMES = ["waiting_ns", "transfer_ns", "overhead_ns"]
+_HIDDEN = ["hidden_low_ns", "hidden_ns", "hidden_high_ns"]
+_SUMMED = [*_TIMES, *_HIDDEN, "outstanding_ns", "outstanding_compute_ns"]
 
 
 def costs(evidence: Evidence, hidden: Hidden) -> pd.DataFrame:
-    """Analysis.costs, without its `cause`."""
-    life, exposure = evidence.life, evidence.exposure
+    """Analysis.costs, without `ready_ns`, `window_ns` and `cause`."""
+    exposure = evidence.exposure
     low, best, high = hidden.bounds_ns
     return pd.DataFrame(
         {
-            "ready_ns": evidence.column("post_ns") + (life.ready - life.post),
             "waiting_ns": exposure.waiting_ns,
             "transfer_ns": exposure.transfer_ns,
             "overhead_ns": exposure.overhead_ns,
-            "window_ns": evidence.activity.compute.within(life.ready, life.complete),
             "hidden_low_ns": low,
             "hidden_ns": best,
             "hidden_high_ns": high,
             "outstanding_ns": hidden.outstanding_ns,
             "outstanding_compute_ns": hidden.outstanding_compute_ns,
-            "inter_node": life.inter_node,
+            "inter_node": evidence.life.inter_node,
             "basis": pd.Categorical.from_codes(evidence.basis, pd.Index(BASES)),
-        }
+        },
+        copy=False,
     )
+
+
+def with_windows(evidence: Evidence, costs: pd.DataFrame) -> pd.DataFrame:
+    life, costs = evidence.life, costs.copy(deep=False)
+    costs.insert(3, "window_ns", evidence.activity.compute.within(life.ready, life.complete))
+    costs.insert(0, "ready_ns", evidence.column("post_ns") + (life.ready - life.post))
+    return costs
 
 
 def _summable(costs: pd.DataFrame) -> pd.DataFrame:
     time = costs["transfer_ns"] + costs["overhead_ns"] + costs["hidden_ns"]
-    sums = costs.drop(columns=["ready_ns", "inter_node", "basis", "cause"], errors="ignore")
-    return sums.assign(**{basis: time * (costs["basis"] == basis) for basis in BASES})
+    return costs[_SUMMED].assign(**{basis: time * (costs["basis"] == basis) for basis in BASES})
 
 
 def _from_sums(sums: dict, complete: bool) -> Overlap:
@@ -79,10 +91,12 @@ def overlap_of(costs: pd.DataFrame, complete: bool, exposed: pd.DataFrame | None
     return _from_sums(sums, complete)
 
 
-def region_of_operations(evidence: Evidence) -> pd.Categorical:
-    """The innermost marked region in which each operation was posted."""
+def _region_of_operations(evidence: Evidence, names: np.ndarray) -> np.ndarray:
+    """The innermost marked region in which each operation was posted: a position in `names`, or NONE."""
     trace = evidence.trace
     regions = trace.regions[trace.regions["source"] == "marked"]
+    if regions.empty:
+        return np.full(len(trace.operations), NONE)
     lane = trace.calls["lane"].to_numpy()[evidence.column("post_call")].astype(np.int64)
     span = evidence.activity.axis.span
     time = lane * span + evidence.column("post_ns")
@@ -95,7 +109,7 @@ def region_of_operations(evidence: Evidence) -> pd.Categorical:
             time < start[row] + (level["end_ns"] - level["start_ns"]).to_numpy()[row]
         )
         codes[inside] = level["name"].cat.codes.to_numpy()[row[inside]]
-    return pd.Categorical.from_codes(codes, regions["name"].cat.categories)
+    return renumber(codes, pd.Index(names).get_indexer(regions["name"].cat.categories))
 
 
 def _size_name(size_class: int) -> str:
@@ -106,52 +120,101 @@ def _size_name(size_class: int) -> str:
     )
 
 
-def _keys(evidence: Evidence) -> dict[str, tuple[np.ndarray, Callable[[int], str]]]:
-    """For each breakdown: a number for each operation, and the name of each number."""
-    life, communicators = evidence.life, evidence.trace.communicators
-    regions = region_of_operations(evidence)
+def _namers(evidence: Evidence, regions: np.ndarray) -> dict[str, tuple[int, Callable[[int], str]]]:
+    """For each breakdown: how many numbers `_cells` may give its rows, and the name of each number."""
+    communicators = evidence.trace.communicators
 
     def communicator(number: int) -> str:
-        if number == NONE:
-            return "unknown"
         name, members, cross_node = (
             communicators[column].iat[number] for column in ("name", "members", "cross_node")
         )
         scope = "cross-node" if cross_node else "node-local"
         return f"{name} ({len(members)} rank{'s' * (len(members) != 1)}, {scope})"
 
+    def after(
+        special: Sequence[str], count: int, name_of: Callable[[int], str]
+    ) -> tuple[int, Callable[[int], str]]:
+        first = len(special)
+        return first + count, lambda number: special[number] if number < first else name_of(number - first)
+
+    peers = int(largest(evidence.team, np.r_[evidence.column("peer"), NONE])) + 1
     return {
-        "site": (evidence.site_of(evidence.column("post_call")), lambda site: evidence.labels[site]),
-        "size": (life.size_class, _size_name),
-        "peer": (
-            np.where(life.is_collective, -2, evidence.column("peer")),
-            lambda peer: {-2: "collectives", NONE: "unknown"}.get(peer, f"rank {peer}"),
-        ),
-        "communicator": (evidence.column("comm"), communicator),
-        "region": (regions.codes, lambda code: "(no region)" if code == NONE else regions.categories[code]),
-        "scope": (life.inter_node.astype(int), SCOPES.__getitem__),
+        "site": (len(evidence.labels), lambda site: evidence.labels[site]),
+        "size": (SIZE_CLASSES, _size_name),
+        "peer": after(["collectives", "unknown"], peers, "rank {}".format),
+        "communicator": after(["unknown"], len(communicators), communicator),
+        "region": after(["(no region)"], len(regions), lambda code: regions[code]),
+        "scope": (len(SCOPES), SCOPES.__getitem__),
     }
 
 
-def breakdowns(evidence: Evidence, costs: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Each has name, count, bytes and the fields of Overlap, worst first, and adds up to the exposed time."""
-    rows, complete = evidence.life.communicates, evidence.trace.complete
-    summable = _summable(costs).assign(count=1, bytes=evidence.life.size)[rows]
-    rest = dict.fromkeys(summable.columns, 0.0)
-    rest |= (evidence.exposure.pieces[_TIMES].sum() - summable[_TIMES].sum()).clip(lower=0).to_dict()
+def _cells(evidence: Evidence, costs: pd.DataFrame, regions: np.ndarray) -> tuple[Parcel, pd.DataFrame]:
+    """Adds up each rank's operations that agree in every breakdown. Returns their keys and their sums."""
+    life, rows = evidence.life, np.flatnonzero(evidence.life.communicates)
+    keys = {
+        "site": evidence.site_of(evidence.column("post_call")),
+        "size": life.size_class,
+        "peer": np.where(life.is_collective, 0, evidence.column("peer") + 2),
+        "communicator": evidence.column("comm") + 1,
+        "region": _region_of_operations(evidence, regions) + 1,
+        "scope": life.inter_node.astype(np.int8),
+    }
+    kind = ((keys["site"].astype(np.int64) * SIZE_CLASSES + keys["size"]) * 2 + keys["scope"]) * len(BASES)
+    cell = group_numbers(
+        (evidence.column("rank").astype(np.int64) << 32 | keys["peer"])[rows],
+        (keys["communicator"].astype(np.int64) << 32 | keys["region"])[rows],
+        (kind + evidence.basis)[rows],
+    )
+    member = np.empty(cell.max(initial=-1) + 1, np.int64)
+    member[cell] = rows
+    sums = pd.DataFrame(
+        {name: np.bincount(cell, costs[name].to_numpy()[rows]) for name in _SUMMED}, dtype=float
+    )
+    sums = _summable(sums.assign(basis=costs["basis"].array[member]))
+    sums = sums.assign(count=np.bincount(cell), bytes=np.bincount(cell, life.size[rows]))
+    return {name: numbers[member] for name, numbers in keys.items()}, sums
+
+
+def _breakdown(groups: list[tuple[str, dict]], complete: bool) -> pd.DataFrame:
+    records = [
+        (name, int(sums["count"]), int(sums["bytes"]), *vars(_from_sums(sums, complete)).values())
+        for name, sums in groups
+    ]
     columns = ["name", "count", "bytes", *(field.name for field in dataclasses.fields(Overlap))]
+    return pd.DataFrame(records, columns=columns).sort_values(
+        "exposed_seconds", ascending=False, ignore_index=True
+    )
+
+
+def figures(
+    evidence: Evidence, costs: pd.DataFrame, kernels_ns: tuple[int, int]
+) -> tuple[Overlap, dict[str, pd.DataFrame]]:
+    """Summary.overlap and Summary.breakdowns. `kernels_ns` is device_costs.collective_kernels.
+
+    Each breakdown is worst first, and adds up to the exposed time.
+    """
+    team, trace, pieces = evidence.team, evidence.trace, evidence.exposure.pieces
+    regions = distinct(team, np.asarray(trace.regions["name"].cat.categories, object))
+    keys, cells = team.park(_cells(evidence, costs, regions))
+    names, columns = list(cells), [cells[name].to_numpy() for name in cells]
+    of_operations = dict(zip(names, total(team, *columns), strict=True))
+    exposed = dict(zip(_TIMES, total(team, *(pieces[name].to_numpy() for name in _TIMES)), strict=True))
+    rest = dict.fromkeys(names, 0.0) | {name: max(exposed[name] - of_operations[name], 0) for name in _TIMES}
+
     tables = {}
-    for key, (numbers, name_of) in _keys(evidence).items():
-        groups = [
-            (name_of(int(n)), sums)
-            for n, sums in summable.groupby(numbers[rows]).sum().to_dict("index").items()
-        ]
-        if sum(rest.values()) >= 1:
-            groups.append((OTHER_CALLS, rest))
-        records = [
-            (name, int(sums["count"]), int(sums["bytes"]), *vars(_from_sums(sums, complete)).values())
-            for name, sums in groups
-        ]
-        table = pd.DataFrame(records, columns=columns)
-        tables[key] = table.sort_values("exposed_seconds", ascending=False, ignore_index=True)
-    return tables
+    for key, (length, name_of) in _namers(evidence, regions).items():
+
+        def tabulate(sums: np.ndarray, name_of: Callable[[int], str] = name_of) -> pd.DataFrame:
+            used = np.flatnonzero(sums[names.index("count")]).tolist()
+            groups = [(name_of(n), dict(zip(names, sums[:, n].tolist(), strict=True))) for n in used]
+            return _breakdown(groups + [(OTHER_CALLS, rest)] * (sum(rest.values()) >= 1), trace.complete)
+
+        tables[key] = team.once(partial(tabulate, totals(team, keys[key], length, *columns)))
+
+    kernels, hidden_kernels = total(team, *np.array(kernels_ns)[:, None])
+    overall = of_operations | exposed
+    for name in (*_HIDDEN, "outstanding_compute_ns"):
+        overall[name] += hidden_kernels
+    for name in ("outstanding_ns", "observed"):
+        overall[name] += kernels
+    return _from_sums(overall, trace.complete), tables

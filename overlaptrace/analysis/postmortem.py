@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.results import LastCall, Postmortem
+from overlaptrace.team import Team
+from overlaptrace.team.statistics import distinct
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.units import format_bytes, format_ranks
 
@@ -17,17 +19,18 @@ _WAITS_FOR_ANY = ("MPI_Waitany", "MPI_Waitsome")
 class _Waits:
     """What holds up an operation."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, team: Team, trace: Trace) -> None:
         self._trace = trace
         operations = trace.operations
-        stuck = operations["collective"][
-            (operations["state"] == "pending") & (operations["collective"] != NONE)
-        ]
-        arrived = operations[operations["collective"].isin(stuck)]
-        self._arrived = {
-            number: (rows["rank"].to_numpy(), rows["function"].to_numpy())
-            for number, rows in arrived.groupby("collective")
-        }
+        number = operations["collective"].to_numpy()
+        stuck = distinct(team, number[(operations["state"] == "pending").to_numpy() & (number != NONE)])
+
+        def by_collective(parts: list[pd.DataFrame]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+            groups = pd.concat(parts).groupby("collective")
+            return {number: (rows["rank"].to_numpy(), rows["function"].to_numpy()) for number, rows in groups}
+
+        arrived = operations.loc[np.isin(number, stuck), ["collective", "rank", "function"]]
+        self._arrived = team.combine(arrived, by_collective)
 
     def _members(self, operation: pd.Series) -> np.ndarray:
         if operation["comm"] == NONE:
@@ -80,7 +83,7 @@ def _last_calls(trace: Trace, unfinished: pd.Series) -> pd.DataFrame:
     )
 
 
-def _cycle(needs: dict[int, set[int]]) -> tuple[int, ...]:
+def _cycle(needs: dict[int, list[int]]) -> tuple[int, ...]:
     try:
         graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:
@@ -90,18 +93,28 @@ def _cycle(needs: dict[int, set[int]]) -> tuple[int, ...]:
     return ()
 
 
-def postmortem(trace: Trace) -> Postmortem:
-    ranks = trace.ranks.set_index("rank")
+def _conclude(blocks: list[tuple[list[LastCall], dict[int, list[int]]]]) -> Postmortem:
+    needs = {rank: peers for _, needs in blocks for rank, peers in needs.items()}
+    return Postmortem(tuple(call for calls, _ in blocks for call in calls), _cycle(needs))
+
+
+def postmortem(team: Team, trace: Trace, ranks: pd.DataFrame) -> Postmortem:
+    """`ranks` is the table of that name for all blocks."""
+    ranks = ranks.set_index("rank")
     unfinished = ranks.index[
         ranks["ended"].isin(["unfinished", "aborted"]) & ~ranks["recording_stopped"]
     ].to_series()
     if unfinished.empty:
         return Postmortem()
-    waits, end_ns = _Waits(trace), int(ranks["end_ns"].max())
+    waits, end_ns = _Waits(team, trace), int(ranks["end_ns"].max())
     pending = trace.operations[trace.operations["state"] == "pending"]
     pending_of = dict(list(pending.groupby("rank")))
     calls = _last_calls(trace, unfinished)
-    finalizing = set(calls["rank"][calls["open"] & (calls["function"] == "MPI_Finalize")])
+    finalizing = set(
+        distinct(
+            team, calls["rank"][calls["open"] & (calls["function"] == "MPI_Finalize")].to_numpy()
+        ).tolist()
+    )
     threads = trace.calls[trace.calls["role"] != "local"].groupby("rank")["lane"].nunique()
 
     found, needs = [], {}
@@ -132,7 +145,7 @@ def postmortem(trace: Trace) -> Postmortem:
             and threads.get(rank, 1) == 1
             and (seconds >= SHORTEST_HANG_SECONDS or not ranks["running"][rank])
         ):
-            needs[rank] = certain
+            needs[rank] = sorted(certain)
 
         buffers = own[(own["post_call"] == row) | own.index.isin(awaited.index)]
         buffers = buffers[(buffers["bytes"] + buffers["bytes_received"] > 0) & (state != "returned")]
@@ -149,4 +162,4 @@ def postmortem(trace: Trace) -> Postmortem:
                 waits_for=tuple(sorted(blockers)),
             )
         )
-    return Postmortem(tuple(found), _cycle(needs))
+    return team.combine((found, needs), _conclude)

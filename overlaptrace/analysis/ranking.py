@@ -1,6 +1,7 @@
 """Runs the rules, ranks what they find by cost, and makes sure that no second is counted twice."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,9 @@ from overlaptrace.analysis.findings import RULES
 from overlaptrace.analysis.findings.lateness import peer_site
 from overlaptrace.analysis.findings.rule import Hits, Rule
 from overlaptrace.analysis.results import Finding
+from overlaptrace.read.columns import select
+from overlaptrace.team import Parcel
+from overlaptrace.team.statistics import totals
 from overlaptrace.trace import NONE
 
 # Findings that cost less than this share of the run are left out.
@@ -21,84 +25,127 @@ MOST_OPERATIONS_SHOWN = 64
 @dataclass
 class _Candidate:
     rule: Rule
-    hits: Hits
     site: int
-    rows: np.ndarray
     cost_ns: float
+    hits: Parcel  # row, cost_ns and basis of this block's operations
     group: int = NONE
+
+
+class Instance(NamedTuple):
+    """What one call completed. The fields are those of Finding."""
+
+    operations: tuple[int, ...]
+    worst_rank: int
+    start_ns: int
+    end_ns: int
+
+
+def least_cost_ns(evidence: Evidence) -> float:
+    return max(SMALLEST_SHARE * evidence.run_ns, 1)
+
+
+def worst_instance(
+    evidence: Evidence, rows: np.ndarray, cost_ns: np.ndarray, start_ns: np.ndarray, end_ns: np.ndarray
+) -> Instance:
+    """The earliest of the lowest rank, among equals. The other arrays have a value for each of `rows`."""
+    own = []
+    if len(rows):
+        call = evidence.column("complete_call")[rows]
+        call = np.where(call != NONE, call, evidence.column("post_call")[rows])
+        costs = np.bincount(call, cost_ns)[call]
+        worst = call == call[costs == costs.max()].min()
+        instance = Instance(
+            tuple(evidence.numbering.of(rows[worst][:MOST_OPERATIONS_SHOWN]).tolist()),
+            int(evidence.column("rank")[rows[worst][0]]),
+            int(start_ns[worst].min()),
+            int(end_ns[worst].max()),
+        )
+        own = [(float(costs.max()), instance)]
+    del cost_ns, start_ns, end_ns
+    return evidence.team.combine(own, lambda parts: max(filter(None, parts), key=lambda p: p[0][0])[0][1])
+
+
+def ranks_of(evidence: Evidence, rows: np.ndarray) -> tuple[int, ...]:
+    own = np.sort(pd.unique(evidence.column("rank")[rows]))
+    return evidence.team.combine(own, lambda parts: tuple(np.concatenate(parts).tolist()))
+
+
+def _flagged(evidence: Evidence, hits: Hits) -> Parcel:
+    rows = np.flatnonzero(hits.flagged)
+    return {
+        "row": rows.astype(np.int32),
+        "site": evidence.site_of(hits.call[rows]),
+        "cost_ns": hits.cost_ns[rows],
+        "basis": np.broadcast_to(hits.basis, hits.flagged.shape)[rows],
+    }
 
 
 def _candidates(evidence: Evidence, answered: Answers) -> list[_Candidate]:
     found = []
     for rule in RULES:
-        hits = rule.detect(evidence, answered)
-        rows = np.flatnonzero(hits.flagged)
-        sites = evidence.site_of(hits.call[rows])
-        costs = np.bincount(sites, hits.cost_ns[rows])
-        for site in np.flatnonzero(costs >= max(SMALLEST_SHARE * evidence.activity.run.total, 1)):
-            found.append(_Candidate(rule, hits, int(site), rows[sites == site], float(costs[site])))
+        hits = _flagged(evidence, rule.detect(evidence, answered))
+        sites = hits.pop("site")
+        (costs,) = totals(evidence.team, sites, len(evidence.labels), hits["cost_ns"])
+        for site in np.flatnonzero(costs >= least_cost_ns(evidence)):
+            at_site = evidence.team.park(select(hits, np.flatnonzero(sites == site)))
+            found.append(_Candidate(rule, int(site), float(costs[site]), at_site))
     # Among equal costs, the order of RULES decides.
     return sorted(found, key=lambda candidate: -round(candidate.cost_ns))
-
-
-def _with_partners(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
-    partners = evidence.life.partner[rows]
-    return np.union1d(rows, partners[partners != NONE])
 
 
 def _group(evidence: Evidence, candidates: list[_Candidate]) -> tuple[np.ndarray, list[float]]:
     """Numbers the groups. Returns the owner of each operation's transfer time, and each group's cost.
 
     The costliest finding owns an operation. One that finds most of its operations owned joins their group.
+    An owner is a position in `candidates`, or their number for none.
     """
-    transfer = evidence.exposure.transfer_ns
-    owner = np.full(len(transfer), NONE)
-    for own_rows_first in (True, False):
-        for number, candidate in enumerate(candidates):
-            if not candidate.rule.waiting:
-                rows = candidate.rows if own_rows_first else _with_partners(evidence, candidate.rows)
-                owner[rows[owner[rows] == NONE]] = number
+    team, transfer, nobody = evidence.team, evidence.exposure.transfer_ns, len(candidates)
+    owner = np.full(len(transfer), nobody, np.min_scalar_type(nobody))
+    for number, candidate in reversed(list(enumerate(candidates))):
+        if not candidate.rule.waiting:
+            owner[candidate.hits["row"]] = number
+    at_partner = evidence.life.of_partner(owner, nobody)
+    owner, message_owner = np.where(owner != nobody, owner, at_partner), np.minimum(owner, at_partner)
+    (owned,) = totals(team, owner, nobody + 1, transfer)
 
     costs: list[float] = []
-    message_owner = np.full(len(transfer), NONE)
     for number, candidate in enumerate(candidates):
         if not candidate.rule.waiting:
-            shares = np.bincount(message_owner[candidate.rows] + 1, transfer[candidate.rows], 1)
-            if shares[1:].sum() > shares[0]:
-                candidate.group = candidates[int(shares[1:].argmax())].group
-            rows = _with_partners(evidence, candidate.rows)
-            message_owner[rows[message_owner[rows] == NONE]] = number
+            rows = candidate.hits["row"]
+            (shares,) = totals(team, message_owner[rows], number + 1, transfer[rows])
+            if shares[:number].sum() > shares[number]:
+                candidate.group = candidates[int(shares[:number].argmax())].group
         if candidate.group == NONE:
             candidate.group = len(costs)
             costs.append(0.0)
-        costs[candidate.group] += (
-            candidate.cost_ns if candidate.rule.waiting else float(transfer[owner == number].sum())
-        )
+        costs[candidate.group] += candidate.cost_ns if candidate.rule.waiting else float(owned[number])
     return owner, costs
 
 
 def _finding(evidence: Evidence, candidate: _Candidate, group: int, group_ns: float) -> Finding:
-    rule, hits, rows = candidate.rule, candidate.hits, candidate.rows
-    basis = prevailing_basis(hits.basis[rows], hits.cost_ns[rows])
-    # An instance is what one call completed.
-    instance = evidence.column("complete_call")[rows]
-    worst = rows[instance == pd.Series(hits.cost_ns[rows]).groupby(instance).sum().idxmax()]
+    team, rule, rows, cost_ns = (
+        evidence.team,
+        candidate.rule,
+        candidate.hits["row"],
+        candidate.hits["cost_ns"],
+    )
+    basis = prevailing_basis(team, candidate.hits["basis"], cost_ns)
+    worst = worst_instance(
+        evidence, rows, cost_ns, evidence.column("post_ns")[rows], evidence.column("complete_ns")[rows]
+    )
     return Finding(
         kind=rule.kind,
         site=evidence.labels[candidate.site],
-        ranks=tuple(np.unique(evidence.column("rank")[rows]).tolist()),
+        ranks=ranks_of(evidence, rows),
         seconds=candidate.cost_ns * 1e-9,
         basis=basis,
-        count=len(rows),
+        count=team.combine(len(rows), sum),
         **rule.describe(evidence, rows, basis)._asdict(),
         group=group,
         group_seconds=group_ns * 1e-9,
         peer_site=peer_site(evidence, rows) if rule.waiting else None,
-        operations=tuple(worst[:MOST_OPERATIONS_SHOWN].tolist()),
-        worst_rank=int(evidence.column("rank")[worst[0]]),
-        start_ns=int(evidence.column("post_ns")[worst].min()),
-        end_ns=int(evidence.column("complete_ns")[worst].max()),
-        costs_ns=pd.Series(hits.cost_ns[rows], rows),
+        **worst._asdict(),
+        costs_ns=pd.Series(cost_ns, pd.Index(rows, copy=False), copy=False),
     )
 
 
@@ -109,33 +156,27 @@ def rank_findings(evidence: Evidence, answered: Answers) -> tuple[tuple[Finding,
     place = np.argsort(np.argsort(-np.array(costs), kind="stable"))
     findings = [_finding(evidence, c, int(place[c.group]), costs[c.group]) for c in candidates]
     kinds = ["", *(rule.kind for rule in RULES)]
-    codes = np.array([*(kinds.index(candidate.rule.kind) for candidate in candidates), 0])[owner]
+    codes = np.array([*(kinds.index(candidate.rule.kind) for candidate in candidates), 0], np.int8)[owner]
     return tuple(sorted(findings, key=lambda finding: finding.group)), pd.Categorical.from_codes(
         codes, pd.Index(kinds)
     )
 
 
 def causes(evidence: Evidence, cause: pd.Categorical) -> pd.DataFrame:
-    """Analysis.causes. Transfer time that no finding explains is "transfer"."""
+    """This block's rows of Summary.causes. Transfer time that no finding explains is "transfer"."""
     life, exposure, rank = evidence.life, evidence.exposure, evidence.column("rank")
     waited_for = np.where(life.awaited == NONE, 3, np.where(life.is_collective, 2, life.is_send))
-    waiting = pd.Categorical.from_codes(
-        waited_for, pd.Index(["late-sender", "late-receiver", "late-arrival", "waiting"])
-    )
-    parts = [
-        (waiting, rank, exposure.waiting_ns),
-        (cause.rename_categories({"": "transfer"}), rank, exposure.transfer_ns),
-        (
-            pd.Categorical.from_codes(np.zeros(len(exposure.pieces), int), pd.Index(["overhead"])),
-            exposure.pieces["rank"].to_numpy(),
-            exposure.pieces["overhead_ns"].to_numpy(),
-        ),
-    ]
-    tables = [
-        pd.DataFrame({"cause": names, "rank": ranks, "seconds": time_ns * 1e-9})
-        .groupby(["cause", "rank"], observed=True, as_index=False)
-        .sum()
-        for names, ranks, time_ns in parts
-    ]
-    table = pd.concat([part.astype({"cause": object}) for part in tables], ignore_index=True)
-    return table[table["seconds"] > 0].reset_index(drop=True)
+    pieces, ranks = exposure.pieces, evidence.trace.ranks["rank"].to_numpy()
+    place = np.zeros(ranks.max(initial=0) + 1, np.int64)
+    place[ranks] = np.arange(len(ranks))
+    tables = []
+    for names, codes, of_rank, time_ns in (
+        (["late-sender", "late-receiver", "late-arrival", "waiting"], waited_for, rank, exposure.waiting_ns),
+        (["transfer", *cause.categories[1:]], cause.codes.astype(np.int64), rank, exposure.transfer_ns),
+        (["overhead"], 0, pieces["rank"].to_numpy(), pieces["overhead_ns"].to_numpy()),
+    ):
+        sums = np.bincount(codes * len(ranks) + place[of_rank], time_ns)
+        code, position = np.divmod(np.flatnonzero(sums > 0), len(ranks))
+        columns = {"cause": pd.Series(np.array(names, object)[code], dtype=object), "rank": ranks[position]}
+        tables.append(pd.DataFrame(columns | {"seconds": sums[sums > 0] * 1e-9}))
+    return pd.concat(tables, ignore_index=True)

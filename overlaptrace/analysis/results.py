@@ -1,6 +1,7 @@
 """What the analyses conclude about a trace: the one thing that they hand to checks and renderers."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -68,8 +69,12 @@ class Postmortem:
     deadlock: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Analysis:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Summary:
+    """What the report says. Nothing in it grows with the number of calls, but for each finding's `costs_ns`,
+    which covers only one block's operations where the ranks were shared out."""
+
+    # The job's ranks, links and facts. Its other tables are empty, unless this is an Analysis.
     trace: Trace
     # From the end of MPI_Init to the start of MPI_Finalize, summed over ranks.
     run_seconds: float
@@ -78,6 +83,29 @@ class Analysis:
     findings: tuple[Finding, ...]
     # site, test_blocks, start_transfers (True, False or None), basis, count, bytes
     progress: pd.DataFrame
+    # cause, rank, seconds: adds up to overlap.exposed_seconds.
+    causes: pd.DataFrame
+    # "site", "size", "peer", "communicator", "region", "scope" -> name, count, bytes and the
+    # fields of Overlap.
+    breakdowns: dict[str, pd.DataFrame]
+    # function, count, seconds
+    calls: pd.DataFrame
+    # matched, unmatched, bytes, received_before_sent
+    messages: dict[str, int]
+    # count, seconds, exposed_seconds, and the same with warm_up_ before each. None if nothing repeats.
+    typical_step: dict[str, Any] | None
+    # Sentences for the reader: what is unknown, and which option would settle it.
+    notes: tuple[str, ...]
+    postmortem: Postmortem
+    # One row for each GPU of each rank: rank, device, overlap, copy_overlap (NaN with nothing to overlap),
+    # and the counts and seconds of analysis.devices.COLUMNS.
+    devices: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Analysis(Summary):
+    """The summary of a trace that is held whole, and the tables behind it."""
+
     # rank, start_ns, end_ns: disjoint within a rank.
     compute: pd.DataFrame
     # rank, call, start_ns, end_ns, waiting_ns, transfer_ns, overhead_ns. The three parts add up to the
@@ -89,16 +117,5 @@ class Analysis:
     # outstanding_ns and outstanding_compute_ns (its share of the two sums behind `apparent`),
     # inter_node, basis, and cause (the finding that its transfer time counts under, or "").
     costs: pd.DataFrame
-    # cause, rank, seconds: adds up to overlap.exposed_seconds.
-    causes: pd.DataFrame
     # rank, step, start_ns, end_ns, warm_up, exposed_ns, hidden_ns. Empty if nothing repeats.
     steps: pd.DataFrame
-    # "site", "size", "peer", "communicator", "region", "scope" -> name, count, bytes and the
-    # fields of Overlap.
-    breakdowns: dict[str, pd.DataFrame]
-    # Sentences for the reader: what is unknown, and which option would settle it.
-    notes: tuple[str, ...]
-    postmortem: Postmortem = field(default_factory=Postmortem)
-    # One row for each GPU of each rank: rank, device, overlap, copy_overlap (NaN with nothing to overlap),
-    # and the counts and seconds of analysis.devices.COLUMNS.
-    devices: pd.DataFrame = field(default_factory=pd.DataFrame)

@@ -1,11 +1,44 @@
 """overlaptrace report"""
 
 import json
+import os
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from overlaptrace.errors import OverlaptraceError
+
+if TYPE_CHECKING:
+    from overlaptrace.analysis import Summary
+
 BREAKDOWNS = ("site", "size", "peer", "communicator", "region", "scope")
+
+
+def _summarise(folder: Path, processes: int | None, mpi: bool | None, bar: bool) -> "Summary | None":
+    # The analysis does no linear algebra, and a pool of threads in each process would only take memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from overlaptrace import spread
+    from overlaptrace.render.progress_bar import progress_bar
+    from overlaptrace.team import machine
+    from overlaptrace.team.mpi import run_launched
+    from overlaptrace.team.turns import prepare_process
+
+    prepare_process()
+    place = machine.launcher_place()
+    with progress_bar(bar) as advance:
+        if not (machine.is_one_of_a_launch() if mpi is None else mpi):
+            return spread.summarise_here(folder, processes, advance)
+        try:
+            if processes:
+                raise OverlaptraceError("the launcher sets the number of processes; leave out --processes")
+            return run_launched(lambda launched: spread.summarise_together(folder, launched, advance))
+        except OverlaptraceError:
+            # A launcher ends all processes when one fails, so only the one that says why may fail.
+            if place and place.rank:
+                return None
+            raise
 
 
 @click.command()
@@ -15,20 +48,37 @@ BREAKDOWNS = ("site", "size", "peer", "communicator", "region", "scope")
     "--by", multiple=True, type=click.Choice(BREAKDOWNS, case_sensitive=False), help="Add a breakdown."
 )
 @click.option("--all", "everything", is_flag=True, help="Show every finding and row, not only one screen.")
-def command(folder: Path, as_json: bool, by: tuple[str, ...], everything: bool) -> None:
+@click.option(
+    "-j",
+    "--processes",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Use this many local processes.  [default: by cores, memory and the trace's size]",
+)
+@click.option("--mpi/--no-mpi", default=None, help="Share the work through MPI.  [default: under a launcher]")
+@click.option("--bar/--no-bar", default=None, help="Show a progress bar.  [default: on a terminal]")
+def command(
+    folder: Path,
+    as_json: bool,
+    by: tuple[str, ...],
+    everything: bool,
+    processes: int | None,
+    mpi: bool | None,
+    bar: bool | None,
+) -> None:
     """Say what communication costs, why, and on which line.
 
     It also reads the trace of a job that crashed, hangs or is still running.
+    For a large trace: mpiexec -n K overlaptrace report DIR
     """
-    from overlaptrace.analysis import analyse
-    from overlaptrace.read import load
-
-    analysis = analyse(load(folder))
+    summary = _summarise(folder, processes, mpi, sys.stderr.isatty() if bar is None else bar)
+    if summary is None:  # the first process prints it
+        return
     if as_json:
         from overlaptrace.render.report_json import report
 
-        click.echo(json.dumps(report(analysis), indent=1, allow_nan=False))
+        click.echo(json.dumps(report(summary), indent=1, allow_nan=False))
     else:
         from overlaptrace.render.terminal import print_report
 
-        print_report(analysis, everything=everything, by=by)
+        print_report(summary, everything=everything, by=by)

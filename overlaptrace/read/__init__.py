@@ -1,16 +1,17 @@
 """From trace files to a Trace: find the files, decode each rank, then match and align them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from overlaptrace.errors import TraceError
-from overlaptrace.read.files import find_launch
+from overlaptrace.read.files import Launch, find_launch
 from overlaptrace.read.gpu import decode_gpu
 from overlaptrace.read.imported import load_imported
 from overlaptrace.read.merge import merge
 from overlaptrace.read.rank import decode_rank
 from overlaptrace.record.folder import IMPORTED
+from overlaptrace.team import ALONE, Team
 from overlaptrace.trace import Trace
 from overlaptrace.units import format_ranks
 
@@ -28,8 +29,18 @@ def load(folder: str | os.PathLike[str], ranks: Iterable[int] | None = None) -> 
     wanted = list(everyone) if ranks is None else sorted(set(ranks))
     if strangers := [rank for rank in wanted if rank not in everyone]:
         raise TraceError(f"{folder} has {format_ranks(list(everyone))}, not {format_ranks(strangers)}")
-    decoded = [decode_rank(launch.processes[rank]) for rank in wanted if rank in launch.processes]
-    if not decoded:
+    if not any(rank in launch.processes for rank in wanted):
         raise TraceError(f"{folder} has no files of the ranks asked for")
-    absent = [rank for rank in wanted if rank not in launch.processes]
-    return merge(decoded, [decode_gpu(rank) for rank in decoded], absent, launch, folder)
+    return load_block(ALONE, launch, wanted, folder)
+
+
+def load_block(team: Team, launch: Launch, ranks: Sequence[int], folder: Path) -> Trace:
+    """One block's Trace; at least one of its ranks must have files.
+
+    Its operations' `partner` is a row among the operations of all blocks, and its `gaps`, `sites` and
+    `communicators` are those of them all.
+    """
+    team.reached(0, "Reading ranks")
+    decoded = [decode_rank(launch.processes[rank]) for rank in ranks if rank in launch.processes]
+    absent = [rank for rank in ranks if rank not in launch.processes]
+    return merge(team, decoded, [decode_gpu(rank) for rank in decoded], absent, launch, folder)

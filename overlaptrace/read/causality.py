@@ -1,12 +1,17 @@
-"""Pairs of events on two hosts of which one must have come first: what clocks are aligned by."""
+"""Pairs of events on two hosts of which one must have come first: what clocks are aligned by.
+
+A pair has sender and receiver, as ranks, and sent_ns and received_ns, each on its own rank's clock.
+"""
 
 import re
 
 import numpy as np
 import pandas as pd
 
-from overlaptrace.read.columns import Columns
+from overlaptrace.read.columns import Columns, select
 from overlaptrace.read.format import Op
+from overlaptrace.team import Team
+from overlaptrace.team.routes import Lookup, Numbering, Route
 from overlaptrace.trace import NONE, OPERATION_STATES
 
 _COMPLETE = OPERATION_STATES.index("complete")
@@ -16,53 +21,71 @@ _FROM_ROOT = re.compile(r"MPI_I?(bcast|scatterv?)(_init)?", re.I)
 _TO_ROOT = re.compile(r"MPI_I?(reduce|gatherv?)(_init)?", re.I)
 
 
-def _collective_pairs(
-    operations: Columns, functions: list[str], inter: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _between_hosts(host_of: np.ndarray, **pairs: np.ndarray) -> Columns:
+    return select(pairs, np.flatnonzero(host_of[pairs["sender"]] != host_of[pairs["receiver"]]))
+
+
+def message_pairs(numbering: Numbering, operations: Columns, host_of: np.ndarray) -> Columns:
+    rows = np.flatnonzero(
+        np.isin(operations["kind"], [Op.RECEIVE, Op.PARTITIONED_RECEIVE, Op.PROBE])
+        & (operations["partner"] != NONE)
+        & (operations["state"] == _COMPLETE)
+    )
+    rows = rows[host_of[operations["peer"][rows]] != host_of[operations["rank"][rows]]]
+    sent_ns = Lookup(numbering, operations["partner"][rows])(operations["post_ns"])
+    return {
+        "sender": operations["peer"][rows],
+        "receiver": operations["rank"][rows],
+        "sent_ns": sent_ns,
+        "received_ns": operations["complete_ns"][rows],
+    }
+
+
+def collective_pairs(
+    team: Team, operations: Columns, functions: list[str], inter: np.ndarray, host_of: np.ndarray
+) -> Columns:
     """Each member is paired with one hub only, the root or the first rank, to keep the pairs few."""
     rows = np.flatnonzero(operations["collective"] != NONE)
     rows = rows[~inter[operations["comm"][rows]]]
-    function, number = operations["function"][rows], operations["collective"][rows]
+    members = Route(team, operations["collective"][rows] % team.size).send(
+        gets=operations["bytes_received"][rows] > 0,
+        gives=operations["bytes"][rows] > 0,
+        done=operations["state"][rows] == _COMPLETE,
+        **{
+            name: operations[name][rows]
+            for name in ("collective", "function", "rank", "peer", "post_ns", "complete_ns")
+        },
+    )
 
     def named(pattern: re.Pattern[str]) -> np.ndarray:
-        return np.array([bool(pattern.fullmatch(name)) for name in functions], bool)[function]
+        return np.array([bool(pattern.fullmatch(name)) for name in functions], bool)[members["function"]]
 
-    hub_of = np.full(number.max(initial=0) + 1, NONE)
+    number, distinct = pd.factorize(members["collective"])
+    rank, rows = members["rank"], np.arange(len(number))
+    hub_of = np.full(len(distinct), NONE)
     hub_of[number[::-1]] = rows[::-1]
-    roots = operations["peer"][rows] == operations["rank"][rows]
+    roots = members["peer"] == rank
     hub_of[number[roots]] = rows[roots]
     hub = hub_of[number]
-    rooted = operations["peer"][rows] == operations["rank"][hub]
-    gets, gives = operations["bytes_received"][rows] > 0, operations["bytes"][rows] > 0
-    mutual = named(_ALL_TO_ALL) & (gets | named(re.compile(".*barrier.*", re.I)))
-    outward = mutual | (named(_FROM_ROOT) & rooted & gets)
-    inward = mutual | (named(_TO_ROOT) & rooted & gives)
-    return np.r_[hub[outward], rows[inward]], np.r_[rows[outward], hub[inward]]
+    rooted = members["peer"] == rank[hub]
+    mutual = named(_ALL_TO_ALL) & (members["gets"] | named(re.compile(".*barrier.*", re.I)))
+    outward = (mutual | (named(_FROM_ROOT) & rooted & members["gets"])) & members["done"]
+    inward = (mutual | (named(_TO_ROOT) & rooted & members["gives"])) & members["done"][hub]
+    first, then = np.r_[hub[outward], rows[inward]], np.r_[rows[outward], hub[inward]]
+    return _between_hosts(
+        host_of,
+        sender=rank[first],
+        receiver=rank[then],
+        sent_ns=members["post_ns"][first],
+        received_ns=members["complete_ns"][then],
+    )
 
 
-def causal_pairs(
-    operations: Columns, functions: list[str], inter: np.ndarray, pings: Columns, host_of: np.ndarray
-) -> pd.DataFrame:
-    """sender, receiver, sent_ns, received_ns. `host_of` has each rank's host number."""
-    receives = np.flatnonzero(
-        np.isin(operations["kind"], [Op.RECEIVE, Op.PARTITIONED_RECEIVE, Op.PROBE])
-        & (operations["partner"] != NONE)
-    )
-    first, then = _collective_pairs(operations, functions, inter)
-    first, then = np.r_[operations["partner"][receives], first], np.r_[receives, then]
-    done = operations["state"][then] == _COMPLETE
-    first, then = first[done], then[done]
-    traffic = pd.DataFrame(
-        {
-            "sender": operations["rank"][first],
-            "receiver": operations["rank"][then],
-            "sent_ns": operations["post_ns"][first],
-            "received_ns": operations["complete_ns"][then],
-        }
-    )
-    ends = pd.DataFrame(pings).drop_duplicates(["rank", "peer", "number"], keep=False)
+def ping_pairs(team: Team, pings: Columns, host_of: np.ndarray) -> Columns:
+    """From the exchanges of `--calibrate`."""
+    ends = pd.DataFrame(Route(team, (pings["rank"] + pings["peer"]) % team.size).send(**pings))
+    ends = ends.drop_duplicates(["rank", "peer", "number"], keep=False)
     sent = ends.rename(columns={"rank": "sender", "peer": "receiver"}).drop(columns="received_ns")
     received = ends.rename(columns={"rank": "receiver", "peer": "sender"}).drop(columns="sent_ns")
-    pairs = pd.concat([traffic, sent.merge(received).drop(columns="number")], ignore_index=True)
-    pairs = pairs.assign(sender=host_of[pairs["sender"]], receiver=host_of[pairs["receiver"]])
-    return pairs[pairs["sender"] != pairs["receiver"]]
+    pairs = sent.merge(received).drop(columns="number")
+    return _between_hosts(host_of, **{name: pairs[name].to_numpy() for name in pairs})

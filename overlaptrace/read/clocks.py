@@ -13,11 +13,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from overlaptrace.read.columns import Columns, select
+
 # Twice what NTP may slew a clock by.
 MOST_DRIFT = 1e-3
 MOST_REFITS = 12
 # Offsets and drifts are applied in whole nanoseconds.
 ROUNDING_NS = 2
+# A loop over this many is quicker than thinning them with NumPy.
+FEW_POINTS = 32
 
 
 @dataclass(frozen=True)
@@ -33,16 +37,33 @@ class Clock:
 
 
 def _lower_hull(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The rows of the points that a line can touch from below, and perhaps a few more."""
-    rows = np.lexsort((y, x))
-    rows = rows[np.diff(x[rows], prepend=-np.inf) > 0]
-    while len(rows) > 2:
+    """The rows of the corners that a line can touch from below, in order of x.
+
+    It is exact, so the hull of some hulls is the hull of all their points.
+    """
+    rows = np.argsort(x, kind="stable")
+    height = y[rows]
+    rows = rows[
+        (height == np.minimum.accumulate(height)) | (height == np.minimum.accumulate(height[::-1])[::-1])
+    ]
+    rows = rows[np.lexsort((y[rows], x[rows]))]
+    rows = rows[np.r_[True, np.diff(x[rows]) > 0]]
+    while len(rows) > FEW_POINTS:
         slopes = np.diff(y[rows]) / np.diff(x[rows])
-        kept = np.r_[True, slopes[:-1] < slopes[1:], True]
-        rows, shrank = rows[kept], kept.mean() < 0.98
-        if not shrank:
+        # Rounding can make two slopes equal, but never reverses them.
+        kept = np.r_[True, (slopes[:-1] <= slopes[1:]) & ((slopes[:-1] != 0) | (slopes[1:] != 0)), True]
+        rows = rows[kept]
+        if kept.mean() > 0.98:
             break
-    return rows
+    hull: list[tuple[int, int, int]] = []
+    for point in zip(x[rows].tolist(), y[rows].tolist(), rows.tolist(), strict=True):
+        while len(hull) > 1:
+            (x0, y0, _), (x1, y1, _) = hull[-2:]
+            if (y1 - y0) * (point[0] - x1) < (point[1] - y1) * (x1 - x0):
+                break
+            hull.pop()
+        hull.append(point)
+    return np.array([row for _, _, row in hull])
 
 
 def _peak(concave: Callable[[float], float], low: float, high: float) -> float:
@@ -93,14 +114,19 @@ def _fit(inbound: np.ndarray, outbound: np.ndarray, span_ns: float) -> Clock:
     return Clock(offset, drift, max(stray(0), stray(span_ns)))
 
 
-def _tightest(bounds: pd.DataFrame) -> dict[tuple[int, int], np.ndarray]:
-    tightest = {}
-    times = bounds[["sent_ns", "received_ns"]].to_numpy(float)
-    pairs = (bounds["sender"].to_numpy(np.int64) << 32) | bounds["receiver"].to_numpy(np.int64)
-    for pair, rows in pd.Series(pairs).groupby(pairs).indices.items():
-        points = times[rows]
-        tightest[divmod(int(pair), 1 << 32)] = points[_lower_hull(points[:, 0], points[:, 1] - points[:, 0])]
-    return tightest
+def _hulls(bounds: Columns) -> dict[tuple[int, int], np.ndarray]:
+    """For each sender and receiver, the rows of the bounds that the others do not imply."""
+    pairs = bounds["sender"].astype(np.int64) << 32 | bounds["receiver"]
+    sent, flight = bounds["sent_ns"], bounds["received_ns"] - bounds["sent_ns"]
+    return {
+        divmod(int(pair), 1 << 32): rows[_lower_hull(sent[rows], flight[rows])]
+        for pair, rows in sorted(pd.Series(pairs).groupby(pairs).indices.items())
+    }
+
+
+def tightest(bounds: Columns) -> Columns:
+    """The few of these bounds that `align` may need."""
+    return select(bounds, np.concatenate([np.zeros(0, int), *_hulls(bounds).values()]))
 
 
 def _grow_tree(
@@ -173,13 +199,14 @@ def _enforce_order(
                     clocks[host] = _refit(host, clocks, touching[host], spans[host])
 
 
-def align(bounds: pd.DataFrame, starts: list[float], spans: list[float]) -> list[Clock]:
+def align(bounds: Columns, starts: list[float], spans: list[float]) -> list[Clock]:
     """The clock of each host.
 
     `bounds` has sender and receiver, as host numbers, and sent_ns and received_ns, each counted from its own
     host's first record. `starts` is when MPI_Init returned on each host and `spans` when its records end.
     """
-    edges = _tightest(bounds)
+    times = np.column_stack([bounds["sent_ns"], bounds["received_ns"]]).astype(float)
+    edges = {pair: times[rows] for pair, rows in _hulls(bounds).items()}
     clocks: dict[int, Clock] = {}
     for host in range(len(starts)):
         if host not in clocks:

@@ -6,6 +6,7 @@ many such the rank had made before.
 
 import struct
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,10 +40,11 @@ class _View:
 
 
 class Directory:
-    def __init__(self, worlds: list[int]) -> None:
+    def __init__(self, world_sizes: Mapping[int, int]) -> None:
         self.communicators: list[Communicator] = []
-        self._world_sizes = Counter(worlds)
-        self._numbers: dict[tuple, int] = {}
+        self._world_sizes = world_sizes
+        # (world, origin, holder, parent, tag, one group, the other group, how many before) -> number
+        self._numbers: dict[tuple[int, ...], int] = {}
         self._group_numbers: dict[tuple[int, bytes], int] = {}
         self._groups: list[np.ndarray] = []
         self._made: Counter[str] = Counter()
@@ -61,12 +63,35 @@ class Directory:
             self._groups.append(np.where(known, ranks + process.first_rank_of_world, NONE).astype(np.int32))
         return self._group_numbers[key]
 
-    def _name(self, process: Process, origin: int, holder: int) -> str:
+    def _name(self, world: int, origin: int, holder: int) -> str:
         if origin in (Origin.WORLD, Origin.SELF):
-            suffix = f" of world {process.world}" if process.world else ""
+            suffix = f" of world {world}" if world else ""
             return f"MPI_COMM_{Origin(origin).name}{suffix}"
         self._made[HOLDERS[holder]] += 1
         return f"{HOLDERS[holder]} {self._made[HOLDERS[holder]]}"
+
+    def _number(self, key: tuple[int, ...]) -> int:
+        if key not in self._numbers:
+            world, origin, holder, _, _, *groups, _ = key
+            inter = groups[0] != groups[1]
+            members = np.concatenate([self._groups[group] for group in groups[: 1 + inter]])
+            name = self._name(world, origin, holder)
+            self._numbers[key] = len(self.communicators)
+            self.communicators.append(Communicator(name, members[members != NONE], inter))
+        return self._numbers[key]
+
+    def absorb(self, other: "Directory") -> np.ndarray:
+        """Takes in the directory of the ranks that come next. Returns its communicators' numbers here."""
+        groups = []
+        for group_key, members in zip(other._group_numbers, other._groups, strict=True):
+            groups.append(self._group_numbers.setdefault(group_key, len(self._groups)))
+            self._groups += [members] * (groups[-1] == len(self._groups))
+        numbers: list[int] = []
+        for world, origin, holder, parent, tag, one, another, before in other._numbers:
+            parent = NONE if parent == NONE else numbers[parent]
+            sides = sorted((groups[one], groups[another]))
+            numbers.append(self._number((world, origin, holder, parent, tag, *sides, before)))
+        return np.array(numbers, np.int32)
 
     def _identify(
         self, process: Process, body: bytes, views: dict[int, _View], seen: Counter[tuple]
@@ -80,14 +105,9 @@ class Directory:
             if remote_runs:
                 remote = self._group(process, runs[local_runs * RUN_BYTES :])
         recipe = (origin, holder, views[parent].number if parent else NONE, tag, *sorted((local, remote)))
-        key = (*recipe, seen[recipe])
+        number = self._number((process.world, *recipe, seen[recipe]))
         seen[recipe] += 1
-        if key not in self._numbers:
-            members = np.concatenate([self._groups[group] for group in sorted({local, remote})])
-            name = self._name(process, origin, holder)
-            self._numbers[key] = len(self.communicators)
-            self.communicators.append(Communicator(name, members[members != NONE], local != remote))
-        return _View(self._numbers[key], local, remote)
+        return _View(number, local, remote)
 
     def translate(self, process: Process, definitions: dict[int, bytes], tables: list[Columns]) -> bool:
         """Rewrites the tables' `comm` and `peer` columns. False if a definition was damaged."""

@@ -1,7 +1,8 @@
 """Finds the files of a trace, and sorts them into processes and ranks by their headers alone."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from overlaptrace.errors import TraceError
@@ -55,6 +56,16 @@ class Launch:
     # The world of each rank, whether its files are there or not.
     worlds: list[int] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
+
+    @cached_property
+    def world_sizes(self) -> Counter[int]:
+        return Counter(self.worlds)
+
+    @cached_property
+    def hosts(self) -> tuple[str, ...]:
+        """Trace.hosts."""
+        found = map(self.processes.get, range(len(self.worlds)))
+        return tuple(process.main.host if process else "" for process in found)
 
 
 def read_header(path: Path) -> Header:

@@ -1,6 +1,5 @@
 """Decodes a rank's GPU work and NVTX ranges, and adds those of all ranks to the Trace."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,12 +9,11 @@ import pandas as pd
 from overlaptrace.read.columns import Columns
 from overlaptrace.read.device_tables import RAW, look_up, raw, with_devices
 from overlaptrace.read.gpu_file import NO_STREAM, GpuFile, Kind, read_gpu_file
-from overlaptrace.read.gpu_names import demangled, places
+from overlaptrace.read.gpu_names import demangled
 from overlaptrace.read.rank import DecodedRank
 from overlaptrace.read.records import LONGEST_RUN_NS
-from overlaptrace.read.symbols import Place
 from overlaptrace.record import folder as trace_folder
-from overlaptrace.trace import DIRECTIONS, NONE, Trace, table
+from overlaptrace.trace import DIRECTIONS, NONE, Trace
 
 # The profiler's clock and ours tick alike, so a larger change in their offset means that one was set.
 CLOCK_STEP_NS = 500_000
@@ -195,24 +193,19 @@ def joined_tables(ranks: list[DecodedRank], gpus: list[DecodedGpu]) -> dict[str,
     return joined
 
 
-def with_gpu(trace: Trace, tables: dict[str, Columns], ranks: list[DecodedRank], folder: Path) -> Trace:
+def sync_sites(tables: dict[str, Columns]) -> list[str]:
+    return pd.unique(tables["gpu_calls"]["site"]).tolist() if "gpu_calls" in tables else []
+
+
+def with_gpu(
+    trace: Trace, tables: dict[str, Columns], ranks: list[DecodedRank], row_of_site: dict[str, int]
+) -> Trace:
     """`tables` has those of `joined_tables`, now on the trace's clock."""
     if "gpu_work" not in tables:
         return trace
     work, calls, ranges = (pd.DataFrame(tables[f"gpu_{name}"]) for name in ("work", "calls", "ranges"))
     work["name"] = work["name"].map(demangled(work["name"].unique()))
-
-    numbers = {
-        Place(*row): n for n, row in enumerate(trace.sites[list(Place._fields)].itertuples(index=False))
-    }
-    sites = {
-        site: numbers.setdefault(place, len(numbers))
-        for site, place in places(calls["site"].unique(), folder).items()
-    }
-    calls["site"] = calls["site"].map(sites).astype(float).fillna(NONE).astype(np.int64)
-    trace = dataclasses.replace(
-        trace, sites=table("sites", **{name: [getattr(p, name) for p in numbers] for name in Place._fields})
-    )
+    calls["site"] = calls["site"].map(row_of_site).astype(float).fillna(NONE).astype(np.int64)
     firsts = np.cumsum([0, *(len(rank.process.files) for rank in ranks)]).tolist()
     lanes = {
         (rank.process.rank, thread): first + lane

@@ -6,8 +6,10 @@ A channel belongs to its receiving rank: matching any set of ranks needs only th
 
 import numpy as np
 
-from overlaptrace.read.columns import Columns, concatenate, find_sorted, group_numbers
+from overlaptrace.read.columns import Columns, concatenate, group_numbers, select
 from overlaptrace.read.format import Op
+from overlaptrace.team import Team
+from overlaptrace.team.routes import Numbering, Route
 from overlaptrace.trace import NONE, OPERATION_STATES
 
 _VOID = [OPERATION_STATES.index(state) for state in ("cancelled", "failed")]
@@ -40,38 +42,60 @@ def _places(queue: np.ndarray, entries: Columns) -> np.ndarray:
     return places
 
 
-def match_messages(operations: Columns, skipped: Columns) -> np.ndarray:
-    """The partner of each operation."""
+def _message_ends(numbering: Numbering, operations: Columns, skipped: Columns) -> Columns:
+    """Each end that can be matched, with what it shares with the other: its channel and its place in that."""
     entries = _entries(
         operations, skipped, [Op.SEND, Op.RECEIVE, Op.PROBE, Op.PARTITIONED_SEND, Op.PARTITIONED_RECEIVE]
     )
     kind, rank, peer, row = (entries[name] for name in ("kind", "rank", "peer", "row"))
     sends = (kind == Op.SEND) | (kind == Op.PARTITIONED_SEND)
-    channel = group_numbers(
-        np.where(sends, peer, rank).astype(np.int64) << 32 | np.where(sends, rank, peer).astype(np.uint32),
-        entries["comm"].astype(np.int64) << 32 | entries["tag"].astype(np.uint32),
-        kind >= Op.PARTITIONED_SEND,
-    )
-    message = group_numbers(channel, _places(channel * 2 + sends, entries))
-    usable = (row != NONE) & (peer != NONE) & (entries["tag"] != NONE)
+    ranks = np.where(sends, peer, rank).astype(np.int64) << 32 | np.where(sends, rank, peer).astype(np.uint32)
+    context = (entries["comm"].astype(np.int64) * 2 + (kind >= Op.PARTITIONED_SEND)) << 32
+    context |= entries["tag"].astype(np.uint32)
+    place = _places(group_numbers(ranks, context) * 2 + sends, entries)
+    ends = {"ranks": ranks, "context": context, "place": place, "kind": kind, "row": numbering.of(row)}
+    return select(ends, np.flatnonzero((row != NONE) & (peer != NONE) & (entries["tag"] != NONE)))
 
-    send_of = np.full(len(message), NONE)
-    send_of[message[sends & usable]] = row[sends & usable]
-    partner = np.full(len(operations["kind"]), NONE, np.int32)
-    takers = np.flatnonzero(~sends & usable)
-    partner[row[takers]] = send_of[message[takers]]
-    receives = row[takers[kind[takers] != Op.PROBE]]
-    receives = receives[partner[receives] != NONE]
-    partner[partner[receives]] = receives
+
+def _pair_off(ends: Columns) -> np.ndarray:
+    message = group_numbers(ends["ranks"], ends["context"], ends["place"])
+    kind, row = ends["kind"], ends["row"]
+    sends = (kind == Op.SEND) | (kind == Op.PARTITIONED_SEND)
+    receives = ~sends & (kind != Op.PROBE)
+    send_of, receive_of = np.full((2, len(message)), NONE, row.dtype)
+    send_of[message[sends]], receive_of[message[receives]] = row[sends], row[receives]
+    return np.where(sends, receive_of[message], send_of[message])
+
+
+def match_messages(
+    numbering: Numbering, operations: Columns, skipped: Columns, first_ranks: np.ndarray
+) -> np.ndarray:
+    """The partner of each operation, as a row of the whole trace. `first_ranks` has each block's first."""
+    team = numbering.team
+    ends = team.park(_message_ends(numbering, operations, skipped))
+    route = Route(team, np.searchsorted(first_ranks[1:], ends["ranks"] >> 32, side="right"))
+    found = route.reply(_pair_off(route.send(**ends)))
+    partner = np.full(numbering.count, NONE, numbering.dtype)
+    partner[ends["row"] - numbering.first] = found
     return partner
 
 
-def match_collectives(operations: Columns, skipped: Columns) -> np.ndarray:
-    """For each operation, a number that it shares with the same collective on the other ranks."""
+def _collective_members(operations: Columns, skipped: Columns) -> Columns:
     entries = _entries(operations, skipped, [Op.COLLECTIVE])
-    series = group_numbers(entries["comm"], entries["channel"])
-    instance = group_numbers(series, _places(group_numbers(series, entries["rank"]), entries))
-    recorded = entries["row"] != NONE
-    numbers = np.full(len(operations["kind"]), NONE, np.int32)
-    numbers[entries["row"][recorded]] = find_sorted(np.unique(instance[recorded]), instance[recorded])
+    series = entries["comm"].astype(np.int64) << 32 | entries["channel"]
+    members = {"series": series, "place": _places(group_numbers(series, entries["rank"]), entries)}
+    return select(members | {"row": entries["row"]}, np.flatnonzero(entries["row"] != NONE))
+
+
+def match_collectives(team: Team, operations: Columns, skipped: Columns) -> np.ndarray:
+    """For each operation, a number that it shares with the same collective on the other ranks."""
+    members = _collective_members(operations, skipped)
+    rows = members.pop("row")
+    route = Route(team, (members["place"] + (members["series"] >> 32)) % team.size)
+    instance = group_numbers(*route.send(**members).values())
+    del members
+    instances = Numbering(team, int(instance.max(initial=-1)) + 1)
+    found = route.reply(instances.of(instance))
+    numbers = np.full(len(operations["kind"]), NONE, instances.dtype)
+    numbers[rows] = found
     return numbers

@@ -1,24 +1,27 @@
-"""Merges decoded ranks into a Trace: one numbering, matched operations, one clock."""
+"""Merges a block of decoded ranks into a Trace: one numbering, matched operations, one clock."""
 
 import dataclasses
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from overlaptrace.read import format as fmt
-from overlaptrace.read.calls import NEVER
-from overlaptrace.read.causality import causal_pairs
-from overlaptrace.read.clocks import Clock, align
-from overlaptrace.read.columns import Columns, concatenate, renumber
-from overlaptrace.read.communicators import Directory
+from overlaptrace.read.catalogue import Catalogue, Names, catalogue
+from overlaptrace.read.causality import collective_pairs, message_pairs, ping_pairs
+from overlaptrace.read.clocks import Clock
+from overlaptrace.read.columns import Columns, concatenate
 from overlaptrace.read.files import Launch
 from overlaptrace.read.format import Op
-from overlaptrace.read.gpu import DecodedGpu, first_ns, joined_tables, with_gpu
+from overlaptrace.read.gpu import DecodedGpu, first_ns, joined_tables, sync_sites, with_gpu
+from overlaptrace.read.join import join
 from overlaptrace.read.matching import match_collectives, match_messages
 from overlaptrace.read.rank import DecodedRank
-from overlaptrace.read.symbols import Place, locate
+from overlaptrace.read.timebase import find_hosts, fit_clocks, to_one_clock
+from overlaptrace.team import Team
+from overlaptrace.team.routes import Numbering
 from overlaptrace.trace import NONE, OPERATION_KINDS, OPERATION_STATES, SCHEMA, Trace, table
 from overlaptrace.units import format_ranks
 
@@ -31,140 +34,23 @@ _KIND_CODES = np.array(
     ],
     np.int8,
 )
-_INSTANTS = ("start_ns", "end_ns", "post_ns", "complete_ns", "since_ns", "seen_ns", "sent_ns", "received_ns")
+# These keep their own type, since the blocks of a job may have more operations than an int32 can number.
+_WIDENED = {"partner", "collective"}
 
 
-@dataclasses.dataclass
-class _Joined:
-    tables: dict[str, Columns]
-    functions: list[str]
-    places: list[Place]
-    directory: Directory
-    gaps: list[str]
+class _Account(NamedTuple):
+    """What a block has to say of the job as a whole."""
+
+    facts: dict[str, str]  # of its first rank
+    links: Columns
+    gaps: tuple[list[str], ...]  # by kind
+    absent: list[int]
+    fates: dict[str, list[int]]
 
 
 def _starved_ns(facts: dict[str, str]) -> int:
     start, end = (facts.get(f"starved_at_{moment}", "")[:18] for moment in ("start", "end"))
     return max(int(end) - int(start), 0) if start.isdecimal() and end.isdecimal() else NONE
-
-
-def _join(ranks: list[DecodedRank], launch: Launch, folder: Path) -> _Joined:
-    """Lays the ranks' tables end to end, with references renumbered to match."""
-    located = locate((site for rank in ranks for site in rank.sites), folder)
-    functions: dict[str, int] = {}
-    places: dict[Place, int] = {}
-    directory, gaps = Directory(launch.worlds), []
-    lanes = calls_before = operations_before = 0
-    for rank in ranks:
-        tables = rank.tables
-        calls, operations = tables["calls"], tables["operations"]
-        if not directory.translate(rank.process, rank.communicators, [operations, tables["skipped"]]):
-            gaps.append(f"{rank.process.main.path} has a communicator whose definition is damaged or lost.")
-        # A large-count form is the same call as its plain one.
-        function = [
-            functions.setdefault(site.function.removesuffix("_c"), len(functions)) for site in rank.sites
-        ]
-        operations["function"] = renumber(operations.pop("site"), function)
-        calls["function"] = renumber(calls["site"], function)
-        calls["role"] = renumber(calls["site"], [site.role for site in rank.sites]).astype(np.int8)
-        calls["site"] = renumber(
-            calls["site"], [places.setdefault(located[site], len(places)) for site in rank.sites]
-        )
-
-        unfinished = operations["complete_call"] == NONE
-        operations["post_ns"] = calls["start_ns"][operations["post_call"]]
-        operations["complete_ns"] = np.where(
-            unfinished, rank.end_ns, calls["end_ns"][operations["complete_call"]]
-        )
-        operations["complete_ns"] = np.maximum(
-            operations["complete_ns"], calls["end_ns"][operations["post_call"]]
-        )
-        operations["post_call"] += calls_before
-        operations["complete_call"][~unfinished] += calls_before
-        tables["landings"]["operation"] += operations_before
-        for name in ("regions", "pauses"):
-            tables[name]["end_ns"] = np.clip(tables[name]["end_ns"], tables[name]["start_ns"], None)
-            tables[name]["end_ns"][tables[name]["end_ns"] == NEVER] = rank.last_ns
-        for columns in tables.values():
-            columns["rank"] = np.full(len(next(iter(columns.values()))), rank.process.rank, np.int32)
-            if "lane" in columns:
-                columns["lane"] += lanes
-        lanes += len(rank.process.files)
-        calls_before += len(calls["rank"])
-        operations_before += len(operations["rank"])
-    joined = {name: concatenate([rank.tables.pop(name) for rank in ranks]) for name in list(ranks[0].tables)}
-    return _Joined(joined, list(functions), list(places), directory, gaps)
-
-
-def _shift(tables: dict[str, Columns], host_of: np.ndarray, offsets: np.ndarray, drifts: np.ndarray) -> None:
-    """Takes each host's offset and drift off every time."""
-    for columns in tables.values():
-        host = host_of[columns["rank"]]
-        for name in columns.keys() & _INSTANTS:
-            time = columns[name]
-            moved = time - offsets[host]
-            if drifts.any():
-                moved -= np.rint(drifts[host] * time).astype(np.int64)
-            columns[name] = np.where(time == NEVER, NEVER, moved)
-
-
-def _align(joined: _Joined, ranks: list[DecodedRank], size: int) -> None:
-    """Moves all times to one clock, and adds the ranks' own table."""
-    domains: dict[int, list[DecodedRank]] = defaultdict(list)
-    for rank in ranks:
-        domains[rank.process.main.clock_domain].append(rank)
-    host_of = np.zeros(size, np.int32)
-    for host, members in enumerate(domains.values()):
-        host_of[[rank.process.rank for rank in members]] = host
-    firsts = np.array([min(rank.first_ns for rank in members) for members in domains.values()])
-    tables = joined.tables
-    numbers = np.array([rank.process.rank for rank in ranks])
-    tables["ranks"] = {
-        "rank": numbers,
-        "start_ns": np.array([r.start_ns for r in ranks]),
-        "end_ns": np.array([r.end_ns for r in ranks]),
-    }
-    tables["lifetimes"] = {
-        "rank": numbers,
-        "start_ns": np.array([r.first_ns for r in ranks]),
-        "end_ns": np.array([r.last_ns for r in ranks]),
-    }
-    _shift(tables, host_of, firsts, np.zeros(len(firsts)))
-
-    clocks = [Clock()]
-    if len(domains) > 1:
-        inter = np.array([comm.inter for comm in joined.directory.communicators], bool)
-        pairs = causal_pairs(tables["operations"], joined.functions, inter, tables["pings"], host_of)
-        starts = [
-            float(members[0].start_ns - first)
-            for members, first in zip(domains.values(), firsts, strict=True)
-        ]
-        spans = [
-            float(max(r.last_ns for r in members) - first)
-            for members, first in zip(domains.values(), firsts, strict=True)
-        ]
-        clocks = align(pairs, starts, spans)
-        offsets = np.array([round(clock.offset_ns) for clock in clocks])
-        _shift(tables, host_of, offsets - offsets.max(), np.array([clock.drift for clock in clocks]))
-    own = [clocks[host] for host in host_of[numbers]]
-    tables["ranks"] |= {
-        "clock_error_ns": np.array([clock.error_ns for clock in own]),
-        "clock_offset_ns": firsts[host_of[numbers]]
-        - firsts[0]
-        + [round(clock.offset_ns - clocks[0].offset_ns) for clock in own],
-        "clock_drift": np.array([clock.drift for clock in own]),
-    }
-
-
-def _close_open_calls(tables: dict[str, Columns]) -> None:
-    """A call that never returned lasts to the end of the trace."""
-    end = tables["lifetimes"]["end_ns"].max()
-    calls, operations, ranks = tables["calls"], tables["operations"], tables["ranks"]
-    is_open = calls["open"]
-    calls["end_ns"][is_open] = np.maximum(end, calls["start_ns"][is_open])
-    calls["busy_ns"][is_open] = calls["longest_ns"][is_open] = (calls["end_ns"] - calls["start_ns"])[is_open]
-    operations["complete_ns"][operations["complete_ns"] == NEVER] = end
-    ranks["end_ns"][np.isin(ranks["rank"], calls["rank"][is_open])] = end
 
 
 def _frame(name: str, columns: Columns, functions: list[str]) -> pd.DataFrame:
@@ -175,9 +61,12 @@ def _frame(name: str, columns: Columns, functions: list[str]) -> pd.DataFrame:
             kept[column] = pd.Categorical.from_codes(columns[column], pd.Index(functions, dtype=object))
         elif isinstance(dtype, pd.CategoricalDtype) and columns[column].dtype != object:
             kept[column] = pd.Categorical.from_codes(columns[column], dtype=dtype)
-        else:
+        elif column not in _WIDENED:
             kept[column] = columns[column]
-    return table(name, **kept)
+    frame = table(name, **kept)
+    for column in _WIDENED.intersection(SCHEMA[name]):
+        frame[column] = pd.Series(columns[column], copy=False)
+    return frame
 
 
 def _ranks_table(
@@ -213,8 +102,9 @@ def _lanes_table(ranks: list[DecodedRank]) -> pd.DataFrame:
     )
 
 
-def _ending_gaps(ranks: list[DecodedRank], absent: list[int]) -> list[str]:
-    fates = defaultdict(list, {"The trace lacks {}: lost, or not traced.": absent} if absent else {})
+def _fates(ranks: list[DecodedRank]) -> dict[str, list[int]]:
+    """Sentences with a place for the ranks that did not end well."""
+    fates = defaultdict(list)
     for rank in ranks:
         if reason := rank.process.main.stop_reason:
             fate = f"Recording stopped early on {{}}, as {fmt.STOP_REASONS.get(reason, 'it failed')}."
@@ -227,62 +117,108 @@ def _ending_gaps(ranks: list[DecodedRank], absent: list[int]) -> list[str]:
         else:
             continue
         fates[fate].append(rank.process.rank)
-    return [fate.format(format_ranks(numbers)) for fate, numbers in fates.items()]
+    return fates
 
 
-def merge(
-    ranks: list[DecodedRank], gpus: list[DecodedGpu], absent: list[int], launch: Launch, folder: Path
-) -> Trace:
-    """`absent` has the ranks that were asked for and have no files. The decoded tables are used up."""
-    joined = _join(ranks, launch, folder)
-    tables = joined.tables
-    operations = tables["operations"]
-    operations["partner"] = match_messages(operations, tables["skipped"])
-    operations["collective"] = match_collectives(operations, tables["skipped"])
-    tables |= joined_tables(ranks, gpus)
-    for rank, gpu in zip(ranks, gpus, strict=True):
-        rank.first_ns = first_ns(rank, gpu)
-    _align(joined, ranks, len(launch.worlds))
-    _close_open_calls(tables)
-    operations["kind"] = _KIND_CODES[operations["kind"]]
-    operations["bytes"][(operations["state"] == OPERATION_STATES.index("cancelled"))] = 0
-
-    hosts = [
-        launch.processes[rank].main.host if rank in launch.processes else ""
-        for rank in range(len(launch.worlds))
-    ]
-    host_codes = pd.factorize(np.array([host or None for host in hosts], object))[0]
-    communicators = joined.directory.communicators
-    facts = ranks[0].facts
-    links = _frame("links", tables["links"], [])
-    trace = Trace(
-        ranks=_ranks_table(tables["ranks"], ranks, gpus, launch, absent),
-        lanes=_lanes_table(ranks),
-        sites=table("sites", **{name: [getattr(p, name) for p in joined.places] for name in Place._fields}),
-        communicators=table(
-            "communicators",
-            name=[comm.name for comm in communicators],
-            members=pd.Series([comm.members for comm in communicators], dtype=object),
-            inter=[comm.inter for comm in communicators],
-            cross_node=[len(np.setdiff1d(host_codes[comm.members], NONE)) > 1 for comm in communicators],
-        ),
+def _job(accounts: list[_Account], launch: Launch) -> Trace:
+    """A Trace with no ranks: what all blocks have in common."""
+    absent = [rank for account in accounts for rank in account.absent]
+    fates = defaultdict(list, {"The trace lacks {}: lost, or not traced.": absent} if absent else {})
+    for account in accounts:
+        for fate, numbers in account.fates.items():
+            fates[fate] += numbers
+    facts, links = accounts[0].facts, _frame("links", concatenate([a.links for a in accounts]), [])
+    gaps_by_kind = zip(*(account.gaps for account in accounts), strict=True)
+    return Trace(
+        ranks=table("ranks"),
+        lanes=table("lanes"),
         links=table(
             "links", **links.groupby(["scope", "bytes"], observed=True, as_index=False).mean().round()
         ),
-        hosts=tuple(hosts),
+        hosts=launch.hosts,
         gaps=(
             *launch.gaps,
-            *(gap for rank in ranks for gap in rank.gaps),
-            *(gap for gpu in gpus for gap in gpu.gaps),
-            *joined.gaps,
-            *_ending_gaps(ranks, absent),
+            *(gap for of_blocks in gaps_by_kind for gaps in of_blocks for gap in gaps),
+            *(fate.format(format_ranks(numbers)) for fate, numbers in fates.items()),
         ),
         settings={name[4:]: value for name, value in facts.items() if name.startswith("env.")},
         watch=facts.get("watch", "off"),
         command=facts.get("program", ""),
-        **{
-            name: _frame(name, tables[name], joined.functions)
-            for name in ("calls", "operations", "landings", "regions", "pauses")
-        },
     )
-    return with_gpu(trace, tables, ranks, folder)
+
+
+def _match(team: Team, tables: dict[str, Columns], first_rank: int) -> Numbering:
+    operations, skipped = tables["operations"], tables.pop("skipped")
+    numbering = Numbering(team, len(operations["kind"]))
+    first_ranks = team.combine(first_rank, np.array)
+    operations["partner"] = team.park(match_messages(numbering, operations, skipped, first_ranks))
+    operations["collective"] = team.park(match_collectives(team, operations, skipped))
+    del operations["order_ns"], operations["channel"]
+    return numbering
+
+
+def _align(
+    numbering: Numbering, tables: dict[str, Columns], ranks: list[DecodedRank], names: Catalogue, size: int
+) -> None:
+    team, operations, pings = numbering.team, tables["operations"], tables.pop("pings")
+    hosts, clocks = find_hosts(team, ranks, size), [Clock()]
+    if len(hosts.first_ns) > 1:
+        inter = names.communicators["inter"].to_numpy()
+        pairs = [
+            ping_pairs(team, pings, hosts.of_rank),
+            team.park(message_pairs(numbering, operations, hosts.of_rank)),
+            collective_pairs(team, operations, names.functions, inter, hosts.of_rank),
+        ]
+        clocks = fit_clocks(team, hosts, pairs)
+    to_one_clock(tables, ranks, hosts, clocks)
+
+
+def merge(
+    team: Team,
+    ranks: list[DecodedRank],
+    gpus: list[DecodedGpu],
+    absent: list[int],
+    launch: Launch,
+    folder: Path,
+) -> Trace:
+    """`absent` has the ranks that were asked for and have no files. The decoded tables are used up."""
+    joined = join(ranks, launch)
+    tables = team.park(joined.tables | joined_tables(ranks, gpus))
+    for rank, gpu in zip(ranks, gpus, strict=True):
+        rank.first_ns = first_ns(rank, gpu)
+        gpu.tables.clear()
+    sites, own_names = joined.sites, Names(joined.sites, sync_sites(tables), joined.directory)
+    gaps = (
+        [gap for rank in ranks for gap in rank.gaps],
+        [gap for gpu in gpus for gap in gpu.gaps],
+        joined.gaps,
+    )
+    del joined
+
+    team.reached(0.2, "Matching messages")
+    account = _Account(ranks[0].facts, tables.pop("links"), gaps, absent, _fates(ranks))
+    job = team.combine(account, lambda accounts: _job(accounts, launch))
+    names = team.combine(own_names, lambda blocks: catalogue(blocks, launch.hosts, folder))
+    names.apply(team.index, sites, tables)
+    tables = team.park(tables)
+    numbering = _match(team, tables, ranks[0].process.rank)
+    team.reached(0.3, "Aligning clocks")
+    _align(numbering, tables, ranks, names, len(launch.worlds))
+
+    operations = tables["operations"]
+    operations["kind"] = _KIND_CODES[operations["kind"]]
+    if (cancelled := operations["state"] == OPERATION_STATES.index("cancelled")).any():
+        operations["bytes"] = np.where(cancelled, 0, operations["bytes"])
+    frames = {
+        name: _frame(name, tables[name], names.functions)
+        for name in ("calls", "operations", "landings", "regions", "pauses")
+    }
+    trace = dataclasses.replace(
+        job,
+        ranks=_ranks_table(tables["ranks"], ranks, gpus, launch, absent),
+        lanes=_lanes_table(ranks),
+        sites=names.sites,
+        communicators=names.communicators,
+        **frames,
+    )
+    return team.park(with_gpu(trace, tables, ranks, names.row_of_sync_site))

@@ -79,7 +79,8 @@ def _read_saved(path: Path) -> dict[str, Frame]:
 
 
 def _save(path: Path, frames: dict[str, Frame]) -> None:
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
+    """Whole or not at all. Readers on two hosts may share a process number, hence the random draft."""
+    draft = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
     with contextlib.suppress(OSError):  # the folder may be read-only
         try:
             draft.write_text(json.dumps({"version": VERSION, "frames": frames}, indent=0))

@@ -13,8 +13,8 @@ from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.devices import IDLE_CAUSES
 from overlaptrace.analysis.findings import DEVICE_RULES
 from overlaptrace.analysis.library import library
-from overlaptrace.analysis.results import Analysis, Finding, Overlap
-from overlaptrace.render.report_json import clock_error_seconds, message_totals, step_summary
+from overlaptrace.analysis.results import Finding, Overlap, Summary
+from overlaptrace.render.report_json import clock_error_seconds
 from overlaptrace.render.verdict import deadlock_text, headline, hidden_text, last_call_text, percent
 from overlaptrace.units import format_bytes, format_ranks, format_seconds, printable
 
@@ -42,8 +42,8 @@ def _grid(rows: Sequence[tuple[str, str]]) -> Table:
     return grid
 
 
-def _about(analysis: Analysis) -> str:
-    trace = analysis.trace
+def _about(summary: Summary) -> str:
+    trace = summary.trace
     present = max((trace.ranks["ended"] != "missing").sum(), 1)
     hosts = len(set(filter(None, trace.hosts)))
     parts = [
@@ -51,8 +51,8 @@ def _about(analysis: Analysis) -> str:
         _count(len(trace.ranks), "rank") + f" on {hosts} hosts" * (hosts > 1),
         library(trace).name,
     ]
-    parts.append(format_seconds(analysis.run_seconds / present))
-    totals = message_totals(trace)
+    parts.append(format_seconds(summary.run_seconds / present))
+    totals = summary.messages
     if totals["matched"] or totals["unmatched"]:
         unmatched = f", {totals['unmatched']:,} unmatched" * bool(totals["unmatched"])
         parts.append(f"{_count(totals['matched'], 'message')} ({format_bytes(totals['bytes'])}{unmatched})")
@@ -69,12 +69,12 @@ def _answer(value: bool | None) -> str:
     return "unknown" if value is None else "yes" if value else "no"
 
 
-def _figures(analysis: Analysis, everything: bool) -> Iterator[tuple[str, str]]:
-    overlap = analysis.overlap
+def _figures(summary: Summary, everything: bool) -> Iterator[tuple[str, str]]:
+    overlap = summary.overlap
     if overlap.apparent is None:
         return
     yield "Overlap", f"apparent {overlap.apparent:.0%}, hidden {hidden_text(overlap)}, {overlap.basis}"
-    scopes = analysis.breakdowns["scope"].dropna(subset="apparent")
+    scopes = summary.breakdowns["scope"].dropna(subset="apparent")
     for _, row in scopes.iterrows() if len(scopes) > 1 else ():
         yield (
             "",
@@ -89,19 +89,19 @@ def _figures(analysis: Analysis, everything: bool) -> Iterator[tuple[str, str]]:
     split = " + ".join(f"{format_seconds(seconds)} {name}" for name, seconds in parts.items())
     yield "Exposed", f"{format_seconds(overlap.exposed_seconds)} over all ranks = {split}"
     if everything:
-        causes = analysis.causes.groupby("cause")["seconds"].sum().sort_values(ascending=False)
+        causes = summary.causes.groupby("cause")["seconds"].sum().sort_values(ascending=False)
         yield (
             "By cause",
             " + ".join(f"{format_seconds(seconds)} {cause}" for cause, seconds in causes.items()),
         )
-    if steps := step_summary(analysis):
+    if steps := summary.typical_step:
         yield (
             "Each step",
             f"{format_seconds(steps['exposed_seconds'])} exposed of {format_seconds(steps['seconds'])} "
             f"({_count(steps['count'], 'step')}; "
             f"{format_seconds(steps['warm_up_exposed_seconds'])} in {steps['warm_up_count']} of warm-up)",
         )
-    progress = analysis.progress
+    progress = summary.progress
     answered = progress[progress["test_blocks"].notna() | progress["start_transfers"].notna()]
     for number, row in enumerate((progress if everything else answered[:PROGRESS_ROWS]).itertuples()):
         answers = (
@@ -110,9 +110,9 @@ def _figures(analysis: Analysis, everything: bool) -> Iterator[tuple[str, str]]:
         yield "Progress" * (number == 0), f"{row.site}  {answers} ({row.basis})"
 
 
-def _device_figures(analysis: Analysis, everything: bool) -> Iterator[tuple[str, str]]:
+def _device_figures(summary: Summary, everything: bool) -> Iterator[tuple[str, str]]:
     """Summed over all GPUs."""
-    if (devices := analysis.devices).empty:
+    if (devices := summary.devices).empty:
         return
     sums, host = devices.sum(), devices.drop_duplicates("rank")["host_seconds"].sum()
     yield (
@@ -143,25 +143,25 @@ def _title(finding: Finding, seconds: float, run_seconds: float) -> Text:
     return Text.assemble((finding.kind, "bold yellow"), printable(details))
 
 
-def _findings(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
+def _findings(summary: Summary, everything: bool) -> Iterator[RenderableType]:
     groups = [
-        list(members) for _, members in itertools.groupby(analysis.findings, lambda finding: finding.group)
+        list(members) for _, members in itertools.groupby(summary.findings, lambda finding: finding.group)
     ]
-    left_out = len(analysis.findings)
+    left_out = len(summary.findings)
     for number, (lead, *others) in enumerate(groups if everything else groups[:GROUPS], start=1):
         others = others if everything else others[: FINDINGS_IN_GROUP - 1]
         left_out -= 1 + len(others)
-        title = Text.assemble(f"{number}. ", _title(lead, lead.seconds, analysis.run_seconds))
+        title = Text.assemble(f"{number}. ", _title(lead, lead.seconds, summary.run_seconds))
         lines = [_text(f"{lead.summary} {lead.evidence}")]
         if others and abs(lead.group_seconds - lead.seconds) > 0.05 * lead.seconds:
             once = (
-                f"{format_seconds(lead.group_seconds)} ({percent(lead.group_seconds / analysis.run_seconds)})"
+                f"{format_seconds(lead.group_seconds)} ({percent(lead.group_seconds / summary.run_seconds)})"
             )
             title.append(f"; {once} with those below")
         yield title
         for other in others:
             lines.append(
-                Text.assemble(("same messages: ", "dim"), _title(other, other.seconds, analysis.run_seconds))
+                Text.assemble(("same messages: ", "dim"), _title(other, other.seconds, summary.run_seconds))
             )
             # A GPU finding has a cause and a remedy of its own, whichever finding leads its group.
             if everything or any(rule.kind == other.kind for rule in DEVICE_RULES):
@@ -172,12 +172,12 @@ def _findings(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
         yield _text(
             f"{_count(left_out, 'smaller finding')} not shown; see `overlaptrace report --all`.", "dim"
         )
-    everything_seen = analysis.trace.complete and not lacks_gpu_data(analysis.trace)
-    if not groups and everything_seen and analysis.overlap.apparent is not None:
+    everything_seen = summary.trace.complete and not lacks_gpu_data(summary.trace)
+    if not groups and everything_seen and summary.overlap.apparent is not None:
         yield _text("No finding costs 1% of the run or more.")
-    unexplained = analysis.overlap.exposed_seconds - sum(group[0].group_seconds for group in groups)
-    lines_by_cost = analysis.breakdowns["site"][:PROGRESS_ROWS]
-    if unexplained >= max(NOTABLE_SHARE * analysis.run_seconds, analysis.overlap.exposed_seconds / 2) and len(
+    unexplained = summary.overlap.exposed_seconds - sum(group[0].group_seconds for group in groups)
+    lines_by_cost = summary.breakdowns["site"][:PROGRESS_ROWS]
+    if unexplained >= max(NOTABLE_SHARE * summary.run_seconds, summary.overlap.exposed_seconds / 2) and len(
         lines_by_cost
     ):
         worst = ", ".join(
@@ -186,8 +186,8 @@ def _findings(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
         yield _text(f"{format_seconds(unexplained)} is under no finding. The costliest lines: {worst}.")
 
 
-def _incomplete(analysis: Analysis, everything: bool) -> Iterator[RenderableType]:
-    gaps, postmortem = analysis.trace.gaps, analysis.postmortem
+def _incomplete(summary: Summary, everything: bool) -> Iterator[RenderableType]:
+    gaps, postmortem = summary.trace.gaps, summary.postmortem
     lines = list(gaps if everything else gaps[:GAPS])
     if len(gaps) > len(lines):
         lines.append(f"And {len(gaps) - len(lines)} more gaps.")
@@ -200,7 +200,7 @@ def _incomplete(analysis: Analysis, everything: bool) -> Iterator[RenderableType
     alike: dict[str, list[int]] = {}
     for call in calls:
         alike.setdefault(last_call_text(call), []).append(call.rank)
-    running = analysis.trace.ranks["running"].any()
+    running = summary.trace.ranks["running"].any()
     for text, ranks in itertools.islice(alike.items(), None if everything else LAST_CALLS):
         verb = [["was", "were"], ["is", "are"]][int(running)][len(set(ranks)) > 1]
         lines.append(f"{format_ranks(ranks).capitalize()} {verb}{text.removeprefix('was')}.")
@@ -209,12 +209,12 @@ def _incomplete(analysis: Analysis, everything: bool) -> Iterator[RenderableType
     yield from (_text(line, "red") for line in lines)
 
 
-def _breakdown(analysis: Analysis, key: str, everything: bool) -> Table:
+def _breakdown(summary: Summary, key: str, everything: bool) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column(f"By {key}", overflow="fold")
     for heading in ("operations", "bytes", "exposed", "waiting", "transfer", "hidden"):
         table.add_column(heading, justify="right", no_wrap=True)
-    rows = analysis.breakdowns[key]
+    rows = summary.breakdowns[key]
     for _, row in (rows if everything else rows[:BREAKDOWN_ROWS]).iterrows():
         times = (format_seconds(row[f"{part}_seconds"]) for part in ("exposed", "waiting", "transfer"))
         table.add_row(
@@ -235,20 +235,20 @@ def _breakdown(analysis: Analysis, key: str, everything: bool) -> Table:
 
 
 def print_report(
-    analysis: Analysis, *, stderr: bool = False, everything: bool = False, by: Sequence[str] = ()
+    summary: Summary, *, stderr: bool = False, everything: bool = False, by: Sequence[str] = ()
 ) -> None:
     console = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
     console.width = min(console.width, WIDEST_COLUMNS) if console.is_terminal else WIDEST_COLUMNS
     blocks: list[list[RenderableType]] = [
-        [_text(headline(analysis), "bold"), _text(_about(analysis), "dim")],
-        list(_incomplete(analysis, everything)),
+        [_text(headline(summary), "bold"), _text(_about(summary), "dim")],
+        list(_incomplete(summary, everything)),
     ]
-    if figures := [*_figures(analysis, everything), *_device_figures(analysis, everything)]:
-        caveat = [] if analysis.trace.complete else [_text("These figures cover only what was recorded.")]
+    if figures := [*_figures(summary, everything), *_device_figures(summary, everything)]:
+        caveat = [] if summary.trace.complete else [_text("These figures cover only what was recorded.")]
         blocks.append([*caveat, _grid(figures)])
-    blocks.append(list(_findings(analysis, everything)))
-    blocks += [[_breakdown(analysis, key, everything)] for key in by]
-    blocks.append([_text(f"Note: {note}") for note in analysis.notes])
+    blocks.append(list(_findings(summary, everything)))
+    blocks += [[_breakdown(summary, key, everything)] for key in by]
+    blocks.append([_text(f"Note: {note}") for note in summary.notes])
     with console.capture() as capture:
         for number, block in enumerate(filter(None, blocks)):
             for item in [Text()] * bool(number) + block:

@@ -2,7 +2,7 @@
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.ranking import SMALLEST_SHARE
-from overlaptrace.analysis.results import Analysis, LastCall, Overlap
+from overlaptrace.analysis.results import LastCall, Overlap, Summary
 from overlaptrace.units import format_seconds
 
 MOSTLY = 2 / 3
@@ -21,17 +21,17 @@ def hidden_text(overlap: Overlap) -> str:
     return bounds if overlap.hidden is None or low == high else f"{overlap.hidden:.0%} ({bounds})"
 
 
-def headline(analysis: Analysis) -> str:
-    overlap = analysis.overlap
-    if not analysis.trace.complete:
-        if analysis.postmortem.deadlock:
+def headline(summary: Summary) -> str:
+    overlap = summary.overlap
+    if not summary.trace.complete:
+        if summary.postmortem.deadlock:
             return "No verdict: the job is deadlocked."
         return "No verdict: the trace is incomplete."
     if overlap.apparent is None:
         return "No communication was recorded."
-    share = overlap.exposed_seconds / analysis.run_seconds if analysis.run_seconds else 0
+    share = overlap.exposed_seconds / summary.run_seconds if summary.run_seconds else 0
     cost = f"{percent(share)} of the run"
-    if lacks_gpu_data(analysis.trace):
+    if lacks_gpu_data(summary.trace):
         return f"No verdict on overlap: GPU data is absent. Communication calls take {cost}."
     mostly_waiting = overlap.waiting_seconds > MOSTLY * overlap.exposed_seconds and share >= SMALLEST_SHARE
     if overlap.hidden is not None and overlap.hidden >= 0.8:

@@ -3,8 +3,6 @@
 import pytest
 from support.built import Job
 
-from overlaptrace.render.report_json import step_summary
-
 
 def self_exchange(rank, at, takes, faces=1, line=1):
     requests = [rank.irecv(at + 2 * face, 0, 8, line=line) for face in range(faces)]
@@ -22,7 +20,7 @@ def test_calls_in_an_inner_loop_are_one_step_and_slow_first_steps_are_warm_up(tm
         at += 900 + takes
     analysis = job.analyse(tmp_path, at)
     assert analysis.steps["warm_up"].tolist() == [True] * 3 + [False] * 17
-    assert step_summary(analysis) == pytest.approx(
+    assert analysis.typical_step == pytest.approx(
         {
             "count": 17,
             "seconds": 1000e-6,
@@ -76,4 +74,4 @@ def test_a_program_that_does_not_repeat_has_no_steps(tmp_path):
     self_exchange(job[0], 1000, 100, line=10)
     analysis = job.analyse(tmp_path, 2000)
     assert analysis.steps.empty
-    assert step_summary(analysis) is None
+    assert analysis.typical_step is None

@@ -14,8 +14,8 @@ from recorder.tracing import (
 )
 from support import mpis
 
+from overlaptrace.analysis import summarise
 from overlaptrace.read import load
-from overlaptrace.render.report_json import message_totals
 
 
 @pytest.fixture(scope="module", params=EVERY_MPI)
@@ -28,7 +28,7 @@ def trace(request, tmp_path_factory):
 def test_nothing_is_left_open_or_unmatched(trace):
     assert trace.gaps == ()
     assert "pending" not in set(trace.operations["state"])
-    totals = message_totals(trace)
+    totals = summarise(trace).messages
     assert (totals["unmatched"], totals["received_before_sent"]) == (0, 0)
 
 

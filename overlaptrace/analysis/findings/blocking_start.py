@@ -5,7 +5,7 @@ import numpy as np
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
 from overlaptrace.analysis.findings.remedies import on_one_host
-from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, things, typical
+from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, mostly, things, typical
 
 
 def detect(evidence: Evidence, answers: Answers) -> Hits:
@@ -23,11 +23,11 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
 def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
     how = "landed" if basis == "observed" else "took most of their time"
     remedy = "Post from a helper thread, or split the message, so that the compute can begin sooner."
-    if on_one_host(evidence, rows) and evidence.life.is_receive[rows].mean() > 0.5:
+    if on_one_host(evidence, rows) and mostly(evidence, evidence.life.is_receive[rows]):
         remedy = (
             "The message was already waiting, so the post copied it. Post the receive before the peer sends."
         )
-    each = typical(evidence.movement.paid_in_posts_ns[rows])
+    each = typical(evidence, evidence.movement.paid_in_posts_ns[rows])
     return Wording(
         "The call that should only start the transfer carries it out.",
         f"{things(evidence, rows)} {how} inside the posting call, at {each} each.",

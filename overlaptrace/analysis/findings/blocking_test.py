@@ -19,7 +19,7 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
 
 
 def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
-    each = typical(evidence.movement.paid_in_tests_ns[rows])
+    each = typical(evidence, evidence.movement.paid_in_tests_ns[rows])
     how = (
         "landed whole inside one Test"
         if basis == "observed"

@@ -5,7 +5,16 @@ import numpy as np
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings.remedies import make_progress
-from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, both_ends_ns, habitual, things, typical
+from overlaptrace.analysis.findings.rule import (
+    Hits,
+    Rule,
+    Wording,
+    both_ends_ns,
+    habitual,
+    mostly,
+    things,
+    typical,
+)
 
 
 def detect(evidence: Evidence, answers: Answers) -> Hits:
@@ -28,20 +37,20 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
 
 def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
     moved, remedy = evidence.movement, make_progress(evidence, rows)
-    if (moved.peer_stalled_ns[rows] > 0).mean() > 0.5:
-        sent = evidence.life.is_send[rows].mean() > 0.5
+    if mostly(evidence, moved.peer_stalled_ns[rows] > 0):
+        sent = mostly(evidence, evidence.life.is_send[rows])
         busy, idle = ("sender", "receiver") if sent else ("receiver", "sender")
         return Wording(
             f"The {busy} made no progress: its message moved only once it called MPI again.",
             f"For {things(evidence, rows)} the {idle} had posted, and sat in MPI for "
-            f"{typical(moved.peer_stalled_ns[rows])} while the {busy} computed.",
+            f"{typical(evidence, moved.peer_stalled_ns[rows])} while the {busy} computed.",
             remedy,
         )
     how = "landed" if basis == "observed" else "were paid for"
     return Wording(
         "Start does not begin the transfer: a later call pays for it.",
         f"With both sides posted, {things(evidence, rows)} {how} only after "
-        f"{typical(moved.window_ns[rows])} of compute.",
+        f"{typical(evidence, moved.window_ns[rows])} of compute.",
         remedy,
     )
 

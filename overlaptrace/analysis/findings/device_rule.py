@@ -31,5 +31,5 @@ class Instances(NamedTuple):
 class DeviceRule:
     kind: str
     detect: Callable[[Evidence, DeviceCosts], Instances | None]
-    # Given the instances at one site, as a table.
+    # Given this block's instances at one site, which may be none, as a table.
     describe: Callable[[Evidence, pd.DataFrame], Wording]

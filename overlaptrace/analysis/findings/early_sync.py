@@ -4,6 +4,8 @@ A send needs a sync for the kernel that packs it. The sync is early if it went o
 kernel, and the messages then had nothing to hide behind.
 """
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 
@@ -11,7 +13,7 @@ from overlaptrace.analysis.device_activity import compute_kernels, launched_ns
 from overlaptrace.analysis.device_costs import DeviceCosts
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
 from overlaptrace.analysis.findings.device_rule import DeviceRule, Instances
-from overlaptrace.analysis.findings.rule import Wording, things, typical
+from overlaptrace.analysis.findings.rule import Wording, mostly, things, typical
 from overlaptrace.trace import NONE, SYNC_KINDS
 
 # How far a GPU's times may stray from the host's.
@@ -27,7 +29,7 @@ def _overlong_syncs(evidence: Evidence) -> pd.DataFrame:
     calls, kernels = trace.device_calls, compute_kernels(trace)
     syncs = calls[calls["kind"].isin(SYNC_KINDS) & (calls["mpi_call"] == NONE)]
     syncs = syncs.assign(**{edge: axis.at(syncs["rank"], syncs[f"{edge}_ns"]) for edge in ("start", "end")})
-    syncs = syncs.sort_values("end", ignore_index=True)
+    syncs = syncs.sort_values("end", kind="stable", ignore_index=True)
     if syncs.empty:
         return syncs
 
@@ -39,10 +41,17 @@ def _overlong_syncs(evidence: Evidence) -> pd.DataFrame:
     )
     kernels = kernels.assign(sync=sync, end=end, took=kernels["end_ns"] - kernels["start_ns"])
     kernels = kernels[np.r_[syncs["rank"], NONE][sync] == kernels["rank"].to_numpy()]
-    longest = kernels.sort_values("took").drop_duplicates("sync", keep="last").set_index("sync")
+    longest = (
+        kernels.sort_values("took", kind="stable").drop_duplicates("sync", keep="last").set_index("sync")
+    )
     beside = longest.loc[kernels["sync"]].set_index(kernels.index)
     packs = kernels[(kernels["took"] <= LONGEST_PACK * beside["took"]) & (kernels["name"] != beside["name"])]
-    pack = packs.sort_values("end").drop_duplicates("sync", keep="last").set_index("sync").sort_index()
+    pack = (
+        packs.sort_values("end", kind="stable")
+        .drop_duplicates("sync", keep="last")
+        .set_index("sync")
+        .sort_index()
+    )
 
     syncs, longest = syncs.loc[pack.index], longest.loc[pack.index]
     needed_until = np.maximum(syncs["start"], pack["end"]).to_numpy()
@@ -90,17 +99,27 @@ def detect(evidence: Evidence, gpu: DeviceCosts) -> Instances | None:
     )
 
 
+def _commonest(counts: list[Counter[str]]) -> str:
+    return min(sum(counts, Counter()).items(), key=lambda item: (-item[1], item[0]))[0]
+
+
 def describe(evidence: Evidence, found: pd.DataFrame) -> Wording:
-    syncs = _overlong_syncs(evidence).loc[found["detail"].unique()]
-    kernel = syncs["kernel"].mode().iat[0].removeprefix("void ").split("(")[0][:LONGEST_NAME] or "a kernel"
+    columns = ["kernel", "function", "independent", "excess_ns"]
+    syncs = (
+        _overlong_syncs(evidence).loc[found["detail"].unique()]
+        if len(found)
+        else pd.DataFrame(columns=columns)
+    )
+    kernel, function = (evidence.team.combine(Counter(syncs[name]), _commonest) for name in columns[:2])
+    kernel = kernel.removeprefix("void ").split("(")[0][:LONGEST_NAME] or "a kernel"
     remedy = "Pack on a stream of its own and sync only that, so that the interior kernel keeps running."
-    if not syncs["independent"].mean() > 0.5:
+    if not mostly(evidence, syncs["independent"].to_numpy()):
         remedy = (
             f"If the messages do not need {kernel}, launch it on another stream, or after they have started."
         )
     return Wording(
         "A sync ends the compute before the messages start.",
-        f"{syncs['function'].iat[0]} also waited {typical(syncs['excess_ns'].to_numpy())} for {kernel}, and "
+        f"{function} also waited {typical(evidence, syncs['excess_ns'].to_numpy(float))} for {kernel}, and "
         f"{things(evidence, found['operation'].to_numpy())} then had no kernel beside them.",
         remedy,
     )

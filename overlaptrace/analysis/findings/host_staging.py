@@ -6,7 +6,7 @@ import pandas as pd
 from overlaptrace.analysis.device_costs import DeviceCosts
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
 from overlaptrace.analysis.findings.device_rule import DeviceRule, Instances
-from overlaptrace.analysis.findings.rule import Wording, things, typical
+from overlaptrace.analysis.findings.rule import Wording, mostly, things, typical
 
 
 def detect(evidence: Evidence, gpu: DeviceCosts) -> Instances | None:
@@ -31,9 +31,9 @@ def detect(evidence: Evidence, gpu: DeviceCosts) -> Instances | None:
 
 
 def describe(evidence: Evidence, found: pd.DataFrame) -> Wording:
-    rows, each = found["operation"].to_numpy(), typical(found["cost_ns"].to_numpy())
-    if found["detail"].mean() > 0.5:
-        path = "GPUDirect RDMA" if evidence.life.inter_node[rows].mean() > 0.5 else "GPU IPC"
+    rows, each = found["operation"].to_numpy(), typical(evidence, found["cost_ns"].to_numpy())
+    if mostly(evidence, found["detail"].to_numpy()):
+        path = "GPUDirect RDMA" if mostly(evidence, evidence.life.inter_node[rows]) else "GPU IPC"
         return Wording(
             "MPI is given GPU buffers, but copies them through the host.",
             f"MPI copied {things(evidence, rows)} between GPU and host, adding {each} each.",
@@ -42,7 +42,7 @@ def describe(evidence: Evidence, found: pd.DataFrame) -> Wording:
         )
     how = (
         "a copy of the same size beside each"
-        if (found["basis"] == INFERRED).mean() > 0.5
+        if mostly(evidence, found["basis"].to_numpy() == INFERRED)
         else "their buffers"
     )
     return Wording(

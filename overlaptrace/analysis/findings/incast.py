@@ -7,6 +7,8 @@ from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, Evidence
 from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, both_ends_ns, things
 from overlaptrace.analysis.intervals import Intervals
+from overlaptrace.team import Parcel
+from overlaptrace.team.statistics import distinct
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_ranks
 
@@ -22,36 +24,51 @@ def _turns(evidence: Evidence, sends: np.ndarray) -> np.ndarray:
     return np.arange(len(sends)) - np.searchsorted(burst, burst)
 
 
-def detect(evidence: Evidence, answers: Answers) -> Hits:
+def _first_in_queue(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """The sends that had no earlier one of their rank still pending, and their turns."""
     life, peer = evidence.life, evidence.column("peer")
-    # In any all-to-all, every rank has many messages on their way to it, and they pile up on a slow one.
-    # What tells an incast is that all are first in their senders' queues, at the same turn of their loops.
     to_others = life.is_send & life.communicates & (life.partner != NONE) & (peer != evidence.column("rank"))
     sends = np.flatnonzero(to_others)
     sends = sends[np.argsort(life.post[sends], kind="stable")]
     is_first = life.post[sends] >= np.r_[0, np.maximum.accumulate(life.complete[sends])[:-1]][: len(sends)]
-    sends, turns = sends[is_first], _turns(evidence, sends)[is_first]
+    return sends[is_first], _turns(evidence, sends)[is_first]
 
-    queue = pd.factorize(turns << 32 | peer[sends])[0]
-    start = queue * evidence.activity.axis.span + life.post[sends] % evidence.activity.axis.span
-    end = start + (life.complete - life.post)[sends]
+
+def _crowded(sends: Parcel) -> np.ndarray:
+    """Given all such sends to some ranks."""
+    peer, start = sends["peer"], sends["start_ns"] - sends["start_ns"].min(initial=0)
+    end = start + sends["length_ns"]
+    apart = pd.factorize(sends["turn"] << 32 | peer)[0] * (end.max(initial=0) + 1)
+    start, end = start + apart, end + apart
     edges = np.r_[end, start]
     order = np.argsort(edges, kind="stable")
-    senders = np.cumsum(np.repeat([-1, 1], len(sends))[order])[:-1]
-    crowded = senders >= FEWEST_SENDERS
+    crowded = np.cumsum(np.repeat([-1, 1], len(peer))[order])[:-1] >= FEWEST_SENDERS
     moments = Intervals.union(edges[order][:-1][crowded], edges[order][1:][crowded])
-
-    flagged = np.zeros(len(peer), bool)
-    flagged[sends] = moments.within(start, end) > 0
+    flagged = moments.within(start, end) > 0
     # Neighbours in a stencil meet like this now and then, by chance.
-    to_peer = np.bincount(peer[sends], flagged[sends]) / np.maximum(np.bincount(peer[sends]), 1)
-    flagged[sends] &= to_peer[peer[sends]] >= 1 / 3
+    return flagged & (3 * np.bincount(peer, flagged) >= np.bincount(peer))[peer]
+
+
+def detect(evidence: Evidence, answers: Answers) -> Hits:
+    life = evidence.life
+    # In any all-to-all, every rank has many messages on their way to it, and they pile up on a slow one.
+    # What tells an incast is that all are first in their senders' queues, at the same turn of their loops.
+    sends, turns = _first_in_queue(evidence)
+    route = evidence.numbering.route_to(life.partner[sends])
+    arrived = route.send(
+        turn=turns,
+        peer=evidence.column("peer")[sends],
+        start_ns=evidence.column("post_ns")[sends],
+        length_ns=life.complete[sends] - life.post[sends],
+    )
+    flagged = np.zeros(len(life.size), bool)
+    flagged[sends] = route.reply(_crowded(arrived))
     cost = both_ends_ns(evidence, flagged, evidence.exposure.transfer_ns)
-    return Hits(flagged, evidence.column("post_call"), cost, np.full(len(peer), INFERRED))
+    return Hits(flagged, evidence.column("post_call"), cost, INFERRED)
 
 
 def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
-    targets = format_ranks(np.unique(evidence.column("peer")[rows]).tolist())
+    targets = format_ranks(distinct(evidence.team, evidence.column("peer")[rows]).tolist())
     return Wording(
         "Many ranks send to the same rank at the same moment.",
         f"{things(evidence, rows)} went to {targets}, from {FEWEST_SENDERS} or more ranks at a time.",

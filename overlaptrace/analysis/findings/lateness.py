@@ -4,21 +4,31 @@ import numpy as np
 
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, Evidence
-from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, commonest_site
+from overlaptrace.analysis.findings.rule import Hits, Rule, Wording
+from overlaptrace.team.routes import Lookup
+from overlaptrace.team.statistics import count_distinct, largest, totals
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_ranks, format_seconds
 
 
+def _waiting_by(evidence: Evidence, rows: np.ndarray, key: np.ndarray, length: int) -> np.ndarray:
+    """The waiting of these operations, by the key of the operation that each one waited for."""
+    of_late = Lookup(evidence.numbering, evidence.life.awaited[rows])(key)
+    return totals(evidence.team, of_late, length, evidence.exposure.waiting_ns[rows])[0]
+
+
 def peer_site(evidence: Evidence, rows: np.ndarray) -> str:
-    late = evidence.life.awaited[rows]
-    return commonest_site(evidence, evidence.column("post_call")[late], evidence.exposure.waiting_ns[rows])
+    site = evidence.site_of(evidence.column("post_call"))
+    return evidence.labels[_waiting_by(evidence, rows, site, len(evidence.labels)).argmax()]
 
 
 def _latecomers(evidence: Evidence, rows: np.ndarray) -> str:
     """The fewest ranks that account for most of the waiting."""
-    by_rank = np.bincount(
-        evidence.column("rank")[evidence.life.awaited[rows]], evidence.exposure.waiting_ns[rows]
-    )
+    by_rank = _waiting_by(evidence, rows, evidence.column("rank"), evidence.job.ranks["rank"].max() + 1)
+    return evidence.team.once(lambda: _fewest(by_rank))
+
+
+def _fewest(by_rank: np.ndarray) -> str:
     order = np.argsort(-by_rank, kind="stable")
     return format_ranks(order[: np.searchsorted(np.cumsum(by_rank[order]), 0.8 * by_rank.sum()) + 1].tolist())
 
@@ -28,16 +38,16 @@ def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedy
         waiting = evidence.exposure.waiting_ns
         flagged = evidence.trace.operations["kind"].isin(operation_kinds).to_numpy() & (waiting > 0)
         flagged &= evidence.life.awaited != NONE
-        return Hits(flagged, evidence.column("complete_call"), waiting, np.full(len(waiting), INFERRED))
+        return Hits(flagged, evidence.column("complete_call"), waiting, INFERRED)
 
     def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
-        waiting = evidence.exposure.waiting_ns[rows] * 1e-9
-        count = len(np.unique(evidence.life.awaited[rows]))
+        longest = largest(evidence.team, evidence.exposure.waiting_ns[rows]) * 1e-9
+        count = count_distinct(evidence.team, evidence.life.awaited[rows])
         times = f"{count:,} times, by up to" if count > 1 else "once, by"
         who = _latecomers(evidence, rows).capitalize()
         return Wording(
             summary,
-            f"{who} {deed} late at {peer_site(evidence, rows)}: {times} {format_seconds(waiting.max())}.",
+            f"{who} {deed} late at {peer_site(evidence, rows)}: {times} {format_seconds(longest)}.",
             remedy,
         )
 

@@ -5,7 +5,7 @@ import numpy as np
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, Evidence
 from overlaptrace.analysis.findings.remedies import on_one_host
-from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, things
+from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, mostly, things
 from overlaptrace.analysis.lifetimes import LARGE_BYTES
 
 
@@ -22,15 +22,24 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
     # A small blocking collective is there to synchronise.
     synchronises = life.is_collective & ~life.nonblocking & (life.size < LARGE_BYTES)
     eligible = life.communicates & (life.size > 0) & ~synchronises
-    held_by_peer = life.of_partner(moved.peer_stalled_ns) > 0
+    held_by_peer = life.of_partner(moved.peer_stalled_ns > 0, False)
     waits = ~moved.offered_window & ~_polled_amid_work(evidence)
     flagged = habitual(evidence, waits & ~held_by_peer, eligible, 1 / 3)
     call = np.where(life.nonblocking, evidence.column("complete_call"), evidence.column("post_call"))
-    return Hits(flagged, call, evidence.exposure.transfer_ns, np.full(len(call), INFERRED))
+    return Hits(flagged, call, evidence.exposure.transfer_ns, INFERRED)
+
+
+def _commonest_functions(evidence: Evidence, rows: np.ndarray) -> str:
+    function = evidence.trace.operations["function"].cat
+    counts = np.bincount(function.codes.to_numpy()[rows], minlength=len(function.categories))
+    counts = evidence.team.combine(counts, lambda parts: np.sum(parts, axis=0))
+    return ", ".join(
+        function.categories[code] for code in np.argsort(-counts, kind="stable")[:2] if counts[code]
+    )
 
 
 def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
-    if evidence.life.nonblocking[rows].mean() > 0.5:
+    if mostly(evidence, evidence.life.nonblocking[rows]):
         summary, change = "The program waits at once, with no compute to hide the transfer.", "Move"
     else:
         summary, change = (
@@ -40,12 +49,10 @@ def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
     remedy = f"{change} work that does not need this data between the post and the wait."
     if on_one_host(evidence, rows):
         remedy += " Within a node that gains little unless a spare core makes the copy."
-    functions = (
-        evidence.trace.operations["function"].iloc[rows].value_counts().loc[lambda count: count > 0].index[:2]
-    )
+    functions = _commonest_functions(evidence, rows)
     return Wording(
         summary,
-        f"{things(evidence, rows)} ({', '.join(functions)}) had next to no compute beside them.",
+        f"{things(evidence, rows)} ({functions}) had next to no compute beside them.",
         remedy,
     )
 

@@ -3,10 +3,14 @@
 import numpy as np
 
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.findings.rule import mostly
+from overlaptrace.team.statistics import total
 
 
 def on_one_host(evidence: Evidence, rows: np.ndarray) -> bool:
-    return bool(np.average(evidence.life.inter_node[rows], weights=evidence.exposure.weight[rows]) < 0.5)
+    weight, crosses = evidence.exposure.weight, evidence.life.inter_node[rows]
+    between, within = total(evidence.team, weight[rows[crosses]], weight[rows[~crosses]])
+    return between < within
 
 
 def make_progress(evidence: Evidence, rows: np.ndarray) -> str:
@@ -25,7 +29,7 @@ def make_progress(evidence: Evidence, rows: np.ndarray) -> str:
             "thread for it. Wait in a helper thread on a spare core, or share the data through "
             "MPI_Win_allocate_shared."
         )
-    over_tcp = evidence.movement.through_kernel[rows].mean() > 0.5
+    over_tcp = mostly(evidence, evidence.movement.through_kernel[rows])
     setting = library.progress_thread or (library.tcp_progress_thread if over_tcp else "")
     otherwise = f", or give each rank a spare core and set {setting}" if setting else ""
     return f"Call MPI_Test on the requests often during the compute, on both sides{otherwise}."

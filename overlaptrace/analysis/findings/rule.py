@@ -8,7 +8,8 @@ import numpy as np
 
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.lifetimes import SIZE_CLASSES
+from overlaptrace.analysis.lifetimes import SIZE_CLASSES, size_class
+from overlaptrace.team import statistics
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_bytes, format_seconds
 
@@ -19,7 +20,7 @@ class Hits(NamedTuple):
     flagged: np.ndarray
     call: np.ndarray  # the call whose line the finding names
     cost_ns: np.ndarray
-    basis: np.ndarray  # a position in BASES
+    basis: np.ndarray | np.int8  # a position in BASES
 
 
 class Wording(NamedTuple):
@@ -32,7 +33,7 @@ class Wording(NamedTuple):
 class Rule:
     kind: str
     detect: Callable[[Evidence, Answers], Hits]
-    # Given the rows of the operations flagged at one site, and their basis.
+    # Given this block's rows of the operations flagged at one site, which may be none, and their basis.
     describe: Callable[[Evidence, np.ndarray, str], Wording]
     # Its cost is time waiting for a peer, not transfer time.
     waiting: bool = False
@@ -40,12 +41,17 @@ class Rule:
 
 def habitual(evidence: Evidence, flagged: np.ndarray, eligible: np.ndarray, least_share: float) -> np.ndarray:
     """Keeps what happened to enough of the like operations of its line to be a habit, and not noise."""
-    life = evidence.life
-    site = (
-        evidence.site_of(evidence.column("post_call")) * 2 + life.is_send
-    ) * SIZE_CLASSES + life.size_class
-    flagged = flagged & eligible
-    return flagged & (np.bincount(site, flagged)[site] >= least_share * np.bincount(site, eligible)[site])
+    life, rows = evidence.life, np.flatnonzero(eligible)
+    site = evidence.site_of(evidence.column("post_call")[rows])
+    like = (site * 2 + life.is_send[rows]) * SIZE_CLASSES + size_class(life.size[rows])
+    del rows, site
+    counts = np.bincount(like * 2 + flagged[eligible], minlength=2 * len(evidence.labels) * 2 * SIZE_CLASSES)
+    used = np.flatnonzero(counts)
+    (counts,) = statistics.totals(evidence.team, used, len(counts), counts[used])
+    spared, hit = counts.reshape(-1, 2).T
+    kept = flagged & eligible
+    kept[eligible] &= (hit >= least_share * (hit + spared))[like]
+    return kept
 
 
 def both_ends_ns(evidence: Evidence, flagged: np.ndarray, cost_ns: np.ndarray) -> np.ndarray:
@@ -53,20 +59,23 @@ def both_ends_ns(evidence: Evidence, flagged: np.ndarray, cost_ns: np.ndarray) -
     return cost_ns + evidence.life.of_partner(cost_ns * ~flagged)
 
 
+def mostly(evidence: Evidence, flags: np.ndarray) -> bool:
+    return statistics.share(evidence.team, flags) > 0.5
+
+
 def things(evidence: Evidence, rows: np.ndarray) -> str:
     """Such as '80 messages of 8 MiB'."""
-    noun = "collective" if evidence.life.is_collective[rows].mean() > 0.5 else "message"
+    team, life, collective = evidence.team, evidence.life, evidence.column("collective")
+    noun = "collective" if mostly(evidence, life.is_collective[rows]) else "message"
     # Both ends of a message, or all ranks of a collective, are one thing.
-    collective, partner = evidence.column("collective")[rows], evidence.life.partner[rows]
-    count = len(np.unique(np.where(collective != NONE, -1 - collective, np.maximum(rows, partner))))
-    sizes = evidence.life.size[rows]
-    about = "" if sizes.min() == sizes.max() else "about "
-    return f"{count:,} {noun}{'s' * (count != 1)} of {about}{format_bytes(float(np.median(sizes)))}"
+    message = np.maximum(evidence.numbering.of(rows), life.partner[rows])
+    count = statistics.count_distinct(
+        team, np.where(collective[rows] != NONE, -1 - collective[rows], message)
+    )
+    size = statistics.median(team, life.size[rows])
+    about = "about " if statistics.share(team, life.size[rows] != size) else ""
+    return f"{count:,} {noun}{'s' * (count != 1)} of {about}{format_bytes(size)}"
 
 
-def typical(times_ns: np.ndarray) -> str:
-    return format_seconds(float(np.median(times_ns)) * 1e-9)
-
-
-def commonest_site(evidence: Evidence, calls: np.ndarray, weights: np.ndarray | None = None) -> str:
-    return evidence.labels[np.bincount(evidence.site_of(calls), weights).argmax()]
+def typical(evidence: Evidence, times_ns: np.ndarray) -> str:
+    return format_seconds(statistics.median(evidence.team, times_ns) * 1e-9)

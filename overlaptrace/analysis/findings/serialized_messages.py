@@ -73,7 +73,7 @@ def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
         )
     return Wording(
         "Messages that are ready together move one after another.",
-        f"{things(evidence, rows)} {how}, adding {typical(evidence.movement.paid_ns[rows])} each.",
+        f"{things(evidence, rows)} {how}, adding {typical(evidence, evidence.movement.paid_ns[rows])} each.",
         remedy,
     )
 

@@ -30,10 +30,10 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
 
 def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
     if basis == "observed":
-        stall = typical(evidence.seen.stalled_ns[rows])
+        stall = typical(evidence, evidence.seen.stalled_ns[rows])
         seen = f"had partly landed, and then nothing did during {stall} of compute"
     else:
-        rest = typical(evidence.movement.paid_at_end_ns[rows])
+        rest = typical(evidence, evidence.movement.paid_at_end_ns[rows])
         seen = f"were tested during the compute, yet {rest} of each was left after it"
     return Wording(
         "The transfer begins, then stands still between MPI calls.",

@@ -1,0 +1,62 @@
+"""Plain counts for the report: calls, messages and the typical step."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.team import Team
+from overlaptrace.team.statistics import total, totals
+from overlaptrace.trace import NONE, Trace
+
+
+def call_totals(team: Team, trace: Trace) -> pd.DataFrame:
+    """Summary.calls."""
+    function, count, busy_ns = (trace.calls[name] for name in ("function", "count", "busy_ns"))
+    names = function.cat.categories
+    sums = totals(
+        team,
+        function.cat.codes.to_numpy(),
+        len(names),
+        np.ones(len(count), bool),
+        count.to_numpy(),
+        busy_ns.to_numpy(),
+    )
+    table = pd.DataFrame({"function": names, "count": sums[1].astype(np.int64), "seconds": sums[2] * 1e-9})
+    return table[sums[0] > 0].sort_values("function", ignore_index=True)
+
+
+def message_totals(evidence: Evidence) -> dict[str, int]:
+    """Summary.messages."""
+    life, state = evidence.life, evidence.trace.operations["state"]
+    is_early = evidence.column("complete_ns") < life.of_partner(evidence.column("post_ns"))
+    has_partner, pending = life.partner != NONE, (state == "pending").to_numpy()
+    arrived = life.is_receive & has_partner & ~pending
+    columns = {
+        "matched": arrived,
+        "unmatched": (life.is_send | life.is_receive) & life.communicates & ~has_partner
+        | life.is_receive & has_partner & pending,
+        "bytes": evidence.column("bytes")[arrived],
+        "received_before_sent": arrived & is_early & (state == "complete").to_numpy(),
+    }
+    return dict(zip(columns, map(int, total(evidence.team, *columns.values())), strict=True))
+
+
+def _mean_step(parts: list[pd.DataFrame]) -> dict[str, Any] | None:
+    if not (parts := [part for part in parts if len(part)]):
+        return None
+    medians = pd.concat(parts)
+    summary: dict[str, Any] = {}
+    for prefix, rows in (("", medians[~medians["warm_up"]]), ("warm_up_", medians[medians["warm_up"]])):
+        summary[f"{prefix}count"] = int(rows["count"].median())
+        summary[f"{prefix}seconds"] = float(rows["length_ns"].mean()) * 1e-9
+        summary[f"{prefix}exposed_seconds"] = float(rows["exposed_ns"].mean()) * 1e-9
+    return summary
+
+
+def typical_step(team: Team, steps: pd.DataFrame) -> dict[str, Any] | None:
+    """Each rank's median step, averaged over the ranks."""
+    by_rank = steps.assign(length_ns=steps["end_ns"] - steps["start_ns"]).groupby(["rank", "warm_up"])
+    medians = by_rank[["length_ns", "exposed_ns"]].median().assign(count=by_rank.size()).reset_index()
+    return team.combine(medians, _mean_step)

@@ -1,0 +1,78 @@
+"""What this process may use: its cores, its memory, and the launch that it is part of."""
+
+import math
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+# Each launcher's variables for a process's rank and for their number. Slurm comes last: under mpiexec its
+# variables describe the launcher's own daemons. It gives a batch script no number of tasks in its step.
+_LAUNCHERS = (
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
+
+
+class Place(NamedTuple):
+    rank: int
+    size: int
+    variable: str  # that holds the rank
+
+
+def _read(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
+
+
+def _was_given_to_launcher(variable: str) -> bool:
+    """False if this process only inherited a rank's environment, from a script or an MPI program.
+
+    A wrapper such as `time` is told apart by its command line, which ends with this one's.
+    """
+    setting, process = f"{variable}={os.environ[variable]}", Path(f"/proc/{os.getppid()}")
+    while setting in _read(process / "environ").split("\0"):
+        if not _read(process / "cmdline").endswith("\0".join(["", *sys.argv[1:], ""])):
+            return False
+        process = process.with_name("".join(_read(process / "stat").rpartition(")")[2].split()[1:2]) or "0")
+    return True
+
+
+def launcher_place() -> Place | None:
+    for names in _LAUNCHERS:
+        rank, size = (os.environ.get(name, "") for name in names)
+        if rank.isdecimal() and size.isdecimal():
+            return Place(int(rank), int(size), names[0])
+    return None
+
+
+def is_one_of_a_launch() -> bool:
+    """Whether a launcher started this very command on several processes.
+
+    Never inside a traced job, whose trace would take in this command's own MPI calls.
+    """
+    place = launcher_place()
+    is_traced = "OVERLAPTRACE_DIR" in os.environ
+    return place is not None and place.size > 1 and not is_traced and _was_given_to_launcher(place.variable)
+
+
+def _limits(name: str) -> list[list[int]]:
+    """The numbers in this file of the process's control group, and of each group above it that sets them."""
+    group = Path(_read(Path("/proc/self/cgroup")).rpartition("0::/")[2].strip())
+    files = (_read("/sys/fs/cgroup" / level / name).split() for level in (group, *group.parents))
+    return [list(map(int, words)) for words in files if words and all(map(str.isdecimal, words))]
+
+
+def usable_cores() -> int:
+    quotas = (math.ceil(time / period) for time, period in _limits("cpu.max"))
+    return min([len(os.sched_getaffinity(0)), *quotas])
+
+
+def usable_memory_bytes() -> int:
+    available = _read(Path("/proc/meminfo")).partition("MemAvailable:")[2].split()[:1]
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([physical, *(int(kib) << 10 for kib in available), *(row[0] for row in _limits("memory.max"))])
