@@ -52,6 +52,7 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "start_ns": ("int64", 0),  # end of MPI_Init
         "end_ns": ("int64", 0),  # start of MPI_Finalize, or the last thing recorded
         "starved_ns": ("int64", NONE),  # between those two, its main thread was ready but had no CPU
+        "overhead_ns": ("int64", NONE),  # the recorder's estimate of its own cost, over all threads
         "mpi": ("object", ""),  # the library's own version text
         "rdma": ("bool", False),  # it had a network device open that writes straight to memory
         "clock_error_ns": ("float64", 0.0),  # NaN: nothing ties this rank's clock to the others

@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-void *library_functions[2][FUNCTION_COUNT];
+void *library_functions[PREFIXES][FUNCTION_COUNT];
 atomic_bool library_bound;
 static const char *bound_path = "";
 

@@ -5,12 +5,12 @@
 #include "functions.h"
 
 /* Where a wrapper goes next. MPI_X goes to the next MPI_X, which may belong to another tool. */
-enum prefix { PREFIX_MPI, PREFIX_PMPI };
+enum prefix { PREFIX_MPI, PREFIX_PMPI, PREFIX_REHEARSAL, PREFIXES };
 
 /* Wide enough for any MPI function; a callee ignores the arguments that it does not have. */
 typedef int (*mpi_function)(word, word, word, word, word, word, word, word, word, word, word, word, word);
 
-INTERNAL extern void *library_functions[2][FUNCTION_COUNT];
+INTERNAL extern void *library_functions[PREFIXES][FUNCTION_COUNT];
 INTERNAL extern atomic_bool library_bound;
 
 /* Looks for the library until it is found. False while there is none. */

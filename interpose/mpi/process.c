@@ -9,6 +9,7 @@
 #include "mpi/facts.h"
 #include "mpi/hide.h"
 #include "mpi/library.h"
+#include "mpi/rehearsal.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -93,6 +94,7 @@ static void label(struct call *call, int rank, int size, bool spawned)
         return;
     log_relabel(&call->thread->log, rank, size, spawned);
     facts_of_mpi(&call->thread->log);
+    overhead_start(rehearse());
 }
 
 void process_world_started(struct call *call)
@@ -141,6 +143,7 @@ void process_ended_one(struct call *call)
     watch_abandon_all();
     if (process_end_hook)
         process_end_hook(&call->thread->log);
+    overhead_write(&call->thread->log);
     thread_write_anchor(call->thread);
     log_fact(&call->thread->log, "finalized=%u", restarts + 1); /* the call is not recorded in a pause */
     log_trim(&call->thread->log);

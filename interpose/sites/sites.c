@@ -1,5 +1,6 @@
 #include "sites/sites.h"
 
+#include "core/clock.h"
 #include "sites/modules.h"
 #include "sites/python.h"
 #include "sites/unwind.h"
@@ -110,7 +111,13 @@ static struct site python_site(struct thread *thread, enum function function)
 {
     word key = python_instruction();
     const struct frame_entry *entry = key ? probe(thread->sites, key, function) : NULL;
-    return likely(entry && entry->key) ? (struct site){entry->id, true} : learn_python(thread, function, key);
+    tally_add(&thread->tally, CHARGE_PYTHON_SITE, 1);
+    if (likely(entry && entry->key))
+        return (struct site){entry->id, true};
+    uint64_t start = clock_ticks();
+    struct site site = learn_python(thread, function, key);
+    overhead_charge(start, clock_ticks());
+    return site;
 }
 
 /* Unwinds the stack, and notes the shape of each binding's frame so that the next call need not. */
@@ -158,7 +165,9 @@ struct site site_search(struct thread *thread, enum function function, struct ca
     }
     struct frame_entry learnt;
     if (unlikely(!entry->key || (entry->owner == OWNER_MPI && !entry->id))) {
+        uint64_t start = clock_ticks();
         learnt = learn(thread, function, caller);
+        overhead_charge(start, clock_ticks());
         entry = &learnt;
     }
     if (entry->owner == OWNER_MPI4PY)

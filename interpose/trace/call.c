@@ -30,6 +30,7 @@ static void refresh_anchors(struct thread *thread, uint64_t now)
     memory_notice_runtimes();
     thread->cpu_anchor.cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     thread->cpu_anchor.tick = clock_ticks();
+    overhead_charge(now, thread->cpu_anchor.tick);
 }
 
 /* The last call may have been left by an exception or a longjmp, and not be open at all. It was if this
@@ -84,10 +85,16 @@ uint64_t call_make_room(struct call *call, uint64_t now)
 
 void call_start_unusually(struct call *call)
 {
-    if (call->role != ROLE_LOCAL && watch_pending() && watch_is_due(call->start - call->thread->last_exit))
+    bool looks =
+        call->role != ROLE_LOCAL && watch_pending() && watch_is_due(call->start - call->thread->last_exit);
+    if (looks)
         watch_at_entry(call);
-    if (call->delayed)
-        call->record->large = call->start = clock_ticks();
+    if (looks || call->delayed) {
+        uint64_t now = clock_ticks();
+        overhead_charge(call->start, now);
+        if (call->delayed)
+            call->record->large = call->start = now;
+    }
     log_flush(&call->thread->log, NULL);
 }
 
@@ -103,6 +110,7 @@ static void finish_slow(struct call *call)
                                    .pair = {since_anchor > before_ns ? since_anchor - before_ns : 0}});
     if (call->slot && call->end >= thread->next_anchor_tick)
         thread_write_anchor(thread);
+    overhead_charge(call->end, clock_ticks());
 }
 
 void call_return_unusually(struct call *call, int result)
@@ -139,6 +147,7 @@ void call_fold(struct call *call)
 {
     struct thread *thread = call->thread;
     struct record *record = call->record;
+    tally_add(&thread->tally, CHARGE_EMPTY_POLL, 1);
     /* A poll that was slow or saw data land has records behind it, and keeps its own. */
     if (unlikely(record + 1 != thread->log.cursor)) {
         log_publish(record, RECORD_EMPTY_POLL);

@@ -85,6 +85,7 @@ INLINE bool call_enter(struct call *call, enum function function, enum role role
     record->large = now;
     log_publish(record, RECORD_CALL);
 
+    tally_add(&thread->tally, CHARGE_CALL, 1);
     thread->open_call = call;
     call->start = now;
     call->function = (uint16_t)function;

@@ -1,7 +1,9 @@
 #include "trace/log.h"
 
+#include "core/clock.h"
 #include "core/settings.h"
 #include "core/system.h"
+#include "trace/overhead.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -236,8 +238,10 @@ static int map_window(struct log *log, uint64_t offset, uint64_t bytes)
     log->window = (struct window){records, offset / RECORD_BYTES, bytes / RECORD_BYTES};
     log->cursor = log->window.records + (log->slot - log->window.first_slot);
     log->limit = log->window.records + log->window.slots;
-    /* The first store is the slow one, and is better made here than inside a call's time. */
-    log_publish(log->cursor, RECORD_UNWRITTEN);
+    /* Page faults are better taken here than inside the calls' times. */
+    size_t records_a_page = (size_t)getpagesize() / RECORD_BYTES;
+    for (size_t i = 0; i < (size_t)(log->limit - log->cursor); i += records_a_page)
+        log_publish(log->cursor + i, RECORD_UNWRITTEN);
     return 0;
 }
 
@@ -273,8 +277,11 @@ struct record *log_next_window(struct log *log)
 {
     int programs_errno = errno;
     log_flush(log, NULL);
-    if (!atomic_load(&log_stopped))
+    if (!atomic_load(&log_stopped)) {
+        uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         advance(log);
+        overhead_charge_cpu(cpu_ns);
+    }
     errno = programs_errno;
     if (log->cursor != log->limit)
         return log_append(log);

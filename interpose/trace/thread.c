@@ -54,6 +54,7 @@ struct thread *thread_attach(enum thread_role role)
         if (!(thread = allocate(sizeof *thread)))
             return NULL;
         log_open(&thread->log, role);
+        overhead_enrol(&thread->tally);
     }
     if (role == THREAD_OTHER) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;

@@ -1,7 +1,9 @@
-/* What the recorder keeps for each thread that calls MPI. No other thread touches it. */
+/* What the recorder keeps for each thread that calls MPI. No other thread touches it, but to read its tally.
+ */
 #pragma once
 
 #include "trace/log.h"
+#include "trace/overhead.h"
 
 enum { OPEN_FOLDS = 8, CACHED_HANDLE_BITS = 4, CACHED_SITE_BITS = 8 };
 
@@ -32,6 +34,7 @@ struct thread {
         unsigned count;
         uint64_t end;
     } folds;
+    struct tally tally;
     struct site_table *sites;
     struct {
         word handle;

@@ -138,12 +138,16 @@ void watch_at_entry(struct call *call)
 
 void watch_at_exit(struct call *call)
 {
+    bool was_slow = call->end - call->start > thresholds.slow_call;
+    uint64_t before = was_slow ? clock_ticks() : call->end; /* a slow call has had other upkeep since */
     call->thread->last_exit_look = call->end;
     lock(&held);
     look_in_turn(&call->thread->log, call, FREE_LOOKS + (call->end - call->start) / look_every, call->end);
     unlock(&held);
-    if (call->end - call->start <= thresholds.slow_call) {
-        call->end = clock_ticks();
+    uint64_t now = clock_ticks();
+    overhead_charge(before, now);
+    if (!was_slow) {
+        call->end = now;
         call->record->medium = saturated(call->end - call->start) | 1;
     }
 }

@@ -48,6 +48,11 @@ class _Account(NamedTuple):
     fates: dict[str, list[int]]
 
 
+def _overhead_ns(facts: dict[str, str]) -> int:
+    text = facts.get("overhead_ns", "")[:18]
+    return int(text) if text.isdecimal() else NONE
+
+
 def _starved_ns(facts: dict[str, str]) -> int:
     start, end = (facts.get(f"starved_at_{moment}", "")[:18] for moment in ("start", "end"))
     return max(int(end) - int(start), 0) if start.isdecimal() and end.isdecimal() else NONE
@@ -83,6 +88,7 @@ def _ranks_table(
         recording_stopped=[bool(rank.process.main.stop_reason) for rank in ranks],
         mpi=[" ".join(rank.facts.get("mpi", "").split()) for rank in ranks],
         starved_ns=[_starved_ns(rank.facts) for rank in ranks],
+        overhead_ns=[_overhead_ns(rank.facts) for rank in ranks],
         rdma=[rank.facts.get("rdma") == "1" for rank in ranks],
         gpu=[gpu.state for gpu in gpus],
         gpu_problem=[gpu.problem for gpu in gpus],

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from overlaptrace.analysis.recorder_overhead import recorder_overhead
 from overlaptrace.analysis.results import Summary
 from overlaptrace.trace import Trace
 
@@ -39,6 +40,11 @@ def _ranks(summary: Summary) -> list[dict[str, Any]]:
     return ranks
 
 
+def _recorder_overhead(ranks: pd.DataFrame) -> dict[str, float] | None:
+    overhead = recorder_overhead(ranks)
+    return dataclasses.asdict(overhead) if overhead else None
+
+
 def clock_error_seconds(trace: Trace) -> float | None:
     error = trace.ranks["clock_error_ns"].max(skipna=False)
     return None if math.isnan(error) else float(error) * 1e-9
@@ -63,6 +69,7 @@ def report(summary: Summary) -> dict[str, Any]:
         "deadlock": list(summary.postmortem.deadlock),
         "calls": {row.pop("function"): row for row in _records(summary.calls)},
         "messages": dict(summary.messages),
+        "recorder_overhead": _recorder_overhead(trace.ranks),
         "clock_error_seconds": clock_error_seconds(trace),
         "overlap": dataclasses.asdict(summary.overlap),
         "causes": causes.to_dict(),

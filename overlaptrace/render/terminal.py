@@ -13,6 +13,7 @@ from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.devices import IDLE_CAUSES
 from overlaptrace.analysis.findings import DEVICE_RULES
 from overlaptrace.analysis.library import library
+from overlaptrace.analysis.recorder_overhead import recorder_overhead
 from overlaptrace.analysis.results import Finding, Overlap, Summary
 from overlaptrace.render.report_json import clock_error_seconds
 from overlaptrace.render.verdict import deadlock_text, headline, hidden_text, last_call_text, percent
@@ -59,6 +60,12 @@ def _about(summary: Summary) -> str:
     if hosts > 1 and (error := clock_error_seconds(trace)) is not None:
         parts.append(f"clocks within {format_seconds(error)}")
     return ", ".join(filter(None, parts))
+
+
+def _recorder_cost(ranks: pd.DataFrame) -> Iterator[Text]:
+    if overhead := recorder_overhead(ranks):
+        share = "under 0.1%" if overhead.share < 0.001 else f"{overhead.share:.{int(overhead.share < 0.1)}%}"
+        yield _text(f"Recording cost about {format_seconds(overhead.seconds)}, {share} of the run.", "dim")
 
 
 def _overlap_of(row: pd.Series) -> Overlap:
@@ -249,6 +256,7 @@ def print_report(
     blocks.append(list(_findings(summary, everything)))
     blocks += [[_breakdown(summary, key, everything)] for key in by]
     blocks.append([_text(f"Note: {note}") for note in summary.notes])
+    blocks[0] += _recorder_cost(summary.trace.ranks)
     with console.capture() as capture:
         for number, block in enumerate(filter(None, blocks)):
             for item in [Text()] * bool(number) + block:

@@ -1,0 +1,128 @@
+#include "mpi/rehearsal.h"
+
+#include "mpi/library.h"
+#include "mpi/requests.h"
+#include "sites/python.h"
+
+enum {
+    BATCHES = 15,
+    TURNS = 32,
+    /* Far more than a batch can write, the definitions of its sites included. */
+    RECORDS = 2048,
+    /* No ABI has a request with either handle. */
+    RECEIVE_HANDLE = 1,
+    SEND_HANDLE = 3,
+};
+
+static int idle_irecv(word buffer, word count, word datatype, word peer, word tag, word comm, word request_at)
+{
+    (void)buffer, (void)count, (void)datatype, (void)peer, (void)tag, (void)comm;
+    handle_put(request_at, 0, RECEIVE_HANDLE);
+    return 0;
+}
+
+static int idle_isend(word buffer, word count, word datatype, word peer, word tag, word comm, word request_at)
+{
+    (void)buffer, (void)count, (void)datatype, (void)peer, (void)tag, (void)comm;
+    handle_put(request_at, 0, SEND_HANDLE);
+    return 0;
+}
+
+/* The zeroed status that the wrapper passes describes the empty message from rank 0 that is posted. */
+static int idle_waitall(word count, word requests, word statuses)
+{
+    (void)count, (void)requests, (void)statuses;
+    return 0;
+}
+
+static int idle_test(word request_at, word flag_at, word status)
+{
+    (void)request_at, (void)status;
+    return *(int *)flag_at = 0;
+}
+
+static void exchange(void)
+{
+    word requests[2] = {0};
+    rehearse_Irecv(0, 0, abi.byte, 0, 0, abi.comm_world, (word)requests);
+    rehearse_Isend(0, 0, abi.byte, 0, 0, abi.comm_world, (word)requests + abi.handle_bytes);
+    rehearse_Waitall(2, (word)requests, abi.status_ignore);
+}
+
+static void poll_in_vain(void)
+{
+    word request = abi.request_null;
+    int done;
+    rehearse_Test((word)&request, (word)&done, abi.status_ignore);
+}
+
+/* A Python site takes a search for mpi4py's frame, and a reading of the interpreter's. */
+static void find_python_site(void)
+{
+    site_search(this_thread, F_Test, (struct caller){__builtin_return_address(0), __builtin_dwarf_cfa()});
+    python_instruction();
+}
+
+static int ascending(const void *left, const void *right)
+{
+    const int64_t *a = left, *b = right;
+    return (*a > *b) - (*a < *b);
+}
+
+static double median_ns(void (*turn)(void), struct record *records)
+{
+    struct log *log = &this_thread->log;
+    int64_t ticks[BATCHES];
+    for (int batch = 0; batch < BATCHES; batch++) {
+        *log = (struct log){.cursor = records, .limit = records + RECORDS, .slot = HEADER_SLOTS};
+        this_thread->folds.count = 0;
+        uint64_t start = clock_ticks();
+        for (int i = 0; i < TURNS; i++)
+            turn();
+        ticks[batch] = (int64_t)(clock_ticks() - start);
+        memset(records, 0, (size_t)(log->cursor - records) * sizeof *records);
+    }
+    qsort(ticks, BATCHES, sizeof *ticks, ascending);
+    return (double)ticks[BATCHES / 2] / TURNS / clock_ticks_per_ns();
+}
+
+static void dismiss(struct thread *understudy)
+{
+    for (struct request *request = understudy->spare_requests, *next; request; request = next) {
+        next = request->twin;
+        free(request);
+    }
+    free(understudy->sites);
+    free(understudy->scratch);
+}
+
+struct prices rehearse(void)
+{
+    struct {
+        struct thread understudy;
+        struct record records[RECORDS];
+    } *stage = PEEK(log_stopped) || watch_pending() ? NULL : calloc(1, sizeof *stage);
+    if (!stage)
+        return (struct prices){0};
+    void **stand_ins = library_functions[PREFIX_REHEARSAL];
+    stand_ins[F_Irecv] = idle_irecv;
+    stand_ins[F_Isend] = idle_isend;
+    stand_ins[F_Waitall] = idle_waitall;
+    stand_ins[F_Test] = idle_test;
+
+    struct thread *thread = this_thread;
+    struct caller caller = inside_wrapper;
+    this_thread = &stage->understudy;
+    inside_wrapper.stack = NULL;
+    datatype_bytes(&(struct call){.thread = this_thread}, abi.byte, 1); /* a count of 0 would not cache it */
+    struct prices prices;
+    prices.call_ns = median_ns(exchange, stage->records) / 3;
+    prices.empty_poll_ns = median_ns(poll_in_vain, stage->records);
+    prices.python_site_ns = median_ns(find_python_site, stage->records);
+    inside_wrapper = caller;
+    this_thread = thread;
+
+    dismiss(&stage->understudy);
+    free(stage);
+    return prices;
+}
