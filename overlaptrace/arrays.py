@@ -50,7 +50,7 @@ def is_one_of(column: pd.Series, names: Iterable[str]) -> np.ndarray:
 def order_by(keys: np.ndarray) -> np.ndarray:
     """The stable order of integers. Those within a narrow range take a radix sort."""
     if len(keys) and int(keys.max()) - (least := int(keys.min())) < 1 << 16:
-        keys = (keys - keys.dtype.type(least)).astype(np.uint16)
+        keys = np.subtract(keys, least, dtype=np.int64).astype(np.uint16)
     return np.argsort(keys, kind="stable")
 
 

@@ -19,7 +19,7 @@ REGULAR = 0.8
 MOST_INNER_ROUNDS = 6
 
 
-def quantile(ordered: np.ndarray, share: float) -> float:
+def _quantile(ordered: np.ndarray, share: float) -> float:
     """As np.quantile, for values that are in order."""
     below, beyond = divmod((len(ordered) - 1) * share, 1)
     low, high = float(ordered[int(below)]), float(ordered[int(below) + (beyond > 0)])
@@ -35,11 +35,11 @@ def _beginnings(times: np.ndarray) -> np.ndarray:
         return times[:0]
     elapsed = usual.cumsum()
     typical = float(usual[elapsed.searchsorted((elapsed[-1] + 1) // 2)])
-    typical = min(typical, quantile(usual[usual.searchsorted(math.ceil(LONG_ABSENCE * typical)) :], 0.5))
+    typical = min(typical, _quantile(usual[usual.searchsorted(math.ceil(LONG_ABSENCE * typical)) :], 0.5))
     long = (gaps >= math.ceil(LONG_ABSENCE * typical)).nonzero()[0]
     # Where most gaps are of one order, each visit is a step, and the few long ones are only slow steps.
-    median = quantile(ordered, 0.5)
-    of_one_order = median >= 0.05 * typical and quantile(ordered, 0.2) >= 0.2 * median
+    median = _quantile(ordered, 0.5)
+    of_one_order = median >= 0.05 * typical and _quantile(ordered, 0.2) >= 0.2 * median
     if len(long) == len(gaps) or (of_one_order and 3 * len(long) < len(gaps)):
         return times
     edges = np.concatenate([[0], long + 1, [len(times)]])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.repeats import quantile, step_starts
+from overlaptrace.analysis.repeats import step_starts
 from overlaptrace.arrays import flags_at, is_ordered, starts_run
 
 COLUMNS = {
@@ -21,18 +21,19 @@ COLUMNS = {
 
 
 def _median(values: np.ndarray) -> float:
-    return quantile(np.sort(values), 0.5)
+    half = len(values) // 2
+    values = np.partition(values, half)
+    return float(values[half] if len(values) % 2 else (values[:half].max() + values[half]) / 2)
 
 
 def _warm_up(lengths: np.ndarray, exposed: np.ndarray) -> int:
     """How many steps: the first, and those straight after it that stand out, up to a quarter of all."""
-    early, least = slice(1, (len(lengths) - 1) // 4 + 1), 0.02 * _median(lengths)
+    early, usual_length = slice(1, (len(lengths) - 1) // 4 + 1), _median(lengths)
     stands_out = np.zeros(early.stop, bool)
-    for values in (lengths, exposed):
-        median = _median(values)
-        stands_out[:-1] |= values[early] > median + max(
-            4 * _median(abs(values - median)), 0.2 * median, least
-        )
+    for values, median in ((lengths, usual_length), (exposed, _median(exposed))):
+        longer = values[early] > median + max(0.2 * median, 0.02 * usual_length)
+        if longer.any():
+            stands_out[:-1] |= longer & (values[early] > median + 4 * _median(abs(values - median)))
     return 1 + int(stands_out.argmin())
 
 

@@ -45,5 +45,25 @@ def test_claims_share_each_instant_by_weight(seed):
     )
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_results_are_the_same_anywhere_on_the_axis_and_beside_any_other_rank(seed):
+    random = np.random.default_rng(seed)
+    own, other, time = (np.array(random_ranges(random)) * 1_000_003 for _ in range(3))
+    weights = [random.integers(1, 1 << 30, ranges.shape[1]) for ranges in (own, other)]
+    after = random.integers(0, LENGTH * 1_000_003, own.shape[1])
+
+    def results(shift, beside):
+        start, end = np.hstack([own + shift, other[:, :beside]])
+        claims = Claims(len(start), np.arange(len(start)), start, end, np.concatenate(weights)[: len(start)])
+        both = Intervals.union(*np.hstack([time + shift, other[:, :beside]]))
+        shares = claims.shares(both, [None, np.r_[after + shift, start[len(after) :]]])
+        found = [*shares, both.within(start, end), both.end_of_bulk(start, end, 0.9) - shift]
+        return [values[: len(after)].tolist() for values in found]
+
+    # Floats do not hold the times of the second place.
+    for shift in (10**12 + 1, 2**60 + 1):
+        assert results(shift, other.shape[1]) == results(0, 0)
+
+
 def test_clusters_chain_through_overlaps_but_not_through_touching():
     assert clusters(np.array([0, 2, 3, 10, 12]), np.array([9, 3, 10, 12, 13])).tolist() == [0, 0, 0, 1, 2]

@@ -1,0 +1,28 @@
+"""The quick array operations, against the general ones that they stand in for."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from overlaptrace import arrays
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 300])
+@pytest.mark.parametrize(("dtype", "most"), [(np.int8, 127), (np.int32, 3), (np.int64, 1 << 40)])
+def test_orders_and_groups(length, dtype, most):
+    values = np.random.default_rng(length).integers(-most, most, length, dtype)
+    assert arrays.distinct(values).tolist() == np.unique(values).tolist()
+    assert arrays.order_by(values).tolist() == np.argsort(values, kind="stable").tolist()
+    groups = [np.flatnonzero(values == value).tolist() for value in np.unique(values)]
+    assert [rows.tolist() for rows in arrays.rows_by_value(values)] == groups
+    assert arrays.is_ordered(values) == (values.tolist() == sorted(values))
+    assert arrays.first_true(values > 0) == [*(values > 0), True].index(True)
+
+
+def test_flags_ignore_references_to_nothing():
+    assert arrays.flags_at(np.array([1, -1]), 3).tolist() == [False, True, False]
+
+
+def test_a_name_that_is_no_category_matches_nothing():
+    column = pd.Series(["a", "b", None], dtype="category")
+    assert arrays.is_one_of(column, ["b", "z"]).tolist() == [False, True, False]
