@@ -18,6 +18,7 @@ from overlaptrace.analysis.movement import Movement, movement
 from overlaptrace.analysis.peers import Peers, peers
 from overlaptrace.analysis.sightings import Sightings, sightings
 from overlaptrace.analysis.stalls import peer_stalled_ns
+from overlaptrace.arrays import starts_run
 from overlaptrace.team import ALONE, Team
 from overlaptrace.team.routes import Numbering
 from overlaptrace.team.statistics import total, totals
@@ -89,6 +90,19 @@ def _outline(team: Team, trace: Trace) -> Trace:
     return team.combine(trace.ranks, with_all_ranks)
 
 
+def _lightened(trace: Trace, exposed: Exposure) -> Exposure:
+    """Without its two largest parts, which a Summary needs only as each rank's totals, or for GPUs."""
+    nothing, pieces = np.zeros(0, np.int64), exposed.pieces
+    if trace.device_work.empty:
+        first = np.flatnonzero(starts_run(pieces["rank"].to_numpy()))
+        times = ("waiting_ns", "transfer_ns", "overhead_ns")
+        sums = {name: np.add.reduceat(pieces[name].to_numpy(), first) for name in times}
+        pieces = pd.DataFrame({"rank": pieces["rank"].to_numpy()[first], **sums})
+    return dataclasses.replace(
+        exposed, pieces=pieces, in_flight=Claims(0, nothing, nothing, nothing, nothing)
+    )
+
+
 def _own_stages(
     team: Team, trace: Trace, others: Peers
 ) -> tuple[Activity, Lifetimes, Sightings, Exposure, Movement, Copies]:
@@ -99,9 +113,8 @@ def _own_stages(
     seen = with_device_copies(sightings(trace, doing), trace, doing, copies.deliveries)
     exposed = exposure(trace, doing, life, seen.moved_data)
     moved = movement(trace, doing, life, seen, exposed)
-    if team.size > 1:  # these claims are large, and no later stage needs them
-        nothing = np.zeros(0, np.int64)
-        exposed = dataclasses.replace(exposed, in_flight=Claims(0, nothing, nothing, nothing, nothing))
+    if team.size > 1:
+        exposed = _lightened(trace, exposed)
     return team.park((doing, life, seen, exposed, moved, copies))
 
 

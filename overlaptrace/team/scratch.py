@@ -61,6 +61,7 @@ class Scratch:
         self._file: IO[bytes] | None = None
         self._mappings: list[mmap.mmap] = []
         self._used = 0
+        self._holders: list[weakref.ref] = []  # the dataclasses whose arrays are here
 
     def close(self) -> None:
         """What was parked stays readable."""
@@ -68,11 +69,17 @@ class Scratch:
             self._file.close()
 
     def unload(self) -> None:
-        """Takes the pages that were read out of this process's memory."""
+        """Takes out of memory the pages that were read, and the cached properties worked out from them."""
+        for holder in filter(None, (reference() for reference in self._holders)):
+            for name in vars(holder).keys() - holder.__dataclass_fields__.keys():
+                del vars(holder)[name]
         for mapping in self._mappings:
             mapping.madvise(mmap.MADV_DONTNEED)
 
     def _store(self, array: np.ndarray) -> np.ndarray:
+        bits = array.view(f"u{array.itemsize}")
+        if bits.flat[0] == bits.flat[-1] and (bits == bits.flat[0]).all():
+            return np.broadcast_to(array.flat[0], array.shape)
         length = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
         with using_scratch():
             if not self._file or self._used + length > len(self._mappings[-1]):
@@ -109,7 +116,9 @@ class Scratch:
                 return tuple(map(parked, item))
             if dataclasses.is_dataclass(item) and not isinstance(item, type):
                 fields = {field.name: parked(getattr(item, field.name)) for field in dataclasses.fields(item)}
-                return dataclasses.replace(item, **fields)
+                holder = dataclasses.replace(item, **fields)
+                self._holders.append(weakref.ref(holder))
+                return holder
             return item
 
         try:
