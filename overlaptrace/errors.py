@@ -13,3 +13,9 @@ class TraceError(OverlaptraceError):
 
 class LaunchError(OverlaptraceError):
     """A job cannot be started as asked."""
+
+
+class Inconclusive(OverlaptraceError):
+    """The input is in order, but cannot answer the question."""
+
+    exit_code = 3

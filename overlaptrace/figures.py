@@ -1,19 +1,24 @@
-"""The plotly charts, for the timeline page and for notebooks. Each takes an Analysis."""
+"""The plotly charts, for the timeline page and for notebooks."""
 
 import html
+import itertools
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.predict.critical_path import CriticalPath
+from overlaptrace.predict.sweep import Sweep
 from overlaptrace.trace import NONE, Trace
-from overlaptrace.units import format_bytes
+from overlaptrace.units import format_bytes, format_seconds, printable
 
 __all__ = [
     "all_figures",
     "communication_matrix",
+    "critical_path_by_line",
     "exposed_by_cause",
+    "latency_sweep",
     "overlap_per_step",
     "test_duration_against_bytes",
 ]
@@ -25,12 +30,13 @@ _CAUSE_COLOURS = (_VERMILION, _ORANGE, _PINK, _SKY, _YELLOW, _GREY, _GREEN, _BLU
 
 _MOST_BARS = 256
 _MOST_POINTS = 1500
+_MOST_LINES, _LONGEST_LABEL = 10, 40
 _MOST_CELLS_A_SIDE = 128
 
 
-def all_figures(analysis: Analysis) -> list[go.Figure]:
+def all_figures(analysis: Analysis, path: CriticalPath | None = None) -> list[go.Figure]:
     charts = (exposed_by_cause, overlap_per_step, test_duration_against_bytes, communication_matrix)
-    return [chart(analysis) for chart in charts]
+    return [chart(analysis) for chart in charts] + ([critical_path_by_line(path)] if path else [])
 
 
 def exposed_by_cause(analysis: Analysis) -> go.Figure:
@@ -151,6 +157,55 @@ def communication_matrix(analysis: Analysis) -> go.Figure:
     )
     square = {"showgrid": False, "zeroline": False, "constrain": "domain", **_whole_ticks(side)}
     return figure.update_layout(xaxis=square, yaxis={**square, "autorange": "reversed", "scaleanchor": "x"})
+
+
+def critical_path_by_line(path: CriticalPath) -> go.Figure:
+    """The lines that hold most of the path, each split by cause. Compute goes by the call that ends it."""
+    seconds = path.lines.pivot_table("seconds", "site", "cause", aggfunc="sum", fill_value=0)
+    seconds = seconds.loc[seconds.sum(axis=1).nlargest(_MOST_LINES).index]
+    unit, scale = _time_unit(seconds.sum(axis=1).max())
+    figure = _figure("Critical path by line and cause", f"time on the path ({unit})")
+    colours = itertools.cycle(colour for colour in _CAUSE_COLOURS if colour != _GREY)
+    for cause in seconds.sum()[lambda total: total > 0].sort_values(ascending=False).index:
+        figure.add_bar(
+            name="compute before it" if cause == "compute" else cause,
+            y=np.arange(len(seconds)),
+            x=seconds[cause].to_numpy() * scale,
+            orientation="h",
+            marker_color=_GREY if cause == "compute" else next(colours),
+            hovertemplate=f"%{{x:.3~g}} {unit}",
+        )
+    labels = [_as_text(site[:_LONGEST_LABEL]) for site in seconds.index]
+    lines = {"tickvals": np.arange(len(labels)), "ticktext": labels, "autorange": "reversed"}
+    return figure.update_layout(barmode="stack", yaxis=lines)
+
+
+def latency_sweep(sweep: Sweep) -> go.Figure:
+    """A curve for each trace, and a line at each crossover."""
+    seconds = sweep.seconds[sweep.seconds.index > 0]
+    figure = _figure("Predicted run time against latency", "latency", "run time")
+    for (name, column), colour in zip(seconds.items(), itertools.cycle((_BLUE, *_CAUSE_COLOURS[:-1]))):
+        figure.add_scatter(
+            name=_as_text(name),
+            x=seconds.index.to_numpy(),
+            y=column.to_numpy(),
+            mode="lines+markers",
+            line_color=colour,
+            hovertemplate="%{y:.4~s}s at %{x:.3~s}s",
+        )
+    for crossover in sweep.crossovers:
+        if (at := crossover.latency_seconds) > 0:
+            figure.add_vline(at, line={"color": _GREY, "dash": "dash"})
+            label = f"{_as_text(crossover.faster_above)} wins from {format_seconds(at)} "
+            figure.add_annotation(
+                text=label, x=np.log10(at), y=1, yref="paper", showarrow=False, xanchor="right"
+            )
+    in_seconds = {"type": "log", "exponentformat": "SI", "ticksuffix": "s"}
+    return figure.update_layout(xaxis=in_seconds, yaxis=in_seconds)
+
+
+def _as_text(text: str) -> str:
+    return html.escape(printable(text), quote=False)
 
 
 def _bytes_by_call(trace: Trace) -> tuple[np.ndarray, np.ndarray]:

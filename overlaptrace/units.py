@@ -10,6 +10,10 @@ for _power, _prefix in enumerate("kmgt", start=1):
     _BYTES |= {_prefix: 1024**_power, f"{_prefix}ib": 1024**_power, f"{_prefix}b": 1000**_power}
 
 _QUANTITY = re.compile(r"\s*(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*(\S*)\s*")
+_RATE = re.compile(
+    r"(?P<number>[\d.]+(e[-+]?\d+)?)\s*(?P<prefix>[kmgt]?)(?P<binary>i?)(?P<unit>bits?|bytes?|b)(ps|/s|/sec)?",
+    re.IGNORECASE,
+)
 
 
 def parse_quantity(text: str, units: dict[str, float] | dict[str, int], example: str) -> float:
@@ -27,6 +31,25 @@ def parse_seconds(text: str) -> float:
 def parse_bytes(text: str) -> int:
     """K, M, G and KiB, MiB, GiB are powers of 1024; kB, MB, GB are powers of 1000."""
     return round(parse_quantity(text, _BYTES, "a size such as 4096, 64KiB or 1GB"))
+
+
+def parse_bandwidth(text: str) -> float:
+    """Bits a second. As in tc and in data sheets, `Gb` and `gbit` are bits, and `GB` is bytes."""
+    example = "a rate such as 500mbit, 100Gbit/s or 12.5GB/s"
+    found = _RATE.fullmatch(text.strip())
+    if not found:
+        raise OverlaptraceError(f"cannot read {text!r}: expected {example}")
+    prefix, binary, unit = found["prefix"].lower(), found["binary"], found["unit"]
+    scale = (1024 if binary else 1000) ** (" kmgt".index(prefix or " "))
+    in_bytes = unit == "B" or unit.lower().startswith("byte")
+    return parse_quantity(found["number"], {"": 1}, example) * scale * (8 if in_bytes else 1)
+
+
+def format_bandwidth(bits_per_second: float) -> str:
+    for prefix, size in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if bits_per_second >= size * 0.9995:
+            return f"{bits_per_second / size:.3g} {prefix}bit/s"
+    return f"{bits_per_second:.3g} bit/s"
 
 
 def format_seconds(seconds: float) -> str:

@@ -2,7 +2,7 @@
 
 export const NO_FILTERS = Object.freeze({
   ranks: "", peer: "", tag: "", size: "",
-  threads: true, regions: true, launches: true, streams: true, requests: true, arrows: true,
+  threads: true, regions: true, launches: true, streams: true, requests: true, arrows: true, path: true,
 });
 
 export const state = {

@@ -57,6 +57,7 @@ def _conclude(evidence: Evidence) -> tuple[Summary, Callable[[], Analysis]]:
         ),
         breakdowns=breakdowns,
         calls=tallies.call_totals(team, trace),
+        call_rows=team.combine(len(trace.calls), sum),
         messages=tallies.message_totals(evidence),
         notes=notes(evidence, overall),
         postmortem=postmortem(team, trace, job.ranks),

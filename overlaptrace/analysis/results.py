@@ -90,6 +90,7 @@ class Summary:
     breakdowns: dict[str, pd.DataFrame]
     # function, count, seconds
     calls: pd.DataFrame
+    call_rows: int  # rows of Trace.calls, in which a run of folded polls is one
     # matched, unmatched, bytes, received_before_sent
     messages: dict[str, int]
     # count, seconds, exposed_seconds, and the same with warm_up_ before each. None if nothing repeats.

@@ -74,11 +74,16 @@ def command(
     summary = _summarise(folder, processes, mpi, sys.stderr.isatty() if bar is None else bar)
     if summary is None:  # the first process prints it
         return
+    from overlaptrace.analysis import analyse
+    from overlaptrace.predict import report_outlook
+    from overlaptrace.read import load
+
+    outlook = report_outlook(summary, lambda: analyse(load(folder)))
     if as_json:
         from overlaptrace.render.report_json import report
 
-        click.echo(json.dumps(report(summary), indent=1, allow_nan=False))
+        click.echo(json.dumps(report(summary, outlook), indent=1, allow_nan=False))
     else:
         from overlaptrace.render.terminal import print_report
 
-        print_report(summary, everything=everything, by=by)
+        print_report(summary, everything=everything, by=by, outlook=outlook)

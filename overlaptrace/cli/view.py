@@ -47,9 +47,12 @@ def command(folder: Path, output: Path | None, ranks: str | None, start: str | N
         raise OverlaptraceError(f"cannot write {output}: there is no folder {output.parent}; create it first")
 
     from overlaptrace.analysis import analyse
+    from overlaptrace.predict import report_outlook
     from overlaptrace.read import load
     from overlaptrace.render.timeline import write_timeline
 
     output = output or folder / "timeline.html"
-    write_timeline(analyse(load(folder)), output, ranks=chosen, start_ns=start_ns, end_ns=end_ns)
+    analysis = analyse(load(folder))
+    outlook = report_outlook(analysis)
+    write_timeline(analysis, output, ranks=chosen, start_ns=start_ns, end_ns=end_ns, outlook=outlook)
     click.echo(printable(str(output)))

@@ -11,15 +11,9 @@ from overlaptrace.compare.measure import measure
 from overlaptrace.compare.merge import merge
 from overlaptrace.compare.operations import unfit
 from overlaptrace.compare.profile import Profile, setup_differences
-from overlaptrace.errors import OverlaptraceError
+from overlaptrace.errors import Inconclusive, OverlaptraceError
 from overlaptrace.read import load
 from overlaptrace.record.folder import rank_files
-
-
-class UnfitTraceError(OverlaptraceError):
-    """The trace can be read, but nothing can be concluded from it."""
-
-    exit_code = 3
 
 
 @dataclass(frozen=True)
@@ -56,7 +50,7 @@ def _holds_trace(folder: Path) -> bool:
 def fit_profile(analysis: Analysis, name: object) -> Profile:
     """The profile of a single run, for `merge`."""
     if reason := unfit(analysis):
-        raise UnfitTraceError(f"cannot compare with {name}: {reason} Record it again.")
+        raise Inconclusive(f"cannot compare with {name}: {reason} Record it again.")
     return measure(analysis)
 
 

@@ -8,6 +8,8 @@ import pandas as pd
 
 from overlaptrace.analysis.recorder_overhead import recorder_overhead
 from overlaptrace.analysis.results import Summary
+from overlaptrace.predict import Outlook
+from overlaptrace.render.outlook import gain_json, outlook_json
 from overlaptrace.trace import Trace
 
 SCHEMA_VERSION = 1
@@ -50,15 +52,15 @@ def clock_error_seconds(trace: Trace) -> float | None:
     return None if math.isnan(error) else float(error) * 1e-9
 
 
-def report(summary: Summary) -> dict[str, Any]:
-    trace = summary.trace
+def report(summary: Summary, outlook: Outlook | None = None) -> dict[str, Any]:
+    trace, outlook = summary.trace, outlook or Outlook()
     causes = summary.causes.groupby("cause")["seconds"].sum().sort_values(ascending=False)
     internal = ("operations", "worst_rank", "start_ns", "end_ns", "costs_ns")
     return {
         "schema": SCHEMA_VERSION,
         "complete": trace.complete,
         "gaps": list(trace.gaps),
-        "notes": list(summary.notes),
+        "notes": list(filter(None, [*summary.notes, outlook.note])),
         "program": trace.command or None,
         "imported_from": trace.imported_from or None,
         "mpi": next((version for version in trace.ranks["mpi"] if version), None),
@@ -81,8 +83,10 @@ def report(summary: Summary) -> dict[str, Any]:
                 for key, value in vars(finding).items()
                 if key not in internal
             }
-            for finding in summary.findings
+            | gain_json(outlook.gain(number))
+            for number, finding in enumerate(summary.findings)
         ],
+        **outlook_json(outlook),
         "steps": summary.typical_step,
         "breakdowns": {key: _records(table) for key, table in summary.breakdowns.items()},
     }

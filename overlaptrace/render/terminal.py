@@ -15,12 +15,15 @@ from overlaptrace.analysis.findings import DEVICE_RULES
 from overlaptrace.analysis.library import library
 from overlaptrace.analysis.recorder_overhead import recorder_overhead
 from overlaptrace.analysis.results import Finding, Overlap, Summary
+from overlaptrace.predict import Gain, Outlook
+from overlaptrace.render.outlook import gain_text, needs_spare_core, outlook_rows, short_gain
 from overlaptrace.render.report_json import clock_error_seconds
 from overlaptrace.render.verdict import deadlock_text, headline, hidden_text, last_call_text, percent
 from overlaptrace.units import format_bytes, format_ranks, format_seconds, printable
 
 # How many of each thing fit on one screen.
 GROUPS, FINDINGS_IN_GROUP, PROGRESS_ROWS, GAPS, LAST_CALLS, BREAKDOWN_ROWS = 3, 3, 3, 5, 8, 12
+PATH_LINES = 2
 WIDEST_COLUMNS = 110
 # Exposed time under no finding is pointed out from this share of the run.
 NOTABLE_SHARE = 0.03
@@ -144,13 +147,15 @@ def _device_figures(summary: Summary, everything: bool) -> Iterator[tuple[str, s
         yield "GPU idle", f"{format_seconds(sums['idle_seconds'])} = {split}"
 
 
-def _title(finding: Finding, seconds: float, run_seconds: float) -> Text:
-    cost = f"{format_seconds(seconds)} ({percent(seconds / run_seconds)})"
+def _title(finding: Finding, gain: Gain | None, run_seconds: float) -> Text:
+    cost = f"{format_seconds(finding.seconds)} ({percent(finding.seconds / run_seconds)})"
+    cost += f", a fix gains {short_gain(gain)}" if gain else ""
     details = f" at {finding.site}: {cost}, {format_ranks(list(finding.ranks))}, {finding.basis}"
     return Text.assemble((finding.kind, "bold yellow"), printable(details))
 
 
-def _findings(summary: Summary, everything: bool) -> Iterator[RenderableType]:
+def _findings(summary: Summary, outlook: Outlook, everything: bool) -> Iterator[RenderableType]:
+    gains = {finding: outlook.gain(number) for number, finding in enumerate(summary.findings)}
     groups = [
         list(members) for _, members in itertools.groupby(summary.findings, lambda finding: finding.group)
     ]
@@ -158,7 +163,7 @@ def _findings(summary: Summary, everything: bool) -> Iterator[RenderableType]:
     for number, (lead, *others) in enumerate(groups if everything else groups[:GROUPS], start=1):
         others = others if everything else others[: FINDINGS_IN_GROUP - 1]
         left_out -= 1 + len(others)
-        title = Text.assemble(f"{number}. ", _title(lead, lead.seconds, summary.run_seconds))
+        title = Text.assemble(f"{number}. ", _title(lead, gains[lead], summary.run_seconds))
         lines = [_text(f"{lead.summary} {lead.evidence}")]
         if others and abs(lead.group_seconds - lead.seconds) > 0.05 * lead.seconds:
             once = (
@@ -168,12 +173,14 @@ def _findings(summary: Summary, everything: bool) -> Iterator[RenderableType]:
         yield title
         for other in others:
             lines.append(
-                Text.assemble(("same messages: ", "dim"), _title(other, other.seconds, summary.run_seconds))
+                Text.assemble(("same messages: ", "dim"), _title(other, gains[other], summary.run_seconds))
             )
             # A GPU finding has a cause and a remedy of its own, whichever finding leads its group.
             if everything or any(rule.kind == other.kind for rule in DEVICE_RULES):
                 lines.append(_text(f"{other.summary} {other.evidence} {other.remedy}"))
         lines.append(Text.assemble(("Fix: ", "green"), printable(lead.remedy)))
+        if (gain := gains[lead]) and (everything or needs_spare_core(gain)):
+            lines.append(Text.assemble(("Gain: ", "green"), gain_text(gain)))
         yield from (Padding(line, (0, 0, 0, 3), expand=False) for line in lines)
     if left_out:
         yield _text(
@@ -242,20 +249,27 @@ def _breakdown(summary: Summary, key: str, everything: bool) -> Table:
 
 
 def print_report(
-    summary: Summary, *, stderr: bool = False, everything: bool = False, by: Sequence[str] = ()
+    summary: Summary,
+    *,
+    stderr: bool = False,
+    everything: bool = False,
+    by: Sequence[str] = (),
+    outlook: Outlook | None = None,
 ) -> None:
+    outlook = outlook or Outlook()
     console = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
     console.width = min(console.width, WIDEST_COLUMNS) if console.is_terminal else WIDEST_COLUMNS
     blocks: list[list[RenderableType]] = [
         [_text(headline(summary), "bold"), _text(_about(summary), "dim")],
         list(_incomplete(summary, everything)),
     ]
-    if figures := [*_figures(summary, everything), *_device_figures(summary, everything)]:
+    figures = [*_figures(summary, everything), *_device_figures(summary, everything)]
+    if figures := [*figures, *outlook_rows(outlook, None if everything else PATH_LINES)]:
         caveat = [] if summary.trace.complete else [_text("These figures cover only what was recorded.")]
         blocks.append([*caveat, _grid(figures)])
-    blocks.append(list(_findings(summary, everything)))
+    blocks.append(list(_findings(summary, outlook, everything)))
     blocks += [[_breakdown(summary, key, everything)] for key in by]
-    blocks.append([_text(f"Note: {note}") for note in summary.notes])
+    blocks.append([_text(f"Note: {note}") for note in (*summary.notes, outlook.note) if note])
     blocks[0] += _recorder_cost(summary.trace.ranks)
     with console.capture() as capture:
         for number, block in enumerate(filter(None, blocks)):

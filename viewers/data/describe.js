@@ -43,7 +43,14 @@ function phaseLabels({ rank, index }) {
   return [`${tagged} · ${lasted}`, lasted, phase];
 }
 
+function pathName(piece) {
+  const cause = labelOf(piece, "cause");
+  const word = { compute: "before", kernel: "", "gpu-launch": "of", "gpu-copy": "" }[cause] ?? "at";
+  return [cause, word, labelOf(piece, "site")].filter(Boolean).join(" ");
+}
+
 const BAR_LABELS = {
+  path: (piece) => [`${pathName(piece)} · ${durationOf(piece)}`, pathName(piece), labelOf(piece, "cause")],
   calls: (call) => {
     const timed = `${callName(call)} ${durationOf(call)}`;
     return [timed, bare(timed), bare(callName(call))];
@@ -181,6 +188,10 @@ const DESCRIBERS = {
     title: labelOf(call, "function"),
     facts: [["Kind", labelOf(call, "kind")], ["Source", siteOf(call)?.label]],
   }),
+  path: (piece) => ({
+    title: `Critical path: ${pathName(piece)}`,
+    facts: [["Meaning", "The run ends sooner if this is shorter, until another path is the longest."]],
+  }),
   compute: () => ({ title: "Compute", facts: [] }),
   pauses: () => ({ title: "Paused by MPI_Pcontrol", facts: [] }),
   regions: (item) => ({
@@ -212,7 +223,7 @@ export function describeFinding(finding) {
   const cost = `${formatDuration(finding.seconds * 1e9)} over ${formatCount(finding.count)} operations`;
   return {
     title: `${finding.kind}: ${finding.summary}`,
-    facts: known([["Evidence", finding.evidence], ["Remedy", finding.remedy]]),
+    facts: known([["Evidence", finding.evidence], ["Remedy", finding.remedy], ["Predicted gain", finding.gain]]),
     more: known([
       ["Cost", cost], ["Source", finding.site], ["Peer's source", finding.peer_site],
       ["Paid by", finding.ranks], ["Basis", finding.basis],

@@ -1,6 +1,6 @@
-// Arrows from each send to its receive, and from each launch to its kernel.
+// Arrows from each send to its receive, from each launch to its kernel, and along the critical path.
 
-import { NONE, labelOf, partnerOf, phasesOf, spanOf, valueOf } from "../data/model.js";
+import { NONE, labelOf, partnerOf, phasesOf, rankByNumber, spanOf, valueOf } from "../data/model.js";
 
 // Beyond this many in view, arrows would only hide the bars; the pointed-at one is still drawn.
 const MOST_ARROWS = 64;
@@ -32,8 +32,17 @@ function launchArrow(layout, work) {
   return { from, leaves: valueOf(work, "launch"), to: lineOf(layout, work), arrives: valueOf(work, "start") };
 }
 
+/** Where the path comes over from another rank. */
+function pathArrow(layout, piece) {
+  const before = rankByNumber.get(valueOf(piece, "from_rank"));
+  if (before === piece.rank) return null;
+  const from = layout.blocks.get(before)?.lines.find((line) => line.lane?.kind === "path");
+  const at = valueOf(piece, "start");
+  return { from, leaves: at, to: lineOf(layout, piece), arrives: at };
+}
+
 function arrowOf(layout, item) {
-  const arrow = { requests: messageArrow, work: launchArrow }[item?.table]?.(layout, item);
+  const arrow = { requests: messageArrow, work: launchArrow, path: pathArrow }[item?.table]?.(layout, item);
   return arrow?.from && arrow.to ? arrow : null;
 }
 
@@ -71,7 +80,7 @@ export function drawArrows(frame) {
   const { context, layout, palette, state } = frame;
   if (state.filters.arrows) {
     const arrows = new Map();
-    for (const item of [...itemsInView(frame, "requests"), ...itemsInView(frame, "streams")]) {
+    for (const item of ["requests", "streams", "path"].flatMap((kind) => itemsInView(frame, kind))) {
       if (item.table === "requests" && layout.blocks.get(partnerOf(item)?.rank)?.folded !== false) continue;
       const arrow = arrowOf(layout, item);
       if (arrow) arrows.set(`${arrow.from.top} ${arrow.leaves} ${arrow.to.top} ${arrow.arrives}`, arrow);

@@ -22,6 +22,7 @@ const GROUPS = [
     ["posted", "posted"], ["stalled", "stalled"], ["moving", "moving"], ["complete", "complete"],
     ["inferredMoving", "inferred, not observed"],
   ]],
+  ["path", "Critical path", [["pathWork", "work"], ["transfer", "communication"]]],
 ].filter(([table]) => outline.ranks.some((rank) => rank.rows[table]));
 
 export const legendText = GROUPS.map(([, title, keys]) => `${title}: ${keys.map(([, word]) => word).join(", ")}`).join(". ");

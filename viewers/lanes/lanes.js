@@ -7,6 +7,7 @@ import { Layer } from "./layer.js";
 import { STYLE } from "./styles.js";
 
 const MOST_ROWS = 96;
+const PATH_WORK = ["compute", "kernel", "start-up"];
 const REQUEST_LANES = [["Receives", ["receive"]], ["Sends", ["send"]], ["Collectives", ["collective"]]];
 const ROLE_STYLES = {
   post: STYLE.post, blocking: STYLE.blocking, wait: STYLE.completion, test: STYLE.completion, probe: STYLE.completion,
@@ -165,6 +166,20 @@ function eventLanes(rank) {
     deviceCallLane(rank, lane, deviceCalls.get(lane.id) ?? []),
     streamLane(rank, lane, work.get(lane.id) ?? []),
   ]);
+}
+
+const pathLanes = new WeakMap();
+
+/** The rank's part of the critical path, as no lane or one. A folded rank shows it too. */
+export function pathLane(rank, filters) {
+  if (!filters.path || !rank.rows.path) return [];
+  if (!pathLanes.has(rank)) {
+    const { cause } = rank.tables.path;
+    const styles = outline.labels.path.cause.map((name) => (PATH_WORK.includes(name) ? STYLE.pathWork : STYLE.transfer));
+    const row = plainRow(wholeTable(rank, "path", (piece) => styles[cause[piece]]));
+    pathLanes.set(rank, { name: "Critical path", kind: "path", rows: [row], leftOut: 0 });
+  }
+  return [pathLanes.get(rank)];
 }
 
 const built = new WeakMap();

@@ -1,7 +1,7 @@
 // Stacks hosts, ranks and the rows of their lanes. Positions are CSS pixels from the first line's top.
 
 import { ranks, valueOf } from "../data/model.js";
-import { lanesOf, stripRow } from "./lanes.js";
+import { lanesOf, pathLane, stripRow } from "./lanes.js";
 import { lowerBound } from "./layer.js";
 
 const HOST_HEIGHT = 22;
@@ -72,13 +72,11 @@ export class Layout {
   #addRank(rank, folded, filters) {
     const [top, first] = [this.height, this.lines.length];
     this.#add({ rank, folded, height: folded ? 20 : 26, barHeight: 16 });
-    if (!folded) {
-      for (const lane of lanesOf(rank, filters)) {
-        lane.rows.forEach((row, rowNumber) => this.#add({ rank, lane, rowNumber, height: rowHeight(lane, row) }));
-        this.height += LANE_GAP;
-      }
-      this.height += RANK_GAP;
+    for (const lane of [...(folded ? [] : lanesOf(rank, filters)), ...pathLane(rank, filters)]) {
+      lane.rows.forEach((row, rowNumber) => this.#add({ rank, lane, rowNumber, height: rowHeight(lane, row) }));
+      this.height += LANE_GAP;
     }
+    if (!folded) this.height += RANK_GAP;
     this.blocks.set(rank, { top, bottom: this.height, folded, lines: this.lines.slice(first) });
   }
 

@@ -26,6 +26,7 @@ const NAMED = {
   waiting: solid("waiting"),
   overhead: solid("overhead"),
   hidden: solid("hidden"),
+  pathWork: solid("path"),
 };
 
 export const STYLES = Object.values(NAMED);

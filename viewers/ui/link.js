@@ -7,7 +7,7 @@ import { clamped, openingView } from "./navigate.js";
 
 // Browsers limit how often a page may rewrite its address.
 const SETTLE_MS = 250;
-const SELECTABLE = ["calls", "requests", "regions", "device_calls", "work", "compute", "strip", "pauses"];
+const SELECTABLE = ["calls", "requests", "regions", "device_calls", "work", "compute", "strip", "pauses", "path"];
 
 const spanText = ({ start, end }) => `${Math.round(start)}~${Math.round(end)}`;
 

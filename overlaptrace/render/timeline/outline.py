@@ -8,6 +8,8 @@ import pandas as pd
 
 from overlaptrace.analysis.library import library
 from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.predict import Gain, Outlook
+from overlaptrace.render.outlook import gain_text
 from overlaptrace.render.timeline.detail import Cut, Detail
 from overlaptrace.render.timeline.opening import extent
 from overlaptrace.render.timeline.phases import MOVING
@@ -28,7 +30,7 @@ _ABOUT_MOVEMENT = ("blocking-test", "serialized-messages")
 
 
 def outline(
-    analysis: Analysis, cut: Cut, detail: Detail, tables: PageTables, phases: pd.DataFrame
+    analysis: Analysis, outlook: Outlook, cut: Cut, detail: Detail, tables: PageTables, phases: pd.DataFrame
 ) -> dict[str, Any]:
     trace = analysis.trace
     lanes = trace.lanes[trace.lanes["rank"].isin(detail.ranks)]
@@ -38,11 +40,13 @@ def outline(
         "overlap": dataclasses.asdict(analysis.overlap),
         "run_seconds": analysis.run_seconds,
         "findings": [
-            _finding(finding, analysis, tables) | _focus(finding, analysis, phases)
-            for finding in analysis.findings
+            _finding(finding, analysis, tables)
+            | _focus(finding, analysis, phases)
+            | _gain(outlook.gain(number))
+            for number, finding in enumerate(analysis.findings)
         ],
         "notices": [*_scope_notices(analysis, cut, detail), *_unfinished_notices(analysis)],
-        "notes": list(analysis.notes),
+        "notes": list(filter(None, [*analysis.notes, outlook.note])),
         "extent": [cut.start_ns, cut.end_ns],
         "windows": np.stack([detail.windows.start, detail.windows.end], axis=1).tolist(),
         "lanes": lanes.reset_index(names="id").astype({"kind": str}).to_dict("records"),
@@ -55,6 +59,10 @@ def outline(
         "labels": tables.labels,
         "sync_kinds": SYNC_KINDS,
     }
+
+
+def _gain(gain: Gain | None) -> dict[str, Any]:
+    return {"gain_share": gain and gain.share, "gain": gain and gain_text(gain)}
 
 
 def rank_outlines(analysis: Analysis, cut: Cut, detail: Detail, leader: int) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ import pandas as pd
 from overlaptrace.analysis.intervals import Axis, Intervals
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.figures import all_figures
+from overlaptrace.predict import Outlook
 from overlaptrace.render.timeline import html
 from overlaptrace.render.timeline.caption import caption
 from overlaptrace.render.timeline.columns import encode_rank
@@ -35,8 +36,9 @@ def write_timeline(
     ranks: Iterable[int] | None = None,
     start_ns: int | None = None,
     end_ns: int | None = None,
+    outlook: Outlook | None = None,
 ) -> None:
-    page = render_timeline(analysis, ranks=ranks, start_ns=start_ns, end_ns=end_ns)
+    page = render_timeline(analysis, ranks=ranks, start_ns=start_ns, end_ns=end_ns, outlook=outlook)
     Path(path).write_text(page, encoding="utf-8")
 
 
@@ -46,11 +48,16 @@ def render_timeline(
     ranks: Iterable[int] | None = None,
     start_ns: int | None = None,
     end_ns: int | None = None,
+    outlook: Outlook | None = None,
     opening: tuple[int, int] | None = None,
     charts: bool = True,
     most_events: int = MOST_EVENTS,
 ) -> str:
-    """The page as text. Pages of one width whose `opening` windows are equally long share a time scale."""
+    """The page as text. Pages of one width whose `opening` windows are equally long share a time scale.
+
+    With an `outlook`, it shows the critical path and what each fix would gain.
+    """
+    outlook = outlook or Outlook()
     cut = cut_of(analysis.trace, ranks, start_ns, end_ns)
     leader = leading_rank(analysis, cut.ranks)
     opening = opening or opening_window(analysis, rank=leader, within=(cut.start_ns, cut.end_ns))
@@ -61,7 +68,7 @@ def render_timeline(
 
     while True:
         detail = choose_detail(analysis, cut, opening, most_events)
-        tables = PageTables(analysis, phases, strip, detail)
+        tables = PageTables(analysis, phases, strip, outlook.critical_path, detail)
         encoded = [encode_rank(of_rank) for of_rank in tables.by_rank(cut.ranks)]
         events = zlib.compress(b"".join(data for _, data in encoded), level=4)
         if len(events) <= _MOST_EVENT_BYTES or not most_events:
@@ -70,8 +77,8 @@ def render_timeline(
         most_events = int(0.9 * min(fitting, most_events))
 
     summary, bins = _summary(strip, axis, compute, cut, by_rank=not detail.whole)
-    figures = all_figures(analysis) if charts else []
-    description: dict[str, Any] = outline(analysis, cut, detail, tables, phases) | {
+    figures = all_figures(analysis, outlook.critical_path) if charts else []
+    description: dict[str, Any] = outline(analysis, outlook, cut, detail, tables, phases) | {
         "ranks": [
             rank | {"rows": rows, "bytes": len(data)}
             for rank, (rows, data) in zip(rank_outlines(analysis, cut, detail, leader), encoded, strict=True)

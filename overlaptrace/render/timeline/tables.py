@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.predict.critical_path import CriticalPath
 from overlaptrace.render.timeline.columns import Table
 from overlaptrace.render.timeline.detail import Detail
 from overlaptrace.trace import NONE
@@ -37,7 +38,14 @@ class _Rows:
 
 
 class PageTables:
-    def __init__(self, analysis: Analysis, phases: pd.DataFrame, strip: pd.DataFrame, detail: Detail) -> None:
+    def __init__(
+        self,
+        analysis: Analysis,
+        phases: pd.DataFrame,
+        strip: pd.DataFrame,
+        path: CriticalPath | None,
+        detail: Detail,
+    ) -> None:
         trace = analysis.trace
         self._tables: dict[str, tuple[np.ndarray, Table]] = {}
         # table -> column -> the text that each of its codes stands for
@@ -56,6 +64,7 @@ class PageTables:
         for name, table, columns in (
             ("compute", analysis.compute, ()),
             ("strip", strip, ("kind",)),
+            ("path", _path_table(path), ("cause", "site", "from_rank")),
             ("pauses", trace.pauses, ()),
             ("regions", trace.regions, ("lane", "name", "source", "depth")),
             ("device_calls", trace.device_calls, ("lane", "kind", "function", "site")),
@@ -119,6 +128,14 @@ class PageTables:
             for c in ("start_ns", "phase", "observed", "unwitnessed")
         }
         self._tables["phases"] = (rank[rows], {**columns, "request": request[rows]})
+
+
+def _path_table(path: CriticalPath | None) -> pd.DataFrame:
+    """With `from_rank`, the rank of the piece before."""
+    pieces = path.pieces if path else pd.DataFrame(columns=["rank", "start_ns", "end_ns", "cause", "site"])
+    pieces = pieces.astype({"rank": "int32", "start_ns": "int64", "end_ns": "int64"})
+    pieces = pieces.astype({"cause": "category", "site": "category"})
+    return pieces.assign(from_rank=pieces["rank"].shift(fill_value=NONE))
 
 
 def _call_columns(calls: _Rows) -> Table:

@@ -1,0 +1,47 @@
+"""overlaptrace predict"""
+
+import json
+from pathlib import Path
+
+import click
+
+from overlaptrace.cli import _what_if
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=Path)
+@click.option("--latency", metavar="TIME", callback=_what_if.latency, help="One way, such as 15us.")
+@click.option("--ideal", is_flag=True, help="An ideal network: communication takes no time.")
+@_what_if.what_if_options
+def command(
+    folder: Path,
+    latency: float | None,
+    ideal: bool,
+    progress: str,
+    bandwidth: float | None,
+    probe_file: Path | None,
+    as_json: bool,
+) -> None:
+    """Predict what a fix or another network would gain.
+
+    With no change asked for, it gives the critical path, the efficiencies and the gain of each finding.
+    """
+    from overlaptrace.analysis import analyse
+    from overlaptrace.predict import Outlook, Scenario, full_outlook, predict, prepare
+    from overlaptrace.probe import results
+    from overlaptrace.read import load
+    from overlaptrace.render import plain, prediction
+
+    scenario = Scenario(progress, latency, bandwidth, ideal)
+    probe = results.load(probe_file) if probe_file else None
+    base = prepare(load(folder), probe)
+    result = predict(base, scenario)
+    analysis = analyse(base.graph.trace) if scenario == Scenario() else None
+    findings, outlook = (analysis.findings, full_outlook(analysis, base)) if analysis else ((), Outlook())
+    if as_json:
+        click.echo(
+            json.dumps(prediction.prediction_json(result, findings, outlook), indent=1, allow_nan=False)
+        )
+    else:
+        blocks = [*prediction.outlook_blocks(findings, outlook), list(prediction.rows(result))]
+        plain.show(prediction.headline(result), plain.labelled(blocks))

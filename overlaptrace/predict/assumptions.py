@@ -1,0 +1,82 @@
+"""What a prediction takes for granted, in words, and only what applies to this trace."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from overlaptrace.predict import sources
+from overlaptrace.predict.baseline import Baseline
+from overlaptrace.predict.graph import COLLECTIVE, UNTIED
+from overlaptrace.predict.scenario import Scenario
+from overlaptrace.predict.steps import OPAQUE
+from overlaptrace.trace import NONE
+from overlaptrace.units import format_bytes
+
+# A replay with nothing changed that is off by more than this share is said to be.
+NOTABLE_ERROR = 0.03
+NOTABLE_SHARE = 0.01
+
+
+def _of_scenario(base: Baseline, scenario: Scenario) -> Iterator[str]:
+    model = base.fitted.model
+    if scenario.ideal:
+        yield "Messages and MPI calls take no time. Ranks still wait for each other."
+    if scenario.progress == "perfect":
+        yield "Messages move during compute, and the rank's own core still makes their copies."
+    if scenario.progress == "offloaded":
+        yield "Messages move during compute, and a spare core makes their copies without slowing it."
+    if scenario.changes_link and model.on_network.any():
+        yield "The link changes between hosts only. The ranks of a host share one link in each direction."
+    elif scenario.changes_link:
+        yield "The run was on one host. The replay gives each rank a link of its own, and keeps the copies."
+    if scenario.changes_link and (base.graph.role == COLLECTIVE).any():
+        yield "A collective keeps its algorithm, and pays the latency log2(hosts) times."
+
+
+def _of_links(base: Baseline) -> Iterator[str]:
+    graph, model = base.graph, base.fitted.model
+    probed_one_host = base.measured.source == sources.PROBE and "inter-node" not in base.measured.latency_ns
+    if probed_one_host and model.on_network.any():
+        yield "The probe ran on one host, so the link between hosts comes from the trace's own messages."
+    if (graph.bulk & model.on_network & graph.evidence.movement.through_kernel).any():
+        yield (
+            f"A TCP connection moves {format_bytes(model.network.buffer_bytes)} after either end has left "
+            "MPI, whatever its rate."
+        )
+        if model.network.bandwidth_source not in (sources.CALIBRATION, sources.PROBE):
+            yield "That size is Linux's usual one. A trace made with `run --calibrate` shows the real one."
+
+
+def _of_trace(base: Baseline) -> Iterator[str]:
+    graph, trace = base.graph, base.graph.trace
+    all_ranks_ns = base.measured_ns * len(graph.first)
+    if (graph.deadline_step != NONE).any():
+        yield "A message that is polled between pieces of work is needed only at the next other MPI call."
+    threads = np.unique(graph.column("lane")[graph.column("call") != NONE])
+    if not trace.lanes["main"].to_numpy()[threads].all():
+        yield "Threads keep their order. Time that the main thread waited for a helper does not shrink."
+    if (trace.device_work["communication"] & (trace.device_work["mpi_call"] == NONE)).any():
+        yield "Communication kernels, such as NCCL's, keep their recorded length."
+    length = graph.recorded.end - graph.recorded.start
+    kept = {
+        "in calls with no known peer (one-sided, files, unmatched)": length[
+            graph.column("kind") == OPAQUE
+        ].sum(),
+        "in calls that had lost their CPU": base.fitted.stall_ns,
+        "with recording paused": (trace.pauses["end_ns"] - trace.pauses["start_ns"]).sum(),
+    }
+    for where, time_ns in kept.items():
+        if time_ns >= NOTABLE_SHARE * all_ranks_ns:
+            yield f"The {time_ns / all_ranks_ns:.0%} of the run {where} is kept as recorded."
+    if (graph.role == UNTIED).mean() > 0.5:
+        yield "Most operations have no known peer, so a change reaches few of them."
+
+
+def assumptions(base: Baseline, scenario: Scenario) -> tuple[str, ...]:
+    lines = ["Compute takes as long as it did, and messages match as they did."]
+    lines += [*_of_scenario(base, scenario), *_of_links(base), *_of_trace(base)]
+    if abs(base.error) > NOTABLE_ERROR:
+        lines.append(
+            f"The model fits this trace poorly: with nothing changed it is off by {base.error:+.0%}."
+        )
+    return tuple(lines)

@@ -1,0 +1,65 @@
+"""A trace with its graph and fitted model: what every prediction starts from."""
+
+from dataclasses import dataclass
+
+from overlaptrace.analysis.device_costs import lacks_gpu_data
+from overlaptrace.analysis.evidence import gather
+from overlaptrace.errors import Inconclusive
+from overlaptrace.predict.first_guess import Priors
+from overlaptrace.predict.fit import Fitted, fit
+from overlaptrace.predict.graph import UNTIED, Graph, build
+from overlaptrace.predict.model import Model
+from overlaptrace.predict.replay import replay
+from overlaptrace.predict.sources import Measured, measured_links
+from overlaptrace.probe.results import Probe
+from overlaptrace.trace import Trace
+
+MOST_GAPS_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    graph: Graph
+    measured: Measured
+    fitted: Fitted
+
+    @property
+    def measured_ns(self) -> float:
+        return self.graph.length_ns(self.graph.recorded)
+
+    @property
+    def replayed_ns(self) -> float:
+        """With nothing changed."""
+        return self.graph.length_ns(self.fitted.times)
+
+    @property
+    def error(self) -> float:
+        return self.replayed_ns / self.measured_ns - 1
+
+    def length_ns(self, model: Model) -> float:
+        return self.graph.length_ns(replay(self.graph, model))
+
+
+def refusal(trace: Trace) -> str | None:
+    """Why this trace cannot be replayed, if that shows without trying."""
+    if trace.gaps:
+        more = f" And {len(trace.gaps) - MOST_GAPS_NAMED} more." * (len(trace.gaps) > MOST_GAPS_NAMED)
+        named = " ".join(trace.gaps[:MOST_GAPS_NAMED])
+        return f"the trace has gaps, and a replay needs every call. {named}{more}"
+    if len(trace.ranks) < len(trace.hosts):
+        return f"only {len(trace.ranks)} of the {len(trace.hosts)} ranks are loaded; a replay needs all."
+    if lacks_gpu_data(trace):
+        return "the work on the GPU was not recorded, so the trace does not say what the ranks waited for."
+    if trace.operations.empty:
+        return "the trace has no MPI messages or collectives to replay."
+    return None
+
+
+def prepare(trace: Trace, probe: Probe | None = None) -> Baseline:
+    if reason := refusal(trace):
+        raise Inconclusive(f"cannot predict: {reason}")
+    graph = build(gather(trace))
+    if (graph.role == UNTIED).all() or graph.length_ns(graph.recorded) <= 0:
+        raise Inconclusive("cannot predict: no message or collective of this trace is tied to its peers.")
+    measured = measured_links(trace, probe)
+    return Baseline(graph, measured, fit(graph, measured, Priors()))

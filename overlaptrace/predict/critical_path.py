@@ -1,0 +1,120 @@
+"""The chain of work and transfers that set the length of the run, from the recorded times."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.evidence import UNKNOWN_PLACE
+from overlaptrace.predict.graph import UNTIED, Graph
+from overlaptrace.predict.protocols import Protocols
+from overlaptrace.predict.releases import releases
+from overlaptrace.predict.steps import LOCAL, OPAQUE, POLLED_WORK
+from overlaptrace.trace import NONE
+
+COMPUTE, KERNEL = "compute", "kernel"
+END_OF_RUN = "MPI_Finalize"
+
+
+@dataclass(frozen=True, eq=False)
+class CriticalPath:
+    # rank, lane, start_ns, end_ns, cause, site; in order of time, each beginning where the last one ended.
+    pieces: pd.DataFrame
+
+    @property
+    def lines(self) -> pd.DataFrame:
+        """cause, site, seconds, share and ranks, longest first."""
+        pieces = self.pieces.assign(seconds=(self.pieces["end_ns"] - self.pieces["start_ns"]) * 1e-9)
+        lines = pieces.groupby(["cause", "site"], as_index=False).agg(
+            seconds=("seconds", "sum"), ranks=("rank", lambda ranks: tuple(np.unique(ranks).tolist()))
+        )
+        lines.insert(3, "share", lines["seconds"] / lines["seconds"].sum())
+        return lines.sort_values("seconds", ascending=False, kind="stable", ignore_index=True)
+
+
+def _walk(graph: Graph, how: Protocols) -> pd.DataFrame:
+    """Backwards from the last rank to finish. Where a step waited, it goes on at what was waited for."""
+    times = graph.recorded
+    released = releases(graph, times, how.eager, how.needs_attention)
+    waited = released.tail_start > times.start
+    peer = np.where(waited, np.r_[released.by_step, NONE][released.last_operation], NONE).tolist()
+    held = graph.after[graph.after["held"]]
+    held_by = dict(zip(held["step"].tolist(), held["earlier"].tolist(), strict=True))
+    start, end, lane = (graph.column(name).tolist() for name in ("start", "end", "lane"))
+
+    pieces, visited = [], set()
+    step = int(graph.last[times.end[graph.last].argmax()])
+    while step not in visited:
+        visited.add(step)
+        earlier = held_by.get(step, step - 1 if step and lane[step - 1] == lane[step] else NONE)
+        if earlier == NONE:
+            break
+        pieces.append((step, step in held_by, False, end[earlier], start[step]))
+        step = earlier if peer[earlier] == NONE else peer[earlier]
+        pieces.append((earlier, False, True, start[step], end[earlier]))
+    # A rank that left MPI_Init after the others was still starting up.
+    pieces.append((step, False, False, min(int(times.start[graph.first].min()), start[step]), start[step]))
+    return pd.DataFrame(pieces[::-1], columns=["step", "handed_over", "inside", "start_ns", "end_ns"])
+
+
+def _causes(graph: Graph, cause_of_operation: pd.Series) -> np.ndarray:
+    """For each step. A call goes by the finding that explains its largest operation."""
+    trace, kind, work = graph.trace, graph.column("kind"), graph.column("work")
+    names = np.where(kind == LOCAL, "overhead", "transfer").astype(object)
+    names[kind == OPAQUE], names[kind == POLLED_WORK] = "unexplained", COMPUTE
+    cause = cause_of_operation.to_numpy(object)
+    rows = np.flatnonzero((cause != "") & (graph.role != UNTIED))
+    rows = rows[np.argsort(graph.evidence.life.size[rows], kind="stable")]
+    in_posts = cause[rows] == "blocking-start"
+    steps = np.where(in_posts, graph.post_step[rows], graph.complete_step[rows])
+    names[steps[steps != NONE]] = cause[rows][steps != NONE]
+    # The polls before a Test that succeeds are part of the same wait.
+    rows = np.arange(len(kind))
+    failed = np.r_[trace.calls["empty"].to_numpy(), False][graph.column("call")] & (kind != POLLED_WORK)
+    names = names[np.minimum.accumulate(np.where(failed, len(kind) - 1, rows)[::-1])[::-1]]
+    names[graph.column("device_call") != NONE] = "gpu-sync"
+    device = trace.device_work.iloc[work[work != NONE]]
+    names[work != NONE] = np.where(
+        device["communication"], "transfer", np.where(device["kind"] == "kernel", KERNEL, "gpu-copy")
+    )
+    return names
+
+
+def _places(graph: Graph) -> np.ndarray:
+    """For each step: its line or its kernel. A launch takes the line of the next step that has one."""
+    trace, work = graph.trace, graph.column("work")
+    labels = pd.Series(np.array([*trace.sites["label"], ""], object)[graph.column("site")])
+    for table, column in ((trace.calls, "call"), (trace.device_calls, "device_call")):
+        rows = np.flatnonzero((graph.column(column) != NONE) & (labels == ""))
+        labels[rows] = table["function"].to_numpy(object)[graph.column(column)[rows]]
+    device = trace.device_work.iloc[work[work != NONE]]
+    labels[work != NONE] = np.where(device["name"] == "", device["kind"], device["name"].astype(object))
+    labels[graph.last] = END_OF_RUN
+    return labels.where(labels != "").groupby(graph.column("lane")).bfill().fillna(UNKNOWN_PLACE).to_numpy()
+
+
+def critical_path(graph: Graph, how: Protocols, cause_of_operation: pd.Series) -> CriticalPath:
+    """`cause_of_operation` is Analysis.costs["cause"]. Compute is named after the call that ends it."""
+    pieces = _walk(graph, how)
+    # Clocks of a GPU and its host can disagree by a little.
+    end = pieces["end_ns"].cummax()
+    pieces = pieces.assign(start_ns=end.shift(fill_value=pieces["start_ns"].iat[0]), end_ns=end)
+    pieces = pieces[pieces["end_ns"] > pieces["start_ns"]]
+    step = pieces["step"].to_numpy()
+    on_gpu = (graph.column("work") != NONE)[step] | (graph.column("device_call") != NONE)[step]
+    before = np.where(pieces["handed_over"] & on_gpu, "gpu-launch", COMPUTE)
+    before = np.where(np.isin(step, graph.first), "start-up", before)
+    return CriticalPath(
+        pd.DataFrame(
+            {
+                "rank": graph.column("rank")[step],
+                "lane": np.where(graph.column("lane") < len(graph.trace.lanes), graph.column("lane"), NONE)[
+                    step
+                ],
+                "start_ns": pieces["start_ns"].to_numpy(),
+                "end_ns": pieces["end_ns"].to_numpy(),
+                "cause": np.where(pieces["inside"], _causes(graph, cause_of_operation)[step], before),
+                "site": np.where(np.isin(step, graph.first), "MPI_Init", _places(graph)[step]),
+            }
+        )
+    )

@@ -1,0 +1,161 @@
+"""For each kind of finding: the model of the same program with that finding mended."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.results import Finding
+from overlaptrace.predict.graph import COLLECTIVE, SEND, UNTIED, Graph
+from overlaptrace.predict.model import Model
+from overlaptrace.predict.scenario import with_progress
+from overlaptrace.trace import NONE
+
+# Work hides a transfer for sure if it is this many times as long.
+AMPLE_WORK = 2.0
+
+
+@dataclass(frozen=True)
+class Fix:
+    assumes: str  # completes "if ..."
+    # None where the trace does not say what the mended program would do.
+    mend: Callable[[Graph, Model, Finding], Model | None]
+    # The messages then move during compute, so it matters which core copies them.
+    moves_copies: bool = False
+
+
+def involved(graph: Graph, finding: Finding) -> np.ndarray:
+    """Flags its operations, with the other ends of its messages and all ranks of its collectives."""
+    flags = np.zeros(len(graph.role), bool)
+    flags[finding.costs_ns.index] = True
+    number = graph.evidence.column("collective")
+    flags |= graph.evidence.life.of_partner(flags, False)
+    flags |= (graph.role == COLLECTIVE) & np.isin(number, number[flags])
+    return flags & (graph.role != UNTIED)
+
+
+def _progress(graph: Graph, model: Model, finding: Finding) -> Model:
+    return with_progress(graph, model, involved(graph, finding), offloaded=False)
+
+
+def _wait_later(graph: Graph, model: Model, finding: Finding) -> Model:
+    """Each wait moves behind the work that follows, but not past the next post of the same message."""
+    flags, evidence = involved(graph, finding), graph.evidence
+    rows = np.flatnonzero(flags & (model.awaited_in != NONE))
+    rows = rows[np.argsort(graph.post_step[rows], kind="stable")]
+    step, lane, post = model.awaited_in[rows], graph.column("lane"), graph.post_step[rows]
+    same = [lane[post], graph.column("site")[post], graph.role[rows]]
+    same += [evidence.column(name)[rows] for name in ("peer", "comm")]
+    reused = pd.Series(post).groupby(same).shift(-1).fillna(len(lane)).to_numpy(np.int64)
+    work = np.cumsum(model.gap_ns)
+    waited = (graph.recorded.end - graph.recorded.start)[step]
+    enough = np.searchsorted(work, work[step] + AMPLE_WORK * waited)
+    lane_end = np.searchsorted(lane, lane[step], "right") - 1
+    deadline = np.clip(np.minimum(enough, reused), step + 1, lane_end)
+
+    awaited_in, awaited_before = model.awaited_in.copy(), model.awaited_before.copy()
+    movable = deadline > step
+    awaited_in[rows[movable]], awaited_before[rows[movable]] = NONE, deadline[movable]
+    return _progress(graph, replace(model, awaited_in=awaited_in, awaited_before=awaited_before), finding)
+
+
+def _take_work(gap_ns: np.ndarray, step: int, first: int, amount: float) -> float:
+    """Shortens the work before `step`, the nearest first, and returns how much there was to take."""
+    gaps = gap_ns[first : step + 1][::-1]
+    taken = np.clip(amount - (np.cumsum(gaps) - gaps), 0, gaps)
+    gaps -= taken
+    return float(taken.sum())
+
+
+def _balance(graph: Graph, model: Model, finding: Finding) -> Model:
+    """Each time, work moves from the late rank to those that waited for it, so that all come together."""
+    rows = finding.costs_ns.index.to_numpy()
+    waits = pd.DataFrame(
+        {
+            "step": graph.complete_step[rows],
+            "late": graph.post_step[graph.evidence.life.awaited[rows]],
+            "ns": finding.costs_ns.to_numpy(),
+        }
+    )
+    waits = waits[(waits["step"] != NONE) & (waits["late"] != NONE)]
+    lane, gap_ns = graph.column("lane"), model.gap_ns.copy()
+    # Posts with hardly any work between them are one arrival.
+    arrival = np.cumsum((gap_ns > 0.05 * waits["ns"].median()) | (np.diff(lane, prepend=NONE) != 0))
+    waits = waits.assign(arrival=arrival[waits["late"]])
+    waits = waits.groupby(["arrival", "step"], as_index=False).agg(late=("late", "min"), ns=("ns", "sum"))
+    last_time: dict[int, int] = {}
+    step, late, waited = (waits[name].to_numpy() for name in ("step", "late", "ns"))
+    for members in waits.groupby("arrival").indices.values():
+        slow = int(late[members].min())
+        first = last_time.get(lane[slow], np.searchsorted(lane, lane[slow]) - 1) + 1
+        last_time[lane[slow]] = slow
+        # The waiters that came first are filled up first, until they meet the late rank coming down.
+        longest = np.sort(waited[members])[::-1]
+        level = float((np.cumsum(longest) / np.arange(2, len(longest) + 2)).max())
+        share = np.maximum(waited[members] - level, 0)
+        gap_ns[step[members]] += share * _take_work(gap_ns, slow, first, level) / max(share.sum(), 1)
+    return replace(model, gap_ns=gap_ns)
+
+
+def _rotate(graph: Graph, model: Model, finding: Finding) -> Model | None:
+    """In each round of sends from one line, a rank begins with the peer after itself."""
+    evidence, site, lane = graph.evidence, graph.column("site"), graph.column("lane")
+    flagged = np.flatnonzero(involved(graph, finding) & (graph.role == SEND))
+    sends = np.flatnonzero(
+        (graph.role == SEND) & np.isin(site[graph.post_step], site[graph.post_step[flagged]])
+    )
+    sends = sends[np.argsort(graph.post_step[sends], kind="stable")]
+    rank, peer = (evidence.column(name)[sends].astype(np.int64) for name in ("rank", "peer"))
+    # A round is over when the peers' numbers stop rising.
+    round_ = np.cumsum(
+        np.r_[True, (np.diff(peer) <= 0) | (np.diff(lane[graph.post_step[sends]]) != 0)][: len(sends)]
+    )
+    rotated = sends[np.lexsort(((peer - rank) % len(model.host), round_))]
+    if (rotated == sends).all():
+        return None
+    moved = {name: getattr(model, name).copy() for name in ("post_step", "awaited_in", "awaited_before")}
+    for steps in moved.values():
+        steps[rotated] = steps[sends]
+    return replace(model, **moved)
+
+
+def _unstage(graph: Graph, model: Model, finding: Finding) -> Model | None:
+    """What MPI stages by itself is inside its calls, where the graph cannot tell it from the transfer."""
+    staging = graph.evidence.copies.staging
+    staging = staging[staging["operation"].isin(finding.costs_ns.index)]
+    if staging["by_mpi"].any():
+        return None
+    return replace(
+        model, cost_ns=np.where(np.isin(graph.column("work"), staging["copy"]), 0.0, model.cost_ns)
+    )
+
+
+def _sync_less(graph: Graph, model: Model, finding: Finding) -> Model:
+    """The syncs before the messages no longer wait for what held them up, which is the long kernel."""
+    is_sync = graph.column("device_call") != NONE
+    holding = (graph.after["held"] & is_sync[graph.after["step"]]).to_numpy()
+    cause = graph.column("work")[graph.after["earlier"]]
+    by_kernel = holding & np.r_[(graph.trace.device_work["kind"] == "kernel").to_numpy(), False][cause]
+    held_syncs = np.sort(graph.after["step"].to_numpy()[by_kernel])
+    before = np.r_[held_syncs, NONE][np.searchsorted(held_syncs, graph.post_step[finding.costs_ns.index]) - 1]
+    dropped = by_kernel & graph.after["step"].isin(before).to_numpy()
+    return replace(model, after_kept=model.after_kept & ~dropped)
+
+
+_PROGRESS = Fix("these messages moved during the compute", _progress, moves_copies=True)
+_BALANCE = Fix("the work before it were balanced", _balance)
+FIXES = {
+    "blocking-test": _PROGRESS,
+    "blocking-start": _PROGRESS,
+    "deferred-start": _PROGRESS,
+    "stalled-transfer": _PROGRESS,
+    "serialized-messages": _PROGRESS,
+    "no-overlap-window": Fix("the work that follows could run beside them", _wait_later, moves_copies=True),
+    "late-sender": _BALANCE,
+    "late-receiver": _BALANCE,
+    "late-arrival": _BALANCE,
+    "incast": Fix("each rank began with the peer after itself", _rotate),
+    "host-staging": Fix("the copies through the host were gone", _unstage),
+    "early-sync": Fix("the sync did not wait for the long kernel", _sync_less),
+}

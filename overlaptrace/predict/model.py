@@ -1,0 +1,46 @@
+"""Everything that a replay needs besides the graph. A scenario is a model with something changed."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from overlaptrace.predict.protocols import Protocols
+
+# The share of an Ethernet link's line rate that is TCP's payload, at the usual 1,500 bytes a packet.
+TCP_PAYLOAD = 1448 / 1514
+
+
+@dataclass(frozen=True)
+class Link:
+    latency_ns: float = 0.0  # from the start of a small send until the message can be received
+    ns_per_byte: float = 0.0
+    # What a connection moves after either end has left MPI.
+    buffer_bytes: float = math.inf
+    latency_source: str = "none"
+    bandwidth_source: str = "none"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    within_host: Link  # its time for bytes is in `copy_ns`
+    network: Link
+    host: np.ndarray  # a number for each rank; the ranks of a host share one link in each direction
+
+    # For each step.
+    gap_ns: np.ndarray
+    gap_progresses: np.ndarray  # MPI gets progress all through the gap
+    cost_ns: np.ndarray  # the step's own time, which comes after any waiting
+    after_kept: np.ndarray  # for each row of Graph.after
+
+    # For each row of Trace.operations.
+    protocols: Protocols
+    on_network: np.ndarray
+    wire_bytes: np.ndarray
+    rounds: np.ndarray  # how many latencies a collective takes
+    copy_ns: np.ndarray  # of its own rank's core
+    copy_off_core: np.ndarray  # the copy takes that time, but another core or a DMA engine makes it
+    progresses: np.ndarray  # it moves whether or not its rank is in MPI
+    post_step: np.ndarray
+    awaited_in: np.ndarray  # the step that waits for it, or NONE
+    awaited_before: np.ndarray  # the step that cannot start without it, or NONE

@@ -1,0 +1,73 @@
+"""Gains, the critical path and the efficiencies, as words and as JSON, for `report` and `predict` alike."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from overlaptrace.predict import Gain, Outlook
+from overlaptrace.units import format_ranks, format_seconds
+
+# A spare core is mentioned if it adds this share of the run to the gain.
+NOTABLE_SHARE = 0.01
+LONGEST_NAME = 60
+_BEFORE_SITE = {
+    "compute": "compute before",
+    "kernel": "kernel",
+    "gpu-launch": "gpu-launch of",
+    "gpu-copy": "gpu-copy",
+}
+
+
+def short_gain(gain: Gain) -> str:
+    return f"{gain.share:.0%}" if round(gain.share, 2) else "under 1%"
+
+
+def needs_spare_core(gain: Gain) -> bool:
+    return gain.spare_core_share is not None and gain.spare_core_share - gain.share >= NOTABLE_SHARE
+
+
+def gain_text(gain: Gain) -> str:
+    """A sentence."""
+    if not round(gain.share, 2):
+        text = f"The run would gain under 1% if {gain.assumes}"
+    else:
+        text = f"The run would end {format_seconds(gain.seconds)} ({gain.share:.0%}) sooner if {gain.assumes}"
+    if needs_spare_core(gain):
+        text += f"; {gain.spare_core_share:.0%} with a spare core for the copies"
+    return f"{text}."
+
+
+def outlook_rows(outlook: Outlook, most_lines: int | None) -> Iterator[tuple[str, str]]:
+    """(heading, text) for a grid."""
+    if ratios := outlook.efficiency:
+        yield (
+            "Efficiency",
+            f"{ratios.parallel:.0%} = load balance {ratios.load_balance:.0%} x serialisation "
+            f"{ratios.serialisation:.0%} x transfer {ratios.transfer:.0%}",
+        )
+    if outlook.critical_path:
+        lines = outlook.critical_path.lines
+        for number, line in enumerate(lines[lines["share"] >= 0.005][:most_lines].itertuples()):
+            what = f"{_BEFORE_SITE.get(line.cause, f'{line.cause} at')} {line.site[:LONGEST_NAME]}"
+            text = (
+                f"{line.share:.0%} {what} ({format_seconds(line.seconds)}, {format_ranks(list(line.ranks))})"
+            )
+            yield "Critical path" * (number == 0), text
+
+
+def gain_json(gain: Gain | None) -> dict[str, Any]:
+    """The keys that it adds to a finding."""
+    return {
+        "gain_seconds": gain and gain.seconds,
+        "gain_share": gain and gain.share,
+        "gain_spare_core_seconds": gain and gain.spare_core_seconds,
+        "gain_assumes": gain and gain.assumes,
+    }
+
+
+def outlook_json(outlook: Outlook) -> dict[str, Any]:
+    lines = outlook.critical_path.lines.to_dict("records") if outlook.critical_path else None
+    return {
+        "efficiency": outlook.efficiency and dataclasses.asdict(outlook.efficiency),
+        "critical_path": lines and [line | {"ranks": list(line["ranks"])} for line in lines],
+    }
