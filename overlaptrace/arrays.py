@@ -1,6 +1,6 @@
 """Small array operations for which NumPy's or pandas' general form is many times slower."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -37,14 +37,20 @@ def flags_at(rows: np.ndarray, length: int) -> np.ndarray:
     return flags[:length]
 
 
-def is_one_of(column: pd.Series, names: Iterable[str]) -> np.ndarray:
+def is_among(codes: np.ndarray, wanted: Iterable[int]) -> np.ndarray:
+    """As np.isin, for a few values."""
+    found = np.zeros(len(codes), bool)
+    for code in wanted:
+        found |= codes == int(code)
+    return found
+
+
+def is_one_of(column: pd.Series, names: Collection[str]) -> np.ndarray:
     """As Series.isin, for a categorical column and a few names."""
     values = column.array
-    found, wanted = np.zeros(len(values), bool), set(names)
-    for code, name in enumerate(values.categories.tolist()):
-        if name in wanted:
-            found |= values.codes == code
-    return found
+    return is_among(
+        values.codes, (code for code, name in enumerate(values.categories.tolist()) if name in names)
+    )
 
 
 def order_by(keys: np.ndarray) -> np.ndarray:
@@ -52,6 +58,12 @@ def order_by(keys: np.ndarray) -> np.ndarray:
     if len(keys) and int(keys.max()) - (least := int(keys.min())) < 1 << 16:
         keys = np.subtract(keys, least, dtype=np.int64).astype(np.uint16)
     return np.argsort(keys, kind="stable")
+
+
+def order_within(group: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """As np.lexsort((time, group))."""
+    order = np.argsort(time, kind="stable")
+    return order[order_by(group[order])]
 
 
 def rows_by_value(keys: np.ndarray) -> list[np.ndarray]:

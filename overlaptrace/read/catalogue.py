@@ -37,10 +37,10 @@ class Catalogue:
     def apply(self, block: int, sites: list[SiteDefinition], tables: dict[str, Columns]) -> None:
         calls, operations = tables["calls"], tables["operations"]
         function = self.function_numbers[block].astype(np.min_scalar_type(-len(self.functions) - 1))
-        operations["function"] = function[operations.pop("site")]
-        calls["function"] = function[calls["site"]]
-        calls["role"] = np.array([site.role for site in sites], np.int8)[calls["site"]]
-        calls["site"] = self.site_numbers[block][calls["site"]]
+        site = calls["site"].astype(np.intp)
+        operations["function"], calls["function"] = function.take(operations.pop("site")), function.take(site)
+        calls["role"] = np.array([known.role for known in sites], np.int8).take(site)
+        calls["site"] = self.site_numbers[block].take(site)
         for columns in (operations, tables["skipped"]):
             columns["comm"] = renumber(columns["comm"], self.comm_numbers[block])
 

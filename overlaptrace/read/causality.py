@@ -8,6 +8,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from overlaptrace.arrays import is_among
 from overlaptrace.read.columns import Columns, select
 from overlaptrace.read.format import Op
 from overlaptrace.team import Team
@@ -27,11 +28,11 @@ def _between_hosts(host_of: np.ndarray, **pairs: np.ndarray) -> Columns:
 
 def message_pairs(numbering: Numbering, operations: Columns, host_of: np.ndarray) -> Columns:
     rows = np.flatnonzero(
-        np.isin(operations["kind"], [Op.RECEIVE, Op.PARTITIONED_RECEIVE, Op.PROBE])
+        is_among(operations["kind"], [Op.RECEIVE, Op.PARTITIONED_RECEIVE, Op.PROBE])
         & (operations["partner"] != NONE)
         & (operations["state"] == _COMPLETE)
     )
-    rows = rows[host_of[operations["peer"][rows]] != host_of[operations["rank"][rows]]]
+    rows = rows.compress(host_of.take(operations["peer"][rows]) != host_of.take(operations["rank"][rows]))
     sent_ns = Lookup(numbering, operations["partner"][rows])(operations["post_ns"])
     return {
         "sender": operations["peer"][rows],
@@ -83,8 +84,12 @@ def collective_pairs(
 
 def ping_pairs(team: Team, pings: Columns, host_of: np.ndarray) -> Columns:
     """From the exchanges of `--calibrate`."""
-    ends = pd.DataFrame(Route(team, (pings["rank"] + pings["peer"]) % team.size).send(**pings))
-    ends = ends.drop_duplicates(["rank", "peer", "number"], keep=False)
+    pings = Route(team, (pings["rank"] + pings["peer"]) % team.size).send(**pings)
+    if not len(pings["rank"]):
+        return dict.fromkeys(("sender", "receiver"), pings["rank"]) | {
+            name: pings[name] for name in ("sent_ns", "received_ns")
+        }
+    ends = pd.DataFrame(pings).drop_duplicates(["rank", "peer", "number"], keep=False)
     sent = ends.rename(columns={"rank": "sender", "peer": "receiver"}).drop(columns="received_ns")
     received = ends.rename(columns={"rank": "receiver", "peer": "sender"}).drop(columns="sent_ns")
     pairs = sent.merge(received).drop(columns="number")

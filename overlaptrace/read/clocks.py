@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from overlaptrace.arrays import rows_by_value
 from overlaptrace.read.columns import Columns, select
 
 # Twice what NTP may slew a clock by.
@@ -84,11 +85,14 @@ def _edge(feasible: Callable[[float], bool], inside: float, outside: float) -> f
 def _fit(inbound: np.ndarray, outbound: np.ndarray, span_ns: float) -> Clock:
     """One host against another. Rows are (sent, received), and the host receives `inbound`."""
 
+    # The bounds are few and are gone through a thousand times, which lists do faster than arrays.
+    arrivals, departures = inbound.tolist(), outbound.tolist()
+
     def ceiling(drift: float) -> float:
-        return float((inbound[:, 1] * (1 - drift) - inbound[:, 0]).min())
+        return min([received * (1 - drift) - sent for sent, received in arrivals])
 
     def floor(drift: float) -> float:
-        return float((outbound[:, 0] * (1 - drift) - outbound[:, 1]).max())
+        return max([sent * (1 - drift) - received for sent, received in departures])
 
     def room(drift: float) -> float:
         return ceiling(drift) - floor(drift)
@@ -119,8 +123,8 @@ def _hulls(bounds: Columns) -> dict[tuple[int, int], np.ndarray]:
     pairs = bounds["sender"].astype(np.int64) << 32 | bounds["receiver"]
     sent, flight = bounds["sent_ns"], bounds["received_ns"] - bounds["sent_ns"]
     return {
-        divmod(int(pair), 1 << 32): rows[_lower_hull(sent[rows], flight[rows])]
-        for pair, rows in sorted(pd.Series(pairs).groupby(pairs).indices.items())
+        divmod(int(pairs[rows[0]]), 1 << 32): rows[_lower_hull(sent[rows], flight[rows])]
+        for rows in rows_by_value(pd.factorize(pairs, sort=True)[0])
     }
 
 

@@ -33,9 +33,16 @@ def find_sorted(haystack: np.ndarray, needles: np.ndarray) -> np.ndarray:
 
 
 def group_numbers(*keys: np.ndarray) -> np.ndarray:
-    """The same small number for rows that agree in every key."""
-    number = np.zeros(len(keys[0]), np.int64)
-    for key in keys:
-        codes, distinct = pd.factorize(key)
-        number = pd.factorize(number * len(distinct) + codes)[0]
-    return number
+    """The same small number for rows that agree in every integer key, in order of first appearance."""
+    packed, room = np.zeros(len(keys[0]), np.int64), 1
+    for key in keys if len(packed) else ():
+        span = int(key.max()) - int(key.min()) + 1
+        if room * span >= 2**63:
+            (packed, seen), (key, values) = pd.factorize(packed), pd.factorize(key)
+            room, span = len(seen), len(values)
+        # The sums may wrap round, and still differ.
+        if span > 1:
+            packed *= span
+            packed += key
+            room *= span
+    return pd.factorize(packed, size_hint=1024)[0]

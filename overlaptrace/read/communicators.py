@@ -8,11 +8,12 @@ import struct
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
 from overlaptrace.read import format as fmt
-from overlaptrace.read.columns import Columns, find_sorted, renumber
+from overlaptrace.read.columns import Columns, find_sorted
 from overlaptrace.read.files import Process
 from overlaptrace.read.format import Origin
 from overlaptrace.trace import NONE
@@ -118,13 +119,23 @@ class Directory:
                 views[number] = self._identify(process, definitions[number], views, seen)
             except (ValueError, LookupError, struct.error):
                 continue
-        used, slot = np.unique(np.array([view.remote for view in views.values()], int), return_inverse=True)
-        pool = np.concatenate([*(self._groups[group] for group in used), [NONE]])
-        sizes = np.array([len(self._groups[group]) for group in used], int)
-        offsets, sizes = np.r_[(np.cumsum(sizes) - sizes)[slot], 0], np.r_[sizes[slot], 0]
+        used = list(dict.fromkeys(view.remote for view in views.values()))
+        pool = np.concatenate([*(self._groups[group] for group in used), np.array([NONE], np.int32)])
+        offset_of = dict(zip(used, accumulate((len(self._groups[g]) for g in used), initial=0), strict=False))
+        # The last column is for a communicator that has no definition.
+        known = [
+            (view.number, offset_of[view.remote], len(self._groups[view.remote])) for view in views.values()
+        ]
+        numbers, offsets, sizes = np.array([*known, (NONE, 0, 0)]).T
         for table in tables:
-            view, peer = find_sorted(np.array(list(views), np.int64), table["comm"]), table["peer"]
-            translated = pool[np.where((peer >= 0) & (peer < sizes[view]), offsets[view] + peer, -1)]
-            table["peer"] = np.where(peer == fmt.PEER_IS_SELF, process.rank, translated).astype(np.int32)
-            table["comm"] = renumber(view, [known.number for known in views.values()])
+            if len(peer := table["peer"]):
+                comm = table["comm"]
+                view = find_sorted(
+                    np.array(list(views), np.int64), comm[:1] if (comm == comm[0]).all() else comm
+                )
+                table["peer"] = pool[np.where((peer >= 0) & (peer < sizes[view]), offsets[view] + peer, -1)]
+                table["peer"][peer == fmt.PEER_IS_SELF] = process.rank
+                table["comm"] = np.full(len(peer), numbers[view], np.int32)
+            else:
+                table["comm"] = np.zeros(0, np.int32)
         return len(views) == len(definitions)

@@ -6,6 +6,7 @@ A channel belongs to its receiving rank: matching any set of ranks needs only th
 
 import numpy as np
 
+from overlaptrace.arrays import is_among, order_by, order_within, starts_run
 from overlaptrace.read.columns import Columns, concatenate, group_numbers, select
 from overlaptrace.read.format import Op
 from overlaptrace.team import Team
@@ -13,58 +14,77 @@ from overlaptrace.team.routes import Numbering, Route
 from overlaptrace.trace import NONE, OPERATION_STATES
 
 _VOID = [OPERATION_STATES.index(state) for state in ("cancelled", "failed")]
-_KEYS = ("kind", "rank", "comm", "peer", "tag", "channel", "order_ns")
+_SENDS = [Op.SEND, Op.PARTITIONED_SEND]
+_ENDS = [*_SENDS, Op.RECEIVE, Op.PARTITIONED_RECEIVE, Op.PROBE]
 
 
-def _entries(operations: Columns, skipped: Columns, kinds: list[Op]) -> Columns:
+def _entries(operations: Columns, skipped: Columns, kinds: list[Op], *keys: str) -> Columns:
     """Operations of these kinds, and beside them those that were only counted, with row NONE."""
     rows = np.flatnonzero(
-        np.isin(operations["kind"], kinds)
+        is_among(operations["kind"], kinds)
         & (operations["comm"] != NONE)
-        & ~np.isin(operations["state"], _VOID)
+        & ~is_among(operations["state"], _VOID)
     )
-    passed = np.isin(skipped["kind"], kinds)
-    recorded = {name: operations[name][rows] for name in _KEYS}
-    counted = {name: skipped[name][passed] for name in _KEYS}
+    keys = ("kind", "rank", "comm", "order_ns", *keys)
+    recorded = {name: operations[name][rows] for name in keys}
     # A probe looks at the next message of its channel and does not take it.
-    recorded |= {"row": rows, "count": (recorded["kind"] != Op.PROBE).astype(np.int64)}
-    counted |= {"row": np.full(passed.sum(), NONE), "count": skipped["count"][passed]}
+    recorded |= {"row": rows, "count": recorded["kind"] != int(Op.PROBE)}
+    if not len(passed := np.flatnonzero(is_among(skipped["kind"], kinds))):
+        return recorded
+    counted = {name: skipped[name][passed] for name in (*keys, "count")} | {"row": np.full(len(passed), NONE)}
     return concatenate([recorded, counted])
 
 
 def _places(queue: np.ndarray, entries: Columns) -> np.ndarray:
-    """How many came before each entry in its queue."""
-    order = np.lexsort((entries["count"] > 0, entries["order_ns"], queue))
-    before = np.cumsum(entries["count"][order]) - entries["count"][order]
-    is_first = np.diff(queue[order], prepend=-1) != 0
+    """How many came before each entry in its queue. Queues are numbered from 0."""
+    order, turn = order_by(queue), 2 * entries["order_ns"] + (entries["count"] > 0)
+    is_first, turns = starts_run(queue[order]), turn[order]
+    # Only threads, matched probes and pauses put a queue's rows out of order.
+    if ((turns[1:] < turns[:-1]) & ~is_first[1:]).any():
+        order = order_within(queue, turn)
+    count, firsts = entries["count"][order], np.flatnonzero(is_first)
+    before = np.cumsum(count) - count
     places = np.empty(len(order), np.int64)
-    places[order] = before - np.maximum.accumulate(np.where(is_first, before, 0))
+    places[order] = before - np.repeat(before[firsts], np.diff(firsts, append=len(order)))
     return places
 
 
 def _message_ends(numbering: Numbering, operations: Columns, skipped: Columns) -> Columns:
     """Each end that can be matched, with what it shares with the other: its channel and its place in that."""
-    entries = _entries(
-        operations, skipped, [Op.SEND, Op.RECEIVE, Op.PROBE, Op.PARTITIONED_SEND, Op.PARTITIONED_RECEIVE]
-    )
+    entries = _entries(operations, skipped, _ENDS, "peer", "tag")
     kind, rank, peer, row = (entries[name] for name in ("kind", "rank", "peer", "row"))
-    sends = (kind == Op.SEND) | (kind == Op.PARTITIONED_SEND)
-    ranks = np.where(sends, peer, rank).astype(np.int64) << 32 | np.where(sends, rank, peer).astype(np.uint32)
-    context = (entries["comm"].astype(np.int64) * 2 + (kind >= Op.PARTITIONED_SEND)) << 32
-    context |= entries["tag"].astype(np.uint32)
-    place = _places(group_numbers(ranks, context) * 2 + sends, entries)
-    ends = {"ranks": ranks, "context": context, "place": place, "kind": kind, "row": numbering.of(row)}
-    return select(ends, np.flatnonzero((row != NONE) & (peer != NONE) & (entries["tag"] != NONE)))
+    sends = is_among(kind, _SENDS)
+    ends = {"receiver": np.where(sends, peer, rank), "sender": np.where(sends, rank, peer)}
+    ends |= {name: entries[name] for name in ("comm", "tag", "kind")}
+    ends |= {"place": _places(2 * _channels(ends) + sends, entries), "row": numbering.of(row)}
+    usable = (row != NONE) & (peer != NONE) & (entries["tag"] != NONE)
+    return ends if usable.all() else select(ends, np.flatnonzero(usable))
+
+
+def _channels(ends: Columns) -> np.ndarray:
+    partitioned = ends["kind"] >= int(Op.PARTITIONED_SEND)
+    return group_numbers(*(ends[name] for name in ("receiver", "sender", "comm", "tag")), partitioned)
+
+
+def _messages(ends: Columns) -> np.ndarray:
+    """The same small number for the ends of one message."""
+    channel, place = _channels(ends), ends["place"]
+    lengths = np.zeros(channel.max(initial=-1) + 1, np.int64)
+    np.maximum.at(lengths, channel, place + 1)
+    # Pauses leave places out, perhaps too many to number them all.
+    if lengths.sum() > 2 * len(place):
+        return group_numbers(channel, place)
+    return (np.cumsum(lengths) - lengths)[channel] + place
 
 
 def _pair_off(ends: Columns) -> np.ndarray:
-    message = group_numbers(ends["ranks"], ends["context"], ends["place"])
+    """The row of each end's partner."""
     kind, row = ends["kind"], ends["row"]
-    sends = (kind == Op.SEND) | (kind == Op.PARTITIONED_SEND)
-    receives = ~sends & (kind != Op.PROBE)
-    send_of, receive_of = np.full((2, len(message)), NONE, row.dtype)
-    send_of[message[sends]], receive_of[message[receives]] = row[sends], row[receives]
-    return np.where(sends, receive_of[message], send_of[message])
+    slot, takers = 2 * _messages(ends) + is_among(kind, _SENDS), np.flatnonzero(kind != int(Op.PROBE))
+    # Each message has two slots side by side, for its receive and its send.
+    rows = np.full(slot.max(initial=0) + 2, NONE, row.dtype)
+    rows[slot[takers]] = row[takers]
+    return rows[slot ^ 1]
 
 
 def match_messages(
@@ -73,7 +93,7 @@ def match_messages(
     """The partner of each operation, as a row of the whole trace. `first_ranks` has each block's first."""
     team = numbering.team
     ends = team.park(_message_ends(numbering, operations, skipped))
-    route = Route(team, np.searchsorted(first_ranks[1:], ends["ranks"] >> 32, side="right"))
+    route = Route(team, np.searchsorted(first_ranks[1:], ends["receiver"], side="right"))
     found = route.reply(_pair_off(route.send(**ends)))
     partner = np.full(numbering.count, NONE, numbering.dtype)
     partner[ends["row"] - numbering.first] = found
@@ -81,7 +101,7 @@ def match_messages(
 
 
 def _collective_members(operations: Columns, skipped: Columns) -> Columns:
-    entries = _entries(operations, skipped, [Op.COLLECTIVE])
+    entries = _entries(operations, skipped, [Op.COLLECTIVE], "channel")
     series = entries["comm"].astype(np.int64) << 32 | entries["channel"]
     members = {"series": series, "place": _places(group_numbers(series, entries["rank"]), entries)}
     return select(members | {"row": entries["row"]}, np.flatnonzero(entries["row"] != NONE))

@@ -66,11 +66,12 @@ def _frame(name: str, columns: Columns, functions: list[str]) -> pd.DataFrame:
             kept[column] = pd.Categorical.from_codes(columns[column], pd.Index(functions, dtype=object))
         elif isinstance(dtype, pd.CategoricalDtype) and columns[column].dtype != object:
             kept[column] = pd.Categorical.from_codes(columns[column], dtype=dtype)
-        elif column not in _WIDENED:
+        elif column not in _WIDENED or columns[column].dtype == dtype:
             kept[column] = columns[column]
     frame = table(name, **kept)
     for column in _WIDENED.intersection(SCHEMA[name]):
-        frame[column] = pd.Series(columns[column], copy=False)
+        if column not in kept:
+            frame[column] = pd.Series(columns[column], copy=False)
     return frame
 
 
@@ -212,7 +213,7 @@ def merge(
     _align(numbering, tables, ranks, names, len(launch.worlds))
 
     operations = tables["operations"]
-    operations["kind"] = _KIND_CODES[operations["kind"]]
+    operations["kind"] = _KIND_CODES.take(operations["kind"])
     if (cancelled := operations["state"] == OPERATION_STATES.index("cancelled")).any():
         operations["bytes"] = np.where(cancelled, 0, operations["bytes"])
     frames = {

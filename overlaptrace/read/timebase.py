@@ -1,10 +1,12 @@
 """Moves the times of every rank to one clock, which counts from the start of the trace."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
+from overlaptrace.arrays import starts_run
 from overlaptrace.read.calls import NEVER
 from overlaptrace.read.clocks import Clock, align, tightest
 from overlaptrace.read.columns import Columns, concatenate
@@ -59,13 +61,20 @@ def fit_clocks(team: Team, hosts: Hosts, pairs: list[Columns]) -> list[Clock]:
 
 def _shift(columns: Columns, hosts: Hosts, offsets: np.ndarray, drifts: np.ndarray) -> None:
     """Takes each host's offset and drift off every time."""
-    host = hosts.of_rank[columns["rank"]] if len(offsets) > 1 else 0
+    rank = columns["rank"]
+    firsts = np.flatnonzero(starts_run(rank))
+    firsts = firsts[starts_run(hosts.of_rank[rank[firsts]])].tolist()
     for name in columns.keys() & _INSTANTS:
-        time = columns[name] - hosts.first_ns[host]
-        if len(offsets) > 1:
-            time -= offsets[host] + np.rint(drifts[host] * time).astype(np.int64)
-        time[columns[name] == NEVER] = NEVER
-        columns[name] = time
+        shifted = np.empty(len(rank), np.int64)
+        for first, end in pairwise([*firsts, len(rank)]):
+            host, time = hosts.of_rank[rank[first]], shifted[first:end]
+            np.subtract(columns[name][first:end], hosts.first_ns[host], out=time)
+            if drifts[host]:
+                time -= np.rint(drifts[host] * time).astype(np.int64)
+            if offsets[host]:
+                time -= offsets[host]
+        shifted[columns[name] == NEVER] = NEVER
+        columns[name] = shifted
 
 
 def _close_open_calls(tables: dict[str, Columns], end_ns: int) -> None:
