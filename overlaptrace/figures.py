@@ -200,8 +200,8 @@ def latency_sweep(sweep: Sweep) -> go.Figure:
             figure.add_annotation(
                 text=label, x=np.log10(at), y=1, yref="paper", showarrow=False, xanchor="right"
             )
-    in_seconds = {"type": "log", "exponentformat": "SI", "ticksuffix": "s"}
-    return figure.update_layout(xaxis=in_seconds, yaxis=in_seconds)
+    in_seconds = {"type": "log", "tickformat": ".3~s", "ticksuffix": "s"}
+    return figure.update_layout(xaxis=in_seconds | {"dtick": 1}, yaxis=in_seconds)
 
 
 def _as_text(text: str) -> str:

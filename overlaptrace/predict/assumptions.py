@@ -10,7 +10,7 @@ from overlaptrace.predict.graph import COLLECTIVE, UNTIED
 from overlaptrace.predict.scenario import Scenario
 from overlaptrace.predict.steps import OPAQUE
 from overlaptrace.trace import NONE
-from overlaptrace.units import format_bytes
+from overlaptrace.units import format_bytes, format_seconds
 
 # A replay with nothing changed that is off by more than this share is said to be.
 NOTABLE_ERROR = 0.03
@@ -68,6 +68,8 @@ def _of_trace(base: Baseline) -> Iterator[str]:
     for where, time_ns in kept.items():
         if time_ns >= NOTABLE_SHARE * all_ranks_ns:
             yield f"The {time_ns / all_ranks_ns:.0%} of the run {where} is kept as recorded."
+    if (error_ns := trace.ranks["clock_error_ns"].max()) >= NOTABLE_SHARE * base.measured_ns:
+        yield f"The hosts' clocks are taken as aligned, but may be {format_seconds(error_ns * 1e-9)} apart."
     if (graph.role == UNTIED).mean() > 0.5:
         yield "Most operations have no known peer, so a change reaches few of them."
 

@@ -9,6 +9,7 @@ import pandas as pd
 from overlaptrace.analysis.results import Finding
 from overlaptrace.predict.graph import COLLECTIVE, SEND, UNTIED, Graph
 from overlaptrace.predict.model import Model
+from overlaptrace.predict.releases import WAITING, next_call
 from overlaptrace.predict.scenario import with_progress
 from overlaptrace.trace import NONE
 
@@ -71,13 +72,12 @@ def _take_work(gap_ns: np.ndarray, step: int, first: int, amount: float) -> floa
 def _balance(graph: Graph, model: Model, finding: Finding) -> Model:
     """Each time, work moves from the late rank to those that waited for it, so that all come together."""
     rows = finding.costs_ns.index.to_numpy()
-    waits = pd.DataFrame(
-        {
-            "step": graph.complete_step[rows],
-            "late": graph.post_step[graph.evidence.life.awaited[rows]],
-            "ns": finding.costs_ns.to_numpy(),
-        }
-    )
+    late = graph.post_step[graph.evidence.life.awaited[rows]]
+    # The call that was waiting when the peer came need not be the one that completes the operation.
+    came, rank = graph.recorded.start[late], graph.evidence.column("rank")[rows]
+    in_mpi, step = next_call(graph, graph.recorded, WAITING, rank, came)
+    step = np.where(in_mpi == came, step, graph.complete_step[rows])
+    waits = pd.DataFrame({"step": step, "late": late, "ns": finding.costs_ns.to_numpy()})
     waits = waits[(waits["step"] != NONE) & (waits["late"] != NONE)]
     lane, gap_ns = graph.column("lane"), model.gap_ns.copy()
     # Posts with hardly any work between them are one arrival.

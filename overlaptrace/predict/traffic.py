@@ -39,6 +39,7 @@ class Traffic:
 
         self._collective = graph.evidence.column("collective").tolist()
         self._absent = Counter(graph.evidence.column("collective")[graph.role == COLLECTIVE].tolist())
+        self._joined_at: dict[int, float] = {}
         self._happened: set[tuple[str, int]] = set()
         self._listeners: dict[tuple[str, int], list[tuple[Callable[[int], None], int]]] = defaultdict(list)
         self._outward: dict[int, Resource] = defaultdict(Resource)
@@ -150,17 +151,25 @@ class Traffic:
 
     def _join(self, member: int) -> None:
         number, needs = self._collective[member], self._needs[member]
+        self._joined_at[member] = self._clock.now
         self._happen(("joined", member))
         self._absent[number] -= 1
         if not self._absent[number]:
             self._happen(("complete", number))
         if needs == NONE:
             self._exchange(member)
+        elif needs == EVERYONE:
+            self._when(("complete", number), self._meet, member)
         else:
-            self._when(("complete", number) if needs == EVERYONE else ("joined", needs), self._meet, member)
+            self._when(("joined", needs), self._hear_from_root, member)
 
     def _meet(self, member: int) -> None:
         self._after_latency(member, self._exchange, member)
+
+    def _hear_from_root(self, member: int) -> None:
+        """A rank that comes long after the root finds its message waiting."""
+        arrival = self._joined_at[self._needs[member]] + self._latency[member]
+        self._clock.at(max(arrival, self._clock.now), self._exchange, member)
 
     def _exchange(self, member: int) -> None:
         if self._bulk[member]:

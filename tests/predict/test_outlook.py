@@ -1,0 +1,149 @@
+"""The critical path, the efficiencies and the gains on built traces. Times are microseconds."""
+
+import dataclasses
+
+import pytest
+from gpu.scenes import PERIOD, STEPS, repeated
+from predict.runs import calibrated, gains, halo, loaded, near, outlook_of, path_of, rdma, takes
+from support.built import MIB, Job
+
+from overlaptrace.analysis import analyse
+from overlaptrace.analysis.findings import DEVICE_RULES, RULES
+from overlaptrace.predict import outlook as outlook_module
+from overlaptrace.predict import report_outlook
+from overlaptrace.predict.fixes import FIXES
+
+
+def microseconds(gain):
+    return gain.seconds * 1e6
+
+
+def relay(tmp_path):
+    """Rank 0 works and sends; rank 1 waits for that, works and meets it in a barrier."""
+    job = Job(2)
+    job[0].send(4000, 1000, 1, MIB, line=10)
+    job[1].recv(1000, 4000, 0, MIB, line=20)
+    job[0].collective("Barrier", 6000, 2010, line=11)
+    job[1].collective("Barrier", 8000, 10, line=21)
+    return loaded(job, tmp_path, 10_000, 9000)
+
+
+def test_the_critical_path_crosses_ranks_and_holds_no_waiting(tmp_path):
+    trace = relay(tmp_path)
+    pieces = outlook_of(trace)[1].critical_path.pieces
+    assert pieces["rank"].tolist() == [0, 1, 1, 0, 0]
+    assert ((pieces["end_ns"] - pieces["start_ns"]) // 1000).tolist() == [4000, 1000, 3000, 10, 1990]
+    assert pieces["site"].tolist() == ["app.c:10", "app.c:20", "app.c:21", "app.c:11", "MPI_Finalize"]
+    assert pieces["cause"].tolist() == ["compute", "no-overlap-window", "compute", "transfer", "compute"]
+
+
+def test_the_path_names_a_transfer_after_its_finding(tmp_path):
+    path = path_of(loaded(halo(Job(2)), tmp_path, 38_000))
+    assert path["deferred-start", "app.c:12"] == 8000
+
+
+def test_the_efficiencies_multiply_to_the_share_of_compute(tmp_path):
+    """The ranks compute for 6990 and 4990. On an ideal network the run takes 4000 + 3000 + 1990."""
+    ratios = outlook_of(relay(tmp_path))[1].efficiency
+    assert dataclasses.astuple(ratios) == pytest.approx((5990 / 6990, 6990 / 8990, 0.899, 0.599))
+
+
+def test_every_finding_has_a_fix():
+    assert set(FIXES) == {rule.kind for rule in (*RULES, *DEVICE_RULES)}
+
+
+def test_progress_gains_nothing_on_one_host_without_a_spare_core(tmp_path):
+    gain = gains(loaded(halo(Job(2)), tmp_path, 38_000))["deferred-start"]
+    assert (microseconds(gain), gain.spare_core_seconds * 1e6) == (near(0), near(8000))
+
+
+def test_progress_gains_the_transfer_between_hosts(tmp_path):
+    gain = gains(loaded(calibrated(halo(rdma(2)), 1, 1000), tmp_path, 38_000))["deferred-start"]
+    assert (microseconds(gain), gain.share) == (near(8000, 10), pytest.approx(8 / 38, abs=0.001))
+
+
+def test_a_cost_off_the_critical_path_gains_nothing(tmp_path):
+    job = calibrated(halo(rdma(3)), 1, 1000)
+    assert gains(loaded(job, tmp_path, 38_000, 38_000, 50_000))["deferred-start"].seconds == 0
+
+
+def test_balancing_gains_the_distance_from_the_mean(tmp_path):
+    job = Job(4)
+    for step in range(3):
+        for rank, work in enumerate((1000, 1000, 2000, 8000)):
+            job[rank].collective("Allreduce", 8010 * step + work, 8010 - work, 8)
+    assert microseconds(gains(loaded(job, tmp_path, 3 * 8010))["late-arrival"]) == near(3 * (8000 - 3000))
+
+
+def test_balancing_finds_the_wait_in_a_send_before_the_late_receive(tmp_path):
+    job = Job(2)
+    for rank, work in enumerate((2000, 6000)):
+        receive = job[rank].irecv(work, 1 - rank, MIB)
+        job[rank].send(work + 1, 6099 - work, 1 - rank, MIB, line=2)
+        job[rank].wait(6100, 1, [receive], line=3)
+    assert microseconds(gains(loaded(job, tmp_path, 6101))["late-sender"]) == near(2000, 10)
+
+
+def test_a_blocking_exchange_could_hide_behind_the_work_that_follows(tmp_path):
+    job = calibrated(rdma(2), 1, 1000)
+    for step in range(3):
+        for rank in (0, 1):
+            at = 10_000 * step
+            requests = [job[rank].irecv(at, 1 - rank, 4 * MIB), job[rank].isend(at + 1, 1 - rank, 4 * MIB)]
+            job[rank].wait(at + 2, 4000, requests, line=2)
+    assert microseconds(gains(loaded(job, tmp_path, 30_000))["no-overlap-window"]) == near(12_000, 30)
+
+
+def test_rotating_the_peers_ends_an_incast(tmp_path):
+    """Rotated, all four links are busy in each of three rounds, which halves the time."""
+    job = calibrated(rdma(4), 1, 1000)
+    for rank in range(4):
+        peers = [peer for peer in range(4) if peer != rank]
+        job[rank].collective("Barrier", 0, 1)  # ties the clocks
+        receives = [job[rank].irecv(1 + n, peer, MIB) for n, peer in enumerate(peers)]
+        times = (4, 1004, 3004, 5004) if rank == 0 else (4, 3004, 5004, 6004)
+        for peer, start, end in zip(peers, times, times[1:], strict=False):
+            job[rank].send(start, end - start, peer, MIB, line=2)
+        job[rank].wait(times[-1], 6005 - times[-1], receives, line=3)
+    trace = loaded(job, tmp_path, 6005)
+    assert gains(trace)["incast"].share == pytest.approx(0.5, abs=0.05)
+
+
+def kernel_then_message(scene, at):
+    scene.kernel("pack", at + 10, at + 20, at + 120, stream=2)
+    scene.kernel("interior", at + 15, at + 25, at + 6000)
+    scene.call("cudaDeviceSynchronize", at + 30, took=5975)
+    scene.send(at + 6010, at + 6011, 3900)
+
+
+def test_the_path_runs_through_a_kernel_that_a_sync_waits_for(tmp_path):
+    trace = repeated(tmp_path, kernel_then_message).trace
+    assert takes(trace) == near(STEPS * PERIOD, 20)
+    path = path_of(trace)
+    assert path["kernel", "interior"] == STEPS * 5975
+    assert path["gpu-launch", "interior"] == STEPS * 10
+    assert ("kernel", "pack") not in path
+
+
+def test_without_an_early_sync_the_message_runs_beside_the_kernel(tmp_path):
+    """The peer posts its receives late too, and its own work stays, so it sets the pace."""
+
+    def step(scene, at):
+        scene.kernel("pack", at + 10, at + 20, at + 120, stream=2)
+        scene.kernel("interior", at + 15, at + 25, at + 6000)
+        scene.call("cudaDeviceSynchronize", at + 30, took=5975)
+        scene.rank.wait(at + 6011, 3900, [scene.rank.isend(at + 6010, 1, MIB, line=5)], line=6)
+        scene.job[1].recv(at, 9911, 0, MIB)
+
+    gain = gains(repeated(tmp_path, step).trace)["early-sync"]
+    assert microseconds(gain) > STEPS * 3900
+
+
+def test_a_report_leaves_a_large_trace_to_predict(tmp_path, monkeypatch):
+    analysis = analyse(loaded(halo(Job(2)), tmp_path, 38_000))
+    monkeypatch.setattr(outlook_module, "MOST_CALLS_IN_REPORT", analysis.call_rows)
+    assert report_outlook(analysis).gains
+    monkeypatch.setattr(outlook_module, "MOST_CALLS_IN_REPORT", analysis.call_rows - 1)
+    outlook = report_outlook(analysis)
+    assert (outlook.gains, outlook.critical_path, outlook.efficiency) == ((), None, None)
+    assert "overlaptrace predict" in outlook.note
