@@ -101,12 +101,12 @@ def test_rotating_the_peers_ends_an_incast(tmp_path):
         peers = [peer for peer in range(4) if peer != rank]
         job[rank].collective("Barrier", 0, 1)  # ties the clocks
         receives = [job[rank].irecv(1 + n, peer, MIB) for n, peer in enumerate(peers)]
-        times = (4, 1004, 3004, 5004) if rank == 0 else (4, 3004, 5004, 6004)
+        times = {0: (4, 1004, 2004, 3004), 1: (4, 3004, 4004, 5004)}.get(rank, (4, 3004, 5004, 6004))
         for peer, start, end in zip(peers, times, times[1:], strict=False):
             job[rank].send(start, end - start, peer, MIB, line=2)
-        job[rank].wait(times[-1], 6005 - times[-1], receives, line=3)
-    trace = loaded(job, tmp_path, 6005)
-    assert gains(trace)["incast"].share == pytest.approx(0.5, abs=0.05)
+        job[rank].wait(times[-1], 1, receives, line=3)
+    trace = loaded(job, tmp_path, 3005, 5005, 6005, 6005)
+    assert gains(trace)["incast"].share == pytest.approx(0.5, abs=0.01)
 
 
 def kernel_then_message(scene, at):
