@@ -6,17 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from overlaptrace import machine
 from overlaptrace.analysis import Summary, summarise
-from overlaptrace.errors import OverlaptraceError
 from overlaptrace.read import load, load_block
 from overlaptrace.read.blocks import Weights
-from overlaptrace.read.files import Launch, find_launch
+from overlaptrace.read.files import Launch, find_launch, inspect, launch_of, list_files
 from overlaptrace.record.folder import IMPORTED
-from overlaptrace.team import Team, machine
+from overlaptrace.team import Team
 from overlaptrace.team.processes import Processes, run_forked
-from overlaptrace.team.turns import explained, run_blocks
+from overlaptrace.team.turns import on_first, run_blocks
 
-OnProgress = Callable[[float, str], None]
+OnProgress = Callable[[float, str], None] | None
 
 # Of trace files. The analysis of a block takes about twenty times as much memory.
 BLOCK_BYTES = 16 << 20
@@ -35,16 +37,19 @@ class Plan:
     parks: list[bool]  # for each process
 
 
+def _is_imported(folder: Path) -> bool:
+    return (folder / IMPORTED).is_file()
+
+
 def _local_count(total_bytes: int) -> int:
     by_memory = machine.usable_memory_bytes() // MEMORY_OF_A_PROCESS
     return max(min(machine.usable_cores(), total_bytes // LEAST_BYTES_OF_A_PROCESS, by_memory), 1)
 
 
-def plan(folder: Path, count: int | None, block_bytes: int = BLOCK_BYTES) -> Plan:
+def plan(folder: Path, launch: Launch | None, count: int | None, block_bytes: int = BLOCK_BYTES) -> Plan:
     """For at most `count` processes, or as many as suit this machine."""
-    if (folder / IMPORTED).is_file():
+    if launch is None:
         return Plan(None, [range(0)], [0, 1], [False])
-    launch = find_launch(folder)
     weights = Weights(launch, folder)
     count = count or _local_count(weights.total_bytes)
     blocks = weights.cut(count * max(math.ceil(weights.total_bytes / count / block_bytes), 1))
@@ -58,7 +63,9 @@ def plan(folder: Path, count: int | None, block_bytes: int = BLOCK_BYTES) -> Pla
     return Plan(launch, blocks, firsts, parks)
 
 
-def carry_out(planned: Plan, folder: Path, processes: Processes, on_progress: OnProgress) -> Summary | None:
+def carry_out(
+    planned: Plan, folder: Path, processes: Processes, on_progress: OnProgress = None
+) -> Summary | None:
     """The summary on the first process. Processes beyond those of the plan only keep step."""
 
     def work(team: Team) -> Summary:
@@ -71,24 +78,24 @@ def carry_out(planned: Plan, folder: Path, processes: Processes, on_progress: On
     return run_blocks(work, firsts, processes, parks, None if processes.index else on_progress)
 
 
-def summarise_here(folder: Path, count: int | None, on_progress: OnProgress) -> Summary | None:
+def summarise_here(folder: Path, count: int | None, on_progress: OnProgress = None) -> Summary | None:
     """On this machine's cores. It forks, so call it before starting any thread."""
-    planned = plan(folder, count)
+    planned = plan(folder, None if _is_imported(folder) else find_launch(folder), count)
     return run_forked(
         len(planned.parks), lambda processes: carry_out(planned, folder, processes, on_progress)
     )
 
 
-def summarise_together(folder: Path, processes: Processes, on_progress: OnProgress) -> Summary | None:
-    """On processes that are already running. Only the first one lists the folder."""
-    planned: Plan | OverlaptraceError | None = None
-    if processes.index == 0:
-        try:
-            planned = plan(folder, processes.count)
-        except Exception as error:
-            planned = explained(error)
-    planned = processes.broadcast(planned)
-    if isinstance(planned, OverlaptraceError):
-        raise planned
-    assert planned
-    return carry_out(planned, folder, processes, on_progress)
+def summarise_together(folder: Path, processes: Processes, on_progress: OnProgress = None) -> Summary | None:
+    """On processes that are already running. One lists the folder, and all read a share of its headers."""
+    names = on_first(
+        processes, lambda: None if _is_imported(folder) else [path.name for path in list_files(folder)]
+    )
+    own = np.array_split(np.array(names or [], object), processes.count)[processes.index]
+    shares = processes.gather([inspect(folder / name) for name in own])
+
+    def planned() -> Plan:
+        launch = None if names is None else launch_of(folder, list(itertools.chain(*shares)))
+        return plan(folder, launch, processes.count)
+
+    return carry_out(on_first(processes, planned), folder, processes, on_progress)

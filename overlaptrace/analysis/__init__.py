@@ -24,8 +24,14 @@ from overlaptrace.trace import Trace
 __all__ = ["Analysis", "Finding", "Overlap", "Summary", "analyse", "summarise"]
 
 
-def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+def _in_order(team: Team, table: pd.DataFrame, *keys: str) -> pd.DataFrame:
+    """All blocks' rows. Even the order of their sums is then the same for any blocks."""
+
+    def join(parts: list[pd.DataFrame]) -> pd.DataFrame:
+        filled = [part for part in parts if len(part)] or parts[:1]
+        return pd.concat(filled).sort_values(list(keys), ignore_index=True)
+
+    return team.combine(table, join)
 
 
 def _conclude(evidence: Evidence) -> tuple[Summary, Callable[[], Analysis]]:
@@ -44,6 +50,7 @@ def _conclude(evidence: Evidence) -> tuple[Summary, Callable[[], Analysis]]:
     overall, breakdowns = overlap.figures(charged, costs, device_costs.collective_kernels(evidence))
     if device_costs.lacks_gpu_data(job):
         overall, breakdowns = device_costs.without_verdict(overall, breakdowns)
+    causes = device_costs.device_causes(evidence, gpu, ranking.causes(evidence, cause))
     each_step = steps(charged, costs["hidden_ns"].to_numpy())
     summary = Summary(
         trace=job,
@@ -52,16 +59,14 @@ def _conclude(evidence: Evidence) -> tuple[Summary, Callable[[], Analysis]]:
         findings=findings,
         typical_step=tallies.typical_step(team, each_step),
         progress=progress(evidence, answered),
-        causes=team.combine(
-            device_costs.device_causes(evidence, gpu, ranking.causes(evidence, cause)), _joined
-        ),
+        causes=_in_order(team, causes, "cause", "rank"),
         breakdowns=breakdowns,
         calls=tallies.call_totals(team, trace),
         call_rows=team.combine(len(trace.calls), sum),
         messages=tallies.message_totals(evidence),
         notes=notes(evidence, overall),
         postmortem=postmortem(team, trace, job.ranks),
-        devices=team.combine(devices(evidence), _joined),
+        devices=_in_order(team, devices(evidence), "rank", "device"),
     )
 
     def in_full() -> Analysis:

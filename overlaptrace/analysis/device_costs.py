@@ -108,7 +108,7 @@ def device_causes(evidence: Evidence, gpu: DeviceCosts, causes: pd.DataFrame) ->
         return causes
     pieces = evidence.activity.axis.table(gpu.exposed.start, gpu.exposed.end)
     everything = (pieces["end_ns"] - pieces["start_ns"]).groupby(pieces["rank"]).sum()
-    staging = pd.Series(gpu.staging_ns).groupby(evidence.column("rank")).sum()
+    staging = pd.Series(np.bincount(evidence.column("rank"), gpu.staging_ns), dtype=float)
     parts = {"host-staging": staging, "gpu-communication": everything.sub(staging, fill_value=0)}
     added = [
         pd.DataFrame({"cause": cause, "rank": time.index, "seconds": time.to_numpy() * 1e-9})[

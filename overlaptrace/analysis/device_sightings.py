@@ -53,10 +53,9 @@ def with_device_copies(
     )
 
     each, shares = pieces.groupby("operation"), ["in_posts", "in_later_calls", "between_calls"]
-    found = each.agg(
-        {"start": "min", "end": "max", "carrier": "max", "resumed": "min"}
-        | dict.fromkeys(["covered", "stalled_ns", *shares], "sum")
-    )
+    found = each.agg({"start": "min", "end": "max", "carrier": "max", "resumed": "min", "stalled_ns": "sum"})
+    # The rounding of pandas' own sums depends on the other groups.
+    found = found.assign(**{name: np.bincount(each.ngroup(), pieces[name]) for name in ("covered", *shares)})
     found[shares] = found[shares].div(found["covered"], axis="index")
     found = found.assign(
         carrier=found["carrier"].where(found["carrier"] == each["carrier"].min(), NONE),

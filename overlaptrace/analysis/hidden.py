@@ -213,8 +213,10 @@ def _kept_shares(evidence: Evidence, between_hosts: _Episodes) -> np.ndarray:
     """
     measured = between_hosts.bounds_ns[:, between_hosts.is_measured]
     site = between_hosts.site[between_hosts.is_measured]
-    net, gross = np.split(totals(evidence.team, site, len(evidence.labels), *measured, *measured.clip(0)), 2)
-    return np.maximum(net, 0) / np.maximum(gross, 1)
+    known = np.nan_to_num(measured)
+    sums = totals(evidence.team, site, len(evidence.labels), *known, *known.clip(0), *np.isnan(measured))
+    net, gross, unknown = np.split(sums, 3)
+    return np.where(unknown, np.nan, np.maximum(net, 0) / np.maximum(gross, 1))
 
 
 def _bounds_ns(evidence: Evidence) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from overlaptrace.errors import OverlaptraceError
+from overlaptrace.machine import is_one_of_a_launch, launcher_place
 
 if TYPE_CHECKING:
     from overlaptrace.analysis import Summary
@@ -21,14 +22,13 @@ def _summarise(folder: Path, processes: int | None, mpi: bool | None, bar: bool)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from overlaptrace import spread
     from overlaptrace.render.progress_bar import progress_bar
-    from overlaptrace.team import machine
     from overlaptrace.team.mpi import run_launched
     from overlaptrace.team.turns import prepare_process
 
     prepare_process()
-    place = machine.launcher_place()
+    place = launcher_place()
     with progress_bar(bar) as advance:
-        if not (machine.is_one_of_a_launch() if mpi is None else mpi):
+        if not (is_one_of_a_launch() if mpi is None else mpi):
             return spread.summarise_here(folder, processes, advance)
         try:
             if processes:

@@ -8,19 +8,21 @@ import numpy as np
 from overlaptrace.read.files import Launch
 from overlaptrace.record import folder as trace_folder
 
+# Opening and decoding any file takes about as long as this much of its records.
+WORK_OF_A_FILE_BYTES = 16 << 10
+
 
 class Weights:
     def __init__(self, launch: Launch, folder: Path) -> None:
         gpu_files = {path.name for path in folder.glob("*.otg")}
         sizes, gpu_hosts = np.zeros(len(launch.worlds), np.int64), set()
         for rank, process in launch.processes.items():
-            head, paths = process.main, [header.path for header in process.files]
+            head = process.main
+            sizes[rank] = sum(header.file_bytes + WORK_OF_A_FILE_BYTES for header in process.files)
             if (name := trace_folder.gpu_name(head.run, head.clock_domain, head.pid)) in gpu_files:
                 gpu_hosts.add(head.host)
-                paths.append(folder / name)
-            for path in paths:
                 with contextlib.suppress(OSError):  # reading it will say what is wrong
-                    sizes[rank] += path.stat().st_size
+                    sizes[rank] += (folder / name).stat().st_size
         self._bytes_before = np.r_[0, np.cumsum(sizes)]
 
         # A block begins at a rank that has files, so that none is without any.

@@ -1,5 +1,6 @@
 """Finds the files of a trace, and sorts them into processes and ranks by their headers alone."""
 
+import os
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,6 +20,7 @@ class DamagedFile(TraceError):
 @dataclass(frozen=True)
 class Header:
     path: Path
+    file_bytes: int
     thread: int
     run: int
     world: int
@@ -70,8 +72,8 @@ class Launch:
 
 def read_header(path: Path) -> Header:
     try:
-        with path.open("rb") as file:
-            raw = file.read(fmt.HEADER.size)
+        with path.open("rb", buffering=0) as file:
+            raw, file_bytes = file.read(fmt.HEADER.size), os.fstat(file.fileno()).st_size
     except OSError as error:
         raise DamagedFile(f"{path} cannot be read: {error.strerror}") from error
     if not raw.startswith(fmt.MAGIC[: len(raw)]):
@@ -86,7 +88,7 @@ def read_header(path: Path) -> Header:
     if checksum != fmt.header_checksum(raw):
         raise DamagedFile(f"{path} has a damaged header")
     fields += [host.split(b"\0")[0].decode(errors="replace"), *fmt.HEADER_STARTED.unpack_from(raw)]
-    header = Header(path, *fields)
+    header = Header(path, file_bytes, *fields)
     if not (0 <= header.rank < MOST_RANKS and 0 <= header.size <= MOST_RANKS):
         raise DamagedFile(f"{path} claims to be rank {header.rank} of {header.size}")
     if not 1e-4 < header.ticks_per_ns < 1e3:
@@ -94,16 +96,29 @@ def read_header(path: Path) -> Header:
     return header
 
 
-def _headers(folder: Path, gaps: list[str]) -> list[Header]:
+def list_files(folder: Path) -> list[Path]:
     if not folder.is_dir():
         what = "is a file; give the folder that holds the trace" if folder.exists() else "does not exist"
         raise TraceError(f"{folder} {what}")
+    return trace_folder.rank_files(folder)
+
+
+def inspect(path: Path) -> Header | TraceError:
+    try:
+        return read_header(path)
+    except TraceError as error:
+        return error
+
+
+def _headers(folder: Path, inspected: list[Header | TraceError], gaps: list[str]) -> list[Header]:
     headers = []
-    for path in trace_folder.rank_files(folder):
-        try:
-            headers.append(read_header(path))
-        except DamagedFile as error:
-            gaps.append(f"{error}.")
+    for found in inspected:
+        if isinstance(found, DamagedFile):
+            gaps.append(f"{found}.")
+        elif isinstance(found, TraceError):
+            raise found
+        else:
+            headers.append(found)
     if headers:
         if other := next((h for h in headers if h.run != headers[0].run), None):
             raise TraceError(f"{other.path} and {headers[0].path} are from different launches; move one away")
@@ -140,9 +155,14 @@ def _worlds(processes: list[Process]) -> list[list[Process]]:
 
 
 def find_launch(folder: Path) -> Launch:
+    return launch_of(folder, [inspect(path) for path in list_files(folder)])
+
+
+def launch_of(folder: Path, inspected: list[Header | TraceError]) -> Launch:
+    """From `inspect` of each of `list_files`, in that order."""
     launch = Launch()
     by_process: dict[int, dict[int, Header]] = defaultdict(dict)
-    for header in _headers(folder, launch.gaps):
+    for header in _headers(folder, inspected, launch.gaps):
         by_process[header.process].setdefault(header.thread, header)
     processes = [Process([files[thread] for thread in sorted(files)]) for files in by_process.values()]
     for number, world in enumerate(_worlds(processes)):

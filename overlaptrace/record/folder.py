@@ -1,6 +1,7 @@
 """The trace folder: what its files are called, and keeping launches from mixing in it."""
 
 import contextlib
+import os
 import re
 from pathlib import Path
 
@@ -14,8 +15,14 @@ _OF_A_LAUNCH = re.compile(r"(?:rank\d+|gpu|stacks|launch)\.([0-9a-f]{16})(?:\..*
 
 
 def rank_files(folder: Path) -> list[Path]:
+    # The listing itself tells files from folders, which spares a shared file system a request for each.
+    try:
+        with os.scandir(folder) as entries:
+            names = [entry.name for entry in entries if entry.name.endswith(".otr") and entry.is_file()]
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
     # macOS leaves ._NAME beside each file that it copies.
-    return sorted(path for path in folder.glob("*.otr") if not path.name.startswith(".") and path.is_file())
+    return [folder / name for name in sorted(names) if not name.startswith(".")]
 
 
 def stacks_name(run: int, host: str, pid: int) -> str:

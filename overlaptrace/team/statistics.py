@@ -33,7 +33,7 @@ def _sums_by_key(key: np.ndarray, length: int, columns: Iterable[np.ndarray]) ->
 
 
 def totals(team: Team, key: np.ndarray, length: int, *columns: np.ndarray) -> np.ndarray:
-    """A row of floats for each column: its sum for each key, from 0 to under `length`."""
+    """A row of floats for each column: its sum for each key, from 0 to under `length`. None may be NaN."""
     sums = _sums_by_key(key, length, columns)
     used = np.flatnonzero(sums.any(axis=(0, 1)))
     sums, count = sums[..., used], len(columns)

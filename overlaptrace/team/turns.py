@@ -11,6 +11,7 @@ import threading
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic
 
 from overlaptrace.errors import OverlaptraceError
@@ -33,7 +34,7 @@ class _Stopped(BaseException):
     """Unwinds a block when another has failed."""
 
 
-def explained(error: Exception) -> OverlaptraceError:
+def _explained(error: Exception) -> OverlaptraceError:
     """In a form that can cross to the first process, which prints it."""
     if isinstance(error, OverlaptraceError):
         return error
@@ -59,7 +60,7 @@ class _Block(Team, Generic[T]):
         self._request = _Request("failed")
         self._resumed, self._paused = threading.Semaphore(0), threading.Semaphore(0)
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
-        self._stopped = False
+        self._stopped, self._is_waiting = False, True
 
     def _run(self, work: Callable[[Team], T]) -> None:
         try:
@@ -69,7 +70,7 @@ class _Block(Team, Generic[T]):
         except _Stopped:
             pass
         except Exception as error:
-            self._request = _Request("failed", explained(error))
+            self._request = _Request("failed", _explained(error))
         finally:
             if self._scratch:
                 self._scratch.close()
@@ -103,11 +104,13 @@ class _Block(Team, Generic[T]):
             try:
                 self._thread.start()
             except RuntimeError:  # there was no room for its stack
-                return _Request("failed", explained(MemoryError()))
+                return _Request("failed", _explained(MemoryError()))
             finally:
                 threading.stack_size(usual)
+        self._is_waiting = False  # and stays so if Ctrl-C comes now, when nothing should wait for it
         self._resumed.release()
         self._paused.acquire()
+        self._is_waiting = True
         self.unload()
         request, self._request = self._request, _Request("failed")
         return request
@@ -119,6 +122,8 @@ class _Block(Team, Generic[T]):
     def stop(self) -> None:
         self._stopped = True
         self._resumed.release()
+        if self._thread.ident is not None and self._is_waiting:
+            self._thread.join()
 
 
 def prepare_process() -> None:
@@ -133,14 +138,27 @@ def prepare_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
 
-def _settle(requests: list[_Request], reduce: Callable[[list], Any]) -> _Request:
-    if failed := next((request for request in requests if request.kind == "failed"), None):
-        return failed
+def on_first(processes: Processes, work: Callable[[], T]) -> T:
+    """Runs `work` on the first process, and gives all its result or its error."""
     try:
-        (kind,) = {request.kind for request in requests}  # unless the blocks have fallen out of step
-        return _Request(kind, reduce([request.value for request in requests]) if kind == "combine" else None)
+        outcome = _Request("done", None if processes.index else work())
     except Exception as error:
-        return _Request("failed", explained(error))
+        outcome = _Request("failed", _explained(error))
+    outcome = processes.broadcast(outcome)
+    if outcome.kind == "failed":
+        raise outcome.value
+    return outcome.value
+
+
+def _settle(told: list[list[_Request]], blocks: list[_Block]) -> _Request:
+    requests = [request for of_process in told for request in of_process]
+    for request in requests:
+        if request.kind == "failed":
+            raise request.value
+    (kind,) = {request.kind for request in requests}  # unless the blocks have fallen out of step
+    return _Request(
+        kind, blocks[0].reduce([request.value for request in requests]) if kind == "combine" else None
+    )
 
 
 def _deliver(
@@ -183,10 +201,7 @@ def run_blocks(
                 if on_progress:
                     on_progress(done / len(blocks), block.stage)
             told = processes.gather([_Request(r.kind) if r.kind == "exchange" else r for r in requests])
-            everyone = [request for part in told for request in part]
-            settled = processes.broadcast(_settle(everyone, blocks[0].reduce) if told else _Request(""))
-            if settled.kind == "failed":
-                raise settled.value
+            settled = on_first(processes, partial(_settle, told, blocks))
             if settled.kind == "done":
                 return None if processes.index else blocks[0].result
             if settled.kind == "exchange":
