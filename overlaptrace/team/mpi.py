@@ -1,11 +1,14 @@
 """The processes that a launcher started, joined by mpi4py. Nothing else in the report starts MPI."""
 
+import os
 import pickle
 import sys
 import time
 import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+import numpy as np
 
 from overlaptrace.errors import LaunchError, OverlaptraceError
 from overlaptrace.team.processes import Processes
@@ -15,6 +18,15 @@ T = TypeVar("T")
 FIRST_NAP_SECONDS, LONGEST_NAP_SECONDS = 5e-5, 2e-3
 # Counts are C ints in libraries before MPI 4.
 LONGEST_MESSAGE_BYTES = 1 << 30
+
+
+def _pickled(value: Any) -> bytes:
+    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+
+
+def _pieces(data: Any) -> list[memoryview]:
+    starts = range(0, len(data), LONGEST_MESSAGE_BYTES)
+    return [memoryview(data)[start : start + LONGEST_MESSAGE_BYTES] for start in starts]
 
 
 class _Launched(Processes):
@@ -28,34 +40,58 @@ class _Launched(Processes):
             time.sleep(nap)
             nap = min(1.2 * nap, LONGEST_NAP_SECONDS)
 
+    def _finish(self, *requests: Any) -> None:
+        """Once everyone is there. Bytes may move only inside these calls, so it does not sleep."""
+        while not self._mpi.Request.Testall(requests):
+            os.sched_yield()
+
+    def _swap(self, outgoing: dict[int, bytes], sizes: np.ndarray) -> dict[int, Any]:
+        incoming = {int(source): bytearray(sizes[source]) for source in np.flatnonzero(sizes)}
+        self._finish(
+            *(
+                self._world.Irecv(piece, source)
+                for source, data in incoming.items()
+                for piece in _pieces(data)
+            ),
+            *(
+                self._world.Isend(piece, target)
+                for target, data in outgoing.items()
+                for piece in _pieces(data)
+            ),
+        )
+        outgoing.clear()
+        return {source: pickle.loads(incoming.pop(source)) for source in list(incoming)}
+
     def gather(self, value: T) -> list[T]:
+        outgoing = {0: _pickled(value)} if self.index else {}
+        size, sizes = np.array([len(outgoing.get(0, b""))]), np.zeros(0 if self.index else self.count, int)
         self._await_everyone()
-        return self._world.gather(value) or []
+        self._finish(self._world.Igather(size, None if self.index else sizes))
+        received = self._swap(outgoing, sizes)
+        return [] if self.index else [value, *received.values()]
 
     def broadcast(self, value: T) -> T:
+        data: bytes | bytearray = b"" if self.index else _pickled(value)
+        size = np.array([len(data)])
         self._await_everyone()
-        return self._world.bcast(value)
+        self._finish(self._world.Ibcast(size))
+        data = bytearray(size[0]) if self.index else data
+        self._finish(*map(self._world.Ibcast, _pieces(data)))
+        return pickle.loads(data) if self.index else value
 
-    def all_to_all(self, values: list[T]) -> list[T]:
-        """Empty values are not sent, since most blocks have only a few neighbours."""
-        outgoing = [
-            pickle.dumps(value, pickle.HIGHEST_PROTOCOL) if value and index != self.index else b""
-            for index, value in enumerate(values)
-        ]
+    def all_to_all(self, values: list[list[T]]) -> list[list[T]]:
+        """Empty lists are not sent, since most blocks have only a few neighbours."""
+        outgoing = {
+            index: _pickled(value) for index, value in enumerate(values) if value and index != self.index
+        }
+        sent, sizes = (
+            np.array([len(outgoing.get(index, b"")) for index in range(self.count)]),
+            np.zeros(self.count, int),
+        )
         self._await_everyone()
-        incoming = [bytearray(size) for size in self._world.alltoall(list(map(len, outgoing)))]
-        sides: list[tuple[Callable, list]] = [(self._world.Irecv, incoming), (self._world.Isend, outgoing)]
-        requests = [
-            start(memoryview(data)[at : at + LONGEST_MESSAGE_BYTES], index)
-            for start, buffers in sides
-            for index, data in enumerate(buffers)
-            for at in range(0, len(data), LONGEST_MESSAGE_BYTES)
-        ]
-        self._mpi.Request.Waitall(requests)
-        del outgoing, sides, requests
-        received = [pickle.loads(data) if data else type(values[0])() for data in incoming]
-        received[self.index] = values[self.index]
-        return received
+        self._finish(self._world.Ialltoall(sent, sizes))
+        received = self._swap(outgoing, sizes) | {self.index: values[self.index]}
+        return [received.get(index, []) for index in range(self.count)]
 
 
 def run_launched(work: Callable[[Processes], T]) -> T:

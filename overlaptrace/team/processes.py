@@ -33,8 +33,8 @@ class Processes:
         """The first process's value."""
         return value
 
-    def all_to_all(self, values: list[T]) -> list[T]:
-        """Takes a value for each process, and returns one from each."""
+    def all_to_all(self, values: list[list[T]]) -> list[list[T]]:
+        """Takes a list for each process, and returns one from each."""
         return values
 
 
@@ -69,7 +69,7 @@ class _Forked(Processes):
             return error
         return np.array(edges)
 
-    def all_to_all(self, values: list[T]) -> list[T]:
+    def all_to_all(self, values: list[list[T]]) -> list[list[T]]:
         received = []
         for index, edges in enumerate(self.broadcast(self.gather(self._post(values)))):
             if isinstance(edges, OverlaptraceError):

@@ -10,6 +10,7 @@ from support.processes import run
 
 from overlaptrace import load
 from overlaptrace.analysis import analyse
+from overlaptrace.predict import report_outlook
 from overlaptrace.render import progress_bar
 from overlaptrace.render.report_json import report
 from overlaptrace.render.terminal import print_report
@@ -23,9 +24,14 @@ def folder(tmp_path):
     return random_jobs.write(tmp_path, seed=3)
 
 
+def in_one_piece(folder):
+    analysis = analyse(load(folder))
+    return analysis, report_outlook(analysis, lambda: analysis)
+
+
 def test_under_mpiexec_the_same_json_is_printed_once(mpich, folder):
     done = mpich.run(*REPORT, folder, "--json", ranks=3)
-    assert (done.stdout, done.stderr) == (json.dumps(report(analyse(load(folder))), indent=1) + "\n", "")
+    assert (done.stdout, done.stderr) == (json.dumps(report(*in_one_piece(folder)), indent=1) + "\n", "")
 
 
 def test_under_mpiexec_an_error_is_printed_once(mpich, tmp_path):
@@ -34,7 +40,8 @@ def test_under_mpiexec_an_error_is_printed_once(mpich, tmp_path):
 
 
 def test_local_processes_print_the_same_text_with_no_mpi(folder, capsys):
-    print_report(analyse(load(folder)), everything=True)
+    analysis, outlook = in_one_piece(folder)
+    print_report(analysis, everything=True, outlook=outlook)
     done = overlaptrace("report", folder, "--all", "--processes", 3, env=NO_MPI)
     assert (done.stdout, done.stderr) == (capsys.readouterr().out, "")
 

@@ -1,0 +1,4 @@
+.PHONY: bench-scale
+
+bench-scale: $(MPICH)/.recorder $(MPICH)/.test
+	$(MPICH)/bin/python benchmarks/scale.py $(ARGS)
