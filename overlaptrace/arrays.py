@@ -11,6 +11,11 @@ def is_ordered(values: np.ndarray) -> bool:
     return not (values[1:] < values[:-1]).any()
 
 
+def running_maximum(values: np.ndarray) -> np.ndarray:
+    """It may be the array itself."""
+    return values if is_ordered(values) else np.maximum.accumulate(values)
+
+
 def first_true(flags: np.ndarray) -> int:
     """The first row that is True, or the number of rows."""
     first = int(flags.argmax()) if len(flags) else 0
@@ -71,3 +76,22 @@ def rows_by_value(keys: np.ndarray) -> list[np.ndarray]:
     order = order_by(keys)
     edges = [*np.flatnonzero(starts_run(keys[order])).tolist(), len(order)]
     return [order[first:last] for first, last in pairwise(edges)]
+
+
+def range_maxima(values: np.ndarray, first: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The largest of values[first:end] for each range, none of them empty, however many overlap."""
+    found, left, width = np.empty(len(first), values.dtype), np.arange(len(first)), 1
+    # Each of `values` is now the largest of `width` in a row, and two such cover a range under twice as long.
+    while len(left):
+        fits = end[left] - first[left] < 2 * width
+        rows, left = left[fits], left[~fits]
+        found[rows] = np.maximum(values[first[rows]], values[end[rows] - width])
+        values, width = np.maximum(values[:-width], values[width:]), 2 * width
+    return found
+
+
+def scattered(rows: np.ndarray, values: np.ndarray, length: int, otherwise: int = 0) -> np.ndarray:
+    """An array with these values at these rows."""
+    everywhere = np.full(length, otherwise, values.dtype) if otherwise else np.zeros(length, values.dtype)
+    everywhere[rows] = values
+    return everywhere

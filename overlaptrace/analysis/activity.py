@@ -6,8 +6,8 @@ import numpy as np
 
 from overlaptrace.analysis.device_activity import compute_kernels, kernel_steps, outside_gpu_calls
 from overlaptrace.analysis.intervals import Axis, Intervals, clusters
-from overlaptrace.arrays import is_one_of, is_ordered, starts_run
-from overlaptrace.trace import COMMUNICATION_ROLES, Trace
+from overlaptrace.arrays import is_one_of, is_ordered, running_maximum, starts_run
+from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
 
 # The longest gap between two polls that is only the loop itself, as in interpose/trace/call.c.
 NATIVE_SPIN_NS, PYTHON_SPIN_NS = 500, 3000
@@ -43,7 +43,7 @@ class Activity:
 
     def call_at(self, time: np.ndarray) -> np.ndarray:
         """The last communication call that began before each time, or NONE."""
-        return np.r_[-1, self.calls][np.searchsorted(self.starts, time)]
+        return np.append(np.int32(NONE), self.calls)[np.searchsorted(self.starts, time)]
 
 
 def _pack(
@@ -86,6 +86,8 @@ def _host_compute(trace: Trace, axis: Axis, start: np.ndarray, end: np.ndarray, 
     has_main = axis.intervals(trace.ranks[trace.ranks["rank"].isin(lanes["rank"][is_main])])
     compute = (has_main & run) - Intervals.union(start[on_main], end[on_main])
     regions = trace.regions
+    if regions.empty or is_main.all():
+        return compute
     marked = regions[(regions["source"] == "marked") & ~is_main[regions["lane"]]]
     # The n-th threads of all ranks are taken together, since ranks never meet on the axis.
     place = lanes.groupby("rank").cumcount().to_numpy()
@@ -104,8 +106,7 @@ def _communicating(
     if not is_ordered(start):
         order = np.argsort(start, kind="stable")
         rows, start, end = rows[order], start[order], end[order]
-    reached = end if is_ordered(end) else np.maximum.accumulate(end)
-    np.maximum(start[1:], reached[:-1], out=start[1:])
+    np.maximum(start[1:], running_maximum(end)[:-1], out=start[1:])
     owner, start, end = run.cut(start, end)
     return rows[owner].astype(np.int32), start, end
 

@@ -9,6 +9,7 @@ import pandas as pd
 from overlaptrace.analysis import links
 from overlaptrace.analysis.evidence import BASES, Evidence
 from overlaptrace.analysis.movement import cpu_ns
+from overlaptrace.arrays import scattered
 from overlaptrace.team.statistics import totals
 from overlaptrace.trace import NONE
 
@@ -27,19 +28,18 @@ class Answers:
     deferred: np.ndarray  # or in a later call, after work that could have hidden it
 
 
-def _blocking_test(evidence: Evidence) -> np.ndarray:
+def _blocking_test(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     """Wall time would flag any Test that was descheduled, so the call must have used the CPU for the copy."""
-    seen, moved = evidence.seen, evidence.movement
-    cpu = np.r_[cpu_ns(evidence.trace), 0]
-    is_test = np.r_[(evidence.trace.calls["role"] == "test").to_numpy(), False]
-    watched = seen.observed & seen.end_to_end
-    by_timing = (cpu[moved.longest_test] >= moved.paid_ns / 2) & (moved.paid_in_tests_ns >= moved.paid_ns / 2)
-    call = np.where(watched, seen.carrier, np.where(by_timing, moved.longest_test, NONE))
+    trace, seen, moved = evidence.trace, evidence.seen, evidence.movement
+    longest, paid, in_tests = moved.longest_test[rows], moved.paid_ns[rows], moved.paid_in_tests_ns[rows]
+    by_timing = (cpu_ns(trace, longest) >= paid / 2) & (in_tests >= paid / 2)
+    watched = (seen.observed & seen.end_to_end)[rows]
+    call = np.where(watched, seen.carrier[rows], np.where(by_timing, longest, NONE))
     # A Test that waits for a GPU's copy may sleep.
-    carried = is_test[call] & (seen.on_device | (cpu[call] >= moved.volume / links.FASTEST_COPY))
+    carried = seen.on_device[rows] | (cpu_ns(trace, call) >= moved.volume[rows] / links.FASTEST_COPY)
     # MPI may gather a message in a buffer of its own over many Tests, and only unpack it in the last.
-    carried &= np.r_[evidence.trace.calls["longest_ns"].to_numpy(), 0][call] >= moved.paid_in_tests_ns / 4
-    return np.where(carried, call, NONE)
+    carried &= trace.calls["longest_ns"].to_numpy().take(call) >= in_tests / 4
+    return np.where(carried & evidence.has_role(call, "test"), call, NONE).astype(np.int32)
 
 
 def _own_answers(evidence: Evidence, paid_by_partner_ns: np.ndarray) -> Answers:
@@ -48,28 +48,30 @@ def _own_answers(evidence: Evidence, paid_by_partner_ns: np.ndarray) -> Answers:
     tested = (
         large & (life.size >= SMALLEST_BLOCKING_BYTES) & (moved.longest_test != NONE) & (moved.volume > 0)
     )
+    rows = np.flatnonzero(tested)
+    blocking_test = scattered(rows, _blocking_test(evidence, rows), len(large), NONE)
+
+    rows = np.flatnonzero(large)
+    paid, in_posts, least = moved.paid_ns[rows], moved.paid_in_posts_ns[rows], moved.least_transfer_ns(rows)
+    through_kernel, polled, has_window = (
+        moved.through_kernel[rows],
+        moved.polled[rows],
+        moved.has_window[rows],
+    )
     # Where bytes pass through the kernel, only the time paid tells whether they were still on their way.
-    sighted = seen.observed & ~moved.through_kernel
-    paid_later = np.where(moved.through_kernel, moved.paid_at_end_ns, moved.paid_ns - moved.paid_in_posts_ns)
-    in_start = np.where(
-        sighted,
-        seen.in_posts > 0.5,
-        moved.is_a_transfer(moved.paid_in_posts_ns) & (moved.paid_in_posts_ns > moved.paid_ns / 2),
-    )
-    in_later_call = np.where(
-        sighted, seen.in_later_calls > 0.5, moved.is_a_transfer(paid_later) & (paid_later > moved.paid_ns / 2)
-    )
+    sighted = seen.observed[rows] & ~through_kernel
+    later = np.where(through_kernel, moved.paid_at_end_ns[rows], paid - in_posts)
+    in_start = np.where(sighted, seen.in_posts[rows] > 0.5, (in_posts >= least) & (in_posts > paid / 2))
+    in_later_call = np.where(sighted, seen.in_later_calls[rows] > 0.5, (later >= least) & (later > paid / 2))
     # An unobserved request that was polled during the work may well have moved in those polls.
-    after_work = sighted | ~moved.polled
-    rate_known = ~moved.through_kernel | ~np.isnan(moved.link_ns)
-    nobody_paid = ~moved.is_a_transfer(moved.paid_ns + paid_by_partner_ns * ~moved.through_kernel)
+    after_work = sighted | ~polled
+    rate_known = ~through_kernel | ~np.isnan(moved.link_ns[rows])
+    nobody_paid = paid + paid_by_partner_ns[rows] * ~through_kernel < least
     in_background = np.where(
-        sighted, seen.between_calls > 0.5, rate_known & nobody_paid & ~moved.polled & moved.has_window
+        sighted, seen.between_calls[rows] > 0.5, rate_known & nobody_paid & ~polled & has_window
     )
-    blocking_test = np.where(tested, _blocking_test(evidence), NONE).astype(np.int32)
-    return Answers(
-        tested, blocking_test, in_start, in_background, in_later_call & after_work & moved.has_window
-    )
+    flags = (in_start, in_background, in_later_call & after_work & has_window)
+    return Answers(tested, blocking_test, *(scattered(rows, values, len(large)) for values in flags))
 
 
 def answers(evidence: Evidence) -> Answers:

@@ -1,6 +1,7 @@
 """Ties GPU copies to the operations whose buffers they fill or drain."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.device_activity import launched_ns
 from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes
+from overlaptrace.arrays import is_one_of
 from overlaptrace.team.routes import Numbering
 from overlaptrace.trace import NONE, Trace
 
@@ -28,6 +30,11 @@ class Copies:
 
 def _no_links() -> pd.DataFrame:
     return pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _COLUMNS.items()})
+
+
+@cache
+def _no_copies() -> Copies:
+    return Copies(_no_links(), _no_links().assign(by_mpi=False, by_size=False))
 
 
 def _spans(rows: pd.DataFrame, address: str, name: str, time: np.ndarray) -> pd.DataFrame:
@@ -135,9 +142,10 @@ def _staging(
 
 def link_copies(trace: Trace, activity: Activity, life: Lifetimes, numbering: Numbering) -> Copies:
     """A block that holds a rank with GPU work must hold all ranks of its host."""
-    copies = trace.device_work[trace.device_work["kind"] == "copy"]
-    if copies.empty or trace.operations.empty:
-        return Copies(_no_links(), _no_links().assign(by_mpi=False, by_size=False))
+    is_copy = is_one_of(trace.device_work["kind"], ["copy"])
+    if not is_copy.any() or trace.operations.empty:
+        return _no_copies()
+    copies = trace.device_work[is_copy]
     return Copies(
         _deliveries(copies, trace.operations, life, numbering),
         _staging(copies, trace.operations, life, activity),

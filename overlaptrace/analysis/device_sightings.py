@@ -31,7 +31,7 @@ def with_device_copies(
     within = single & (trace.calls["end_ns"].to_numpy()[call] >= start + WITHIN_CALL * (end - start))
     # A call that was descheduled also outlasts its copy. One that waited made a sync, or spun on the CPU.
     syncs = trace.device_calls["mpi_call"][trace.device_calls["kind"].isin(SYNC_KINDS)]
-    within &= np.isin(call, syncs) | (cpu_ns(trace)[call] >= (end - start) / 2)
+    within &= np.isin(call, syncs) | (cpu_ns(trace, call) >= (end - start) / 2)
     later = (call != NONE) & (trace.calls["role"] != "post").to_numpy()[call]
     share = deliveries["bytes"].to_numpy() / np.maximum(size, 1)
     pieces = pd.DataFrame(

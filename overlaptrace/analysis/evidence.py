@@ -22,7 +22,7 @@ from overlaptrace.arrays import starts_run
 from overlaptrace.team import ALONE, Team
 from overlaptrace.team.routes import Numbering
 from overlaptrace.team.statistics import total, totals
-from overlaptrace.trace import NONE, SCHEMA, Trace, table
+from overlaptrace.trace import NONE, ROLES, SCHEMA, Trace, table
 
 UNKNOWN_PLACE = "unknown place"
 BASES = ("observed", "calibrated", "inferred")
@@ -52,8 +52,14 @@ class Evidence:
     def team(self) -> Team:
         return self.numbering.team
 
+    @cached_property
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {}
+
     def column(self, name: str) -> np.ndarray:
-        return self.trace.operations[name].to_numpy()
+        if name not in self._columns:  # pandas takes longer to hand one over than most uses of it take
+            self._columns[name] = self.trace.operations[name].to_numpy()
+        return self._columns[name]
 
     @cached_property
     def _labels(self) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +75,13 @@ class Evidence:
 
     def site_of(self, call: np.ndarray) -> np.ndarray:
         """The position in `labels` of each call's site."""
-        return self._labels[1][np.append(self.trace.calls["site"].to_numpy(), np.int32(NONE))[call]]
+        site = self.trace.calls["site"].to_numpy().take(call)
+        site[call == NONE] = NONE
+        return self._labels[1].take(site)
+
+    def has_role(self, call: np.ndarray, role: str) -> np.ndarray:
+        """False for NONE."""
+        return (self.trace.calls["role"].array.codes.take(call) == ROLES.index(role)) & (call != NONE)
 
     @cached_property
     def large_request(self) -> np.ndarray:

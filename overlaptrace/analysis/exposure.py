@@ -10,7 +10,8 @@ from overlaptrace.analysis.intervals import Claims, Intervals
 from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.peers import latest_in_group
 from overlaptrace.arrays import flags_at
-from overlaptrace.trace import NONE, Trace
+from overlaptrace.read.columns import group_numbers
+from overlaptrace.trace import NONE, ROLES, Trace
 
 # What a call costs whatever it moves.
 CALL_OVERHEAD_NS = 1000
@@ -25,6 +26,7 @@ class Exposure:
     pieces: pd.DataFrame  # Analysis.exposed
     exposed: Intervals
     transfer: Intervals
+    transfer_role: np.ndarray  # for each piece of `transfer`, its call's position in ROLES
     in_flight: Claims
     weight: np.ndarray
     # For each operation, in nanoseconds. `beside_compute` is call time, not waiting, that another thread hid.
@@ -33,17 +35,21 @@ class Exposure:
     overhead_ns: np.ndarray
     beside_compute_ns: np.ndarray
 
+    def transfer_in(self, role: str) -> Intervals:
+        rows = np.flatnonzero(self.transfer_role == ROLES.index(role))
+        return Intervals(self.transfer.start[rows], self.transfer.end[rows])
+
 
 def _blamed(trace: Trace, life: Lifetimes, late: np.ndarray) -> np.ndarray:
     """A send passes the blame to a receive from the same peer that is equally late.
 
     Posting that peer's receive sooner would only move the wait to there.
     """
-    rank, peer = (trace.operations[name].to_numpy()[late].astype(np.int64) for name in ("rank", "peer"))
+    rank, peer = (trace.operations[name].to_numpy()[late] for name in ("rank", "peer"))
     ready = life.ready[late]
     slack = (EQUALLY_LATE * np.maximum(ready - life.post[late], 0)).astype(np.int64)
     is_receive = life.is_receive[late] & (life.awaited[late] != NONE)
-    found = latest_in_group(rank << 32 | peer + 1, np.where(is_receive, ready, -1), ready + slack)
+    found = latest_in_group(group_numbers(rank, peer), np.where(is_receive, ready, -1), ready + slack)
     passed = life.is_send[late] & (found != NONE) & is_receive[found] & (ready[found] >= ready - slack)
     return np.where(passed, late[found], late)
 
@@ -72,8 +78,11 @@ def _waits(trace: Trace, life: Lifetimes, moved_data: np.ndarray) -> tuple[np.nd
 def in_flight(
     life: Lifetimes, rows: np.ndarray, weight: np.ndarray, begin: np.ndarray, end: np.ndarray
 ) -> Claims:
-    """Between `begin` and `end`, an operation is in flight in its posting call, and once it is ready."""
-    posted, begin, end = life.posted[rows], begin[rows], end[rows]
+    """Between `begin` and `end`, an operation is in flight in its posting call, and once it is ready.
+
+    Those two have a value for each of `rows`.
+    """
+    posted = life.posted[rows]
     start = np.maximum(life.post[rows], begin)
     resumed = np.maximum(np.maximum(life.ready[rows], posted), begin)
     # Most are ready by the end of that call, and make one interval of the two.
@@ -85,14 +94,23 @@ def in_flight(
     return Claims(len(weight), owner, starts, np.concatenate([first_end, end[second]]), weight[owner])
 
 
+def _outside_compute(trace: Trace, activity: Activity) -> tuple[np.ndarray | slice, np.ndarray, np.ndarray]:
+    """The pieces of communication calls with no compute beside them, as from Intervals.cut."""
+    # It takes another thread, or a GPU, to compute during a call.
+    if trace.lanes["main"].to_numpy().all() and trace.device_work.empty:
+        return slice(None), activity.starts, activity.ends
+    return (~activity.compute).cut(activity.starts, activity.ends)
+
+
 def exposure(trace: Trace, activity: Activity, life: Lifetimes, moved_data: np.ndarray) -> Exposure:
     """`moved_data` flags the calls in which bytes were seen to land."""
     until, culprit = _waits(trace, life, moved_data)
     weight = life.size + WEIGHT_OF_AN_OPERATION
-    claims = in_flight(life, np.flatnonzero(life.communicates), weight, life.post, life.complete)
+    rows = np.flatnonzero(life.communicates)
+    claims = in_flight(life, rows, weight, life.post[rows], life.complete[rows])
 
     waited_in_call = np.clip(until.take(activity.calls), activity.starts, activity.ends)
-    owner, start, end = (~activity.compute).cut(activity.starts, activity.ends)
+    owner, start, end = _outside_compute(trace, activity)
     call = activity.calls[owner]
     waited = np.clip(waited_in_call[owner], start, end)
     # Polls that spin on data in flight are its transfer, however short each one is.
@@ -114,6 +132,7 @@ def exposure(trace: Trace, activity: Activity, life: Lifetimes, moved_data: np.n
         pieces=pieces,
         exposed=Intervals(start, end),
         transfer=transfer,
+        transfer_role=trace.calls["role"].array.codes.take(call[long[piece]]),
         in_flight=claims,
         weight=weight,
         waiting_ns=np.bincount(culprit.take(call[waits]), waiting_ns[waits], len(weight)).astype(float),

@@ -15,6 +15,7 @@ from overlaptrace.analysis.evidence import CALIBRATED, Evidence
 from overlaptrace.analysis.intervals import Claims, clusters
 from overlaptrace.analysis.lifetimes import LARGE_BYTES
 from overlaptrace.analysis.peers import latest_in_group
+from overlaptrace.arrays import flags_at, order_within, running_maximum, starts_run
 from overlaptrace.team import Parcel
 from overlaptrace.team.routes import Route
 from overlaptrace.team.statistics import totals
@@ -49,7 +50,7 @@ class _Episodes:
     site: np.ndarray
 
 
-def _copy_ns(evidence: Evidence, rows: np.ndarray | slice) -> np.ndarray:
+def _copy_ns(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     """For a copy that no call of either rank made."""
     volume, link = evidence.movement.volume[rows], evidence.movement.link_ns[rows]
     low, high = volume / links.FASTEST_COPY, volume / links.SLOWEST_COPY
@@ -60,49 +61,60 @@ def _copy_ns(evidence: Evidence, rows: np.ndarray | slice) -> np.ndarray:
     return np.where(np.isnan(link), unmeasured, np.array([link / 2, link, link * 2]))
 
 
-def _moved_elsewhere(evidence: Evidence, rows: np.ndarray | slice, paid_ns: np.ndarray) -> np.ndarray:
+def _moved_elsewhere(evidence: Evidence, rows: np.ndarray, paid_ns: np.ndarray) -> np.ndarray:
     """Whether an unobserved transfer may have run outside the ranks' calls, given what they paid in all."""
     too_cheap = paid_ns < evidence.movement.volume[rows] / links.FASTEST_COPY
     return (evidence.life.size[rows] >= LARGE_BYTES) & (evidence.library.has_progress_thread | too_cheap)
 
 
-def _receives_on_one_host(evidence: Evidence) -> np.ndarray:
-    life, seen, moved, everything = evidence.life, evidence.seen, evidence.movement, slice(None)
-    paid_by_both = moved.paid_ns + life.of_partner(moved.paid_ns)
-    unseen = ~seen.observed & _moved_elsewhere(evidence, everything, paid_by_both)
-    alone = _copy_ns(evidence, everything)
-    alone *= np.where(seen.observed, seen.between_calls, unseen)
-    alone += moved.paid_ns
-    alone[LOW] = np.where(unseen, np.maximum(moved.paid_ns, moved.volume / links.FASTEST_COPY), alone[LOW])
-    return alone
-
-
-def _messages_on_one_host(evidence: Evidence) -> np.ndarray:
+def _copies_outside_calls(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """The few operations that take longer alone than was paid for them, and three rows of their times."""
     life, seen, moved = evidence.life, evidence.seen, evidence.movement
-    complete_ns = evidence.column("complete_ns")
-    is_send = life.is_send & (life.partner != NONE)
-    landed_early = life.of_partner(seen.observed & (seen.between_calls > 0.5), False)
-    landed_early |= life.of_partner(complete_ns) <= complete_ns - (life.complete - life.last_call)
+    paid_by_partner = life.of_partner(moved.paid_ns)
+    rows = np.flatnonzero(np.where(seen.observed, seen.between_calls > 0, life.size >= LARGE_BYTES))
+    paid, observed = moved.paid_ns[rows], seen.observed[rows]
+    unseen = ~observed & _moved_elsewhere(evidence, rows, paid + paid_by_partner[rows])
+    kept = np.flatnonzero(observed | unseen)
+    rows, paid, unseen = rows[kept], paid[kept], unseen[kept]
+    alone = paid + _copy_ns(evidence, rows) * np.where(unseen, 1, seen.between_calls[rows])
+    alone[LOW] = np.where(unseen, np.maximum(paid, moved.volume[rows] / links.FASTEST_COPY), alone[LOW])
+    return rows, alone
+
+
+def _messages_on_one_host(evidence: Evidence, partner_complete_ns: np.ndarray) -> np.ndarray:
+    life, seen, moved = evidence.life, evidence.seen, evidence.movement
+    sends = np.flatnonzero(life.is_send & (life.partner != NONE) & ~life.inter_node)
+    last_call_ns = evidence.column("complete_ns")[sends] - (life.complete[sends] - life.last_call[sends])
+    landed_early = partner_complete_ns[sends] <= last_call_ns
+    del last_call_ns
+    landed_early |= life.of_partner(seen.observed & (seen.between_calls > 0.5), False)[sends]
+    rows, copies = _copies_outside_calls(evidence)
 
     # A send takes as long as its receive does, unless the receiver was only held up by the sender.
-    alone = _receives_on_one_host(evidence)
-    for time in alone:
-        np.copyto(time, life.of_partner(time), where=is_send)
+    def with_copies(bound: int) -> np.ndarray:
+        time = moved.paid_ns.copy()
+        time[rows] = copies[bound]
+        return time
+
+    of_sends = np.array([life.of_partner(with_copies(bound))[sends] for bound in (LOW, BEST, HIGH)])
     # Alone, a receive would also sit through the copy that the sender makes when it posts.
-    alone[HIGH] += life.of_partner(moved.paid_in_posts_ns) * (
-        life.is_receive & (moved.paid_in_posts_ns < moved.paid_ns / 2)
-    )
-    longest_copy = np.where(np.isnan(moved.link_ns), moved.volume / links.SLOWEST_COPY, moved.link_ns * 2)
-    np.minimum(alone, longest_copy * (moved.peer_stalled_ns == 0), out=alone, where=is_send)
-    alone[LOW] *= ~is_send | (landed_early & (life.size >= LARGE_BYTES))
-    alone[BEST] *= ~is_send | landed_early | moved.polled
+    senders_copy = life.of_partner(moved.paid_in_posts_ns)
+    alone = np.tile(moved.paid_ns, (3, 1))
+    alone[:, rows] = copies
+    alone[HIGH] += senders_copy * (life.is_receive & (moved.paid_in_posts_ns < moved.paid_ns / 2))
+    link_ns = moved.link_ns[sends]
+    longest_copy = np.where(np.isnan(link_ns), moved.volume[sends] / links.SLOWEST_COPY, link_ns * 2)
+    of_sends = np.minimum(of_sends, longest_copy * (moved.peer_stalled_ns[sends] == 0))
+    alone[LOW, sends] = of_sends[LOW] * (landed_early & (life.size[sends] >= LARGE_BYTES))
+    alone[BEST, sends] = of_sends[BEST] * (landed_early | moved.polled[sends])
+    alone[HIGH, sends] = of_sends[HIGH]
     return alone
 
 
 def _most_paid(members: Parcel) -> tuple[np.ndarray, np.ndarray]:
     """By a rank that had left each collective before this one's last call, and by any rank."""
     number, complete, paid = members["number"], members["complete_ns"], members["paid_ns"]
-    order = np.lexsort((complete, number))
+    order = order_within(number, complete)
     most_so_far = np.empty(len(paid))
     most_so_far[order] = pd.Series(paid[order]).groupby(number[order]).cummax()
     done_before = latest_in_group(number, complete, members["last_call_ns"])
@@ -142,16 +154,16 @@ def _between_hosts(evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, np
     return np.array([wire * (1 - CALIBRATION_TOLERANCE), wire, most]), latency * rounds.astype(float)
 
 
-def _alone_ns(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+def _alone_ns(evidence: Evidence, partner_complete_ns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Three rows of times, with NaN for no best estimate, and latencies."""
     life = evidence.life
     collectives = np.flatnonzero(life.is_collective & ~life.inter_node)
     of_collectives = _collectives_on_one_host(evidence, collectives)
-    alone, latency = _messages_on_one_host(evidence), np.zeros(len(life.size))
+    alone, latency = _messages_on_one_host(evidence, partner_complete_ns), np.zeros(len(life.size))
     alone[:, collectives] = of_collectives
     crossing = np.flatnonzero(life.inter_node)
     alone[:, crossing], latency[crossing] = _between_hosts(evidence, crossing)
-    peer_unknown = (life.is_send | life.is_receive) & (life.partner == NONE)
+    peer_unknown = np.flatnonzero((life.is_send | life.is_receive) & (life.partner == NONE))
     alone[:, peer_unknown] = np.array([[0], [np.nan], [UNBOUNDED]])
     return alone, latency
 
@@ -165,21 +177,23 @@ def _episodes(
     rows, start = rows[order], start[order]
     end = np.maximum(life.complete[rows] - overstay[rows], start + 1)
     episode = clusters(start, end)
-    first = np.flatnonzero(np.diff(episode, prepend=-1))
+    first = np.flatnonzero(starts_run(episode))
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(episode, values)
 
-    room = compute.within(start[first], np.maximum.reduceat(end, first))
+    before_start, before_end = compute.before_each(start, end)
+    last = np.append(first, len(rows))[1:] - 1
+    room = running_maximum(before_end)[last] - before_start[first]
     paid = total(exposure.transfer_ns[rows] + exposure.overhead_ns[rows])
     outward = (life.is_send | (evidence.trace.operations["kind"] == "put").to_numpy())[rows]
     direction = 3 * episode + np.where(life.is_collective[rows], 2, outward)
-    wait = np.maximum.reduceat(latency[rows], first)
+    wait = np.maximum.reduceat(latency[rows], first) if latency.any() else 0.0
     bounds = np.empty((3, len(first)))
     for bound, time in enumerate(alone):
         inwards, outwards, both_ways = np.bincount(direction, time[rows], 3 * len(first)).reshape(-1, 3).T
         bounds[bound] = both_ways + np.maximum(inwards, outwards) + wait - paid
-    claim = exposure.weight[rows] * (compute.within(start, end) > 0)
+    claim = exposure.weight[rows] * (before_end > before_start)
     return _Episodes(
         rows=rows.astype(np.int32),
         episode=episode.astype(np.int32),
@@ -187,18 +201,17 @@ def _episodes(
         bounds_ns=np.minimum(bounds, room),
         least_ns=total(exposure.beside_compute_ns[rows]),
         room_ns=room,
-        is_measured=total(evidence.basis[rows] != CALIBRATED) == 0,
+        is_measured=~flags_at(episode.compress(evidence.basis[rows] != CALIBRATED), len(first)),
         site=evidence.site_of(evidence.column("post_call")[rows[first]]),
     )
 
 
 def _episodes_by_scope(evidence: Evidence) -> tuple[_Episodes, ...]:
     life, complete_ns = evidence.life, evidence.column("complete_ns")
+    partner_complete_ns = evidence.team.park(life.of_partner(complete_ns))
+    alone, latency = _alone_ns(evidence, partner_complete_ns)
     # A send whose Wait comes long after its message was received hides nothing in between.
-    overstay = np.maximum(complete_ns - life.of_partner(complete_ns), 0) * (
-        life.is_send & (life.partner != NONE)
-    )
-    alone, latency = _alone_ns(evidence)
+    overstay = np.maximum(complete_ns - partner_complete_ns, 0) * (life.is_send & (life.partner != NONE))
     moving = life.communicates & (life.ready < life.complete)
     return tuple(
         _episodes(evidence, np.flatnonzero(moving & scope), overstay, alone, latency)
@@ -231,8 +244,9 @@ def _bounds_ns(evidence: Evidence) -> np.ndarray:
             bounds = bounds * np.where(episodes.is_measured, kept[:, episodes.site], 1)
         low, best, high = np.minimum(np.maximum(bounds, episodes.least_ns), episodes.room_ns)
         best = np.clip(np.where(np.isnan(best), (low + high) / 2, best), low, high)
+        rows, episode = episodes.rows.astype(np.intp), episodes.episode.astype(np.intp)
         for of_operations, of_episodes in zip(shared, (low, best, high), strict=True):
-            of_operations[episodes.rows] = of_episodes[episodes.episode] * episodes.claim
+            of_operations[rows] = of_episodes[episode] * episodes.claim
     return shared
 
 

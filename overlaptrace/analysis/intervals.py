@@ -9,12 +9,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from overlaptrace.arrays import is_ordered, starts_run
+from overlaptrace.arrays import is_ordered, running_maximum, starts_run
 from overlaptrace.errors import TraceError
 from overlaptrace.trace import Trace
 
 # Up to here, a float holds every whole number of nanoseconds.
 EXACT_FLOATS = 2**53
+NEVER = np.iinfo(np.int64).max
 
 
 class Axis:
@@ -49,7 +50,9 @@ class Axis:
 
 def clusters(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """For intervals in order of start: the same rising number for those that overlap in a chain."""
-    return np.cumsum(np.r_[True, start[1:] >= np.maximum.accumulate(end)[:-1]][: len(start)]) - 1
+    numbers = np.zeros(len(start), np.intp)
+    np.cumsum(start[1:] >= running_maximum(end)[:-1], out=numbers[1:])
+    return numbers
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Intervals:
         if not is_ordered(start):
             order = np.argsort(start, kind="stable")
             start, end = start[order], end[order]
-        reach = end if is_ordered(end) else np.maximum.accumulate(end)
+        reach = running_maximum(end)
         is_edge = np.ones(len(start) + 1, bool)
         np.greater(start[1:], reach[:-1], out=is_edge[1:-1])
         return Intervals(start.compress(is_edge[:-1]), reach.compress(is_edge[1:]))
@@ -78,7 +81,7 @@ class Intervals:
         return Intervals(*other.cut(self.start, self.end)[1:])
 
     def __invert__(self) -> Intervals:
-        return Intervals(np.r_[-1, self.end], np.r_[self.start, np.iinfo(np.int64).max])
+        return Intervals(np.r_[-1, self.end], np.r_[self.start, NEVER])
 
     def __sub__(self, other: Intervals) -> Intervals:
         return self & ~other
@@ -90,7 +93,7 @@ class Intervals:
     def cut(self, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The parts of the given intervals that lie in this set: (which one it is part of, start, end)."""
         first = np.searchsorted(self.end, start, side="right")
-        starts = np.append(self.start, [np.iinfo(np.int64).max] * 2)
+        starts = np.append(self.start, [NEVER, NEVER])
         meets = (starts[first] < end) & (end > start)
         # Most meet one interval or none, and need no second search.
         several = np.flatnonzero(meets & (starts[1:][first] < end))
@@ -104,8 +107,7 @@ class Intervals:
             own = first[owner]
         return owner, np.maximum(start[owner], self.start[own]), np.minimum(end[owner], self.end[own])
 
-    @cached_property
-    def _length_before(self) -> np.ndarray:
+    def _lengths_before(self) -> np.ndarray:
         lengths = np.zeros(len(self.start) + 1, np.int64)
         np.cumsum(self.end - self.start, out=lengths[1:])
         return lengths
@@ -114,35 +116,38 @@ class Intervals:
     def total(self) -> int:
         return int((self.end - self.start).sum())
 
-    @cached_property
-    def _corners(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of the graph of `before`, whose slopes are all 0 or 1."""
-        times, lengths = np.empty((2, 2 * len(self.start)))
-        times[::2], times[1::2] = self.start, self.end
-        lengths[::2], lengths[1::2] = self._length_before[:-1], self._length_before[1:]
-        return times, lengths
+    def before_each(self, *times: np.ndarray) -> list[np.ndarray]:
+        """`before` for several arrays. What they share is not kept, as it is larger than the set itself."""
+        if not len(self.start):
+            return [np.zeros(np.shape(time), np.int64) for time in times]
+        lengths = self._lengths_before()
+        if self.end[-1] < EXACT_FLOATS and 3 * sum(map(np.size, times)) > len(self.start):
+            # The answer is a line with slopes of 0 and 1. Unlike np.searchsorted, np.interp looks first
+            # beside its last find, and times come nearly in order.
+            x, y = np.empty((2, 2 * len(self.start)))
+            x[::2], x[1::2], y[::2], y[1::2] = self.start, self.end, lengths[:-1], lengths[1:]
+            return [np.interp(time, x, y).astype(np.int64) for time in times]
+        found = ((time, np.searchsorted(self.start, time)) for time in times)
+        return [
+            lengths[begun] - np.maximum(self.end[begun - 1] - time, 0) * (begun > 0) for time, begun in found
+        ]
 
     def before(self, time: np.ndarray) -> np.ndarray:
         """How much of this set lies before each time."""
-        if not len(self.start):
-            return np.zeros(np.shape(time), np.int64)
-        if self.end[-1] < EXACT_FLOATS:
-            # Unlike np.searchsorted, this looks first beside its last answer, and times come nearly in order.
-            return np.interp(time, *self._corners).astype(np.int64)
-        begun = np.searchsorted(self.start, time)
-        return self._length_before[begun] - np.maximum(self.end[begun - 1] - time, 0) * (begun > 0)
+        return self.before_each(time)[0]
 
     def within(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """How much of this set lies in each interval; 0 for a reversed one."""
-        return np.maximum(self.before(end) - self.before(start), 0)
+        first, last = self.before_each(start, end)
+        return np.maximum(last - first, 0)
 
     def end_of_bulk(self, start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
         """Where `share` of this set's time in each interval is over, rounded up to the end of a piece."""
-        first, last = self.before(start), self.before(end)
+        first, last = self.before_each(start, end)
         rows = np.flatnonzero(last > first)
         bulk = first[rows] + np.ceil(share * (last[rows] - first[rows])).astype(np.int64)
         over = start.copy()
-        over[rows] = np.minimum(self.end[np.searchsorted(self._length_before[1:], bulk)], end[rows])
+        over[rows] = np.minimum(self.end[np.searchsorted(self._lengths_before()[1:], bulk)], end[rows])
         return over
 
     def last_end(self, time: np.ndarray) -> np.ndarray:
@@ -181,11 +186,14 @@ class Claims:
         # Each stretch that is held without a break has the finest unit in which its sum cannot overflow.
         per_weight = is_held / np.maximum(load, 1)
         most = np.add.reduceat(np.diff(self._edges) * per_weight[:-1], first)
-        units = np.repeat(np.ldexp(1.0, 62 - np.frexp(most)[1]), last - first + 1)
+        units = np.repeat(2.0**62 / most, last - first + 1)
         self._rate, self._weight = per_weight * units, weight / units[self._first]
 
     def share(self, time: Intervals, after: np.ndarray | None = None) -> np.ndarray:
-        """Each owner's part of `time`; with `after`, only of what follows each owner's own instant."""
+        """Each owner's part of `time`; with `after`, only of what follows each owner's own instant.
+
+        An instant of NEVER costs no work.
+        """
         return self.shares(time, [after])[0]
 
     def shares(self, time: Intervals, afters: Sequence[np.ndarray | None]) -> list[np.ndarray]:
@@ -195,16 +203,18 @@ class Claims:
         reached = time.before(self._edges)
         accrued = np.zeros(len(reached), np.int64)
         np.cumsum((np.diff(reached) * self._rate[:-1]).astype(np.int64), out=accrued[1:])
-        whole = accrued[self._last] - accrued[self._first]
 
-        def following(after: np.ndarray) -> np.ndarray:
-            begin = after[self._owner]
-            part = whole * (begin < self._edges[self._last])
-            rows = np.flatnonzero((begin > self._edges[self._first]) & (part > 0))
-            edge = np.searchsorted(self._edges, begin[rows], side="right") - 1
-            passed = ((time.before(begin[rows]) - reached[edge]) * self._rate[edge]).astype(np.int64)
-            part[rows] = accrued[self._last[rows]] - accrued[edge] - passed
-            return part
+        def share(after: np.ndarray | None) -> np.ndarray:
+            if after is None:
+                part = accrued[self._last] - accrued[self._first]
+                return np.bincount(self._owner, part * self._weight, self._owners)
+            rows = np.flatnonzero((after < NEVER)[self._owner])
+            owner, edge, last = self._owner[rows], self._first[rows], self._last[rows]
+            begin = np.minimum(after[owner], self._edges[last])
+            late = np.flatnonzero(begin > self._edges[edge])
+            edge[late] = inside = np.searchsorted(self._edges, begin[late], side="right") - 1
+            part = accrued[last] - accrued[edge]
+            part[late] -= ((time.before(begin[late]) - reached[inside]) * self._rate[inside]).astype(np.int64)
+            return np.bincount(owner, part * self._weight[rows], self._owners).astype(float, copy=False)
 
-        parts = (whole if after is None else following(after) for after in afters)
-        return [np.bincount(self._owner, part * self._weight, self._owners) for part in parts]
+        return [share(after) for after in afters]

@@ -6,6 +6,7 @@ import numpy as np
 
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.peers import Peers
+from overlaptrace.arrays import is_one_of
 from overlaptrace.team.routes import Lookup
 from overlaptrace.trace import NONE, Trace
 
@@ -48,11 +49,14 @@ class Lifetimes:
 
 def _inter_node(trace: Trace) -> np.ndarray:
     operations = trace.operations
-    host = np.r_[trace.host_numbers, NONE]
-    if len(host) == 1:
+    host, cross_node = (
+        np.append(trace.host_numbers, np.int32(NONE)),
+        trace.communicators["cross_node"].to_numpy(),
+    )
+    if len(host) == 1 or (not trace.host_numbers.any() and not cross_node.any()):
         return np.zeros(len(operations), bool)
-    own, other = host[operations["rank"].to_numpy()], host[operations["peer"].to_numpy()]
-    cross_node = np.r_[trace.communicators["cross_node"].to_numpy(), False][operations["comm"].to_numpy()]
+    own, other = host.take(operations["rank"].to_numpy()), host.take(operations["peer"].to_numpy())
+    cross_node = np.append(cross_node, False).take(operations["comm"].to_numpy())
     return np.where(
         (operations["kind"] == "collective").to_numpy() | (other == NONE), cross_node, own != other
     )
@@ -68,9 +72,9 @@ def lifetimes(trace: Trace, activity: Activity, peers: Peers) -> Lifetimes:
     size = np.maximum(operations["bytes"].to_numpy(), operations["bytes_received"].to_numpy())
 
     post, complete = activity.axis.at(rank, post_ns), activity.axis.at(rank, operations["complete_ns"])
-    posted = np.minimum(activity.call_end[post_call], complete)
+    posted = np.minimum(activity.call_end.take(post_call), complete)
     last_call = np.clip(
-        np.where(complete_call != NONE, activity.call_start[complete_call], complete), post, complete
+        np.where(complete_call != NONE, activity.call_start.take(complete_call), complete), post, complete
     )
     peer_post = post + peers.delay_ns
     ready = np.maximum(peer_post, post)
@@ -80,13 +84,13 @@ def lifetimes(trace: Trace, activity: Activity, peers: Peers) -> Lifetimes:
     never_met = (
         (state == "pending").to_numpy()
         & (partner == NONE)
-        & kind.isin(["send", "receive", "probe", "collective"]).to_numpy()
+        & is_one_of(kind, ["send", "receive", "probe", "collective"])
     )
     return Lifetimes(
         is_send=is_send,
         is_receive=is_receive,
         is_collective=is_collective,
-        communicates=(~kind.isin(["io", "other"]) & ~state.isin(["cancelled", "failed"])).to_numpy(),
+        communicates=~is_one_of(kind, ["io", "other"]) & ~is_one_of(state, ["cancelled", "failed"]),
         nonblocking=post_call != complete_call,
         inter_node=_inter_node(trace),
         size=np.where((kind == "probe").to_numpy(), 0, size),

@@ -25,9 +25,9 @@ def _exchange_ns(links: pd.DataFrame, size: np.ndarray) -> np.ndarray:
     return np.where(size > sizes[-1], times[-1] * size / max(sizes[-1], 1), np.interp(size, sizes, times))
 
 
-def hosts_spanned(trace: Trace) -> np.ndarray:
-    """For each operation, how many hosts its communicator has."""
-    communicators, comm = trace.communicators, trace.operations["comm"].to_numpy()
+def hosts_spanned(trace: Trace, life: Lifetimes) -> np.ndarray:
+    """For each collective, how many hosts its communicator has."""
+    communicators, comm = trace.communicators, trace.operations["comm"].to_numpy()[life.is_collective]
     counts = np.ones(len(communicators) + 1, np.int32)
     used = np.bincount(comm + 1, minlength=len(counts))[1:] > 0
     for number in np.flatnonzero(used & communicators["cross_node"].to_numpy()):
@@ -38,14 +38,17 @@ def hosts_spanned(trace: Trace) -> np.ndarray:
 
 def bytes_on_link(trace: Trace, life: Lifetimes, hosts: np.ndarray) -> np.ndarray:
     """What must cross a rank's link in one direction, under the best algorithm for a collective."""
-    function = trace.operations["function"]
-    names = [str(name) for name in function.cat.categories]
-    spread = np.array([bool(_SPREAD_OVER_HOSTS.match(name)) for name in names], bool)[function.cat.codes]
-    allreduce = np.array(["allreduce" in name.lower() for name in names], bool)[function.cat.codes]
-    sizes = np.array([*map(len, trace.communicators["members"]), 1])[trace.operations["comm"].to_numpy()]
-    elsewhere = 1 - 1 / np.maximum(np.where(life.inter_node, hosts, sizes), 1)
-    factor = np.where(spread, elsewhere, np.where(allreduce, 2 * elsewhere, elsewhere > 0))
-    return life.size * np.where(life.is_collective, factor, 1.0)
+    function, rows = trace.operations["function"].array, np.flatnonzero(life.is_collective)
+    names, codes = [str(name) for name in function.categories], function.codes[rows]
+    spread = np.array([bool(_SPREAD_OVER_HOSTS.match(name)) for name in names], bool)[codes]
+    allreduce = np.array(["allreduce" in name.lower() for name in names], bool)[codes]
+    sizes = np.array([*map(len, trace.communicators["members"]), 1])[
+        trace.operations["comm"].to_numpy()[rows]
+    ]
+    elsewhere = 1 - 1 / np.maximum(np.where(life.inter_node[rows], hosts, sizes), 1)
+    volume = life.size.astype(float)
+    volume[rows] *= np.where(spread, elsewhere, np.where(allreduce, 2 * elsewhere, elsewhere > 0))
+    return volume
 
 
 def latency_between_hosts_ns(trace: Trace) -> float:
@@ -56,6 +59,8 @@ def latency_between_hosts_ns(trace: Trace) -> float:
 
 def calibrated_ns(trace: Trace, life: Lifetimes, size: np.ndarray) -> np.ndarray:
     """How long `size` bytes take on each operation's link; NaN where that was not measured."""
+    if trace.links.empty:
+        return np.broadcast_to(np.nan, len(size))
     times = np.full(len(size), np.nan)
     for scope, links in trace.links.groupby("scope", observed=True):
         rows = life.inter_node == (scope == "inter-node")

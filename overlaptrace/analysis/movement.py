@@ -1,15 +1,17 @@
 """Which calls paid for each operation's transfer, from sightings where there are any and else from timing."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from overlaptrace.analysis import links
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.exposure import Exposure, in_flight
-from overlaptrace.analysis.intervals import Intervals
+from overlaptrace.analysis.intervals import NEVER
 from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes
 from overlaptrace.analysis.sightings import Sightings
+from overlaptrace.arrays import flags_at, is_one_of, range_maxima, scattered
 from overlaptrace.trace import NONE, Trace
 
 # Work shorter than this share of the exposed transfer beside it is no window, unless it is plainly meant.
@@ -30,6 +32,7 @@ class Movement:
     # Exposed transfer time. A receive has it to itself and other receives, since sends ride along.
     paid_ns: np.ndarray
     paid_in_posts_ns: np.ndarray
+    # These four are for large operations only.
     paid_in_tests_ns: np.ndarray
     paid_at_end_ns: np.ndarray  # after the last stretch of work
     paid_after_stall_ns: np.ndarray
@@ -42,80 +45,124 @@ class Movement:
     # Large receives are left out: their sightings say more. It needs both ends, so stalls.py fills it in.
     peer_stalled_ns: np.ndarray
 
-    def is_a_transfer(self, time_ns: np.ndarray) -> np.ndarray:
-        """Whether that much call time can be most of the transfer, and not only a hand-over."""
-        socket_copy = self.volume / links.SLOWEST_SOCKET_COPY + links.SOCKET_CALL_NS
-        crossing = np.where(np.isnan(self.link_ns), socket_copy, self.link_ns / 2)
-        return time_ns >= np.where(self.through_kernel, crossing, self.volume / links.FASTEST_COPY)
+    def least_transfer_ns(self, rows: np.ndarray) -> np.ndarray:
+        """The least call time that can be most of the transfer, and not only a hand-over."""
+        volume, link_ns = self.volume[rows], self.link_ns[rows]
+        socket_copy = volume / links.SLOWEST_SOCKET_COPY + links.SOCKET_CALL_NS
+        crossing = np.where(np.isnan(link_ns), socket_copy, link_ns / 2)
+        return np.where(self.through_kernel[rows], crossing, volume / links.FASTEST_COPY)
 
 
-def cpu_ns(trace: Trace) -> np.ndarray:
-    """Of each call, or of the longest of folded ones. One too short to be measured was not descheduled."""
-    measured = trace.calls["cpu_ns"].to_numpy()
-    return np.where(measured != NONE, measured, trace.calls["longest_ns"].to_numpy())
+def cpu_ns(trace: Trace, rows: np.ndarray) -> np.ndarray:
+    """Of these calls, or of the longest of folded ones. One too short to be measured was not descheduled."""
+    measured = trace.calls["cpu_ns"].to_numpy().take(rows)
+    return np.where(measured != NONE, measured, trace.calls["longest_ns"].to_numpy().take(rows))
 
 
 def _longest_test(trace: Trace, rows: np.ndarray) -> np.ndarray:
     calls, operations = trace.calls, trace.operations
-    first, last = operations["post_call"].to_numpy(), operations["complete_call"].to_numpy()
-    lane = calls["lane"].to_numpy()
-    rows = rows[(last[rows] > first[rows]) & (lane[last[rows]] == lane[first[rows]])]
-    longest = np.full(len(operations), NONE)
-    if len(rows):
-        # CPU time in the upper bits and the row in the lower ones, so that the maximum names its call.
-        keyed = np.minimum(cpu_ns(trace) >> 4, 2**31 - 1) << 32 | np.arange(len(calls))
-        keyed = np.r_[np.where((calls["role"] == "test").to_numpy(), keyed, NONE), NONE]
-        best = np.maximum.reduceat(keyed, np.column_stack([first[rows], last[rows] + 1]).ravel())[::2]
-        longest[rows] = np.where(best == NONE, NONE, best & 0xFFFFFFFF)
-    return longest
+    first, last = (operations[name].to_numpy()[rows] for name in ("post_call", "complete_call"))
+    lane, is_test = calls["lane"].to_numpy(), is_one_of(calls["role"], ["test"])
+    tests, tests_so_far = np.flatnonzero(is_test), np.cumsum(is_test, dtype=np.int32)
+    begin, end = tests_so_far[first] - is_test[first], tests_so_far[last]
+    tested = (last > first) & (lane[last] == lane[first]) & (end > begin)
+    # CPU time in the upper bits and the row in the lower ones, so that the maximum names its call.
+    keyed = np.minimum(cpu_ns(trace, tests) >> 4, 2**31 - 1) << 32 | tests
+    longest = range_maxima(keyed, begin[tested], end[tested]) & 0xFFFFFFFF
+    return scattered(rows[tested], longest.astype(np.int32), len(operations), NONE)
 
 
-def landed_at(life: Lifetimes, seen: Sightings) -> np.ndarray:
-    """When each operation's last bytes were seen to land, or else when it completed."""
-    return np.where(
-        seen.observed & seen.end_to_end, np.clip(seen.end, life.posted, life.complete), life.complete
+def landed_at(life: Lifetimes, seen: Sightings, rows: np.ndarray) -> np.ndarray:
+    """When these operations' last bytes were seen to land, or else when they completed."""
+    landed, whole = life.complete[rows], np.flatnonzero((seen.observed & seen.end_to_end)[rows])
+    landed[whole] = np.clip(seen.end[rows[whole]], life.posted[rows[whole]], landed[whole])
+    return landed
+
+
+class _Windows(NamedTuple):
+    """As in Movement."""
+
+    last_work_end: np.ndarray  # the post, if there was no work
+    polled: np.ndarray
+    window_ns: np.ndarray
+    has_window: np.ndarray
+    offered_window: np.ndarray
+
+
+def _windows(
+    trace: Trace, activity: Activity, life: Lifetimes, seen: Sightings, exposure: Exposure
+) -> _Windows:
+    work, count = activity.work, len(life.post)
+    offered = work.within(life.post, life.complete)
+    rows = np.flatnonzero(offered > 0)
+    post, ready, landed = life.post[rows], life.ready[rows], landed_at(life, seen, rows)
+    last_work_end = life.post.copy()
+    last_work_end[rows] = over = work.end_of_bulk(post, landed, BULK_OF_WORK)
+    tests = activity.in_calls(is_one_of(trace.calls["role"], ["test"]))
+    window = work.within(ready, landed)
+    least = np.clip(SMALLEST_WINDOW * exposure.transfer.within(post, life.complete[rows]), 1, SURE_WINDOW_NS)
+    polled = tests.within(np.maximum(ready, life.posted[rows]), over) > 0
+    found = (polled, window, window >= least, offered[rows] >= least)
+    return _Windows(last_work_end, *(scattered(rows, values, count) for values in found))
+
+
+def _paid(
+    life: Lifetimes,
+    seen: Sightings,
+    exposure: Exposure,
+    through_kernel: np.ndarray,
+    last_work_end: np.ndarray,
+) -> dict[str, np.ndarray]:
+    rows, is_large = np.flatnonzero(life.is_receive & life.communicates), life.size >= LARGE_BYTES
+    began = np.where(
+        (seen.observed & seen.end_to_end & ~through_kernel)[rows], seen.start[rows], life.post[rows]
     )
+    receives = in_flight(life, rows, exposure.weight, began, landed_at(life, seen, rows))
+
+    def either(of_receives: np.ndarray, of_others: np.ndarray) -> np.ndarray:
+        return np.where(life.is_receive, of_receives, of_others)
+
+    def paid_in(role: str) -> np.ndarray:
+        time = exposure.transfer_in(role)
+        return either(receives.share(time), exposure.in_flight.share(time))
+
+    if not is_large.any():
+        whole, zeros = receives.share(exposure.transfer), np.broadcast_to(0.0, len(is_large))
+        in_tests = at_end = after_stall = zeros
+    else:
+        own_end, others_end = (
+            np.where(is_large & side, last_work_end, NEVER) for side in (life.is_receive, ~life.is_receive)
+        )
+        whole, at_end, after_stall = receives.shares(exposure.transfer, [None, own_end, seen.resumed])
+        at_end += exposure.in_flight.share(exposure.transfer, others_end)
+        in_tests, after_stall = paid_in("test") * is_large, after_stall * is_large
+    return {
+        "paid_ns": either(whole, exposure.transfer_ns),
+        "paid_in_posts_ns": paid_in("post"),
+        "paid_in_tests_ns": in_tests,
+        "paid_at_end_ns": at_end,
+        "paid_after_stall_ns": after_stall,
+    }
 
 
 def movement(
     trace: Trace, activity: Activity, life: Lifetimes, seen: Sightings, exposure: Exposure
 ) -> Movement:
-    role = trace.calls["role"]
-    tests = activity.in_calls((role == "test").to_numpy())
-    posts = activity.in_calls((role == "post").to_numpy())
-    rdma = trace.ranks.set_index("rank")["rdma"].reindex(trace.operations["rank"]).to_numpy(bool)
-    through_kernel = life.inter_node & ~rdma
-    whole = seen.observed & seen.end_to_end
-    landed = landed_at(life, seen)
-    began = np.where(whole & ~through_kernel, seen.start, life.post)
-    rows = np.flatnonzero(life.is_receive & life.communicates)
-    receives = in_flight(life, rows, exposure.weight, began, landed)
-
-    def paid(time: Intervals, after: np.ndarray | None = None) -> np.ndarray:
-        return np.where(life.is_receive, receives.share(time, after), exposure.in_flight.share(time, after))
-
-    hosts = links.hosts_spanned(trace)
+    through_kernel, ranks = life.inter_node, trace.ranks
+    if (has_rdma := ranks["rdma"].to_numpy()).any():
+        rdma = flags_at(ranks["rank"].to_numpy()[has_rdma], ranks["rank"].max() + 1)
+        through_kernel = through_kernel & ~rdma.take(trace.operations["rank"].to_numpy())
+    hosts = links.hosts_spanned(trace, life)
     volume = links.bytes_on_link(trace, life, hosts)
-    link_ns = links.calibrated_ns(trace, life, volume)
-    last_work_end = activity.work.end_of_bulk(life.post, landed, BULK_OF_WORK)
-    window = activity.work.within(life.ready, landed)
-    least_window = np.clip(
-        SMALLEST_WINDOW * exposure.transfer.within(life.post, life.complete), 1, SURE_WINDOW_NS
-    )
+    rounds = np.frexp(np.maximum(hosts, 2) - 1)[1].astype(np.int8)
+    windows = _windows(trace, activity, life, seen, exposure)._asdict()
     return Movement(
         volume=volume,
-        link_ns=link_ns,
-        rounds=np.where(life.is_collective, np.frexp(np.maximum(hosts, 2) - 1)[1], 1).astype(np.int8),
+        link_ns=links.calibrated_ns(trace, life, volume),
+        rounds=scattered(np.flatnonzero(life.is_collective), rounds, len(volume), 1),
         through_kernel=through_kernel,
-        paid_ns=paid(exposure.transfer),
-        paid_in_posts_ns=paid(exposure.transfer & posts),
-        paid_in_tests_ns=paid(exposure.transfer & tests),
-        paid_at_end_ns=paid(exposure.transfer, last_work_end),
-        paid_after_stall_ns=paid(exposure.transfer, seen.resumed),
         longest_test=_longest_test(trace, np.flatnonzero(life.size >= LARGE_BYTES)),
-        polled=tests.within(np.maximum(life.ready, life.posted), last_work_end) > 0,
-        window_ns=window,
-        has_window=window >= least_window,
-        offered_window=activity.work.within(life.post, life.complete) >= least_window,
         peer_stalled_ns=np.zeros(0, np.int64),
+        **_paid(life, seen, exposure, through_kernel, windows.pop("last_work_end")),
+        **windows,
     )

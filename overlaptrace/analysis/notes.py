@@ -6,6 +6,7 @@ from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.overlap import WIDEST_BOUNDS
 from overlaptrace.analysis.results import Overlap
+from overlaptrace.arrays import is_one_of
 from overlaptrace.team.statistics import largest, share, total
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_ranks, format_seconds
@@ -60,7 +61,7 @@ def notes(evidence: Evidence, overlap: Overlap) -> tuple[str, ...]:
     unseen = receives & ~evidence.seen.observed
     unseen_bytes, received_bytes = total(team, life.size[unseen], life.size[receives])
     if unseen_bytes > received_bytes / 2:
-        if share(team, evidence.trace.operations["memory"][unseen].isin(GPU_MEMORY).to_numpy()) > 0.5:
+        if share(team, is_one_of(evidence.trace.operations["memory"], GPU_MEMORY)[unseen]) > 0.5:
             reason = "No recorded copy filled the GPU buffers: a network card may write to them directly."
         elif trace.watch == "off":
             reason = "Buffers were not watched. --watch read would observe them."

@@ -94,9 +94,8 @@ def overlap_of(costs: pd.DataFrame, complete: bool, exposed: pd.DataFrame | None
 def _region_of_operations(evidence: Evidence, names: np.ndarray) -> np.ndarray:
     """The innermost marked region in which each operation was posted: a position in `names`, or NONE."""
     trace = evidence.trace
-    regions = trace.regions[trace.regions["source"] == "marked"]
-    if regions.empty:
-        return np.full(len(trace.operations), NONE)
+    if trace.regions.empty or (regions := trace.regions[trace.regions["source"] == "marked"]).empty:
+        return np.full(len(trace.operations), NONE, np.int8)
     lane = trace.calls["lane"].to_numpy()[evidence.column("post_call")].astype(np.int64)
     span = evidence.activity.axis.span
     time = lane * span + evidence.column("post_ns")
@@ -148,30 +147,30 @@ def _namers(evidence: Evidence, regions: np.ndarray) -> dict[str, tuple[int, Cal
     }
 
 
-def _cells(evidence: Evidence, costs: pd.DataFrame, regions: np.ndarray) -> tuple[Parcel, pd.DataFrame]:
+def _cells(evidence: Evidence, costs: pd.DataFrame, regions: np.ndarray) -> tuple[Parcel, Parcel]:
     """Adds up each rank's operations that agree in every breakdown. Returns their keys and their sums."""
-    life, rows = evidence.life, np.flatnonzero(evidence.life.communicates)
+    life = evidence.life
     keys = {
         "site": evidence.site_of(evidence.column("post_call")),
         "size": life.size_class,
-        "peer": np.where(life.is_collective, 0, evidence.column("peer") + 2),
+        "peer": (evidence.column("peer") + 2) * ~life.is_collective,
         "communicator": evidence.column("comm") + 1,
         "region": _region_of_operations(evidence, regions) + 1,
-        "scope": life.inter_node.astype(np.int8),
+        "scope": life.inter_node.view(np.int8),
     }
-    kind = ((keys["site"].astype(np.int64) * SIZE_CLASSES + keys["size"]) * 2 + keys["scope"]) * len(BASES)
-    cell = group_numbers(
-        (evidence.column("rank").astype(np.int64) << 32 | keys["peer"])[rows],
-        (keys["communicator"].astype(np.int64) << 32 | keys["region"])[rows],
-        (kind + evidence.basis)[rows],
-    )
+    cell = group_numbers(evidence.column("rank"), life.communicates, evidence.basis, *keys.values())
     member = np.empty(cell.max(initial=-1) + 1, np.int64)
-    member[cell] = rows
-    sums = pd.DataFrame(
-        {name: np.bincount(cell, costs[name].to_numpy()[rows]) for name in _SUMMED}, dtype=float
-    )
-    sums = _summable(sums.assign(basis=costs["basis"].array[member]))
-    sums = sums.assign(count=np.bincount(cell), bytes=np.bincount(cell, life.size[rows]))
+    member[cell] = np.arange(len(cell))
+    kept = np.flatnonzero(life.communicates[member])
+    member = member[kept]
+
+    def total(values: np.ndarray | None) -> np.ndarray:
+        return np.bincount(cell, values)[kept].astype(float)
+
+    sums = {name: total(costs[name].to_numpy()) for name in _SUMMED}
+    time = sums["transfer_ns"] + sums["overhead_ns"] + sums["hidden_ns"]
+    sums |= {name: time * (evidence.basis[member] == basis) for basis, name in enumerate(BASES)}
+    sums |= {"count": total(None), "bytes": total(life.size)}
     return {name: numbers[member] for name, numbers in keys.items()}, sums
 
 
@@ -196,7 +195,7 @@ def figures(
     team, trace, pieces = evidence.team, evidence.trace, evidence.exposure.pieces
     regions = distinct(team, np.asarray(trace.regions["name"].cat.categories, object))
     keys, cells = team.park(_cells(evidence, costs, regions))
-    names, columns = list(cells), [cells[name].to_numpy() for name in cells]
+    names, columns = list(cells), list(cells.values())
     of_operations = dict(zip(names, total(team, *columns), strict=True))
     exposed = dict(zip(_TIMES, total(team, *(pieces[name].to_numpy() for name in _TIMES)), strict=True))
     rest = dict.fromkeys(names, 0.0) | {name: max(exposed[name] - of_operations[name], 0) for name in _TIMES}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from overlaptrace.arrays import is_one_of, order_within
 from overlaptrace.team import Team
 from overlaptrace.team.routes import Lookup, Numbering, Route
 from overlaptrace.trace import NONE, Trace
@@ -23,7 +24,7 @@ class Peers:
 def latest_in_group(group: np.ndarray, time: np.ndarray, limit: np.ndarray) -> np.ndarray:
     """For each row, the row of its group with the latest `time` that is at most its `limit`, or NONE."""
     count = len(group)
-    order = np.lexsort((np.r_[time, limit], np.r_[group, group]))
+    order = order_within(np.r_[group, group], np.r_[time, limit])
     latest = np.maximum.accumulate(np.where(order < count, np.arange(2 * count), 0))
     found = np.empty(2 * count, np.int64)
     found[order] = order[latest]
@@ -60,7 +61,7 @@ def peers(team: Team, trace: Trace) -> Peers:
     awaited_ns, awaited = of_partner(post), found.astype(numbering.dtype)
     awaited[collectives], awaited_ns[collectives] = arrivals
     awaited_ns[is_probe] = probed_ns
-    buffered = operations["function"].isin(["MPI_Bsend", "MPI_Ibsend", "MPI_Bsend_init"]).to_numpy()
+    buffered = is_one_of(operations["function"], ["MPI_Bsend", "MPI_Ibsend", "MPI_Bsend_init"])
     # The polls before a probe that succeeds were waiting for its message.
     in_time = (awaited != NONE) & ((awaited_ns > post) | is_probe) & (awaited_ns <= complete) & ~buffered
     return Peers(

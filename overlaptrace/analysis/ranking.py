@@ -12,6 +12,7 @@ from overlaptrace.analysis.findings import RULES
 from overlaptrace.analysis.findings.lateness import peer_site
 from overlaptrace.analysis.findings.rule import Hits, Rule
 from overlaptrace.analysis.results import Finding
+from overlaptrace.arrays import distinct, scattered
 from overlaptrace.read.columns import select
 from overlaptrace.team import Parcel
 from overlaptrace.team.statistics import totals
@@ -20,6 +21,7 @@ from overlaptrace.trace import NONE
 # Findings that cost less than this share of the run are left out.
 SMALLEST_SHARE = 0.01
 MOST_OPERATIONS_SHOWN = 64
+_WAITS = ("late-sender", "late-receiver", "late-arrival", "waiting")
 
 
 @dataclass
@@ -66,7 +68,7 @@ def worst_instance(
 
 
 def ranks_of(evidence: Evidence, rows: np.ndarray) -> tuple[int, ...]:
-    own = np.sort(pd.unique(evidence.column("rank")[rows]))
+    own = distinct(evidence.column("rank").take(rows))
     return evidence.team.combine(own, lambda parts: tuple(np.concatenate(parts).tolist()))
 
 
@@ -165,18 +167,24 @@ def rank_findings(evidence: Evidence, answered: Answers) -> tuple[tuple[Finding,
 def causes(evidence: Evidence, cause: pd.Categorical) -> pd.DataFrame:
     """This block's rows of Summary.causes. Transfer time that no finding explains is "transfer"."""
     life, exposure, rank = evidence.life, evidence.exposure, evidence.column("rank")
-    waited_for = np.where(life.awaited == NONE, 3, np.where(life.is_collective, 2, life.is_send))
-    pieces, ranks = exposure.pieces, evidence.trace.ranks["rank"].to_numpy()
-    place = np.zeros(ranks.max(initial=0) + 1, np.int64)
-    place[ranks] = np.arange(len(ranks))
-    tables = []
-    for names, codes, of_rank, time_ns in (
-        (["late-sender", "late-receiver", "late-arrival", "waiting"], waited_for, rank, exposure.waiting_ns),
-        (["transfer", *cause.categories[1:]], cause.codes.astype(np.int64), rank, exposure.transfer_ns),
-        (["overhead"], 0, pieces["rank"].to_numpy(), pieces["overhead_ns"].to_numpy()),
-    ):
-        sums = np.bincount(codes * len(ranks) + place[of_rank], time_ns)
-        code, position = np.divmod(np.flatnonzero(sums > 0), len(ranks))
-        columns = {"cause": pd.Series(np.array(names, object)[code], dtype=object), "rank": ranks[position]}
-        tables.append(pd.DataFrame(columns | {"seconds": sums[sums > 0] * 1e-9}))
-    return pd.concat(tables, ignore_index=True)
+    ranks, pieces = evidence.trace.ranks["rank"].to_numpy(), exposure.pieces
+    place = scattered(ranks, np.arange(len(ranks)), ranks.max(initial=0) + 1)
+    late = np.flatnonzero(exposure.waiting_ns > 0)
+    waited_for = np.where(
+        life.awaited[late] == NONE, 3, np.where(life.is_collective[late], 2, life.is_send[late])
+    )
+    kinds = ["transfer", *cause.categories[1:]]
+    parts = (
+        (waited_for, rank[late], exposure.waiting_ns[late], len(_WAITS)),
+        (cause.codes.astype(np.intp), rank, exposure.transfer_ns, len(kinds)),
+        (0, pieces["rank"].to_numpy(), pieces["overhead_ns"].to_numpy(), 1),
+    )
+    sums = np.concatenate(
+        [
+            np.bincount(codes * len(ranks) + place.take(of_rank), time_ns, count * len(ranks))
+            for codes, of_rank, time_ns, count in parts
+        ]
+    )
+    code, position = np.divmod(np.flatnonzero(sums > 0), len(ranks))
+    names = pd.Series(np.array([*_WAITS, *kinds, "overhead"], object)[code], dtype=object)
+    return pd.DataFrame({"cause": names, "rank": ranks[position], "seconds": sums[sums > 0] * 1e-9})

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from overlaptrace.analysis.activity import Activity
-from overlaptrace.arrays import distinct, flags_at, is_one_of, starts_run
+from overlaptrace.analysis.intervals import NEVER
+from overlaptrace.arrays import distinct, flags_at, is_one_of, scattered, starts_run
 from overlaptrace.trace import NONE, Trace
 
 # With fewer changed words than this, a receive counts as unobserved.
@@ -50,9 +51,7 @@ def sightings(trace: Trace, activity: Activity) -> Sightings:
 
     # Few operations have landings, so the sums are over those only.
     rows = distinct(operation)
-    slot = np.zeros(count, np.intp)
-    slot[rows] = np.arange(len(rows))
-    slot = slot[operation]
+    slot = scattered(rows, np.arange(len(rows)), count)[operation]
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(slot, values, len(rows)).astype(float, copy=False)
@@ -63,13 +62,11 @@ def sightings(trace: Trace, activity: Activity) -> Sightings:
         return result
 
     def spread(values: np.ndarray, otherwise: int = 0) -> np.ndarray:
-        everyone = np.full(count, otherwise, values.dtype) if otherwise else np.zeros(count, values.dtype)
-        everyone[rows] = values
-        return everyone
+        return scattered(rows, values, count, otherwise)
 
-    changed, never = total(words), np.iinfo(np.int64).max
+    changed = total(words)
     carrier = extreme(np.maximum, own_call, NONE)
-    carrier[extreme(np.minimum, own_call, never) != carrier] = NONE
+    carrier[extreme(np.minimum, own_call, NEVER) != carrier] = NONE
     watched = trace.operations["watched_words"].to_numpy()[rows]
     reach = extreme(np.maximum, landings["last_word"].to_numpy(), 0) - extreme(
         np.minimum, landings["first_word"].to_numpy(), 127
@@ -78,13 +75,13 @@ def sightings(trace: Trace, activity: Activity) -> Sightings:
         observed=spread((changed >= FEWEST_WORDS) & (watched > 0)),
         on_device=np.zeros(count, bool),
         end_to_end=spread(reach >= 0.6 * watched),
-        start=spread(extreme(np.minimum, since, never), never),
+        start=spread(extreme(np.minimum, since, NEVER), NEVER),
         end=spread(extreme(np.maximum, seen, 0)),
         in_posts=spread(total(words * in_post) / np.maximum(changed, 1)),
         in_later_calls=spread(total(words * (in_call & ~in_post)) / np.maximum(changed, 1)),
         between_calls=spread(total(words * ~in_call) / np.maximum(changed, 1)),
         carrier=spread(carrier.astype(np.int32), NONE),
         stalled_ns=spread(total(stalled)),
-        resumed=spread(extreme(np.minimum, np.where(stalled > 0, since, never), never), never),
+        resumed=spread(extreme(np.minimum, np.where(stalled > 0, since, NEVER), NEVER), NEVER),
         moved_data=flags_at(call[in_call], len(trace.calls)),
     )

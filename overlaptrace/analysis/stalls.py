@@ -13,10 +13,16 @@ from overlaptrace.team.routes import Numbering
 from overlaptrace.trace import NONE, Trace
 
 
-def _last_stretches(trace: Trace, activity: Activity, life: Lifetimes) -> Parcel:
+def _last_stretches(
+    trace: Trace, activity: Activity, life: Lifetimes, seen: Sightings, moved: Movement
+) -> Parcel:
     """The last stretch of work of each operation that may have held its partner up, in the trace's time."""
+    may_have_worked = (moved.window_ns > 0) | seen.observed
     rows = np.flatnonzero(
-        (life.is_send | (life.size < LARGE_BYTES)) & life.nonblocking & (life.partner != NONE)
+        may_have_worked
+        & (life.is_send | (life.size < LARGE_BYTES))
+        & life.nonblocking
+        & (life.partner != NONE)
     )
     end = activity.work.end_of_bulk(life.post[rows], life.complete[rows], BULK_OF_WORK)
     rows, end = rows[end > life.ready[rows]], end[end > life.ready[rows]]
@@ -31,7 +37,7 @@ def _sat_through(
     """At the partners: the transfer time in each stretch after their own work, and what was left after it."""
     rows = stretches["row"]
     rank, post_ns = (trace.operations[name].to_numpy()[rows] for name in ("rank", "post_ns"))
-    landed = landed_at(life, seen)[rows]
+    landed = landed_at(life, seen, rows)
     start, end = (activity.axis.at(rank, stretches[edge]) for edge in ("start_ns", "end_ns"))
     idle = np.maximum(start, activity.work.end_of_bulk(life.post[rows], landed, BULK_OF_WORK))
     return exposure.transfer.within(idle, end), landed - life.post[rows] + post_ns - stretches["end_ns"]
@@ -47,7 +53,7 @@ def peer_stalled_ns(
     moved: Movement,
 ) -> np.ndarray:
     """Movement.peer_stalled_ns."""
-    stretches = _last_stretches(trace, activity, life)
+    stretches = _last_stretches(trace, activity, life, seen, moved)
     rows = stretches.pop("row")
     route = numbering.route_to(life.partner[rows])
     stretches = route.send(row=life.partner[rows], **stretches)

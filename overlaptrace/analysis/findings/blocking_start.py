@@ -6,18 +6,22 @@ from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
 from overlaptrace.analysis.findings.remedies import on_one_host
 from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, mostly, things, typical
+from overlaptrace.arrays import flags_at
 
 
 def detect(evidence: Evidence, answers: Answers) -> Hits:
     life, seen = evidence.life, evidence.seen
     post_call = evidence.column("post_call")
     # A send that shares a Start with receives is charged for their copies, and says nothing more.
-    beside_receive = life.is_send & np.isin(post_call, post_call[life.is_receive & answers.in_start])
+    carries_receive = flags_at(post_call[life.is_receive & answers.in_start], len(evidence.trace.calls))
+    beside_receive = life.is_send & carries_receive.take(post_call)
     flagged = habitual(evidence, answers.in_start & ~beside_receive, evidence.large_request, 1 / 3)
-    call = np.where(seen.observed, evidence.activity.call_at(seen.end), post_call)
-    is_post = np.r_[(evidence.trace.calls["role"] == "post").to_numpy(), False]
-    basis = np.where(seen.observed, OBSERVED, INFERRED)
-    return Hits(flagged, np.where(is_post[call], call, post_call), evidence.movement.paid_in_posts_ns, basis)
+    rows = np.flatnonzero(flagged & seen.observed)
+    call, landed_in = post_call.copy(), evidence.activity.call_at(seen.end[rows])
+    call[rows] = np.where(evidence.has_role(landed_in, "post"), landed_in, post_call[rows])
+    return Hits(
+        flagged, call, evidence.movement.paid_in_posts_ns, np.where(seen.observed, OBSERVED, INFERRED)
+    )
 
 
 def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:

@@ -1,12 +1,13 @@
 """Many ranks send to one at the same moment."""
 
 import numpy as np
-import pandas as pd
 
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, Evidence
 from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, both_ends_ns, things
 from overlaptrace.analysis.intervals import Intervals
+from overlaptrace.arrays import flags_at, running_maximum, starts_run
+from overlaptrace.read.columns import group_numbers
 from overlaptrace.team import Parcel
 from overlaptrace.team.statistics import distinct
 from overlaptrace.trace import NONE
@@ -18,10 +19,12 @@ FEWEST_SENDERS = 3
 def _turns(evidence: Evidence, sends: np.ndarray) -> np.ndarray:
     """How many sends each one's rank had made since it last waited, received or joined a collective."""
     life = evidence.life
-    with_send = np.isin(evidence.column("complete_call"), evidence.column("post_call")[sends])
-    resets = np.sort(life.complete[life.communicates & ~with_send])
+    posts = flags_at(evidence.column("post_call")[sends], len(evidence.trace.calls))
+    with_send = np.append(posts, False).take(evidence.column("complete_call"))
+    resets = np.sort(life.complete.compress(life.communicates & ~with_send), kind="stable")
     burst = np.searchsorted(resets, life.post[sends], side="right") + evidence.column("rank")[sends]
-    return np.arange(len(sends)) - np.searchsorted(burst, burst)
+    firsts = np.flatnonzero(starts_run(burst))
+    return np.arange(len(sends)) - np.repeat(firsts, np.diff(firsts, append=len(sends)))
 
 
 def _first_in_queue(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
@@ -30,7 +33,7 @@ def _first_in_queue(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     to_others = life.is_send & life.communicates & (life.partner != NONE) & (peer != evidence.column("rank"))
     sends = np.flatnonzero(to_others)
     sends = sends[np.argsort(life.post[sends], kind="stable")]
-    is_first = life.post[sends] >= np.r_[0, np.maximum.accumulate(life.complete[sends])[:-1]][: len(sends)]
+    is_first = life.post[sends] >= np.r_[0, running_maximum(life.complete[sends])[:-1]][: len(sends)]
     return sends[is_first], _turns(evidence, sends)[is_first]
 
 
@@ -38,12 +41,12 @@ def _crowded(sends: Parcel) -> np.ndarray:
     """Given all such sends to some ranks."""
     peer, start = sends["peer"], sends["start_ns"] - sends["start_ns"].min(initial=0)
     end = start + sends["length_ns"]
-    apart = pd.factorize(sends["turn"] << 32 | peer)[0] * (end.max(initial=0) + 1)
+    apart = group_numbers(sends["turn"], peer) * (end.max(initial=0) + 1)
     start, end = start + apart, end + apart
     edges = np.r_[end, start]
     order = np.argsort(edges, kind="stable")
     crowded = np.cumsum(np.repeat([-1, 1], len(peer))[order])[:-1] >= FEWEST_SENDERS
-    moments = Intervals.union(edges[order][:-1][crowded], edges[order][1:][crowded])
+    moments = Intervals.union(edges[order[:-1][crowded]], edges[order[1:][crowded]])
     flagged = moments.within(start, end) > 0
     # Neighbours in a stencil meet like this now and then, by chance.
     return flagged & (3 * np.bincount(peer, flagged) >= np.bincount(peer))[peer]

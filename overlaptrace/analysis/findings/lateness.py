@@ -5,6 +5,7 @@ import numpy as np
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, Evidence
 from overlaptrace.analysis.findings.rule import Hits, Rule, Wording
+from overlaptrace.arrays import is_one_of
 from overlaptrace.team.routes import Lookup
 from overlaptrace.team.statistics import count_distinct, largest, totals
 from overlaptrace.trace import NONE
@@ -36,7 +37,7 @@ def _fewest(by_rank: np.ndarray) -> str:
 def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedy: str) -> Rule:
     def detect(evidence: Evidence, answers: Answers) -> Hits:
         waiting = evidence.exposure.waiting_ns
-        flagged = evidence.trace.operations["kind"].isin(operation_kinds).to_numpy() & (waiting > 0)
+        flagged = is_one_of(evidence.trace.operations["kind"], operation_kinds) & (waiting > 0)
         flagged &= evidence.life.awaited != NONE
         return Hits(flagged, evidence.column("complete_call"), waiting, INFERRED)
 

@@ -7,14 +7,17 @@ from overlaptrace.analysis.evidence import INFERRED, Evidence
 from overlaptrace.analysis.findings.remedies import on_one_host
 from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, mostly, things
 from overlaptrace.analysis.lifetimes import LARGE_BYTES
+from overlaptrace.arrays import scattered
 
 
 def _polled_amid_work(evidence: Evidence) -> np.ndarray:
     """Completed by a lone Test that came after some work: the program did not wait, it only asked."""
     life, work = evidence.life, evidence.activity.work
-    is_test = np.r_[(evidence.trace.calls["role"] == "test").to_numpy(), False]
-    work_end = work.last_end(life.last_call)
-    return is_test[evidence.column("complete_call")] & (work_end > life.posted) & (work_end == life.last_call)
+    rows = np.flatnonzero(evidence.has_role(evidence.column("complete_call"), "test"))
+    work_end = work.last_end(life.last_call[rows])
+    return scattered(
+        rows, (work_end > life.posted[rows]) & (work_end == life.last_call[rows]), len(life.size)
+    )
 
 
 def detect(evidence: Evidence, answers: Answers) -> Hits:

@@ -9,6 +9,7 @@ import numpy as np
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.lifetimes import SIZE_CLASSES, size_class
+from overlaptrace.arrays import scattered
 from overlaptrace.team import statistics
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_bytes, format_seconds
@@ -41,17 +42,19 @@ class Rule:
 
 def habitual(evidence: Evidence, flagged: np.ndarray, eligible: np.ndarray, least_share: float) -> np.ndarray:
     """Keeps what happened to enough of the like operations of its line to be a habit, and not noise."""
-    life, rows = evidence.life, np.flatnonzero(eligible)
+    life, flagged = evidence.life, flagged & eligible
+    if not evidence.team.combine(bool(flagged.any()), any):
+        return flagged
+    rows = np.flatnonzero(eligible)
     site = evidence.site_of(evidence.column("post_call")[rows])
     like = (site * 2 + life.is_send[rows]) * SIZE_CLASSES + size_class(life.size[rows])
+    counts = np.bincount(like * 2 + flagged[rows], minlength=2 * len(evidence.labels) * 2 * SIZE_CLASSES)
+    like = like.compress(flagged[rows])
     del rows, site
-    counts = np.bincount(like * 2 + flagged[eligible], minlength=2 * len(evidence.labels) * 2 * SIZE_CLASSES)
     used = np.flatnonzero(counts)
     (counts,) = statistics.totals(evidence.team, used, len(counts), counts[used])
     spared, hit = counts.reshape(-1, 2).T
-    kept = flagged & eligible
-    kept[eligible] &= (hit >= least_share * (hit + spared))[like]
-    return kept
+    return scattered(np.flatnonzero(flagged), (hit >= least_share * (hit + spared)).take(like), len(flagged))
 
 
 def both_ends_ns(evidence: Evidence, flagged: np.ndarray, cost_ns: np.ndarray) -> np.ndarray:

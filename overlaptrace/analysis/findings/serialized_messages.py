@@ -7,6 +7,7 @@ from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
 from overlaptrace.analysis.findings.remedies import on_one_host
 from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, things, typical
 from overlaptrace.analysis.movement import cpu_ns
+from overlaptrace.arrays import scattered
 from overlaptrace.trace import NONE
 
 # A pipeline starts the next message before the last has ended. Two that share less than this of their joint
@@ -30,34 +31,48 @@ def _handed_over(evidence: Evidence, earlier: np.ndarray, later: np.ndarray) -> 
     return shared & (both - words[last] - words[first] >= LEAST_SHARE_IN_ORDER * both)
 
 
-def detect(evidence: Evidence, answers: Answers) -> Hits:
-    life, seen, moved = evidence.life, evidence.seen, evidence.movement
-    watched = seen.observed & seen.end_to_end
-    start, end = np.where(watched, seen.start, life.ready), np.where(watched, seen.end, life.complete)
+def _in_order_of_moving(evidence: Evidence, watched: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The receives that are large enough to tell, and when each began to move and was done."""
+    life, seen = evidence.life, evidence.seen
     rows = np.flatnonzero(evidence.large_request & life.is_receive & (life.size >= SMALLEST_BLOCKING_BYTES))
-    rows = rows[np.lexsort((end[rows], start[rows]))]
+    start = np.where(watched[rows], seen.start[rows], life.ready[rows])
+    end = np.where(watched[rows], seen.end[rows], life.complete[rows])
+    order = np.lexsort((end, start))
+    return rows[order], start[order], end[order]
+
+
+def _pairs_in_turn(
+    evidence: Evidence, answers: Answers, watched: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each operation: whether it moved after the one before, and whether they were ready together."""
+    life, seen = evidence.life, evidence.seen
+    rows, start, end = _in_order_of_moving(evidence, watched)
     earlier, later = rows[:-1], rows[1:]
     by_sight = watched[earlier] & watched[later]
     halfway = start + (end - start) // 2
-    together = life.ready[later] < np.where(by_sight, halfway[earlier], life.last_call[earlier])
+    together = life.ready[later] < np.where(by_sight, halfway[:-1], life.last_call[earlier])
     together &= evidence.column("rank")[earlier] == evidence.column("rank")[later]
 
-    overlap = np.minimum(end[earlier], end[later]) - start[later]
+    overlap = np.minimum(end[:-1], end[1:]) - start[1:]
     # Messages that land inside one call have equal spans: their order is unknown, and they are not flagged.
-    in_turn = (overlap < MOST_OVERLAP * (end[later] - start[earlier])) & (end[later] > end[earlier])
-    in_turn |= _handed_over(evidence, earlier, later)
+    in_turn = (overlap < MOST_OVERLAP * (end[1:] - start[:-1])) & (end[1:] > end[:-1])
+    unsure = np.flatnonzero(~in_turn)
+    in_turn[unsure] = _handed_over(evidence, earlier[unsure], later[unsure])
     in_turn &= seen.between_calls[later] < 0.5
     # Unobserved: no Test was long enough to have carried two.
-    carrier_cpu = np.r_[cpu_ns(evidence.trace), 0][answers.blocking_test]
-    alone_in_test = (answers.blocking_test != NONE) & (carrier_cpu < 1.5 * moved.paid_ns)
+    test = answers.blocking_test[rows]
+    alone = (test != NONE) & (cpu_ns(evidence.trace, test) < 1.5 * evidence.movement.paid_ns[rows])
+    in_turn = np.where(by_sight, in_turn, alone[:-1] & alone[1:])
+    return scattered(later, in_turn, len(watched)), scattered(later, together, len(watched))
 
-    eligible, flagged = np.zeros((2, len(start)), bool)
-    eligible[later] = together
-    flagged[later] = np.where(by_sight, in_turn, alone_in_test[earlier] & alone_in_test[later])
-    call = np.where(watched, evidence.activity.call_at(seen.end), answers.blocking_test)
-    return Hits(
-        habitual(evidence, flagged, eligible, 0.6), call, moved.paid_ns, np.where(watched, OBSERVED, INFERRED)
-    )
+
+def detect(evidence: Evidence, answers: Answers) -> Hits:
+    seen = evidence.seen
+    watched = seen.observed & seen.end_to_end
+    flagged = habitual(evidence, *_pairs_in_turn(evidence, answers, watched), 0.6)
+    call, rows = answers.blocking_test.copy(), np.flatnonzero(flagged & watched)
+    call[rows] = evidence.activity.call_at(seen.end[rows])
+    return Hits(flagged, call, evidence.movement.paid_ns, np.where(watched, OBSERVED, INFERRED))
 
 
 def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:

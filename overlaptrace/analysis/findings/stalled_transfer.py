@@ -7,6 +7,7 @@ from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
 from overlaptrace.analysis.findings.remedies import make_progress
 from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, things, typical
 from overlaptrace.analysis.movement import SMALLEST_WINDOW
+from overlaptrace.arrays import scattered
 
 # Without sightings: at least this share of the cost was still to pay after the polls and the work.
 LEFT_OVER = 0.25
@@ -14,16 +15,19 @@ LEFT_OVER = 0.25
 
 def detect(evidence: Evidence, answers: Answers) -> Hits:
     life, seen, moved = evidence.life, evidence.seen, evidence.movement
-    left_over = moved.is_a_transfer(moved.paid_at_end_ns) & (
-        moved.paid_at_end_ns >= LEFT_OVER * moved.paid_ns
-    )
-    # Compute between landings is no stall if the link was busy throughout, and then little is left over.
-    stood_still = (seen.stalled_ns > SMALLEST_WINDOW * moved.paid_ns) & (seen.between_calls < 0.5)
-    stood_still &= left_over | ~moved.through_kernel
-    inferred = moved.polled & left_over & moved.has_window
     eligible = evidence.large_request & ~(life.is_send & life.of_partner(evidence.large_request, False))
-    sighted = seen.observed & (stood_still | ~moved.through_kernel)
-    flagged = habitual(evidence, np.where(sighted, stood_still, inferred), eligible, 1 / 3)
+    rows = np.flatnonzero(eligible)
+    paid, at_end, through_kernel = moved.paid_ns[rows], moved.paid_at_end_ns[rows], moved.through_kernel[rows]
+    left_over = (at_end >= moved.least_transfer_ns(rows)) & (at_end >= LEFT_OVER * paid)
+    # Compute between landings is no stall if the link was busy throughout, and then little is left over.
+    stood_still = (seen.stalled_ns[rows] > SMALLEST_WINDOW * paid) & (seen.between_calls[rows] < 0.5)
+    stood_still &= left_over | ~through_kernel
+    inferred = moved.polled[rows] & left_over & moved.has_window[rows]
+    sighted = seen.observed[rows] & (stood_still | ~through_kernel)
+    stalled, sighted = (
+        scattered(rows, flags, len(eligible)) for flags in (np.where(sighted, stood_still, inferred), sighted)
+    )
+    flagged = habitual(evidence, stalled, eligible, 1 / 3)
     cost = np.where(sighted, moved.paid_after_stall_ns, moved.paid_at_end_ns)
     return Hits(flagged, evidence.column("post_call"), cost, np.where(sighted, OBSERVED, INFERRED))
 
