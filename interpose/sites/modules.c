@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,13 +68,29 @@ static enum owner owner_of(const char *path)
     return starts_with_any(name, mpi) ? OWNER_MPI : starts_with_any(name, libc) ? OWNER_LIBC : OWNER_PROGRAM;
 }
 
+/* realpath makes a system call for each part of a path, and sites come in runs from one module. */
+static void make_absolute(struct module *module)
+{
+    static char given[sizeof module->path], absolute[PATH_MAX];
+    static word base;
+    static pthread_mutex_t resolving = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&resolving);
+    if (base != module->base || strcmp(given, module->path)) {
+        base = module->base;
+        strcpy(given, module->path);
+        if (!realpath(given, absolute) || strlen(absolute) >= sizeof module->path)
+            strcpy(absolute, given);
+    }
+    strcpy(module->path, absolute);
+    pthread_mutex_unlock(&resolving);
+}
+
 struct module module_at(const void *address)
 {
     struct module module = {0};
     dl_iterate_phdr(visit, &(struct search){(word)address, &module});
     module.owner = owner_of(module.path);
-    char absolute[PATH_MAX];
-    if (module.owner != OWNER_MPI && realpath(module.path, absolute) && strlen(absolute) < sizeof module.path)
-        strcpy(module.path, absolute);
+    if (module.owner != OWNER_MPI)
+        make_absolute(&module);
     return module;
 }

@@ -170,14 +170,29 @@ static unsigned adjacent_bytes(const struct type *type, int64_t position, int64_
     return bytes;
 }
 
+static int64_t position_of(int index, int64_t bytes)
+{
+    int64_t last = bytes - 8;
+    return index == WATCHED_WORDS - 1 ? last : last / (WATCHED_WORDS - 1) * index & ~(int64_t)7;
+}
+
 void layout_find(struct layout *layout, word datatype, int64_t count)
 {
+    /* Many programs change the count with every message, and nearly all of those use a basic type. */
+    if (layout->count && layout->basic_bytes) {
+        layout->count = count;
+        for (int i = 0; i < WATCHED_WORDS; i++)
+            layout->positions[i] =
+                (uint64_t)(layout->displacements[i] = position_of(i, layout->basic_bytes * count));
+        return;
+    }
     struct type type = {0};
     parse(&type, datatype, 0);
     *layout = (struct layout){.count = count, .width = 8};
-    int64_t last = type.size * count - 8;
+    if (is_predefined(type.combiner) && type.size == type.extent && 8 % type.size == 0)
+        layout->basic_bytes = (unsigned)type.size;
     for (int i = 0; i < WATCHED_WORDS && layout->width; i++) {
-        int64_t position = i == WATCHED_WORDS - 1 ? last : last / (WATCHED_WORDS - 1) * i & ~(int64_t)7;
+        int64_t position = position_of(i, type.size * count);
         struct element element = locate_in_run(&type, position, 0);
         position -= element.offset;
         layout->positions[i] = (uint64_t)position;
