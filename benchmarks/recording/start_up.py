@@ -1,5 +1,6 @@
 """The time that the wrapper adds to a rank's start, and that of `overlaptrace --help`."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -30,6 +31,9 @@ def _print(label: str, values: list[float]) -> None:
 
 
 def measure(launches: int) -> None:
+    # pip compiles an installed package; a checkout has to do so at its first run.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    run([OVERLAPTRACE, "--help"])
     rounds = range(ROUNDS_A_LAUNCH * launches)
     print_header("Command", "Time (range)")
     for name, (library, _) in DEBIAN_MPIS.items():

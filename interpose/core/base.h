@@ -52,7 +52,7 @@ static inline void spin_release(spinlock *held) { atomic_store_explicit(held, fa
 
 INLINE void lock(spinlock *held)
 {
-    if (threads_may_race)
+    if (unlikely(threads_may_race))
         spin_acquire(held);
 }
 

@@ -32,9 +32,9 @@ INLINE struct shard *map_lock(struct handle_map *map, word handle)
 /* The link that points to the handle's entry, or to NULL where there is none. */
 INLINE struct entry **shard_find(struct shard *shard, word handle)
 {
-    struct entry **link =
-        shard->buckets ? &shard->buckets[hash_word(handle) / SHARDS & shard->mask] : &shard->only_bucket;
-    while (*link && (*link)->handle != handle)
+    struct entry **link = likely(shard->buckets) ? &shard->buckets[hash_word(handle) / SHARDS & shard->mask]
+                                                 : &shard->only_bucket;
+    while (*link && unlikely((*link)->handle != handle))
         link = &(*link)->next;
     return link;
 }

@@ -18,7 +18,8 @@ UNWRAPPED = {
 }
 
 # Calls that programs make by the million. Their wrappers hold each step in full, at a kilobyte or two each.
-FREQUENT = r"(Send|Recv|Isend|Irecv|Iprobe|Start(all)?|(Wait|Test)(all|any)?)(_c)?"
+# mpi4py asks for the extent of a type with every message.
+FREQUENT = r"(Send|Recv|Isend|Irecv|Iprobe|Start(all)?|(Wait|Test)(all|any)?|Type_get_extent(_x)?)(_c)?"
 
 
 @dataclass(frozen=True)

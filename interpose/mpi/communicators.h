@@ -39,7 +39,8 @@ INTERNAL extern _Atomic uint64_t communicators_generation;
 INLINE const struct communicator *communicator_cached(const struct thread *thread, word argument)
 {
     __auto_type cached = &thread->communicators[cache_index(argument, CACHED_HANDLE_BITS)];
-    bool is_current =
-        cached->handle == handle_of(argument) && cached->generation == PEEK(communicators_generation);
-    return likely(is_current) ? &cached->value : NULL;
+    if (unlikely(cached->handle != handle_of(argument)) ||
+        unlikely(cached->generation != PEEK(communicators_generation)))
+        return NULL;
+    return &cached->value;
 }

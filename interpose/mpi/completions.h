@@ -32,8 +32,11 @@ INLINE void claim_all(struct call *call, struct completing *completing)
     for (int i = 0; i < completing->count; i++) {
         struct request *request = completing->claimed[i] =
             request_claim(handle_at(completing->requests, i), variable_at(completing, i), false);
-        for (int k = 0; request && request->active && k < request->operation_count; k++)
-            request->operations[k].listed = list_briefly(call, &request->operations[k], &listing);
+        if (unlikely(!request || !request->active || !request->operation_count))
+            continue;
+        request->operations[0].listed = list_briefly(call, &request->operations[0], &listing);
+        if (unlikely(request->operation_count > 1))
+            request->operations[1].listed = list_briefly(call, &request->operations[1], &listing);
     }
     close_listing(call, &listing);
 }
@@ -63,7 +66,7 @@ INLINE word completions_expect(struct call *call, struct completing *completing,
     if (statuses == abi.status_ignore) {
         statuses = (word)(scratch + 2 * count * sizeof(word));
         for (size_t i = 0; i < count; i++)
-            ((status_storage *)statuses)[i] = (status_storage){0};
+            memset((char *)statuses + i * abi.status_bytes, 0, sizeof(status_storage));
     }
     return completing->statuses = statuses;
 }

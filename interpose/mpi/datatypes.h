@@ -18,7 +18,8 @@ INTERNAL extern _Atomic uint64_t datatypes_generation;
 INLINE const struct datatype *datatype_cached(const struct thread *thread, word argument)
 {
     __auto_type cached = &thread->datatypes[cache_index(argument, CACHED_HANDLE_BITS)];
-    bool is_current =
-        cached->handle == handle_of(argument) && cached->generation == PEEK(datatypes_generation);
-    return likely(is_current) ? &cached->value : NULL;
+    if (unlikely(cached->handle != handle_of(argument)) ||
+        unlikely(cached->generation != PEEK(datatypes_generation)))
+        return NULL;
+    return &cached->value;
 }

@@ -56,12 +56,8 @@ static void poll_in_vain(void)
     rehearse_Test((word)&request, (word)&done, abi.status_ignore);
 }
 
-/* A Python site takes a search for mpi4py's frame, and a reading of the interpreter's. */
-static void find_python_site(void)
-{
-    site_search(this_thread, F_Test, (struct caller){__builtin_return_address(0), __builtin_dwarf_cfa()});
-    python_instruction();
-}
+/* Most of the cost of a Python site. */
+static void read_interpreter(void) { python_instruction(); }
 
 static int ascending(const void *left, const void *right)
 {
@@ -118,7 +114,7 @@ struct prices rehearse(void)
     struct prices prices;
     prices.call_ns = median_ns(exchange, stage->records) / 3;
     prices.empty_poll_ns = median_ns(poll_in_vain, stage->records);
-    prices.python_site_ns = median_ns(find_python_site, stage->records);
+    prices.python_site_ns = median_ns(read_interpreter, stage->records);
     inside_wrapper = caller;
     this_thread = thread;
 

@@ -73,7 +73,7 @@ INLINE void request_put_back(struct request *request)
     struct request *oldest = (struct request *)*link;
     request->twin = NULL;
     request->last_twin = request;
-    if (oldest)
+    if (unlikely(oldest))
         oldest->last_twin = oldest->last_twin->twin = request;
     else
         shard_insert(shard, link, &request->entry);
@@ -82,24 +82,26 @@ INLINE void request_put_back(struct request *request)
 
 INLINE struct request *request_take(word handle, word variable, bool keep, bool keep_persistent)
 {
-    if (handle == abi.request_null)
+    if (unlikely(handle == abi.request_null))
         return NULL;
     struct shard *shard = map_lock(&requests_by_handle, handle);
     struct entry **link = shard_find(shard, handle);
     struct request *oldest = (struct request *)*link, *request = oldest, *before = NULL;
     /* Among twins, the one that was stored in the same variable, or else the oldest. */
-    for (int searched = 0; request && request->variable != variable && searched < MOST_TWINS_SEARCHED;
-         searched++)
-        request = (before = request)->twin;
-    if (!request || request->variable != variable)
-        request = oldest;
+    if (unlikely(request && request->variable != variable)) {
+        for (int searched = 0; request && request->variable != variable && searched < MOST_TWINS_SEARCHED;
+             searched++)
+            request = (before = request)->twin;
+        if (!request || request->variable != variable)
+            request = oldest;
+    }
 
-    if (request && !keep && !(keep_persistent && request->persistent)) {
-        if (request != oldest) {
+    if (likely(request && !keep && !(keep_persistent && request->persistent))) {
+        if (unlikely(request != oldest)) {
             before->twin = request->twin;
             if (oldest->last_twin == request)
                 oldest->last_twin = before;
-        } else if (oldest->twin) {
+        } else if (unlikely(oldest->twin)) {
             oldest->twin->entry.next = oldest->entry.next;
             oldest->twin->last_twin = oldest->last_twin;
             *link = &oldest->twin->entry;
@@ -126,9 +128,9 @@ INLINE struct request *request_remove(word handle, word variable)
 /* After a call that posted its operations and gave the program a request for them. */
 INLINE void request_posted(struct call *call, int result, word request_at)
 {
-    struct request *request = result ? NULL : request_new(call, request_at);
+    struct request *request = unlikely(result) ? NULL : request_new(call, request_at);
     struct watch *watch = call->operation_count ? call->operations->watch : NULL;
-    if (request) {
+    if (likely(request)) {
         request->active = true;
         if (unlikely(watch))
             watch_name(watch, request->entry.handle);

@@ -71,7 +71,7 @@ static void find_api(void)
 
 static word word_at(word base, int offset) { return base ? *(const word *)(base + (word)offset) : 0; }
 
-static word running_frame(void)
+INLINE word running_frame(void)
 {
     word frame = word_at((word)api.PyGILState_GetThisThreadState(), layout->hops[0]);
     return layout->hops[1] < 0 ? frame : word_at(frame, layout->hops[1]);

@@ -107,17 +107,27 @@ APART struct site learn_python(struct thread *thread, enum function function, wo
     return (struct site){id, true};
 }
 
-static struct site python_site(struct thread *thread, enum function function)
+APART struct site search_python(struct thread *thread, enum function function, word key)
 {
-    word key = python_instruction();
     const struct frame_entry *entry = key ? probe(thread->sites, key, function) : NULL;
-    tally_add(&thread->tally, CHARGE_PYTHON_SITE, 1);
-    if (likely(entry && entry->key))
+    if (entry && entry->key) {
+        *site_recent(thread, key, function) = (struct recent_site){key, entry->function, entry->id, false};
         return (struct site){entry->id, true};
+    }
     uint64_t start = clock_ticks();
     struct site site = learn_python(thread, function, key);
     overhead_charge(start, clock_ticks());
     return site;
+}
+
+struct site site_in_python(struct thread *thread, enum function function)
+{
+    tally_add(&thread->tally, CHARGE_PYTHON_SITE, 1);
+    word key = python_instruction();
+    const struct recent_site *recent = site_recent(thread, key, function);
+    if (likely(key && recent->key == key && recent->function == function))
+        return (struct site){recent->id, true};
+    return search_python(thread, function, key);
 }
 
 /* Unwinds the stack, and notes the shape of each binding's frame so that the next call need not. */
@@ -170,15 +180,11 @@ struct site site_search(struct thread *thread, enum function function, struct ca
         overhead_charge(start, clock_ticks());
         entry = &learnt;
     }
-    if (entry->owner == OWNER_MPI4PY)
-        return python_site(thread, function);
-    if (entry->key == (word)caller.address && entry->owner != OWNER_MPI) {
-        __auto_type cached = &thread->direct_sites[cache_index(entry->key, CACHED_SITE_BITS)];
-        cached->address = caller.address;
-        cached->function = (uint16_t)function;
-        cached->id = entry->id;
-    }
-    return (struct site){entry->id, false};
+    bool in_mpi4py = entry->owner == OWNER_MPI4PY;
+    if (entry->key == (word)caller.address && entry->owner != OWNER_MPI)
+        *site_recent(thread, entry->key, function) =
+            (struct recent_site){entry->key, entry->function, entry->id, in_mpi4py};
+    return in_mpi4py ? site_in_python(thread, function) : (struct site){entry->id, false};
 }
 
 bool site_is_mpi_thread(struct caller caller)

@@ -16,14 +16,21 @@ struct site {
 };
 
 struct site site_search(struct thread *thread, enum function function, struct caller caller);
+/* Of the Python code that this thread is running. */
+struct site site_in_python(struct thread *thread, enum function function);
+
+INLINE struct recent_site *site_recent(struct thread *thread, word key, enum function function)
+{
+    return &thread->recent_sites[cache_index(key + function, CACHED_SITE_BITS)];
+}
 
 /* The program's own frame: past MPI's language bindings, and past mpi4py into the Python code. */
 INLINE struct site site_of(struct thread *thread, enum function function, struct caller caller)
 {
-    __auto_type cached = &thread->direct_sites[cache_index((word)caller.address, CACHED_SITE_BITS)];
-    if (likely(cached->address == caller.address && cached->function == function))
-        return (struct site){cached->id, false};
-    return site_search(thread, function, caller);
+    const struct recent_site *recent = site_recent(thread, (word)caller.address, function);
+    if (unlikely(recent->key != (word)caller.address || recent->function != function))
+        return site_search(thread, function, caller);
+    return likely(!recent->in_mpi4py) ? (struct site){recent->id, false} : site_in_python(thread, function);
 }
 
 /* A site that names only the function. */

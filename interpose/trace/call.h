@@ -12,10 +12,10 @@
 /* An operation as the program described it. */
 struct operation {
     uint8_t flags;
-    bool listed; /* by the Wait that is now in progress */
+    bool listed;      /* by the Wait that is now in progress */
+    uint32_t channel; /* of a persistent collective: its place among those of its communicator, from 1 */
     struct envelope envelope;
     uint64_t address, bytes, bytes_received;
-    uint32_t channel; /* of a persistent collective: its place among those of its communicator, from 1 */
     struct place place;
     struct watch *watch;
 };

@@ -19,6 +19,13 @@ struct datatype {
     struct layout *layout; /* of the last watched receive that used it */
 };
 
+/* The key is the return address of a call straight from the program or mpi4py, or a Python instruction. */
+struct recent_site {
+    word key;
+    uint16_t function, id;
+    bool in_mpi4py;
+};
+
 struct thread {
     struct log log;
     const struct call *open_call;
@@ -52,11 +59,7 @@ struct thread {
     size_t scratch_bytes;
     uint16_t region_depth;
     struct thread *next_idle;
-    /* In front of `sites`, for calls that come straight from the program. */
-    struct {
-        const void *address;
-        uint16_t function, id;
-    } direct_sites[1 << CACHED_SITE_BITS];
+    struct recent_site recent_sites[1 << CACHED_SITE_BITS]; /* in front of `sites` */
 };
 
 extern _Thread_local struct thread *this_thread;

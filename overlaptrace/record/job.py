@@ -1,7 +1,6 @@
 """Runs a command under the recorder, around its launcher or inside it."""
 
 import os
-import secrets
 import shutil
 import signal
 import subprocess
@@ -106,7 +105,7 @@ def run_around(
 ) -> int:
     """Runs a launcher, or a program that needs none, and returns its exit code as a shell would."""
     _require_program(command[0])
-    run = secrets.randbits(64)
+    run = int.from_bytes(os.urandom(8))
     trace_folder.prepare(folder, run, force)
     words, environment = forwarding(command, {**(more_variables or {}), **variables(settings, folder, run)})
     return _wait_forwarding_signals(words, environment, output)
