@@ -1,5 +1,22 @@
 #include "mpi/completions.h"
 
+static word variable_at(word requests, int index) { return requests + (word)index * abi.handle_bytes; }
+
+void completions_claim(struct call *call, word requests, int count, struct request **claimed)
+{
+    struct listing listing = NEW_LISTING;
+    for (int i = 0; i < count; i++) {
+        struct request *request = claimed[i] =
+            request_claim(handle_at(requests, i), variable_at(requests, i), false);
+        if (unlikely(!request || !request->active || !request->operation_count))
+            continue;
+        request->operations[0].listed = list_briefly(call, &request->operations[0], &listing);
+        if (unlikely(request->operation_count > 1))
+            request->operations[1].listed = list_briefly(call, &request->operations[1], &listing);
+    }
+    close_listing(call, &listing);
+}
+
 /* Some libraries do not fill in the status of these. */
 static bool status_is_empty(const struct request *request)
 {
@@ -42,10 +59,10 @@ static void note_one(struct call *call, struct completing *completing, int index
 {
     if (index < 0 || index >= completing->count)
         return;
-    struct request *request = completing->claimed
-                                  ? completing->claimed[index]
-                                  : request_claim(handle_at((word)call->handles, index),
-                                                  variable_at(completing, index), !completing->frees);
+    struct request *request =
+        completing->claimed ? completing->claimed[index]
+                            : request_claim(handle_at((word)call->handles, index),
+                                            variable_at(completing->requests, index), !completing->frees);
     if (!request)
         return;
     const void *status = (const char *)completing->statuses + (size_t)status_index * abi.status_bytes;
@@ -67,13 +84,39 @@ static void note_one(struct call *call, struct completing *completing, int index
         ended ? request_release(call->thread, request) : request_put_back(request);
 }
 
-void completions_note_claimed(struct call *call, struct completing *completing, int index)
+static void make_fresh_ordinary(struct completing *completing)
 {
-    note_one(call, completing, index, index, 0, NULL);
+    for (int i = 0; i < completing->count; i++) {
+        const struct fresh_request *entry = &completing->claimed_fresh[i];
+        struct request *request = completing->claimed[entry->index] = fresh_to_request(entry);
+        if (request)
+            request->operations->listed = true;
+    }
+}
+
+/* Of a Wait that claimed its requests and succeeded. */
+static void note_claimed(struct call *call, struct completing *completing)
+{
+    for (int i = 0; i < completing->count; i++) {
+        struct request *request = completing->claimed[i];
+        const char *status = (const char *)completing->statuses + (size_t)i * abi.status_bytes;
+        if (likely(request && request->operation_count == 1 && !request->persistent &&
+                   !request->cancel_asked && request->operations->listed &&
+                   ended_as_posted(request->operations, status)))
+            request_release(call->thread, request);
+        else
+            note_one(call, completing, i, i, 0, NULL);
+    }
 }
 
 void completions_note_all(struct call *call, struct completing *completing, int result)
 {
+    if (completing->claimed_fresh)
+        make_fresh_ordinary(completing);
+    if (completing->claimed && likely(!result)) {
+        note_claimed(call, completing);
+        return;
+    }
     int error_class = unlikely(result) ? abi_error_class(result) : 0;
     bool outputs_are_set =
         !error_class || error_class == abi.err_in_status || error_class == abi.err_truncate;
@@ -130,5 +173,5 @@ void completions_unfollowed(enum function function, int count, word requests)
     /* An open Wait or Test may be about to report these very requests. */
     if (outer && outer->role != ROLE_WAIT && outer->role != ROLE_TEST)
         for (int i = 0; i < count; i++)
-            forget_receive(handle_at(requests, i), requests + (word)i * abi.handle_bytes);
+            forget_receive(handle_at(requests, i), variable_at(requests, i));
 }

@@ -15,23 +15,31 @@ struct listing {
         .more = {.kind = RECORD_OPERATION, .flags = OP_AWAITS}                                               \
     }
 
-/* Lists an operation among those that the call completes, in two bytes. False if it does not fit. */
-INLINE bool list_briefly(struct call *call, const struct operation *operation, struct listing *listing)
+enum { FARTHEST_LISTED = UINT16_MAX };
+
+/* Lists the operation that lies this many slots before the call. */
+INLINE void list_distance(struct call *call, uint16_t distance, struct listing *listing)
 {
-    uint64_t distance = call->slot - operation->place.slot;
-    if (unlikely(!call->slot || !operation->place.slot ||
-                 operation->place.thread != call->thread->log.index || distance > UINT16_MAX))
-        return false;
     if (likely(listing->listed < AWAITS_PER_RECORD)) {
-        call->record->awaits[listing->listed++] = (uint16_t)distance;
+        call->record->awaits[listing->listed++] = distance;
         call->record->flags = OP_AWAITS;
-        return true;
+        return;
     }
-    listing->more.awaits[listing->listed++ % AWAITS_PER_RECORD] = (uint16_t)distance;
+    listing->more.awaits[listing->listed++ % AWAITS_PER_RECORD] = distance;
     if (listing->listed % AWAITS_PER_RECORD == 0) {
         call_put(call, listing->more);
         memset(listing->more.awaits, 0, sizeof listing->more.awaits);
     }
+}
+
+/* False if the operation cannot be named that way. */
+INLINE bool list_briefly(struct call *call, const struct operation *operation, struct listing *listing)
+{
+    uint64_t distance = call->slot - operation->place.slot;
+    if (unlikely(!call->slot || !operation->place.slot ||
+                 operation->place.thread != call->thread->log.index || distance > FARTHEST_LISTED))
+        return false;
+    list_distance(call, (uint16_t)distance, listing);
     return true;
 }
 

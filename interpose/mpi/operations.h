@@ -48,9 +48,10 @@ INLINE void post_message(struct call *call, uint8_t flags, struct buffer buffer,
     const struct communicator *communicator = communicator_cached(call->thread, comm);
     const struct datatype *datatype = datatype_cached(call->thread, buffer.datatype);
     uint64_t bytes;
-    if (unlikely(!communicator || !datatype ||
-                 __builtin_mul_overflow((uint64_t)buffer.count, (uint64_t)datatype->size, &bytes) ||
-                 bytes >= SMALLEST_WATCHED || peer == abi.proc_null || !call->slot || PEEK(gpu_runtimes))) {
+    if (unlikely(!communicator) || unlikely(!datatype) ||
+        unlikely(__builtin_mul_overflow((uint64_t)buffer.count, (uint64_t)datatype->size, &bytes)) ||
+        unlikely(bytes >= SMALLEST_WATCHED) || unlikely(peer == abi.proc_null) || unlikely(!call->slot) ||
+        unlikely(PEEK(gpu_runtimes))) {
         post_any_message(call, flags, buffer, peer, tag, comm);
         return;
     }
@@ -60,20 +61,22 @@ INLINE void post_message(struct call *call, uint8_t flags, struct buffer buffer,
     call->operations[0] = (struct operation){
         .flags = flags, .envelope = envelope, .bytes = bytes, .place = {call->slot, call->thread->log.index}};
     call->operation_count = 1;
+    call->small_message = true;
     call->record->envelope = envelope;
     __atomic_store_n(&call->record->flags, flags, __ATOMIC_RELEASE);
+}
+
+INLINE bool status_matches(const void *status, const struct envelope *envelope, uint64_t bytes)
+{
+    struct status actual = abi_read_status(status);
+    return actual.source == envelope->peer && actual.tag == envelope->tag && actual.bytes == bytes;
 }
 
 /* True of an operation that ended with this status, and about which there is nothing more to record. */
 INLINE bool ended_as_posted(const struct operation *operation, const void *status)
 {
-    if (unlikely(operation->watch))
-        return false;
-    if (kind_of(operation) != OP_RECEIVE)
-        return true;
-    struct status actual = abi_read_status(status);
-    return actual.source == operation->envelope.peer && actual.tag == operation->envelope.tag &&
-           actual.bytes == operation->bytes;
+    return likely(!operation->watch) && (kind_of(operation) != OP_RECEIVE ||
+                                         status_matches(status, &operation->envelope, operation->bytes));
 }
 
 /* Notes how an operation ended. `status` may be NULL. True if it wrote a completion record; otherwise

@@ -7,6 +7,7 @@
 #include "mpi/calibrate.h"
 #include "mpi/communicators.h"
 #include "mpi/facts.h"
+#include "mpi/fresh.h"
 #include "mpi/hide.h"
 #include "mpi/library.h"
 #include "mpi/rehearsal.h"
@@ -117,8 +118,10 @@ void process_world_started(struct call *call)
 void process_session_started(struct call *call, word session_at)
 {
     open_count++;
-    if (!threads_may_race)
+    if (!threads_may_race) {
+        fresh_move_to_table();
         threads_may_race = true; /* each session has a thread level of its own */
+    }
     int rank = log_identity.rank, size = log_identity.size;
     communicators_start_session(handle_at(session_at, 0), &rank, &size);
     label(call, rank, size, false);

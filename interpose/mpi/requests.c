@@ -2,6 +2,19 @@
 
 struct handle_map requests_by_handle;
 
+void request_enter_in_table(struct call *call, int result, word request_at)
+{
+    struct request *request = unlikely(result) ? NULL : request_new(call, request_at);
+    struct watch *watch = call->operation_count ? call->operations->watch : NULL;
+    if (likely(request)) {
+        request->active = true;
+        if (unlikely(watch))
+            watch_name(watch, request->entry.handle);
+        request_put_back(request);
+    } else if (watch)
+        watch_end(call, watch, LENGTH_UNKNOWN);
+}
+
 void request_prepared(struct call *call, struct buffer buffer, word request_at)
 {
     struct request *request = request_new(call, request_at);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/handles.h"
-#include "mpi/operations.h"
+#include "mpi/fresh.h"
 
 #include <stdlib.h>
 
@@ -15,7 +15,7 @@ struct request {
     struct operation operations[2];
     uint8_t operation_count;
     bool active, cancel_asked, persistent;
-    uint16_t made_by;      /* an enum function */
+    uint16_t made_by;      /* an enum function, or FUNCTION_COUNT if it was fresh */
     struct layout *layout; /* of a persistent receive that is watched */
 };
 
@@ -30,23 +30,33 @@ enum { MOST_SPARES = 4096, MOST_TWINS_SEARCHED = 16 };
 
 INTERNAL extern struct handle_map requests_by_handle;
 
-INLINE struct request *request_new(struct call *call, word request_at)
+/* An inactive request with no operations. NULL if memory ran out. */
+INLINE struct request *request_blank(struct thread *thread, word handle, word variable)
 {
-    struct thread *thread = call->thread;
     struct request *request = thread->spare_requests;
     if (likely(request)) {
         thread->spare_requests = request->twin;
         thread->spare_request_count--;
     } else if (!(request = allocate(sizeof *request)))
         return NULL;
-    request->entry.handle = handle_at(request_at, 0);
-    request->variable = request_at;
+    request->entry.handle = handle;
+    request->variable = variable;
+    request->operation_count = 0;
+    request->active = request->cancel_asked = request->persistent = false;
+    request->made_by = FUNCTION_COUNT;
+    return request;
+}
+
+INLINE struct request *request_new(struct call *call, word request_at)
+{
+    struct request *request = request_blank(call->thread, handle_at(request_at, 0), request_at);
+    if (unlikely(!request))
+        return NULL;
     request->operation_count = call->operation_count;
     if (likely(call->operation_count))
         request->operations[0] = call->operations[0];
     if (unlikely(call->operation_count > 1))
         request->operations[1] = call->operations[1];
-    request->active = request->cancel_asked = request->persistent = false;
     request->made_by = call->function;
     return request;
 }
@@ -68,6 +78,8 @@ INLINE void request_release(struct thread *thread, struct request *request)
 
 INLINE void request_put_back(struct request *request)
 {
+    if (unlikely(fresh.count))
+        fresh_move_to_table();
     struct shard *shard = map_lock(&requests_by_handle, request->entry.handle);
     struct entry **link = shard_find(shard, request->entry.handle);
     struct request *oldest = (struct request *)*link;
@@ -84,6 +96,8 @@ INLINE struct request *request_take(word handle, word variable, bool keep, bool 
 {
     if (unlikely(handle == abi.request_null))
         return NULL;
+    if (unlikely(fresh.count))
+        fresh_move_to_table();
     struct shard *shard = map_lock(&requests_by_handle, handle);
     struct entry **link = shard_find(shard, handle);
     struct request *oldest = (struct request *)*link, *request = oldest, *before = NULL;
@@ -125,16 +139,11 @@ INLINE struct request *request_remove(word handle, word variable)
     return request_take(handle, variable, false, false);
 }
 
+void request_enter_in_table(struct call *call, int result, word request_at);
+
 /* After a call that posted its operations and gave the program a request for them. */
 INLINE void request_posted(struct call *call, int result, word request_at)
 {
-    struct request *request = unlikely(result) ? NULL : request_new(call, request_at);
-    struct watch *watch = call->operation_count ? call->operations->watch : NULL;
-    if (likely(request)) {
-        request->active = true;
-        if (unlikely(watch))
-            watch_name(watch, request->entry.handle);
-        request_put_back(request);
-    } else if (watch)
-        watch_end(call, watch, LENGTH_UNKNOWN);
+    if (unlikely(result) || !fresh_add(call, request_at))
+        request_enter_in_table(call, result, request_at);
 }

@@ -85,8 +85,7 @@ uint64_t call_make_room(struct call *call, uint64_t now)
 
 void call_start_unusually(struct call *call)
 {
-    bool looks =
-        call->role != ROLE_LOCAL && watch_pending() && watch_is_due(call->start - call->thread->last_exit);
+    bool looks = call_looks_at_entry(call, call->role);
     if (looks)
         watch_at_entry(call);
     if (looks || call->delayed) {

@@ -27,11 +27,12 @@ struct call {
     uint64_t start, end;
     uint16_t function; /* an enum function */
     uint8_t role;      /* an enum role */
-    bool delayed;      /* the recorder did slow work since `start` */
-    bool found;        /* a poll succeeded */
     uint8_t operation_count;
+    bool delayed;       /* the recorder did slow work since `start` */
+    bool found;         /* a poll succeeded */
+    bool small_message; /* post_message wrote its one operation in place */
+    bool python;        /* made from Python code */
     int handle_count;
-    bool python; /* made from Python code */
     /* The requests that the program passed, as they were on entry. */
     const void *handles;
     /* At most two, for MPI_Sendrecv and its kin, with the receive first. */
@@ -73,8 +74,8 @@ INLINE bool call_enter(struct call *call, enum function function, enum role role
     struct site site = site_of(thread, function, caller);
     struct log *log = &thread->log;
     uint64_t now = clock_ticks();
-    if (unlikely(now - thread->cpu_anchor.tick > thresholds.fresh_cpu_anchor || log->cursor == log->limit ||
-                 PEEK(recorder_paused) || PEEK(log_stopped)))
+    if (unlikely(now - thread->cpu_anchor.tick > thresholds.fresh_cpu_anchor) ||
+        unlikely(log->cursor == log->limit) || unlikely(PEEK(recorder_paused)) || unlikely(PEEK(log_stopped)))
         now = call_make_room(call, now);
     else {
         call->slot = log->slot++;
@@ -90,17 +91,21 @@ INLINE bool call_enter(struct call *call, enum function function, enum role role
     call->start = now;
     call->function = (uint16_t)function;
     call->role = (uint8_t)role;
-    call->delayed = call->found = false;
+    call->delayed = call->found = call->small_message = false;
     call->handle_count = call->operation_count = 0;
     call->python = site.python;
     return true;
 }
 
+INLINE bool call_looks_at_entry(const struct call *call, enum role role)
+{
+    return role != ROLE_LOCAL && unlikely(watch_pending()) &&
+           unlikely(watch_is_due(call->start - call->thread->last_exit));
+}
+
 INLINE void call_start(struct call *call, enum role role)
 {
-    if (unlikely(
-            call->delayed || call->thread->log.plain ||
-            (role != ROLE_LOCAL && watch_pending() && watch_is_due(call->start - call->thread->last_exit))))
+    if (unlikely(call->delayed | call->thread->log.plain) || call_looks_at_entry(call, role))
         call_start_unusually(call);
 }
 
@@ -108,7 +113,7 @@ INLINE void call_return(struct call *call, enum role role, int result)
 {
     struct thread *thread = call->thread;
     uint64_t end = call->end = clock_ticks(), ticks = end - call->start;
-    if (likely(!result && ticks - 1 < thresholds.slow_call && thread->open_call == call))
+    if (likely(!result) && likely(ticks - 1 < thresholds.slow_call) && likely(thread->open_call == call))
         call->record->medium = (uint32_t)ticks;
     else
         call_return_unusually(call, result);
@@ -121,7 +126,7 @@ INLINE void call_return(struct call *call, enum role role, int result)
 INLINE void call_leave(struct call *call, enum role role)
 {
     struct thread *thread = call->thread;
-    if (role >= ROLE_TEST && !call->found && call->record->kind == RECORD_CALL)
+    if (role >= ROLE_TEST && likely(!call->found) && likely(call->record->kind == RECORD_CALL))
         call_fold(call);
     log_flush(&thread->log, call->record);
     if (role != ROLE_LOCAL)

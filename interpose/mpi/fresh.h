@@ -1,0 +1,83 @@
+/* Fresh requests: small messages that are not in the table of requests yet. Most programs post a few and then
+ * wait for just those, which needs no table. Any use of the table first moves them into it.
+ *
+ * There are none while threads may race. */
+#pragma once
+
+#include "mpi/listing.h"
+#include "mpi/operations.h"
+
+/* A Wait keeps a bit for each. */
+enum { MOST_FRESH = 64 };
+
+struct fresh_request {
+    word handle, variable;
+    struct envelope envelope;
+    struct place place;
+    uint8_t flags;
+    int index; /* among the requests of the Wait that has claimed it */
+};
+
+INTERNAL extern struct fresh_requests {
+    int count;
+    struct fresh_request oldest_first[MOST_FRESH];
+} fresh;
+
+struct request;
+
+/* The same as an ordinary request, outside the table. NULL if memory ran out. */
+struct request *fresh_to_request(const struct fresh_request *entry);
+void fresh_move_to_table(void);
+
+/* After a call that posted a request. False if that has to go in the table. */
+INLINE bool fresh_add(const struct call *call, word request_at)
+{
+    if (unlikely(!call->small_message || threads_may_race || fresh.count == MOST_FRESH))
+        return false;
+    struct fresh_request *entry = &fresh.oldest_first[fresh.count++];
+    entry->handle = handle_at(request_at, 0);
+    entry->variable = request_at;
+    entry->envelope = call->operations->envelope;
+    entry->place = call->operations->place;
+    entry->flags = call->operations->flags;
+    return true;
+}
+
+/* If these are the newest fresh requests, in any order and still where MPI stored them, lists them in the
+ * call and takes them out. What it returns is valid until the next post; otherwise it is NULL. */
+INLINE const struct fresh_request *fresh_claim(struct call *call, word requests, int count)
+{
+    if (unlikely(count > fresh.count) || unlikely(!call->slot))
+        return NULL;
+    struct fresh_request *end = fresh.oldest_first + fresh.count, *first = end - count;
+    if (unlikely(call->slot - first->place.slot > FARTHEST_LISTED))
+        return NULL;
+    uint64_t named = 0;
+    int shift = __builtin_ctzl(abi.handle_bytes);
+    for (struct fresh_request *entry = first; entry < end; entry++) {
+        word index = (entry->variable - requests) >> shift;
+        if (unlikely(index >= (word)count) || unlikely(named >> index & 1) ||
+            unlikely(handle_at(requests, (ptrdiff_t)index) != entry->handle) ||
+            unlikely(entry->place.thread != call->thread->log.index))
+            return NULL;
+        named |= (uint64_t)1 << index;
+        entry->index = (int)index;
+    }
+    fresh.count -= count;
+    struct listing listing = NEW_LISTING;
+    for (const struct fresh_request *entry = first; entry < end; entry++)
+        list_distance(call, (uint16_t)(call->slot - entry->place.slot), &listing);
+    close_listing(call, &listing);
+    return first;
+}
+
+/* True if each receive got just what it asked for, so that the list says all. */
+INLINE bool fresh_ended_as_posted(const struct fresh_request *claimed, int count, word statuses)
+{
+    for (const struct fresh_request *entry = claimed; entry < claimed + count; entry++)
+        if ((entry->flags & 15) == OP_RECEIVE &&
+            unlikely(!status_matches((const char *)statuses + (size_t)entry->index * abi.status_bytes,
+                                     &entry->envelope, entry->envelope.bytes)))
+            return false;
+    return true;
+}
