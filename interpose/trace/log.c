@@ -226,7 +226,7 @@ static int map_window(struct log *log, uint64_t offset, uint64_t bytes)
     }
     if (records == MAP_FAILED)
         return errno;
-    if (bytes == HUGE_PAGE)
+    if (bytes == HUGE_PAGE && !log->plain)
         madvise(records, bytes, MADV_HUGEPAGE);
 
     if (!holds(&log->retired, log->pinned))

@@ -80,6 +80,39 @@ CASE shared_handle(void)
         MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
 }
 
+/* Request i has tag i / 2, and is a receive if i is even. */
+CASE post_one_of_many(int i, int room, MPI_Request *request)
+{
+    static int places[80][2];
+    if (i % 2)
+        MPI_Isend(out, 1, MPI_INT, other, i / 2, WORLD, request);
+    else
+        MPI_Irecv(places[i / 2], room, MPI_INT, other, i / 2, WORLD, request);
+}
+
+/* Waits for the latest posts, for earlier ones, and for a mix that is stored where the latest were. */
+CASE batches(void)
+{
+    MPI_Request requests[160], swapped;
+    for (const int *next = (const int[]){2, 20, 64, 160, 0}; *next; next++) {
+        int count = *next;
+        for (int i = 0; i < count; i++)
+            post_one_of_many(i, 1 + (i == 6), &requests[count - 1 - i]);
+        MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+    }
+    for (int first = 0; first <= 2; first += 2) {
+        for (int i = 0; i < 4; i++)
+            post_one_of_many(i, 1, &requests[i]);
+        MPI_Waitall(2, requests + first, MPI_STATUSES_IGNORE);
+        MPI_Waitall(2, requests + 2 - first, MPI_STATUSES_IGNORE);
+    }
+    for (int i = 0; i < 4; i++)
+        post_one_of_many(i, 1, &requests[i]);
+    swapped = requests[0], requests[0] = requests[2], requests[2] = swapped;
+    MPI_Waitall(2, requests + 2, MPI_STATUSES_IGNORE);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
 CASE null_process(void)
 {
     MPI_Request requests[3];
@@ -238,6 +271,7 @@ int main(void)
     completion_forms();
     wildcards();
     shared_handle();
+    batches();
     null_process();
     cancelled_receive();
     freed_send();

@@ -55,6 +55,14 @@ def test_sends_that_share_a_handle_each_complete_once(trace):
     assert sends["complete_call"].nunique() == len(sends) == 80
 
 
+def test_each_wait_completes_its_own_batch(trace):
+    table = operations(trace, "post_one_of_many", rank=0)
+    assert set(table["bytes"]) == {4}
+    tags = table.groupby("complete_call")["tag"].agg(list).tolist()
+    assert tags[:4] == [[i // 2 for i in range(count)] for count in (2, 20, 64, 160)]
+    assert tags[4:] == [[0, 0], [1, 1], [1, 1], [0, 0], [0, 1], [0, 1]]
+
+
 def test_the_null_process_gets_no_message(trace):
     assert rows(operations(trace, "null_process"), "rank", "kind") == [(0, "send"), (1, "receive")]
     assert messages(trace, "null_process") == [(0, 1, 0, 8)]

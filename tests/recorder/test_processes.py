@@ -92,7 +92,7 @@ def test_ten_million_polls_are_counted_and_folded(mpi, tmp_path):
     made = counts(trace, rank=0)
     assert (made["MPI_Test"], made["MPI_Iprobe"]) == (5_000_000, 5_000_000)
     # Unfolded, they would take 320 MB.
-    assert sum(path.stat().st_size for path in tmp_path.glob("rank0.*")) < 3_200_000
+    assert sum(path.stat().st_size for path in tmp_path.glob("rank0.*")) < 1_000_000
     assert analyse(trace).trace.complete
 
 
