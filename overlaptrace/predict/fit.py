@@ -63,13 +63,13 @@ class _Knobs:
             model.wire_bytes * np.where(on_wire, own, 1),
             model.copy_ns * np.where(on_wire, 1, own),
         )
+        both_ends = self._shared | graph.evidence.life.of_partner(self._shared, False)
         if not self._link_bound:
-            copy_ns = copy_ns * np.where(self._shared, shared, 1)
+            copy_ns = copy_ns * np.where(both_ends, shared, 1)
         elif self._buffer_shows:
             network = replace(network, buffer_bytes=network.buffer_bytes / shared)
         elif self._rate_known:
             # The program's messages may not reach the rate that was measured, say for their packing.
-            both_ends = self._shared | graph.evidence.life.of_partner(self._shared, False)
             wire_bytes = wire_bytes * np.where(both_ends, shared, 1)
         else:
             network = replace(network, ns_per_byte=network.ns_per_byte * shared)

@@ -20,6 +20,13 @@ class Clock:
     def at(self, time: float, action: Callable[[Any], None], subject: Any = None) -> None:
         heapq.heappush(self._events, (time, next(self._order), action, subject))
 
+    def skip_to(self, time: float) -> bool:
+        """Goes straight there, if nothing else is due by then."""
+        if self._events and self._events[0][0] <= time:
+            return False
+        self.now = time
+        return True
+
     def run(self) -> None:
         while self._events:
             self.now, _, action, subject = heapq.heappop(self._events)
@@ -55,7 +62,8 @@ class Rank:
         self._since, self._load, self._idle = now, self._load + load, self._idle + idle
 
     def pay(self) -> float:
-        self.change()
+        if self._load or self._owed:
+            self.change()
         owed, self._owed = self._owed, 0.0
         return owed
 

@@ -42,11 +42,12 @@ class Outlook:
 
 def _gain(base: Baseline, finding: Finding) -> Gain | None:
     fix, graph = FIXES[finding.kind], base.graph
-    if not involved(graph, finding).any() or (model := fix.mend(graph, base.fitted.model, finding)) is None:
+    flags = involved(graph, finding)
+    if not flags.any() or (model := fix.mend(graph, base.fitted.model, finding)) is None:
         return None
     models = [model]
-    if fix.moves_copies:
-        models.append(with_progress(graph, model, involved(graph, finding), offloaded=True))
+    if fix.moves_copies and (flags & graph.bulk).any():
+        models.append(with_progress(graph, model, flags, offloaded=True))
     try:
         gains = [max(base.replayed_ns - base.length_ns(mended), 0.0) for mended in models]
     except Inconclusive:  # the program, mended in this way, would deadlock

@@ -1,9 +1,11 @@
 """Runs the graph under a model. No recorded wait goes in: every one comes out of the simulation."""
 
+import gc
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -59,8 +61,12 @@ class _Replay:
             )
 
     def _resume(self, lane: Lane) -> None:
-        if (time := next(lane, None)) is not None:
-            self.clock.at(time, self._resume, lane)
+        for time in lane:
+            if time is None:
+                return
+            if not self.clock.skip_to(time):
+                self.clock.at(time, self._resume, lane)
+                return
 
     def _finish(self, operation: int) -> None:
         self._done[operation] = True
@@ -100,7 +106,8 @@ class _Replay:
             cost = 0.0
         elif kind == POLL:
             yield from self._look(rank, self._length[step] - cost)
-        yield from self._wait(rank, self._awaited.get(step, []), lane)
+        if step in self._awaited:
+            yield from self._wait(rank, self._awaited[step], lane)
         if kind == OPAQUE:
             cost = max(self.start[step] + cost - clock.now, 0.0)
         if cost := cost + rank.pay():
@@ -138,9 +145,22 @@ class _Replay:
             rank.enter()  # MPI_Finalize gives progress to whatever is left
 
 
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """A replay makes many small lists and no garbage, so the collector's passes would only slow it."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def replay(graph: Graph, model: Model) -> Times:
-    run = _Replay(graph, model)
-    run.clock.run()
+    with _no_collections():
+        run = _Replay(graph, model)
+        run.clock.run()
     times = Times(np.array(run.start), np.array(run.end))
     if len(stuck := np.unique(graph.column("rank")[np.isnan(times.end)])):
         raise Inconclusive(

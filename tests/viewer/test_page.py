@@ -6,10 +6,13 @@ import struct
 
 import pytest
 from playwright.sync_api import expect
+from predict.runs import loaded
+from support.built import Job
 from viewer import scenes
 from viewer.scenes import HOSTILE, MS, STEP_NS, TEST_NS
 
 from overlaptrace.analysis import analyse
+from overlaptrace.predict import report_outlook
 from overlaptrace.render.timeline import render_timeline, write_timeline
 from overlaptrace.render.verdict import headline
 from overlaptrace.trace import table
@@ -288,3 +291,22 @@ def test_two_pages_in_frames_share_a_time_scale(open_page, tmp_path, halo_analys
         frame.click("#copy-link")
     first, second = (frame.evaluate("timeline.state.view") for frame in outer.page.frames[1:])
     assert first == second and first["end"] >= window[1]
+
+
+def test_the_critical_path_and_the_gains_are_shown(open_page, tmp_path):
+    job = Job(2, file=HOSTILE)
+    job[0].send(4000, 1000, 1, 8, line=10)
+    job[1].recv(1000, 4000, 0, 8, line=20)
+    analysis = analyse(loaded(job, tmp_path / "trace", 5000, 9000))
+    write_timeline(analysis, tmp_path / "page.html", outlook=report_outlook(analysis))
+    timeline = open_page(tmp_path / "page.html", "#item=1.path.1")
+    assert "fix gains 17%" in timeline.page.inner_text("#findings")
+    title, facts = timeline.facts("#details")
+    assert (title, facts["Duration"]) == ("Critical path: compute before MPI_Finalize", "4 ms")
+    timeline.show(*timeline.page.evaluate("timeline.extent"))
+    box = timeline.selected_box()
+    assert timeline.pixels(box["x"] + box["width"] - 5, box["y"] + 4) == [timeline.colour("path")]
+
+    timeline.page.click("#filter-menu summary")
+    timeline.page.uncheck("[name=path]")
+    assert timeline.selected_box() is None
