@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.evidence import UNKNOWN_PLACE
 from overlaptrace.analysis.intervals import Axis, Claims
 from overlaptrace.analysis.results import Analysis, Finding
@@ -66,7 +67,7 @@ class Operations:
         self.table, self.costs = rows, costs = _with_kernels(analysis, self.axis)
         self.ranks = len(self.trace.ranks)
         self.run_seconds = analysis.run_seconds / self.ranks
-        self.lacks_gpu_data = bool((self.trace.ranks["gpu"] == "absent").any())
+        self.lacks_gpu_data = lacks_gpu_data(self.trace)
         self.is_mpi = np.arange(len(rows)) < len(self.trace.operations)
         self.size = np.maximum(rows["bytes"].to_numpy(), rows["bytes_received"].to_numpy())
         self.communicates = (

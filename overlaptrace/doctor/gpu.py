@@ -40,5 +40,5 @@ def checks(timeout_seconds: float) -> Iterator[Check]:
     if "cupti" in found:
         yield Check("cupti", Status.OK, found["cupti"])
     else:
-        remedy = f"pip install 'overlaptrace[cuda{12 if version < 13000 else 13}]', or load the CUDA toolkit."
+        remedy = f"pip install nvidia-cuda-cupti{'-cu12' * (version < 13000)}, or load the CUDA toolkit."
         yield Check("cupti", Status.NOTE, "not found, so kernels and copies will not be recorded", remedy)

@@ -1,5 +1,6 @@
 """The rules that need no baseline, and the forms that a check is written in."""
 
+import dataclasses
 import json
 from pathlib import Path
 from xml.etree import ElementTree
@@ -7,6 +8,8 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 from support.built import MIB, Job
+
+from overlaptrace import read
 
 
 @pytest.mark.parametrize(
@@ -171,3 +174,20 @@ def test_an_imported_trace_with_only_nccl_kernels(cli):
     assert cli("baseline", good, "-o", "b.json")[0] == 0
     assert [cli("check", trace, "--baseline", "b.json")[0] for trace in (good, bad)] == [0, 1]
     assert json.loads(cli("diff", good, bad, "--json")[1])["verdict"] == "slower"
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [
+        ("--min-hidden 0.8", 3),
+        ("--max-exposed 50%", 3),
+        ("--forbid host-staging", 3),
+        ("--forbid late-sender", 0),
+    ],
+)
+def test_rules_that_need_the_gpu_are_inconclusive_without_its_data(cli, halo, monkeypatch, flags, code):
+    folder = halo("hidden")
+    trace = read.load(folder)
+    without = dataclasses.replace(trace, ranks=trace.ranks.assign(gpu="absent"))
+    monkeypatch.setattr(read, "load", lambda _: without)
+    assert cli("check", folder, *flags.split())[0] == code
