@@ -35,6 +35,13 @@ def distinct(values: np.ndarray) -> np.ndarray:
     return ordered.compress(starts_run(ordered))
 
 
+def median(values: np.ndarray) -> float:
+    """Of at least one integer."""
+    half = len(values) // 2
+    values = np.partition(values, half)
+    return float(values[half] if len(values) % 2 else (values[:half].max() + values[half]) / 2)
+
+
 def flags_at(rows: np.ndarray, length: int) -> np.ndarray:
     """True at these rows. NONE among them is ignored."""
     flags = np.zeros(length + 1, bool)

@@ -1,7 +1,9 @@
 """What this process may use: its cores, its memory, and the launch that it is part of."""
 
+import contextlib
 import math
 import os
+import resource
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,8 @@ _LAUNCHERS = (
     ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+# Parameters of glibc's mallopt.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 class Place(NamedTuple):
@@ -76,3 +80,20 @@ def usable_memory_bytes() -> int:
     available = _read(Path("/proc/meminfo")).partition("MemAvailable:")[2].split()[:1]
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min([physical, *(int(kib) << 10 for kib in available), *(row[0] for row in _limits("memory.max"))])
+
+
+def prepare_process() -> None:
+    """For a process that does nothing but take blocks in turn.
+
+    Call it before importing pandas, which starts a thread: blocks would go on using that thread's arena too.
+    """
+    import ctypes  # here, since `--help` imports this module
+
+    # Each block then reuses the memory that the last one freed, with no page faults and no arena of its own.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_ARENA_MAX, 1)
+        mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(M_TRIM_THRESHOLD, 256 << 20)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))

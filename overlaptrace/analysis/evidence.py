@@ -53,13 +53,17 @@ class Evidence:
         return self.numbering.team
 
     @cached_property
-    def _columns(self) -> dict[str, np.ndarray]:
+    def _columns(self) -> dict[tuple[str, str], np.ndarray]:
         return {}
 
-    def column(self, name: str) -> np.ndarray:
-        if name not in self._columns:  # pandas takes longer to hand one over than most uses of it take
-            self._columns[name] = self.trace.operations[name].to_numpy()
-        return self._columns[name]
+    def column(self, name: str, of: str = "operations") -> np.ndarray:
+        """A categorical one comes as its codes."""
+        if (of, name) not in self._columns:  # pandas takes longer to hand one over than most uses of it take
+            values = getattr(self.trace, of)[name].array
+            self._columns[of, name] = (
+                values.codes if isinstance(values, pd.Categorical) else np.asarray(values)
+            )
+        return self._columns[of, name]
 
     @cached_property
     def _labels(self) -> tuple[np.ndarray, np.ndarray]:
@@ -75,13 +79,13 @@ class Evidence:
 
     def site_of(self, call: np.ndarray) -> np.ndarray:
         """The position in `labels` of each call's site."""
-        site = self.trace.calls["site"].to_numpy().take(call)
+        site = self.column("site", "calls")[call]
         site[call == NONE] = NONE
         return self._labels[1].take(site)
 
     def has_role(self, call: np.ndarray, role: str) -> np.ndarray:
         """False for NONE."""
-        return (self.trace.calls["role"].array.codes.take(call) == ROLES.index(role)) & (call != NONE)
+        return (self.column("role", "calls")[call] == ROLES.index(role)) & (call != NONE)
 
     @cached_property
     def large_request(self) -> np.ndarray:

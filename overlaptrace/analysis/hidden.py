@@ -67,10 +67,9 @@ def _moved_elsewhere(evidence: Evidence, rows: np.ndarray, paid_ns: np.ndarray) 
     return (evidence.life.size[rows] >= LARGE_BYTES) & (evidence.library.has_progress_thread | too_cheap)
 
 
-def _copies_outside_calls(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+def _copies_outside_calls(evidence: Evidence, paid_by_partner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The few operations that take longer alone than was paid for them, and three rows of their times."""
     life, seen, moved = evidence.life, evidence.seen, evidence.movement
-    paid_by_partner = life.of_partner(moved.paid_ns)
     rows = np.flatnonzero(np.where(seen.observed, seen.between_calls > 0, life.size >= LARGE_BYTES))
     paid, observed = moved.paid_ns[rows], seen.observed[rows]
     unseen = ~observed & _moved_elsewhere(evidence, rows, paid + paid_by_partner[rows])
@@ -88,7 +87,10 @@ def _messages_on_one_host(evidence: Evidence, partner_complete_ns: np.ndarray) -
     landed_early = partner_complete_ns[sends] <= last_call_ns
     del last_call_ns
     landed_early |= life.of_partner(seen.observed & (seen.between_calls > 0.5), False)[sends]
-    rows, copies = _copies_outside_calls(evidence)
+    paid_by_partner = life.of_partner(moved.paid_ns)
+    rows, copies = _copies_outside_calls(evidence, paid_by_partner)
+    of_sends = np.broadcast_to(paid_by_partner[sends], (3, len(sends)))
+    del paid_by_partner
 
     # A send takes as long as its receive does, unless the receiver was only held up by the sender.
     def with_copies(bound: int) -> np.ndarray:
@@ -96,7 +98,8 @@ def _messages_on_one_host(evidence: Evidence, partner_complete_ns: np.ndarray) -
         time[rows] = copies[bound]
         return time
 
-    of_sends = np.array([life.of_partner(with_copies(bound))[sends] for bound in (LOW, BEST, HIGH)])
+    if evidence.team.combine(len(rows), sum):
+        of_sends = np.array([life.of_partner(with_copies(bound))[sends] for bound in (LOW, BEST, HIGH)])
     # Alone, a receive would also sit through the copy that the sender makes when it posts.
     senders_copy = life.of_partner(moved.paid_in_posts_ns)
     alone = np.tile(moved.paid_ns, (3, 1))

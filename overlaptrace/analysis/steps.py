@@ -7,7 +7,7 @@ import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.repeats import step_starts
-from overlaptrace.arrays import flags_at, is_ordered, starts_run
+from overlaptrace.arrays import flags_at, is_ordered, median, starts_run
 
 COLUMNS = {
     "rank": "int32",
@@ -20,20 +20,14 @@ COLUMNS = {
 }
 
 
-def _median(values: np.ndarray) -> float:
-    half = len(values) // 2
-    values = np.partition(values, half)
-    return float(values[half] if len(values) % 2 else (values[:half].max() + values[half]) / 2)
-
-
 def _warm_up(lengths: np.ndarray, exposed: np.ndarray) -> int:
     """How many steps: the first, and those straight after it that stand out, up to a quarter of all."""
-    early, usual_length = slice(1, (len(lengths) - 1) // 4 + 1), _median(lengths)
+    early, usual_length = slice(1, (len(lengths) - 1) // 4 + 1), median(lengths)
     stands_out = np.zeros(early.stop, bool)
-    for values, median in ((lengths, usual_length), (exposed, _median(exposed))):
-        longer = values[early] > median + max(0.2 * median, 0.02 * usual_length)
+    for values, usual in ((lengths, usual_length), (exposed, median(exposed))):
+        longer = values[early] > usual + max(0.2 * usual, 0.02 * usual_length)
         if longer.any():
-            stands_out[:-1] |= longer & (values[early] > median + 4 * _median(abs(values - median)))
+            stands_out[:-1] |= longer & (values[early] > usual + 4 * median(abs(values - usual)))
     return 1 + int(stands_out.argmin())
 
 
@@ -51,7 +45,7 @@ def _edges(evidence: Evidence) -> dict[int, np.ndarray]:
     for first, last in pairwise([*np.flatnonzero(starts_run(rank)).tolist(), len(rank)]):
         if len(starts := step_starts(place[first:last], time[first:last])):
             # The last step ends with the others' usual length, as nothing marks its end.
-            end = min(starts[-1] + int(_median(np.diff(starts))), rank_end[rank[first]])
+            end = min(starts[-1] + int(median(np.diff(starts))), rank_end[rank[first]])
             edges[int(rank[first])] = np.append(starts, max(end, starts[-1]))
     return edges
 

@@ -1,11 +1,13 @@
 """Plain counts for the report: calls, messages and the typical step."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.arrays import median, starts_run
 from overlaptrace.team import Team
 from overlaptrace.team.statistics import total, totals
 from overlaptrace.trace import NONE, Trace
@@ -57,6 +59,17 @@ def _mean_step(parts: list[pd.DataFrame]) -> dict[str, Any] | None:
 
 def typical_step(team: Team, steps: pd.DataFrame) -> dict[str, Any] | None:
     """Each rank's median step, averaged over the ranks."""
-    by_rank = steps.assign(length_ns=steps["end_ns"] - steps["start_ns"]).groupby(["rank", "warm_up"])
-    medians = by_rank[["length_ns", "exposed_ns"]].median().assign(count=by_rank.size()).reset_index()
+    rank, warm_up, exposed = (steps[name].to_numpy() for name in ("rank", "warm_up", "exposed_ns"))
+    length = steps["end_ns"].to_numpy() - steps["start_ns"].to_numpy()
+    # A rank's steps are together, with its warm-up first.
+    firsts = np.flatnonzero(starts_run(rank) | starts_run(warm_up))
+    runs = list(itertools.starmap(slice, itertools.pairwise([*firsts.tolist(), len(rank)])))
+    medians = pd.DataFrame(
+        {
+            "warm_up": warm_up[firsts],
+            "length_ns": [median(length[run]) for run in runs],
+            "exposed_ns": [median(exposed[run]) for run in runs],
+            "count": np.diff(firsts, append=len(rank)),
+        }
+    )
     return team.combine(medians, _mean_step)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.machine import is_one_of_a_launch, launcher_place
+from overlaptrace.machine import is_one_of_a_launch, launcher_place, prepare_process
 
 if TYPE_CHECKING:
     from overlaptrace.analysis import Summary
@@ -20,12 +20,11 @@ BREAKDOWNS = ("site", "size", "peer", "communicator", "region", "scope")
 def _summarise(folder: Path, processes: int | None, mpi: bool | None, bar: bool) -> "Summary | None":
     # The analysis does no linear algebra, and a pool of threads in each process would only take memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    prepare_process()
     from overlaptrace import spread
     from overlaptrace.render.progress_bar import progress_bar
     from overlaptrace.team.mpi import run_launched
-    from overlaptrace.team.turns import prepare_process
 
-    prepare_process()
     place = launcher_place()
     with progress_bar(bar) as advance:
         if not (is_one_of_a_launch() if mpi is None else mpi):

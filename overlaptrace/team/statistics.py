@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from overlaptrace import arrays
 from overlaptrace.team import Team
 from overlaptrace.team.routes import Route
 
@@ -76,15 +77,12 @@ def distinct(team: Team, values: np.ndarray) -> np.ndarray:
     return team.combine(pd.unique(values), lambda parts: np.unique(np.concatenate(parts)))
 
 
-def _sorted_set(numbers: np.ndarray) -> np.ndarray:
-    numbers = np.sort(numbers)
-    return numbers[np.r_[True, numbers[1:] != numbers[:-1]][: len(numbers)]]
-
-
 def count_distinct(team: Team, numbers: np.ndarray) -> int:
-    numbers = _sorted_set(numbers)
+    numbers = arrays.distinct(numbers)
     if team.size > 1:
-        numbers = _sorted_set(Route(team, (numbers >> RUN_BITS) % team.size).send(number=numbers)["number"])
+        numbers = arrays.distinct(
+            Route(team, (numbers >> RUN_BITS) % team.size).send(number=numbers)["number"]
+        )
     return team.combine(len(numbers), sum)
 
 

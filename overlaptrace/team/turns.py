@@ -4,9 +4,6 @@ A block has a thread only to keep its place in the code: no two threads of a pro
 """
 
 import bisect
-import contextlib
-import ctypes
-import resource
 import threading
 import traceback
 from collections.abc import Callable, Sequence
@@ -20,8 +17,6 @@ from overlaptrace.team.processes import Processes
 from overlaptrace.team.scratch import Scratch
 
 STACK_BYTES = 1 << 20
-# Parameters of glibc's mallopt.
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 @dataclass
@@ -124,18 +119,6 @@ class _Block(Team, Generic[T]):
         self._resumed.release()
         if self._thread.ident is not None and self._is_waiting:
             self._thread.join()
-
-
-def prepare_process() -> None:
-    """For a process that does nothing but take blocks in turn."""
-    # Each block then reuses the memory that the last one freed, with no page faults and no arena of its own.
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(M_ARENA_MAX, 1)
-        mallopt(M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(M_TRIM_THRESHOLD, 256 << 20)
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
 
 def on_first(processes: Processes, work: Callable[[], T]) -> T:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from overlaptrace import arrays
+from overlaptrace.read.columns import group_numbers
 
 
 @pytest.mark.parametrize("length", [0, 1, 2, 300])
@@ -15,8 +16,27 @@ def test_orders_and_groups(length, dtype, most):
     assert arrays.order_by(values).tolist() == np.argsort(values, kind="stable").tolist()
     groups = [np.flatnonzero(values == value).tolist() for value in np.unique(values)]
     assert [rows.tolist() for rows in arrays.rows_by_value(values)] == groups
+    time = values[::-1] % 5
+    assert arrays.order_within(values, time).tolist() == np.lexsort((time, values)).tolist()
+    assert arrays.running_maximum(values).tolist() == np.maximum.accumulate(values).tolist()
+    assert not length or arrays.median(values.astype(np.int64)) == np.median(values)
     assert arrays.is_ordered(values) == (values.tolist() == sorted(values))
     assert arrays.first_true(values > 0) == [*(values > 0), True].index(True)
+
+
+def test_the_maximum_of_every_range():
+    values = np.random.default_rng(0).integers(0, 1000, 37)
+    first, end = np.triu_indices(len(values) + 1, 1)
+    expected = [values[a:b].max() for a, b in zip(first, end, strict=True)]
+    assert arrays.range_maxima(values, first, end).tolist() == expected
+
+
+@pytest.mark.parametrize("step", [1, 2**31, 2**61])
+def test_groups_of_keys_too_wide_to_pack_into_one(step):
+    keys = np.random.default_rng(0).integers(-2, 2, (4, 500)) * step
+    numbers = {}
+    expected = [numbers.setdefault(row, len(numbers)) for row in zip(*keys.tolist(), strict=True)]
+    assert group_numbers(*keys).tolist() == expected
 
 
 def test_flags_ignore_references_to_nothing():
