@@ -180,7 +180,7 @@ def test_an_imported_trace_with_only_nccl_kernels(cli):
     ("flags", "code"),
     [
         ("--min-hidden 0.8", 3),
-        ("--max-exposed 50%", 3),
+        ("--max-exposed 0.01%", 3),
         ("--forbid host-staging", 3),
         ("--forbid late-sender", 0),
     ],
