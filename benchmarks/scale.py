@@ -11,6 +11,7 @@ Every process runs under a cap of 4 GB, as by `ulimit -d`. docs/performance.md h
 
 import argparse
 import contextlib
+import hashlib
 import json
 import os
 import resource
@@ -35,6 +36,7 @@ MELT_RANKS, MELT_STEPS = 64, 2000
 
 class Reading(NamedTuple):
     seconds: float
+    cpu_seconds: float  # of all processes
     resident_bytes: int  # the peak of the largest process, with the scratch pages that it had mapped
     scratch_bytes: int  # the peak of all processes together
     output: bytes
@@ -99,7 +101,14 @@ def measure(way: str, folder: Path) -> Reading:
         seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(ended[1])
         if process.returncode:
             sys.exit(f"{' '.join(command)} exited with code {process.returncode}")
-        return Reading(seconds, ended[2].ru_maxrss << 10, scratch, Path(output.name).read_bytes())
+        usage = ended[2]
+        return Reading(
+            seconds,
+            usage.ru_utime + usage.ru_stime,
+            usage.ru_maxrss << 10,
+            scratch,
+            Path(output.name).read_bytes(),
+        )
 
 
 def compare(name: str, folder: Path, ways: list[str]) -> bool:
@@ -107,8 +116,8 @@ def compare(name: str, folder: Path, ways: list[str]) -> bool:
     for way in ways:
         readings.append(reading := measure(way, folder))
         sizes = (f"{size / 1e9:.2f} GB" for size in (reading.resident_bytes, reading.scratch_bytes))
-        same = "same" if reading.output == readings[0].output else "DIFFERS"
-        print_row([name, f"`{way}`", f"{reading.seconds:.1f} s", *sizes, same if readings[1:] else ""])
+        times = (f"{seconds:.1f} s" for seconds in (reading.seconds, reading.cpu_seconds))
+        print_row([name, f"`{way}`", *times, *sizes, hashlib.sha256(reading.output).hexdigest()[:8]])
     found, files = json.loads(readings[0].output), list(folder.glob("*.otr"))
     print(
         f"{name}: {len(found['ranks']):,} ranks, {found['messages']['matched']:,} messages, "
@@ -128,13 +137,13 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.traces) - TRACES.keys():
         parser.error(f"no trace is called {unknown.pop()}")
-    print_header("Trace", "Processes", "Time", "Largest process", "Scratch", "JSON")
+    print_header("Trace", "Processes", "Time", "CPU time", "Largest process", "Scratch", "Hash of the JSON")
     with tempfile.TemporaryDirectory() as temporary:
         root = options.keep or Path(temporary)
         same = [
             compare(name, made(root / name, TRACES[name]), options.ways) for name in options.traces or TRACES
         ]
-    sys.exit(not all(same))
+    sys.exit(None if all(same) else "The JSON differs.")
 
 
 if __name__ == "__main__":

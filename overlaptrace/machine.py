@@ -64,22 +64,32 @@ def is_one_of_a_launch() -> bool:
     return place is not None and place.size > 1 and not is_traced and _was_given_to_launcher(place.variable)
 
 
-def _limits(name: str) -> list[list[int]]:
-    """The numbers in this file of the process's control group, and of each group above it that sets them."""
-    group = Path(_read(Path("/proc/self/cgroup")).rpartition("0::/")[2].strip())
-    files = (_read("/sys/fs/cgroup" / level / name).split() for level in (group, *group.parents))
-    return [list(map(int, words)) for words in files if words and all(map(str.isdecimal, words))]
+def _limits(controller: str, *names: str) -> list[list[int]]:
+    """The numbers in these files of the process's control group, and of each group above it that sets them.
+
+    `controller` is "" for version 2, which has one tree for all.
+    """
+    found = []
+    for line in _read(Path("/proc/self/cgroup")).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controller in controllers.split(","):
+            own = Path(group.lstrip("/"))
+            for level in (own, *own.parents):
+                folder = Path("/sys/fs/cgroup", controllers, level)
+                found.append([word for name in names for word in _read(folder / name).split()])
+    return [list(map(int, words)) for words in found if words and all(map(str.isdecimal, words))]
 
 
 def usable_cores() -> int:
-    quotas = (math.ceil(time / period) for time, period in _limits("cpu.max"))
-    return min([len(os.sched_getaffinity(0)), *quotas])
+    quotas = _limits("", "cpu.max") + _limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min([len(os.sched_getaffinity(0)), *(math.ceil(time / period) for time, period in quotas)])
 
 
 def usable_memory_bytes() -> int:
     available = _read(Path("/proc/meminfo")).partition("MemAvailable:")[2].split()[:1]
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return min([physical, *(int(kib) << 10 for kib in available), *(row[0] for row in _limits("memory.max"))])
+    caps = _limits("", "memory.max") + _limits("memory", "memory.limit_in_bytes")
+    return min([physical, *(int(kib) << 10 for kib in available), *(cap for (cap,) in caps)])
 
 
 def prepare_process() -> None:

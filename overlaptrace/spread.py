@@ -20,13 +20,14 @@ from overlaptrace.team.turns import on_first, run_blocks
 
 OnProgress = Callable[[float, str], None] | None
 
-# Of trace files. The analysis of a block takes about twenty times as much memory.
+# Sizes are those of trace files.
 BLOCK_BYTES = 16 << 20
 # A process with more than this parks its blocks in scratch files.
 MOST_HELD_BYTES = 32 << 20
 # With less than this, a process would take longer to start and to meet the others than it saves.
 LEAST_BYTES_OF_A_PROCESS = 8 << 20
-MEMORY_OF_A_PROCESS = 1 << 30
+# What the analysis takes for each byte of the files that it holds, with some to spare.
+MEMORY_PER_BYTE = 25
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,10 @@ def _is_imported(folder: Path) -> bool:
     return (folder / IMPORTED).is_file()
 
 
-def _local_count(total_bytes: int) -> int:
-    by_memory = machine.usable_memory_bytes() // MEMORY_OF_A_PROCESS
-    return max(min(machine.usable_cores(), total_bytes // LEAST_BYTES_OF_A_PROCESS, by_memory), 1)
+def _local_count(weights: Weights) -> int:
+    at_once = max(weights.largest_uncut_bytes, MOST_HELD_BYTES)
+    by_memory = machine.usable_memory_bytes() // (MEMORY_PER_BYTE * at_once)
+    return max(min(machine.usable_cores(), weights.total_bytes // LEAST_BYTES_OF_A_PROCESS, by_memory), 1)
 
 
 def plan(folder: Path, launch: Launch | None, count: int | None, block_bytes: int = BLOCK_BYTES) -> Plan:
@@ -51,7 +53,7 @@ def plan(folder: Path, launch: Launch | None, count: int | None, block_bytes: in
     if launch is None:
         return Plan(None, [range(0)], [0, 1], [False])
     weights = Weights(launch, folder)
-    count = count or _local_count(weights.total_bytes)
+    count = count or _local_count(weights)
     blocks = weights.cut(count * max(math.ceil(weights.total_bytes / count / block_bytes), 1))
     count = min(count, len(blocks))
     firsts = [len(blocks) * process // count for process in range(count + 1)]

@@ -10,6 +10,7 @@ from overlaptrace.analysis import links
 from overlaptrace.analysis.evidence import BASES, Evidence
 from overlaptrace.analysis.movement import cpu_ns
 from overlaptrace.arrays import scattered
+from overlaptrace.team import ALONE
 from overlaptrace.team.statistics import totals
 from overlaptrace.trace import NONE
 
@@ -96,8 +97,8 @@ def _majority(yes: float, no: float, everything: float) -> bool | None:
     return bool(yes > no) if 3 * (yes + no) >= everything else None
 
 
-def progress(evidence: Evidence, answered: Answers) -> pd.DataFrame:
-    """Summary.progress: a row for each place that starts large requests, the most bytes first."""
+def _votes(evidence: Evidence, answered: Answers) -> np.ndarray:
+    """This block's count, bytes, and bytes with each answer and basis: for each site, of receives apart."""
     life, rows = evidence.life, np.flatnonzero(evidence.large_request)
     size, blocks = life.size[rows], answered.blocking_test[rows] != NONE
     votes = (
@@ -109,7 +110,13 @@ def progress(evidence: Evidence, answered: Answers) -> pd.DataFrame:
     )
     key = evidence.site_of(evidence.column("post_call")[rows]) * 2 + life.is_receive[rows]
     weighed = (size * vote for vote in votes)
-    sums = totals(evidence.team, key, 2 * len(evidence.labels), np.ones(len(rows), bool), size, *weighed)
+    return totals(ALONE, key, 2 * len(evidence.labels), np.ones(len(rows), bool), size, *weighed)
+
+
+def progress(evidence: Evidence, answered: Answers) -> pd.DataFrame:
+    """Summary.progress: a row for each place that starts large requests, the most bytes first."""
+    own = _votes(evidence, answered)
+    sums = totals(evidence.team, np.arange(own.shape[1]), own.shape[1], *own)
     sums = sums.T.reshape(len(evidence.labels), 2, -1)
     records = []
     for site in np.flatnonzero(sums[:, :, 0].any(axis=1)):

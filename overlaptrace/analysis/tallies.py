@@ -39,7 +39,7 @@ def message_totals(evidence: Evidence) -> dict[str, int]:
         "matched": arrived,
         "unmatched": (life.is_send | life.is_receive) & life.communicates & ~has_partner
         | life.is_receive & has_partner & pending,
-        "bytes": evidence.column("bytes")[arrived],
+        "bytes": evidence.column("bytes")[arrived].sum(keepdims=True),
         "received_before_sent": arrived & is_early & (state == "complete").to_numpy(),
     }
     return dict(zip(columns, map(int, total(evidence.team, *columns.values())), strict=True))

@@ -39,6 +39,10 @@ class Weights:
     def total_bytes(self) -> int:
         return int(self._bytes_before[-1])
 
+    @property
+    def largest_uncut_bytes(self) -> int:
+        return int(np.diff(self._bytes_before[self._edges]).max())
+
     def bytes_of(self, ranks: range) -> int:
         return int(self._bytes_before[ranks.stop] - self._bytes_before[ranks.start])
 

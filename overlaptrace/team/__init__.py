@@ -3,6 +3,9 @@
 Each block runs the same code on a Trace of its own ranks, and meets the other blocks only through its Team.
 As with MPI's collectives, all blocks must make the same calls in the same order, so none may depend on what
 one block happens to hold. A whole trace is the one block of `ALONE`.
+
+While a block waits in such a call, so do all the others of its process, each with its local variables. Large
+ones should be gone by then, or parked.
 """
 
 from collections.abc import Callable

@@ -49,12 +49,13 @@ def totals(team: Team, key: np.ndarray, length: int, *columns: np.ndarray) -> np
     return team.combine((used, sums), add)
 
 
+def _sum(values: np.ndarray) -> list[int]:
+    return [*(int(limb.sum()) for limb in _limbs(values)), 0][:2]
+
+
 def total(team: Team, *columns: np.ndarray) -> list[float]:
     """The sum of each column. They may differ in length."""
-    sums = np.zeros((len(columns), 2), object)
-    for row, values in zip(sums, columns, strict=True):
-        for place, limb in enumerate(_limbs(values)):
-            row[place] = int(limb.sum())
+    sums = np.array([_sum(values) for values in columns], object)
     sums = team.combine(sums, lambda parts: np.sum(parts, axis=0))
     return [whole + fraction / FRACTION_STEPS for whole, fraction in sums]
 

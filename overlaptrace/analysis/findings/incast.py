@@ -6,7 +6,7 @@ from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, Evidence
 from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, both_ends_ns, things
 from overlaptrace.analysis.intervals import Intervals
-from overlaptrace.arrays import flags_at, running_maximum, starts_run
+from overlaptrace.arrays import flags_at, running_maximum, scattered, starts_run
 from overlaptrace.read.columns import group_numbers
 from overlaptrace.team import Parcel
 from overlaptrace.team.statistics import distinct
@@ -52,7 +52,7 @@ def _crowded(sends: Parcel) -> np.ndarray:
     return flagged & (3 * np.bincount(peer, flagged) >= np.bincount(peer))[peer]
 
 
-def detect(evidence: Evidence, answers: Answers) -> Hits:
+def _flagged(evidence: Evidence) -> np.ndarray:
     life = evidence.life
     # In any all-to-all, every rank has many messages on their way to it, and they pile up on a slow one.
     # What tells an incast is that all are first in their senders' queues, at the same turn of their loops.
@@ -64,8 +64,13 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
         start_ns=evidence.column("post_ns")[sends],
         length_ns=life.complete[sends] - life.post[sends],
     )
-    flagged = np.zeros(len(life.size), bool)
-    flagged[sends] = route.reply(_crowded(arrived))
+    crowded = _crowded(arrived)
+    del turns, arrived
+    return scattered(sends, route.reply(crowded), len(life.size))
+
+
+def detect(evidence: Evidence, answers: Answers) -> Hits:
+    flagged = _flagged(evidence)
     cost = both_ends_ns(evidence, flagged, evidence.exposure.transfer_ns)
     return Hits(flagged, evidence.column("post_call"), cost, INFERRED)
 
