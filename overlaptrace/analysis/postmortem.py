@@ -1,5 +1,6 @@
 """Where each rank that did not finish was last seen, whom it waited for, and whether that is a deadlock."""
 
+import functools
 import graphlib
 
 import numpy as np
@@ -21,6 +22,8 @@ class _Waits:
 
     def __init__(self, team: Team, trace: Trace) -> None:
         self._trace = trace
+        # All ranks that wait in one collective wait for the same ones.
+        self._known: dict[tuple[int, int, str], tuple[str, list[int], bool]] = {}
         operations = trace.operations
         number = operations["collective"].to_numpy()
         stuck = distinct(team, number[(operations["state"] == "pending").to_numpy() & (number != NONE)])
@@ -52,7 +55,11 @@ class _Waits:
         """In words; the ranks that have yet to post their part; and whether any one of them would do."""
         kind, peer = operation["kind"], int(operation["peer"])
         if kind == "collective":
-            return self._of_collective(operation)
+            if (
+                key := (operation["comm"], operation["collective"], operation["function"])
+            ) not in self._known:
+                self._known[key] = self._of_collective(operation)
+            return self._known[key]
         if kind not in ("send", "receive", "probe"):
             return "", [], False
         tag = "any tag" if operation["tag"] == NONE else f"tag {operation['tag']}"
@@ -117,6 +124,10 @@ def postmortem(team: Team, trace: Trace, ranks: pd.DataFrame) -> Postmortem:
     )
     threads = trace.calls[trace.calls["role"] != "local"].groupby("rank")["lane"].nunique()
 
+    @functools.cache
+    def not_finalizing(world: int) -> list[int]:
+        return sorted(set(unfinished[ranks["world"] == world]) - finalizing)
+
     found, needs = [], {}
     for row, call in calls.iterrows():
         rank, function = int(call["rank"]), call["function"]
@@ -130,7 +141,7 @@ def postmortem(team: Team, trace: Trace, ranks: pd.DataFrame) -> Postmortem:
         awaited = own if any_will_do else own[(own["complete_call"] == row) & (state == "open")]
         held = [waits.of(operation) for _, operation in awaited.head(256).iterrows()]
         if rank in finalizing:
-            others = sorted(set(unfinished[ranks["world"] == ranks["world"][rank]]) - finalizing)
+            others = not_finalizing(ranks["world"][rank])
             held = [(f"{format_ranks(others)} to finalize", others, False)] if others else []
         held.sort(key=lambda hold: not hold[1])
         blockers = {peer for _, peers, _ in held for peer in peers}

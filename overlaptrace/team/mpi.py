@@ -100,6 +100,9 @@ def run_launched(work: Callable[[Processes], T]) -> T:
     `work` may raise OverlaptraceError once the others have agreed to stop. Anything else aborts the job.
     """
     try:
+        import mpi4py
+
+        mpi4py.rc.thread_level = "funneled"
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise LaunchError(

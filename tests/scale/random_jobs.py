@@ -6,6 +6,7 @@ from itertools import pairwise
 from support.built import KIB, MIB, WORLD, Job
 
 from overlaptrace import load
+from overlaptrace.read.format import Op
 
 HALF = 2
 SIZES = (8, 4 * KIB, 300 * KIB, MIB)
@@ -44,6 +45,15 @@ def _incast(job, dice, at, line):
         root.recv(at + 60 + 400 * number, 399, rank.index, MIB, line=line + 1)
 
 
+def _probing(job, dice, at, line):
+    """Half of the ranks wait in a probe for the others."""
+    for receiver, sender in zip(job.ranks, job.ranks[(job.size + 1) // 2 :], strict=False):
+        sender.send(at + dice.uniform(1000, 3000), 5, receiver.index, 8, tag=7, line=line)
+        receiver.call("Probe", "probe", at + dice.uniform(0, 99), 3100, line + 1)
+        receiver.operation(Op.PROBE, sender.index, 7, 8, lasting=False)
+        receiver.recv(at + 3300, 5, sender.index, 8, tag=7, line=line + 2)
+
+
 def _collectives(job, dice, at, line):
     size = dice.choice(SIZES)
     for rank in job.ranks:
@@ -77,9 +87,9 @@ def write(folder, seed):
         for scope in ("intra-node", "inter-node") * calibrated:
             rank.link(scope, 0, dice.uniform(1, 9))
             rank.link(scope, MIB, dice.uniform(200, 900))
-    phases = [_halo, _collectives, *dice.sample([_halo, _stalling, _incast], 2)] * 4
+    phases = [_halo, _collectives, _probing, *dice.sample([_halo, _stalling, _incast], 2)] * 3
     for number, phase in enumerate(phases):
-        phase(job, dice, 100 + number * PHASE, line=10 * (1 + number % 4))
+        phase(job, dice, 100 + number * PHASE, line=10 * (1 + number % 5))
         job[number % size].region(f"part {number % 3}", 99 + number * PHASE, (number + 1) * PHASE)
     end = 200 + len(phases) * PHASE
     if hangs:

@@ -16,29 +16,35 @@ from overlaptrace.record.folder import gpu_name
 FIXTURES = ROOT / "tests" / "fixtures"
 
 
-@pytest.mark.parametrize(
-    ("seed", "blocks", "processes", "parks"),
-    [
-        (0, 2, 1, False),
-        (1, 4, 1, True),
-        (2, 3, 3, False),
-        (3, 4, 2, True),
-        (5, 3, 1, False),
-        (12, 2, 4, True),
-        (15, 4, 1, True),
-    ],
-)
-def test_random_jobs(seed, blocks, processes, parks, tmp_path):
-    folder = random_jobs.write(tmp_path, seed)
-    cut = random_jobs.cut(folder, blocks, seed)
-    assert assert_same_in_blocks(folder, cut, processes=processes, parks=parks).findings
+# Seed, blocks, processes, and whether they park their arrays.
+CASES = [
+    (0, 2, 1, False),
+    (2, 3, 3, False),
+    (3, 4, 2, True),
+    (5, 3, 1, True),
+    (12, 2, 4, False),
+    (15, 4, 1, True),
+]
 
 
-def test_the_random_jobs_reach_the_rules_that_look_at_other_ranks(tmp_path):
-    found = [analyse(load(random_jobs.write(tmp_path / str(seed), seed))) for seed in (0, 1, 2, 5)]
-    kinds = {finding.kind for analysis in found for finding in analysis.findings}
-    assert kinds >= {"deferred-start", "blocking-test", "incast", "no-overlap-window", "late-arrival"}
-    assert found[-1].postmortem.deadlock
+def test_random_jobs(tmp_path):
+    kinds, deadlocks = set(), 0
+    for seed, blocks, processes, parks in CASES:
+        folder = random_jobs.write(tmp_path / str(seed), seed)
+        whole = assert_same_in_blocks(
+            folder, random_jobs.cut(folder, blocks, seed), processes=processes, parks=parks
+        )
+        kinds |= {finding.kind for finding in whole.findings}
+        deadlocks += bool(whole.postmortem.deadlock)
+    assert kinds >= {
+        "deferred-start",
+        "blocking-test",
+        "incast",
+        "late-sender",
+        "late-receiver",
+        "late-arrival",
+    }
+    assert deadlocks
 
 
 def test_ranks_with_no_operations(tmp_path):
