@@ -14,7 +14,7 @@ PARTS = {
 
 parser = argparse.ArgumentParser(description="Measures what recording costs.")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
-parser.add_argument("--launches", type=int, default=7, help="of each program under each tracer (7)")
+parser.add_argument("--launches", type=int, default=5, help="of each program under each tracer (5)")
 options = parser.parse_args()
 if unknown := set(options.parts) - set(PARTS):
     parser.error(f"no part is called {', '.join(sorted(unknown))}")

@@ -6,7 +6,7 @@ from statistics import median
 import numpy as np
 from harness import mpis, print_header, print_row
 
-from recording.tracers import DEBIAN_MPIS, build, estimated_ns, prefix, require, scratch, tracers
+from recording.tracers import DEBIAN_MPIS, build, estimated_ns, prefix, require, scratch, tracers, warm_memory
 
 LOOPS = {"exchange": "Irecv, Isend, Waitall", "poll": "failed Test", "watched_poll": "failed Test, watched"}
 # A round fills 4 MiB of trace, so each pays its share of mapping the file.
@@ -15,8 +15,9 @@ ROUNDS, CALLS = 9, 3 * 43_691
 
 def _launch(mpi: mpis.Mpi, tracer: str, loop: str) -> dict[str, float]:
     """Medians over the rounds of one process, in nanoseconds a call."""
-    with scratch(warm_bytes=4 * 32 * ROUNDS * CALLS) as folder:
+    with scratch() as folder:
         program = [build(mpi, "call_cost.c"), loop, ROUNDS, CALLS, folder / "floor"]
+        warm_memory(4 * 32 * ROUNDS * CALLS)
         output = mpi.run(*prefix(tracer, mpi, folder / "trace"), *program, ranks=1).stdout
         rounds = [line.split()[1:] for line in output.splitlines() if line.startswith("round ")]
         untraced, floor, traced = np.array(rounds, float).T

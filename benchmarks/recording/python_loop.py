@@ -12,6 +12,7 @@ def exchange(calls: int) -> None:
         MPI.Request.Waitall([comm.Irecv(incoming, 0), comm.Isend(outgoing, 0)])
 
 
+print("ready", flush=True)
 # Not every launcher passes on the end of input, so 0 ends it.
 while calls := int(input()):
     start = time.perf_counter_ns()

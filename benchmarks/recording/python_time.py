@@ -10,9 +10,10 @@ from statistics import median
 import numpy as np
 from harness import mpis, print_header, print_row
 
-from recording.tracers import HERE, WHEEL_MPIS, estimated_ns, prefix, require, scratch
+from recording.tracers import HERE, WHEEL_MPIS, estimated_ns, prefix, require, scratch, warm_memory
 
-ROUNDS, CALLS = 11, 3 * 21_846
+# Short rounds pair up closely in time. Each still fills a 2 MiB window of the trace.
+ROUNDS, CALLS = 21, 3 * 10_923
 
 
 @contextlib.contextmanager
@@ -21,25 +22,30 @@ def _waiting_loop(mpi: mpis.Mpi, tracer: str, folder: Path) -> Iterator[Callable
     one_core = ("taskset", "--cpu-list", max(os.sched_getaffinity(0)))
     program = (*one_core, *prefix(tracer, mpi, folder), mpi.python, HERE / "python_loop.py")
     command = ["timeout", "60", *mpi.command(*program, ranks=1)]
+    environment = (
+        os.environ | mpi.env | {"OPENBLAS_NUM_THREADS": "1"}
+    )  # its threads spin for a while at first
     with subprocess.Popen(
-        command, env=os.environ | mpi.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as process:
 
         def one_round() -> float:
             print(CALLS, file=process.stdin, flush=True)
             return int(process.stdout.readline()) / CALLS
 
+        process.stdout.readline()  # it has started
         yield one_round
         print(0, file=process.stdin, flush=True)
 
 
 def _launch(mpi: mpis.Mpi) -> tuple[float, float, float, float]:
     """The two processes take turns on one core, so that both meet the same noise."""
-    with scratch(warm_bytes=4 * 32 * ROUNDS * CALLS) as folder:
+    with scratch() as folder:
         with (
             _waiting_loop(mpi, "untraced", folder) as untraced_round,
             _waiting_loop(mpi, "overlaptrace", folder) as traced_round,
         ):
+            warm_memory(8 * 32 * ROUNDS * CALLS)
             untraced, traced = np.array([(untraced_round(), traced_round()) for _ in range(ROUNDS)]).T
         added = np.median(traced - untraced)
         estimate = estimated_ns(folder) / (ROUNDS * CALLS)

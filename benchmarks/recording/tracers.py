@@ -48,17 +48,21 @@ def build(mpi: mpis.Mpi, source: str) -> Path:
 
 
 @contextlib.contextmanager
-def scratch(warm_bytes: int = 0) -> Iterator[Path]:
-    """A folder under TMPDIR, with that much memory just used and freed.
+def scratch() -> Iterator[Path]:
+    """A folder under TMPDIR, whose file system is part of what is measured."""
+    with tempfile.TemporaryDirectory(prefix="overlaptrace-bench-") as name:
+        yield Path(name)
+
+
+def warm_memory(size: int) -> None:
+    """Uses and frees this many bytes of the page cache.
 
     A virtual machine's host takes back free pages, and the first store to one then costs several times what
     is being measured, under any tracer and under the floor.
     """
-    with tempfile.TemporaryDirectory(prefix="overlaptrace-bench-") as name:
-        with tempfile.TemporaryFile(dir=name) as file:
-            for _ in range(warm_bytes >> 21):
-                file.write(bytes(1 << 21))
-        yield Path(name)
+    with tempfile.TemporaryFile() as file:
+        for _ in range(size >> 21):
+            file.write(bytes(1 << 21))
 
 
 def estimated_ns(folder: Path) -> float:

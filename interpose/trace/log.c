@@ -278,9 +278,9 @@ struct record *log_next_window(struct log *log)
     int programs_errno = errno;
     log_flush(log, NULL);
     if (!atomic_load(&log_stopped)) {
-        uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        uint64_t start = clock_ticks();
         advance(log);
-        overhead_charge_cpu(cpu_ns);
+        overhead_charge_stall(start);
     }
     errno = programs_errno;
     if (log->cursor != log->limit)

@@ -32,9 +32,10 @@ void overhead_charge(uint64_t start, uint64_t end)
     add_upkeep(ticks < thresholds.slow_call ? ticks : thresholds.slow_call);
 }
 
-void overhead_charge_cpu(uint64_t start_ns)
+void overhead_charge_stall(uint64_t start)
 {
-    add_upkeep(clock_ticks_in(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns));
+    uint64_t now = clock_ticks();
+    add_upkeep(now > start ? now - start : 0);
 }
 
 void overhead_write(struct log *log)

@@ -30,6 +30,6 @@ void overhead_enrol(struct tally *tally);
 void overhead_start(struct prices measured);
 /* Charges the calling thread for a brief piece of upkeep between these ticks. */
 void overhead_charge(uint64_t start, uint64_t end);
-/* And for a long one, which began at this reading of CLOCK_THREAD_CPUTIME_ID. */
-void overhead_charge_cpu(uint64_t start_ns);
+/* And for all the time since this tick, in which it may have waited for the file system. */
+void overhead_charge_stall(uint64_t start);
 void overhead_write(struct log *log);
