@@ -4,6 +4,5 @@
 
 #include "trace/overhead.h"
 
-/* Once MPI has started, and before the program can have a request. Zeros if it fails.
- */
+/* Once MPI has started, and before the program can have a request. Zeros if it fails. */
 struct prices rehearse(void);
