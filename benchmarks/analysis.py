@@ -26,7 +26,7 @@ from harness import HERE, mpis, print_header, print_row
 
 import overlaptrace
 
-TINY = Job(ranks=2, calls=1000, ranks_per_host=1)
+TINY = Job(ranks=2, calls=300, ranks_per_host=1)
 GENERATED = {
     "halo, 64 ranks": Job(ranks=64, calls=10_000_000),
     "halo, 2 ranks": Job(ranks=2, calls=4_000_000),
