@@ -80,31 +80,38 @@ def _copies_outside_calls(evidence: Evidence, paid_by_partner: np.ndarray) -> tu
     return rows, alone
 
 
+def _of_receives(evidence: Evidence, sends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`_copies_outside_calls`, and three rows with the time alone of each send's receive."""
+    life, paid = evidence.life, evidence.movement.paid_ns
+    paid_by_partner = life.of_partner(paid)
+    rows, copies = _copies_outside_calls(evidence, paid_by_partner)
+    paid_by_partner = paid_by_partner[sends]
+    if not evidence.team.combine(len(rows), sum):
+        return rows, copies, np.broadcast_to(paid_by_partner, (3, len(sends)))
+
+    def with_copies(times: np.ndarray) -> np.ndarray:
+        alone = paid.copy()
+        alone[rows] = times
+        return alone
+
+    return rows, copies, np.array([life.of_partner(with_copies(times))[sends] for times in copies])
+
+
 def _messages_on_one_host(evidence: Evidence, partner_complete_ns: np.ndarray) -> np.ndarray:
     life, seen, moved = evidence.life, evidence.seen, evidence.movement
     sends = np.flatnonzero(life.is_send & (life.partner != NONE) & ~life.inter_node)
-    last_call_ns = evidence.column("complete_ns")[sends] - (life.complete[sends] - life.last_call[sends])
-    landed_early = partner_complete_ns[sends] <= last_call_ns
-    del last_call_ns
-    landed_early |= life.of_partner(seen.observed & (seen.between_calls > 0.5), False)[sends]
-    paid_by_partner = life.of_partner(moved.paid_ns)
-    rows, copies = _copies_outside_calls(evidence, paid_by_partner)
-    of_sends = np.broadcast_to(paid_by_partner[sends], (3, len(sends)))
-    del paid_by_partner
-
-    # A send takes as long as its receive does, unless the receiver was only held up by the sender.
-    def with_copies(bound: int) -> np.ndarray:
-        time = moved.paid_ns.copy()
-        time[rows] = copies[bound]
-        return time
-
-    if evidence.team.combine(len(rows), sum):
-        of_sends = np.array([life.of_partner(with_copies(bound))[sends] for bound in (LOW, BEST, HIGH)])
-    # Alone, a receive would also sit through the copy that the sender makes when it posts.
+    landed_early = life.of_partner(seen.observed & (seen.between_calls > 0.5), False)[sends]
+    landed_early |= (
+        partner_complete_ns <= evidence.column("complete_ns") - (life.complete - life.last_call)
+    )[sends]
+    rows, copies, of_sends = _of_receives(evidence, sends)
     senders_copy = life.of_partner(moved.paid_in_posts_ns)
+
     alone = np.tile(moved.paid_ns, (3, 1))
     alone[:, rows] = copies
+    # Alone, a receive would also sit through the copy that the sender makes when it posts.
     alone[HIGH] += senders_copy * (life.is_receive & (moved.paid_in_posts_ns < moved.paid_ns / 2))
+    # A send takes as long as its receive does, unless the receiver was only held up by the sender.
     link_ns = moved.link_ns[sends]
     longest_copy = np.where(np.isnan(link_ns), moved.volume[sends] / links.SLOWEST_COPY, link_ns * 2)
     of_sends = np.minimum(of_sends, longest_copy * (moved.peer_stalled_ns[sends] == 0))

@@ -122,17 +122,16 @@ class Directory:
         used = list(dict.fromkeys(view.remote for view in views.values()))
         pool = np.concatenate([*(self._groups[group] for group in used), np.array([NONE], np.int32)])
         offset_of = dict(zip(used, accumulate((len(self._groups[g]) for g in used), initial=0), strict=False))
-        # The last column is for a communicator that has no definition.
+        # The last entry is for a communicator that has no definition.
         known = [
             (view.number, offset_of[view.remote], len(self._groups[view.remote])) for view in views.values()
         ]
         numbers, offsets, sizes = np.array([*known, (NONE, 0, 0)]).T
         for table in tables:
             if len(peer := table["peer"]):
-                comm = table["comm"]
-                view = find_sorted(
-                    np.array(list(views), np.int64), comm[:1] if (comm == comm[0]).all() else comm
-                )
+                # Many ranks use one communicator only, which is then looked up once.
+                comm = table["comm"][:1] if (table["comm"] == table["comm"][0]).all() else table["comm"]
+                view = find_sorted(np.array(list(views), np.int64), comm)
                 table["peer"] = pool[np.where((peer >= 0) & (peer < sizes[view]), offsets[view] + peer, -1)]
                 table["peer"][peer == fmt.PEER_IS_SELF] = process.rank
                 table["comm"] = np.full(len(peer), numbers[view], np.int32)
