@@ -19,7 +19,7 @@ FIXTURES = ROOT / "tests" / "fixtures"
 # Seed, blocks, processes, and whether they park their arrays.
 CASES = [
     (0, 2, 1, False),
-    (2, 3, 3, False),
+    (50, 3, 3, False),
     (3, 4, 2, True),
     (5, 3, 1, True),
     (12, 2, 4, False),
