@@ -47,6 +47,7 @@ FOR_PEERS = Job(ranks=16, calls=300_000)
 
 class Reading(NamedTuple):
     seconds: float
+    user_seconds: float = float("nan")
     bytes: float = float("nan")
 
 
@@ -126,13 +127,18 @@ def speed(traces: Traces, options: argparse.Namespace) -> None:
 
 def growth(traces: Traces, options: argparse.Namespace) -> None:
     tiny = traces.generated(TINY)
-    print_header("Ten times the", "From", "Time of `load`", "Time of `report`")
+    print_header("Ten times the", "From", "`load`, time", "User time", "`report`, time", "User time")
     for name, jobs in TENFOLD.items():
         folders = [traces.generated(job) for job in jobs]
         readers = [partial(read, tool, tiny, folder) for tool in ("load", "report") for folder in folders]
-        times = [reading.seconds for reading in medians(readers, options.rounds)]
+        readings = medians(readers, options.rounds)
+        ratios = [
+            ratio
+            for small, large in (readings[:2], readings[2:])
+            for ratio in (large.seconds / small.seconds, large.user_seconds / small.user_seconds)
+        ]
         start = f"{jobs[0].ranks} ranks, {jobs[0].calls:,} calls, {2 * jobs[0].pending:,} pending"
-        print_row([name, start, f"{times[1] / times[0]:.1f}x", f"{times[3] / times[2]:.1f}x"])
+        print_row([name, start, *(f"{ratio:.1f}x" for ratio in ratios)])
 
 
 def peers(traces: Traces, options: argparse.Namespace) -> None:

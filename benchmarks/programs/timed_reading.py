@@ -8,6 +8,7 @@ The first reading pays for the imports, so neither they nor the interpreter's st
 import contextlib
 import io
 import json
+import os
 import re
 import sys
 import time
@@ -42,9 +43,10 @@ def main() -> None:
     tool, tiny, large = sys.argv[1:]
     read = {"load": load, "report": report, "pipit": pipit}[tool]
     read(tiny)
-    held, started = peak_bytes(), time.perf_counter()
+    held, used, started = peak_bytes(), os.times().user, time.perf_counter()
     read(large)
-    print(json.dumps({"seconds": time.perf_counter() - started, "bytes": peak_bytes() - held}))
+    times = {"seconds": time.perf_counter() - started, "user_seconds": os.times().user - used}
+    print(json.dumps(times | {"bytes": peak_bytes() - held}))
 
 
 if __name__ == "__main__":
