@@ -1,7 +1,7 @@
 """Replays a trace with something changed. docs/predict.md has the model.
 
-Trace → graph (steps, threads, streams) → model (protocols, first_guess, fit) → replay (traffic, flows) →
-prediction, outlook, sweep
+Trace → graph (steps, threads, streams) → first_guess (protocols, routes, latencies, rates, costs) →
+fit (knobs) → replay (traffic, flows) → prediction, outlook, sweep
 """
 
 from overlaptrace.predict.baseline import Baseline, prepare

@@ -29,8 +29,13 @@ def _of_scenario(base: Baseline, scenario: Scenario) -> Iterator[str]:
         yield "The link changes between hosts only. The ranks of a host share one link in each direction."
     elif scenario.changes_link:
         yield "The run was on one host. The replay gives each rank a link of its own, and keeps the copies."
+    if scenario.bits_per_second and model.on_network.any() and not model.network.ns_per_byte:
+        yield (
+            "The trace does not show the rate of its link, so the new link's time comes on top and a faster "
+            "one shows no gain. A trace made with `run --calibrate` has the rate."
+        )
     if scenario.changes_link and (base.graph.role == COLLECTIVE).any():
-        yield "A collective keeps its algorithm, and pays the latency log2(hosts) times."
+        yield "A collective keeps its algorithm, and pays log2(hosts) latencies, or one among neighbours."
 
 
 def _of_links(base: Baseline) -> Iterator[str]:
@@ -47,14 +52,14 @@ def _of_links(base: Baseline) -> Iterator[str]:
             yield "That size is Linux's usual one. A trace made with `run --calibrate` shows the real one."
 
 
-def _of_trace(base: Baseline) -> Iterator[str]:
+def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
     graph, trace = base.graph, base.graph.trace
     all_ranks_ns = base.measured_ns * len(graph.first)
     if (graph.deadline_step != NONE).any():
         yield "A message that is polled between pieces of work is needed only at the next other MPI call."
     threads = np.unique(graph.column("lane")[graph.column("call") != NONE])
     if not trace.lanes["main"].to_numpy()[threads].all():
-        yield "Threads keep their order. Time that the main thread waited for a helper does not shrink."
+        yield "Threads keep their order. Only the range lets the main thread's wait for a helper shrink."
     if (trace.device_work["communication"] & (trace.device_work["mpi_call"] == NONE)).any():
         yield "Communication kernels, such as NCCL's, keep their recorded length."
     length = graph.recorded.end - graph.recorded.start
@@ -62,7 +67,7 @@ def _of_trace(base: Baseline) -> Iterator[str]:
         "in calls with no known peer (one-sided, files, unmatched)": length[
             graph.column("kind") == OPAQUE
         ].sum(),
-        "in calls that had lost their CPU": base.fitted.stall_ns,
+        "in calls that had lost their CPU": base.fitted.stall_ns.sum() * (not scenario.ideal),
         "with recording paused": (trace.pauses["end_ns"] - trace.pauses["start_ns"]).sum(),
     }
     for where, time_ns in kept.items():
@@ -76,7 +81,7 @@ def _of_trace(base: Baseline) -> Iterator[str]:
 
 def assumptions(base: Baseline, scenario: Scenario) -> tuple[str, ...]:
     lines = ["Compute takes as long as it did, and messages match as they did."]
-    lines += [*_of_scenario(base, scenario), *_of_links(base), *_of_trace(base)]
+    lines += [*_of_scenario(base, scenario), *_of_links(base), *_of_trace(base, scenario)]
     if abs(base.error) > NOTABLE_ERROR:
         lines.append(
             f"The model fits this trace poorly: with nothing changed it is off by {base.error:+.0%}."

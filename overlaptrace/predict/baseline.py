@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.evidence import gather
 from overlaptrace.errors import Inconclusive
-from overlaptrace.predict.first_guess import Priors
 from overlaptrace.predict.fit import Fitted, fit
 from overlaptrace.predict.graph import UNTIED, Graph, build
 from overlaptrace.predict.model import Model
+from overlaptrace.predict.priors import USUAL
 from overlaptrace.predict.replay import replay
 from overlaptrace.predict.sources import Measured, measured_links
 from overlaptrace.probe.results import Probe
@@ -62,4 +62,4 @@ def prepare(trace: Trace, probe: Probe | None = None) -> Baseline:
     if (graph.role == UNTIED).all() or graph.length_ns(graph.recorded) <= 0:
         raise Inconclusive("cannot predict: no message or collective of this trace is tied to its peers.")
     measured = measured_links(trace, probe)
-    return Baseline(graph, measured, fit(graph, measured, Priors()))
+    return Baseline(graph, measured, fit(graph, measured, USUAL))

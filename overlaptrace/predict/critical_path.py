@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import UNKNOWN_PLACE
+from overlaptrace.predict.fit import Fitted
 from overlaptrace.predict.graph import UNTIED, Graph
 from overlaptrace.predict.protocols import Protocols
 from overlaptrace.predict.releases import releases
@@ -62,6 +63,7 @@ def _causes(graph: Graph, cause_of_operation: pd.Series) -> np.ndarray:
     trace, kind, work = graph.trace, graph.column("kind"), graph.column("work")
     names = np.where(kind == LOCAL, "overhead", "transfer").astype(object)
     names[kind == OPAQUE], names[kind == POLLED_WORK] = "unexplained", COMPUTE
+    names[np.r_[trace.calls["role"] == "io", False][graph.column("call")]] = "file-access"
     cause = cause_of_operation.to_numpy(object)
     rows = np.flatnonzero((cause != "") & (graph.role != UNTIED))
     rows = rows[np.argsort(graph.evidence.life.size[rows], kind="stable")]
@@ -93,9 +95,18 @@ def _places(graph: Graph) -> np.ndarray:
     return labels.where(labels != "").groupby(graph.column("lane")).bfill().fillna(UNKNOWN_PLACE).to_numpy()
 
 
-def critical_path(graph: Graph, how: Protocols, cause_of_operation: pd.Series) -> CriticalPath:
+def _with_stalls(pieces: pd.DataFrame, stall_ns: np.ndarray) -> pd.DataFrame:
+    """Splits off each call's time without a CPU. The trace does not say when that was, so it goes last."""
+    cut = np.maximum(pieces["end_ns"] - stall_ns[pieces["step"]].astype(np.int64), pieces["start_ns"])
+    has_stall = pieces["inside"] & (cut < pieces["end_ns"])
+    running = pieces.assign(end_ns=cut.where(has_stall, pieces["end_ns"]), stalled=False)
+    stalled = pieces.assign(start_ns=cut, stalled=True)[has_stall]
+    return pd.concat([running, stalled]).sort_index(kind="stable", ignore_index=True)
+
+
+def critical_path(graph: Graph, fitted: Fitted, cause_of_operation: pd.Series) -> CriticalPath:
     """`cause_of_operation` is Analysis.costs["cause"]. Compute is named after the call that ends it."""
-    pieces = _walk(graph, how)
+    pieces = _with_stalls(_walk(graph, fitted.model.protocols), fitted.stall_ns)
     # Clocks of a GPU and its host can disagree by a little.
     end = pieces["end_ns"].cummax()
     pieces = pieces.assign(start_ns=end.shift(fill_value=pieces["start_ns"].iat[0]), end_ns=end)
@@ -104,16 +115,16 @@ def critical_path(graph: Graph, how: Protocols, cause_of_operation: pd.Series) -
     on_gpu = (graph.column("work") != NONE)[step] | (graph.column("device_call") != NONE)[step]
     before = np.where(pieces["handed_over"] & on_gpu, "gpu-launch", COMPUTE)
     before = np.where(np.isin(step, graph.first), "start-up", before)
+    inside = np.where(pieces["stalled"], "off-cpu", _causes(graph, cause_of_operation)[step])
+    lane = graph.column("lane")[step]
     return CriticalPath(
         pd.DataFrame(
             {
                 "rank": graph.column("rank")[step],
-                "lane": np.where(graph.column("lane") < len(graph.trace.lanes), graph.column("lane"), NONE)[
-                    step
-                ],
+                "lane": np.where(lane < len(graph.trace.lanes), lane, NONE),
                 "start_ns": pieces["start_ns"].to_numpy(),
                 "end_ns": pieces["end_ns"].to_numpy(),
-                "cause": np.where(pieces["inside"], _causes(graph, cause_of_operation)[step], before),
+                "cause": np.where(pieces["inside"], inside, before),
                 "site": np.where(np.isin(step, graph.first), "MPI_Init", _places(graph)[step]),
             }
         )

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.movement import SMALLEST_WINDOW
 from overlaptrace.analysis.results import Finding
 from overlaptrace.predict.graph import COLLECTIVE, SEND, UNTIED, Graph
 from overlaptrace.predict.model import Model
 from overlaptrace.predict.releases import WAITING, next_call
 from overlaptrace.predict.scenario import with_progress
+from overlaptrace.predict.steps import WORK_AFTER_A_POLL_NS
 from overlaptrace.trace import NONE
 
 # Work hides a transfer for sure if it is this many times as long.
@@ -51,12 +53,16 @@ def _wait_later(graph: Graph, model: Model, finding: Finding) -> Model:
     reused = pd.Series(post).groupby(same).shift(-1).fillna(len(lane)).to_numpy(np.int64)
     work = np.cumsum(model.gap_ns)
     waited = (graph.recorded.end - graph.recorded.start)[step]
+    # Waiting for a late peer is another finding's cost, so only the rest must fit into the work.
+    came = graph.recorded.start[graph.post_step[np.where(graph.needs[rows] >= 0, graph.needs[rows], rows)]]
+    moving = np.minimum(graph.recorded.end[step] - came, waited)
     enough = np.searchsorted(work, work[step] + AMPLE_WORK * waited)
     lane_end = np.searchsorted(lane, lane[step], "right") - 1
     deadline = np.clip(np.minimum(enough, reused), step + 1, lane_end)
 
     awaited_in, awaited_before = model.awaited_in.copy(), model.awaited_before.copy()
-    movable = deadline > step
+    # With no work to hide behind, a later wait would only let an answer overtake its question.
+    movable = work[deadline] - work[step] >= np.maximum(SMALLEST_WINDOW * moving, WORK_AFTER_A_POLL_NS)
     awaited_in[rows[movable]], awaited_before[rows[movable]] = NONE, deadline[movable]
     return _progress(graph, replace(model, awaited_in=awaited_in, awaited_before=awaited_before), finding)
 

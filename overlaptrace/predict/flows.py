@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 # Rounding leaves less than this of a finished message.
 CRUMB_BYTES = 1e-3
+# New shares for every user at every start and end would take quadratic time in an all-to-all. So beyond a few
+# users, a small change in their number waits for others, for at most a small part of a transfer's time.
+FEW_USERS, SMALL_CHANGE, LONGEST_DELAY = 8, 1 / 4, 1 / 32
 
 
 class Clock:
@@ -36,11 +39,27 @@ class Clock:
 class Resource:
     """A core, or one direction of a link. The connections that are moving get equal parts of its time."""
 
-    __slots__ = ("free_at", "users")
+    __slots__ = ("_due", "_shared_among", "free_at", "users")
 
     def __init__(self) -> None:
         self.users: dict[Connection, None] = {}  # a set that keeps its order
         self.free_at = -math.inf  # of the small messages, which queue apart
+        self._shared_among, self._due = 0, math.inf
+
+    def users_changed(self, clock: Clock, transfer_ns: float) -> None:
+        """`transfer_ns` is how long the transfer that came or went would take of it alone."""
+        count = len(self.users)
+        if count <= FEW_USERS or abs(count - self._shared_among) > SMALL_CHANGE * self._shared_among:
+            self._share_out(self._due)
+        elif clock.now + 2 * (delay := LONGEST_DELAY * transfer_ns * count) < self._due:
+            self._due = clock.now + delay
+            clock.at(self._due, self._share_out, self._due)
+
+    def _share_out(self, due: float) -> None:
+        if due == self._due:
+            self._shared_among, self._due = len(self.users), math.inf
+            for connection in self.users:
+                connection.take_share()
 
 
 class Rank:
@@ -52,7 +71,7 @@ class Rank:
         self._clock, self.core = clock, Resource()
         self.attending = 0  # how many of its threads give MPI progress
         self.gated: dict[Connection, None] = {}  # those with bytes queued that need it
-        self._on_call: list[tuple[Callable[[Any], None], Any]] = []
+        self._on_call: deque[tuple[Callable[[Any], None], Any]] = deque()
         self._idle, self._load, self._owed, self._since = 0, 0.0, 0.0, clock.now
 
     def change(self, load: float = 0.0, idle: int = 0) -> None:
@@ -73,7 +92,7 @@ class Rank:
             for connection in list(self.gated):
                 connection.attend(self, True)
             while self._on_call:
-                action, subject = self._on_call.pop(0)
+                action, subject = self._on_call.popleft()
                 action(subject)
 
     def leave(self) -> None:
@@ -106,19 +125,33 @@ class Transfer(NamedTuple):
 class Connection:
     """Moves its transfers one after another."""
 
-    __slots__ = ("_allowed", "_clock", "_left", "_marks", "_moved", "_rate", "_since", "_version", "queue")
+    __slots__ = (
+        "_added",
+        "_allowed",
+        "_clock",
+        "_left",
+        "_marks",
+        "_moved",
+        "_rate",
+        "_since",
+        "_version",
+        "queue",
+    )
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self.queue: deque[Transfer] = deque()
-        self._moved = self._left = self._rate = self._since = 0.0
-        self._version = 0
+        # Bytes: ever queued, ever moved, and still to move of the first transfer.
+        self._added = self._moved = self._left = 0.0
+        self._rate = self._since = 0.0
+        self._version = 0  # an event that was planned under an older one is void
         self._allowed: dict[Rank, float] = {}  # for each gate, the value of _moved at which it closes
         self._marks: deque[tuple[float, Callable[[Any], None], Any]] = deque()
 
     def add(self, transfer: Transfer) -> None:
         self._advance()
         self.queue.append(transfer)
+        self._added += transfer.size
         if len(self.queue) == 1:
             self._left = transfer.size
             self._gate(transfer)
@@ -127,11 +160,10 @@ class Connection:
     def when_buffered(self, action: Callable[[Any], None], subject: Any) -> None:
         """Acts once all that is queued now fits into the buffer."""
         self._advance()
-        backlog = self._left + sum(transfer.size for transfer in itertools.islice(self.queue, 1, None))
-        if not self.queue or backlog <= self.queue[-1].buffer_bytes:
+        if not self.queue or self._added - self._moved <= self.queue[-1].buffer_bytes:
             action(subject)
         else:
-            self._marks.append((self._moved + backlog - self.queue[-1].buffer_bytes, action, subject))
+            self._marks.append((self._added - self.queue[-1].buffer_bytes, action, subject))
             self._schedule()
 
     def attend(self, rank: Rank, attending: bool) -> None:
@@ -170,10 +202,12 @@ class Connection:
             rank.change(load=(rate - self._rate) * ns_per_byte)
         self._rate = rate
 
-    def _share(self) -> None:
-        self._advance()
-        self._set_rate(1 / max(cost * len(resource.users) for resource, cost in self.queue[0].uses))
-        self._schedule()
+    def take_share(self) -> None:
+        rate = 1 / max([cost * len(resource.users) for resource, cost in self.queue[0].uses])
+        if rate != self._rate:
+            self._advance()
+            self._set_rate(rate)
+            self._schedule()
 
     def _set_moving(self, moving: bool) -> None:
         uses = self.queue[0].uses
@@ -182,11 +216,13 @@ class Connection:
                 resource.users[self] = None
             else:
                 resource.users.pop(self, None)
-        if not moving:
+        if moving:
+            self.take_share()
+        else:
             self._set_rate(0.0)
             self._version += 1
-        for connection in {user: None for resource, _ in uses for user in resource.users}:
-            connection._share()
+        for resource, cost in uses:
+            resource.users_changed(self._clock, cost * self.queue[0].size)
 
     def _refresh(self) -> None:
         while self._marks and self._marks[0][0] <= self._moved + CRUMB_BYTES:

@@ -63,9 +63,13 @@ class Graph:
     def recorded(self) -> "Times":
         return Times(self.column("start").astype(float), self.column("end").astype(float))
 
+    def awaited(self, values: np.ndarray) -> np.ndarray:
+        """For each step, the sum over the operations that it completes."""
+        return np.bincount(self.complete_step + 1, values, len(self.steps) + 1)[1:]
+
     def awaits(self, flags: np.ndarray) -> np.ndarray:
         """For each step, whether it completes any of the flagged operations."""
-        return np.bincount(self.complete_step + 1, flags, len(self.steps) + 1)[1:] > 0
+        return self.awaited(flags) > 0
 
     def length_ns(self, times: "Times") -> float:
         """From the first rank's end of MPI_Init to the last one's start of MPI_Finalize."""

@@ -19,6 +19,8 @@ class Link:
     buffer_bytes: float = math.inf
     latency_source: str = "none"
     bandwidth_source: str = "none"
+    # How far small messages can get ahead of the rate, as a shaper lets them.
+    burst_bytes: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,7 +58,7 @@ def _gain(base: Baseline, finding: Finding) -> Gain | None:
 
 def full_outlook(analysis: Analysis, base: Baseline) -> Outlook:
     graph, model = base.graph, base.fitted.model
-    path = critical_path(graph, model.protocols, analysis.costs["cause"])
+    path = critical_path(graph, base.fitted, analysis.costs["cause"])
     ideal_ns = base.length_ns(ideal(graph, model))
     ratios = efficiency(analysis.compute, len(graph.first), ideal_ns, base.measured_ns)
     if abs(base.error) > LARGEST_ERROR:

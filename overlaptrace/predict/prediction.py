@@ -1,23 +1,14 @@
 """The length of a run under a scenario, with a range."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from overlaptrace.predict import sources
 from overlaptrace.predict.assumptions import assumptions
 from overlaptrace.predict.baseline import Baseline
-from overlaptrace.predict.first_guess import Priors
-from overlaptrace.predict.fit import fit
+from overlaptrace.predict.extremes import extremes
 from overlaptrace.predict.model import Link, Model
 from overlaptrace.predict.scenario import Scenario, applied, payload_share
 from overlaptrace.trace import NONE
-
-# The two ends of the range: what the trace does not show, and a factor on the time of a link that changes.
-_USUAL = Priors()
-HOPEFUL = Priors(_USUAL.buffer_bytes * 1.5, _USUAL.socket_copy_ns_per_byte / 2), 0.95
-WARY = Priors(_USUAL.buffer_bytes / 2, _USUAL.socket_copy_ns_per_byte * 2, work_goes_on=False), 1.05
-# A copy during compute shares the caches with it, which moves its time by up to this factor either way.
-CACHE_FACTOR = 1.25
 
 
 @dataclass(frozen=True)
@@ -69,24 +60,11 @@ def _links(base: Baseline, model: Model) -> tuple[LinkModel, ...]:
     return tuple(links)
 
 
-def _end_of_range(base: Baseline, scenario: Scenario, priors: Priors, link_factor: float) -> float:
-    graph = base.graph
-    priors_matter = (graph.bulk & base.fitted.model.on_network).any() or (graph.deadline_step != NONE).any()
-    model = applied(
-        graph, (fit(graph, base.measured, priors) if priors_matter else base.fitted).model, scenario
-    )
-    if scenario.bits_per_second is not None:
-        model = replace(model, wire_bytes=model.wire_bytes * link_factor)
-    if scenario.progress != "traced":
-        model = replace(model, copy_ns=model.copy_ns * CACHE_FACTOR ** math.copysign(1, link_factor - 1))
-    return base.length_ns(model)
-
-
 def predict(base: Baseline, scenario: Scenario) -> Prediction:
     model = applied(base.graph, base.fitted.model, scenario)
     changed = scenario != Scenario()
     predicted = base.length_ns(model) if changed else base.replayed_ns
-    ends = [_end_of_range(base, scenario, *end) for end in (HOPEFUL, WARY) if changed and not scenario.ideal]
+    ends = [base.length_ns(end) for end in extremes(base, scenario)] if changed else []
     error = abs(base.replayed_ns - base.measured_ns) * max(predicted / base.replayed_ns, 1)
     return Prediction(
         scenario=scenario,

@@ -12,8 +12,6 @@ from overlaptrace.predict.releases import ANY_CALL, WAITING, next_call
 from overlaptrace.predict.steps import WAIT
 from overlaptrace.trace import NONE, SCOPES
 
-# Where the trace shows no send that was held back or went ahead: libraries' limits lie between 4 and 64 KiB.
-USUAL_EAGER_LIMIT = 8 << 10
 # Longer than this, beyond the time for its bytes, a call was waiting.
 PLAINLY_WAITING_NS = 50_000
 # A send that ends this share of its transfer before its receive does not wait for delivery.
@@ -54,7 +52,7 @@ def _fills_socket(graph: Graph, sends: np.ndarray) -> np.ndarray:
     return _mostly(like_operations(graph, sends), slow, ~slow)
 
 
-def _eager(graph: Graph, sends: np.ndarray, limits: Mapping[str, int]) -> np.ndarray:
+def _eager(graph: Graph, sends: np.ndarray, limits: Mapping[str, int], usual_limit: int) -> np.ndarray:
     evidence, times = graph.evidence, graph.recorded
     size, complete = evidence.life.size[sends], graph.complete_step[sends]
     function = evidence.trace.operations["function"].iloc[sends].astype(str).str.lower()
@@ -70,7 +68,7 @@ def _eager(graph: Graph, sends: np.ndarray, limits: Mapping[str, int]) -> np.nda
     for scope in SCOPES:
         own = evidence.life.inter_node[sends] == (scope == "inter-node")
         smallest_held = size[own & ordinary & held].min(initial=np.iinfo(np.int64).max)
-        limit = limits.get(scope, min(USUAL_EAGER_LIMIT, smallest_held - 1))
+        limit = limits.get(scope, min(usual_limit, smallest_held - 1))
         limit = max(limit, size[own & ordinary & went_ahead].max(initial=0))
         eager |= own & ~synchronous & (size <= limit)
         # Some libraries write a message of any size straight into the socket. A full one holds a send up too.
@@ -111,7 +109,7 @@ def _collectives_need_calls(graph: Graph, rows: np.ndarray) -> np.ndarray:
     return graph.bulk[rows] & (np.bincount(group, first_done < back[0])[group] == 0)
 
 
-def protocols(graph: Graph, eager_limits: Mapping[str, int]) -> Protocols:
+def protocols(graph: Graph, eager_limits: Mapping[str, int], usual_limit: int) -> Protocols:
     """`eager_limits` has those that a probe measured, by scope."""
     evidence, times, role = graph.evidence, graph.recorded, graph.role
     eager, unattended, in_posts, needs_sender, returns_early, needs_attention = np.zeros((6, len(role)), bool)
@@ -120,7 +118,7 @@ def protocols(graph: Graph, eager_limits: Mapping[str, int]) -> Protocols:
         ready = np.maximum(times.start[graph.post_step[sends]], times.start[graph.post_step[receives]])
         receiver_back = next_call(graph, times, ANY_CALL, evidence.column("rank")[receives], ready)[0]
         kernel, observed = evidence.movement.through_kernel[sends], seen.observed[receives]
-        eager[sends] = _eager(graph, sends, eager_limits)
+        eager[sends] = _eager(graph, sends, eager_limits, usual_limit)
         in_posts[sends] = observed & (seen.in_posts[receives] > 0.5) & ~kernel
         sent_alone = ~eager[sends] & (complete != NONE) & (times.end[complete] < receiver_back) & ~kernel
         unattended[sends] = in_posts[sends] | sent_alone | (observed & (seen.between_calls[receives] > 0.5))

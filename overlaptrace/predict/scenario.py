@@ -8,9 +8,9 @@ import numpy as np
 from overlaptrace.analysis.exposure import CALL_OVERHEAD_NS
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.predict import sources
-from overlaptrace.predict.first_guess import collective_shape
 from overlaptrace.predict.graph import COLLECTIVE, UNTIED, Graph
 from overlaptrace.predict.model import TCP_PAYLOAD, Link, Model
+from overlaptrace.predict.routes import routes
 from overlaptrace.predict.steps import LOCAL, POLL, WAIT
 from overlaptrace.trace import NONE
 
@@ -72,10 +72,15 @@ def _a_host_for_each_rank(graph: Graph, model: Model) -> Model:
     evidence, host = graph.evidence, np.arange(len(model.host))
     to_another = (evidence.column("peer") != evidence.column("rank")) | (graph.role == COLLECTIVE)
     on_network = to_another & (graph.role != UNTIED)
-    rounds, wire_bytes = collective_shape(graph, host, on_network)
+    apart = routes(graph, host, on_network)
     network = replace(model.within_host, buffer_bytes=math.inf, bandwidth_source=sources.ASSUMED)
     return replace(
-        model, host=host, network=network, on_network=on_network, rounds=rounds, wire_bytes=wire_bytes
+        model,
+        host=host,
+        network=network,
+        on_network=on_network,
+        rounds=apart.rounds,
+        wire_bytes=apart.wire_bytes,
     )
 
 

@@ -46,9 +46,9 @@ def markers(trace: Trace, edge: str) -> pd.DataFrame:
     return new_steps(rank=ranks["rank"], lane=main_lanes(trace), start=ranks[edge], end=ranks[edge])
 
 
-def _communication_calls(trace: Trace) -> pd.DataFrame:
+def _calls_that_matter(trace: Trace) -> pd.DataFrame:
     calls, operations = trace.calls, trace.operations
-    kept = np.r_[calls["role"].isin(COMMUNICATION_ROLES).to_numpy(), False]
+    kept = np.r_[calls["role"].isin([*COMMUNICATION_ROLES, "io"]).to_numpy(), False]
     kept[operations["post_call"].to_numpy()] = kept[operations["complete_call"].to_numpy()] = True
     calls = calls[kept[:-1]]
     run = trace.ranks.set_index("rank").loc[calls["rank"]]
@@ -82,7 +82,7 @@ def _without_overlaps(calls: pd.DataFrame) -> pd.DataFrame:
 
 
 def call_steps(evidence: Evidence) -> pd.DataFrame:
-    calls, activity = _communication_calls(evidence.trace), evidence.activity
+    calls, activity = _calls_that_matter(evidence.trace), evidence.activity
     if calls.empty:
         return markers(evidence.trace, "start_ns")[:0]
     calls = _without_overlaps(calls)
@@ -102,7 +102,7 @@ def call_steps(evidence: Evidence) -> pd.DataFrame:
 
     role = calls["role"]
     soft = between_work & (role == "test").to_numpy() & ~after_spin
-    kind = np.where(role.isin(["blocking", "wait", "test", "probe"]), WAIT, LOCAL)
+    kind = np.select([role.isin(["blocking", "wait", "test", "probe"]), role == "io"], [WAIT, OPAQUE], LOCAL)
     kind = np.where(failed | soft, np.where(between_work & works & (count > 1), POLLED_WORK, POLL), kind)
     calls = _joined(calls.assign(kind=kind, between_work=between_work), np.cumsum(~after_spin))
     kept = ("rank", "lane", "kind", "call", "site", "off_cpu", "between_work")

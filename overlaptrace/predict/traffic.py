@@ -29,6 +29,9 @@ class Traffic:
         self._latency = (latency * model.rounds).tolist()
         self._on_network = model.on_network.tolist()
         self._wire_ns = (model.wire_bytes * model.on_network * model.network.ns_per_byte).tolist()
+        # A small send that finds more than this ahead of it waits for room in the network's buffer.
+        self._buffer_ns = model.network.buffer_bytes * (model.network.ns_per_byte or math.inf)
+        self._burst_ns = model.network.burst_bytes * model.network.ns_per_byte
         self._copy_ns, self._off_core = model.copy_ns.tolist(), model.copy_off_core.tolist()
         self._eager = protocols.eager.tolist()
         gated = np.where(graph.role == SEND, protocols.needs_sender, ~protocols.unattended)
@@ -44,6 +47,7 @@ class Traffic:
         self._listeners: dict[tuple[str, int], list[tuple[Callable[[int], None], int]]] = defaultdict(list)
         self._outward: dict[int, Resource] = defaultdict(Resource)
         self._inward: dict[int, Resource] = defaultdict(Resource)
+        self._part_of_link: dict[Rank, Resource] = defaultdict(Resource)  # for its small collectives
         self._spare: dict[Rank, Resource] = defaultdict(Resource)
         self._connections: dict[tuple[Rank, Rank], Connection] = defaultdict(lambda: Connection(clock))
 
@@ -85,8 +89,12 @@ class Traffic:
 
     def _send(self, send: int) -> None:
         if self._eager[send] and not (self._bulk[send] and self._remote[send]):
-            self._finish(send)
-            self._clock.at(self._through_queues(send) + self._latency[send], self._arrive_whole, send)
+            crossed = self._through_queues(send)
+            self._clock.at(crossed + self._latency[send], self._arrive_whole, send)
+            if crossed - self._buffer_ns > self._clock.now:
+                self._clock.at(crossed - self._buffer_ns, self._finish, send)
+            else:
+                self._finish(send)
             return
         self._after_latency(send, self._happen, ("announced", send))
         if self._eager[send]:
@@ -94,12 +102,16 @@ class Traffic:
 
     def _through_queues(self, send: int) -> float:
         """When its last byte has crossed both hosts' links."""
-        time, wire_ns = self._clock.now, self._wire_ns[send]
-        if wire_ns:
-            for link in (self._outward[self._host[send]], self._inward[self._host[self._needs[send]]]):
-                time = max(time, link.free_at)
-                link.free_at = time + wire_ns
-        return time + wire_ns
+        if not self._wire_ns[send]:
+            return self._clock.now
+        return self._queue(send, self._outward[self._host[send]], self._inward[self._host[self._needs[send]]])
+
+    def _queue(self, operation: int, *links: Resource) -> float:
+        turn, wire_ns = self._clock.now, self._wire_ns[operation]
+        for link in links:
+            turn = max(turn, link.free_at)
+            link.free_at = turn + wire_ns
+        return max(turn + wire_ns - self._burst_ns, self._clock.now)
 
     def _arrive_whole(self, send: int) -> None:
         self._happen(("announced", send))
@@ -120,6 +132,9 @@ class Traffic:
         self._after_latency(send, lambda _: self._in_mpi(send, self._move, send), None)
 
     def _move(self, send: int) -> None:
+        if self._remote[send] and not self._bulk[send]:
+            self._clock.at(self._through_queues(send), self._moved, send)
+            return
         receive = self._needs[send]
         connection = self._connections[self._rank[send], self._rank[receive]]
         links = [self._outward[self._host[send]], self._inward[self._host[receive]]]
@@ -176,4 +191,4 @@ class Traffic:
             links = [self._outward[self._host[member]], self._inward[self._host[member]]]
             Connection(self._clock).add(self._transfer([member], links, self._finish, member))
         else:
-            self._clock.at(self._clock.now + self._wire_ns[member], self._finish, member)
+            self._clock.at(self._queue(member, self._part_of_link[self._rank[member]]), self._finish, member)

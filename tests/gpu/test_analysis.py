@@ -1,6 +1,5 @@
 """Device-aware analysis on built traces with exact answers. Times are microseconds."""
 
-
 import pytest
 from gpu.scenes import DEVICE, FAR, PERIOD, STEPS, repeated
 from support.built import MIB

@@ -42,6 +42,33 @@ def test_the_path_names_a_transfer_after_its_finding(tmp_path):
     assert path["deferred-start", "app.c:12"] == 8000
 
 
+def test_the_path_tells_a_lost_cpu_from_a_transfer(tmp_path):
+    job = Job(2)
+    send, receive = job[0].isend(0, 1, MIB), job[1].irecv(0, 0, MIB)
+    job[0].wait(1, 4500, [send], line=2)
+    job[1].wait(1, 4500, [receive], line=3, cpu=500)
+    path = path_of(loaded(job, tmp_path, 4501, 4502))
+    assert (path["off-cpu", "app.c:3"], path["no-overlap-window", "app.c:3"]) == (4000, 500)
+
+
+def test_file_access_keeps_its_length_and_its_name(tmp_path):
+    job = Job(2)
+    for rank in (0, 1):
+        job[rank].collective("Barrier", 0, 10)
+        job[rank].call("File_sync", "io", 10, 5000, line=2)
+    trace = loaded(job, tmp_path, 5010)
+    assert path_of(trace)["file-access", "app.c:2"] == 5000
+    assert takes(trace, ideal=True) == near(5000)
+
+
+def test_a_ping_pong_has_no_work_to_hide_behind(tmp_path):
+    job = Job(2)
+    for turn in range(10):
+        job[turn % 2].send(500 * turn, 500, 1 - turn % 2, MIB)
+        job[1 - turn % 2].recv(500 * turn, 500, turn % 2, MIB, line=2)
+    assert microseconds(gains(loaded(job, tmp_path, 5000))["no-overlap-window"]) == near(0, 15)
+
+
 def test_the_efficiencies_multiply_to_the_share_of_compute(tmp_path):
     """The ranks compute for 6990 and 4990. On an ideal network the run takes 4000 + 3000 + 1990."""
     ratios = outlook_of(relay(tmp_path))[1].efficiency

@@ -177,6 +177,39 @@ def test_a_collective_waits_as_mpi_defines_it(tmp_path, function, root, length):
     assert takes(trace, latency_seconds=1e-3) == near(length)
 
 
+def test_the_range_allows_for_a_collective_that_goes_up_and_down(tmp_path):
+    job = Job(4)
+    for rank in range(4):
+        job[rank].collective("Allreduce", 0, 1, 8)
+    result = predict(prepare(loaded(job, tmp_path, 1)), Scenario(latency_seconds=1e-3))
+    assert (result.predicted_seconds * 1e6, result.high_seconds * 1e6) == (near(2000), near(4000))
+
+
+def test_neighbours_pay_the_latency_once(tmp_path):
+    job = Job(8)
+    for rank in range(8):
+        job[rank].collective("Neighbor_alltoall", 0, 1, 8)
+    assert takes(loaded(job, tmp_path, 1), latency_seconds=1e-3) == near(1000)
+
+
+def test_the_range_allows_for_an_eager_limit_that_does_not_show(tmp_path):
+    job = Job(2)
+    job[0].send(0, 10, 1, 32 * KIB)
+    job[1].recv(0, 10, 0, 32 * KIB)
+    result = predict(prepare(loaded(job, tmp_path, 10)), Scenario(latency_seconds=1e-3))
+    assert (result.low_seconds * 1e6, result.predicted_seconds * 1e6) == (near(1010), near(3010))
+
+
+def test_the_range_allows_for_a_main_thread_that_only_waited(tmp_path):
+    job = rdma(2)
+    for rank in (0, 1):
+        job[rank].collective("Barrier", 0, 1)
+        job[rank].thread().collective("Allreduce", 101, 4000, 4 * MIB, line=2)
+        job[rank].collective("Barrier", 4111, 1, line=3)
+    result = predict(prepare(loaded(job, tmp_path, 4112)), Scenario(ideal=True))
+    assert (result.low_seconds * 1e6, result.predicted_seconds * 1e6) == (near(110, 15), near(4110))
+
+
 def test_the_main_thread_waits_for_a_helper_that_has_become_slower(tmp_path):
     job = rdma(2)
     for rank in (0, 1):
