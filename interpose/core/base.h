@@ -1,7 +1,6 @@
 /* What every part of the recorder uses. */
 #pragma once
 
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -35,25 +34,3 @@ static inline uint64_t hash_text(uint64_t hash, const char *text)
         hash = (hash ^ (unsigned char)*text++) * 0x100000001b3u;
     return hash;
 }
-
-/* False while MPI's thread level promises one caller at a time; locks are then skipped.
- * It changes only while no lock is held. */
-INTERNAL extern bool threads_may_race;
-
-typedef atomic_bool spinlock;
-
-static inline void spin_acquire(spinlock *held)
-{
-    while (unlikely(atomic_exchange_explicit(held, true, memory_order_acquire)))
-        sched_yield();
-}
-
-static inline void spin_release(spinlock *held) { atomic_store_explicit(held, false, memory_order_release); }
-
-INLINE void lock(spinlock *held)
-{
-    if (unlikely(threads_may_race))
-        spin_acquire(held);
-}
-
-static inline void unlock(spinlock *held) { spin_release(held); }

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-bool threads_may_race;
-
 void shard_grow(struct shard *shard)
 {
     uint32_t mask = shard->mask << 2 | 15;

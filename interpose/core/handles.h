@@ -2,7 +2,7 @@
  * that use different handles seldom meet. */
 #pragma once
 
-#include "core/base.h"
+#include "core/locks.h"
 
 /* The first member of whatever is stored. */
 struct entry {

@@ -1,5 +1,6 @@
 #include "gpu/caller.h"
 
+#include "core/locks.h"
 #include "gpu/journal.h"
 #include "sites/modules.h"
 #include "sites/python.h"

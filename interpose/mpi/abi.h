@@ -34,7 +34,7 @@ INTERNAL extern struct abi {
     word handle_mask;     /* the bits of an argument that are its handle */
     size_t source_offset; /* in a status; the tag and the error follow it */
     word comm_world, comm_self, comm_null, request_null, datatype_null, byte, no_op, in_place, status_ignore;
-    int proc_null, root, thread_multiple, order_c, cart, graph, dist_graph;
+    int proc_null, root, order_c, cart, graph, dist_graph;
     int err_truncate, err_in_status, err_pending, err_unsupported;
     int combiners[COMBINER_OTHER];
 } abi;

@@ -94,6 +94,18 @@ static void make_fresh_ordinary(struct completing *completing)
     }
 }
 
+/* Of a Wait that claimed fresh requests and succeeded, where a receive was a wildcard or came short. */
+static void note_fresh(struct call *call, const struct completing *completing)
+{
+    for (int i = 0; i < completing->count; i++) {
+        const struct fresh_request *entry = &completing->claimed_fresh[i];
+        struct operation operation = fresh_operation(entry);
+        if (is_receive(&operation))
+            operation_finish(call, &operation, OUTCOME_COMPLETE,
+                             (const char *)completing->statuses + (size_t)entry->index * abi.status_bytes);
+    }
+}
+
 /* Of a Wait that claimed its requests and succeeded. */
 static void note_claimed(struct call *call, struct completing *completing)
 {
@@ -111,6 +123,10 @@ static void note_claimed(struct call *call, struct completing *completing)
 
 void completions_note_all(struct call *call, struct completing *completing, int result)
 {
+    if (completing->claimed_fresh && likely(!result)) {
+        note_fresh(call, completing);
+        return;
+    }
     if (completing->claimed_fresh)
         make_fresh_ordinary(completing);
     if (completing->claimed && likely(!result)) {

@@ -9,10 +9,7 @@ struct request *fresh_to_request(const struct fresh_request *entry)
     struct request *request = request_blank(this_thread, entry->handle, entry->variable);
     if (!request)
         return NULL;
-    request->operations[0] = (struct operation){.flags = entry->flags,
-                                                .envelope = entry->envelope,
-                                                .bytes = entry->envelope.bytes,
-                                                .place = entry->place};
+    request->operations[0] = fresh_operation(entry);
     request->operation_count = 1;
     request->active = true;
     return request;
@@ -20,11 +17,14 @@ struct request *fresh_to_request(const struct fresh_request *entry)
 
 void fresh_move_to_table(void)
 {
-    int count = fresh.count;
-    fresh.count = 0;
-    for (int i = 0; i < count; i++) {
+    static spinlock held;
+    lock(&held);
+    for (int i = 0; i < PEEK(fresh.count); i++) {
         struct request *request = fresh_to_request(&fresh.oldest_first[i]);
         if (request)
-            request_put_back(request);
+            request_insert(request);
     }
+    /* Last, so that a thread that sees none finds them all in the table. */
+    atomic_store_explicit(&fresh.count, 0, memory_order_release);
+    unlock(&held);
 }

@@ -1,9 +1,10 @@
 /* Fresh requests: small messages that are not in the table of requests yet. Most programs post a few and then
  * wait for just those, which needs no table. Any use of the table first moves them into it.
  *
- * There are none while threads may race. */
+ * Only a thread that is alone, as core/locks.h has it, adds or claims any. */
 #pragma once
 
+#include "core/locks.h"
 #include "mpi/listing.h"
 #include "mpi/operations.h"
 
@@ -19,9 +20,17 @@ struct fresh_request {
 };
 
 INTERNAL extern struct fresh_requests {
-    int count;
+    atomic_int count;
     struct fresh_request oldest_first[MOST_FRESH];
 } fresh;
+
+INLINE struct operation fresh_operation(const struct fresh_request *entry)
+{
+    return (struct operation){.flags = entry->flags,
+                              .envelope = entry->envelope,
+                              .bytes = entry->envelope.bytes,
+                              .place = entry->place};
+}
 
 struct request;
 
@@ -29,27 +38,34 @@ struct request;
 struct request *fresh_to_request(const struct fresh_request *entry);
 void fresh_move_to_table(void);
 
+/* Before any use of the table. */
+INLINE void fresh_settle(void)
+{
+    if (unlikely(atomic_load_explicit(&fresh.count, memory_order_acquire)))
+        fresh_move_to_table();
+}
+
 /* After a call that posted a request. False if that has to go in the table. */
 INLINE bool fresh_add(const struct call *call, word request_at)
 {
-    if (unlikely(!call->small_message || threads_may_race || fresh.count == MOST_FRESH))
+    int count = PEEK(fresh.count);
+    if (unlikely(!call->small_message || count == MOST_FRESH || !alone_begin()))
         return false;
-    struct fresh_request *entry = &fresh.oldest_first[fresh.count++];
+    struct fresh_request *entry = &fresh.oldest_first[count];
     entry->handle = handle_at(request_at, 0);
     entry->variable = request_at;
     entry->envelope = call->operations->envelope;
     entry->place = call->operations->place;
     entry->flags = call->operations->flags;
+    atomic_store_explicit(&fresh.count, count + 1, memory_order_relaxed);
+    alone_end();
     return true;
 }
 
-/* If these are the newest fresh requests, in any order and still where MPI stored them, lists them in the
- * call and takes them out. What it returns is valid until the next post; otherwise it is NULL. */
-INLINE const struct fresh_request *fresh_claim(struct call *call, word requests, int count)
+/* The newest `count`, if they are these requests, in any order and still where MPI stored them. Else NULL. */
+INLINE struct fresh_request *fresh_find(const struct call *call, word requests, int count)
 {
-    if (unlikely(count > fresh.count) || unlikely(!call->slot))
-        return NULL;
-    struct fresh_request *end = fresh.oldest_first + fresh.count, *first = end - count;
+    struct fresh_request *end = fresh.oldest_first + PEEK(fresh.count), *first = end - count;
     if (unlikely(call->slot - first->place.slot > FARTHEST_LISTED))
         return NULL;
     uint64_t named = 0;
@@ -63,9 +79,23 @@ INLINE const struct fresh_request *fresh_claim(struct call *call, word requests,
         named |= (uint64_t)1 << index;
         entry->index = (int)index;
     }
-    fresh.count -= count;
+    return first;
+}
+
+/* Takes those out and lists them in the call. What it returns is valid until this thread's next post. */
+INLINE const struct fresh_request *fresh_claim(struct call *call, word requests, int count)
+{
+    int left = PEEK(fresh.count) - count;
+    if (unlikely(left < 0) || unlikely(!call->slot) || unlikely(!alone_begin()))
+        return NULL;
+    const struct fresh_request *first = fresh_find(call, requests, count);
+    if (likely(first))
+        atomic_store_explicit(&fresh.count, left, memory_order_relaxed);
+    alone_end();
+    if (unlikely(!first))
+        return NULL;
     struct listing listing = NEW_LISTING;
-    for (const struct fresh_request *entry = first; entry < end; entry++)
+    for (const struct fresh_request *entry = first; entry < first + count; entry++)
         list_distance(call, (uint16_t)(call->slot - entry->place.slot), &listing);
     close_listing(call, &listing);
     return first;

@@ -1,6 +1,7 @@
 #include "mpi/pause.h"
 
 #include "core/handles.h"
+#include "core/locks.h"
 #include "mpi/operations.h"
 
 #include <stdlib.h>

@@ -1,13 +1,13 @@
 #include "mpi/process.h"
 
 #include "core/launcher.h"
+#include "core/locks.h"
 #include "core/settings.h"
 #include "core/system.h"
 #include "mpi/abi.h"
 #include "mpi/calibrate.h"
 #include "mpi/communicators.h"
 #include "mpi/facts.h"
-#include "mpi/fresh.h"
 #include "mpi/hide.h"
 #include "mpi/library.h"
 #include "mpi/rehearsal.h"
@@ -30,6 +30,8 @@ static void disable_in_child(void) { recorder_state = RECORDER_DISABLED; }
 __attribute__((constructor)) static void on_load(void)
 {
     settings_read();
+    if (settings.folder)
+        locks_prepare();
     /* A program that is linked to MPI may test for a function before it calls any. */
     if (dlsym(RTLD_NEXT, "MPI_Init"))
         library_bind();
@@ -46,6 +48,7 @@ static bool start(void)
                   library_path());
         return false;
     }
+    locks_favour_this_thread();
     clock_start();
     calls_start();
     int rank = overlaptrace_launcher_rank();
@@ -101,10 +104,6 @@ static void label(struct call *call, int rank, int size, bool spawned)
 void process_world_started(struct call *call)
 {
     open_count++;
-    int level = 0;
-    PMPI(Query_thread, &level);
-    if (level >= abi.thread_multiple && !threads_may_race)
-        threads_may_race = true;
     word parent = 0;
     PMPI(Comm_get_parent, &parent);
     communicators_start_world(call);
@@ -118,10 +117,6 @@ void process_world_started(struct call *call)
 void process_session_started(struct call *call, word session_at)
 {
     open_count++;
-    if (!threads_may_race) {
-        fresh_move_to_table();
-        threads_may_race = true; /* each session has a thread level of its own */
-    }
     int rank = log_identity.rank, size = log_identity.size;
     communicators_start_session(handle_at(session_at, 0), &rank, &size);
     label(call, rank, size, false);

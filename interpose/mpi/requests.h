@@ -76,10 +76,8 @@ INLINE void request_release(struct thread *thread, struct request *request)
     thread->spare_request_count++;
 }
 
-INLINE void request_put_back(struct request *request)
+INLINE void request_insert(struct request *request)
 {
-    if (unlikely(fresh.count))
-        fresh_move_to_table();
     struct shard *shard = map_lock(&requests_by_handle, request->entry.handle);
     struct entry **link = shard_find(shard, request->entry.handle);
     struct request *oldest = (struct request *)*link;
@@ -92,12 +90,17 @@ INLINE void request_put_back(struct request *request)
     unlock(&shard->held);
 }
 
+INLINE void request_put_back(struct request *request)
+{
+    fresh_settle();
+    request_insert(request);
+}
+
 INLINE struct request *request_take(word handle, word variable, bool keep, bool keep_persistent)
 {
     if (unlikely(handle == abi.request_null))
         return NULL;
-    if (unlikely(fresh.count))
-        fresh_move_to_table();
+    fresh_settle();
     struct shard *shard = map_lock(&requests_by_handle, handle);
     struct entry **link = shard_find(shard, handle);
     struct request *oldest = (struct request *)*link, *request = oldest, *before = NULL;

@@ -1,6 +1,7 @@
 #include "trace/log.h"
 
 #include "core/clock.h"
+#include "core/locks.h"
 #include "core/settings.h"
 #include "core/system.h"
 #include "trace/overhead.h"

@@ -1,6 +1,7 @@
 #include "trace/thread.h"
 
 #include "core/clock.h"
+#include "core/locks.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,5 +1,7 @@
 #include "watch/memory.h"
 
+#include "core/locks.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>

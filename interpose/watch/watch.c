@@ -1,5 +1,6 @@
 #include "watch/watch.h"
 
+#include "core/locks.h"
 #include "core/settings.h"
 #include "core/system.h"
 #include "mpi/abi.h"
@@ -298,7 +299,6 @@ void watch_start(void)
     watch_shortest_gap = clock_ticks_in(SHORTEST_GAP_NS);
     if (settings.watch == WATCH_OFF || !settings.watch_every_ns)
         return;
-    threads_may_race = true;
     if (!start_quiet_thread(sample))
         warn_once("cannot start the thread for --watch-every; buffers are watched at MPI calls only");
 }

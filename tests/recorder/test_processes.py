@@ -17,6 +17,7 @@ from support.blocks import assert_same_in_blocks
 
 from overlaptrace.analysis import analyse
 from overlaptrace.read import load
+from overlaptrace.trace import NONE
 
 
 @pytest.mark.parametrize("plain", ["0", "1"], ids=["mapped", "plain"])
@@ -30,6 +31,15 @@ def test_threads_have_exact_counts(mpi, plain, tmp_path):
     assert set(trace.operations["state"]) == {"complete"}
     # The second wave carries on the files of the first.
     assert trace.calls.query("rank == 1")["lane"].nunique() <= 5
+
+
+def test_threads_complete_what_the_main_thread_posted(mpi, tmp_path):
+    trace = trace_of(mpi, tmp_path, *build(mpi, "hand_over.c"), ranks=1)
+    posted = trace.operations[trace.operations["tag"] != NONE]
+    assert set(posted["state"]) == {"complete"}
+    on_main = trace.lanes["main"].to_numpy()[trace.calls["lane"].to_numpy()[posted["complete_call"]]]
+    assert posted["tag"][~on_main].value_counts().to_dict() == {0: 10, 1: 10}
+    assert messages(trace) == [(0, 0, tag, 4) for tag in [0] * 5 + [1] * 5 + [99] * 3000]
 
 
 def test_children_leave_no_records(mpi, tmp_path):
