@@ -14,6 +14,8 @@ from recording.tracers import HERE, WHEEL_MPIS, estimated_ns, prefix, require, s
 
 # Short rounds pair up closely in time. Each still fills a 2 MiB window of the trace.
 ROUNDS, CALLS = 21, 3 * 10_923
+# Before each round, since the host takes free pages back within seconds.
+WARMED_BYTES = 16 << 20
 
 
 @contextlib.contextmanager
@@ -30,6 +32,7 @@ def _waiting_loop(mpi: mpis.Mpi, tracer: str, folder: Path) -> Iterator[Callable
     ) as process:
 
         def one_round() -> float:
+            warm_memory(WARMED_BYTES)
             print(CALLS, file=process.stdin, flush=True)
             return int(process.stdout.readline()) / CALLS
 
@@ -45,7 +48,6 @@ def _launch(mpi: mpis.Mpi) -> tuple[float, float, float, float]:
             _waiting_loop(mpi, "untraced", folder) as untraced_round,
             _waiting_loop(mpi, "overlaptrace", folder) as traced_round,
         ):
-            warm_memory(8 * 32 * ROUNDS * CALLS)
             untraced, traced = np.array([(untraced_round(), traced_round()) for _ in range(ROUNDS)]).T
         added = np.median(traced - untraced)
         estimate = estimated_ns(folder) / (ROUNDS * CALLS)

@@ -82,6 +82,9 @@ INLINE struct fresh_request *fresh_find(const struct call *call, word requests, 
     return first;
 }
 
+/* All of them, if these are copies of their handles, in order. mpi4py passes such copies. Else NULL. */
+struct fresh_request *fresh_find_copied(const struct call *call, word requests);
+
 /* Takes those out and lists them in the call. What it returns is valid until this thread's next post. */
 INLINE const struct fresh_request *fresh_claim(struct call *call, word requests, int count)
 {
@@ -89,6 +92,8 @@ INLINE const struct fresh_request *fresh_claim(struct call *call, word requests,
     if (unlikely(left < 0) || unlikely(!call->slot) || unlikely(!alone_begin()))
         return NULL;
     const struct fresh_request *first = fresh_find(call, requests, count);
+    if (unlikely(!first) && !left)
+        first = fresh_find_copied(call, requests);
     if (likely(first))
         atomic_store_explicit(&fresh.count, left, memory_order_relaxed);
     alone_end();

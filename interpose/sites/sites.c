@@ -184,7 +184,7 @@ struct site site_search(struct thread *thread, enum function function, struct ca
     if (entry->key == (word)caller.address && entry->owner != OWNER_MPI)
         *site_recent(thread, entry->key, function) =
             (struct recent_site){entry->key, entry->function, entry->id, in_mpi4py};
-    return in_mpi4py ? site_in_python(thread, function) : (struct site){entry->id, false};
+    return in_mpi4py ? site_past_mpi4py(thread, function) : (struct site){entry->id, false};
 }
 
 bool site_is_mpi_thread(struct caller caller)

@@ -19,6 +19,18 @@ struct site site_search(struct thread *thread, enum function function, struct ca
 /* Of the Python code that this thread is running. */
 struct site site_in_python(struct thread *thread, enum function function);
 
+/* mpi4py asks this for its own use with every message, so it is not recorded from there. */
+INLINE bool is_routine_of_mpi4py(enum function function)
+{
+    return function == F_Type_get_extent || function == F_Type_get_extent_x ||
+           function == F_Type_get_extent_c;
+}
+
+INLINE struct site site_past_mpi4py(struct thread *thread, enum function function)
+{
+    return is_routine_of_mpi4py(function) ? (struct site){0, true} : site_in_python(thread, function);
+}
+
 INLINE struct recent_site *site_recent(struct thread *thread, word key, enum function function)
 {
     return &thread->recent_sites[cache_index(key + function, CACHED_SITE_BITS)];
@@ -30,7 +42,7 @@ INLINE struct site site_of(struct thread *thread, enum function function, struct
     const struct recent_site *recent = site_recent(thread, (word)caller.address, function);
     if (unlikely(recent->key != (word)caller.address || recent->function != function))
         return site_search(thread, function, caller);
-    return likely(!recent->in_mpi4py) ? (struct site){recent->id, false} : site_in_python(thread, function);
+    return likely(!recent->in_mpi4py) ? (struct site){recent->id, false} : site_past_mpi4py(thread, function);
 }
 
 /* A site that names only the function. */

@@ -72,6 +72,10 @@ INLINE bool call_enter(struct call *call, enum function function, enum role role
     inside_wrapper = caller;
     call->thread = thread;
     struct site site = site_of(thread, function, caller);
+    if (is_routine_of_mpi4py(function) && site.python) {
+        inside_wrapper.stack = NULL;
+        return false;
+    }
     struct log *log = &thread->log;
     uint64_t now = clock_ticks();
     if (unlikely(now - thread->cpu_anchor.tick > thresholds.fresh_cpu_anchor) ||

@@ -80,6 +80,24 @@ CASE shared_handle(void)
         MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
 }
 
+/* mpi4py waits on copies of its handles. The two batches of sends may all share one handle. */
+CASE copied_handles(void)
+{
+    MPI_Request posted[4], copies[4], other_request;
+    for (int i = 0; i < 4; i++) {
+        MPI_Isend(out, 1, MPI_INT, other, i, WORLD, &posted[i]);
+        if (i == 1) { /* a persistent request puts the first batch in the recorder's table */
+            MPI_Recv_init(in, 1, MPI_INT, other, 0, WORLD, &other_request);
+        }
+    }
+    for (int i = 0; i < 4; i++)
+        MPI_Recv(in, 1, MPI_INT, other, i, WORLD, MPI_STATUS_IGNORE);
+    memcpy(copies, posted, sizeof posted);
+    MPI_Waitall(2, copies, MPI_STATUSES_IGNORE);
+    MPI_Waitall(2, copies + 2, MPI_STATUSES_IGNORE);
+    MPI_Request_free(&other_request);
+}
+
 /* Request i has tag i / 2, and is a receive if i is even. */
 CASE post_one_of_many(int i, int room, MPI_Request *request)
 {
@@ -271,6 +289,7 @@ int main(void)
     completion_forms();
     wildcards();
     shared_handle();
+    copied_handles();
     batches();
     null_process();
     cancelled_receive();

@@ -65,3 +65,16 @@ def test_python_objects_wait_in_the_probe(mpi, tmp_path):
     assert set(probes["label"]) == {line_of("objects.py", "comm.recv()")}
     waiting = analyse(trace).exposed.query("rank == 1 and waiting_ns > 0")
     assert "MPI_Mprobe" in set(trace.calls["function"][waiting["call"]])
+
+
+def test_python_requests_get_their_tags_and_leave_out_what_mpi4py_asks_for_itself(mpi, tmp_path):
+    script = """
+from mpi4py import MPI
+comm = MPI.COMM_WORLD
+for tag in range(1, 4):
+    MPI.Request.Waitall([comm.Irecv(bytearray(8), 0), comm.Isend(bytes(tag), 0, tag)])
+"""
+    trace = trace_of(mpi, tmp_path, mpi.python, "-c", script, ranks=1)
+    assert messages(trace) == [(0, 0, tag, tag) for tag in range(1, 4)]
+    assert trace.operations.groupby("complete_call")["tag"].agg(list).tolist() == [[1, 1], [2, 2], [3, 3]]
+    assert "MPI_Type_get_extent" not in set(trace.calls["function"])

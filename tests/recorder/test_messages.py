@@ -55,6 +55,11 @@ def test_sends_that_share_a_handle_each_complete_once(trace):
     assert sends["complete_call"].nunique() == len(sends) == 80
 
 
+def test_copies_of_a_shared_handle_complete_the_oldest_sends(trace):
+    sends = operations(trace, "copied_handles", rank=0).query("kind == 'send'")
+    assert sends.groupby("complete_call")["tag"].agg(list).tolist() == [[0, 1], [2, 3]]
+
+
 def test_each_wait_completes_its_own_batch(trace):
     table = operations(trace, "post_one_of_many", rank=0)
     assert set(table["bytes"]) == {4}
