@@ -1,1 +1,1 @@
-"""What recording costs, beside the floor and EZTrace. docs/performance-recording.md gives the method."""
+"""What recording costs, beside the floor and EZTrace. docs/performance.md gives the method."""
