@@ -21,7 +21,7 @@ def answers(row):
         ("mpich", {}, (True, False, False)),
         ("mpich", {"MPIR_CVAR_CH4_CMA_ENABLE": "0"}, (False, False, False)),
         ("openmpi", {"OMPI_MCA_smsc": "^cma"}, (False, False, True)),
-        ("intel", {}, (False, False, False)),
+        ("intel", mpis.INTEL_FRAGMENTS, (False, False, False)),
         ("mpich", {"MPIR_CVAR_ASYNC_PROGRESS": "1"}, (False, True, None)),
     ],
     ids=["openmpi", "mpich", "mpich-fragments", "openmpi-fragments", "intel", "mpich-progress-thread"],

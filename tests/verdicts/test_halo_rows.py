@@ -12,7 +12,7 @@ ROWS = {
     "mpich": ("mpich", {}, PROGRESS_KINDS),
     "mpich-no-cma": ("mpich", {"MPIR_CVAR_CH4_CMA_ENABLE": "0"}, {"deferred-start", "serialized-messages"}),
     "openmpi-no-cma": ("openmpi", {"OMPI_MCA_smsc": "^cma"}, {"deferred-start"}),
-    "intel": ("intel", {}, {"deferred-start", "serialized-messages"}),
+    "intel-fragments": ("intel", mpis.INTEL_FRAGMENTS, {"deferred-start", "serialized-messages"}),
     "mpich-progress-thread": ("mpich", {"MPIR_CVAR_ASYNC_PROGRESS": "1"}, set()),
 }
 
@@ -22,8 +22,9 @@ def line_of(source, text):
     return f"{source}:{next(number for number, line in enumerate(lines, start=1) if text in line)}"
 
 
-def traced_halo(folder, row, *arguments, source="halo.c", flags=()):
-    name, env, _ = ROWS[row]
+def traced_halo(folder, row, *arguments, source="halo.c", flags=(), env=None):
+    name, row_env, _ = ROWS[row]
+    env = row_env if env is None else env
     mpi = mpis.require(name)
     program = mpi.build(mpis.SAMPLES / source)
     result = mpi.trace(folder, *program, "--steps", "10", *arguments, env=env, flags=flags)
@@ -50,6 +51,12 @@ def test_each_setting_gives_its_known_findings(tmp_path, row, shape):
     assert answers.site == line_of("halo.c", "MPI_Startall(")
     assert bool(answers.test_blocks) == ("blocking-test" in expected)
     assert (answers.start_transfers is False) == ("deferred-start" in expected)
+
+
+def test_intel_mpi_at_its_defaults_defers_the_start(tmp_path):
+    """Whether its Tests block too depends on the processor."""
+    analysis = traced_halo(tmp_path, "intel-fragments", "--one-way", env={})
+    assert progress_findings(analysis)["deferred-start"].basis == "observed"
 
 
 def test_python_findings_name_the_users_lines_and_show_false_overlap(tmp_path):
