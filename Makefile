@@ -10,8 +10,10 @@ RECORDER_SOURCES := $(shell find interpose -type f -not -name '*.pyc')
 demo: $(MPICH)/.recorder
 	$(MPICH)/bin/overlaptrace demo
 
+# The tests start hundreds of Pythons. Under PYTHONDONTWRITEBYTECODE each would compile the package again.
 test: $(MPICH)/.recorder $(MPICH)/.test $(OPENMPI)/.ready
-	$(MPICH)/bin/python -m pytest $(ARGS)
+	$(MPICH)/bin/python -m compileall -q overlaptrace
+	$(MPICH)/bin/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(MPICH)/.lint $(MPICH)/.test node_modules/.package-lock.json
 	$(MPICH)/bin/ruff check .
@@ -55,6 +57,9 @@ clean:
 $(MPICH)/.recorder: $(MPICH)/pyvenv.cfg pyproject.toml $(RECORDER_SOURCES)
 	$(MPICH)/bin/pip install --quiet --editable '.[mpich]'
 	touch $@
+
+# One pip at a time in an environment, also under -j.
+$(MPICH)/.lint: | $(MPICH)/.test
 
 # Only the extra's own requirements, since installing the package again would rebuild the recorder.
 $(MPICH)/.test $(MPICH)/.lint: $(MPICH)/.%: pyproject.toml | $(MPICH)/.recorder

@@ -1,5 +1,22 @@
+import fcntl
+
 import pytest
 from support import mpis
+
+
+def pytest_collection_modifyitems(items):
+    """The tests that need the machine come last, so that they hold up no others."""
+    items.sort(key=lambda item: item.get_closest_marker("alone") is not None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Workers run side by side, except while one has a test marked `alone`."""
+    if not hasattr(item.config, "workerinput"):
+        return (yield)
+    with open(__file__) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
+        return (yield)
 
 
 @pytest.fixture(params=["mpich", "openmpi"])

@@ -7,6 +7,8 @@ import pytest
 from support import mpis
 from support.processes import run
 
+pytestmark = pytest.mark.alone
+
 APP = """
 import sys
 from mpi4py import MPI

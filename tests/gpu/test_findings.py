@@ -14,6 +14,8 @@ from support.mpis import SAMPLES
 from overlaptrace.analysis import analyse
 from overlaptrace.render.report_json import report
 
+pytestmark = pytest.mark.alone
+
 STEPS = 4
 OF_THE_EXCHANGE = {"blocking-test", "deferred-start", "serialized-messages", "host-staging", "early-sync"}
 

@@ -12,6 +12,8 @@ from overlaptrace.analysis import analyse
 from overlaptrace.render.report_json import report
 from overlaptrace.render.verdict import headline
 
+pytestmark = pytest.mark.alone
+
 HERE = Path(__file__).parent
 
 

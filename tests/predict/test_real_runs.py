@@ -8,6 +8,8 @@ import overlaptrace
 from overlaptrace.predict import Scenario, predict, prepare
 from overlaptrace.predict.graph import UNTIED
 
+pytestmark = pytest.mark.alone
+
 STEPS, BYTES = 4, 4 << 20
 
 

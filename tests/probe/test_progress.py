@@ -5,6 +5,8 @@ from support import mpis
 
 from overlaptrace.probe.ranks import catalog
 
+pytestmark = pytest.mark.alone
+
 MIB = 2**20
 ONE_CELL = "--only progress --operations persistent --sizes 8MiB"
 

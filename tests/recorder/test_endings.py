@@ -128,6 +128,7 @@ print("ended")
 """
 
 
+@pytest.mark.alone
 def test_in_a_terminal_each_interrupt_arrives_once(tmp_path):
     wrapped = [sys.executable, "-m", "overlaptrace", "run", "--no-report", "-o", str(tmp_path), "--"]
     keyboard, terminal = pty.openpty()

@@ -17,6 +17,8 @@ from support import mpis
 from overlaptrace.analysis import summarise
 from overlaptrace.read import load
 
+pytestmark = pytest.mark.alone
+
 
 @pytest.fixture(scope="module", params=EVERY_MPI)
 def trace(request, tmp_path_factory):

@@ -19,6 +19,8 @@ from overlaptrace.analysis import analyse
 from overlaptrace.read import load
 from overlaptrace.trace import NONE
 
+pytestmark = pytest.mark.alone
+
 
 @pytest.mark.parametrize("plain", ["0", "1"], ids=["mapped", "plain"])
 def test_threads_have_exact_counts(mpi, plain, tmp_path):

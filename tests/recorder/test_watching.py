@@ -4,6 +4,8 @@ import pytest
 from recorder.tracing import EVERY_MPI, WHEELS, build, operations, trace_of
 from support import mpis
 
+pytestmark = pytest.mark.alone
+
 RUNS = [(name, "mark", None) for name in EVERY_MPI] + [(name, "read", None) for name in WHEELS]
 RUNS.append(("mpich", "mark", 100e-6))
 

@@ -7,6 +7,8 @@ from support.processes import run
 
 import overlaptrace
 
+pytestmark = pytest.mark.alone
+
 
 def test_regions_nest_and_keep_their_text(mpich, tmp_path):
     mpich.trace(tmp_path, *mpich.build("marked.py"))

@@ -213,6 +213,7 @@ def test_a_narrowed_slurm_export_is_widened():
     ]
 
 
+@pytest.mark.alone
 def test_the_demo_shows_a_failure_to_overlap_and_then_its_cure(mpich, tmp_path):
     first, second = cli("demo", "-o", tmp_path, timeout=180).stdout.split("=== Run 2 of 2")
     assert "Start begins transfer: no" in first

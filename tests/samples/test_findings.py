@@ -9,6 +9,8 @@ from support.mpis import SAMPLES
 import overlaptrace
 from overlaptrace.analysis import analyse
 
+pytestmark = pytest.mark.alone
+
 # Faces and buffers of 8 MiB are more than the sockets hold, and take 70 ms on the link.
 BETWEEN_HOSTS = {
     "halo3d.py": "--shape 16 1024 1024 --steps 4",

@@ -24,8 +24,8 @@ _OPENMPI_ENV = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
-# A Test of Intel MPI goes on while the sender keeps its cells filled, which depends on the processor. With one
-# small cell the receiver soon runs dry on any, so each Test moves only fragments.
+# A Test of Intel MPI goes on while the sender keeps its cells filled, which depends on the processor. With
+# one small cell the receiver soon runs dry on any, so each Test moves only fragments.
 INTEL_FRAGMENTS = {
     "I_MPI_SHM_CELL_EXT_NUM_TOTAL": "0",
     "I_MPI_SHM_CELL_FWD_NUM": "1",

@@ -4,12 +4,15 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
 from support import mpis
 from support.processes import missing
 
 import overlaptrace
 from overlaptrace.analysis import analyse
 from overlaptrace.render.report_json import report
+
+pytestmark = pytest.mark.alone
 
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")

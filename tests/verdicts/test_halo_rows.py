@@ -6,6 +6,8 @@ from support import mpis
 import overlaptrace
 from overlaptrace.analysis import analyse
 
+pytestmark = pytest.mark.alone
+
 PROGRESS_KINDS = {"blocking-test", "deferred-start", "serialized-messages"}
 ROWS = {
     "openmpi": ("openmpi", {}, {"blocking-test", "deferred-start"}),

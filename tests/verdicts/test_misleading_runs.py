@@ -10,6 +10,8 @@ from support.processes import start, stop
 import overlaptrace
 from overlaptrace.analysis import analyse
 
+pytestmark = pytest.mark.alone
+
 # With these, shared memory moves fragments, and only while the sender is in MPI.
 SENDER_DRIVEN = {"MPIR_CVAR_CH4_CMA_ENABLE": "0", "OMPI_MCA_smsc": "^cma"}
 

@@ -13,6 +13,8 @@ from overlaptrace.read import format as fmt
 from overlaptrace.read.format import Kind
 from overlaptrace.render.report_json import report
 
+pytestmark = pytest.mark.alone
+
 TRUE_OFFSET_NS = CLOCK_STEP_SECONDS * 10**9
 
 

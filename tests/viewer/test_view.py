@@ -4,6 +4,7 @@ import pytest
 from support.mpis import SAMPLES, overlaptrace
 
 
+@pytest.mark.alone
 def test_a_real_halo_from_run_to_browser(mpich, tmp_path, open_page):
     folder = tmp_path / "trace"
     mpich.trace(folder, *mpich.build(SAMPLES / "halo.py"), "--steps", "4")
