@@ -3,6 +3,8 @@ import fcntl
 import pytest
 from support import mpis
 
+pytest.register_assert_rewrite("recorder.tracing")
+
 
 def pytest_collection_modifyitems(items):
     """The tests that need the machine come last, so that they hold up no others."""
