@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,16 @@ DIRECTIONS = ("unknown", "host-to-device", "device-to-host", "device-to-device",
 # The calls that hold a thread until work on the GPU is done.
 SYNC_KINDS = ("device-sync", "stream-sync", "event-sync", "blocking-copy")
 DEVICE_CALL_KINDS = ("launch", "graph-launch", "copy", "memset", "event-record", "stream-wait", *SYNC_KINDS)
+
+
+class Frame(NamedTuple):
+    """One frame of a call stack. What is unknown is "" or 0."""
+
+    label: str  # "halo.c:71", else the function, else module+offset
+    file: str
+    line: int
+    function: str
+    module: str  # the binary's path; "" for Python
 
 
 def _one_of(*names: str) -> pd.CategoricalDtype:
@@ -68,12 +78,15 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "main": ("bool", False),  # the thread that started MPI
         "device": ("int32", NONE),
     },
+    # One row for each call stack. The first five columns are those of its innermost Frame.
     "sites": {
         "label": ("object", ""),  # "halo.c:71", else the function, else module+offset
         "file": ("object", ""),
         "line": ("int32", 0),
         "function": ("object", ""),
         "module": ("object", ""),
+        "stack": ("object", None),  # a tuple of Frames, from the MPI call outwards; None if not recorded
+        "user_frame": ("int16", NONE),  # the first position in `stack` that is the user's own code
     },
     # In order of lane, then of start. A row with count > 1 folds failed polls: it spans the first
     # entry to the last exit, and may overlap other folded rows of a round-robin loop.
@@ -172,6 +185,8 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
     },
     # Stretches that count neither as compute nor as communication: MPI_Pcontrol(0) was in force.
     "pauses": {"rank": ("int32", NONE), "start_ns": ("int64", 0), "end_ns": ("int64", 0)},
+    # The stretches that a selection leaves out of every figure. Their calls stay, so that all still match.
+    "unselected": {"rank": ("int32", NONE), "start_ns": ("int64", 0), "end_ns": ("int64", 0)},
     # From `run --calibrate`: how long two ranks took to exchange a message of this size each way.
     "links": {
         "scope": (_one_of(*SCOPES), "intra-node"),
@@ -229,6 +244,7 @@ class Trace:
     device_work: pd.DataFrame = field(default_factory=partial(table, "device_work"))
     device_calls: pd.DataFrame = field(default_factory=partial(table, "device_calls"))
     pauses: pd.DataFrame = field(default_factory=partial(table, "pauses"))
+    unselected: pd.DataFrame = field(default_factory=partial(table, "unselected"))
     links: pd.DataFrame = field(default_factory=partial(table, "links"))
     # The host of every rank of the launch, held or not; "" where unknown.
     hosts: tuple[str, ...] = ()
@@ -240,6 +256,8 @@ class Trace:
     command: str = ""
     # The profiler that made an imported trace; "" for one that overlaptrace recorded.
     imported_from: str = ""
+    # The part that is selected, in words that follow "of", such as "steps 3 to 10"; "" for all of it.
+    selection: str = ""
 
     def __repr__(self) -> str:
         return f"<Trace of {len(self.ranks)} ranks, {int(self.calls['count'].sum()):,} calls>"

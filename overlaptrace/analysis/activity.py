@@ -114,7 +114,7 @@ def _communicating(
 def activity(trace: Trace) -> Activity:
     axis = Axis(trace)
     start, end = (axis.at(trace.calls["rank"], time) for time in _lay_out(trace))
-    run = axis.intervals(trace.ranks) - axis.intervals(trace.pauses)
+    run = axis.intervals(trace.ranks) - axis.intervals(trace.pauses) - axis.intervals(trace.unselected)
     compute = host = _host_compute(trace, axis, start, end, run)
     work = host.at_least(SHORTEST_WORK_NS)
     if len(trace.device_work) or len(trace.device_calls):

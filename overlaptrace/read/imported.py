@@ -33,7 +33,7 @@ def save(trace: Trace, path: Path) -> None:
     arrays: dict[str, Any] = {}
     texts = {}
     for name in (*TABLES, "sites"):
-        for column, values in getattr(trace, name).items():
+        for column, values in getattr(trace, name).drop(columns="stack", errors="ignore").items():
             key = f"{name}.{column}"
             if values.dtype.kind in "biuf":
                 arrays[key] = values.to_numpy()
