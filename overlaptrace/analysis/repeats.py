@@ -5,10 +5,16 @@ The number of steps that most calls agree on wins, and its earliest place marks 
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from overlaptrace.arrays import rows_by_value
+from overlaptrace.arrays import flags_at, median, order_within, rows_by_value
+from overlaptrace.team import ALONE, Team
+from overlaptrace.trace import Trace
+
+DETECTED = "detected"
 
 FEWEST_STEPS = 3
 # An absence counts as long from this share of the typical long one.
@@ -72,3 +78,32 @@ def step_starts(place: np.ndarray, time: np.ndarray) -> np.ndarray:
     )
     winners = np.flatnonzero(agree[np.argmax(rounds * outer) if outer.any() else best])
     return min((proposals[winner][0] for winner in winners), key=lambda starts: starts[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """Time before a rank's first step is set-up, and time after its last is output."""
+
+    # rank, step (from 0), start_ns and end_ns, for this block's ranks. A rank's are in order and disjoint.
+    table: pd.DataFrame
+    count: int  # for the whole job; 0 if nothing repeats
+    source: str  # DETECTED, or the name of the region or profiler step that marked them
+
+
+def find_steps(trace: Trace, team: Team = ALONE) -> Steps:
+    calls = trace.calls
+    posts = np.flatnonzero(flags_at(trace.operations["post_call"].to_numpy(), len(calls)))
+    posts = posts[order_within(calls["rank"].to_numpy()[posts], calls["start_ns"].to_numpy()[posts])]
+    rank, site, time = (calls[name].to_numpy()[posts] for name in ("rank", "site", "start_ns"))
+    function = calls["function"].array
+    place = site.astype(np.int64) * len(function.categories) + function.codes[posts]
+    rank_end = dict(zip(trace.ranks["rank"].tolist(), trace.ranks["end_ns"].tolist(), strict=True))
+    parts, counts = [np.zeros((4, 0), np.int64)], []
+    for rows in rows_by_value(rank):
+        if len(starts := step_starts(place[rows], time[rows])):
+            end = min(starts[-1] + int(median(np.diff(starts))), rank_end[rank[rows[0]]])
+            ends = np.append(starts[1:], max(end, starts[-1]))
+            parts.append(np.array([np.full(len(starts), rank[rows[0]]), range(len(starts)), starts, ends]))
+            counts.append(len(starts))
+    table = pd.DataFrame(np.hstack(parts).T, columns=["rank", "step", "start_ns", "end_ns"])
+    return Steps(table.astype({"rank": "int32"}), team.combine(max(counts, default=0), max), DETECTED)
