@@ -4,8 +4,11 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.intervals import Axis, Intervals
-from overlaptrace.analysis.repeats import FEWEST_STEPS, LONG_ABSENCE, step_starts
+from overlaptrace.analysis.repeats import own_step_starts
 from overlaptrace.trace import NONE, Trace
+
+# Steps without kernels are the host's if this many come in a row, or if one is this long beside the rest.
+FEWEST_HOST_STEPS, SHORTEST_HOST_STEP = 3, 0.3
 
 
 def compute_kernels(trace: Trace) -> pd.DataFrame:
@@ -24,12 +27,7 @@ def kernel_steps(trace: Trace, axis: Axis, run: Intervals) -> Intervals:
     ranks = trace.ranks[trace.ranks["rank"].isin(kernels["rank"])]
     edges = [axis.at(ranks["rank"], ranks[edge]) for edge in ("start_ns", "end_ns")]
     if len(ranks):
-        posts = trace.calls.iloc[np.unique(trace.operations["post_call"])].sort_values(
-            "start_ns", kind="stable"
-        )
-        place = posts["site"].to_numpy(np.int64) << 16 | posts["function"].cat.codes.to_numpy()
-        for rank, rows in posts.groupby("rank").indices.items():
-            starts = step_starts(place[rows], posts["start_ns"].to_numpy()[rows])
+        for rank, starts in own_step_starts(trace).items():
             edges.append(axis.at(np.full(len(starts), rank), starts))
     edge = np.unique(np.concatenate(edges))
     busy = axis.intervals(kernels.assign(start_ns=np.minimum(launched_ns(kernels), kernels["start_ns"])))
@@ -39,8 +37,8 @@ def kernel_steps(trace: Trace, axis: Axis, run: Intervals) -> Intervals:
             # Two exchanges of one step can look like two steps. A few short ones are parts of their
             # neighbours, and so is the set-up before the first.
             stretch, length = np.cumsum(own), np.diff(edge[first : last + 1])
-            few = np.bincount(stretch, ~own)[stretch] < FEWEST_STEPS
-            own |= few & ((length < LONG_ABSENCE * np.median(length[own])) | (np.arange(len(own)) == 0))
+            few = np.bincount(stretch, ~own)[stretch] < FEWEST_HOST_STEPS
+            own |= few & ((length < SHORTEST_HOST_STEP * np.median(length[own])) | (np.arange(len(own)) == 0))
     return Intervals.union(edge[:-1][used], edge[1:][used]) & axis.intervals(ranks) & run
 
 

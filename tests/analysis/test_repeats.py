@@ -1,0 +1,542 @@
+"""Finding the time step in loops of many shapes. Times are microseconds."""
+
+import dataclasses
+import random
+
+import pandas as pd
+import pytest
+from support.loops import run, trace_of
+
+from overlaptrace.analysis.repeats import find_steps
+from overlaptrace.team.processes import run_forked
+from overlaptrace.team.turns import run_blocks
+from overlaptrace.trace import table
+
+with_and_without_stacks = pytest.mark.parametrize("stacks", [True, False], ids=["stacks", "one-frame"])
+
+
+def halo(p, faces=2):
+    for face in range(faces):
+        p.call("Irecv", peer=face)
+    for face in range(faces):
+        p.call("Isend", peer=face)
+    p.call("Waitall", took=30)
+
+
+def dot(p):
+    p.call("Allreduce")
+
+
+def conjugate_gradients(p, iterations):
+    for _ in range(iterations):
+        halo(p)
+        p.work(100)
+        dot(p)
+        p.work(50)
+        dot(p)
+
+
+def rebuild(p):
+    for face in range(2):
+        p.call("Sendrecv", peer=face)
+    p.work(3000)
+
+
+def read_input(p, entries=300, took=50):
+    for _ in range(entries):
+        p.work(took)
+        p.call("Bcast")
+        p.call("Allgather")
+
+
+def spans(steps, rank):
+    own = steps.table[steps.table["rank"] == rank]
+    assert own["step"].tolist() == list(range(len(own)))
+    return list(zip(own["start_ns"], own["end_ns"], strict=True))
+
+
+def assert_exact(program, stacks, size=1):
+    ranks = run(program, size)
+    steps = find_steps(trace_of(ranks, stacks))
+    assert (steps.count, steps.source) == (len(ranks[0].true_steps), "detected")
+    for p in ranks:
+        assert spans(steps, p.rank) == p.true_steps
+
+
+def count_of(program, stacks=True, size=1):
+    return find_steps(trace_of(run(program, size), stacks)).count
+
+
+def stages_and_a_solver(p):
+    read_input(p)
+    for step in range(1, 41):
+        with p.step():
+            for _ in range(3):
+                halo(p)
+                p.work(500)
+            conjugate_gradients(p, 5 + step * 7 % 11)
+            if step % 10 == 0:
+                p.call("Gather")
+
+
+def stages_and_a_solver_of_fixed_length(p):
+    for _ in range(12):
+        with p.step():
+            for _ in range(3):
+                halo(p)
+                p.work(500)
+            conjugate_gradients(p, 10)
+
+
+def solver_that_settles(p):
+    for step in range(30):
+        with p.step():
+            p.call("Allreduce")
+            conjugate_gradients(p, max(20 - 3 * step, 8) + (step % 7 == 3))
+
+
+def solver_with_nothing_else(p):
+    for step in range(15):
+        with p.step():
+            p.work(4000)
+            conjugate_gradients(p, 6 + step * 5 % 7)
+
+
+def newton_round_a_solver(p):
+    for step in range(12):
+        with p.step():
+            p.call("Sendrecv")
+            for iteration in range(2 + step % 3 + step // 7):
+                p.call("Allreduce")
+                conjugate_gradients(p, 4 + (step + 3 * iteration) % 5)
+
+
+def work_before_the_exchange(p):
+    p.work(30_000)
+    p.call("Bcast")
+    for _ in range(20):
+        with p.step():
+            p.work(1000)
+            halo(p)
+    p.work(40)
+    p.call("Reduce")
+    p.work(9000)
+
+
+def work_after_the_exchange(p):
+    p.work(30_000)
+    for _ in range(20):
+        with p.step():
+            halo(p)
+            p.work(1000)
+    p.call("Reduce")
+
+
+def rebuilds_in_place_of_the_halo(p):
+    for step in range(1, 111):
+        with p.step():
+            rebuild(p) if step % 20 == 0 else halo(p)
+            p.work(1000)
+            p.call("Sendrecv", peer=0)
+            if step % 50 == 0:
+                dot(p)
+
+
+def rebuilds_when_needed(p):
+    for step in range(100):
+        with p.step():
+            p.call("Allreduce")
+            rebuild(p) if step in (7, 18, 26, 39, 47, 58, 71, 80, 88, 99) else halo(p)
+            p.work(1000)
+            p.call("Sendrecv", peer=0)
+
+
+def residual_every_fifth_step(p):
+    for step in range(1, 101):
+        with p.step():
+            halo(p)
+            p.work(1000)
+            if step % 5 == 0:
+                dot(p)
+
+
+def output_every_other_step(p):
+    for step in range(1, 41):
+        with p.step():
+            halo(p)
+            p.work(1000)
+            if step % 2 == 0:
+                p.call("Gather")
+
+
+def checkpoints_that_take_most_of_the_run(p):
+    for step in range(1, 51):
+        with p.step():
+            p.work(1000)
+            halo(p)
+            for _ in range(40 * (step % 10 == 0)):
+                p.call("File_write", took=2000)
+
+
+def four_stages(p):
+    for _ in range(25):
+        with p.step():
+            p.call("Allreduce")
+            for _ in range(4):
+                halo(p)
+                p.work(1000)
+
+
+def each_neighbour_in_turn(p):
+    for _ in range(10):
+        with p.step():
+            for neighbour in range(26):
+                p.call("Sendrecv", peer=neighbour)
+                p.work(100)
+
+
+def multigrid_levels(p):
+    for _ in range(10):
+        with p.step():
+            for level in (0, 1, 2, 3, 4, 3, 2, 1):
+                p.call("Sendrecv", size=4096 >> level)
+                p.work(100)
+
+
+def pipelined_chunks(p):
+    for _ in range(8):
+        with p.step():
+            for _ in range(50):
+                p.work(100)
+                p.call("Isend")
+            p.call("Waitall")
+
+
+def wavefronts(p):
+    for _ in range(6):
+        with p.step():
+            for _ in range(20):
+                p.call("Recv")
+                p.work(100)
+                p.call("Send")
+            for _ in range(20):
+                p.call("Recv")
+                p.work(100)
+                p.call("Send")
+
+
+def polls_between_chunks(p):
+    for step in range(10):
+        with p.step():
+            p.call("Irecv")
+            p.call("Isend")
+            for _ in range(3 + step % 4):
+                p.work(200)
+                p.call("Test", empty=True)
+            p.call("Test")
+
+
+def set_up_with_the_steps_own_call(p):
+    for _ in range(500):
+        p.work(20)
+        dot(p)
+    for _ in range(20):
+        with p.step():
+            halo(p)
+            p.work(1000)
+            dot(p)
+
+
+def forces_computed_once_in_set_up(p):
+    halo(p)
+    p.call("Barrier")
+    for _ in range(20):
+        with p.step():
+            p.work(1000)
+            halo(p)
+
+
+def set_up_that_outlasts_the_steps(p):
+    read_input(p, took=100)
+    for _ in range(20):
+        with p.step():
+            halo(p)
+            p.work(1000)
+
+
+def recorded_in_two_windows(p):
+    def advance(steps):
+        for _ in range(steps):
+            with p.step():
+                p.work(1000)
+                halo(p)
+
+    for _ in range(2):
+        with p.paused():
+            advance(100)
+        advance(5)
+
+
+@with_and_without_stacks
+@pytest.mark.parametrize(
+    "program",
+    [
+        stages_and_a_solver,
+        stages_and_a_solver_of_fixed_length,
+        solver_that_settles,
+        solver_with_nothing_else,
+        newton_round_a_solver,
+        work_before_the_exchange,
+        work_after_the_exchange,
+        rebuilds_in_place_of_the_halo,
+        rebuilds_when_needed,
+        residual_every_fifth_step,
+        output_every_other_step,
+        checkpoints_that_take_most_of_the_run,
+        four_stages,
+        each_neighbour_in_turn,
+        multigrid_levels,
+        pipelined_chunks,
+        wavefronts,
+        polls_between_chunks,
+        set_up_with_the_steps_own_call,
+        forces_computed_once_in_set_up,
+        set_up_that_outlasts_the_steps,
+        recorded_in_two_windows,
+    ],
+)
+def test_each_step_begins_and_ends_where_the_program_says(program, stacks):
+    assert_exact(program, stacks)
+
+
+def test_a_fixed_loop_is_inner_if_its_function_is_named_as_a_solver():
+    def solve_pressure(p):
+        for _ in range(20):
+            halo(p)
+            p.work(100)
+
+    def program(p):
+        for _ in range(8):
+            with p.step():
+                p.call("Allreduce")
+                solve_pressure(p)
+
+    assert_exact(program, stacks=True)
+
+
+def test_three_runs_of_different_lengths_are_not_three_steps():
+    def program(p):
+        for steps in (30, 70, 20):
+            rebuild(p)
+            for _ in range(steps):
+                halo(p)
+                p.work(1000)
+
+    assert count_of(program) == 120
+
+
+def test_threads_that_run_the_same_loop_count_once():
+    def program(p):
+        for p.thread in range(3):
+            p.now = 0
+            for _ in range(20):
+                p.work(1000 + 70 * p.thread)
+                halo(p)
+
+    assert count_of(program) == 20
+
+
+def manager_and_workers(p):
+    for step in range(12):
+        with p.step():
+            p.call("Bcast")
+            for task in range(30 if p.rank == 0 else 8 + (step + p.rank) % 5):
+                p.call("Recv", peer=task * task % 7 if p.rank == 0 else 0)
+                p.work(10 if p.rank == 0 else 300)
+                p.call("Send")
+
+
+@with_and_without_stacks
+def test_a_manager_and_its_workers_share_one_count(stacks):
+    assert_exact(manager_and_workers, stacks, size=4)
+
+
+def test_boundary_ranks_make_fewer_calls_in_the_same_steps():
+    def program(p):
+        for _ in range(15):
+            with p.step():
+                for _ in range(1 if p.rank in (0, p.size - 1) else 2):
+                    p.call("Sendrecv")
+                    p.work(500)
+
+    assert_exact(program, stacks=True, size=4)
+
+
+def test_a_rank_that_does_not_communicate_takes_the_times_of_one_that_does():
+    def program(p):
+        work_after_the_exchange(p) if p.rank else p.work(10**6)
+
+    ranks = run(program, 3)
+    assert spans(find_steps(trace_of(ranks)), 0) == ranks[1].true_steps
+
+
+def test_ranks_that_were_killed_keep_the_steps_that_they_reached():
+    def program(p):
+        for step in range(1, 41 + p.rank):
+            with p.step():
+                p.work(1000)
+                halo(p)
+                if step % 10 == 0:
+                    dot(p)
+
+    ranks = run(program, 2)
+    steps = find_steps(trace_of(ranks, ended="unfinished"))
+    assert steps.count == 41
+    assert [spans(steps, p.rank) for p in ranks] == [p.true_steps for p in ranks]
+
+
+def task_farm(p):
+    for _ in range((97, 31, 43, 23)[p.rank]):
+        p.call("Recv")
+        p.work(1000)
+        p.call("Send")
+
+
+def one_long_computation(p):
+    read_input(p, took=1)
+    p.work(10**6)
+    dot(p)
+
+
+def suite_of_benchmarks(p):
+    for function in ("Allreduce", "Alltoall", "Sendrecv", "Alltoallv", "Send"):
+        for _ in range(100):
+            p.call(function)
+
+
+@pytest.mark.parametrize(
+    "program", [task_farm, one_long_computation, suite_of_benchmarks, dot, lambda p: None]
+)
+def test_no_clear_step_is_none(program):
+    steps = find_steps(trace_of(run(program, 4)))
+    assert (steps.count, len(steps.table)) == (0, 0)
+    assert steps.table.dtypes.astype(str).tolist() == ["int32", "int64", "int64", "int64"]
+
+
+def marking(outer, inner="stencil", ranks=range(9)):
+    """Ten marked rounds of ten exchanges each, which detection takes for a hundred steps."""
+
+    def program(p):
+        for number in range(10):
+            with p.step(), p.region(outer.format(number)):
+                for _ in range(10):
+                    halo(p)
+                    with p.region(inner):
+                        p.work(1000)
+        if p.rank not in ranks:
+            p.regions.clear()
+
+    return program
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "source"),
+    [
+        ("step", "iteration", "step"),
+        ("Time Step", "step", "Time Step"),
+        ("iteration {}", "stencil", "iteration"),
+        ("ProfilerStep#{}", "Optimizer.step#SGD.step", "ProfilerStep"),
+        ("advance", "stencil", "advance"),
+    ],
+)
+def test_marked_steps_win_also_on_ranks_that_mark_none(outer, inner, source):
+    ranks = run(marking(outer, inner, ranks=[1]), 2)
+    steps = find_steps(trace_of(ranks))
+    assert (steps.count, steps.source) == (10, source)
+    assert spans(steps, 0) == spans(steps, 1) == ranks[1].true_steps
+
+
+@pytest.mark.parametrize("name", ["stencil", "halo", "step"])
+def test_a_region_that_holds_part_of_a_step_or_all_the_steps_is_not_one(name):
+    def program(p):
+        with p.region("step"):
+            for _ in range(10):
+                with p.step():
+                    for _ in range(2):
+                        with p.region("halo"):
+                            halo(p)
+                        with p.region("stencil"):
+                            p.work(1000)
+                    dot(p)
+        p.regions = [region for region in p.regions if region[0] == name]
+
+    assert_exact(program, stacks=True)
+
+
+def test_a_selection_changes_nothing():
+    trace = trace_of(run(stages_and_a_solver))
+    selected = dataclasses.replace(trace, unselected=table("unselected", rank=[0], end_ns=[10**8]))
+    pd.testing.assert_frame_equal(find_steps(selected).table, find_steps(trace).table)
+
+
+@pytest.mark.parametrize("program", [manager_and_workers, marking("step", ranks=[2])])
+def test_blocks_of_one_rank_find_what_the_whole_trace_does(program):
+    whole = trace_of(run(program, 4))
+
+    def work(team):
+        def own(name):
+            rows = getattr(whole, name)
+            return rows[rows["rank"] == team.index].reset_index(drop=True)
+
+        block = {name: own(name) for name in ("ranks", "calls", "operations", "regions")}
+        block["operations"]["post_call"] -= (whole.calls["rank"] < team.index).sum()
+        steps = find_steps(dataclasses.replace(whole, **block), team)
+        return team.combine(steps.table, lambda tables: pd.concat(tables, ignore_index=True))
+
+    in_blocks = run_forked(1, lambda processes: run_blocks(work, [0, 4], processes))
+    pd.testing.assert_frame_equal(in_blocks, find_steps(whole).table)
+
+
+def generated(seed):
+    """A time loop with a random choice of the usual parts, and noise in every time."""
+    choose = random.Random(seed)
+    steps, faces, stages = choose.randint(8, 40), choose.randint(1, 4), choose.randint(1, 4)
+    set_up, solvers = choose.choice([0, 100]), choose.choice([0, 0, 1, 2])
+    has_limit = choose.random() < 0.5 or stages > 1
+    output, every, offset = (
+        choose.choice(["Gather", "File_write", "Reduce"]),
+        choose.choice([5, 10]),
+        seed % 2,
+    )
+    iterations = [[choose.randint(3, 12) for _ in range(solvers)] for _ in range(steps)]
+
+    def program(p):
+        noise = random.Random(seed * 10 + p.rank)
+        read_input(p, set_up, took=10)
+        for step in range(steps):
+            with p.step():
+                if has_limit:
+                    p.call("Allreduce")
+                for _ in range(stages):
+                    halo(p, faces + p.rank)
+                    p.work(noise.uniform(500, 1000) * (20 if noise.random() < 0.01 else 1))
+                for count in iterations[step]:
+                    p.call("Allreduce")
+                    conjugate_gradients(p, count)
+                if (step + offset) % every == 0:
+                    p.call(output, took=noise.uniform(10, 3000))
+        p.call("Reduce")
+
+    return program
+
+
+@with_and_without_stacks
+def test_generated_loop_nests(stacks):
+    for seed in range(40):
+        ranks = run(generated(seed), 2)
+        steps = find_steps(trace_of(ranks, stacks))
+        assert steps.count == len(ranks[0].true_steps), seed
+        for p in ranks:
+            found = spans(steps, p.rank)
+            assert [start for start, _ in found] == [start for start, _ in p.true_steps], seed
+            assert [end for _, end in found[:-1]] == [end for _, end in p.true_steps[:-1]], seed
