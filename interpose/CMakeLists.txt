@@ -25,6 +25,8 @@ target_compile_options(overlaptrace PRIVATE -Wall -Wextra -Wshadow -ftls-model=i
 target_compile_options(overlaptrace PRIVATE $<$<CONFIG:Release>:-O2> -fno-tree-vectorize -fno-tree-slp-vectorize)
 # A preloaded library's dependencies win over the program's own, so it brings none beyond libc.
 target_link_options(overlaptrace PRIVATE -static-libgcc LINKER:-z,defs LINKER:-z,nodelete)
+# sites/unwind.c says why.
+target_link_options(overlaptrace PRIVATE LINKER:--wrap=_Unwind_Find_FDE)
 target_link_libraries(overlaptrace PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 if(OVERLAPTRACE_SANITIZE)
   target_compile_options(overlaptrace PRIVATE -g -fsanitize=${OVERLAPTRACE_SANITIZE} -fno-sanitize-recover=all)

@@ -94,6 +94,7 @@ def wrapper(function: Function) -> str:
     int (*real)({parameters or "void"}) = library_function(prefix, F_{name});
     if (unlikely(!real))
         return library_lacks(F_{name}, {next(iter(function.types), "0")});
+    SAVE_FRAME_POINTER();
     struct call storage, *c = &storage;
     if (unlikely(!{shared}call_enter(c, F_{name}, {role}, caller))) {{
     {step(rule.unrecorded)}    return real({arguments});

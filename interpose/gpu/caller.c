@@ -4,14 +4,16 @@
 #include "gpu/journal.h"
 #include "sites/modules.h"
 #include "sites/python.h"
+#include "sites/unwind.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <unwind.h>
 
 /* nvcc links the runtime into the program, so several frames are kept, and the reader picks by their lines.
  */
 enum { DEEPEST = 24, KEPT_FRAMES = 6, CACHED_SITES = 256 };
+/* Enough to get past the import system. */
+enum { PYTHON_DEPTH = 8 };
 
 struct frames {
     word addresses[DEEPEST], key;
@@ -43,30 +45,36 @@ static uint32_t remember(word key, uint32_t site)
     return site;
 }
 
-static uint32_t python_site(void)
+static bool note_python_frame(const struct python_frame *frame, void *site)
 {
-    word key = python_instruction();
-    uint32_t site = key ? cached(key) : 0;
-    struct python_place place;
-    if (site || !python_locate(&place, true))
-        return site;
-    char text[sizeof place.file + sizeof place.function + 32];
-    snprintf(text, sizeof text, "python" GPU_NEXT_FIELD "%s" GPU_NEXT_FIELD "%d" GPU_NEXT_FIELD "%s",
-             place.file, place.line, place.function);
-    return remember(key, journal_text(text));
+    char text[1400];
+    snprintf(text, sizeof text, "python" GPU_NEXT_FIELD "%.1023s" GPU_NEXT_FIELD "%d" GPU_NEXT_FIELD "%.255s",
+             frame->file, frame->line, frame->function);
+    *(uint32_t *)site = journal_text(text);
+    return false;
 }
 
-static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *argument)
+static uint32_t python_site(void)
+{
+    word key = python_is_readable() ? python_key(PYTHON_DEPTH).key : 0;
+    uint32_t site = key ? cached(key) : 0;
+    if (site)
+        return site;
+    python_visit(PYTHON_DEPTH, note_python_frame, &site);
+    return site ? remember(key, site) : 0;
+}
+
+static bool visit(const struct native_frame *frame, void *argument)
 {
     struct frames *frames = argument;
-    word address = frames->addresses[frames->count++] = _Unwind_GetIP(context);
+    word address = frames->addresses[frames->count++] = (word)frame->address;
     frames->key = (frames->key + address) * 0x9e3779b97f4a7c15u;
-    return frames->count == DEEPEST ? _URC_END_OF_STACK : _URC_NO_REASON;
+    return frames->count < DEEPEST;
 }
 
 static bool is_the_programs(const struct module *module)
 {
-    static const char *const others[] = {"/liboverlaptrace", "/libcupti", "/libcuda.", "/libcudart"};
+    static const char *const others[] = {"/libcupti", "/libcuda.", "/libcudart"};
     for (size_t i = 0; i < LENGTH(others); i++)
         if (strstr(module->path, others[i]))
             return false;
@@ -76,7 +84,7 @@ static bool is_the_programs(const struct module *module)
 static uint32_t native_site(void)
 {
     struct frames frames = {0};
-    _Unwind_Backtrace(visit, &frames);
+    unwind_from((struct caller){__builtin_return_address(0), __builtin_dwarf_cfa()}, visit, &frames);
     uint32_t site = cached(frames.key);
     if (site)
         return site;

@@ -7,6 +7,7 @@
 enum {
     BATCHES = 15,
     TURNS = 32,
+    STACK_WORDS = 32,
     /* Far more than a batch can write, the definitions of its sites included. */
     RECORDS = 2048,
     /* No ABI has a request with either handle. */
@@ -56,8 +57,30 @@ static void poll_in_vain(void)
     rehearse_Test((word)&request, (word)&done, abi.status_ignore);
 }
 
-/* Most of the cost of a Python site. */
-static void read_interpreter(void) { python_instruction(); }
+/* With no recent site to go by, the poll has to look up one trail. */
+static void poll_from_elsewhere(void)
+{
+    static _Thread_local struct recent_site *recent;
+    for (struct recent_site *site = this_thread->recent_sites;
+         !recent && site < this_thread->recent_sites + LENGTH(this_thread->recent_sites); site++)
+        if (site->address && site->function == F_Test)
+            recent = site;
+    if (recent)
+        recent->address = NULL;
+    poll_in_vain();
+}
+
+static struct stack_word deep_stack[STACK_WORDS];
+
+static void compare_words(void)
+{
+    volatile unsigned count = STACK_WORDS;
+    count = first_changed(deep_stack, 0, count);
+}
+
+static void find_interpreter(void) { python_key(0); }
+
+static void read_interpreter(void) { python_key(STACK_WORDS); }
 
 static int ascending(const void *left, const void *right)
 {
@@ -82,13 +105,15 @@ static double median_ns(void (*turn)(void), struct record *records)
     return (double)ticks[BATCHES / 2] / TURNS / clock_ticks_per_ns();
 }
 
+static double beyond(double ns, double base_ns) { return ns > base_ns ? ns - base_ns : 0; }
+
 static void dismiss(struct thread *understudy)
 {
     for (struct request *request = understudy->spare_requests, *next; request; request = next) {
         next = request->twin;
         free(request);
     }
-    free(understudy->sites);
+    sites_free(understudy);
     free(understudy->scratch);
 }
 
@@ -114,7 +139,14 @@ struct prices rehearse(void)
     struct prices prices;
     prices.call_ns = median_ns(exchange, stage->records) / 3;
     prices.empty_poll_ns = median_ns(poll_in_vain, stage->records);
-    prices.python_site_ns = median_ns(read_interpreter, stage->records);
+    prices.trail_ns = beyond(median_ns(poll_from_elsewhere, stage->records), prices.empty_poll_ns);
+    for (int i = 0; i < STACK_WORDS; i++)
+        deep_stack[i].at = &deep_stack[i].value;
+    prices.stack_word_ns = median_ns(compare_words, stage->records) / STACK_WORDS;
+    prices.python_site_ns = median_ns(find_interpreter, stage->records);
+    unsigned frames = python_key(STACK_WORDS).frames;
+    prices.python_frame_ns =
+        frames ? beyond(median_ns(read_interpreter, stage->records), prices.python_site_ns) / frames : 0;
     inside_wrapper = caller;
     this_thread = thread;
 

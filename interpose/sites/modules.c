@@ -1,11 +1,14 @@
 #include "sites/modules.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define EXECUTABLE "/proc/self/exe"
 
 struct search {
     word address;
@@ -31,18 +34,20 @@ static int visit(struct dl_phdr_info *object, size_t size, void *argument)
 {
     (void)size;
     struct search *search = argument;
+    struct module *module = search->module;
     bool holds = false;
     for (int i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        holds |= segment->p_type == PT_LOAD &&
-                 search->address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz;
+        if (segment->p_type == PT_LOAD &&
+            search->address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+            holds = true;
+            module->is_code = segment->p_flags & PF_X;
+        }
     }
     if (!holds)
         return 0;
-    struct module *module = search->module;
     module->base = object->dlpi_addr;
-    snprintf(module->path, sizeof module->path, "%s",
-             *object->dlpi_name ? object->dlpi_name : "/proc/self/exe");
+    snprintf(module->path, sizeof module->path, "%s", *object->dlpi_name ? object->dlpi_name : EXECUTABLE);
     for (int i = 0; i < object->dlpi_phnum; i++)
         if (object->dlpi_phdr[i].p_type == PT_NOTE)
             read_build_id(object, &object->dlpi_phdr[i], module);
@@ -62,9 +67,13 @@ static enum owner owner_of(const char *path)
     static const char *const mpi[] = {"libmpi.",   "libmpi_",   "libmpi-",      "libmpich",    "libmpifort",
                                       "libmpicxx", "libfmpich", "libboost_mpi", "libopen-pal", NULL};
     static const char *const libc[] = {"libc.", "libc-", "libpthread", NULL};
+    static const char *const python[] = {"libpython3", "python3", NULL};
+    static const char *const ffi[] = {"libffi.", "libffi-", "_ctypes.", "_cffi_backend.", NULL};
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    if (strstr(path, "/mpi4py/MPI."))
-        return OWNER_MPI4PY;
+    if (strstr(path, "/mpi4py/MPI.") || starts_with_any(name, python) || !strcmp(name, "python"))
+        return OWNER_PYTHON;
+    if (starts_with_any(name, ffi))
+        return OWNER_FFI;
     return starts_with_any(name, mpi) ? OWNER_MPI : starts_with_any(name, libc) ? OWNER_LIBC : OWNER_PROGRAM;
 }
 
@@ -89,8 +98,33 @@ struct module module_at(const void *address)
 {
     struct module module = {0};
     dl_iterate_phdr(visit, &(struct search){(word)address, &module});
-    module.owner = owner_of(module.path);
+    extern const char __ehdr_start[] INTERNAL; /* the linker's name for the start of this library */
+    module.owner = module.base == (word)__ehdr_start ? OWNER_RECORDER : owner_of(module.path);
+    bool is_executable = !strcmp(module.path, EXECUTABLE);
     if (module.owner != OWNER_MPI)
         make_absolute(&module);
+    if (is_executable && owner_of(module.path) == OWNER_PYTHON)
+        module.owner = OWNER_PYTHON;
     return module;
+}
+
+atomic_uint modules_unloaded;
+
+static int count_unloads(struct dl_phdr_info *object, size_t size, void *argument)
+{
+    (void)size, (void)argument;
+    atomic_store(&modules_unloaded, (unsigned)object->dlpi_subs);
+    return 1;
+}
+
+/* Unlike dlopen, it does not depend on who calls it. Asking the loader at each MPI call would take its lock.
+ */
+EXPORT int dlclose(void *handle)
+{
+    static int (*_Atomic real)(void *);
+    if (!real)
+        real = (int (*)(void *))dlsym(RTLD_NEXT, "dlclose");
+    int result = real(handle);
+    dl_iterate_phdr(count_unloads, NULL);
+    return result;
 }

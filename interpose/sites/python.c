@@ -1,8 +1,9 @@
 #include "sites/python.h"
 
+#include "sites/table.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,6 +24,8 @@ static struct {
     void (*PyErr_Restore)(void *, void *, void *);
     void (*Py_IncRef)(void *);
     void (*Py_DecRef)(void *);
+    void *_Py_NoneStruct;
+    int (*PyGC_Disable)(void), (*PyGC_Enable)(void); /* from 3.10 */
 } api;
 static bool api_found;
 
@@ -31,12 +34,14 @@ static bool api_found;
 static const struct frame_layout {
     int minor;
     int hops[2]; /* from the thread state to the running frame; -1 for no second hop */
-    int code, instruction;
+    int code, instruction, outer;
     bool instruction_is_index;
 } layouts[] = {
-    {9, {24, -1}, 32, 104, true}, {10, {24, -1}, 32, 96, true}, {11, {56, 8}, 32, 56, false},
-    {12, {56, 0}, 0, 56, false},  {13, {72, -1}, 0, 56, false}, {14, {72, -1}, 0, 56, false},
+    {9, {24, -1}, 32, 104, 24, true}, {10, {24, -1}, 32, 96, 24, true}, {11, {56, 8}, 32, 56, 48, false},
+    {12, {56, 0}, 0, 56, 8, false},   {13, {72, -1}, 0, 56, 8, false},  {14, {72, -1}, 0, 56, 8, false},
 };
+/* From 3.14 the low bits of a frame's references are flags. */
+#define REFERENCE_TAG ((word)3)
 static const struct frame_layout *layout;
 /* The layout is used only once it has given the same code object as the API. */
 static atomic_bool layout_confirmed;
@@ -60,8 +65,11 @@ static void find_api(void)
     FIND(PyErr_Restore);
     FIND(Py_IncRef);
     FIND(Py_DecRef);
+    FIND(_Py_NoneStruct);
     if (!(api_found = all))
         return;
+    FIND(PyGC_Disable);
+    FIND(PyGC_Enable);
     const char *version = api.Py_GetVersion();
     bool usual_build = !strstr(version, "free-threading") && !dlsym(RTLD_DEFAULT, "_Py_PrintReferences");
     for (size_t i = 0; usual_build && i < LENGTH(layouts); i++)
@@ -77,77 +85,94 @@ INLINE word running_frame(void)
     return layout->hops[1] < 0 ? frame : word_at(frame, layout->hops[1]);
 }
 
-/* Keys keep a return address's range free: they have the top bit set. */
-static word key_of(word code, word position)
-{
-    return (code * 0x9e3779b97f4a7c15u + position) | (word)1 << 63;
-}
-
-word python_instruction(void)
+struct python_key python_key(unsigned depth)
 {
     if (!atomic_load_explicit(&layout_confirmed, memory_order_acquire))
-        return 0;
-    word frame = running_frame();
-    if (!frame)
-        return 0;
-    word instruction = word_at(frame, layout->instruction);
-    return key_of(word_at(frame, layout->code),
-                  layout->instruction_is_index ? (uint32_t)instruction : instruction);
+        return (struct python_key){0};
+    /* mpi4py calls MPI_Finalize after the interpreter has gone, and the thread then has no state. */
+    const struct frame_layout at = *layout;
+    struct python_key running = {HASH_START, 0};
+    for (word frame = running_frame(); frame && running.frames < depth; frame = word_at(frame, at.outer)) {
+        word instruction = word_at(frame, at.instruction);
+        if (at.instruction_is_index)
+            instruction = (uint32_t)instruction;
+        running.key = mixed(running.key, mixed(HASH_START, word_at(frame, at.code)) + instruction);
+        running.frames++;
+    }
+    running.key |= 1;
+    return running;
 }
 
-static void copy_attribute(void *object, const char *name, char *text, size_t size)
+static void *encoded_attribute(void *object, const char *name)
 {
     void *value = api.PyObject_GetAttrString(object, name);
     void *bytes = value ? api.PyUnicode_EncodeFSDefault(value) : NULL;
-    snprintf(text, size, "%s", bytes ? api.PyBytes_AsString(bytes) : "");
-    api.Py_DecRef(bytes);
     api.Py_DecRef(value);
+    if (!bytes)
+        api.PyErr_Restore(NULL, NULL, NULL);
+    return bytes;
 }
 
-static bool find_user_frame(struct python_place *place, bool past_mpi4py)
+static bool visit_frame(void *frame, void *code, bool (*visit)(const struct python_frame *, void *),
+                        void *argument)
+{
+    void *file = encoded_attribute(code, "co_filename"), *function = encoded_attribute(code, "co_name");
+    int line = api.PyFrame_GetLineNumber(frame);
+    struct python_frame found = {file ? api.PyBytes_AsString(file) : "",
+                                 function ? api.PyBytes_AsString(function) : "", line < 0 ? 0 : line};
+    bool more =
+        strstr(found.file, "/mpi4py/") || !strncmp(found.file, "<frozen", 7) || visit(&found, argument);
+    api.Py_DecRef(file);
+    api.Py_DecRef(function);
+    return more;
+}
+
+static void walk(unsigned depth, bool (*visit)(const struct python_frame *, void *), void *argument)
 {
     void *frame = api.PyEval_GetFrame();
     api.Py_IncRef(frame);
-    for (place->innermost = true; frame; place->innermost = false) {
+    bool wanted = true;
+    for (unsigned i = 0; frame && frame != api._Py_NoneStruct && i < depth; i++) {
+        /* The reference to the code is kept, so that no other code takes its address and its key. */
         void *code = api.PyFrame_GetCode(frame);
-        if (place->innermost && layout && word_at(running_frame(), layout->code) == (word)code)
+        if (!i && layout && (word_at(running_frame(), layout->code) & ~REFERENCE_TAG) == (word)code)
             atomic_store(&layout_confirmed, true);
-        copy_attribute(code, "co_filename", place->file, sizeof place->file);
-        void *outer = NULL;
-        if ((past_mpi4py && strstr(place->file, "/mpi4py/")) || !strncmp(place->file, "<frozen", 7))
-            outer = api.PyObject_GetAttrString(frame, "f_back");
-        /* The outermost frame's f_back is None, which has no frame's attributes. */
-        void *outer_code = outer ? api.PyObject_GetAttrString(outer, "f_code") : NULL;
-        if (!outer_code) {
-            api.PyErr_Restore(NULL, NULL, NULL);
-            /* The reference to the code is kept, so that no other code takes its address and its key. */
-            copy_attribute(code, "co_name", place->function, sizeof place->function);
-            place->line = api.PyFrame_GetLineNumber(frame);
-            place->key = key_of((word)code, ~(word)place->line);
-            api.Py_DecRef(outer);
-            api.Py_DecRef(frame);
-            return true;
-        }
-        api.Py_DecRef(outer_code);
-        api.Py_DecRef(code);
+        wanted = wanted && visit && visit_frame(frame, code, visit, argument);
+        if (!wanted && !layout_confirmed)
+            break;
+        void *outer = api.PyObject_GetAttrString(frame, "f_back");
         api.Py_DecRef(frame);
         frame = outer;
     }
-    return false;
+    api.Py_DecRef(frame);
 }
 
-bool python_locate(struct python_place *place, bool past_mpi4py)
+bool python_is_loaded(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_api);
-    /* mpi4py calls MPI_Finalize after the interpreter has gone. */
-    if (!api_found || !api.Py_IsInitialized() || !api.PyGILState_GetThisThreadState())
-        return false;
+    return api_found;
+}
+
+void python_visit(unsigned depth, bool (*visit)(const struct python_frame *, void *), void *argument)
+{
+    if (!python_is_loaded() || !api.Py_IsInitialized() || !api.PyGILState_GetThisThreadState())
+        return;
     void *type, *value, *traceback;
     int gil = api.PyGILState_Ensure();
     api.PyErr_Fetch(&type, &value, &traceback);
-    bool found = find_user_frame(place, past_mpi4py);
+    /* Making frame objects could start a collection, whose finalizers may call MPI. */
+    bool collects = api.PyGC_Disable && api.PyGC_Disable();
+    walk(depth, visit, argument);
+    if (collects)
+        api.PyGC_Enable();
     api.PyErr_Restore(type, value, traceback);
     api.PyGILState_Release(gil);
-    return found;
+}
+
+bool python_is_readable(void)
+{
+    if (!layout_confirmed && python_is_loaded() && layout)
+        python_visit(1, NULL, NULL);
+    return layout_confirmed;
 }

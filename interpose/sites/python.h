@@ -1,18 +1,24 @@
-/* The Python line that called mpi4py. The recorder links to no Python; it finds the running one. */
+/* The Python frames that a thread is running. The recorder links to no Python; it finds the running one. */
 #pragma once
 
 #include "core/base.h"
 
-struct python_place {
-    word key;       /* the same for every call from this line */
-    bool innermost; /* no frame of mpi4py's own Python code lies between */
+struct python_frame {
+    const char *file, *function;
     int line;
-    char file[1024], function[256];
 };
 
-/* A number that stands for the instruction that this thread is running, read without the GIL.
- * 0 where the interpreter's layout is unknown. */
-word python_instruction(void);
-/* Takes the GIL, so it is meant for the first call from each instruction. `past_mpi4py` asks for the frame
- * that called mpi4py's own Python code, if that is what runs. */
-bool python_locate(struct python_place *place, bool past_mpi4py);
+struct python_key {
+    word key; /* 0 where the interpreter's layout is unknown */
+    unsigned frames;
+};
+
+bool python_is_loaded(void);
+/* Whether python_key works in this process. The first time, it takes the GIL. */
+bool python_is_readable(void);
+/* A number that stands for the instructions that the innermost `depth` frames are at. It is read without the
+ * GIL, and stays unique once python_visit has seen those frames. */
+struct python_key python_key(unsigned depth);
+/* Visits the same frames from the innermost outwards, while `visit` returns true, but for those of mpi4py and
+ * of the import system. It takes the GIL, so it is meant for the first call with each key. */
+void python_visit(unsigned depth, bool (*visit)(const struct python_frame *, void *), void *argument);

@@ -1,203 +1,300 @@
 #include "sites/sites.h"
 
 #include "core/clock.h"
-#include "sites/modules.h"
+#include "sites/numbering.h"
 #include "sites/python.h"
-#include "sites/unwind.h"
 
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-/* Site numbers have 16 bits. The last few are kept for sites without a place. */
-enum { LAST_PLACED_SITE = UINT16_MAX - FUNCTION_COUNT - 1, FIRST_CAPACITY = 256 };
+/* A program whose stacks never repeat would unwind at every call. So a thread may unwind this many frames,
+ * about 0.2 s of work, and earns one more in each FRAME_EARNED_NS, about 0.5% of its time. While it has none
+ * left, a new stack is cut to its innermost frame. */
+enum { FRAMES_ALLOWED = 500000, FRAME_EARNED_NS = 80000, COST_OF_A_PYTHON_FRAME = 3 };
+/* Beyond either, all trails are forgotten. Their sites keep their numbers. */
+enum { MOST_TRAIL_BYTES = 16 << 20, MOST_KNOWN = 120000 };
+/* Bindings add frames that are unwound but not kept. */
+enum { MOST_WORDS = WORDS_OF_A_FRAME * (DEEPEST_STACK + 16) };
 
-/* A native frame, keyed by its return address, or a Python one, keyed by its instruction. */
-struct frame_entry {
-    word key;
-    uint16_t function, id;
-    uint8_t owner;
-    /* Of a frame in a binding: its size and where its own return address lies; 0 while unknown. */
-    uint16_t frame_bytes, return_offset;
+struct sites {
+    struct numbering numbering;
+    /* What holds only until a library is unloaded:
+     *   return address, 0                          -> its frame, if it is shown
+     *   return address, 1                          -> its owner + 1
+     *   return address and function, stack pointer -> the first trail seen from there
+     *   a word of a trail, the value found instead -> the trail that parts from it there
+     *   a trail, the key of some Python frames     -> their site */
+    struct table known;
+    struct trail *newest;
+    size_t trail_bytes;
+    int64_t frames_allowed;
+    uint64_t allowed_at_tick;
+    /* The stack being learnt. It is kept here because a fiber's own stack may be small. */
+    struct draft {
+        struct frames frames;
+        struct stack_word words[MOST_WORDS];
+        unsigned word_count, most_frames;
+        /* The same counts, without the frames of libc that started the thread. */
+        unsigned frames_kept, words_kept;
+        bool python;
+    } draft;
 };
 
-struct site_table {
-    uint32_t mask, used;
-    uint16_t last_id, unplaced[FUNCTION_COUNT];
-    struct frame_entry entries[];
-};
-
-static inline struct frame_entry *probe(struct site_table *table, word key, enum function function)
+static void forget_trails(struct thread *thread)
 {
-    for (uint64_t at = hash_word(key + function);; at++) {
-        struct frame_entry *entry = &table->entries[at & table->mask];
-        if (!entry->key || (entry->key == key && entry->function == function))
-            return entry;
+    struct sites *sites = thread->sites;
+    for (struct trail *older; sites->newest; sites->newest = older) {
+        older = sites->newest->older;
+        free(sites->newest);
     }
+    sites->trail_bytes = 0;
+    table_clear(&sites->known);
+    memset(thread->recent_sites, 0, sizeof thread->recent_sites);
 }
 
-APART bool make_room(struct thread *thread)
+void sites_free(struct thread *thread)
 {
-    struct site_table *old = thread->sites;
-    if (old && old->used < old->mask / 2)
-        return true;
-    uint32_t capacity = old ? (old->mask + 1) * 2 : FIRST_CAPACITY;
-    struct site_table *table = allocate(sizeof *table + capacity * sizeof *table->entries);
-    if (!table)
-        return false;
-    if (old)
-        *table = *old;
-    table->mask = capacity - 1;
-    for (uint32_t i = 0; old && i <= old->mask; i++)
-        if (old->entries[i].key)
-            *probe(table, old->entries[i].key, old->entries[i].function) = old->entries[i];
-    free(old);
-    thread->sites = table;
-    return true;
-}
-
-static void remember(struct thread *thread, struct frame_entry entry)
-{
-    if (!make_room(thread))
+    if (!thread->sites)
         return;
-    struct frame_entry *target = probe(thread->sites, entry.key, entry.function);
-    thread->sites->used += !target->key;
-    *target = entry;
+    forget_trails(thread);
+    numbering_free(&thread->sites->numbering);
+    free(thread->sites);
 }
 
-/* The body is NUL-separated: role, MPI function, "native" or "python", path, offset or line, and the
- * module's build identifier or the Python function. */
-static uint16_t define(struct thread *thread, enum function function, const char *language, const char *path,
-                       uint64_t position, const char *more)
+static uint16_t site_of_frames(struct thread *thread, enum function function, const word *frames,
+                               unsigned count)
 {
-    char *body;
-    int length =
-        asprintf(&body, "%d%c%s%c%s%c%s%c%lu%c%s", function_roles[function], 0, function_names[function], 0,
-                 language, 0, path, 0, (unsigned long)position, 0, more);
-    if (length < 0)
-        return 0;
-    log_define(&thread->log, DEFINE_SITE, ++thread->sites->last_id, body, (size_t)length);
-    free(body);
-    return thread->sites->last_id;
+    return number_site(&thread->sites->numbering, &thread->log, function, frames, count);
 }
 
 uint16_t site_without_place(struct thread *thread, enum function function)
 {
-    if (!thread->sites)
-        return 0;
-    if (!thread->sites->unplaced[function])
-        thread->sites->unplaced[function] = define(thread, function, "native", "", 0, "");
-    return thread->sites->unplaced[function];
+    return thread->sites ? site_of_frames(thread, function, NULL, 0) : 0;
 }
 
-APART struct site learn_python(struct thread *thread, enum function function, word key)
+static bool may_unwind(struct sites *sites, uint64_t now)
 {
-    /* Climbing out of mpi4py's Python code takes the GIL at every call. It makes local calls by the million,
-     * and their place matters little. */
-    bool climbs = function_roles[function] != ROLE_LOCAL;
-    struct python_place place;
-    if (thread->sites->last_id >= LAST_PLACED_SITE || !python_locate(&place, climbs))
-        return (struct site){site_without_place(thread, function), true};
-    const struct frame_entry *entry = probe(thread->sites, place.key, function);
-    uint16_t id = entry->key
-                      ? entry->id
-                      : define(thread, function, "python", place.file, (uint64_t)place.line, place.function);
-    remember(thread, (struct frame_entry){.key = place.key, .function = function, .id = id});
-    if (key && place.innermost)
-        remember(thread, (struct frame_entry){.key = key, .function = function, .id = id});
-    return (struct site){id, true};
+    uint64_t each = clock_ticks_in(FRAME_EARNED_NS);
+    uint64_t earned = now > sites->allowed_at_tick ? (now - sites->allowed_at_tick) / each : 0;
+    sites->allowed_at_tick += earned * each;
+    sites->frames_allowed += (int64_t)earned;
+    if (sites->frames_allowed > FRAMES_ALLOWED)
+        sites->frames_allowed = FRAMES_ALLOWED;
+    return sites->frames_allowed > 0;
 }
 
-APART struct site search_python(struct thread *thread, enum function function, word key)
+/* Local calls are many, and where they come from matters little. */
+static unsigned frames_wanted(enum function function)
 {
-    const struct frame_entry *entry = key ? probe(thread->sites, key, function) : NULL;
-    if (entry && entry->key) {
-        *site_recent(thread, key, function) = (struct recent_site){key, entry->function, entry->id, false};
-        return (struct site){entry->id, true};
-    }
+    return function_roles[function] == ROLE_LOCAL ? 1 : DEEPEST_STACK;
+}
+
+static bool add_python_frame(const struct python_frame *found, void *argument)
+{
+    struct thread *thread = argument;
+    struct sites *sites = thread->sites;
+    struct frames *frames = &sites->draft.frames;
+    sites->frames_allowed -= COST_OF_A_PYTHON_FRAME;
+    word frame =
+        number_frame(&sites->numbering, &thread->log, true, found->file, found->function, (word)found->line);
+    if (frame)
+        frames->of[frames->count++] = frame;
+    return frame && frames->count < sites->draft.most_frames;
+}
+
+APART uint16_t learn_python(struct thread *thread, enum function function, const struct trail *trail)
+{
+    struct sites *sites = thread->sites;
+    struct draft *draft = &sites->draft;
     uint64_t start = clock_ticks();
-    struct site site = learn_python(thread, function, key);
-    overhead_charge(start, clock_ticks());
+    bool whole = may_unwind(sites, start) && sites->known.used < MOST_KNOWN;
+    if (!whole && trail->frame_count)
+        return site_of_frames(thread, function, trail->frames, 1);
+    unsigned depth = whole ? DEEPEST_STACK : 1;
+    bool readable = python_is_readable();
+    word key = python_key(depth).key;
+    uint16_t site = key ? (uint16_t)table_get(&sites->known, (word)trail, key) : 0;
+    if (site)
+        return site;
+    draft->frames.count = trail->frame_count;
+    memcpy(draft->frames.of, trail->frames, trail->frame_count * sizeof(word));
+    draft->most_frames = readable ? frames_wanted(function) : trail->frame_count + 1u;
+    python_visit(readable ? depth : DEEPEST_STACK, add_python_frame, thread);
+    site = site_of_frames(thread, function, draft->frames.of, draft->frames.count);
+    if (sites->known.used >= MOST_KNOWN)
+        thread->unloads--; /* the next call forgets all trails; this one still holds one */
+    else if (key)
+        table_put(&sites->known, (word)trail, key, site);
+    overhead_charge_learning(start);
     return site;
 }
 
-struct site site_in_python(struct thread *thread, enum function function)
+struct site site_in_python(struct thread *thread, enum function function, const struct trail *trail)
 {
+    bool innermost = !trail->frame_count;
+    if (innermost && is_routine_of_mpi4py(function))
+        return (struct site){0, true};
+    struct python_key running = python_key(DEEPEST_STACK);
     tally_add(&thread->tally, CHARGE_PYTHON_SITE, 1);
-    word key = python_instruction();
-    const struct recent_site *recent = site_recent(thread, key, function);
-    if (likely(key && recent->key == key && recent->function == function))
-        return (struct site){recent->id, true};
-    return search_python(thread, function, key);
+    tally_add(&thread->tally, CHARGE_PYTHON_FRAME, running.frames);
+    uint16_t site = running.key ? (uint16_t)table_get(&thread->sites->known, (word)trail, running.key) : 0;
+    return (struct site){likely(site) ? site : learn_python(thread, function, trail), innermost};
 }
 
-/* Unwinds the stack, and notes the shape of each binding's frame so that the next call need not. */
-APART struct frame_entry learn(struct thread *thread, enum function function, struct caller caller)
+/* `frame` is 0 for code that is not shown, or that lies in no file. */
+static enum owner identify(struct thread *thread, const void *address, word *frame)
 {
-    struct stack stack;
-    struct module module = module_at(caller.address);
-    struct frame_entry entry = {.key = (word)caller.address, .function = function, .owner = module.owner};
-    if (module.owner == OWNER_MPI) {
-        unwind_from(caller, &stack);
-        for (int depth = 0; depth + 1 < stack.depth && module.owner == OWNER_MPI; depth++) {
-            unwind_measure(&stack, depth, &entry.frame_bytes, &entry.return_offset);
-            remember(thread, entry);
-            module = module_at(stack.frames[depth + 1].address);
-            entry = (struct frame_entry){
-                .key = (word)stack.frames[depth + 1].address, .function = function, .owner = module.owner};
-        }
+    struct sites *sites = thread->sites;
+    word owner = table_get(&sites->known, (word)address, 1);
+    if (owner) {
+        *frame = table_get(&sites->known, (word)address, 0);
+        return (enum owner)(owner - 1);
     }
-    const struct frame_entry *known = probe(thread->sites, entry.key, function);
-    if (known->key && known->id)
-        return *known;
-    if (module.owner != OWNER_MPI4PY)
-        entry.id =
-            thread->sites->last_id < LAST_PLACED_SITE
-                ? define(thread, function, "native", module.path, entry.key - module.base, module.build_id)
-                : site_without_place(thread, function);
-    remember(thread, entry);
-    return entry;
+    /* A call may be the last instruction of its module. */
+    struct module module = module_at((const char *)address - 1);
+    bool shown =
+        module.owner == OWNER_PROGRAM || module.owner == OWNER_LIBC || module.owner == OWNER_RECORDER;
+    *frame = shown && module.is_code ? number_frame(&sites->numbering, &thread->log, false, module.path,
+                                                    module.build_id, (word)address - module.base)
+                                     : 0;
+    if (*frame)
+        table_put(&sites->known, (word)address, 0, *frame);
+    table_put(&sites->known, (word)address, 1, (word)module.owner + 1);
+    return module.owner;
 }
 
-__attribute__((no_sanitize("address", "thread"))) static inline word stack_word(const char *at)
+static bool add_native_frame(const struct native_frame *found, void *argument)
 {
-    return *(const word *)at;
+    struct thread *thread = argument;
+    struct draft *draft = &thread->sites->draft;
+    word frame;
+    enum owner owner = identify(thread, found->address, &frame);
+    thread->sites->frames_allowed -= found->word_count > 0;
+    for (int i = 0; i < found->word_count; i++)
+        draft->words[draft->word_count++] = found->words[i];
+    if (frame)
+        draft->frames.of[draft->frames.count++] = frame;
+    if (owner != OWNER_LIBC || draft->frames.count == 1) {
+        draft->frames_kept = draft->frames.count;
+        draft->words_kept = draft->word_count;
+    }
+    if (draft->frames.count == draft->most_frames || owner == OWNER_RECORDER)
+        return false;
+    /* Numba and its like compile code that cannot be unwound, but the Python that called it is known. */
+    draft->python = owner == OWNER_PYTHON || (found->opaque && owner == OWNER_PROGRAM && python_is_loaded());
+    return !draft->python && draft->word_count + WORDS_OF_A_FRAME <= MOST_WORDS;
+}
+
+static void draft_stack(struct thread *thread, struct caller caller, unsigned most_frames)
+{
+    struct draft *draft = &thread->sites->draft;
+    draft->frames.count = draft->word_count = draft->frames_kept = draft->words_kept = 0;
+    draft->most_frames = most_frames;
+    draft->python = false;
+    /* The first frame needs no unwinder, and may be the last. */
+    if (add_native_frame(&(struct native_frame){.address = caller.address}, thread)) {
+        draft->frames.count = 0;
+        unwind_from(caller, add_native_frame, thread);
+    }
+}
+
+static struct trail *keep_draft(struct thread *thread, enum function function)
+{
+    struct sites *sites = thread->sites;
+    const struct draft *draft = &sites->draft;
+    size_t word_bytes = draft->words_kept * sizeof *draft->words,
+           frame_bytes = draft->frames_kept * sizeof(word);
+    struct trail *trail = allocate(sizeof *trail + word_bytes + frame_bytes);
+    if (!trail)
+        return NULL;
+    trail->older = sites->newest;
+    trail->word_count = (uint16_t)draft->words_kept;
+    trail->frame_count = (uint16_t)draft->frames_kept;
+    memcpy(trail->words, draft->words, word_bytes);
+    trail->frames = memcpy((char *)trail->words + word_bytes, draft->frames.of, frame_bytes);
+    trail->site = draft->python ? 0 : site_of_frames(thread, function, trail->frames, trail->frame_count);
+    sites->trail_bytes += sizeof *trail + word_bytes + frame_bytes;
+    return sites->newest = trail;
+}
+
+/* Where the search for a trail ended: the key under which a new one belongs. */
+struct fork {
+    word first, second;
+    const struct trail *trail; /* the last that was tried, or NULL */
+    unsigned agreed;           /* how many of its words had not changed */
+};
+
+static const struct trail *follow(struct thread *thread, struct fork *fork)
+{
+    for (const struct trail *trail;
+         (trail = (const struct trail *)table_get(&thread->sites->known, fork->first, fork->second));) {
+        tally_add(&thread->tally, CHARGE_TRAIL, 1);
+        unsigned changed = first_changed(trail->words, fork->agreed, trail->word_count);
+        if (changed >= trail->word_count)
+            return trail;
+        *fork = (struct fork){(word)&trail->words[changed], *trail->words[changed].at, trail, changed};
+    }
+    return NULL;
+}
+
+/* A search does not compare again the words that a trail shares with the one that it parts from. */
+static bool parts_at(const struct fork *fork, const struct trail *trail)
+{
+    unsigned shared = fork->agreed < trail->word_count ? fork->agreed : trail->word_count;
+    return !fork->trail || !memcmp(fork->trail->words, trail->words, shared * sizeof *trail->words);
 }
 
 struct site site_search(struct thread *thread, enum function function, struct caller caller)
 {
-    if (unlikely(!thread->sites) && !make_room(thread))
+    if (unlikely(!thread->sites) && !(thread->sites = allocate(sizeof *thread->sites)))
         return (struct site){0};
-    const struct frame_entry *entry = probe(thread->sites, (word)caller.address, function);
-    for (const char *stack = caller.stack; unlikely(entry->frame_bytes);) {
-        word outer = stack_word(stack + entry->return_offset);
-        stack += entry->frame_bytes;
-        entry = probe(thread->sites, outer, function);
+    struct sites *sites = thread->sites;
+    if (unlikely(!sites->allowed_at_tick)) {
+        sites->allowed_at_tick = clock_ticks();
+        sites->frames_allowed = FRAMES_ALLOWED;
     }
-    struct frame_entry learnt;
-    if (unlikely(!entry->key || (entry->owner == OWNER_MPI && !entry->id))) {
+    unsigned unloads = PEEK(modules_unloaded);
+    if (unlikely(thread->unloads != unloads || sites->trail_bytes > MOST_TRAIL_BYTES ||
+                 sites->known.used >= MOST_KNOWN)) {
+        forget_trails(thread);
+        thread->unloads = unloads;
+    }
+    struct fork fork = {.first = (word)caller.address | (word)function << 52, .second = (word)caller.stack};
+    const struct trail *trail = follow(thread, &fork);
+    if (unlikely(!trail)) {
         uint64_t start = clock_ticks();
-        learnt = learn(thread, function, caller);
-        overhead_charge(start, clock_ticks());
-        entry = &learnt;
+        bool whole = frames_wanted(function) == 1 || may_unwind(sites, start);
+        draft_stack(thread, caller, whole ? frames_wanted(function) : 1);
+        /* A trail that was cut short would hide the whole stack from later calls. */
+        if (!whole && !sites->draft.python) {
+            uint16_t site =
+                site_of_frames(thread, function, sites->draft.frames.of, sites->draft.frames_kept);
+            overhead_charge_learning(start);
+            return (struct site){site, false};
+        }
+        if (!(trail = keep_draft(thread, function)))
+            return (struct site){0};
+        if (parts_at(&fork, trail))
+            table_put(&sites->known, fork.first, fork.second, (word)trail);
+        overhead_charge_learning(start);
     }
-    bool in_mpi4py = entry->owner == OWNER_MPI4PY;
-    if (entry->key == (word)caller.address && entry->owner != OWNER_MPI)
-        *site_recent(thread, entry->key, function) =
-            (struct recent_site){entry->key, entry->function, entry->id, in_mpi4py};
-    return in_mpi4py ? site_past_mpi4py(thread, function) : (struct site){entry->id, false};
+    tally_add(&thread->tally, CHARGE_STACK_WORD, trail->word_count);
+    *site_recent(thread, function, caller) = (struct recent_site){
+        caller.address, caller.stack, trail, (uint16_t)function, trail->site, trail->word_count};
+    return trail->site ? (struct site){trail->site, false} : site_in_python(thread, function, trail);
+}
+
+static bool find_first_outside_mpi(const struct native_frame *frame, void *owner)
+{
+    return (*(enum owner *)owner = module_at(frame->address).owner) == OWNER_MPI;
 }
 
 bool site_is_mpi_thread(struct caller caller)
 {
     static _Thread_local bool known_to_be;
+    enum owner owner;
     if (known_to_be || module_at(caller.address).owner != OWNER_MPI)
         return known_to_be;
-    struct stack stack;
-    unwind_from(caller, &stack);
-    for (int depth = 0; depth < stack.depth; depth++) {
-        enum owner owner = module_at(stack.frames[depth].address).owner;
-        if (owner != OWNER_MPI)
-            return known_to_be = owner == OWNER_LIBC;
-    }
-    return false;
+    unwind_from(caller, find_first_outside_mpi, &owner);
+    return known_to_be = owner == OWNER_LIBC;
 }

@@ -1,23 +1,22 @@
-/* Call sites. Each pair of a function and a place in the program gets a number once for each thread,
- * and a definition record that the reader turns into a file and line. */
+/* Call sites. Each pair of an MPI function and a call stack gets a number once for each thread.
+ *
+ * Unwinding takes microseconds, so it is done once for each stack. It leaves a trail: the words of the stack
+ * that held the return addresses. A later call from the same address and stack pointer only compares them. */
 #pragma once
 
 #include "functions.h"
+#include "sites/modules.h"
+#include "sites/unwind.h"
 #include "trace/thread.h"
-
-struct caller {
-    const void *address; /* the return address */
-    const char *stack;   /* the caller's stack pointer */
-};
 
 struct site {
     uint16_t id;
-    bool python;
+    bool python; /* its innermost frame is Python's */
 };
 
 struct site site_search(struct thread *thread, enum function function, struct caller caller);
-/* Of the Python code that this thread is running. */
-struct site site_in_python(struct thread *thread, enum function function);
+/* Of a trail that ends in the interpreter: its native frames, then the Python code that is running. */
+struct site site_in_python(struct thread *thread, enum function function, const struct trail *trail);
 
 /* mpi4py asks this for its own use with every message, so it is not recorded from there. */
 INLINE bool is_routine_of_mpi4py(enum function function)
@@ -26,26 +25,45 @@ INLINE bool is_routine_of_mpi4py(enum function function)
            function == F_Type_get_extent_c;
 }
 
-INLINE struct site site_past_mpi4py(struct thread *thread, enum function function)
+struct trail {
+    struct trail *older;
+    const word *frames;
+    uint16_t frame_count, word_count;
+    uint16_t site; /* 0 if Python frames follow */
+    struct stack_word words[];
+};
+
+/* The first of the words from `from` on that has changed, or `count`. */
+INLINE unsigned first_changed(const struct stack_word *words, unsigned from, unsigned count)
 {
-    return is_routine_of_mpi4py(function) ? (struct site){0, true} : site_in_python(thread, function);
+    while (from < count && likely(*words[from].at == words[from].value))
+        from++;
+    return from;
 }
 
-INLINE struct recent_site *site_recent(struct thread *thread, word key, enum function function)
+INLINE struct recent_site *site_recent(struct thread *thread, enum function function, struct caller caller)
 {
-    return &thread->recent_sites[cache_index(key + function, CACHED_SITE_BITS)];
+    return &thread->recent_sites[cache_index((word)caller.address + (word)caller.stack + function,
+                                             CACHED_SITE_BITS)];
 }
 
-/* The program's own frame: past MPI's language bindings, and past mpi4py into the Python code. */
 INLINE struct site site_of(struct thread *thread, enum function function, struct caller caller)
 {
-    const struct recent_site *recent = site_recent(thread, (word)caller.address, function);
-    if (unlikely(recent->key != (word)caller.address || recent->function != function))
+    const struct recent_site *recent = site_recent(thread, function, caller);
+    if (unlikely(recent->address != caller.address) || unlikely(recent->stack != caller.stack) ||
+        unlikely(recent->function != function) || unlikely(thread->unloads != PEEK(modules_unloaded)))
         return site_search(thread, function, caller);
-    return likely(!recent->in_mpi4py) ? (struct site){recent->id, false} : site_past_mpi4py(thread, function);
+    if (recent->word_count) {
+        if (unlikely(first_changed(recent->trail->words, 0, recent->word_count) < recent->word_count))
+            return site_search(thread, function, caller);
+        tally_add(&thread->tally, CHARGE_STACK_WORD, recent->word_count);
+    }
+    return likely(recent->id) ? (struct site){recent->id, false}
+                              : site_in_python(thread, function, recent->trail);
 }
 
 /* A site that names only the function. */
 uint16_t site_without_place(struct thread *thread, enum function function);
 /* True on a thread of MPI's own, whose stack holds no frame of the program. */
 bool site_is_mpi_thread(struct caller caller);
+void sites_free(struct thread *thread);

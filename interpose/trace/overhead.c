@@ -2,6 +2,9 @@
 
 #include "trace/call.h"
 
+/* The deepest stack, all of it new, takes about this long. */
+enum { LONGEST_LEARNING_NS = 500000 };
+
 static struct tally *_Atomic tallies;
 static struct prices prices;
 
@@ -32,6 +35,13 @@ void overhead_charge(uint64_t start, uint64_t end)
     add_upkeep(ticks < thresholds.slow_call ? ticks : thresholds.slow_call);
 }
 
+void overhead_charge_learning(uint64_t start)
+{
+    uint64_t now = clock_ticks(), most = clock_ticks_in(LONGEST_LEARNING_NS);
+    uint64_t ticks = now > start ? now - start : 0;
+    add_upkeep(ticks < most ? ticks : most);
+}
+
 void overhead_charge_stall(uint64_t start)
 {
     uint64_t now = clock_ticks();
@@ -48,7 +58,9 @@ void overhead_write(struct log *log)
             total[charge] += (double)PEEK(tally->amounts[charge]);
     double ns = (total[CHARGE_CALL] - total[CHARGE_EMPTY_POLL]) * prices.call_ns +
                 total[CHARGE_EMPTY_POLL] * prices.empty_poll_ns +
+                total[CHARGE_STACK_WORD] * prices.stack_word_ns + total[CHARGE_TRAIL] * prices.trail_ns +
                 total[CHARGE_PYTHON_SITE] * prices.python_site_ns +
+                total[CHARGE_PYTHON_FRAME] * prices.python_frame_ns +
                 total[CHARGE_UPKEEP_TICKS] / clock_ticks_per_ns();
     log_fact(log, "overhead_ns=%.0f", ns);
 }

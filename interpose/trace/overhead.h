@@ -6,7 +6,16 @@
 
 struct log;
 
-enum charge { CHARGE_CALL, CHARGE_EMPTY_POLL, CHARGE_PYTHON_SITE, CHARGE_UPKEEP_TICKS, CHARGES };
+enum charge {
+    CHARGE_CALL,
+    CHARGE_EMPTY_POLL,
+    CHARGE_STACK_WORD,
+    CHARGE_TRAIL,
+    CHARGE_PYTHON_SITE,
+    CHARGE_PYTHON_FRAME,
+    CHARGE_UPKEEP_TICKS,
+    CHARGES
+};
 
 /* One thread adds to it, and the one that ends MPI reads it. */
 struct tally {
@@ -22,7 +31,7 @@ INLINE void tally_add(struct tally *tally, enum charge charge, uint64_t amount)
 
 /* Nanoseconds for one of each. An empty poll and a Python site count as calls too. */
 struct prices {
-    double call_ns, empty_poll_ns, python_site_ns;
+    double call_ns, empty_poll_ns, stack_word_ns, trail_ns, python_site_ns, python_frame_ns;
 };
 
 void overhead_enrol(struct tally *tally);
@@ -30,6 +39,8 @@ void overhead_enrol(struct tally *tally);
 void overhead_start(struct prices measured);
 /* Charges the calling thread for a brief piece of upkeep between these ticks. */
 void overhead_charge(uint64_t start, uint64_t end);
+/* And for learning a stack since this tick, which takes longer. */
+void overhead_charge_learning(uint64_t start);
 /* And for all the time since this tick, in which it may have waited for the file system. */
 void overhead_charge_stall(uint64_t start);
 void overhead_write(struct log *log);

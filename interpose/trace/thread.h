@@ -19,11 +19,12 @@ struct datatype {
     struct layout *layout; /* of the last watched receive that used it */
 };
 
-/* The key is the return address of a call straight from the program or mpi4py, or a Python instruction. */
+/* The trail last seen from a return address and stack pointer, with copies of what each call needs. */
 struct recent_site {
-    word key;
-    uint16_t function, id;
-    bool in_mpi4py;
+    const void *address;
+    const char *stack;
+    const struct trail *trail;
+    uint16_t function, id, word_count;
 };
 
 struct thread {
@@ -42,7 +43,8 @@ struct thread {
         uint64_t end;
     } folds;
     struct tally tally;
-    struct site_table *sites;
+    struct sites *sites;
+    unsigned unloads; /* modules_unloaded, when `sites` was last checked against it */
     struct {
         word handle;
         uint64_t generation;

@@ -8,9 +8,14 @@ import pandas as pd
 
 from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.trace import SCHEMA
+from overlaptrace.trace import SCHEMA, Frame
 
 _ANALYSIS_TABLES = ("progress", "compute", "exposed", "costs", "causes", "steps", "devices")
+
+
+def _as_records(stack: tuple[Frame, ...] | None) -> list[dict[str, str | int]] | None:
+    """Parquet keeps them as a list of structs."""
+    return None if stack is None else [frame._asdict() for frame in stack]
 
 
 def write_parquet(analysis: Analysis, folder: str | Path) -> None:
@@ -22,6 +27,7 @@ def write_parquet(analysis: Analysis, folder: str | Path) -> None:
     findings = pd.DataFrame({name: [getattr(f, name) for f in analysis.findings] for name in fields})
     tables = {
         **{name: getattr(trace, name) for name in (*SCHEMA, "messages")},
+        "sites": trace.sites.assign(stack=trace.sites["stack"].map(_as_records)),
         **{f"analysis/{name}": getattr(analysis, name) for name in _ANALYSIS_TABLES},
         **{f"analysis/by_{name}": table for name, table in analysis.breakdowns.items()},
         "analysis/findings": findings,

@@ -1,18 +1,23 @@
 """One numbering of functions, sites and communicators for all blocks, in order of first use."""
 
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from overlaptrace.read import gpu_names
 from overlaptrace.read.columns import Columns, renumber
 from overlaptrace.read.communicators import Directory
-from overlaptrace.read.gpu_names import places as places_of_syncs
+from overlaptrace.read.packages import Ownership
 from overlaptrace.read.records import SiteDefinition
-from overlaptrace.read.symbols import Place, locate
-from overlaptrace.trace import NONE, number_hosts, table
+from overlaptrace.read.symbols import locate, saved_in
+from overlaptrace.trace import NONE, ROLES, Frame, number_hosts, table
+
+Stack = tuple[Frame, ...]
+_NOWHERE = Frame("unknown place", "", 0, "", "")
 
 
 class Names(NamedTuple):
@@ -61,26 +66,51 @@ def _communicators_table(directory: Directory, hosts: tuple[str, ...]) -> pd.Dat
     )
 
 
+def _sites_table(stacks: list[Stack], ownership: Ownership) -> pd.DataFrame:
+    innermost = [stack[0] if stack else _NOWHERE for stack in stacks]
+    return table(
+        "sites",
+        **{name: [getattr(frame, name) for frame in innermost] for name in Frame._fields},
+        stack=pd.Series(stacks, dtype=object),
+        user_frame=[ownership.user_frame(stack) for stack in stacks],
+    )
+
+
+def _sites(
+    blocks: list[Names], folder: Path
+) -> tuple[pd.DataFrame, dict[SiteDefinition, int], dict[str, int]]:
+    """The table, and the row in it of each site of an MPI call and of a GPU sync."""
+    sites = dict.fromkeys(site for block in blocks for site in block.sites)
+    syncs = dict.fromkeys(site for block in blocks for site in block.sync_sites)
+    with saved_in(folder) as saved:
+        recorded = chain(*(site.stack for site in sites), *map(gpu_names.locations, syncs))
+        located = locate(recorded, folder, saved)
+        stacks = {site: tuple(chain.from_iterable(map(located.__getitem__, site.stack))) for site in sites}
+        rows: dict[Stack, int] = {}
+        site_rows = {site: rows.setdefault(stack, len(rows)) for site, stack in stacks.items()}
+        sync_stacks = {site: gpu_names.stack_of_sync(site, located) for site in syncs}
+        sync_rows = {site: rows.setdefault(stack, len(rows)) for site, stack in sync_stacks.items() if stack}
+        # A local call keeps only its innermost frame.
+        whole = (stack for site, stack in stacks.items() if stack and ROLES[site.role] != "local")
+        ownership = Ownership(whole, saved.packages, folder.stat().st_uid)
+        return _sites_table(list(rows), ownership), site_rows, sync_rows
+
+
 def catalogue(blocks: list[Names], hosts: tuple[str, ...], folder: Path) -> Catalogue:
     """Only the process that calls this looks up source lines, and saves them in the folder."""
-    located = locate((site for block in blocks for site in block.sites), folder)
+    sites, site_rows, sync_rows = _sites(blocks, folder)
     functions: dict[str, int] = {}
-    places: dict[Place, int] = {}
     directory = Directory({})
     function_numbers, site_numbers, comm_numbers = [], [], []
     for block in blocks:
         # A large-count form is the same call as its plain one.
         plain = (site.function.removesuffix("_c") for site in block.sites)
         function_numbers.append(np.array([functions.setdefault(f, len(functions)) for f in plain], np.int32))
-        site_numbers.append(
-            np.array([places.setdefault(located[s], len(places)) for s in block.sites], np.int32)
-        )
+        site_numbers.append(np.array([site_rows[site] for site in block.sites], np.int32))
         comm_numbers.append(directory.absorb(block.directory))
-    syncs = places_of_syncs((site for block in blocks for site in block.sync_sites), folder)
-    sync_rows = {site: places.setdefault(place, len(places)) for site, place in syncs.items()}
     return Catalogue(
         list(functions),
-        table("sites", **{name: [getattr(place, name) for place in places] for name in Place._fields}),
+        sites,
         _communicators_table(directory, hosts),
         sync_rows,
         function_numbers,

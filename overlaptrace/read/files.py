@@ -36,6 +36,7 @@ class Header:
     threads: int
     host: str
     started_ns: int = 0
+    version: int = fmt.VERSION
 
 
 @dataclass
@@ -87,7 +88,7 @@ def read_header(path: Path) -> Header:
         )
     if checksum != fmt.header_checksum(raw):
         raise DamagedFile(f"{path} has a damaged header")
-    fields += [host.split(b"\0")[0].decode(errors="replace"), *fmt.HEADER_STARTED.unpack_from(raw)]
+    fields += [host.split(b"\0")[0].decode(errors="replace"), *fmt.HEADER_STARTED.unpack_from(raw), version]
     header = Header(path, file_bytes, *fields)
     if not (0 <= header.rank < MOST_RANKS and 0 <= header.size <= MOST_RANKS):
         raise DamagedFile(f"{path} claims to be rank {header.rank} of {header.size}")

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 MAGIC = b"OVLTRACE"
-VERSION = 1
+VERSION = 2
 HEADER = struct.Struct("<8sIIQQQQdiiiBBBxI68s108xI")
 HEADER_STARTED = struct.Struct("<144xQ")
 RECORD_BYTES = 32
@@ -57,6 +57,7 @@ class Definition(IntEnum):
     COMMUNICATOR = 2
     FACT = 3
     NAME = 4
+    SOURCE = 5
 
 
 class ThreadRole(IntEnum):
@@ -79,6 +80,7 @@ OUTLIVES_CALL = 0x80
 HAS_STATUS = 0x80
 PEER_IS_SELF = -2
 LIST_ENTRIES = 8
+FRAME_SOURCE_SHIFT = 48
 COMMUNICATOR = struct.Struct("<IIIII4xQ")
 
 # The last 16 bytes mean different things by kind, so their fields overlap.

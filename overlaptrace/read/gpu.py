@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from overlaptrace.read.binutils import demangled
 from overlaptrace.read.columns import Columns
 from overlaptrace.read.device_tables import RAW, look_up, raw, with_devices
 from overlaptrace.read.gpu_file import NO_STREAM, GpuFile, Kind, read_gpu_file
-from overlaptrace.read.gpu_names import demangled
 from overlaptrace.read.rank import DecodedRank
 from overlaptrace.read.records import LONGEST_RUN_NS
 from overlaptrace.record import folder as trace_folder

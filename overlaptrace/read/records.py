@@ -1,6 +1,7 @@
 """One file's records, checked: everything before the first record that cannot be right."""
 
 import math
+from array import array
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -19,13 +20,37 @@ CLOCK_SLACK_NS = 10**6
 MOST_BYTES = 2**50
 
 
-class SiteDefinition(NamedTuple):
-    role: int
-    function: str
+class Location(NamedTuple):
+    """A frame as it was recorded."""
+
     python: bool
     path: str
     position: int  # a line, or an offset in the module
     more: str  # the Python function, or the module's build identifier
+
+
+class SiteDefinition(NamedTuple):
+    role: int
+    function: str
+    stack: tuple[Location, ...]  # from the MPI call outwards
+
+
+class _Locations(dict[int, Location]):
+    """By the word that stands for each in one file."""
+
+    def __init__(self) -> None:
+        self.sources: list[tuple[str, str, str]] = []  # the first has number 1
+
+    def __missing__(self, frame: int) -> Location:
+        source, position = divmod(frame, 1 << fmt.FRAME_SOURCE_SHIFT)
+        if not 0 < source <= len(self.sources):
+            raise ValueError
+        language, path, more = self.sources[source - 1]
+        return self.setdefault(frame, _location(language == "python", path, position, more))
+
+
+# Most ranks have the same frames, and then share them.
+_location = lru_cache(maxsize=1 << 16)(Location)
 
 
 @dataclass
@@ -52,18 +77,28 @@ def _first(wrong: np.ndarray, rows: np.ndarray, otherwise: int) -> int:
     return min(int(rows[wrong.argmax()]), otherwise) if np.count_nonzero(wrong) else otherwise
 
 
-# Most ranks define the same sites.
-@lru_cache(maxsize=4096)
-def _site(body: bytes) -> SiteDefinition:
-    role, function, language, path, position, more = body.decode(errors="replace").split("\0")
-    if not 0 <= int(role) < len(ROLES) or not 0 <= int(position) < 2**63:
+def _site(body: bytes, version: int, locations: _Locations) -> SiteDefinition:
+    role, function, rest = body.split(b"\0", 2)
+    if not 0 <= int(role) < len(ROLES):
         raise ValueError
-    return SiteDefinition(int(role), function, language == "python", path, int(position), more)
+    if version == 1:
+        language, path, position, more = rest.decode(errors="replace").split("\0")
+        if not 0 <= int(position) < 2**63:
+            raise ValueError
+        stack: tuple[Location, ...] = (_location(language == "python", path, int(position), more),) * bool(
+            path
+        )
+    else:
+        stack = tuple(map(locations.__getitem__, array("Q", rest)))
+    return SiteDefinition(int(role), function.decode(errors="replace"), stack)
 
 
-def _define(thread: ThreadRecords, kind: int, number: int, body: bytes) -> None:
+def _define(thread: ThreadRecords, kind: int, number: int, body: bytes, locations: _Locations) -> None:
     if kind == Definition.SITE and number == len(thread.sites) + 1:
-        thread.sites.append(_site(body))
+        thread.sites.append(_site(body, thread.header.version, locations))
+    elif kind == Definition.SOURCE and number == len(locations.sources) + 1:
+        language, path, more = body.decode(errors="replace").split("\0")
+        locations.sources.append((language, path, more))
     elif kind == Definition.COMMUNICATOR:
         thread.communicators[number] = body
     elif kind == Definition.NAME:
@@ -78,7 +113,7 @@ def _define(thread: ThreadRecords, kind: int, number: int, body: bytes) -> None:
 def _read_definitions(thread: ThreadRecords) -> int:
     """Returns the row of the first damaged one, or the number of rows."""
     records, raw, size = thread.records, thread.records.view(np.uint8).data, fmt.RECORD_BYTES
-    rows = rows_of(thread.kind, Kind.DEFINITION)
+    rows, locations = rows_of(thread.kind, Kind.DEFINITION), _Locations()
     columns = (records[name][rows].tolist() for name in ("flags", "large", "medium"))
     for row, kind, number, length in zip(rows.tolist(), *columns, strict=True):
         wanted = -(-length // (size - 1))
@@ -89,7 +124,7 @@ def _read_definitions(thread: ThreadRecords) -> int:
             break
         del text[::size]
         try:
-            _define(thread, kind, number, bytes(text[:length]))
+            _define(thread, kind, number, bytes(text[:length]), locations)
         except ValueError:
             return row
     return len(records)

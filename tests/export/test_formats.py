@@ -20,7 +20,7 @@ from overlaptrace.errors import OverlaptraceError
 from overlaptrace.export.otf2 import write_otf2
 from overlaptrace.export.parquet import write_parquet
 from overlaptrace.export.perfetto import write_perfetto
-from overlaptrace.trace import SCHEMA, Trace, table
+from overlaptrace.trace import SCHEMA, Frame, Trace, table
 
 Event = schema.TrackEvent
 TRAFFIC = PROGRAMS.parent / "export" / "traffic.py"
@@ -196,6 +196,8 @@ def test_parquet_gives_the_tables_back(scene, tmp_path):
     write_parquet(analysis, tmp_path)
     for name in SCHEMA:
         original, read = getattr(analysis.trace, name), pd.read_parquet(tmp_path / f"{name}.parquet")
+        if name == "sites":
+            read["stack"] = [None if s is None else tuple(Frame(**f) for f in s) for s in read["stack"]]
         pd.testing.assert_frame_equal(read.astype(original.dtypes), original, check_categorical=False)
     findings = pd.read_parquet(tmp_path / "analysis" / "findings.parquet")
     assert findings["kind"].tolist() == [finding.kind for finding in analysis.findings]

@@ -5,6 +5,11 @@ request = job[0].isend(at=10, to=1, size=MIB, line=5)
 job[0].wait(at=100, took=40, requests=[request], line=7)
 job[1].recv(at=10, took=130, source=0, size=MIB)
 trace = job.load(tmp_path, end=200)
+
+Any `line` may be a stack instead: a list of frames from the MPI call outwards. Each is a line of the job's
+file, a (file, line, function), or a (library, offset) with no symbols. Code under /usr is not the user's.
+
+job[0].send(at=5, took=1, to=1, size=8, line=[("/usr/lib/libsolver.so", 0x1A2B), ("step.c", 7, "step"), 40])
 """
 
 import struct
@@ -31,7 +36,7 @@ class Thread:
     """Calls must be added in order of time."""
 
     def __init__(self, rank, number):
-        self.rank, self.number, self.records, self._sites = rank, number, [], {}
+        self.rank, self.number, self.records, self._sites, self._sources = rank, number, [], {}, {}
         self.anchor(-1000)
 
     def tick(self, at):
@@ -52,12 +57,22 @@ class Thread:
     def fact(self, name, value):
         self.define(Definition.FACT, 0, f"{name}={value}".encode())
 
+    def _frame(self, frame):
+        if isinstance(frame, int):
+            frame = (self.rank.job.file, frame, "main")
+        language, path, position, more = ("python", *frame) if len(frame) == 3 else ("native", *frame, "")
+        if (source := (language, path, more)) not in self._sources:
+            self._sources[source] = len(self._sources) + 1
+            self.define(Definition.SOURCE, len(self._sources), "\0".join(source).encode())
+        return struct.pack("<Q", self._sources[source] << fmt.FRAME_SOURCE_SHIFT | position)
+
     def _site(self, function, role, line):
-        if (function, line) not in self._sites:
-            self._sites[function, line] = number = len(self._sites) + 1
-            fields = (ROLES.index(role), f"MPI_{function}", "python", self.rank.job.file, line, "main")
-            self.define(Definition.SITE, number, "\0".join(map(str, fields)).encode())
-        return self._sites[function, line]
+        stack = tuple(line) if isinstance(line, list | tuple) else (int(line),)
+        if (function, stack) not in self._sites:
+            self._sites[function, stack] = number = len(self._sites) + 1
+            head = f"{ROLES.index(role)}\0MPI_{function}\0".encode()
+            self.define(Definition.SITE, number, head + b"".join(map(self._frame, stack)))
+        return self._sites[function, stack]
 
     def call(self, function, role, at, took, line=1, cpu=None, kind=Kind.CALL):
         """`took=None` leaves it open."""
