@@ -28,6 +28,10 @@ MEMORY_KINDS = ("unknown", "host", "pinned", "device", "managed")
 SCOPES = ("intra-node", "inter-node")
 # "absent": the rank used a GPU, or may have, and its work there was not recorded.
 GPU_STATES = ("none", "recorded", "absent")
+# What is known of a rank's threads. "timed": the kernel refused sampling, so only their CPU clocks were read.
+THREAD_RECORDINGS = ("none", "timed", "sampled")
+# "queued": able to run, with no core. "joining": asleep until another thread wakes it.
+THREAD_STATES = ("running", "asleep", "queued", "joining", "maybe-joining")
 DIRECTIONS = ("unknown", "host-to-device", "device-to-host", "device-to-device", "host-to-host")
 # The calls that hold a thread until work on the GPU is done.
 SYNC_KINDS = ("device-sync", "stream-sync", "event-sync", "blocking-copy")
@@ -68,6 +72,7 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "clock_error_ns": ("float64", 0.0),  # NaN: nothing ties this rank's clock to the others
         "clock_offset_ns": ("int64", 0),  # its host's clock less the first host's, at its first record
         "clock_drift": ("float64", 0.0),
+        "threads": (_one_of(*THREAD_RECORDINGS), "none"),
         "gpu": (_one_of(*GPU_STATES), "none"),
         "gpu_problem": ("object", ""),  # why its GPU data is absent, and what to do
     },
@@ -151,6 +156,30 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "depth": ("int16", 0),
         "start_ns": ("int64", 0),
         "end_ns": ("int64", 0),
+    },
+    # `thread` numbers a rank's threads: those with a lane by that lane's place, and then the others.
+    "thread_states": {
+        "rank": ("int32", NONE),
+        "thread": ("int32", NONE),
+        "state": (_one_of(*THREAD_STATES), "running"),
+        "start_ns": ("int64", 0),
+        "end_ns": ("int64", 0),
+    },
+    # Where a running thread was, in user space.
+    "samples": {
+        "rank": ("int32", NONE),
+        "thread": ("int32", NONE),
+        "time_ns": ("int64", 0),
+        "cpu_ns": ("int64", 0),  # how much CPU time it stands for
+        "function": ("category", ""),  # else the name of its module, in brackets
+        "spinning": ("bool", False),  # in MPI or a threading runtime, and so not at work
+    },
+    # The CPU time of the program's threads that could not be sampled, the main one aside.
+    "unsampled": {
+        "rank": ("int32", NONE),
+        "start_ns": ("int64", 0),
+        "end_ns": ("int64", 0),
+        "cpu_ns": ("int64", 0),
     },
     # What ran on a GPU stream.
     "device_work": {
@@ -241,6 +270,9 @@ class Trace:
     landings: pd.DataFrame = field(default_factory=partial(table, "landings"))
     communicators: pd.DataFrame = field(default_factory=partial(table, "communicators"))
     regions: pd.DataFrame = field(default_factory=partial(table, "regions"))
+    thread_states: pd.DataFrame = field(default_factory=partial(table, "thread_states"))
+    samples: pd.DataFrame = field(default_factory=partial(table, "samples"))
+    unsampled: pd.DataFrame = field(default_factory=partial(table, "unsampled"))
     device_work: pd.DataFrame = field(default_factory=partial(table, "device_work"))
     device_calls: pd.DataFrame = field(default_factory=partial(table, "device_calls"))
     pauses: pd.DataFrame = field(default_factory=partial(table, "pauses"))

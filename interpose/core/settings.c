@@ -14,6 +14,7 @@ static uint64_t number(const char *name, int base, uint64_t otherwise)
 void settings_read(void)
 {
     const char *folder = getenv("OVERLAPTRACE_DIR"), *watch = getenv("OVERLAPTRACE_WATCH");
+    const char *sampling = getenv("OVERLAPTRACE_SAMPLING");
     settings = (struct settings){
         .folder = folder && *folder ? strdup(folder) : NULL,
         .run = number("OVERLAPTRACE_RUN", 16, 0),
@@ -22,6 +23,10 @@ void settings_read(void)
                  : !strcmp(watch, "mark") ? WATCH_MARK
                                           : WATCH_READ,
         .watch_every_ns = number("OVERLAPTRACE_WATCH_EVERY_NS", 10, 0),
+        .sampling = !sampling                  ? SAMPLING_AUTO
+                    : !strcmp(sampling, "off") ? SAMPLING_OFF
+                    : !strcmp(sampling, "on")  ? SAMPLING_ON
+                                               : SAMPLING_AUTO,
         .max_bytes = number("OVERLAPTRACE_MAX_BYTES", 10, UINT64_MAX),
         .calibrate = number("OVERLAPTRACE_CALIBRATE", 10, 0),
         .plain_writes = number("OVERLAPTRACE_PLAIN_WRITES", 10, 0),

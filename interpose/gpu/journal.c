@@ -6,12 +6,10 @@
 #include "trace/log.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,22 +38,6 @@ static void stop(enum stop_reason reason, int error)
         log_stop(reason, error);
 }
 
-/* As with the threads' files, no descriptor stays open, and RLIMIT_FSIZE must not raise its signal. */
-static int append(size_t bytes)
-{
-    struct rlimit limit;
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && written + bytes > limit.rlim_cur)
-        return EFBIG;
-    int file = open(path, O_WRONLY | O_CLOEXEC | (written ? 0 : O_CREAT | O_TRUNC), 0666);
-    if (file < 0)
-        return errno;
-    ssize_t done = pwrite(file, buffer, bytes, (off_t)written);
-    int error = done < 0 ? errno : (size_t)done < bytes ? ENOSPC : 0;
-    close(file);
-    written += bytes;
-    return error;
-}
-
 static void write_out(void)
 {
     int programs_errno = errno, error;
@@ -65,8 +47,9 @@ static void write_out(void)
         return;
     if (!log_claim_bytes(bytes))
         stop(STOP_SIZE_LIMIT, 0);
-    else if ((error = append(bytes)))
+    else if ((error = write_into_file(path, buffer, bytes, written)))
         stop(STOP_DISK, error);
+    written += bytes;
     errno = programs_errno;
 }
 

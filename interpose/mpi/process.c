@@ -11,6 +11,8 @@
 #include "mpi/hide.h"
 #include "mpi/library.h"
 #include "mpi/rehearsal.h"
+#include "threads/callers.h"
+#include "threads/collector.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -87,6 +89,8 @@ bool process_wakes_for(enum function function)
     if (started && recorder_state == RECORDER_IDLE && (this_thread || thread_attach(THREAD_OTHER)))
         log_fact(&this_thread->log, "restarts=%u", ++restarts);
     started = started || start();
+    if (started && recorder_state == RECORDER_IDLE && this_thread)
+        threads_start(&this_thread->log);
     recorder_state = started ? RECORDER_ACTIVE : RECORDER_DISABLED;
     pthread_mutex_unlock(&waking);
     return started;
@@ -141,6 +145,8 @@ void process_ended_one(struct call *call)
     watch_abandon_all();
     if (process_end_hook)
         process_end_hook(&call->thread->log);
+    caller_finish();
+    threads_end();
     overhead_write(&call->thread->log);
     thread_write_anchor(call->thread);
     log_fact(&call->thread->log, "finalized=%u", restarts + 1); /* the call is not recorded in a pause */

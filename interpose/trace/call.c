@@ -1,6 +1,7 @@
 #include "trace/call.h"
 
 #include "mpi/process.h"
+#include "threads/callers.h"
 #include "watch/memory.h"
 
 _Atomic enum recorder_state recorder_state;
@@ -29,6 +30,7 @@ static void refresh_anchors(struct thread *thread, uint64_t now)
     /* Loading a GPU runtime takes far longer than the anchor stays fresh, so none is missed. */
     memory_notice_runtimes();
     thread->cpu_anchor.cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    caller_take_stock(thread->cpu_anchor.cpu_ns, false);
     thread->cpu_anchor.tick = clock_ticks();
     overhead_charge(now, thread->cpu_anchor.tick);
 }
@@ -109,6 +111,7 @@ static void finish_slow(struct call *call)
                                    .pair = {since_anchor > before_ns ? since_anchor - before_ns : 0}});
     if (call->slot && call->end >= thread->next_anchor_tick)
         thread_write_anchor(thread);
+    caller_take_stock(cpu_now, true);
     overhead_charge(call->end, clock_ticks());
 }
 

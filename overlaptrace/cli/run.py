@@ -12,7 +12,7 @@ from overlaptrace.errors import OverlaptraceError
 from overlaptrace.record import folder as trace_folder
 from overlaptrace.record.job import become_rank, default_folder, run_around
 from overlaptrace.record.launchers import rank_context
-from overlaptrace.record.settings import DEFAULT_MAX_BYTES, WATCH_MODES, Settings
+from overlaptrace.record.settings import DEFAULT_MAX_BYTES, SAMPLING_MODES, WATCH_MODES, Settings
 from overlaptrace.units import format_bytes, parse_bytes, parse_seconds
 
 # Launchers end all ranks when the first one fails, so the others give rank 0 time to say why.
@@ -62,6 +62,13 @@ def _report_after_job(folder: Path, code: int) -> None:
 )
 @click.option("--watch-every", metavar="TIME", help="Also look this often, from a thread: 100us, say.")
 @click.option("--calibrate", is_flag=True, help="Time the links and clocks, in up to 2 s. Trace every rank.")
+@click.option(
+    "--sampling",
+    type=click.Choice(SAMPLING_MODES, case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="Have the kernel sample each thread. auto does not ask it under a seccomp filter.",
+)
 @click.option("--python-stacks", is_flag=True, help="Sample Python stacks with pyinstrument.")
 @click.option(
     "--max-size",
@@ -78,6 +85,7 @@ def command(
     watch: str,
     watch_every: str | None,
     calibrate: bool,
+    sampling: str,
     python_stacks: bool,
     max_size: str,
     force: bool,
@@ -96,7 +104,7 @@ def command(
     folder = output or default_folder(context)
     try:
         interval = None if watch_every is None else parse_seconds(watch_every)
-        settings = Settings(watch, interval, calibrate, python_stacks, parse_bytes(max_size))
+        settings = Settings(watch, interval, calibrate, python_stacks, parse_bytes(max_size), sampling)
         if context:
             if context.rank == 0 and not output:
                 click.echo(f"overlaptrace: tracing into {folder}", err=True)

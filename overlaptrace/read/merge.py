@@ -19,6 +19,7 @@ from overlaptrace.read.gpu import DecodedGpu, first_ns, joined_tables, sync_site
 from overlaptrace.read.join import join
 from overlaptrace.read.matching import match_collectives, match_messages
 from overlaptrace.read.rank import DecodedRank
+from overlaptrace.read.samples import samples_table
 from overlaptrace.read.timebase import find_hosts, fit_clocks, to_one_clock
 from overlaptrace.team import Team
 from overlaptrace.team.routes import Numbering
@@ -91,6 +92,7 @@ def _ranks_table(
         starved_ns=[_starved_ns(rank.facts) for rank in ranks],
         overhead_ns=[_overhead_ns(rank.facts) for rank in ranks],
         rdma=[rank.facts.get("rdma") == "1" for rank in ranks],
+        threads=[rank.thread_recording for rank in ranks],
         gpu=[gpu.state for gpu in gpus],
         gpu_problem=[gpu.problem for gpu in gpus],
     )
@@ -212,13 +214,15 @@ def merge(
     team.reached(0.3, "Aligning clocks")
     _align(numbering, tables, ranks, names, len(launch.worlds))
 
+    samples = samples_table(team, tables.pop("samples"), ranks, folder)
+
     operations = tables["operations"]
     operations["kind"] = _KIND_CODES.take(operations["kind"])
     if (cancelled := operations["state"] == OPERATION_STATES.index("cancelled")).any():
         operations["bytes"] = np.where(cancelled, 0, operations["bytes"])
     frames = {
         name: _frame(name, tables[name], names.functions)
-        for name in ("calls", "operations", "landings", "regions", "pauses")
+        for name in ("calls", "operations", "landings", "regions", "pauses", "thread_states", "unsampled")
     }
     trace = dataclasses.replace(
         job,
@@ -226,6 +230,7 @@ def merge(
         lanes=_lanes_table(ranks),
         sites=names.sites,
         communicators=names.communicators,
+        samples=samples,
         **frames,
     )
     return team.park(with_gpu(trace, tables, ranks, names.row_of_sync_site))

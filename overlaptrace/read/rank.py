@@ -16,6 +16,7 @@ from overlaptrace.read.operations import decode_operations, decode_skipped
 from overlaptrace.read.process import ProcessRecords, usually_without
 from overlaptrace.read.records import LONGEST_RUN_NS, SiteDefinition
 from overlaptrace.read.stacks import read_stacks
+from overlaptrace.read.threads import decode_threads
 
 STARTS = ("MPI_Init", "MPI_Init_thread", "MPI_Session_init")
 ENDS = ("MPI_Finalize", "MPI_Session_finalize")
@@ -29,7 +30,7 @@ class DecodedRank:
     facts: dict[str, str]
     sites: list[SiteDefinition]
     communicators: dict[int, bytes]
-    # calls, operations, landings, regions, pauses, skipped, pings, links
+    # calls, operations, landings, regions, pauses, skipped, pings, links, thread_states, samples, unsampled
     tables: dict[str, Columns]
     ended: str
     running: bool
@@ -39,6 +40,8 @@ class DecodedRank:
     last_ns: int  # of its last record
     gaps: list[str]
     thread_ids: dict[int, int]  # the kernel's number of a thread -> its file's position in process.files
+    thread_recording: str  # one of THREAD_RECORDINGS
+    sampled_modules: list[tuple[str, str]]  # path and build identifier, by the samples' `module`
 
 
 def _is_alive(process: Process, started: str) -> bool:
@@ -140,7 +143,11 @@ def decode_rank(process: Process) -> DecodedRank:
         (i for i, file in enumerate(process.files) if file.thread_role == fmt.ThreadRole.MAIN), 0
     )
     stacks = read_stacks(process, main_lane, (first, last), gaps)
+    thread_ids = _noted(source, "tid")
+    threads = decode_threads(source, calls, thread_ids, main_lane, (first, last))
+    gaps += [threads.problem] * (finalized and not process.main.stop_reason and bool(threads.problem))
     tables = {
+        **threads.tables,
         "calls": calls,
         "operations": operations,
         "landings": landings,
@@ -166,5 +173,7 @@ def decode_rank(process: Process) -> DecodedRank:
         max(start, end),
         last,
         gaps,
-        _noted(source, "tid"),
+        thread_ids,
+        threads.recording,
+        threads.modules,
     )

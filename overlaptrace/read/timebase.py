@@ -13,7 +13,7 @@ from overlaptrace.read.columns import Columns, concatenate
 from overlaptrace.read.rank import DecodedRank
 from overlaptrace.team import Team
 
-_INSTANTS = ("start_ns", "end_ns", "post_ns", "complete_ns", "since_ns", "seen_ns")
+_INSTANTS = ("start_ns", "end_ns", "post_ns", "complete_ns", "since_ns", "seen_ns", "time_ns")
 
 
 @dataclass(frozen=True)

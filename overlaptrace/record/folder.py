@@ -10,8 +10,9 @@ from overlaptrace.errors import LaunchError
 SYMBOLS = "symbols.json"
 TIMELINE = "timeline.html"
 IMPORTED = "imported.npz"
-# rank3.RUN.PROCESS.t0.otr, gpu.RUN.HOST.PID.otg, stacks.RUN.HOST.PID.json and the empty launch.RUN
-_OF_A_LAUNCH = re.compile(r"(?:rank\d+|gpu|stacks|launch)\.([0-9a-f]{16})(?:\..*)?")
+# rank3.RUN.PROCESS.t0.otr, threads.RUN.PROCESS.ots, gpu.RUN.HOST.PID.otg, stacks.RUN.HOST.PID.json
+# and the empty launch.RUN
+_OF_A_LAUNCH = re.compile(r"(?:rank\d+|threads|gpu|stacks|launch)\.([0-9a-f]{16})(?:\..*)?")
 
 
 def rank_files(folder: Path) -> list[Path]:
@@ -27,6 +28,10 @@ def rank_files(folder: Path) -> list[Path]:
 
 def stacks_name(run: int, host: str, pid: int) -> str:
     return f"stacks.{run:016x}.{host.replace('/', '_')}.{pid}.json"
+
+
+def threads_name(run: int, process: int) -> str:
+    return f"threads.{run:016x}.{process:016x}.ots"
 
 
 def gpu_name(run: int, clock_domain: int, pid: int) -> str:

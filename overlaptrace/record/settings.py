@@ -11,6 +11,7 @@ from overlaptrace.errors import LaunchError
 from overlaptrace.resources import recorder_library
 
 WATCH_MODES = ("read", "mark", "off")
+SAMPLING_MODES = ("auto", "on", "off")
 GPU_MODES = ("on", "off", "unused")
 DEFAULT_MAX_BYTES = 2**30
 SMALLEST_MAX_BYTES = 16 << 10
@@ -24,6 +25,7 @@ class Settings:
     calibrate: bool = False
     python_stacks: bool = False
     max_bytes: int = DEFAULT_MAX_BYTES
+    sampling: str = "auto"
 
     def __post_init__(self) -> None:
         if self.max_bytes < SMALLEST_MAX_BYTES:
@@ -79,6 +81,7 @@ def variables(
         "OVERLAPTRACE_RUN": f"{run:016x}",
         "OVERLAPTRACE_WATCH": settings.watch,
         "OVERLAPTRACE_WATCH_EVERY_NS": str(round((settings.watch_every_seconds or 0) * 1e9)),
+        "OVERLAPTRACE_SAMPLING": settings.sampling,
         "OVERLAPTRACE_MAX_BYTES": str(min(settings.max_bytes, 2**62)),
         "OVERLAPTRACE_CALIBRATE": str(int(settings.calibrate)),
     }
