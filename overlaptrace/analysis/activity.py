@@ -1,12 +1,14 @@
-"""What each rank was doing: computing, or in a communication call."""
+"""What each rank was doing: computing, resting, or in MPI."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from overlaptrace.analysis.device_activity import compute_kernels, kernel_steps, outside_gpu_calls
-from overlaptrace.analysis.intervals import Axis, Intervals, clusters
-from overlaptrace.arrays import is_one_of, is_ordered, running_maximum, starts_run
+from overlaptrace.analysis.intervals import NOTHING, Axis, Intervals, clusters, one_at_a_time
+from overlaptrace.analysis.naps import naps
+from overlaptrace.analysis.threads import InMpi, Threads, ThreadStates, threads
+from overlaptrace.arrays import flags_at, is_one_of, starts_run
 from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
 
 # The longest gap between two polls that is only the loop itself, as in interpose/trace/call.c.
@@ -25,14 +27,23 @@ class Activity:
     # For each call. Folded polls are packed, with their spinning, at the end of the time that they span.
     call_start: np.ndarray
     call_end: np.ndarray
-    run: Intervals
+    recorded: Intervals  # from MPI_Init to MPI_Finalize, without pauses
+    run: Intervals  # the selected part of that
+    # What hides communication: compute, and the main thread's rests for reasons of its own.
     compute: Intervals
-    work: Intervals  # the stretches of compute that are long enough to hide something behind
-    # Communication calls in order of time, cut so that two threads of a rank never count twice.
+    work: Intervals  # the stretches of that which are long enough to hide something behind
+    host_compute: Intervals  # the same as `compute`, but for the steps that launch kernels
+    threads: Threads
+    idle: Intervals
+    off_cpu: Intervals
+    # Communication calls and their naps in order of time, cut so that two threads of a rank never count twice.
     calls: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
-    host_compute: Intervals  # the same as `compute`, but for the steps that launch kernels
+    is_nap: np.ndarray
+    # Other calls, in the run, with a core, and with neither compute nor communication beside them.
+    file_io: InMpi
+    local: InMpi
 
     def in_calls(self, selected: np.ndarray | None = None) -> Intervals:
         """The time in communication calls; `selected` has a flag for each row of Trace.calls."""
@@ -78,52 +89,111 @@ def _lay_out(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
     return laid_start, laid_end
 
 
-def _host_compute(trace: Trace, axis: Axis, start: np.ndarray, end: np.ndarray, run: Intervals) -> Intervals:
-    """Time outside MPI on the main thread, or in a marked region of another."""
-    lanes, lane = trace.lanes, trace.calls["lane"].to_numpy()
-    is_main = lanes["main"].to_numpy()
-    on_main = slice(None) if is_main.all() else np.flatnonzero(is_main.take(lane))
-    has_main = axis.intervals(trace.ranks[trace.ranks["rank"].isin(lanes["rank"][is_main])])
-    compute = (has_main & run) - Intervals.union(start[on_main], end[on_main])
-    regions = trace.regions
+def _marked_work(trace: Trace, axis: Axis, states: ThreadStates, in_mpi: InMpi) -> Intervals:
+    """Time outside MPI in a marked region of another thread than the main one."""
+    regions, is_main, work = trace.regions, trace.lanes["main"].to_numpy(), NOTHING
     if regions.empty or is_main.all():
-        return compute
+        return work
     marked = regions[(regions["source"] == "marked") & ~is_main[regions["lane"]]]
-    # The n-th threads of all ranks are taken together, since ranks never meet on the axis.
-    place = lanes.groupby("rank").cumcount().to_numpy()
-    for number, rows in marked.groupby(place[marked["lane"]]):
-        own = place[lane] == number
-        compute |= (axis.intervals(rows) & run) - Intervals.union(start[own], end[own])
-    return compute
+    thread = states.of_lane[trace.calls["lane"].to_numpy()[in_mpi.call]]
+    for number, rows in marked.groupby(states.of_lane[marked["lane"]]):
+        work |= axis.intervals(rows) - in_mpi.time(thread == number)
+    return work
 
 
-def _communicating(
-    trace: Trace, start: np.ndarray, end: np.ndarray, run: Intervals
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Activity.calls, starts and ends."""
-    rows = np.flatnonzero(is_one_of(trace.calls["role"], COMMUNICATION_ROLES))
-    start, end = start[rows], end[rows]
-    if not is_ordered(start):
-        order = np.argsort(start, kind="stable")
-        rows, start, end = rows[order], start[order], end[order]
-    np.maximum(start[1:], running_maximum(end)[:-1], out=start[1:])
-    owner, start, end = run.cut(start, end)
-    return rows[owner].astype(np.int32), start, end
+def _file_calls(trace: Trace) -> np.ndarray:
+    """MPI-IO's calls, and the waits and polls for nothing but its requests."""
+    calls, operations = trace.calls, trace.operations
+    flags, is_io = is_one_of(calls["role"], ["io"]), is_one_of(operations["kind"], ["io"])
+    if not is_io.any():
+        return flags
+    complete_call = operations["complete_call"].to_numpy()
+    flags |= flags_at(complete_call[is_io], len(calls)) & ~flags_at(complete_call[~is_io], len(calls))
+    polls, following = polls_and_their_ends(trace)
+    flags[polls] = flags[following]
+    return flags
+
+
+def polls_and_their_ends(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
+    """The polls that found nothing, and the next wait or poll of each one's thread that did, or else itself."""
+    calls = trace.calls
+    if not len(polls := np.flatnonzero(calls["empty"].to_numpy())):
+        return polls, polls
+    completes = flags_at(trace.operations["complete_call"].to_numpy(), len(calls))
+    ends = np.append(np.flatnonzero(completes & is_one_of(calls["role"], ["wait", "test", "probe"])), NONE)
+    following, lane = ends[np.searchsorted(ends[:-1], polls)], calls["lane"].to_numpy()
+    return polls, np.where((following != NONE) & (lane[following] == lane[polls]), following, polls)
+
+
+def _part(in_mpi: InMpi, flags: np.ndarray, inside: Intervals) -> tuple[np.ndarray, InMpi]:
+    """The flagged calls' time in a set, with their rows in `in_mpi`. `flags` has one for each call."""
+    rows, start, end = one_at_a_time(np.flatnonzero(flags.take(in_mpi.call)), in_mpi.start, in_mpi.end)
+    owner, start, end = inside.cut(start, end)
+    return rows[owner], InMpi(in_mpi.call[rows[owner]], start, end)
+
+
+def _with_kernels(
+    trace: Trace, axis: Axis, host: Intervals, recorded: Intervals
+) -> tuple[Intervals, Intervals, Intervals, Intervals]:
+    """Activity.host_compute, compute and work, and the kernels."""
+    if not len(trace.device_work) and not len(trace.device_calls):
+        return host, host, host.at_least(SHORTEST_WORK_NS), NOTHING
+    host = outside_gpu_calls(trace, axis, host)
+    kernels, host_only = axis.intervals(compute_kernels(trace)), host - kernel_steps(trace, axis, recorded)
+    compute = (kernels & recorded) | host_only
+    # Short kernels in quick succession are one stretch of work.
+    bursts = Intervals.union(kernels.start, kernels.end + SHORTEST_WORK_NS)
+    bursts = Intervals(bursts.start, bursts.end - SHORTEST_WORK_NS).at_least(SHORTEST_WORK_NS)
+    return host, compute, (compute & bursts) | host_only.at_least(SHORTEST_WORK_NS), kernels
 
 
 def activity(trace: Trace) -> Activity:
-    axis = Axis(trace)
-    start, end = (axis.at(trace.calls["rank"], time) for time in _lay_out(trace))
-    run = axis.intervals(trace.ranks) - axis.intervals(trace.pauses) - axis.intervals(trace.unselected)
-    compute = host = _host_compute(trace, axis, start, end, run)
-    work = host.at_least(SHORTEST_WORK_NS)
-    if len(trace.device_work) or len(trace.device_calls):
-        host = outside_gpu_calls(trace, axis, host)
-        kernels, host_only = axis.intervals(compute_kernels(trace)), host - kernel_steps(trace, axis, run)
-        compute = (kernels & run) | host_only
-        # Short kernels in quick succession are one stretch of work.
-        bursts = Intervals.union(kernels.start, kernels.end + SHORTEST_WORK_NS)
-        bursts = Intervals(bursts.start, bursts.end - SHORTEST_WORK_NS).at_least(SHORTEST_WORK_NS)
-        work = (compute & bursts) | host_only.at_least(SHORTEST_WORK_NS)
+    axis, calls, lanes = Axis(trace), trace.calls, trace.lanes
+    start, end = (axis.at(calls["rank"], time) for time in _lay_out(trace))
+    recorded = axis.intervals(trace.ranks) - axis.intervals(trace.pauses)
+    run, states = recorded - axis.intervals(trace.unselected), ThreadStates(trace, axis)
+    in_mpi = InMpi(np.arange(len(calls), dtype=np.int32), start, end)
+    if len((napped := naps(trace, axis, states, start, end)).call):
+        in_mpi = InMpi(*map(np.concatenate, zip(in_mpi, napped, strict=True)))
+    did = threads(trace, axis, states, in_mpi)
 
-    return Activity(axis, start, end, run, compute, work, *_communicating(trace, start, end, run), host)
+    is_main = lanes["main"].to_numpy()
+    on_main = slice(None) if is_main.all() else is_main[calls["lane"].to_numpy()[in_mpi.call]]
+    has_main = axis.intervals(trace.ranks[trace.ranks["rank"].isin(lanes["rank"][is_main])])
+    others_work = (did.work | _marked_work(trace, axis, states, in_mpi)) & recorded
+    host = ((has_main & recorded) - in_mpi.time(on_main) - did.main_held) | others_work
+    host, compute, work, kernels = _with_kernels(trace, axis, host, recorded)
+
+    is_file = _file_calls(trace)
+    communicates = is_one_of(calls["role"], COMMUNICATION_ROLES) & ~is_file
+    rows, messages = _part(in_mpi, communicates, recorded)
+    # It takes another thread, or a GPU, to be at work or in a second call during a call.
+    taken = did.queued_in_mpi
+    if not is_main.all() or len(others_work.start) or len(kernels.start):
+        taken = taken | compute | messages.time()
+    _, file_io = _part(in_mpi, is_file, run - taken)
+    _, local = _part(in_mpi, ~communicates & ~is_file, run - taken - file_io.time())
+
+    resting = NOTHING
+    if len(did.main_at_rest.start) or len(did.queued_in_mpi.start):
+        served = in_mpi.time() - compute - did.queued_in_mpi
+        resting = ((did.main_at_rest | did.queued_in_mpi) & recorded) - others_work - kernels - served
+    return Activity(
+        axis=axis,
+        call_start=start,
+        call_end=end,
+        recorded=recorded,
+        run=run,
+        compute=compute,
+        work=work,
+        host_compute=host,
+        threads=did,
+        idle=resting - did.queued,
+        off_cpu=resting & did.queued,
+        calls=messages.call.astype(np.int32, copy=False),
+        starts=messages.start,
+        ends=messages.end,
+        is_nap=rows >= len(calls),
+        file_io=file_io,
+        local=local,
+    )

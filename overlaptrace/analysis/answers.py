@@ -126,6 +126,7 @@ def progress(evidence: Evidence, answered: Answers) -> pd.DataFrame:
         records.append(
             {
                 "site": evidence.labels[site],
+                "user_site": evidence.places.user_labels[site],
                 "test_blocks": _majority(blocking, not_blocking, voting),
                 "start_transfers": _majority(begun, deferred, voting),
                 "basis": BASES[int(np.argmax(bases))],
@@ -133,7 +134,6 @@ def progress(evidence: Evidence, answered: Answers) -> pd.DataFrame:
                 "bytes": int(others[1] + receives[1]),
             }
         )
-    table = pd.DataFrame(
-        records, columns=["site", "test_blocks", "start_transfers", "basis", "count", "bytes"], dtype=object
-    )
+    columns = ["site", "test_blocks", "start_transfers", "basis", "count", "bytes", "user_site"]
+    table = pd.DataFrame(records, columns=columns, dtype=object)
     return table.astype({"count": int, "bytes": int}).sort_values("bytes", ascending=False, ignore_index=True)

@@ -9,7 +9,7 @@ import pandas as pd
 from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.hidden import BEST, HIGH, LOW, Hidden
-from overlaptrace.analysis.intervals import Claims, Intervals
+from overlaptrace.analysis.intervals import NOTHING, Claims, Intervals
 from overlaptrace.analysis.results import Overlap
 from overlaptrace.trace import NONE, Trace
 
@@ -40,7 +40,7 @@ def device_costs(evidence: Evidence) -> DeviceCosts:
     staged, delivered = evidence.copies.staging, evidence.copies.deliveries
     if work.empty:
         zeros = np.broadcast_to(0.0, len(evidence.life.size))
-        return DeviceCosts(Intervals(*np.zeros((2, 0), np.int64)), zeros, zeros, zeros, zeros)
+        return DeviceCosts(NOTHING, zeros, zeros, zeros, zeros)
     staging = _claims(evidence, staged["operation"].to_numpy(), staged)
     delivery = _claims(evidence, delivered["operation"].to_numpy(), delivered)
     communicating = activity.axis.intervals(work[work["communication"]]) | staging.held
@@ -61,7 +61,7 @@ def charged(evidence: Evidence, gpu: DeviceCosts) -> Evidence:
     if not len(start):
         return evidence
     added = evidence.activity.axis.table(start, end).assign(
-        call=NONE, waiting_ns=0, transfer_ns=end - start, overhead_ns=0
+        call=NONE, waiting_ns=0, transfer_ns=end - start, overhead_ns=0, local_ns=0
     )
     exposure = dataclasses.replace(
         exposure,

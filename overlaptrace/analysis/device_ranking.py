@@ -3,6 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ from overlaptrace.analysis.evidence import Evidence, prevailing_basis
 from overlaptrace.analysis.findings import DEVICE_RULES, host_staging
 from overlaptrace.analysis.findings.device_rule import Instances
 from overlaptrace.analysis.findings.rule import mostly
-from overlaptrace.analysis.ranking import least_cost_ns, ranks_of, worst_instance
+from overlaptrace.analysis.places import stack_of
+from overlaptrace.analysis.ranking import in_order, least_cost_ns, ranks_of, worst_instance
 from overlaptrace.analysis.results import Finding
 from overlaptrace.team.statistics import distinct, total, totals
 
@@ -41,6 +43,19 @@ def _with_gpu_remedy(evidence: Evidence, finding: Finding) -> Finding:
     return finding
 
 
+def _whereabouts(evidence: Evidence, label: str, rows: np.ndarray, cost_ns: np.ndarray) -> dict[str, Any]:
+    """A rule gives only a label, so the stack is known where one alone has that label."""
+    places, phase = evidence.places, evidence.phases.prevailing(evidence.team, evidence.life.post[rows], cost_ns)
+    sites = np.flatnonzero(places.labels[places.of_site[:-1]] == label)
+    users = set(places.user_labels[places.of_site[sites]])
+    return {
+        "site": label,
+        "user_site": users.pop() if len(users) == 1 else None,
+        "stack": stack_of(evidence.trace, int(sites[0]))[: None if len(sites) == 1 else 1] if len(sites) else (),
+        "phase": phase,
+    }
+
+
 def _found(evidence: Evidence, gpu: DeviceCosts) -> Iterator[tuple[Finding, pd.DataFrame]]:
     team, nothing = evidence.team, Instances(*np.zeros((len(Instances._fields), 0), np.int64))
     for rule in DEVICE_RULES:
@@ -56,7 +71,7 @@ def _found(evidence: Evidence, gpu: DeviceCosts) -> Iterator[tuple[Finding, pd.D
             yield (
                 Finding(
                     kind=rule.kind,
-                    site=sites[site],
+                    **_whereabouts(evidence, sites[site], rows, cost_ns),
                     ranks=ranks_of(evidence, rows),
                     seconds=float(costs[site]) * 1e-9,
                     basis=prevailing_basis(team, basis, cost_ns),
@@ -64,7 +79,6 @@ def _found(evidence: Evidence, gpu: DeviceCosts) -> Iterator[tuple[Finding, pd.D
                     **rule.describe(evidence, found)._asdict(),
                     group=0,
                     group_seconds=0.0,
-                    peer_site=None,
                     **worst_instance(evidence, rows, cost_ns, start_ns, end_ns)._asdict(),
                     costs_ns=pd.Series(cost_ns, rows),
                 ),
@@ -109,6 +123,4 @@ def with_device_findings(
             group = max(costs, default=0) + 1
         costs[group] = costs.get(group, 0.0) + own_seconds
         merged.append(dataclasses.replace(finding, group=group))
-    place = {group: number for number, group in enumerate(sorted(costs, key=lambda group: -costs[group]))}
-    merged = [dataclasses.replace(f, group=place[f.group], group_seconds=costs[f.group]) for f in merged]
-    return tuple(sorted(merged, key=lambda finding: (finding.group, -round(finding.seconds, 9))))
+    return in_order([dataclasses.replace(finding, group_seconds=costs[finding.group]) for finding in merged])

@@ -16,15 +16,18 @@ from overlaptrace.analysis.library import Library, library
 from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes, lifetimes
 from overlaptrace.analysis.movement import Movement, movement
 from overlaptrace.analysis.peers import Peers, peers
+from overlaptrace.analysis.phases import Phases, phases
+from overlaptrace.analysis.places import Places, places
+from overlaptrace.analysis.repeats import Steps, find_steps
 from overlaptrace.analysis.sightings import Sightings, sightings
 from overlaptrace.analysis.stalls import peer_stalled_ns
+from overlaptrace.analysis.starved_peers import starved_until
 from overlaptrace.arrays import starts_run
 from overlaptrace.team import ALONE, Team
 from overlaptrace.team.routes import Numbering
 from overlaptrace.team.statistics import total, totals
 from overlaptrace.trace import NONE, ROLES, SCHEMA, Trace, table
 
-UNKNOWN_PLACE = "unknown place"
 BASES = ("observed", "calibrated", "inferred")
 OBSERVED, CALIBRATED, INFERRED = map(np.int8, range(3))
 
@@ -42,9 +45,12 @@ class Evidence:
     movement: Movement
     copies: Copies
     basis: np.ndarray  # for each operation, a position in BASES
+    steps: Steps
+    phases: Phases
     # These are about all blocks.
     numbering: Numbering  # of the operations
     job: Trace  # Summary.trace
+    places: Places
     run_ns: float
     has_device_work: bool
 
@@ -65,23 +71,20 @@ class Evidence:
             )
         return self._columns[of, name]
 
-    @cached_property
-    def _labels(self) -> tuple[np.ndarray, np.ndarray]:
-        labels, codes = np.unique(
-            np.array([*self.trace.sites["label"], UNKNOWN_PLACE], object), return_inverse=True
-        )
-        return labels, codes.astype(np.int32)
-
     @property
     def labels(self) -> np.ndarray:
-        """Each distinct site label."""
-        return self._labels[0]
+        """The line of each place's MPI call."""
+        return self.places.labels
 
-    def site_of(self, call: np.ndarray) -> np.ndarray:
-        """The position in `labels` of each call's site."""
+    def site_row(self, call: np.ndarray) -> np.ndarray:
+        """The row of Trace.sites of each call, or NONE."""
         site = self.column("site", "calls")[call]
         site[call == NONE] = NONE
-        return self._labels[1].take(site)
+        return site
+
+    def site_of(self, call: np.ndarray) -> np.ndarray:
+        """The position in `places` of each call."""
+        return self.places.of_site.take(self.site_row(call))
 
     def has_role(self, call: np.ndarray, role: str) -> np.ndarray:
         """False for NONE."""
@@ -111,7 +114,7 @@ def _lightened(trace: Trace, exposed: Exposure) -> Exposure:
     nothing, pieces = np.zeros(0, np.int64), exposed.pieces
     if trace.device_work.empty:
         first = np.flatnonzero(starts_run(pieces["rank"].to_numpy()))
-        times = ("waiting_ns", "transfer_ns", "overhead_ns")
+        times = ("waiting_ns", "transfer_ns", "overhead_ns", "local_ns")
         sums = {name: np.add.reduceat(pieces[name].to_numpy(), first) for name in times}
         pieces = pd.DataFrame({"rank": pieces["rank"].to_numpy()[first], **sums})
     return dataclasses.replace(
@@ -120,18 +123,16 @@ def _lightened(trace: Trace, exposed: Exposure) -> Exposure:
 
 
 def _own_stages(
-    team: Team, trace: Trace, others: Peers
-) -> tuple[Activity, Lifetimes, Sightings, Exposure, Movement, Copies]:
-    """The stages that need no more of other ranks than when they posted."""
-    doing = activity(trace)
-    life = lifetimes(trace, doing, others)
-    copies = link_copies(trace, doing, life, others.numbering)
+    team: Team, trace: Trace, doing: Activity, life: Lifetimes, numbering: Numbering, starved: np.ndarray
+) -> tuple[Sightings, Exposure, Movement, Copies]:
+    """The stages that need no more of other ranks than when they posted, and when they had a core."""
+    copies = link_copies(trace, doing, life, numbering)
     seen = with_device_copies(sightings(trace, doing), trace, doing, copies.deliveries)
-    exposed = exposure(trace, doing, life, seen.moved_data)
+    exposed = exposure(trace, doing, life, seen.moved_data, starved)
     moved = movement(trace, doing, life, seen, exposed)
     if team.size > 1:
         exposed = _lightened(trace, exposed)
-    return team.park((doing, life, seen, exposed, moved, copies))
+    return team.park((seen, exposed, moved, copies))
 
 
 def _basis(life: Lifetimes, seen: Sightings, moved: Movement) -> np.ndarray:
@@ -141,13 +142,14 @@ def _basis(life: Lifetimes, seen: Sightings, moved: Movement) -> np.ndarray:
 
 
 def gather(trace: Trace, team: Team = ALONE) -> Evidence:
-    job, others = _outline(team, trace), peers(team, trace)
+    job, steps, others = _outline(team, trace), team.park(find_steps(trace, team)), peers(team, trace)
     team.reached(0.35, "Following transfers")
-    numbering, (doing, life, seen, exposed, moved, copies) = (
-        others.numbering,
-        _own_stages(team, trace, others),
-    )
+    numbering, doing = others.numbering, team.park(activity(trace))
+    life = team.park(lifetimes(trace, doing, others))
     del others
+    seen, exposed, moved, copies = _own_stages(
+        team, trace, doing, life, numbering, starved_until(numbering, trace, doing, life)
+    )
     team.reached(0.6, "Following transfers")
     stalled = team.park(peer_stalled_ns(numbering, trace, doing, life, seen, exposed, moved))
     run_ns, device_work = total(team, np.array([doing.run.total]), np.array([len(trace.device_work)]))
@@ -161,8 +163,11 @@ def gather(trace: Trace, team: Team = ALONE) -> Evidence:
         movement=dataclasses.replace(moved, peer_stalled_ns=stalled),
         copies=copies,
         basis=_basis(life, seen, moved),
+        steps=steps,
+        phases=phases(team, trace, doing.axis, steps),
         numbering=numbering,
         job=job,
+        places=team.once(lambda: places(trace)),
         run_ns=run_ns,
         has_device_work=device_work > 0,
     )

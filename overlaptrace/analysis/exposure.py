@@ -1,18 +1,20 @@
 """Exposed time: split into waiting, transfer and overhead, and charged to operations."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.activity import Activity
-from overlaptrace.analysis.intervals import Claims, Intervals
-from overlaptrace.analysis.lifetimes import Lifetimes
+from overlaptrace.analysis.activity import Activity, polls_and_their_ends
+from overlaptrace.analysis.intervals import NOTHING, Claims, Intervals
+from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes
 from overlaptrace.analysis.peers import latest_in_group
-from overlaptrace.arrays import flags_at
+from overlaptrace.arrays import is_one_of
 from overlaptrace.read.columns import group_numbers
 from overlaptrace.trace import NONE, ROLES, Trace
 
+EXPOSED_CLASSES = ("waiting", "transfer", "overhead")
 # What a call costs whatever it moves.
 CALL_OVERHEAD_NS = 1000
 # Operations in flight together share time by their bytes, and each counts for this many more.
@@ -25,15 +27,20 @@ EQUALLY_LATE = 0.1
 class Exposure:
     pieces: pd.DataFrame  # Analysis.exposed
     exposed: Intervals
+    waiting: Intervals
     transfer: Intervals
     transfer_role: np.ndarray  # for each piece of `transfer`, its call's position in ROLES
     in_flight: Claims
     weight: np.ndarray
-    # For each operation, in nanoseconds. `beside_compute` is call time, not waiting, that another thread hid.
+    # The rest are for each operation, in nanoseconds.
     waiting_ns: np.ndarray
+    late_ns: np.ndarray  # the part of its waiting before its peer had posted
+    overslept_ns: np.ndarray  # and the part in naps after that
     transfer_ns: np.ndarray
     overhead_ns: np.ndarray
-    beside_compute_ns: np.ndarray
+    beside_compute_ns: np.ndarray  # call time, not waiting, that another thread hid
+    # Call time after its peer had posted that is none of these, nor hidden: no core, naps, or unselected.
+    lost_ns: np.ndarray
 
     def transfer_in(self, role: str) -> Intervals:
         rows = np.flatnonzero(self.transfer_role == ROLES.index(role))
@@ -41,7 +48,7 @@ class Exposure:
 
 
 def _blamed(trace: Trace, life: Lifetimes, late: np.ndarray) -> np.ndarray:
-    """A send passes the blame to a receive from the same peer that is equally late.
+    """A send passes the blame to a receive from the same peer that is equally late, and was posted in time.
 
     Posting that peer's receive sooner would only move the wait to there.
     """
@@ -51,28 +58,47 @@ def _blamed(trace: Trace, life: Lifetimes, late: np.ndarray) -> np.ndarray:
     is_receive = life.is_receive[late] & (life.awaited[late] != NONE)
     found = latest_in_group(group_numbers(rank, peer), np.where(is_receive, ready, -1), ready + slack)
     passed = life.is_send[late] & (found != NONE) & is_receive[found] & (ready[found] >= ready - slack)
-    return np.where(passed, late[found], late)
+    receive = late[found]
+    passed &= (life.post[receive] <= life.last_call[late]) & (life.complete[receive] >= ready)
+    return np.where(passed, receive, late)
 
 
-def _waits(trace: Trace, life: Lifetimes, moved_data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each call: until when it waited for a peer to post, and on account of which operation."""
-    calls = trace.calls
-    complete_call = trace.operations["complete_call"].to_numpy()
-    until, culprit = np.zeros(len(calls), np.int64), np.full(len(calls), NONE, np.int32)
+class _Waits(NamedTuple):
+    """For each call. Times are 0, and operations NONE, where it has none."""
+
+    posted: np.ndarray  # when the last peer that it depends on had posted
+    culprit: np.ndarray  # the operation with that peer
+    running: np.ndarray  # when the last peer that lacked a core had one again
+    subject: np.ndarray  # the operation with that peer, or else the one that was ready last
+
+
+def _waits(
+    trace: Trace, activity: Activity, life: Lifetimes, moved_data: np.ndarray, starved_until: np.ndarray
+) -> _Waits:
+    count, complete_call = len(trace.calls), trace.operations["complete_call"].to_numpy()
+    posted, running = np.zeros((2, count), np.int64)
+    culprit, subject = np.full((2, count), NONE, np.int32)
     met = np.where(life.awaited != NONE, life.peer_post, life.ready)
-    late = np.flatnonzero(life.communicates & (complete_call != NONE) & (met != life.post))
+    completed = life.communicates & (complete_call != NONE)
+    late = np.flatnonzero(completed & (met != life.post))
     late = late[np.argsort(met[late], kind="stable")]
-    until[complete_call[late]] = met[late]
+    posted[complete_call[late]] = met[late]
     culprit[complete_call[late]] = _blamed(trace, life, late)
+    held = np.flatnonzero(completed if activity.is_nap.any() else completed & (starved_until > 0))
+    held = held[np.lexsort((met[held], starved_until[held]))]
+    running[complete_call[held]], subject[complete_call[held]] = starved_until[held], held
 
-    # A poll that found nothing waits for whatever its thread completes next.
-    polls = np.flatnonzero(calls["empty"].to_numpy() & ~moved_data)
-    if len(polls):
-        completing = np.append(np.flatnonzero(flags_at(complete_call, len(calls))), len(calls) - 1)
-        following, lane = completing[np.searchsorted(completing, polls)], calls["lane"].to_numpy()
-        following = np.where(lane[following] == lane[polls], following, polls)
-        until[polls], culprit[polls] = until[following], culprit[following]
-    return until, culprit
+    # A poll that found nothing waits for what its thread completes next, if that had been posted.
+    polls, following = polls_and_their_ends(trace)
+    if len(polls) and len(met):
+        probes = is_one_of(trace.calls["role"], ["probe"])
+        # A probe's operation dates from its success, yet the probes before it looked for the same message.
+        probing = probes[polls] & probes[following]
+        for until, operation in ((posted, culprit), (running, subject)):
+            existed = probing | (life.post[operation[following]] < activity.call_end[polls])
+            until[polls] = until[following] * (existed & ~moved_data[polls])
+            operation[polls] = np.where(existed, operation[following], NONE)
+    return _Waits(posted, culprit, running, subject)
 
 
 def in_flight(
@@ -94,49 +120,83 @@ def in_flight(
     return Claims(len(weight), owner, starts, np.concatenate([first_end, end[second]]), weight[owner])
 
 
-def _outside_compute(trace: Trace, activity: Activity) -> tuple[np.ndarray | slice, np.ndarray, np.ndarray]:
-    """The pieces of communication calls with no compute beside them, as from Intervals.cut."""
-    # It takes another thread, or a GPU, to compute during a call.
-    if trace.lanes["main"].to_numpy().all() and trace.device_work.empty:
-        return slice(None), activity.starts, activity.ends
-    return (~activity.compute).cut(activity.starts, activity.ends)
+def _pieces(activity: Activity, call: np.ndarray, *times: np.ndarray) -> pd.DataFrame:
+    """Analysis.exposed, from the start, end, waiting and transfer of the pieces of communication calls."""
+    local, zeros = activity.local, np.zeros(len(activity.local.call), np.int64)
+    columns = [call, *times, np.zeros(len(call), bool)]
+    if len(zeros):
+        order = np.argsort(np.concatenate([times[0], local.start]), kind="stable")
+        more = (local.call.astype(call.dtype), local.start, local.end, zeros, zeros, zeros == 0)
+        columns = [np.concatenate(pair)[order] for pair in zip(columns, more, strict=True)]
+    call, start, end, waiting_ns, transfer_ns, is_local = columns
+    parts = {
+        "waiting_ns": waiting_ns,
+        "transfer_ns": transfer_ns,
+        "overhead_ns": end - start - waiting_ns - transfer_ns,
+        "local_ns": (end - start) * is_local,
+    }
+    return pd.DataFrame({**activity.axis.table(start, end), "call": call, **parts}, copy=False)
 
 
-def exposure(trace: Trace, activity: Activity, life: Lifetimes, moved_data: np.ndarray) -> Exposure:
+def _charged(operation: np.ndarray, ns: np.ndarray, count: int) -> np.ndarray:
+    rows = np.flatnonzero((ns > 0) & (operation != NONE))
+    return np.bincount(operation[rows], ns[rows], count).astype(float) if len(rows) else np.broadcast_to(0.0, count)
+
+
+def exposure(
+    trace: Trace, activity: Activity, life: Lifetimes, moved_data: np.ndarray, starved_until: np.ndarray
+) -> Exposure:
     """`moved_data` flags the calls in which bytes were seen to land."""
-    until, culprit = _waits(trace, life, moved_data)
+    waits = _waits(trace, activity, life, moved_data, starved_until)
     weight = life.size + WEIGHT_OF_AN_OPERATION
     rows = np.flatnonzero(life.communicates)
     claims = in_flight(life, rows, weight, life.post[rows], life.complete[rows])
 
-    waited_in_call = np.clip(until.take(activity.calls), activity.starts, activity.ends)
-    owner, start, end = _outside_compute(trace, activity)
+    # It takes another thread, or a GPU, to compute during a call.
+    alone = trace.lanes["main"].to_numpy().all() and trace.device_work.empty and not activity.threads.work.total
+    hiding = NOTHING if alone else activity.compute
+    unexposed = hiding | activity.threads.queued_in_mpi | activity.axis.intervals(trace.unselected)
+    owner: np.ndarray | slice = slice(None)
+    start, end = activity.starts, activity.ends
+    if len(unexposed.start):
+        owner, start, end = (~unexposed).cut(start, end)
     call = activity.calls[owner]
-    waited = np.clip(waited_in_call[owner], start, end)
+    subject = waits.subject.take(call)
+    posted = np.clip(waits.posted.take(call), start, end)
+    running = np.clip(waits.running.take(call), posted, end)
+    # While a large message is on the link between hosts, a nap delays nothing.
+    overslept = activity.is_nap[owner] & (subject != NONE)
+    if overslept.any():
+        overslept &= ~(life.inter_node & (life.size >= LARGE_BYTES))[subject]
+    waited = np.where(overslept, end, running)
+
     # Polls that spin on data in flight are its transfer, however short each one is.
     moving = np.minimum(waited + CALL_OVERHEAD_NS * ~trace.calls["empty"].to_numpy().take(call), end)
     long = np.flatnonzero(moving < end)
     piece, transfer_start, transfer_end = claims.held.cut(moving[long], end[long])
-    transfer = Intervals(transfer_start, transfer_end)
-    waiting_ns, transfer_ns = waited - start, np.zeros(len(call), np.int64)
+    transfer, transfer_ns = Intervals(transfer_start, transfer_end), np.zeros(len(call), np.int64)
     np.add.at(transfer_ns, long[piece], transfer_end - transfer_start)
-    times = {"waiting_ns": waiting_ns, "transfer_ns": transfer_ns, "overhead_ns": end - waited - transfer_ns}
-    pieces = pd.DataFrame({**activity.axis.table(start, end), "call": call, **times}, copy=False)
 
-    waits = np.flatnonzero(waiting_ns > 0)
-    waits = waits[culprit.take(call[waits]) != NONE]
-    beside_compute = Intervals(start[:0], end[:0])
-    if (end - start).sum() < (activity.ends - activity.starts).sum():
-        beside_compute = Intervals.union(waited_in_call, activity.ends) & activity.compute
+    late_ns = _charged(waits.culprit.take(call), posted - start, len(weight))
+    beside_compute, lost = NOTHING, Intervals.union(posted, waited)
+    if len(unexposed.start):
+        peers_ready = np.clip(waits.posted.take(activity.calls), activity.starts, activity.ends)
+        after_waiting = Intervals.union(peers_ready, activity.ends)
+        beside_compute = after_waiting & hiding
+        lost |= after_waiting & (unexposed - hiding)
     return Exposure(
-        pieces=pieces,
-        exposed=Intervals(start, end),
+        pieces=_pieces(activity, call, start, end, waited - start, transfer_ns),
+        exposed=Intervals(start, end) | activity.local.time(),
+        waiting=Intervals.union(start, waited),
         transfer=transfer,
         transfer_role=trace.calls["role"].array.codes.take(call[long[piece]]),
         in_flight=claims,
         weight=weight,
-        waiting_ns=np.bincount(culprit.take(call[waits]), waiting_ns[waits], len(weight)).astype(float),
+        waiting_ns=late_ns + _charged(subject, waited - posted, len(weight)),
+        late_ns=late_ns,
+        overslept_ns=_charged(subject, waited - running, len(weight)),
         transfer_ns=claims.share(transfer),
         overhead_ns=claims.share(Intervals.union(waited, moving)),
         beside_compute_ns=claims.share(beside_compute),
+        lost_ns=claims.share(lost),
     )

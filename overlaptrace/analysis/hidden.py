@@ -195,7 +195,7 @@ def _episodes(
     before_start, before_end = compute.before_each(start, end)
     last = np.append(first, len(rows))[1:] - 1
     room = running_maximum(before_end)[last] - before_start[first]
-    paid = total(exposure.transfer_ns[rows] + exposure.overhead_ns[rows])
+    paid = total(exposure.transfer_ns[rows] + exposure.overhead_ns[rows] + exposure.lost_ns[rows])
     outward = (life.is_send | (evidence.trace.operations["kind"] == "put").to_numpy())[rows]
     direction = 3 * episode + np.where(life.is_collective[rows], 2, outward)
     wait = np.maximum.reduceat(latency[rows], first) if latency.any() else 0.0
@@ -269,4 +269,4 @@ def hidden(evidence: Evidence) -> Hidden:
     outstanding = Claims(
         len(life.size), rows, start[rows], life.complete[rows], evidence.exposure.weight[rows]
     )
-    return Hidden(bounds, outstanding.share(activity.run), outstanding.share(activity.compute))
+    return Hidden(bounds, outstanding.share(activity.recorded), outstanding.share(activity.compute))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.arrays import is_ordered, running_maximum, starts_run
-from overlaptrace.errors import TraceError
+from overlaptrace.errors import NONE, TraceError
 from overlaptrace.trace import Trace
 
 # Up to here, a float holds every whole number of nanoseconds.
@@ -55,6 +55,18 @@ def clusters(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     return numbers
 
 
+def one_at_a_time(
+    rows: np.ndarray, start: np.ndarray, end: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """These rows in order of time, with starts and ends. Where they overlap, the earlier keeps the time."""
+    start, end = start[rows], end[rows]
+    if not is_ordered(start):
+        order = np.argsort(start, kind="stable")
+        rows, start, end = rows[order], start[order], end[order]
+    np.maximum(start[1:], running_maximum(end)[:-1], out=start[1:])
+    return rows, start, end
+
+
 @dataclass(frozen=True)
 class Intervals:
     """Disjoint, in order, and none empty."""
@@ -75,6 +87,8 @@ class Intervals:
         return Intervals(start.compress(is_edge[:-1]), reach.compress(is_edge[1:]))
 
     def __or__(self, other: Intervals) -> Intervals:
+        if not len(other.start):
+            return self
         return Intervals.union(np.r_[self.start, other.start], np.r_[self.end, other.end])
 
     def __and__(self, other: Intervals) -> Intervals:
@@ -84,7 +98,7 @@ class Intervals:
         return Intervals(np.r_[-1, self.end], np.r_[self.start, NEVER])
 
     def __sub__(self, other: Intervals) -> Intervals:
-        return self & ~other
+        return self & ~other if len(other.start) and len(self.start) else self
 
     def at_least(self, length: int) -> Intervals:
         long = self.end - self.start >= length
@@ -150,9 +164,17 @@ class Intervals:
         over[rows] = np.minimum(self.end[np.searchsorted(self._lengths_before()[1:], bulk)], end[rows])
         return over
 
+    def holding(self, time: np.ndarray) -> np.ndarray:
+        """The interval that each time lies in, or NONE."""
+        row = np.searchsorted(self.end, time, side="right")
+        return np.where(np.append(self.start, NEVER)[row] <= time, row, NONE)
+
     def last_end(self, time: np.ndarray) -> np.ndarray:
         """The latest end of an interval at or before each time, or -1."""
         return np.r_[-1, self.end][np.searchsorted(self.end, time, side="right")]
+
+
+NOTHING = Intervals(*np.zeros((2, 0), np.int64))
 
 
 class Claims:

@@ -27,7 +27,8 @@ class Lifetimes:
     is_send: np.ndarray
     is_receive: np.ndarray
     is_collective: np.ndarray
-    communicates: np.ndarray  # not file access, nor cancelled or failed
+    communicates: np.ndarray  # selected; not file access, nor cancelled or failed
+    selected: np.ndarray  # posted or completed in the selected part of the trace
     nonblocking: np.ndarray
     inter_node: np.ndarray
     size: np.ndarray  # bytes, in the larger direction
@@ -86,11 +87,15 @@ def lifetimes(trace: Trace, activity: Activity, peers: Peers) -> Lifetimes:
         & (partner == NONE)
         & is_one_of(kind, ["send", "receive", "probe", "collective"])
     )
+    selected = np.ones(len(post), bool)
+    if not trace.unselected.empty:
+        selected = activity.run.within(post, posted) + activity.run.within(last_call, complete) > 0
     return Lifetimes(
         is_send=is_send,
         is_receive=is_receive,
         is_collective=is_collective,
-        communicates=~is_one_of(kind, ["io", "other"]) & ~is_one_of(state, ["cancelled", "failed"]),
+        communicates=~is_one_of(kind, ["io", "other"]) & ~is_one_of(state, ["cancelled", "failed"]) & selected,
+        selected=selected,
         nonblocking=post_call != complete_call,
         inter_node=_inter_node(trace),
         size=np.where((kind == "probe").to_numpy(), 0, size),

@@ -16,6 +16,11 @@ SLOWEST_SOCKET_COPY, SOCKET_CALL_NS = 0.5, 200_000
 _SPREAD_OVER_HOSTS = re.compile(r"MPI_I?(alltoall|allgather|gather|scatter|reduce_scatter)", re.IGNORECASE)
 
 
+def longest_copy_ns(size: np.ndarray) -> np.ndarray:
+    """Within a host, with the call that makes it."""
+    return size / SLOWEST_COPY + 50_000
+
+
 def _exchange_ns(links: pd.DataFrame, size: np.ndarray) -> np.ndarray:
     """Between the measured sizes by straight lines, and beyond them at the rate of the largest."""
     links = links.sort_values("bytes")

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from overlaptrace.analysis.copies import GPU_MEMORY
+from overlaptrace.analysis.doubt import Doubt
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.overlap import WIDEST_BOUNDS
+from overlaptrace.analysis.ranking import least_cost_ns
 from overlaptrace.analysis.results import Overlap
 from overlaptrace.arrays import is_one_of
 from overlaptrace.team.statistics import largest, share, total
@@ -48,13 +50,23 @@ def _import_notes(evidence: Evidence) -> Iterator[str]:
         yield "Ranks with no GPU activity in the file count their time outside MPI as compute."
 
 
-def notes(evidence: Evidence, overlap: Overlap) -> tuple[str, ...]:
+def notes(evidence: Evidence, overlap: Overlap, doubt: Doubt) -> tuple[str, ...]:
     team, trace, life, exposure = evidence.team, evidence.job, evidence.life, evidence.exposure
     found = list(_gpu_notes(evidence))
     if trace.imported_from:
         return (*found, *_import_notes(evidence))
     width = (overlap.hidden_high or 0) - (overlap.hidden_low or 0)
-    if width > WIDEST_BOUNDS and trace.complete and trace.links.empty:
+    if (doubtful_ns := -doubt.bounds_ns["exposed"][0]) >= least_cost_ns(evidence):
+        found.append(
+            f"Threads that were not sampled may have hidden up to {format_seconds(doubtful_ns * 1e-9)} of the "
+            "exposed time, over all ranks, so each cost and gain is a ceiling. "
+            + (
+                "Sampling needs kernel.perf_event_paranoid at 2 or less, and --sampling on in a container."
+                if (trace.ranks["threads"] == "timed").any()
+                else "They came and went too quickly, or the kernel had no room for more."
+            )
+        )
+    elif width > WIDEST_BOUNDS and trace.complete and trace.links.empty:
         found.append("The bounds on hidden overlap are too wide for one figure. --calibrate narrows them.")
 
     receives = evidence.large_request & life.is_receive
@@ -85,9 +97,11 @@ def notes(evidence: Evidence, overlap: Overlap) -> tuple[str, ...]:
             f"{min(starved.max(), 1):.0%} of the run, so lateness may be the machine's."
         )
     beside_compute_ns, transfer_ns = total(team, exposure.beside_compute_ns, exposure.transfer_ns)
-    if beside_compute_ns > transfer_ns and not evidence.has_device_work:
+    unrecorded = (trace.ranks["threads"] == "none").any()
+    if unrecorded and beside_compute_ns > transfer_ns and not evidence.has_device_work:
         found.append(
-            "Calls on other threads count as hidden while the main thread is outside MPI, even if idle."
+            "This trace has no record of its threads, so calls on other threads count as hidden while the "
+            "main thread is outside MPI, even if it only waits for them."
         )
     if trace.ranks["world"].nunique() > 1 and share(
         team, (life.is_send | life.is_receive) & (evidence.column("peer") == NONE)

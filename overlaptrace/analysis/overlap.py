@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.doubt import Doubt
 from overlaptrace.analysis.evidence import BASES, Evidence
 from overlaptrace.analysis.hidden import Hidden
 from overlaptrace.analysis.lifetimes import SIZE_CLASSES
@@ -23,10 +24,11 @@ WIDEST_BOUNDS = 0.5
 OTHER_CALLS = "(other calls)"
 _TIMES = ["waiting_ns", "transfer_ns", "overhead_ns"]
 _HIDDEN = ["hidden_low_ns", "hidden_ns", "hidden_high_ns"]
-_SUMMED = [*_TIMES, *_HIDDEN, "outstanding_ns", "outstanding_compute_ns"]
+_SUMMED = [*_TIMES, *_HIDDEN, "outstanding_ns", "outstanding_compute_ns", "doubtful_paid_ns"]
+_OF_CALLS = [*_TIMES, "local_ns"]
 
 
-def costs(evidence: Evidence, hidden: Hidden) -> pd.DataFrame:
+def costs(evidence: Evidence, hidden: Hidden, doubt: Doubt) -> pd.DataFrame:
     """Analysis.costs, without `ready_ns`, `window_ns` and `cause`."""
     exposure = evidence.exposure
     low, best, high = hidden.bounds_ns
@@ -40,6 +42,8 @@ def costs(evidence: Evidence, hidden: Hidden) -> pd.DataFrame:
             "hidden_high_ns": high,
             "outstanding_ns": hidden.outstanding_ns,
             "outstanding_compute_ns": hidden.outstanding_compute_ns,
+            "doubtful_waiting_ns": doubt.waiting_ns,
+            "doubtful_paid_ns": doubt.paid_ns,
             "inter_node": evidence.life.inter_node,
             "basis": pd.Categorical.from_codes(evidence.basis, pd.Index(BASES)),
         },
@@ -60,15 +64,17 @@ def _summable(costs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _from_sums(sums: dict, complete: bool) -> Overlap:
-    paid = sums["transfer_ns"] + sums["overhead_ns"]
+    # Local calls move nothing, so they are no part of the time that could be hidden.
+    local = sums.get("local_ns", 0)
+    paid = sums["transfer_ns"] + sums["overhead_ns"] - local
 
-    def share(hidden_ns: float) -> float | None:
-        return hidden_ns / (hidden_ns + paid) if hidden_ns + paid > 0 else 0.0
+    def share(bound: str, doubtful_ns: float = 0) -> float | None:
+        hidden_ns = sums[f"hidden{bound}_ns"]
+        return min((hidden_ns + doubtful_ns) / (hidden_ns + paid), 1) if hidden_ns + paid > 0 else 0.0
 
     communicated = sums["outstanding_ns"] > 0
-    low, best, high = (
-        share(sums[f"hidden{bound}_ns"]) if communicated else None for bound in ("_low", "", "_high")
-    )
+    shares = (share("_low"), share(""), share("_high", sums["doubtful_paid_ns"]))
+    low, best, high = shares if communicated else (None, None, None)
     is_firm = complete and low is not None and high is not None and high - low <= WIDEST_BOUNDS
     return Overlap(
         apparent=min(sums["outstanding_compute_ns"] / sums["outstanding_ns"], 1.0) if communicated else None,
@@ -76,7 +82,7 @@ def _from_sums(sums: dict, complete: bool) -> Overlap:
         hidden_low=low,
         hidden_high=high,
         basis=max(reversed(BASES), key=sums.__getitem__) if communicated else None,
-        exposed_seconds=(sums["waiting_ns"] + paid) * 1e-9,
+        exposed_seconds=(sums["waiting_ns"] + paid + local) * 1e-9,
         waiting_seconds=sums["waiting_ns"] * 1e-9,
         transfer_seconds=sums["transfer_ns"] * 1e-9,
         overhead_seconds=sums["overhead_ns"] * 1e-9,
@@ -87,7 +93,7 @@ def overlap_of(costs: pd.DataFrame, complete: bool, exposed: pd.DataFrame | None
     """For any rows of Analysis.costs. With Analysis.exposed, calls that had no operation count too."""
     sums = _summable(costs).sum().astype(float).to_dict()
     if exposed is not None:
-        sums |= exposed[_TIMES].sum().astype(float).to_dict()
+        sums |= exposed[_OF_CALLS].sum().astype(float).to_dict()
     return _from_sums(sums, complete)
 
 
@@ -122,6 +128,7 @@ def _size_name(size_class: int) -> str:
 def _namers(evidence: Evidence, regions: np.ndarray) -> dict[str, tuple[int, Callable[[int], str]]]:
     """For each breakdown: how many numbers `_cells` may give its rows, and the name of each number."""
     communicators = evidence.trace.communicators
+    functions = evidence.trace.operations["function"].cat.categories
 
     def communicator(number: int) -> str:
         name, members, cross_node = (
@@ -138,27 +145,32 @@ def _namers(evidence: Evidence, regions: np.ndarray) -> dict[str, tuple[int, Cal
 
     peers = int(largest(evidence.team, np.r_[evidence.column("peer"), NONE])) + 1
     return {
-        "site": (len(evidence.labels), lambda site: evidence.labels[site]),
+        "site": (len(evidence.labels), evidence.labels.__getitem__),
         "size": (SIZE_CLASSES, _size_name),
         "peer": after(["collectives", "unknown"], peers, "rank {}".format),
         "communicator": after(["unknown"], len(communicators), communicator),
         "region": after(["(no region)"], len(regions), lambda code: regions[code]),
         "scope": (len(SCOPES), SCOPES.__getitem__),
+        "function": (len(functions), functions.__getitem__),
+        "caller": (len(evidence.labels), evidence.places.callers.__getitem__),
+        "rank": (int(evidence.job.ranks["rank"].max()) + 1, "rank {}".format),
     }
 
 
 def _cells(evidence: Evidence, costs: pd.DataFrame, regions: np.ndarray) -> tuple[Parcel, Parcel]:
     """Adds up each rank's operations that agree in every breakdown. Returns their keys and their sums."""
-    life = evidence.life
+    life, place = evidence.life, evidence.site_of(evidence.column("post_call"))
     keys = {
-        "site": evidence.site_of(evidence.column("post_call")),
+        "site": place,
         "size": life.size_class,
         "peer": (evidence.column("peer") + 2) * ~life.is_collective,
         "communicator": evidence.column("comm") + 1,
         "region": _region_of_operations(evidence, regions) + 1,
         "scope": life.inter_node.view(np.int8),
+        "function": evidence.column("function"),
+        "rank": evidence.column("rank"),
     }
-    cell = group_numbers(evidence.column("rank"), life.communicates, evidence.basis, *keys.values())
+    cell = group_numbers(life.communicates, evidence.basis, *keys.values())
     member = np.empty(cell.max(initial=-1) + 1, np.int64)
     member[cell] = np.arange(len(cell))
     kept = np.flatnonzero(life.communicates[member])
@@ -171,7 +183,12 @@ def _cells(evidence: Evidence, costs: pd.DataFrame, regions: np.ndarray) -> tupl
     time = sums["transfer_ns"] + sums["overhead_ns"] + sums["hidden_ns"]
     sums |= {name: time * (evidence.basis[member] == basis) for basis, name in enumerate(BASES)}
     sums |= {"count": total(None), "bytes": total(life.size)}
-    return {name: numbers[member] for name, numbers in keys.items()}, sums
+    keys = {name: numbers[member] for name, numbers in keys.items()}
+    # Places that share a name share a row: that of the first.
+    for key, names in (("caller", evidence.places.callers), ("site", evidence.labels)):
+        _, first, number = np.unique(names, return_index=True, return_inverse=True)
+        keys[key] = first[number][keys["site"]]
+    return keys, sums
 
 
 def _breakdown(groups: list[tuple[str, dict]], complete: bool) -> pd.DataFrame:
@@ -197,7 +214,8 @@ def figures(
     keys, cells = team.park(_cells(evidence, costs, regions))
     names, columns = list(cells), list(cells.values())
     of_operations = dict(zip(names, total(team, *columns), strict=True))
-    exposed = dict(zip(_TIMES, total(team, *(pieces[name].to_numpy() for name in _TIMES)), strict=True))
+    sums = total(team, *(pieces[name].to_numpy() for name in _OF_CALLS))
+    exposed = dict(zip(_OF_CALLS, sums, strict=True))
     rest = dict.fromkeys(names, 0.0) | {name: max(exposed[name] - of_operations[name], 0) for name in _TIMES}
 
     tables = {}

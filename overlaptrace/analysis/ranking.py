@@ -1,16 +1,17 @@
 """Runs the rules, ranks what they find by cost, and makes sure that no second is counted twice."""
 
+import dataclasses
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import Evidence, prevailing_basis
-from overlaptrace.analysis.findings import RULES
-from overlaptrace.analysis.findings.lateness import peer_site
+from overlaptrace.analysis.findings import RULES, sleeping_poll
 from overlaptrace.analysis.findings.rule import Hits, Rule
+from overlaptrace.analysis.places import stack_of
 from overlaptrace.analysis.results import Finding
 from overlaptrace.arrays import distinct, scattered
 from overlaptrace.read.columns import select
@@ -29,7 +30,7 @@ class _Candidate:
     rule: Rule
     site: int
     cost_ns: float
-    hits: Parcel  # row, cost_ns and basis of this block's operations
+    hits: Parcel  # row, call, cost_ns and basis of this block's operations
     group: int = NONE
 
 
@@ -72,10 +73,23 @@ def ranks_of(evidence: Evidence, rows: np.ndarray) -> tuple[int, ...]:
     return evidence.team.combine(own, lambda parts: tuple(np.concatenate(parts).tolist()))
 
 
+def whereabouts(evidence: Evidence, place: int, call: np.ndarray, cost_ns: np.ndarray) -> dict[str, Any]:
+    """A Finding's site, user_site, stack and phase, from the calls that it names."""
+    team, trace = evidence.team, evidence.trace
+    (by_stack,) = totals(team, evidence.site_row(call) + 1, len(trace.sites) + 1, cost_ns)
+    return {
+        "site": evidence.labels[place],
+        "user_site": evidence.places.user_labels[place],
+        "stack": stack_of(trace, int(by_stack.argmax()) - 1),
+        "phase": evidence.phases.prevailing(team, evidence.activity.call_end[call] - 1, cost_ns),
+    }
+
+
 def _flagged(evidence: Evidence, hits: Hits) -> Parcel:
     rows = np.flatnonzero(hits.flagged)
     return {
         "row": rows.astype(np.int32),
+        "call": hits.call[rows],
         "site": evidence.site_of(hits.call[rows]),
         "cost_ns": hits.cost_ns[rows],
         "basis": np.broadcast_to(hits.basis, hits.flagged.shape)[rows],
@@ -137,7 +151,7 @@ def _finding(evidence: Evidence, candidate: _Candidate, group: int, group_ns: fl
     )
     return Finding(
         kind=rule.kind,
-        site=evidence.labels[candidate.site],
+        **whereabouts(evidence, candidate.site, candidate.hits["call"], cost_ns),
         ranks=ranks_of(evidence, rows),
         seconds=candidate.cost_ns * 1e-9,
         basis=basis,
@@ -145,7 +159,6 @@ def _finding(evidence: Evidence, candidate: _Candidate, group: int, group_ns: fl
         **rule.describe(evidence, rows, basis)._asdict(),
         group=group,
         group_seconds=group_ns * 1e-9,
-        peer_site=peer_site(evidence, rows) if rule.waiting else None,
         **worst._asdict(),
         costs_ns=pd.Series(cost_ns, pd.Index(rows, copy=False), copy=False),
     )
@@ -164,18 +177,28 @@ def rank_findings(evidence: Evidence, answered: Answers) -> tuple[tuple[Finding,
     )
 
 
+def in_order(findings: list[Finding]) -> tuple[Finding, ...]:
+    """With their groups numbered anew, the costliest first. Each holds its group's `group_seconds`."""
+    costs = {finding.group: finding.group_seconds for finding in findings}
+    place = {group: number for number, group in enumerate(sorted(costs, key=lambda group: -costs[group]))}
+    renumbered = (dataclasses.replace(finding, group=place[finding.group]) for finding in findings)
+    return tuple(sorted(renumbered, key=lambda finding: (finding.group, -round(finding.seconds, 9))))
+
+
 def causes(evidence: Evidence, cause: pd.Categorical) -> pd.DataFrame:
     """This block's rows of Summary.causes. Transfer time that no finding explains is "transfer"."""
     life, exposure, rank = evidence.life, evidence.exposure, evidence.column("rank")
     ranks, pieces = evidence.trace.ranks["rank"].to_numpy(), exposure.pieces
     place = scattered(ranks, np.arange(len(ranks)), ranks.max(initial=0) + 1)
-    late = np.flatnonzero(exposure.waiting_ns > 0)
+    late = np.flatnonzero(exposure.late_ns > 0)
     waited_for = np.where(
         life.awaited[late] == NONE, 3, np.where(life.is_collective[late], 2, life.is_send[late])
     )
     kinds = ["transfer", *cause.categories[1:]]
     parts = (
-        (waited_for, rank[late], exposure.waiting_ns[late], len(_WAITS)),
+        (waited_for, rank[late], exposure.late_ns[late], len(_WAITS)),
+        (0, rank, exposure.overslept_ns, 1),
+        (0, rank, exposure.waiting_ns - exposure.late_ns - exposure.overslept_ns, 1),
         (cause.codes.astype(np.intp), rank, exposure.transfer_ns, len(kinds)),
         (0, pieces["rank"].to_numpy(), pieces["overhead_ns"].to_numpy(), 1),
     )
@@ -186,5 +209,5 @@ def causes(evidence: Evidence, cause: pd.Categorical) -> pd.DataFrame:
         ]
     )
     code, position = np.divmod(np.flatnonzero(sums > 0), len(ranks))
-    names = pd.Series(np.array([*_WAITS, *kinds, "overhead"], object)[code], dtype=object)
+    names = pd.Series(np.array([*_WAITS, sleeping_poll.RULE.kind, "starved-peer", *kinds, "overhead"], object)[code], dtype=object)
     return pd.DataFrame({"cause": names, "rank": ranks[position], "seconds": sums[sums > 0] * 1e-9})

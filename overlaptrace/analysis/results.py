@@ -5,13 +5,16 @@ from typing import Any
 
 import pandas as pd
 
-from overlaptrace.trace import Trace
+from overlaptrace.trace import Frame, Trace
+
+# docs/metrics.md defines them.
+CLASSES = ("compute", "waiting", "transfer", "overhead", "file_io", "off_cpu", "idle", "paused")
 
 
 @dataclass(frozen=True)
 class Finding:
     kind: str
-    site: str
+    site: str  # the line that called MPI
     ranks: tuple[int, ...]
     seconds: float
     basis: str  # "observed", "calibrated" or "inferred"
@@ -31,6 +34,16 @@ class Finding:
     end_ns: int
     # Its cost at each operation affected, indexed by row of Trace.operations.
     costs_ns: pd.Series = field(default_factory=lambda: pd.Series(dtype=float), compare=False, repr=False)
+    # The first frame in the user's own code, and the costliest stack, from the MPI call outwards.
+    user_site: str | None = None
+    stack: tuple[Frame, ...] = ()
+    phase: str | None = None  # with most of its cost: "set-up", "steps" or "output"; None without steps
+    # Of a finding about lateness: the late ranks had more work than those that waited.
+    imbalance: bool = False
+
+    @property
+    def leading_site(self) -> str:
+        return self.user_site or self.site
 
 
 @dataclass(frozen=True)
@@ -78,22 +91,30 @@ class Summary:
     trace: Trace
     # From the end of MPI_Init to the start of MPI_Finalize, summed over ranks.
     run_seconds: float
+    wall_seconds: float  # for which at least one rank ran
+    # rank, phase, and CLASS_ns for each of CLASSES. Without `paused_ns` they add up to the run.
+    account: pd.DataFrame
+    # For each class, and for "exposed": the least and the most that it can be, summed over ranks.
+    bounds_seconds: dict[str, tuple[float, float]]
+    # function, share, samples: where the compute's CPU time went, in native code. The largest first.
+    functions: pd.DataFrame
     overlap: Overlap
     # Worst group first, and the worst finding first within a group.
     findings: tuple[Finding, ...]
-    # site, test_blocks, start_transfers (True, False or None), basis, count, bytes
+    # site, user_site, test_blocks, start_transfers (True, False or None), basis, count, bytes
     progress: pd.DataFrame
     # cause, rank, seconds: adds up to overlap.exposed_seconds.
     causes: pd.DataFrame
-    # "site", "size", "peer", "communicator", "region", "scope" -> name, count, bytes and the
-    # fields of Overlap.
+    # "site", "size", "peer", "communicator", "region", "scope", "function", "caller", "rank" -> name,
+    # count, bytes and the fields of Overlap.
     breakdowns: dict[str, pd.DataFrame]
     # function, count, seconds
     calls: pd.DataFrame
     call_rows: int  # rows of Trace.calls, in which a run of folded polls is one
     # matched, unmatched, bytes, received_before_sent
     messages: dict[str, int]
-    # count, seconds, exposed_seconds, and the same with warm_up_ before each. None if nothing repeats.
+    # count, seconds, exposed_seconds, the same with warm_up_ before each, total and source. None if nothing
+    # repeats.
     typical_step: dict[str, Any] | None
     # Sentences for the reader: what is unknown, and which option would settle it.
     notes: tuple[str, ...]
@@ -101,6 +122,11 @@ class Summary:
     # One row for each GPU of each rank: rank, device, overlap, copy_overlap (NaN with nothing to overlap),
     # and the counts and seconds of analysis.devices.COLUMNS.
     devices: pd.DataFrame
+
+    def seconds(self, phase: str | None = None) -> dict[str, float]:
+        """Each class's time over all ranks, in the whole run or in one phase."""
+        rows = self.account if phase is None else self.account[self.account["phase"] == phase]
+        return {name: int(rows[f"{name}_ns"].sum()) * 1e-9 for name in CLASSES}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -111,11 +137,14 @@ class Analysis(Summary):
     compute: pd.DataFrame
     # rank, call, start_ns, end_ns, waiting_ns, transfer_ns, overhead_ns. The three parts add up to the
     # row's length, and waiting comes first. Disjoint within a rank, and from its compute. `call` is NONE
-    # for communication on the GPU while the host is outside MPI.
+    # for communication on the GPU while the host is outside MPI. `local_ns` is the overhead of a local call.
     exposed: pd.DataFrame
+    # rank, start_ns, end_ns, kind: the stretches of file_io, off_cpu, idle and paused.
+    aside: pd.DataFrame
     # One row for each of Trace.operations: ready_ns (both sides had posted), waiting_ns, transfer_ns,
     # overhead_ns, window_ns (compute from ready to complete), hidden_low_ns, hidden_ns, hidden_high_ns,
     # outstanding_ns and outstanding_compute_ns (its share of the two sums behind `apparent`),
+    # doubtful_waiting_ns and doubtful_paid_ns (what unsampled threads may have hidden),
     # inter_node, basis, and cause (the finding that its transfer time counts under, or "").
     costs: pd.DataFrame
     # rank, step, start_ns, end_ns, warm_up, exposed_ns, hidden_ns. Empty if nothing repeats.

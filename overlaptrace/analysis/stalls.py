@@ -61,7 +61,7 @@ def peer_stalled_ns(
     stalled, rest = map(route.reply, _sat_through(trace, activity, life, seen, exposure, stretches))
 
     size, link_ns = life.size[rows], moved.link_ns[rows]
-    too_long = stalled > size / links.SLOWEST_COPY + 50_000
+    too_long = stalled > links.longest_copy_ns(size)
     # On a link of unknown rate a long receive may be just the link, unless far less time finished the job.
     too_long_for_link = np.where(
         np.isnan(link_ns), too_long & (stalled > 2 * rest), stalled + rest > 1.3 * link_ns

@@ -10,12 +10,21 @@ from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.arrays import median, starts_run
 from overlaptrace.team import Team
 from overlaptrace.team.statistics import total, totals
-from overlaptrace.trace import NONE, Trace
+from overlaptrace.trace import NONE
 
 
-def call_totals(team: Team, trace: Trace) -> pd.DataFrame:
+def selected_calls(evidence: Evidence) -> np.ndarray:
+    activity = evidence.activity
+    if evidence.trace.unselected.empty:
+        return np.ones(len(activity.call_start), bool)
+    return activity.run.within(activity.call_start, activity.call_end) > 0
+
+
+def call_totals(evidence: Evidence) -> pd.DataFrame:
     """Summary.calls."""
-    function, count, busy_ns = (trace.calls[name] for name in ("function", "count", "busy_ns"))
+    team, calls = evidence.team, evidence.trace.calls[["function", "count", "busy_ns"]]
+    calls = calls if evidence.trace.unselected.empty else calls[selected_calls(evidence)]
+    function, count, busy_ns = (calls[name] for name in calls)
     names = function.cat.categories
     sums = totals(
         team,
@@ -34,30 +43,31 @@ def message_totals(evidence: Evidence) -> dict[str, int]:
     life, state = evidence.life, evidence.trace.operations["state"]
     is_early = evidence.column("complete_ns") < life.of_partner(evidence.column("post_ns"))
     has_partner, pending = life.partner != NONE, (state == "pending").to_numpy()
-    arrived = life.is_receive & has_partner & ~pending
+    arrived = life.is_receive & has_partner & ~pending & life.selected
     columns = {
         "matched": arrived,
         "unmatched": (life.is_send | life.is_receive) & life.communicates & ~has_partner
-        | life.is_receive & has_partner & pending,
+        | life.is_receive & has_partner & pending & life.selected,
         "bytes": evidence.column("bytes")[arrived].sum(keepdims=True),
         "received_before_sent": arrived & is_early & (state == "complete").to_numpy(),
     }
     return dict(zip(columns, map(int, total(evidence.team, *columns.values())), strict=True))
 
 
-def _mean_step(parts: list[pd.DataFrame]) -> dict[str, Any] | None:
+def _mean_step(parts: list[pd.DataFrame], source: str) -> dict[str, Any] | None:
     if not (parts := [part for part in parts if len(part)]):
         return None
     medians = pd.concat(parts)
     summary: dict[str, Any] = {}
     for prefix, rows in (("", medians[~medians["warm_up"]]), ("warm_up_", medians[medians["warm_up"]])):
-        summary[f"{prefix}count"] = int(rows["count"].median())
-        summary[f"{prefix}seconds"] = float(rows["length_ns"].mean()) * 1e-9
-        summary[f"{prefix}exposed_seconds"] = float(rows["exposed_ns"].mean()) * 1e-9
-    return summary
+        # A selection can hold only warm-up, or none.
+        summary[f"{prefix}count"] = int(rows["count"].max()) if len(rows) else 0
+        for name, column in (("seconds", "length_ns"), ("exposed_seconds", "exposed_ns")):
+            summary[prefix + name] = float(rows[column].mean()) * 1e-9 if len(rows) else None
+    return summary | {"total": summary["count"] + summary["warm_up_count"], "source": source}
 
 
-def typical_step(team: Team, steps: pd.DataFrame) -> dict[str, Any] | None:
+def typical_step(team: Team, steps: pd.DataFrame, source: str) -> dict[str, Any] | None:
     """Each rank's median step, averaged over the ranks."""
     rank, warm_up, exposed = (steps[name].to_numpy() for name in ("rank", "warm_up", "exposed_ns"))
     length = steps["end_ns"].to_numpy() - steps["start_ns"].to_numpy()
@@ -72,4 +82,4 @@ def typical_step(team: Team, steps: pd.DataFrame) -> dict[str, Any] | None:
             "count": np.diff(firsts, append=len(rank)),
         }
     )
-    return team.combine(medians, _mean_step)
+    return team.combine(medians, lambda parts: _mean_step(parts, source))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.evidence import UNKNOWN_PLACE
+from overlaptrace.analysis.places import UNKNOWN_PLACE
 from overlaptrace.predict.fit import Fitted
 from overlaptrace.predict.graph import UNTIED, Graph
 from overlaptrace.predict.protocols import Protocols

@@ -10,6 +10,7 @@ from overlaptrace.analysis.findings import (
     lateness,
     no_overlap_window,
     serialized_messages,
+    sleeping_poll,
     stalled_transfer,
 )
 
@@ -24,6 +25,9 @@ RULES = (
     lateness.LATE_SENDER,
     lateness.LATE_RECEIVER,
     lateness.LATE_ARRIVAL,
+    sleeping_poll.RULE,
 )
 DEVICE_RULES = (host_staging.RULE, early_sync.RULE)
-KINDS = (*(rule.kind for rule in RULES), *(rule.kind for rule in DEVICE_RULES))
+# It is about calls, not operations; see analysis/file_io.py.
+FILE_IO = "file-io"
+KINDS = (*(rule.kind for rule in RULES), *(rule.kind for rule in DEVICE_RULES), FILE_IO)

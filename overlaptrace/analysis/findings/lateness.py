@@ -5,6 +5,7 @@ import numpy as np
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, Evidence
 from overlaptrace.analysis.findings.rule import Hits, Rule, Wording
+from overlaptrace.analysis.phases import PHASES
 from overlaptrace.arrays import is_one_of
 from overlaptrace.team.routes import Lookup
 from overlaptrace.team.statistics import count_distinct, largest, totals
@@ -15,41 +16,59 @@ from overlaptrace.units import format_ranks, format_seconds
 def _waiting_by(evidence: Evidence, rows: np.ndarray, key: np.ndarray, length: int) -> np.ndarray:
     """The waiting of these operations, by the key of the operation that each one waited for."""
     of_late = Lookup(evidence.numbering, evidence.life.awaited[rows])(key)
-    return totals(evidence.team, of_late, length, evidence.exposure.waiting_ns[rows])[0]
+    return totals(evidence.team, of_late, length, evidence.exposure.late_ns[rows])[0]
 
 
-def peer_site(evidence: Evidence, rows: np.ndarray) -> str:
+def _peer_place(evidence: Evidence, rows: np.ndarray) -> int:
     site = evidence.site_of(evidence.column("post_call"))
-    return evidence.labels[_waiting_by(evidence, rows, site, len(evidence.labels)).argmax()]
+    return int(_waiting_by(evidence, rows, site, len(evidence.labels)).argmax())
 
 
-def _latecomers(evidence: Evidence, rows: np.ndarray) -> str:
-    """The fewest ranks that account for most of the waiting."""
-    by_rank = _waiting_by(evidence, rows, evidence.column("rank"), evidence.job.ranks["rank"].max() + 1)
-    return evidence.team.once(lambda: _fewest(by_rank))
+def _own_time_by_rank(evidence: Evidence, rows: np.ndarray, length: int) -> np.ndarray:
+    """Each rank's time outside MPI, with a core, in the phase in which these operations waited most."""
+    team, activity, edges = evidence.team, evidence.activity, evidence.phases.edges
+    phase = evidence.phases.prevailing(team, evidence.life.complete[rows] - 1, evidence.exposure.late_ns[rows])
+    number = PHASES.index(phase or PHASES[-1])
+    own_ns = ((activity.compute & activity.run) - activity.off_cpu).within(*edges[:, number : number + 2].T)
+    return totals(team, evidence.trace.ranks["rank"].to_numpy(), length, own_ns)[0]
+
+
+def _is_imbalance(late_ns: np.ndarray, waited_ns: np.ndarray, own_ns: np.ndarray) -> bool:
+    """Whether the late ranks' extra work explains at least half of what a waiting rank lost. All are by rank."""
+    extra_ns = np.average(own_ns, weights=late_ns) - np.average(own_ns, weights=waited_ns)
+    return bool(2 * extra_ns >= np.average(waited_ns, weights=waited_ns))
 
 
 def _fewest(by_rank: np.ndarray) -> str:
+    """The fewest ranks that account for most of the waiting."""
     order = np.argsort(-by_rank, kind="stable")
     return format_ranks(order[: np.searchsorted(np.cumsum(by_rank[order]), 0.8 * by_rank.sum()) + 1].tolist())
 
 
-def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedy: str) -> Rule:
+def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedies: tuple[str, str]) -> Rule:
+    """`remedies` are for work that is balanced, and for work that is not."""
+
     def detect(evidence: Evidence, answers: Answers) -> Hits:
-        waiting = evidence.exposure.waiting_ns
+        waiting = evidence.exposure.late_ns
         flagged = is_one_of(evidence.trace.operations["kind"], operation_kinds) & (waiting > 0)
         flagged &= evidence.life.awaited != NONE
         return Hits(flagged, evidence.column("complete_call"), waiting, INFERRED)
 
     def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
-        longest = largest(evidence.team, evidence.exposure.waiting_ns[rows]) * 1e-9
+        longest = largest(evidence.team, evidence.exposure.late_ns[rows]) * 1e-9
         count = count_distinct(evidence.team, evidence.life.awaited[rows])
         times = f"{count:,} times, by up to" if count > 1 else "once, by"
-        who = _latecomers(evidence, rows).capitalize()
+        team, rank, length = evidence.team, evidence.column("rank"), evidence.job.ranks["rank"].max() + 1
+        late_ns, place = _waiting_by(evidence, rows, rank, length), _peer_place(evidence, rows)
+        (waited_ns,) = totals(team, rank[rows], length, evidence.exposure.late_ns[rows])
+        imbalance = _is_imbalance(late_ns, waited_ns, _own_time_by_rank(evidence, rows, length))
+        who = team.once(lambda: _fewest(late_ns)).capitalize()
         return Wording(
             summary,
-            f"{who} {deed} late at {peer_site(evidence, rows)}: {times} {format_seconds(longest)}.",
-            remedy,
+            f"{who} {deed} late at {evidence.places.leading(place)}: {times} {format_seconds(longest)}.",
+            remedies[imbalance],
+            evidence.labels[place],
+            imbalance,
         )
 
     return Rule(kind, detect, describe, waiting=True)
@@ -60,19 +79,27 @@ LATE_SENDER = _rule(
     ["receive", "probe"],
     "The receiver waits for a message that has not been sent yet.",
     "sent",
-    "Balance the work before the send, or send sooner. A faster network would not help.",
+    (
+        "The sender has no more work than the receiver, so change the order: send sooner, or do work that "
+        "does not need this message before waiting for it.",
+        "Balance the work before the send, or send sooner. A faster network would not help.",
+    ),
 )
 LATE_RECEIVER = _rule(
     "late-receiver",
     ["send"],
     "The sender waits for a receive that has not been posted yet.",
     "posted the receive",
-    "Post the receive before the work; if its size is unknown, post for the largest.",
+    ("Post the receive before the work; if its size is unknown, post for the largest.",) * 2,
 )
 LATE_ARRIVAL = _rule(
     "late-arrival",
     ["collective"],
     "Ranks wait at a collective for the last one to arrive.",
     "arrived",
-    "Balance the work before it, or start it as a nonblocking collective and compute meanwhile.",
+    (
+        "The late ranks have no more work than the others, so synchronise less: make the call less often, or "
+        "start it as a nonblocking collective and compute meanwhile.",
+        "Balance the work before it, or start it as a nonblocking collective and compute meanwhile.",
+    ),
 )

@@ -28,6 +28,8 @@ class Wording(NamedTuple):
     summary: str
     evidence: str
     remedy: str
+    peer_site: str | None = None
+    imbalance: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,38 @@
+"""A run's phases: set-up before the first step, the steps, and output after the last."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from overlaptrace.analysis.intervals import Axis
+from overlaptrace.analysis.repeats import Steps
+from overlaptrace.team import Team
+from overlaptrace.team.statistics import largest, totals
+from overlaptrace.trace import Trace
+
+# A run without steps is all in the last of these.
+PHASES = ("set-up", "steps", "output", "run")
+
+
+@dataclass(frozen=True)
+class Phases:
+    edges: np.ndarray  # on the axis; for each row of Trace.ranks, where each phase begins and the last ends
+
+    def prevailing(self, team: Team, time: np.ndarray, cost_ns: np.ndarray) -> str | None:
+        """The phase with most of the cost, given when on the axis each part was paid. None without steps."""
+        phase = (np.searchsorted(self.edges[:, :-1].ravel(), time, side="right") - 1) % len(PHASES)
+        name = PHASES[int(totals(team, phase, len(PHASES), cost_ns)[0].argmax())]
+        return None if name == PHASES[-1] else name
+
+
+def phases(team: Team, trace: Trace, axis: Axis, steps: Steps) -> Phases:
+    rank = trace.ranks["rank"].to_numpy()
+    origin = axis.at(rank, np.zeros(len(rank), np.int64)) // axis.span * axis.span
+    end = origin + axis.span - 1
+    if not steps.count:
+        return Phases(np.column_stack([origin] * len(PHASES) + [end]))
+    own = steps.table.groupby("rank").agg(first=("start_ns", "min"), last=("end_ns", "max"))
+    # A rank with no steps of its own goes by the others'.
+    of_job = {"first": -largest(team, -own["first"].to_numpy()), "last": largest(team, own["last"].to_numpy())}
+    own = own.reindex(rank).fillna(of_job).astype(np.int64)
+    return Phases(np.column_stack([origin, axis.at(rank, own["first"]), axis.at(rank, own["last"]), end, end]))
