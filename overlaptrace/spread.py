@@ -10,10 +10,12 @@ import numpy as np
 
 from overlaptrace import machine
 from overlaptrace.analysis import Summary, summarise
+from overlaptrace.analysis.selection import select
 from overlaptrace.read import load, load_block
 from overlaptrace.read.blocks import Weights
 from overlaptrace.read.files import Launch, find_launch, inspect, launch_of, list_files
 from overlaptrace.record.folder import IMPORTED
+from overlaptrace.selection import WHOLE_RUN, Selection
 from overlaptrace.team import Team
 from overlaptrace.team.processes import Processes, run_forked
 from overlaptrace.team.turns import on_first, run_blocks
@@ -66,29 +68,39 @@ def plan(folder: Path, launch: Launch | None, count: int | None, block_bytes: in
 
 
 def carry_out(
-    planned: Plan, folder: Path, processes: Processes, on_progress: OnProgress = None
+    planned: Plan,
+    folder: Path,
+    processes: Processes,
+    on_progress: OnProgress = None,
+    selection: Selection = WHOLE_RUN,
 ) -> Summary | None:
     """The summary on the first process. Processes beyond those of the plan only keep step."""
 
     def work(team: Team) -> Summary:
         if planned.launch is None:
-            return summarise(load(folder), team)
-        return summarise(load_block(team, planned.launch, planned.blocks[team.index], folder), team)
+            trace = load(folder)
+        else:
+            trace = load_block(team, planned.launch, planned.blocks[team.index], folder)
+        return summarise(select(trace, selection, team), team)
 
     firsts = planned.first_blocks + [len(planned.blocks)] * (processes.count - len(planned.parks))
     parks = processes.index < len(planned.parks) and planned.parks[processes.index]
     return run_blocks(work, firsts, processes, parks, None if processes.index else on_progress)
 
 
-def summarise_here(folder: Path, count: int | None, on_progress: OnProgress = None) -> Summary | None:
+def summarise_here(
+    folder: Path, count: int | None, on_progress: OnProgress = None, selection: Selection = WHOLE_RUN
+) -> Summary | None:
     """On this machine's cores. It forks, so call it before starting any thread."""
     planned = plan(folder, None if _is_imported(folder) else find_launch(folder), count)
     return run_forked(
-        len(planned.parks), lambda processes: carry_out(planned, folder, processes, on_progress)
+        len(planned.parks), lambda processes: carry_out(planned, folder, processes, on_progress, selection)
     )
 
 
-def summarise_together(folder: Path, processes: Processes, on_progress: OnProgress = None) -> Summary | None:
+def summarise_together(
+    folder: Path, processes: Processes, on_progress: OnProgress = None, selection: Selection = WHOLE_RUN
+) -> Summary | None:
     """On processes that are already running. One lists the folder, and all read a share of its headers."""
     names = on_first(
         processes, lambda: None if _is_imported(folder) else [path.name for path in list_files(folder)]
@@ -100,4 +112,4 @@ def summarise_together(folder: Path, processes: Processes, on_progress: OnProgre
         launch = None if names is None else launch_of(folder, list(itertools.chain(*shares)))
         return plan(folder, launch, processes.count)
 
-    return carry_out(on_first(processes, planned), folder, processes, on_progress)
+    return carry_out(on_first(processes, planned), folder, processes, on_progress, selection)

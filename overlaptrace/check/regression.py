@@ -3,14 +3,15 @@
 import dataclasses
 
 from overlaptrace.analysis.results import Analysis, Finding
-from overlaptrace.check.limits import is_waiting, share_text
-from overlaptrace.check.results import FAILED, INCONCLUSIVE, PASSED, Outcome
+from overlaptrace.check.limits import FILE_IO, is_waiting, share_text
+from overlaptrace.check.results import FAILED, INCONCLUSIVE, PASSED, Blame, Outcome
 from overlaptrace.check.rules import Baseline
-from overlaptrace.compare.measure import measure
+from overlaptrace.compare.diff import step_row, unlike_steps
+from overlaptrace.compare.measure import measure, user_site_of
 from overlaptrace.compare.merge import merge
 from overlaptrace.compare.operations import Operations
-from overlaptrace.compare.profile import Profile, excess_starvation, setup_differences
-from overlaptrace.compare.sites import match_sites
+from overlaptrace.compare.profile import Cost, Profile, excess_starvation, setup_differences
+from overlaptrace.compare.sites import match_findings, match_sites
 from overlaptrace.compare.statistics import ZERO, change
 from overlaptrace.compare.structure import Change, structural_changes
 from overlaptrace.units import format_seconds
@@ -36,38 +37,42 @@ def _scale(before: Profile, after: Profile) -> float:
     return max(compute, min(ratio("operations"), ratio("bytes") or ratio("operations"))) or 1.0
 
 
-def _structural(rule: Baseline, found: Change, analysis: Analysis) -> Outcome:
-    cause = next(f for f in analysis.findings if (f.kind, f.site) == (found.finding.kind, found.finding.site))
+def _finding(cost: Cost, analysis: Analysis) -> Finding:
+    """The costliest at its site, if `cost` stands for several callers."""
+    alike = [f for f in analysis.findings if (f.kind, f.site) == (cost.kind, cost.site)]
+    return max(alike, key=lambda finding: (user_site_of(finding) == cost.user_site, finding.seconds))
+
+
+def _structural(name: str, found: Change, analysis: Analysis) -> Outcome:
+    cause = _finding(found.finding, analysis)
     figure = f"{found.sentence} It costs {share_text(cause.seconds / analysis.run_seconds)} of the run."
     if not found.certain:
         figure += " The machine was busy, which can explain that."
-    return Outcome(f"{rule}: structure", FAILED if found.certain else INCONCLUSIVE, figure, cause.site, cause)
+    return Outcome(name, FAILED if found.certain else INCONCLUSIVE, figure, *Blame.on(cause))
 
 
 def _blame(
     before: Profile, after: Profile, matched: dict[str, str], scale: float, analysis: Analysis
-) -> tuple[str | None, Finding | None]:
+) -> Blame:
     """The finding that grew most, among those for waiting or those for transfer, whichever grew more."""
     grew = {name: after.totals[name].mean - before.totals[name].mean * scale for name in after.totals}
-    old = {(cost.kind, matched.get(cost.site)): cost.seconds.mean * scale for cost in before.findings}
-
-    def growth(finding: Finding) -> float:
-        return finding.seconds / after.setup.ranks - old.get((finding.kind, finding.site), 0)
-
     suspects = [
-        finding
-        for finding in analysis.findings
-        if is_waiting(finding.kind) == (grew["waiting"] > grew["transfer"])
-        and growth(finding) >= SHARE_OF_GROWTH * max(grew["waiting"], grew["transfer"])
+        (growth, new)
+        for old, new in match_findings(before, after, matched)
+        if new
+        and new.kind != FILE_IO
+        and is_waiting(new.kind) == (grew["waiting"] > grew["transfer"])
+        and (growth := new.seconds.mean - (old.seconds.mean * scale if old else 0))
+        >= SHARE_OF_GROWTH * max(grew["waiting"], grew["transfer"])
     ]
-    if cause := max(suspects, key=growth, default=None):
-        return cause.site, cause
+    if suspects:
+        return Blame.on(_finding(max(suspects, key=lambda suspect: suspect[0])[1], analysis))
     lines = {matched.get(site.label): (site.exposed or ZERO).mean * scale for site in before.sites}
     posting = [site for site in after.sites if site.exposed]
     worst = max(
         posting, key=lambda site: (site.exposed or ZERO).mean - lines.get(site.label, 0), default=None
     )
-    return (worst.label if worst else None), None
+    return Blame(worst.label, None, worst.user_site) if worst else Blame()
 
 
 def _timing(
@@ -93,8 +98,8 @@ def _timing(
             "than the mean rank."
         )
         # Its peers' transfers stall meanwhile, but no remedy for that would help.
-        if blame[1] and not is_waiting(blame[1].kind):
-            blame = blame[0], None
+        if blame.cause and not is_waiting(blame.cause.kind):
+            blame = blame._replace(cause=None)
     if growth.low - excuse > allowed:
         return Outcome(name, FAILED, figure, *blame)
 
@@ -113,12 +118,40 @@ def _timing(
     return Outcome(name, PASSED, figure, warnings=warnings)
 
 
+def _with_step(
+    name: str, tolerance: float, before: Profile, after: Profile, timing: Outcome
+) -> list[Outcome]:
+    """The exposed time's outcome, which also gives the step's time; and that apart, if it alone fails."""
+    if (before.setup.ranks, before.setup.hosts) != (after.setup.ranks, after.setup.hosts):
+        return [timing]
+    row = step_row(before, after)
+    if not (row and row.change and before.step and after.step):
+        unlike = unlike_steps(before, after)
+        return [dataclasses.replace(timing, warnings=(*timing.warnings, unlike)) if unlike else timing]
+    old, new, growth = before.step.seconds.mean, after.step.seconds.mean, row.change
+    figure = (
+        f"A step takes {format_seconds(new)}, against {format_seconds(old)} in the baseline: "
+        f"{growth.estimate / old:+.0%} ({growth.low / old:+.0%} to {growth.high / old:+.0%})."
+    )
+    # Whole runs shift by themselves, so growth that is not proven is no reason to hold up a change.
+    if growth.low <= tolerance * old or timing.status == FAILED:
+        return [dataclasses.replace(timing, figure=f"{timing.figure} {figure}")]
+    figure += f" At most {share_text(tolerance)} more is allowed."
+    if after.step.exposed_seconds - before.step.exposed_seconds < growth.estimate / 2:
+        figure += " Most of the growth is outside communication: more work, or a slower machine."
+    return [timing, Outcome(name, FAILED, figure)]
+
+
 def against_baseline(rule: Baseline, before: Profile, analysis: Analysis) -> list[Outcome]:
     after = merge([measure(analysis)])
     matched = match_sites(before.sites, after.sites)
-    structure = [_structural(rule, found, analysis) for found in structural_changes(before, after, matched)]
+    name = f"{rule}, of {before.selection}" if before.selection else str(rule)
+    structure = [
+        _structural(f"{name}: structure", found, analysis)
+        for found in structural_changes(before, after, matched)
+    ]
     first, *rest = structure or [
-        Outcome(f"{rule}: structure", PASSED, "No new finding comes from a change of behaviour.")
+        Outcome(f"{name}: structure", PASSED, "No new finding comes from a change of behaviour.")
     ]
     warnings = [f"The baseline differs: {phrase}." for phrase in setup_differences(before.setup, after.setup)]
     if before.sites and after.sites and not matched:
@@ -128,4 +161,5 @@ def against_baseline(rule: Baseline, before: Profile, analysis: Analysis) -> lis
     first = dataclasses.replace(first, warnings=tuple(warnings))
     if rule.tolerance is None:
         return [first, *rest]
-    return [first, *rest, _timing(f"{rule}: exposed time", rule.tolerance, before, after, matched, analysis)]
+    timing = _timing(f"{name}: exposed time", rule.tolerance, before, after, matched, analysis)
+    return [first, *rest, *_with_step(f"{name}: time of a step", rule.tolerance, before, after, timing)]

@@ -2,11 +2,25 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from overlaptrace.analysis.results import Finding
+from overlaptrace.compare.measure import user_site_of
 
 PASSED, FAILED, INCONCLUSIVE = "passed", "failed", "inconclusive"
 EXIT_CODES = {PASSED: 0, FAILED: 1, INCONCLUSIVE: 3}
+
+
+class Blame(NamedTuple):
+    """The fields of an Outcome that follow its figure."""
+
+    site: str | None = None
+    cause: Finding | None = None
+    user_site: str | None = None
+
+    @staticmethod
+    def on(cause: Finding) -> "Blame":
+        return Blame(cause.site, cause, user_site_of(cause))
 
 
 @dataclass(frozen=True)
@@ -16,6 +30,7 @@ class Outcome:
     figure: str  # what was measured, in a sentence or a few
     site: str | None = None  # the line to look at
     cause: Finding | None = None
+    user_site: str | None = None  # the user's own line, where a library made the call at `site`
     warnings: tuple[str, ...] = ()
 
 
@@ -25,6 +40,7 @@ class Check:
     outcomes: tuple[Outcome, ...]
     findings: tuple[Finding, ...]  # all of the run's, in the timeline's order
     timeline: Path | None = None
+    selection: str = ""  # as in Trace
 
     @property
     def status(self) -> str:
@@ -39,4 +55,6 @@ class Check:
             return str(self.timeline)
         margin = max((cause.end_ns - cause.start_ns) // 4, 1)
         view = f"{cause.start_ns - margin}~{cause.end_ns + margin}"
+        if cause not in self.findings:  # it is of a baseline's own selection
+            return f"{self.timeline}#view={view}"
         return f"{self.timeline}#finding={self.findings.index(cause) + 1}&view={view}"

@@ -8,6 +8,7 @@ import numpy as np
 
 from overlaptrace.analysis.ranking import SMALLEST_SHARE
 from overlaptrace.analysis.results import Finding
+from overlaptrace.analysis.selection import names_meant
 from overlaptrace.check.rules import EVERYTHING, Scope, nearest
 from overlaptrace.compare.operations import Operations
 from overlaptrace.units import format_bytes
@@ -21,9 +22,10 @@ class NoMatchError(Exception):
 
 
 @dataclass(frozen=True)
-class Selection:
+class Scoped:
     whole: bool
-    rows: np.ndarray  # a flag for each operation
+    rows: np.ndarray  # a flag for each operation; only those that communicate
+    has_io: bool
     # With its seconds in the scope, summed over ranks. The costliest first.
     findings: list[tuple[Finding, float]]
 
@@ -32,8 +34,7 @@ def _in_region(operations: Operations, name: str) -> np.ndarray:
     names = operations.region_names
     if not names:
         raise NoMatchError('the trace has no regions. Mark one with overlaptrace.region("name").')
-    alike = [name] if name in names else [other for other in names if other.casefold() == name.casefold()]
-    if not alike:
+    if not (alike := names_meant(name, names)):
         raise NoMatchError(f"the trace has no region {name}; did you mean {nearest(name, names)}?")
     return np.logical_or.reduce([operations.in_region(other) for other in alike])
 
@@ -54,15 +55,23 @@ def _files_matching(files: list[str], pattern: str) -> np.ndarray:
     raise NoMatchError(f"no MPI call comes from {pattern}; did you mean {nearest(pattern, names)}?")
 
 
-def select(operations: Operations, scope: Scope) -> Selection:
+def in_scope(operations: Operations, scope: Scope) -> Scoped:
     findings = operations.analysis.findings
-    rows = operations.communicates.copy()
     if scope == EVERYTHING:
-        return Selection(True, rows, [(finding, finding.seconds) for finding in findings])
+        return Scoped(
+            True,
+            operations.communicates,
+            bool(operations.is_io.any()),
+            [(finding, finding.seconds) for finding in findings],
+        )
+    # File operations are no communication, but they have a finding.
+    rows = operations.communicates | operations.is_io
     if scope.region:
         rows &= _in_region(operations, scope.region)
     if scope.file:
-        matching = np.r_[_files_matching(list(operations.trace.sites["file"]), scope.file), False]
+        files = [*operations.trace.sites["file"], ""]
+        files += [frame.file if frame else "" for frame in operations.user_frames]
+        matching = np.logical_or(*_files_matching(files, scope.file).reshape(2, -1))
         rows &= matching[operations.post_site] | matching[operations.complete_site]
     if not rows.any():
         raise NoMatchError("no communication is posted or completed there.")
@@ -83,4 +92,9 @@ def select(operations: Operations, scope: Scope) -> Selection:
             SMALLEST_SHARE * operations.analysis.run_seconds, SHARE_OF_FINDING * finding.seconds
         ):
             inside.append((finding, seconds))
-    return Selection(False, rows, sorted(inside, key=lambda pair: -pair[1]))
+    return Scoped(
+        False,
+        rows & operations.communicates,
+        bool((rows & operations.is_io).any()),
+        sorted(inside, key=lambda pair: -pair[1]),
+    )

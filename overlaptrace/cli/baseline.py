@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from overlaptrace.cli._selection import selection_options
+from overlaptrace.selection import Selection
 from overlaptrace.units import printable
 
 NOTABLE_STARVATION = 0.1
@@ -18,18 +20,21 @@ NOTABLE_STARVATION = 0.1
     type=click.Path(path_type=Path, dir_okay=False),
     help="Where to write it.  [default: standard output]",
 )
-def command(folders: tuple[str, ...], output: Path | None) -> None:
+@selection_options()
+def command(folders: tuple[str, ...], selection: Selection, output: Path | None) -> None:
     """Sum up good runs in a small JSON file, for `check --baseline`.
 
-    Give three or more runs of one job if you can: the file then knows how much they vary.
+    Give three or more runs of one job if you can: the file then knows how much they vary. It remembers
+    a selection, which `check` and `diff` then apply to the other side.
     """
     from overlaptrace.compare.baseline import to_json, write_baseline
     from overlaptrace.compare.sides import read_side
 
-    profile = read_side(folders).profile
+    profile = read_side(folders, selection).profile
     if output:
         write_baseline(profile, output)
-        click.echo(printable(f"Wrote {output}, from {profile.runs} run{'s' * (profile.runs != 1)}."))
+        part = f"{profile.selection} of " * bool(profile.selection)
+        click.echo(printable(f"Wrote {output}, from {part}{profile.runs} run{'s' * (profile.runs != 1)}."))
     else:
         click.echo(to_json(profile), nl=False)
     if (share := profile.starved_seconds / profile.totals["run"].mean) >= NOTABLE_STARVATION:

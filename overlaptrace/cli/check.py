@@ -1,11 +1,15 @@
 """overlaptrace check"""
 
+import dataclasses
 import json
 import sys
 from pathlib import Path
 from typing import Any
 
 import click
+
+from overlaptrace.cli._selection import selection_options
+from overlaptrace.selection import Selection
 
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)
 
@@ -31,8 +35,7 @@ def _write(path: Path, content: bytes) -> None:
 @_rule_option("--min-hidden", metavar="SHARE", help="Of the communication time: 0.8 or 80%.")
 @_rule_option("--max-exposed", metavar="SHARE", help="Of the run: 0.1 or 10%.")
 @click.option("--forbid", metavar="KIND", multiple=True, help="A finding, such as blocking-test, or `all`.")
-@_rule_option("--region", metavar="NAME", help="Apply those three only to this marked region,")
-@_rule_option("--file", metavar="NAME", help="to calls in this source file,")
+@_rule_option("--file", metavar="NAME", help="Apply those three only to calls in this source file,")
 @_rule_option("--size", metavar="SIZE", help="to messages of this size, such as 1MiB,")
 @_rule_option("--min-size", metavar="SIZE", help="or of at least")
 @_rule_option("--max-size", metavar="SIZE", help="or at most this size.")
@@ -44,8 +47,10 @@ def _write(path: Path, content: bytes) -> None:
 @click.option("--junit", metavar="FILE", type=_OUTPUT, help="Also write JUnit XML.")
 @click.option("--markdown", metavar="FILE", type=_OUTPUT, help="Also write Markdown, for a pull request.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+@selection_options()
 def command(
     folder: Path,
+    selection: Selection,
     files: tuple[Path, ...],
     junit: Path | None,
     markdown: Path | None,
@@ -56,9 +61,13 @@ def command(
 
     With no rule given, the rules are those under [tool.overlaptrace] in pyproject.toml.
 
+    Beside --min-hidden, --max-exposed or --forbid, --region keeps those to the operations that are posted
+    or completed in the region. Otherwise it selects the region's time, as in the other commands.
+
     Exits 0 if all passed, 1 if one failed, 2 for bad usage or input, and 3 if inconclusive.
     """
     from overlaptrace.analysis import analyse
+    from overlaptrace.analysis.selection import select
     from overlaptrace.check.judge import judge
     from overlaptrace.check.results import EXIT_CODES
     from overlaptrace.check.rules import parse_rules, project_rules, read_rules
@@ -66,11 +75,13 @@ def command(
     from overlaptrace.render import check_junit, check_markdown, check_text
     from overlaptrace.render.check_timeline import with_timeline
 
+    if any(flags[limit] not in (None, ()) for limit in ("min_hidden", "max_exposed", "forbid")):
+        flags["region"], selection = selection.region, dataclasses.replace(selection, region=None)
     rules = parse_rules({key: value for key, value in flags.items() if value not in (None, ())})
     rules += [rule for file in files for rule in read_rules(file)]
     rules = rules or project_rules(Path())
-    analysis = analyse(load(folder))
-    check = with_timeline(judge(analysis, rules, folder), analysis)
+    analysis = analyse(select(load(folder), selection))
+    check = with_timeline(judge(analysis, rules, folder, selection), analysis)
     click.echo(json.dumps(check_text.as_json(check), indent=1) if as_json else check_text.text(check))
     if junit:
         _write(junit, check_junit.junit(check))

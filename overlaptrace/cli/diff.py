@@ -5,6 +5,9 @@ from pathlib import Path
 
 import click
 
+from overlaptrace.cli._selection import selection_options
+from overlaptrace.selection import Selection
+
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)
 
 
@@ -14,19 +17,20 @@ _OUTPUT = click.Path(path_type=Path, dir_okay=False)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 @click.option("-o", "--html", metavar="FILE", type=_OUTPUT, help="Also write a page with both timelines.")
 @click.option("--markdown", metavar="FILE", type=_OUTPUT, help="Also write Markdown, for a pull request.")
-def command(before: str, after: str, as_json: bool, html: Path | None, markdown: Path | None) -> None:
-    """Say what changed, by finding, line and collective, and whether it is more than noise.
+@selection_options()
+def command(
+    before: str, after: str, selection: Selection, as_json: bool, html: Path | None, markdown: Path | None
+) -> None:
+    """Say what changed, by step, finding, line and collective, and whether it is more than noise.
 
     Each side is a trace, a folder of traces, several joined by commas, a quoted pattern such as
     'old/run*', or a baseline file. A change is no error: to fail on one, use `check --baseline`.
     """
-    from overlaptrace.analysis import analyse
     from overlaptrace.compare.diff import diff
-    from overlaptrace.compare.sides import read_side
-    from overlaptrace.read import load
+    from overlaptrace.compare.sides import analyse_part, read_sides
     from overlaptrace.render import diff_text
 
-    sides, names = (read_side([before]), read_side([after])), (before, after)
+    sides, names = read_sides(before, after, selection), (before, after)
     found = diff(sides[0].profile, sides[1].profile)
     if as_json:
         click.echo(json.dumps(diff_text.as_json(found, names), indent=1, allow_nan=False))
@@ -39,5 +43,7 @@ def command(before: str, after: str, as_json: bool, html: Path | None, markdown:
     if html:
         from overlaptrace.render.diff_html import page
 
-        old, new = (analyse(load(side.typical)) if side.typical else None for side in sides)
+        old, new = (
+            analyse_part(side.typical, side.profile.selection) if side.typical else None for side in sides
+        )
         html.write_text(page(found, names, (old, new)), encoding="utf-8")

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from overlaptrace.cli._selection import selection_options
+from overlaptrace.selection import Selection
 from overlaptrace.units import printable
 
 
@@ -18,21 +20,25 @@ from overlaptrace.units import printable
     type=click.Path(path_type=Path),
     help="A file for perfetto; a folder for otf2 and parquet.",
 )
-def command(folder: Path, kind: str, output: Path) -> None:
+@selection_options()
+def command(folder: Path, selection: Selection, kind: str, output: Path) -> None:
     """Write a trace for Perfetto, for Vampir (OTF2) or as Parquet tables."""
     from overlaptrace.analysis import analyse
+    from overlaptrace.analysis.selection import select
     from overlaptrace.read import load
 
+    trace = select(load(folder), selection)
     if kind == "otf2":
         from overlaptrace.export.otf2 import write_otf2
 
-        output = write_otf2(load(folder), output)
+        output = write_otf2(trace, output)
     elif kind == "perfetto":
         from overlaptrace.export.perfetto import write_perfetto
 
-        write_perfetto(analyse(load(folder)), output)
+        write_perfetto(analyse(trace), output)
     else:
+        from overlaptrace.export.cut import Cut
         from overlaptrace.export.parquet import write_parquet
 
-        write_parquet(analyse(load(folder)), output)
+        write_parquet(Cut(trace).analysis(analyse(trace)), output)
     click.echo(printable(str(output)))

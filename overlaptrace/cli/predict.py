@@ -6,6 +6,8 @@ from pathlib import Path
 import click
 
 from overlaptrace.cli import _what_if
+from overlaptrace.cli._selection import selection_options
+from overlaptrace.selection import Selection
 
 
 @click.command()
@@ -13,8 +15,10 @@ from overlaptrace.cli import _what_if
 @click.option("--latency", metavar="TIME", callback=_what_if.latency, help="One way, such as 15us.")
 @click.option("--ideal", is_flag=True, help="An ideal network: communication takes no time.")
 @_what_if.what_if_options
+@selection_options()
 def command(
     folder: Path,
+    selection: Selection,
     latency: float | None,
     ideal: bool,
     progress: str,
@@ -27,6 +31,7 @@ def command(
     With no change asked for, it gives the critical path, the efficiencies and the gain of each finding.
     """
     from overlaptrace.analysis import analyse
+    from overlaptrace.analysis.selection import select
     from overlaptrace.predict import Outlook, Scenario, full_outlook, predict, prepare
     from overlaptrace.probe import results
     from overlaptrace.read import load
@@ -34,7 +39,7 @@ def command(
 
     scenario = Scenario(progress, latency, bandwidth, ideal)
     probe = results.load(probe_file) if probe_file else None
-    base = prepare(load(folder), probe)
+    base = prepare(select(load(folder), selection), probe)
     result = predict(base, scenario)
     analysis = analyse(base.graph.trace) if scenario == Scenario() else None
     findings, outlook = (analysis.findings, full_outlook(analysis, base)) if analysis else ((), Outlook())

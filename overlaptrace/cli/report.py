@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.machine import is_one_of_a_launch, launcher_place, prepare_process
+from overlaptrace.selection import Selection
 
 if TYPE_CHECKING:
     from overlaptrace.analysis import Summary
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 BREAKDOWNS = ("site", "size", "peer", "communicator", "region", "scope")
 
 
-def _summarise(folder: Path, processes: int | None, mpi: bool | None, bar: bool) -> "Summary | None":
+def _summarise(
+    folder: Path, selection: Selection, processes: int | None, mpi: bool | None, bar: bool
+) -> "Summary | None":
     # The analysis does no linear algebra, and a pool of threads in each process would only take memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     prepare_process()
@@ -28,11 +32,13 @@ def _summarise(folder: Path, processes: int | None, mpi: bool | None, bar: bool)
     place = launcher_place()
     with progress_bar(bar) as advance:
         if not (is_one_of_a_launch() if mpi is None else mpi):
-            return spread.summarise_here(folder, processes, advance)
+            return spread.summarise_here(folder, processes, advance, selection)
         try:
             if processes:
                 raise OverlaptraceError("the launcher sets the number of processes; leave out --processes")
-            return run_launched(lambda launched: spread.summarise_together(folder, launched, advance))
+            return run_launched(
+                lambda launched: spread.summarise_together(folder, launched, advance, selection)
+            )
         except OverlaptraceError:
             # A launcher ends all processes when one fails, so only the one that says why may fail.
             if place and place.rank:
@@ -56,8 +62,10 @@ def _summarise(folder: Path, processes: int | None, mpi: bool | None, bar: bool)
 )
 @click.option("--mpi/--no-mpi", default=None, help="Share the work through MPI.  [default: under a launcher]")
 @click.option("--bar/--no-bar", default=None, help="Show a progress bar.  [default: on a terminal]")
+@selection_options()
 def command(
     folder: Path,
+    selection: Selection,
     as_json: bool,
     by: tuple[str, ...],
     everything: bool,
@@ -70,14 +78,15 @@ def command(
     It also reads the trace of a job that crashed, hangs or is still running.
     For a large trace: mpiexec -n K overlaptrace report DIR
     """
-    summary = _summarise(folder, processes, mpi, sys.stderr.isatty() if bar is None else bar)
+    summary = _summarise(folder, selection, processes, mpi, sys.stderr.isatty() if bar is None else bar)
     if summary is None:  # the first process prints it
         return
     from overlaptrace.analysis import analyse
+    from overlaptrace.analysis.selection import select
     from overlaptrace.predict import report_outlook
     from overlaptrace.read import load
 
-    outlook = report_outlook(summary, lambda: analyse(load(folder)))
+    outlook = report_outlook(summary, lambda: analyse(select(load(folder), selection)))
     if as_json:
         from overlaptrace.render.report_json import report
 

@@ -6,7 +6,9 @@ from pathlib import Path
 import click
 
 from overlaptrace.cli import _what_if
+from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import Inconclusive, OverlaptraceError
+from overlaptrace.selection import Selection
 from overlaptrace.units import printable
 
 
@@ -23,9 +25,23 @@ def _names(folders: tuple[Path, ...]) -> list[str]:
 @click.command()
 @click.argument("folders", metavar="DIR DIR...", nargs=-1, required=True, type=Path)
 @click.option(
-    "--from", "lowest", metavar="TIME", default="100ns", show_default=True, callback=_what_if.latency
+    "--from",
+    "lowest",
+    metavar="TIME",
+    default="100ns",
+    show_default=True,
+    help="The lowest latency.",
+    callback=_what_if.latency,
 )
-@click.option("--to", "highest", metavar="TIME", default="10ms", show_default=True, callback=_what_if.latency)
+@click.option(
+    "--to",
+    "highest",
+    metavar="TIME",
+    default="10ms",
+    show_default=True,
+    help="The highest latency.",
+    callback=_what_if.latency,
+)
 @click.option(
     "-o",
     "--output",
@@ -34,8 +50,10 @@ def _names(folders: tuple[Path, ...]) -> list[str]:
     help="Also write the plot, as a page that opens offline.",
 )
 @_what_if.what_if_options
+@selection_options("--from-time", "--to-time")  # --from and --to are the latencies
 def command(
     folders: tuple[Path, ...],
+    selection: Selection,
     lowest: float,
     highest: float,
     output: Path | None,
@@ -49,6 +67,7 @@ def command(
     if output and not output.parent.is_dir():
         raise OverlaptraceError(f"cannot write {output}: there is no folder {output.parent}; create it first")
 
+    from overlaptrace.analysis.selection import EmptySelection, select
     from overlaptrace.predict import Scenario, prepare, sweep_latency
     from overlaptrace.probe import results
     from overlaptrace.read import load
@@ -59,9 +78,9 @@ def command(
     traces = {}
     for name, folder in zip(names, folders, strict=True):
         try:
-            traces[name] = prepare(load(folder), probe)
-        except Inconclusive as error:
-            raise Inconclusive(f"{folder}: {error}") from error
+            traces[name] = prepare(select(load(folder), selection), probe)
+        except (EmptySelection, Inconclusive) as error:
+            raise type(error)(f"{folder}: {error}") from error
     result = sweep_latency(traces, lowest, highest, scenario)
     if output:
         output.write_text(sweep.page(result), encoding="utf-8")

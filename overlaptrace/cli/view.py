@@ -1,12 +1,15 @@
 """overlaptrace view: write the timeline of a trace."""
 
+import contextlib
 import re
 from pathlib import Path
 
 import click
 
+from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.units import parse_seconds, printable
+from overlaptrace.selection import Selection
+from overlaptrace.units import printable
 
 _RANK_RUN = re.compile(r"\s*(\d{1,7})\s*(?:-\s*(\d{1,7})\s*)?")
 
@@ -21,12 +24,6 @@ def _parse_ranks(text: str) -> list[int]:
     return ranks
 
 
-def _parse_ns(text: str | None) -> int | None:
-    if text is None:
-        return None
-    return 0 if text == "0" else round(parse_seconds(text) * 1e9)
-
-
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option(
@@ -37,22 +34,29 @@ def _parse_ns(text: str | None) -> int | None:
     help="Where to write the page.  [default: DIR/timeline.html]",
 )
 @click.option("--ranks", metavar="LIST", help="Draw only these ranks, such as 0-3,8.")
-@click.option("--from", "start", metavar="TIME", help="Draw from this time on the ruler, such as 1.5s.")
-@click.option("--to", "end", metavar="TIME", help="Draw up to this time.")
-def command(folder: Path, output: Path | None, ranks: str | None, start: str | None, end: str | None) -> None:
+@selection_options()
+def command(folder: Path, selection: Selection, output: Path | None, ranks: str | None) -> None:
     """Write a trace's timeline as one HTML file that opens offline."""
     chosen = None if ranks is None else _parse_ranks(ranks)
-    start_ns, end_ns = _parse_ns(start), _parse_ns(end)
     if output and not output.parent.is_dir():
         raise OverlaptraceError(f"cannot write {output}: there is no folder {output.parent}; create it first")
 
     from overlaptrace.analysis import analyse
+    from overlaptrace.analysis.selection import EmptySelection, Selected, select
     from overlaptrace.predict import report_outlook
     from overlaptrace.read import load
     from overlaptrace.render.timeline import write_timeline
 
     output = output or folder / "timeline.html"
-    analysis = analyse(load(folder))
+    trace, start_ns, end_ns = load(folder), selection.start_ns, selection.end_ns
+    if selection.has_steps or selection.region:
+        trace = select(trace, selection)
+        start_ns, end_ns = Selected(trace).span
+    else:
+        # A window within MPI_Init or a pause has no verdict of its own, but there is something to draw.
+        with contextlib.suppress(EmptySelection):
+            trace = select(trace, selection)
+    analysis = analyse(trace)
     outlook = report_outlook(analysis)
     write_timeline(analysis, output, ranks=chosen, start_ns=start_ns, end_ns=end_ns, outlook=outlook)
     click.echo(printable(str(output)))

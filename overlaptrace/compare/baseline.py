@@ -9,7 +9,7 @@ from overlaptrace.compare.profile import TOTALS, Profile
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.typed_json import decode
 
-SCHEMA = 1
+SCHEMA = 2
 _REMEDY = "write one with `overlaptrace baseline DIR -o FILE`"
 _LARGEST_NUMBER = 1e30
 
@@ -36,11 +36,15 @@ def _block(value: Any) -> str:
     return ends[0] + ",".join(f"\n    {line}" for line in lines) + f"\n  {ends[1]}"
 
 
+def _filled(entry: dict[str, Any]) -> dict[str, Any]:
+    return {key: item for key, item in entry.items() if item is not None}
+
+
 def to_json(profile: Profile) -> str:
     saved = {"schema": SCHEMA, "kind": "baseline", **_rounded(dataclasses.asdict(profile))}
-    saved["sites"] = [
-        {key: item for key, item in site.items() if item is not None} for site in saved["sites"]
-    ]
+    for key in ("findings", "sites", "user_sites"):
+        saved[key] = list(map(_filled, saved[key]))
+    saved["selection"] = _filled(saved["selection"])
     return "{" + ",".join(f'\n  "{key}": {_block(value)}' for key, value in saved.items()) + "\n}\n"
 
 
@@ -64,15 +68,17 @@ def read_baseline(path: Path) -> Profile:
         raise OverlaptraceError(f"{path} {cause}; {_REMEDY}") from error
     if not isinstance(saved, dict) or saved.get("kind") != "baseline":
         raise OverlaptraceError(f"{path} is not a baseline; {_REMEDY}")
-    if saved.get("schema") != SCHEMA:
+    if saved.get("schema") not in range(1, SCHEMA + 1):
         raise OverlaptraceError(
-            f"{path} has baseline schema {saved.get('schema')!r}, and this overlaptrace reads {SCHEMA}; "
-            f"upgrade overlaptrace, or {_REMEDY}"
+            f"{path} has baseline schema {saved.get('schema')!r}, and this overlaptrace reads up to "
+            f"{SCHEMA}; upgrade overlaptrace, or {_REMEDY}"
         )
     try:
         profile: Profile = decode(Profile, saved, "baseline")
-    except TypeError as error:
+    except (TypeError, OverlaptraceError) as error:
         raise OverlaptraceError(f"{path} is damaged: {error}; {_REMEDY}") from error
     if not profile.totals.keys() >= set(TOTALS) or not profile.totals["run"].mean or not profile.runs:
         raise OverlaptraceError(f"{path} is damaged: it lacks its totals; {_REMEDY}")
+    if profile.step and not profile.step.seconds.mean:
+        raise OverlaptraceError(f"{path} is damaged: its step takes no time; {_REMEDY}")
     return profile

@@ -6,9 +6,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from overlaptrace.analysis.ranking import SMALLEST_SHARE
-from overlaptrace.compare.profile import TOTALS, Collective, Profile, excess_starvation, setup_differences
-from overlaptrace.compare.sites import match_sites
-from overlaptrace.compare.statistics import ZERO, Interval, Measure, change
+from overlaptrace.compare.profile import (
+    TOTALS,
+    Collective,
+    Profile,
+    Site,
+    excess_starvation,
+    place,
+    setup_differences,
+    starved_share_of_step,
+)
+from overlaptrace.compare.sites import match_findings, match_sites
+from overlaptrace.compare.statistics import ZERO, Interval, Measure, change, sum_of
 from overlaptrace.compare.structure import structural_changes
 from overlaptrace.units import format_bytes
 
@@ -33,18 +42,28 @@ class Row:
 class Diff:
     before: Profile
     after: Profile
-    # "totals", "findings", "lines", "regions", "collectives"
+    # "totals", "steps", "findings", "lines", "regions", "collectives"
     tables: dict[str, list[Row]]
     # Changes that need no statistics, as sentences.
     structure: list[str]
     warnings: list[str]
 
+    def total(self, name: str) -> Row:
+        return next(row for row in self.tables["totals"] if row.name == name)
+
+    @property
+    def step(self) -> Row | None:
+        """None unless both sides have steps of one loop."""
+        return next(iter(self.tables["steps"]), None)
+
     @property
     def verdict(self) -> str:
-        """Of the exposed time; "changed" if only parts of it moved."""
-        exposed = next(row for row in self.tables["totals"] if row.name == "exposed")
+        """Of the exposed time, else of the time of a step; "changed" if only parts moved."""
+        for row in (self.total("exposed"), self.step):
+            if row and row.verdict != UNCHANGED:
+                return row.verdict
         parts = [row for rows in self.tables.values() for row in rows if row.verdict != UNCHANGED]
-        return "changed" if exposed.verdict == UNCHANGED and (parts or self.structure) else exposed.verdict
+        return "changed" if parts or self.structure else UNCHANGED
 
 
 class _Pair(NamedTuple):
@@ -87,17 +106,36 @@ def _table(pairs: list[_Pair], noise: _Noise, smallest: float) -> list[Row]:
     return [_row(pair, comparisons, noise, smallest) for pair in pairs]
 
 
+def step_row(before: Profile, after: Profile) -> Row | None:
+    if not (before.step and after.step and before.step.is_like(after.step)):
+        return None
+    old, new = before.step.seconds, after.step.seconds
+    noise = _Noise(starved_share_of_step(before, after), starved_share_of_step(after, before), relative=True)
+    return _row(_Pair("step", old, new), 1, noise, SMALLEST_SHARE * min(old.mean, new.mean))
+
+
+def unlike_steps(before: Profile, after: Profile) -> str | None:
+    if not (before.step and after.step) or before.step.is_like(after.step):
+        return None
+    old, new = (
+        f"{step.count:,.0f} of {step.operations:.3g} operations" for step in (before.step, after.step)
+    )
+    return f"Steps are not compared, since they may be of different loops: there were {old}, and are {new}."
+
+
 def _findings(before: Profile, after: Profile, matched: dict[str, str]) -> list[_Pair]:
     """A finding that one side lacks costs nothing there, give or take the least that is reported."""
-    old = {(cost.kind, matched.get(cost.site, (cost.site,))): cost for cost in before.findings}
-    pairs = []
-    for cost in after.findings:
-        earlier = old.pop((cost.kind, cost.site), None)
-        was = f"{earlier.kind} at {earlier.site}" if earlier else None
-        pairs.append(
-            _Pair(f"{cost.kind} at {cost.site}", earlier.seconds if earlier else ZERO, cost.seconds, was)
+    return [
+        _Pair(
+            cost.name, old.seconds if old else ZERO, new.seconds if new else ZERO, old.name if old else None
         )
-    return pairs + [_Pair(f"{cost.kind} at {cost.site}", cost.seconds, ZERO) for cost in old.values()]
+        for old, new in match_findings(before, after, matched)
+        if (cost := new or old)
+    ]
+
+
+def _line(site: Site) -> str:
+    return f"{place(site.label, site.user_site)} {site.calls}"
 
 
 def _lines(before: Profile, after: Profile, matched: dict[str, str]) -> list[_Pair]:
@@ -106,20 +144,13 @@ def _lines(before: Profile, after: Profile, matched: dict[str, str]) -> list[_Pa
     for site in after.sites:
         if site.exposed:
             earlier = old.pop(site.label, None)
-            was = f"{earlier.label} {earlier.calls}" if earlier else None
-            pairs.append(
-                _Pair(f"{site.label} {site.calls}", earlier.exposed if earlier else None, site.exposed, was)
-            )
-    return pairs + [_Pair(f"{site.label} {site.calls}", site.exposed, None) for site in old.values()]
+            was = _line(earlier) if earlier else None
+            pairs.append(_Pair(_line(site), earlier.exposed if earlier else None, site.exposed, was))
+    return pairs + [_Pair(_line(site), site.exposed, None) for site in old.values()]
 
 
 def _in_all(shapes: list[Collective]) -> Measure | None:
-    """The errors are added outright, since one run's calls are slow together."""
-    if not shapes:
-        return None
-    parts = [shape.per_call.times(shape.calls) for shape in shapes]
-    largest = max(parts, key=lambda part: part.error)
-    return Measure(sum(part.mean for part in parts), sum(part.error for part in parts), largest.freedom)
+    return sum_of([shape.per_call.times(shape.calls) for shape in shapes]) if shapes else None
 
 
 def _collectives(before: Profile, after: Profile) -> list[_Pair]:
@@ -148,6 +179,8 @@ def _warnings(before: Profile, after: Profile) -> list[str]:
             f"A rank moved {format_bytes(before.bytes)} before and {format_bytes(after.bytes)} after, "
             "so the totals may cover different amounts of work."
         )
+    if unlike := unlike_steps(before, after):
+        warnings.append(unlike)
     for name, profile in (("before", before), ("after", after)):
         if (share := profile.starved_seconds / profile.totals["run"].mean) >= NOTABLE_STARVATION:
             warnings.append(
@@ -178,6 +211,7 @@ def diff(before: Profile, after: Profile) -> Diff:
     regions = sorted(before.regions.keys() | after.regions.keys())
     tables = {
         "totals": _table([_Pair(n, before.totals[n], after.totals[n]) for n in TOTALS], noise, smallest),
+        "steps": [step] if (step := step_row(before, after)) else [],
         "findings": costliest(_findings(before, after, matched)),
         "lines": costliest(_lines(before, after, matched)),
         "regions": costliest([_Pair(n, before.regions.get(n), after.regions.get(n)) for n in regions]),

@@ -8,9 +8,11 @@ import pandas as pd
 from overlaptrace.analysis.evidence import UNKNOWN_PLACE
 from overlaptrace.analysis.library import library
 from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.analysis.selection import Selected
 from overlaptrace.compare.operations import Operations
-from overlaptrace.compare.profile import Collective, Cost, Habits, Profile, Setup, Site
+from overlaptrace.compare.profile import Collective, Cost, Habits, Profile, Setup, Site, Step
 from overlaptrace.compare.statistics import Measure, typical_of
+from overlaptrace.selection import WHOLE_RUN, Selection
 from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
 
 MOST_REGIONS = 50
@@ -39,11 +41,25 @@ def _windows(operations: Operations) -> tuple[np.ndarray, np.ndarray]:
     return window * 1e-9, compute.within(first_test, operations.complete) > window / 2
 
 
-def _sites(operations: Operations) -> list[Site]:
+def _calls(trace: Trace) -> pd.DataFrame:
+    """Each site and function that communicates, once."""
+    communicates = trace.calls["role"].isin(COMMUNICATION_ROLES) & Selected(trace).touches(trace.calls)
+    return trace.calls.loc[communicates, ["site", "function"]].drop_duplicates()
+
+
+def _user_sites(operations: Operations, calls: pd.DataFrame) -> list[Site]:
+    sites = []
+    for _, members in calls.groupby(operations.user_labels[calls["site"]]):
+        if frame := operations.user_frames[members["site"].iat[0]]:
+            functions = " ".join(sorted(set(members["function"])))
+            sites.append(
+                Site(frame.label, os.path.basename(frame.file), frame.line, frame.function, functions, 0)
+            )
+    return sites
+
+
+def _sites(operations: Operations, calls: pd.DataFrame) -> list[Site]:
     trace, analysis = operations.trace, operations.analysis
-    calls = trace.calls.loc[
-        trace.calls["role"].isin(COMMUNICATION_ROLES), ["site", "function"]
-    ].drop_duplicates()
     rows = np.flatnonzero(operations.communicates & operations.is_mpi)
     posted, completed = (
         pd.Series(rows).groupby(operations.labels[site[rows]]).indices
@@ -58,6 +74,7 @@ def _sites(operations: Operations) -> list[Site]:
         place = trace.sites.iloc[members["site"].iat[0]] if label != UNKNOWN_PLACE else None
         own = rows[posted.get(label, rows[:0])]
         handled = own if len(own) else rows[completed.get(label, rows[:0])]
+        callers = set(operations.user_labels[members["site"]])
         exposed = habits = None
         if len(own):
             exposed = operations.total(operations.exposed_ns, own)
@@ -77,9 +94,16 @@ def _sites(operations: Operations) -> list[Site]:
                 bytes=int(np.median(operations.size[handled])) if len(handled) else 0,
                 exposed=exposed,
                 habits=habits,
+                user_site=callers.pop() or None if len(callers) == 1 else None,
             )
         )
     return sites
+
+
+def user_site_of(finding: Finding) -> str | None:
+    """Where it differs from the finding's site."""
+    user_site = getattr(finding, "user_site", None)
+    return None if user_site == finding.site else user_site
 
 
 def _cost(operations: Operations, finding: Finding) -> Cost:
@@ -87,7 +111,28 @@ def _cost(operations: Operations, finding: Finding) -> Cost:
     rows = np.flatnonzero(costs)
     by_line = pd.Series(costs[rows]).groupby(operations.labels[operations.post_site[rows]]).sum()
     lines = by_line[by_line >= by_line.max() / 4].sort_values(ascending=False).index
-    return Cost(finding.kind, finding.site, list(map(str, lines)), operations.whole(costs, finding.seconds))
+    seconds = operations.whole(costs, finding.seconds)
+    return Cost(finding.kind, finding.site, list(map(str, lines)), seconds, user_site_of(finding))
+
+
+def _step(operations: Operations) -> Step | None:
+    steps = operations.analysis.steps
+    if not steps["warm_up"].all():
+        steps = steps[~steps["warm_up"]]
+    start, end = (operations.axis.at(steps["rank"], steps[edge]) for edge in ("start_ns", "end_ns"))
+    posts = np.sort(operations.post[operations.communicates])
+    of_ranks = pd.DataFrame(
+        {
+            "seconds": (end - start) * 1e-9,
+            "exposed": steps["exposed_ns"].to_numpy() * 1e-9,
+            "operations": np.searchsorted(posts, end) - np.searchsorted(posts, start),
+        }
+    )
+    each = of_ranks.groupby(steps["step"].to_numpy()).mean()
+    if each.empty or not (seconds := typical_of(each["seconds"].to_numpy())).mean:
+        return None
+    count = operations.analysis.steps["step"].nunique()
+    return Step(count, float(each["operations"].mean()), seconds, float(each["exposed"].median()))
 
 
 def _collectives(operations: Operations) -> list[Collective]:
@@ -128,11 +173,11 @@ def _costly_regions(operations: Operations) -> list[str]:
     return list(map(str, by_name[by_name > 0].nlargest(MOST_REGIONS).index))
 
 
-def measure(analysis: Analysis) -> Profile:
-    """Its errors are only those that show within the run."""
+def measure(analysis: Analysis, selection: Selection = WHOLE_RUN) -> Profile:
+    """Its errors are only those that show within the run. `selection` is what the analysis covers."""
     operations, overlap = Operations(analysis), analysis.overlap
     exposed = operations.whole(operations.exposed_ns, overlap.exposed_seconds)
-    work = operations.work_by_rank
+    work, calls = operations.work_by_rank, _calls(analysis.trace)
     regions = {
         name: operations.in_region(name) & operations.communicates for name in _costly_regions(operations)
     }
@@ -155,11 +200,14 @@ def measure(analysis: Analysis) -> Profile:
             ),
         },
         findings=[_cost(operations, finding) for finding in analysis.findings],
-        sites=_sites(operations),
+        sites=_sites(operations, calls),
         regions={
             name: operations.total(operations.exposed_ns, rows)
             for name, rows in regions.items()
             if rows.any()
         },
         collectives=_collectives(operations),
+        step=_step(operations),
+        user_sites=_user_sites(operations, calls),
+        selection=selection,
     )

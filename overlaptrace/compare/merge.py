@@ -6,8 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from statistics import fmean, median
 from typing import TypeVar
 
-from overlaptrace.compare.profile import TOTALS, Habits, Profile, Site
-from overlaptrace.compare.statistics import ZERO, Measure, over_runs
+from overlaptrace.compare.profile import TOTALS, Habits, Profile, Site, Step
+from overlaptrace.compare.statistics import (
+    ERROR_BETWEEN_RUNS,
+    ERROR_BETWEEN_RUNS_OF_COMPUTE,
+    ZERO,
+    Measure,
+    over_runs,
+)
 
 Item = TypeVar("Item")
 
@@ -27,6 +33,21 @@ def _habits(seen: list[Habits]) -> Habits:
         polled=median(habits.polled for habits in seen),
         inter_node=any(habits.inter_node for habits in seen),
         test_blocks=answers.pop() if len(answers) == 1 else None,
+    )
+
+
+def _step(runs: Sequence[Profile]) -> Step | None:
+    steps = [run.step for run in runs if run.step]
+    if len(steps) < len(runs) or not all(step.is_like(steps[0]) for step in steps):
+        return None
+    exposed = fmean(step.exposed_seconds for step in steps)
+    share = min(exposed / fmean(step.seconds.mean for step in steps), 1)
+    error_between = share * ERROR_BETWEEN_RUNS + (1 - share) * ERROR_BETWEEN_RUNS_OF_COMPUTE
+    return Step(
+        count=fmean(step.count for step in steps),
+        operations=fmean(step.operations for step in steps),
+        seconds=over_runs([step.seconds for step in steps], error_between),
+        exposed_seconds=exposed,
     )
 
 
@@ -50,7 +71,7 @@ def merge(runs: Sequence[Profile]) -> Profile:
 
     findings = [
         dataclasses.replace(seen[0], seconds=total([cost.seconds for cost in seen]))
-        for seen in _alike((run.findings for run in runs), lambda cost: (cost.kind, cost.site))
+        for seen in _alike((run.findings for run in runs), lambda cost: cost.name)
     ]
     collectives = [
         dataclasses.replace(
@@ -63,6 +84,7 @@ def merge(runs: Sequence[Profile]) -> Profile:
         )
     ]
     sites = map(site, _alike((run.sites for run in runs), lambda one: one.label))
+    user_sites = {one.label: one for run in runs for one in run.user_sites}
     return Profile(
         setup=runs[0].setup,
         runs=len(runs),
@@ -74,11 +96,14 @@ def merge(runs: Sequence[Profile]) -> Profile:
         hidden_low=bound("hidden_low"),
         hidden_high=bound("hidden_high"),
         totals={name: total([run.totals[name] for run in runs]) for name in TOTALS},
-        findings=sorted(findings, key=lambda cost: (cost.kind, cost.site)),
+        findings=sorted(findings, key=lambda cost: (cost.kind, cost.site, cost.user_site or "")),
         sites=sorted(sites, key=lambda one: (one.file, one.line, one.label)),
         regions={
             name: total([run.regions[name] for run in runs if name in run.regions])
             for name in sorted({name for run in runs for name in run.regions})
         },
         collectives=sorted(collectives, key=lambda one: (one.function, one.bytes, one.ranks)),
+        step=_step(runs),
+        user_sites=sorted(user_sites.values(), key=lambda one: (one.file, one.line, one.label)),
+        selection=runs[0].selection,
     )

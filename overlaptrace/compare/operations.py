@@ -9,8 +9,9 @@ from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.evidence import UNKNOWN_PLACE
 from overlaptrace.analysis.intervals import Axis, Claims
 from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.analysis.selection import Selected
 from overlaptrace.compare.statistics import BATCHES, Measure, total_of
-from overlaptrace.trace import NONE, table
+from overlaptrace.trace import NONE, Frame, table
 
 
 def unfit(analysis: Analysis) -> str | None:
@@ -19,7 +20,8 @@ def unfit(analysis: Analysis) -> str | None:
     if gaps:
         return f"the trace is incomplete. {gaps[0]}" + f" It has {len(gaps) - 1} more gaps." * (len(gaps) > 1)
     if analysis.overlap.apparent is None or not analysis.run_seconds:
-        return "the trace holds no communication."
+        where = f" in {analysis.trace.selection}" * bool(analysis.trace.selection)
+        return f"the trace holds no communication{where}."
     return None
 
 
@@ -70,13 +72,23 @@ class Operations:
         self.lacks_gpu_data = lacks_gpu_data(self.trace)
         self.is_mpi = np.arange(len(rows)) < len(self.trace.operations)
         self.size = np.maximum(rows["bytes"].to_numpy(), rows["bytes_received"].to_numpy())
+        self.selected = Selected(self.trace).touches(rows, "post_ns", "complete_ns")
         self.communicates = (
-            ~rows["kind"].isin(["io", "other"]) & ~rows["state"].isin(["cancelled", "failed"])
-        ).to_numpy()
+            self.selected
+            & (~rows["kind"].isin(["io", "other"]) & ~rows["state"].isin(["cancelled", "failed"])).to_numpy()
+        )
+        self.is_io = self.selected & (rows["kind"] == "io").to_numpy()
         site = np.r_[self.trace.calls["site"].to_numpy(), NONE]
         # Rows of Trace.sites. NONE picks the last entry of `labels`.
         self.post_site, self.complete_site = site[rows["post_call"]], site[rows["complete_call"]]
         self.labels = np.array([*self.trace.sites["label"], UNKNOWN_PLACE], object)
+        # For each label: the user's own frame, where that is not the one that made the call.
+        stacks = zip(self.trace.sites["stack"], self.trace.sites["user_frame"], strict=True)
+        self.user_frames: list[Frame | None] = [
+            *(stack[at] if at > 0 else None for stack, at in stacks),
+            None,
+        ]
+        self.user_labels = np.array([frame.label if frame else "" for frame in self.user_frames], object)
         self.post = self.axis.at(rows["rank"], rows["post_ns"])
         self.complete = self.axis.at(rows["rank"], rows["complete_ns"])
         self.waiting_ns = costs["waiting_ns"].to_numpy(float)
@@ -86,7 +98,8 @@ class Operations:
     @cached_property
     def _batches(self) -> tuple[np.ndarray, np.ndarray]:
         """Each line's operations are cut up apart, so that a program's phases do not pass for noise."""
-        keys = [self.table["rank"].to_numpy(), self.post_site, pd.factorize(self.table["function"])[0]]
+        line = pd.factorize(self.labels + "\n" + self.user_labels)[0][self.post_site]
+        keys = [self.table["rank"].to_numpy(), line, self.selected, pd.factorize(self.table["function"])[0]]
         groups = pd.Series(self.post).groupby(keys)
         place, count = groups.rank(method="first").to_numpy(int) - 1, groups.transform("size").to_numpy(int)
         batch = np.where(count >= BATCHES, place * BATCHES // count, -1)
@@ -128,7 +141,9 @@ class Operations:
         """Seconds of compute, less its share of the time without a CPU."""
         compute = self.analysis.compute
         seconds = (compute["end_ns"] - compute["start_ns"]).groupby(compute["rank"]).sum() * 1e-9
-        had_cpu = 1 - self.starved_by_rank / self.run_seconds
+        ranks = self.trace.ranks
+        whole_ns = np.maximum((ranks["end_ns"] - ranks["start_ns"]).to_numpy(), 1)
+        had_cpu = 1 - np.clip(ranks["starved_ns"].to_numpy() / whole_ns, 0, 1)
         return seconds.reindex(self.trace.ranks["rank"], fill_value=0).to_numpy(float) * had_cpu
 
     @property

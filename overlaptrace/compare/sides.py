@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from overlaptrace.analysis import Analysis, analyse
+from overlaptrace.analysis.selection import EmptySelection, select
 from overlaptrace.compare.baseline import read_baseline
 from overlaptrace.compare.measure import measure
 from overlaptrace.compare.merge import merge
@@ -14,6 +15,7 @@ from overlaptrace.compare.profile import Profile, setup_differences
 from overlaptrace.errors import Inconclusive, OverlaptraceError
 from overlaptrace.read import load
 from overlaptrace.record.folder import rank_files
+from overlaptrace.selection import WHOLE_RUN, Selection
 
 
 @dataclass(frozen=True)
@@ -47,25 +49,48 @@ def _holds_trace(folder: Path) -> bool:
     return bool(rank_files(folder)) or any(folder.glob("launch.*"))
 
 
-def fit_profile(analysis: Analysis, name: object) -> Profile:
+def analyse_part(path: Path, selection: Selection) -> Analysis:
+    try:
+        return analyse(select(load(path), selection))
+    except EmptySelection as error:
+        raise EmptySelection(f"{path}: {error}") from error
+
+
+def fit_profile(analysis: Analysis, name: object, selection: Selection = WHOLE_RUN) -> Profile:
     """The profile of a single run, for `merge`."""
     if reason := unfit(analysis):
-        raise Inconclusive(f"cannot compare with {name}: {reason} Record it again.")
-    return measure(analysis)
+        remedy = "Select another part." if selection and analysis.trace.complete else "Record it again."
+        raise Inconclusive(f"cannot compare with {name}: {reason} {remedy}")
+    return measure(analysis, selection)
 
 
-def read_side(names: Sequence[str]) -> Side:
-    """Each name is a baseline file, a trace, a folder of traces, a pattern, or several joined by commas."""
+def _paths(names: Sequence[str]) -> list[Path]:
     # A run that is named twice is still one run.
     paths = list({path.resolve(): path for name in names for path in _expand(name)}.values())
-    title = ", ".join(names)
     if not paths:
-        raise OverlaptraceError(f"{title!r} names no trace; give a trace folder or a baseline file")
-    if files := [path for path in paths if not path.is_dir()]:
-        if len(paths) > 1:
-            raise OverlaptraceError(f"{files[0]} is a file; give either one baseline file, or trace folders")
-        return Side(title, read_baseline(files[0]), None)
-    runs = [fit_profile(analyse(load(path)), path) for path in paths]
+        raise OverlaptraceError(
+            f"{', '.join(names)!r} names no trace; give a trace folder or a baseline file"
+        )
+    if len(paths) > 1 and (files := [path for path in paths if not path.is_dir()]):
+        raise OverlaptraceError(f"{files[0]} is a file; give either one baseline file, or trace folders")
+    return paths
+
+
+def read_side(names: Sequence[str], selection: Selection = WHOLE_RUN) -> Side:
+    """Each name is a baseline file, a trace, a folder of traces, a pattern, or several joined by commas.
+
+    A file keeps its own selection, which must meet every condition of `selection`.
+    """
+    paths, title = _paths(names), ", ".join(names)
+    if not paths[0].is_dir():
+        profile = read_baseline(paths[0])
+        if not profile.selection.repeats(selection):
+            raise OverlaptraceError(
+                f"{paths[0]} is a baseline of {profile.selection}, and cannot be compared with {selection}; "
+                "leave the selection out, or write a baseline with it"
+            )
+        return Side(title, profile, None)
+    runs = [fit_profile(analyse_part(path, selection), path, selection) for path in paths]
     for path, run in zip(paths, runs, strict=True):
         if differences := setup_differences(runs[0].setup, run.setup):
             raise OverlaptraceError(
@@ -74,3 +99,18 @@ def read_side(names: Sequence[str]) -> Side:
             )
     order = sorted(range(len(runs)), key=lambda number: runs[number].totals["exposed"].mean)
     return Side(title, merge(runs), paths[order[len(order) // 2]])
+
+
+def read_sides(before: str, after: str, selection: Selection = WHOLE_RUN) -> tuple[Side, Side]:
+    """Of the same part of the run: a baseline file's selection holds for the other side too."""
+    sides: dict[str, Side] = {}
+    for name in sorted({before: None, after: None}, key=lambda name: _paths([name])[0].is_dir()):
+        sides[name] = read_side([name], selection)
+        selection = sides[name].profile.selection
+    old, new = sides[before], sides[after]
+    if old.profile.selection != new.profile.selection:
+        raise OverlaptraceError(
+            f"{before} is a baseline of {old.profile.selection}, and {after} of {new.profile.selection}; "
+            "write both with the same selection"
+        )
+    return old, new

@@ -1,11 +1,13 @@
-"""Recognises call sites after the source has been edited."""
+"""Recognises call sites and findings after the source has been edited."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 
-from overlaptrace.compare.profile import Site
+from overlaptrace.compare.profile import Cost, Profile, Site
+from overlaptrace.compare.statistics import sum_of
 
 Pairs = Iterator[tuple[Site, Site]]
 
@@ -64,3 +66,30 @@ def match_sites(before: Sequence[Site], after: Sequence[Site]) -> dict[str, str]
                     matched[old.label] = new.label
                     taken.add(new.label)
     return matched
+
+
+def _as_one(costs: list[Cost]) -> Cost:
+    if len(costs) == 1:
+        return costs[0]
+    return dataclasses.replace(costs[0], seconds=sum_of([cost.seconds for cost in costs]), user_site=None)
+
+
+def match_findings(
+    before: Profile, after: Profile, matched: dict[str, str]
+) -> Iterator[tuple[Cost | None, Cost | None]]:
+    """Each finding with what it was, or became. `matched` is from match_sites."""
+    user_sites = match_sites(before.user_sites, after.user_sites)
+    groups: dict[Hashable, tuple[list[Cost], list[Cost]]] = defaultdict(lambda: ([], []))
+    for cost in after.findings:
+        groups[cost.kind, cost.site][1].append(cost)
+    for cost in before.findings:
+        groups[cost.kind, matched.get(cost.site, (cost.site,))][0].append(cost)
+    for old, new in groups.values():
+        # A side without call stacks cannot tell a line's callers apart.
+        if old and new and not (before.user_sites and after.user_sites):
+            yield _as_one(old), _as_one(new)
+            continue
+        unpaired = {cost.user_site: cost for cost in new}
+        for cost in old:
+            yield cost, unpaired.pop(cost.user_site and user_sites.get(cost.user_site, ""), None)
+        yield from ((None, cost) for cost in unpaired.values())

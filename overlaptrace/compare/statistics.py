@@ -14,6 +14,8 @@ ERROR_OF_RARE = 0.3
 # Placement and clock speed hold for a whole run, so one run cannot show how far the next will differ. This
 # relative standard error, divided by the number of runs, stands for that.
 ERROR_BETWEEN_RUNS = 0.1
+# The same for compute, which depends less on where the ranks and their buffers lie.
+ERROR_BETWEEN_RUNS_OF_COMPUTE = 0.05
 # Student's t is as good as normal from here on.
 MOST_FREEDOM = 1000.0
 
@@ -55,6 +57,12 @@ def _with_errors(mean: float, parts: Sequence[Measure]) -> Measure:
     return Measure(mean, error, min(freedom, MOST_FREEDOM))
 
 
+def sum_of(parts: Sequence[Measure]) -> Measure:
+    """The errors are added outright, since one run's parts are slow together."""
+    largest = max(parts, key=lambda part: part.error)
+    return Measure(sum(part.mean for part in parts), sum(part.error for part in parts), largest.freedom)
+
+
 def mean_of(samples: np.ndarray) -> Measure:
     return Measure(float(samples.mean()), float(samples.std(ddof=1)) / len(samples) ** 0.5, len(samples) - 1)
 
@@ -75,14 +83,14 @@ def typical_of(values: np.ndarray) -> Measure:
     return mean_of(np.array([np.median(part) for part in np.array_split(values, BATCHES)]))
 
 
-def over_runs(runs: Sequence[Measure]) -> Measure:
+def over_runs(runs: Sequence[Measure], error_between: float = ERROR_BETWEEN_RUNS) -> Measure:
     """What to expect of a run like these."""
     mean = sum(run.mean for run in runs) / len(runs)
     scatter = _with_errors(mean, [run.times(1 / len(runs)) for run in runs])
     if len(runs) > 1:
         between = mean_of(np.array([run.mean for run in runs]))
         scatter = max(scatter, between, key=lambda measure: measure.error)
-    return _with_errors(mean, [scatter, Measure(0, ERROR_BETWEEN_RUNS * mean / len(runs))])
+    return _with_errors(mean, [scatter, Measure(0, error_between * mean / len(runs))])
 
 
 def interval(measure: Measure, comparisons: int = 1) -> Interval:

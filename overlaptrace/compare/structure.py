@@ -29,7 +29,7 @@ class Change:
 
     @property
     def sentence(self) -> str:
-        return f"New {self.finding.kind} at {self.finding.site}: {self.reason}."
+        return f"New {self.finding.name}: {self.reason}."
 
 
 def _change_of_habit(cost: Cost, by_test: bool, line: str, old: Habits, new: Habits) -> str | None:

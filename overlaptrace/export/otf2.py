@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.errors import OverlaptraceError
+from overlaptrace.export.cut import Cut
 from overlaptrace.trace import NONE, Trace
 
 try:
@@ -38,7 +39,7 @@ def write_otf2(trace: Trace, path: str | Path) -> Path:
     with tempfile.TemporaryDirectory(dir=anchor.parent) as draft:
         with otf2.writer.open(draft, archive_name=anchor.stem, timer_resolution=10**9) as archive:
             archive.creator = "overlaptrace"
-            _Archive(archive, trace).write()
+            _Archive(archive, Cut(trace).trace).write()
         for part in parts:
             Path(draft, part.name).rename(part)
     return anchor
@@ -146,7 +147,8 @@ class _Archive:
         # Readers complain of a location with no event file.
         for location in (*definitions.main_threads, *definitions.lanes):
             self._archive.event_writer_from_location(location)
-        operations = trace.operations[trace.operations["state"] != "failed"]
+        # A request's completion means nothing to a reader without its post, which a selection may leave out.
+        operations = trace.operations.query(f"state != 'failed' and post_call != {NONE}")
         of_rank = operations.groupby("rank").indices
         for rank, bars in _bars(trace).groupby("rank"):
             self._posted, self._completed = defaultdict(list), defaultdict(list)

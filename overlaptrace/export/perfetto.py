@@ -11,6 +11,7 @@ from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as schema
 
 from overlaptrace.analysis.intervals import Axis
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.export.cut import Cut
 from overlaptrace.render.timeline.phases import PHASES, POSTED, request_phases
 from overlaptrace.render.timeline.strip import STRIP_KINDS, strip_table
 from overlaptrace.trace import NONE, Trace
@@ -89,18 +90,18 @@ class _Writer:
 
 
 def write_perfetto(analysis: Analysis, path: str | Path) -> None:
-    trace = analysis.trace
-    axis = Axis(trace)
+    cut, axis = Cut(analysis.trace), Axis(analysis.trace)
+    trace = cut.trace
     compute = axis.intervals(analysis.compute)
     phases = request_phases(analysis, axis, compute)
     with open(path, "wb") as file:
         writer = _Writer(file, trace)
-        _write_strip(writer, strip_table(analysis, axis, compute, phases))
+        _write_strip(writer, cut.timed(strip_table(analysis, axis, compute, phases)))
         _write_regions(writer, trace)
         _write_calls(writer, trace)
         _write_device_calls(writer, trace)
         _write_device_work(writer, trace)
-        _write_requests(writer, trace, phases)
+        _write_requests(writer, cut, cut.of_operations(phases))
         writer.flush()
 
 
@@ -181,8 +182,10 @@ def _request_name(request: Any) -> str:
     return str(request.function)
 
 
-def _write_requests(writer: _Writer, trace: Trace, phases: pd.DataFrame) -> None:
+def _write_requests(writer: _Writer, cut: Cut, phases: pd.DataFrame) -> None:
+    trace = cut.trace
     requests = trace.operations.rename(columns={"post_ns": "start_ns", "complete_ns": "end_ns"})
+    requests = cut.selected.shortened(requests)
     communicators = {NONE: "", **dict(enumerate(trace.communicators["name"]))}
     sites, site = _site_labels(trace), np.append(trace.calls["site"], NONE)[requests["post_call"]].tolist()
     flow = np.zeros(len(requests), np.int64)
@@ -200,6 +203,9 @@ def _write_requests(writer: _Writer, trace: Trace, phases: pd.DataFrame) -> None
         if flow[number] and request.kind == "send":
             begin.flow_ids.append(int(flow[number]))
         for phase, observed, start, end in parts[first_phase[number] : first_phase[number + 1]].tolist():
+            if end < request.start_ns or start > request.end_ns:
+                continue
+            start, end = max(start, request.start_ns), min(end, request.end_ns)
             writer.event(_BEGIN, track, start, PHASES[phase] + ("" if observed else " (inferred)"))
             writer.event(_END, track, end)
         # A flow binds to the start of a slice, and a receive often starts before its send does.

@@ -28,5 +28,5 @@ def markdown(check: Check) -> str:
         if lines := details(check, outcome):
             sections.append(f"#### {escaped(outcome.rule)}")
             sections.append("\n".join(f"- **{heading}:** {escaped(text)}" for heading, text in lines))
-    parts = [f"### {summary(check)}", f"Trace: {escaped(str(check.folder))}", table(rows), *sections]
+    parts = [f"### {escaped(summary(check))}", f"Trace: {escaped(str(check.folder))}", table(rows), *sections]
     return "\n\n".join(parts) + "\n"

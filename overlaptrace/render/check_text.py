@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from overlaptrace.check.results import EXIT_CODES, FAILED, INCONCLUSIVE, PASSED, Check, Outcome
+from overlaptrace.compare.profile import place
 from overlaptrace.units import printable
 
 SCHEMA_VERSION = 1
@@ -14,12 +15,13 @@ def summary(check: Check) -> str:
     tally = ", ".join(
         f"{counts[status]} {status}" for status in (FAILED, INCONCLUSIVE, PASSED) if counts[status]
     )
-    return f"Overlap check {check.status}: {tally}"
+    part = f" of {check.selection}" * bool(check.selection)
+    return f"Overlap check{part} {check.status}: {tally}"
 
 
 def details(check: Check, outcome: Outcome) -> list[tuple[str, str]]:
     """What to read after the figure, each with its heading."""
-    lines = [("Line", outcome.site)]
+    lines = [("Line", outcome.site and place(outcome.site, outcome.user_site))]
     if cause := outcome.cause:
         lines += [("Cause", f"{cause.kind}. {cause.summary} {cause.evidence}"), ("Fix", cause.remedy)]
     lines += [("Timeline", check.link(outcome)), *(("Warning", warning) for warning in outcome.warnings)]
@@ -41,13 +43,14 @@ def block(check: Check, outcome: Outcome) -> list[str]:
 
 def text(check: Check) -> str:
     lines = [line for outcome in check.outcomes for line in block(check, outcome)]
-    return "\n".join([*lines, "", f"{summary(check)}."])
+    return "\n".join([*lines, "", printable(f"{summary(check)}.")])
 
 
 def as_json(check: Check) -> dict[str, Any]:
     return {
         "schema": SCHEMA_VERSION,
         "trace": str(check.folder),
+        "selection": check.selection or None,
         "status": check.status,
         "exit_code": EXIT_CODES[check.status],
         "rules": [
@@ -56,6 +59,7 @@ def as_json(check: Check) -> dict[str, Any]:
                 "status": outcome.status,
                 "figure": outcome.figure,
                 "site": outcome.site,
+                "user_site": outcome.user_site,
                 "cause": outcome.cause.kind if outcome.cause else None,
                 "timeline": check.link(outcome),
                 "warnings": list(outcome.warnings),

@@ -3,19 +3,24 @@
 import dataclasses
 
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.analysis.selection import Selected
 from overlaptrace.check.results import PASSED, Check
 from overlaptrace.record.folder import TIMELINE
+
+SELECTION_TIMELINE = "timeline-selection.html"
 
 
 def with_timeline(check: Check, analysis: Analysis) -> Check:
     if check.status == PASSED:
         return check
-    path = check.folder / TIMELINE
-    if not path.exists():
+    # The run's own page numbers the findings of the whole run.
+    path = check.folder / (SELECTION_TIMELINE if check.selection else TIMELINE)
+    if check.selection or not path.exists():
         from overlaptrace.render.timeline import write_timeline  # plotly is slow to import
 
         try:
-            write_timeline(analysis, path)
+            start_ns, end_ns = Selected(analysis.trace).span
+            write_timeline(analysis, path, start_ns=start_ns, end_ns=end_ns)
         except OSError as error:
             warning = (
                 f"{path} cannot be written ({error.strerror}); use `overlaptrace view DIR -o FILE.html`."

@@ -3,6 +3,7 @@
 import html
 
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.analysis.selection import Selected
 from overlaptrace.compare.diff import FASTER, SLOWER, UNCHANGED, Diff
 from overlaptrace.render.diff_text import about, headline, tables
 from overlaptrace.render.timeline import opening_window, render_timeline
@@ -70,9 +71,14 @@ def _table(diff: Diff) -> str:
     return "\n".join(["<table>", *rows, "</table>"])
 
 
+def _opening(run: Analysis) -> tuple[int, int]:
+    first, last = Selected(run.trace).span
+    return opening_window(run, within=None if first is None or last is None else (first, last))
+
+
 def page(diff: Diff, names: tuple[str, str], runs: tuple[Analysis | None, Analysis | None]) -> str:
     """`runs` are the ones to draw; None for a side that is only a baseline file."""
-    windows = [opening_window(run) if run else (0, 0) for run in runs]
+    windows = [_opening(run) if run else (0, 0) for run in runs]
     length = max(end - start for start, end in windows)
     body = [f"<h1>{_text(headline(diff))}</h1>", *(f"<p>{_text(line)}</p>" for line in diff.structure)]
     body += [_table(diff), *(f'<p class="note">{_text(warning)}</p>' for warning in diff.warnings)]
@@ -82,8 +88,14 @@ def page(diff: Diff, names: tuple[str, str], runs: tuple[Analysis | None, Analys
         if run is None:
             body.append('<p class="note">A baseline file holds no timeline.</p>')
             continue
+        first, last = Selected(run.trace).span
         timeline = render_timeline(
-            run, opening=(start, start + length), charts=False, most_events=MOST_EVENTS // 2
+            run,
+            start_ns=first,
+            end_ns=last,
+            opening=(start, start + length),
+            charts=False,
+            most_events=MOST_EVENTS // 2,
         )
         body.append(f'<iframe title="{title}" srcdoc="{html.escape(timeline)}"></iframe>')
     head = (

@@ -14,6 +14,7 @@ SCHEMA_VERSION = 1
 MOST_UNCHANGED_ROWS = 8
 _TITLES = {
     "totals": "Time a rank",
+    "steps": "Time a step",
     "findings": "By finding",
     "lines": "By posting line",
     "regions": "By region",
@@ -32,10 +33,42 @@ def _change(row: Row) -> tuple[str, str]:
     return _signed(row.change.estimate) + share, f"{_signed(row.change.low)} to {_signed(row.change.high)}"
 
 
+def _from_to(row: Row) -> str:
+    return f"from {format_seconds(row.before or 0)} to {format_seconds(row.after or 0)}"
+
+
+def _share(row: Row) -> float:
+    return (row.after or 0) / row.before - 1 if row.before else 0.0
+
+
+def _step_change(step: Row) -> str:
+    """Of a step that is slower or faster."""
+    return f"step is {abs(_share(step)):.0%} {step.verdict}, {_from_to(step)}"
+
+
 def headline(diff: Diff) -> str:
-    exposed = next(row for row in diff.tables["totals"] if row.name == "exposed")
+    selection = diff.after.selection
+    return _conclusion(diff) + f" Both sides are of {selection}." * bool(selection)
+
+
+def _conclusion(diff: Diff) -> str:
+    exposed, run, step = diff.total("exposed"), diff.total("run"), diff.step
     if diff.verdict == UNCHANGED:
-        return f"No detectable change. The exposed time a rank may differ by {_change(exposed)[1]}."
+        of_step = f", and a step by {_change(step)[1]}" if step else ""
+        return f"No detectable change. The exposed time a rank may differ by {_change(exposed)[1]}{of_step}."
+    if step and step.verdict != UNCHANGED:
+        if exposed.verdict == UNCHANGED:
+            whole = "The selected time" if diff.after.selection else "The whole run"
+            return (
+                f"{step.verdict.capitalize()}: a {_step_change(step)}. "
+                f"{whole} went {_from_to(run)} ({_share(run):+.0%})."
+            )
+        word, joint = (
+            (step.verdict.capitalize(), "and") if step.verdict == exposed.verdict else ("Mixed", "but")
+        )
+        return (
+            f"{word}: exposed communication went {_from_to(exposed)} a rank, {joint} a {_step_change(step)}."
+        )
     if exposed.verdict == UNCHANGED:
         changed = [
             f"{row.name}: {row.verdict}"
@@ -46,8 +79,7 @@ def headline(diff: Diff) -> str:
         more = f"; and {len(changed) - 3} more" * (len(changed) > 3)
         what = "; ".join(changed[:3]) + more if changed else "the behaviour differs"
         return f"Changed, though the total exposed time is within the noise: {what}."
-    times = f"{format_seconds(exposed.before or 0)} to {format_seconds(exposed.after or 0)}"
-    return f"{exposed.verdict.capitalize()}: exposed communication went from {times} a rank."
+    return f"{exposed.verdict.capitalize()}: exposed communication went {_from_to(exposed)} a rank."
 
 
 def about(profile: Profile) -> str:
@@ -56,6 +88,7 @@ def about(profile: Profile) -> str:
         f"{profile.runs} run{'s' * (profile.runs != 1)}",
         setup.program,
         f"{setup.ranks} ranks",
+        f"{profile.step.count:,.0f} step{'s' * (profile.step.count != 1)}" if profile.step else "",
         setup.mpi,
     ]
     if profile.hidden_low is not None and profile.hidden_high is not None:
@@ -118,7 +151,14 @@ def markdown(diff: Diff, names: tuple[str, str]) -> str:
 def as_json(diff: Diff, names: tuple[str, str]) -> dict[str, Any]:
     def side(name: str, profile: Profile) -> dict[str, Any]:
         hidden = {"hidden_low": profile.hidden_low, "hidden_high": profile.hidden_high}
-        return {"name": name, "runs": profile.runs, **dataclasses.asdict(profile.setup), **hidden}
+        steps = profile.step.count if profile.step else None
+        return {
+            "name": name,
+            "runs": profile.runs,
+            "steps": steps,
+            **dataclasses.asdict(profile.setup),
+            **hidden,
+        }
 
     def record(row: Row) -> dict[str, Any]:
         change = (row.change.estimate, row.change.low, row.change.high) if row.change else (None,) * 3
@@ -135,6 +175,7 @@ def as_json(diff: Diff, names: tuple[str, str]) -> dict[str, Any]:
         "schema": SCHEMA_VERSION,
         "verdict": diff.verdict,
         "headline": headline(diff),
+        "selection": str(diff.after.selection) if diff.after.selection else None,
         "confidence": CONFIDENCE,
         "before": side(names[0], diff.before),
         "after": side(names[1], diff.after),

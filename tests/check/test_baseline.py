@@ -105,8 +105,8 @@ def test_the_file_is_small_and_names_no_folder(cli, halo):
         "baseline", halo("deferred", file="/home/me/app.c"), halo("deferred", file="/home/me/app.c")
     )
     saved = json.loads(text)
-    assert (saved["schema"], saved["runs"], saved["setup"]["ranks"]) == (1, 2, 2)
-    assert len(text.splitlines()) < 50
+    assert (saved["schema"], saved["runs"], saved["setup"]["ranks"]) == (2, 2, 2)
+    assert len(text.splitlines()) < 60
     assert "/home" not in text
 
 
@@ -120,7 +120,7 @@ def test_a_file_of_schema_1_still_works(cli, halo, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"schema": 1', '"schema": 2', "upgrade overlaptrace"),
+        ('"schema": 1', '"schema": 3', "upgrade overlaptrace"),
         ('"kind": "baseline"', '"kind": "probe"', "is not a baseline"),
         ('"runs": 1', '"runs": "one"', "baseline.runs cannot be 'one'"),
         ('"runs": 1', '"runs": 1e999', "too large"),

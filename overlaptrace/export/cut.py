@@ -1,0 +1,79 @@
+"""Drops the rows that a selection leaves out, and renumbers the references between those that stay."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.analysis.selection import Selected
+from overlaptrace.trace import NONE, SCHEMA, Trace
+
+# column -> the table whose rows it holds. Lanes, sites and communicators stay whole.
+_REFERENCES = {
+    "post_call": "calls",
+    "complete_call": "calls",
+    "mpi_call": "calls",
+    "call": "calls",
+    "partner": "operations",
+    "operation": "operations",
+    "device_call": "device_calls",
+    "event_call": "device_calls",
+}
+_TIMED = {"rank", "start_ns", "end_ns"}
+
+
+class Cut:
+    """A row stays if it lies at least partly in the selection. A reference to one that went is NONE."""
+
+    def __init__(self, whole: Trace) -> None:
+        self.selected = selected = Selected(whole)
+        self._kept = {
+            name: selected.touches(getattr(whole, name))
+            for name, columns in SCHEMA.items()
+            if columns.keys() >= _TIMED and name not in ("ranks", "unselected")
+        }
+        self._kept["operations"] = selected.touches(whole.operations, "post_ns", "complete_ns")
+        self._kept["landings"] = self._kept["operations"][whole.landings["operation"]]
+        self.trace = whole
+        if whole.selection:
+            tables = {name: self._rows(getattr(whole, name), kept) for name, kept in self._kept.items()}
+            for name in ("regions", "pauses"):
+                tables[name] = selected.shortened(tables[name])
+            self.trace = dataclasses.replace(whole, **tables)
+
+    def _new_rows(self, name: str, rows: np.ndarray) -> np.ndarray:
+        kept = self._kept[name]
+        return np.append(np.where(kept, np.cumsum(kept) - 1, NONE), NONE)[rows].astype(rows.dtype)
+
+    def _rows(self, table: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:
+        table = table[kept].reset_index(drop=True)
+        references = _REFERENCES.keys() & set(table.columns)
+        return table.assign(**{c: self._new_rows(_REFERENCES[c], table[c].to_numpy()) for c in references})
+
+    def timed(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Of any table with rank, start_ns and end_ns."""
+        return self._rows(table, self.selected.touches(table))
+
+    def of_operations(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Of any table with an `operation`."""
+        return self._rows(table, self._kept["operations"][table["operation"]])
+
+    def _finding(self, finding: Finding) -> Finding:
+        worst = self._new_rows("operations", np.array(finding.operations, int))
+        costs = finding.costs_ns.set_axis(self._new_rows("operations", finding.costs_ns.index.to_numpy(int)))
+        return dataclasses.replace(
+            finding, operations=tuple(worst[worst != NONE].tolist()), costs_ns=costs[costs.index != NONE]
+        )
+
+    def analysis(self, whole: Analysis) -> Analysis:
+        if not whole.trace.selection:
+            return whole
+        tables = {
+            name: self.timed(table)
+            for name, table in vars(whole).items()
+            if isinstance(table, pd.DataFrame) and set(table.columns) >= _TIMED
+        }
+        costs = self._rows(whole.costs, self._kept["operations"])
+        findings = tuple(map(self._finding, whole.findings))
+        return dataclasses.replace(whole, trace=self.trace, costs=costs, findings=findings, **tables)
