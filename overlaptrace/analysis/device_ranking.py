@@ -45,13 +45,18 @@ def _with_gpu_remedy(evidence: Evidence, finding: Finding) -> Finding:
 
 def _whereabouts(evidence: Evidence, label: str, rows: np.ndarray, cost_ns: np.ndarray) -> dict[str, Any]:
     """A rule gives only a label, so the stack is known where one alone has that label."""
-    places, phase = evidence.places, evidence.phases.prevailing(evidence.team, evidence.life.post[rows], cost_ns)
+    places, phase = (
+        evidence.places,
+        evidence.phases.prevailing(evidence.team, evidence.life.post[rows], cost_ns),
+    )
     sites = np.flatnonzero(places.labels[places.of_site[:-1]] == label)
     users = set(places.user_labels[places.of_site[sites]])
     return {
         "site": label,
         "user_site": users.pop() if len(users) == 1 else None,
-        "stack": stack_of(evidence.trace, int(sites[0]))[: None if len(sites) == 1 else 1] if len(sites) else (),
+        "stack": stack_of(evidence.trace, int(sites[0]))[: None if len(sites) == 1 else 1]
+        if len(sites)
+        else (),
         "phase": phase,
     }
 

@@ -28,7 +28,10 @@ class Doubt:
         ns = {name: int(by_phase[f"{name}_ns"].sum()) for name in CLASSES}
         ns["exposed"] = sum(ns[name] for name in EXPOSED_CLASSES)
         bounds = ((name, figure, *self.bounds_ns[name]) for name, figure in ns.items())
-        return {name: (max(figure + less, 0) * 1e-9, (figure + more) * 1e-9) for name, figure, less, more in bounds}
+        return {
+            name: (max(figure + less, 0) * 1e-9, (figure + more) * 1e-9)
+            for name, figure, less, more in bounds
+        }
 
 
 def doubt(evidence: Evidence, time: Account, by_phase: pd.DataFrame) -> Doubt:

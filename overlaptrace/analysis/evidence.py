@@ -15,7 +15,7 @@ from overlaptrace.analysis.intervals import Claims
 from overlaptrace.analysis.library import Library, library
 from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes, lifetimes
 from overlaptrace.analysis.movement import Movement, movement
-from overlaptrace.analysis.peers import Peers, peers
+from overlaptrace.analysis.peers import peers
 from overlaptrace.analysis.phases import Phases, phases
 from overlaptrace.analysis.places import Places, places
 from overlaptrace.analysis.repeats import Steps, find_steps

@@ -140,7 +140,11 @@ def _pieces(activity: Activity, call: np.ndarray, *times: np.ndarray) -> pd.Data
 
 def _charged(operation: np.ndarray, ns: np.ndarray, count: int) -> np.ndarray:
     rows = np.flatnonzero((ns > 0) & (operation != NONE))
-    return np.bincount(operation[rows], ns[rows], count).astype(float) if len(rows) else np.broadcast_to(0.0, count)
+    return (
+        np.bincount(operation[rows], ns[rows], count).astype(float)
+        if len(rows)
+        else np.broadcast_to(0.0, count)
+    )
 
 
 def exposure(
@@ -153,7 +157,9 @@ def exposure(
     claims = in_flight(life, rows, weight, life.post[rows], life.complete[rows])
 
     # It takes another thread, or a GPU, to compute during a call.
-    alone = trace.lanes["main"].to_numpy().all() and trace.device_work.empty and not activity.threads.work.total
+    alone = (
+        trace.lanes["main"].to_numpy().all() and trace.device_work.empty and not activity.threads.work.total
+    )
     hiding = NOTHING if alone else activity.compute
     unexposed = hiding | activity.threads.queued_in_mpi | activity.axis.intervals(trace.unselected)
     owner: np.ndarray | slice = slice(None)

@@ -42,9 +42,14 @@ def _finding(evidence: Evidence, place: int, call: np.ndarray, cost_ns: np.ndarr
         team, evidence.column("count", "calls")[call], rows != NONE, evidence.column("bytes")[rows], cost_ns
     )
     names = calls["function"].cat.categories
-    function = names[totals(team, evidence.column("function", "calls")[call], len(names), cost_ns)[0].argmax()]
+    function = names[
+        totals(team, evidence.column("function", "calls")[call], len(names), cost_ns)[0].argmax()
+    ]
     rank, start_ns, end_ns = (evidence.column(name, "calls")[call] for name in ("rank", "start_ns", "end_ns"))
-    own = [(cost_ns[n], int(rank[n]), int(start_ns[n]), int(end_ns[n])) for n in np.argsort(-cost_ns, kind="stable")[:1]]
+    own = [
+        (cost_ns[n], int(rank[n]), int(start_ns[n]), int(end_ns[n]))
+        for n in np.argsort(-cost_ns, kind="stable")[:1]
+    ]
     _, *worst = team.combine(own, lambda parts: max(filter(None, parts), key=lambda part: part[0][0])[0])
     moved = f", and moved {format_bytes(size)} at {format_bytes(size / (ns * 1e-9))}/s a rank" if size else ""
     return Finding(

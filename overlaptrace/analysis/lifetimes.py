@@ -94,7 +94,9 @@ def lifetimes(trace: Trace, activity: Activity, peers: Peers) -> Lifetimes:
         is_send=is_send,
         is_receive=is_receive,
         is_collective=is_collective,
-        communicates=~is_one_of(kind, ["io", "other"]) & ~is_one_of(state, ["cancelled", "failed"]) & selected,
+        communicates=~is_one_of(kind, ["io", "other"])
+        & ~is_one_of(state, ["cancelled", "failed"])
+        & selected,
         selected=selected,
         nonblocking=post_call != complete_call,
         inter_node=_inter_node(trace),

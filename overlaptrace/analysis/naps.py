@@ -60,9 +60,13 @@ def _of_thread(
     votes = empty[polls] / np.bincount(own)[own]
     napping = awaits & (2 * np.bincount(line, votes * stops) > np.bincount(line, votes))[line]
 
-    whole, part = (polls[napping & flags] for flags in (awake <= LONGEST_WAKING_NS, awake > LONGEST_WAKING_NS))
+    whole, part = (
+        polls[napping & flags] for flags in (awake <= LONGEST_WAKING_NS, awake > LONGEST_WAKING_NS)
+    )
     owner, start, end = asleep.cut(calls.end[part], until[part])
-    return InMpi(calls.call[np.r_[whole, part[owner]]], np.r_[calls.end[whole], start], np.r_[until[whole], end])
+    return InMpi(
+        calls.call[np.r_[whole, part[owner]]], np.r_[calls.end[whole], start], np.r_[until[whole], end]
+    )
 
 
 def naps(trace: Trace, axis: Axis, states: ThreadStates, start: np.ndarray, end: np.ndarray) -> InMpi:
@@ -76,5 +80,7 @@ def naps(trace: Trace, axis: Axis, states: ThreadStates, start: np.ndarray, end:
             asleep = states.time(states.of(number), "asleep", "joining")
             queued = states.time(states.of(number), "queued")
             rows = np.flatnonzero(matters & (thread == number))
-            found.append(_of_thread(trace, axis, InMpi(rows, start[rows], end[rows]), asleep, queued, completes))
+            found.append(
+                _of_thread(trace, axis, InMpi(rows, start[rows], end[rows]), asleep, queued, completes)
+            )
     return InMpi(*map(np.concatenate, zip(*found, strict=True)))

@@ -33,6 +33,11 @@ def phases(team: Team, trace: Trace, axis: Axis, steps: Steps) -> Phases:
         return Phases(np.column_stack([origin] * len(PHASES) + [end]))
     own = steps.table.groupby("rank").agg(first=("start_ns", "min"), last=("end_ns", "max"))
     # A rank with no steps of its own goes by the others'.
-    of_job = {"first": -largest(team, -own["first"].to_numpy()), "last": largest(team, own["last"].to_numpy())}
+    of_job = {
+        "first": -largest(team, -own["first"].to_numpy()),
+        "last": largest(team, own["last"].to_numpy()),
+    }
     own = own.reindex(rank).fillna(of_job).astype(np.int64)
-    return Phases(np.column_stack([origin, axis.at(rank, own["first"]), axis.at(rank, own["last"]), end, end]))
+    return Phases(
+        np.column_stack([origin, axis.at(rank, own["first"]), axis.at(rank, own["last"]), end, end])
+    )

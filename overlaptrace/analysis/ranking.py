@@ -209,5 +209,8 @@ def causes(evidence: Evidence, cause: pd.Categorical) -> pd.DataFrame:
         ]
     )
     code, position = np.divmod(np.flatnonzero(sums > 0), len(ranks))
-    names = pd.Series(np.array([*_WAITS, sleeping_poll.RULE.kind, "starved-peer", *kinds, "overhead"], object)[code], dtype=object)
+    names = pd.Series(
+        np.array([*_WAITS, sleeping_poll.RULE.kind, "starved-peer", *kinds, "overhead"], object)[code],
+        dtype=object,
+    )
     return pd.DataFrame({"cause": names, "rank": ranks[position], "seconds": sums[sums > 0] * 1e-9})

@@ -50,7 +50,9 @@ def starved_until(numbering: Numbering, trace: Trace, activity: Activity, life: 
     rows = np.flatnonzero(overlong & (number != NONE))
     starved_ns, back_ns = _absence(activity, rank[rows], post_ns[rows], end_ns[rows])
     route = Route(team, number[rows] % team.size)
-    members = route.send(number=number[rows], starved=starved_ns, back=back_ns * (starved_ns > 0), end=end_ns[rows])
+    members = route.send(
+        number=number[rows], starved=starved_ns, back=back_ns * (starved_ns > 0), end=end_ns[rows]
+    )
     last = latest_in_group(members["number"], members["back"], members["end"])
     note(rows, *(route.reply(members[name][last] * (last != NONE)) for name in ("starved", "back")))
     return until

@@ -5,8 +5,8 @@ import os
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.places import UNKNOWN_PLACE
 from overlaptrace.analysis.library import library
+from overlaptrace.analysis.places import UNKNOWN_PLACE
 from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.analysis.selection import Selected
 from overlaptrace.compare.operations import Operations

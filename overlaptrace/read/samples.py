@@ -35,7 +35,9 @@ def _names(parts: list[list[Address]], folder: Path) -> tuple[list[str], dict[Ad
     for path, build_id, offset in sorted({address for part in parts for address in part}):
         wanted[path, build_id].append(offset)
     runtimes = {module for module in wanted if _RUNTIMES.match(os.path.basename(module[0]))}
-    found = function_names({m: offsets for m, offsets in wanted.items() if m[0] and m not in runtimes}, folder)
+    found = function_names(
+        {m: offsets for m, offsets in wanted.items() if m[0] and m not in runtimes}, folder
+    )
     named = {
         (*module, offset): name or f"[{os.path.basename(module[0]) or 'generated code'}]"
         for module, offsets in wanted.items()

@@ -27,7 +27,9 @@ def _peer_place(evidence: Evidence, rows: np.ndarray) -> int:
 def _own_time_by_rank(evidence: Evidence, rows: np.ndarray, length: int) -> np.ndarray:
     """Each rank's time outside MPI, with a core, in the phase in which these operations waited most."""
     team, activity, edges = evidence.team, evidence.activity, evidence.phases.edges
-    phase = evidence.phases.prevailing(team, evidence.life.complete[rows] - 1, evidence.exposure.late_ns[rows])
+    phase = evidence.phases.prevailing(
+        team, evidence.life.complete[rows] - 1, evidence.exposure.late_ns[rows]
+    )
     number = PHASES.index(phase or PHASES[-1])
     own_ns = ((activity.compute & activity.run) - activity.off_cpu).within(*edges[:, number : number + 2].T)
     return totals(team, evidence.trace.ranks["rank"].to_numpy(), length, own_ns)[0]

@@ -13,7 +13,10 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
 
 
 def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
-    count, each = evidence.team.combine(len(rows), sum), typical(evidence, evidence.exposure.overslept_ns[rows])
+    count, each = (
+        evidence.team.combine(len(rows), sum),
+        typical(evidence, evidence.exposure.overslept_ns[rows]),
+    )
     return Wording(
         "The loop sleeps between its polls, and goes on sleeping once the peer is ready.",
         f"It overslept {f'{count:,} times' if count > 1 else 'once'}, by {each} each.",
