@@ -5,6 +5,7 @@ fit (knobs) → replay (traffic, flows) → prediction, outlook, sweep
 """
 
 from overlaptrace.predict.baseline import Baseline, prepare
+from overlaptrace.predict.ordering import by_gain
 from overlaptrace.predict.outlook import Gain, Outlook, full_outlook, report_outlook
 from overlaptrace.predict.prediction import Prediction, predict
 from overlaptrace.predict.scenario import Scenario
@@ -17,6 +18,7 @@ __all__ = [
     "Prediction",
     "Scenario",
     "Sweep",
+    "by_gain",
     "full_outlook",
     "predict",
     "prepare",
