@@ -36,7 +36,7 @@ class Activity:
     threads: Threads
     idle: Intervals
     off_cpu: Intervals
-    # Communication calls and their naps in order of time, cut so that two threads of a rank never count twice.
+    # Communication calls and their naps in order of time, cut so that a rank's threads never count twice.
     calls: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
@@ -115,7 +115,7 @@ def _file_calls(trace: Trace) -> np.ndarray:
 
 
 def polls_and_their_ends(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
-    """The polls that found nothing, and the next wait or poll of each one's thread that did, or else itself."""
+    """The polls that found nothing, and the next wait or poll of each one's thread that did, or itself."""
     calls = trace.calls
     if not len(polls := np.flatnonzero(calls["empty"].to_numpy())):
         return polls, polls

@@ -67,7 +67,9 @@ def _finding(evidence: Evidence, place: int, call: np.ndarray, cost_ns: np.ndarr
         group_seconds=ns * 1e-9,
         peer_site=None,
         operations=(),
-        **dict(zip(("worst_rank", "start_ns", "end_ns"), worst, strict=True)),
+        worst_rank=worst[0],
+        start_ns=worst[1],
+        end_ns=worst[2],
         costs_ns=pd.Series(dtype=float, index=pd.Index(rows[:0])),
     )
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.arrays import is_ordered, running_maximum, starts_run
-from overlaptrace.errors import NONE, TraceError
-from overlaptrace.trace import Trace
+from overlaptrace.errors import TraceError
+from overlaptrace.trace import NONE, Trace
 
 # Up to here, a float holds every whole number of nanoseconds.
 EXACT_FLOATS = 2**53

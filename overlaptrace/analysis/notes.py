@@ -58,8 +58,8 @@ def notes(evidence: Evidence, overlap: Overlap, doubt: Doubt) -> tuple[str, ...]
     width = (overlap.hidden_high or 0) - (overlap.hidden_low or 0)
     if (doubtful_ns := -doubt.bounds_ns["exposed"][0]) >= least_cost_ns(evidence):
         found.append(
-            f"Threads that were not sampled may have hidden up to {format_seconds(doubtful_ns * 1e-9)} of the "
-            "exposed time, over all ranks, so each cost and gain is a ceiling. "
+            f"Threads that were not sampled may have hidden up to {format_seconds(doubtful_ns * 1e-9)} of "
+            "the exposed time, over all ranks, so each cost and gain is a ceiling. "
             + (
                 "Sampling needs kernel.perf_event_paranoid at 2 or less, and --sampling on in a container."
                 if (trace.ranks["threads"] == "timed").any()

@@ -40,7 +40,7 @@ class Threads:
 
 
 class ThreadStates:
-    """Trace.thread_states on the axis. The n-th threads of all ranks go together, as ranks never meet there."""
+    """Trace.thread_states on the axis. The n-th threads of all ranks go together: ranks never meet there."""
 
     def __init__(self, trace: Trace, axis: Axis) -> None:
         lanes, self._table = trace.lanes, trace.thread_states

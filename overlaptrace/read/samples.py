@@ -19,7 +19,8 @@ Address = tuple[str, str, int]  # a module's path and build identifier, and an o
 # No code in these libraries is the program's work. Wheels add a hash to their names.
 _RUNTIMES = re.compile(
     r"lib(gomp|omp|iomp5|nvomp|craymp|xlsmp|tbb|abt|qthread"  # threads
-    r"|mpi|mpich|mpifort|open-pal|open-rte|pmix|pmi2?|fabric|ucp|ucs|uct|ucc|psm2|ibverbs|mlx5|cxi|event"  # MPI
+    r"|mpi|mpich|mpifort|open-pal|open-rte|pmix|pmi2?|event"  # MPI
+    r"|fabric|ucp|ucs|uct|ucc|psm2|ibverbs|mlx5|cxi"  # networks
     r"|cuda|hsa-runtime64|overlaptrace)([-_.]|$)|mca_|lib\w+-fi\."
 )
 # Nor is that in these functions. OpenBLAS's workers wait in the last, which a stripped build leaves nameless.

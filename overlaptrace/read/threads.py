@@ -1,4 +1,4 @@
-"""What a rank's threads did, from its threads file: their states, their samples, and the CPU time of the rest."""
+"""What a rank's threads did, from its threads file: their states, samples and unsampled CPU time."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -34,7 +34,7 @@ def _states(spans: np.ndarray, thread: np.ndarray) -> Columns:
     end = spans["time"][:, None] + spans["values"].cumsum(axis=1)
     return {
         "thread": thread.repeat(3),
-        "state": np.tile(np.int8([RUNNING, ASLEEP, QUEUED]), len(spans)),
+        "state": np.tile(np.array([RUNNING, ASLEEP, QUEUED], np.int8), len(spans)),
         "start_ns": (end - spans["values"]).ravel(),
         "end_ns": end.ravel(),
     }

@@ -36,7 +36,7 @@ def _own_time_by_rank(evidence: Evidence, rows: np.ndarray, length: int) -> np.n
 
 
 def _is_imbalance(late_ns: np.ndarray, waited_ns: np.ndarray, own_ns: np.ndarray) -> bool:
-    """Whether the late ranks' extra work explains at least half of what a waiting rank lost. All are by rank."""
+    """Whether the late ranks' extra work explains half of what a waiting rank lost. All are by rank."""
     extra_ns = np.average(own_ns, weights=late_ns) - np.average(own_ns, weights=waited_ns)
     return bool(2 * extra_ns >= np.average(waited_ns, weights=waited_ns))
 
