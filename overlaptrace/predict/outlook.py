@@ -41,9 +41,9 @@ class Outlook:
 
 
 def _gain(base: Baseline, finding: Finding) -> Gain | None:
-    fix, graph = FIXES[finding.kind], base.graph
+    fix, graph = FIXES.get(finding.kind), base.graph
     flags = involved(graph, finding)
-    if not flags.any() or (model := fix.mend(graph, base.fitted.model, finding)) is None:
+    if fix is None or not flags.any() or (model := fix.mend(graph, base.fitted.model, finding)) is None:
         return None
     models = [model]
     if fix.moves_copies and (flags & graph.bulk).any():
