@@ -7,6 +7,7 @@ import numpy as np
 from overlaptrace.analysis.device_activity import compute_kernels, kernel_steps, outside_gpu_calls
 from overlaptrace.analysis.intervals import NOTHING, Axis, Intervals, clusters, one_at_a_time
 from overlaptrace.analysis.naps import naps
+from overlaptrace.analysis.repeats import Steps
 from overlaptrace.analysis.threads import InMpi, Threads, ThreadStates, threads
 from overlaptrace.arrays import flags_at, is_one_of, starts_run
 from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
@@ -133,13 +134,14 @@ def _part(in_mpi: InMpi, flags: np.ndarray, inside: Intervals) -> tuple[np.ndarr
 
 
 def _with_kernels(
-    trace: Trace, axis: Axis, host: Intervals, recorded: Intervals
+    trace: Trace, axis: Axis, host: Intervals, recorded: Intervals, steps: Steps
 ) -> tuple[Intervals, Intervals, Intervals, Intervals]:
     """Activity.host_compute, compute and work, and the kernels."""
     if not len(trace.device_work) and not len(trace.device_calls):
         return host, host, host.at_least(SHORTEST_WORK_NS), NOTHING
     host = outside_gpu_calls(trace, axis, host)
-    kernels, host_only = axis.intervals(compute_kernels(trace)), host - kernel_steps(trace, axis, recorded)
+    kernels = axis.intervals(compute_kernels(trace))
+    host_only = host - kernel_steps(trace, axis, recorded, steps)
     compute = (kernels & recorded) | host_only
     # Short kernels in quick succession are one stretch of work.
     bursts = Intervals.union(kernels.start, kernels.end + SHORTEST_WORK_NS)
@@ -147,7 +149,7 @@ def _with_kernels(
     return host, compute, (compute & bursts) | host_only.at_least(SHORTEST_WORK_NS), kernels
 
 
-def activity(trace: Trace) -> Activity:
+def activity(trace: Trace, steps: Steps) -> Activity:
     axis, calls, lanes = Axis(trace), trace.calls, trace.lanes
     start, end = (axis.at(calls["rank"], time) for time in _lay_out(trace))
     recorded = axis.intervals(trace.ranks) - axis.intervals(trace.pauses)
@@ -162,7 +164,7 @@ def activity(trace: Trace) -> Activity:
     has_main = axis.intervals(trace.ranks[trace.ranks["rank"].isin(lanes["rank"][is_main])])
     others_work = (did.work | _marked_work(trace, axis, states, in_mpi)) & recorded
     host = ((has_main & recorded) - in_mpi.time(on_main) - did.main_held) | others_work
-    host, compute, work, kernels = _with_kernels(trace, axis, host, recorded)
+    host, compute, work, kernels = _with_kernels(trace, axis, host, recorded, steps)
 
     is_file = _file_calls(trace)
     communicates = is_one_of(calls["role"], COMMUNICATION_ROLES) & ~is_file

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.intervals import Axis, Intervals
-from overlaptrace.analysis.repeats import own_step_starts
+from overlaptrace.analysis.repeats import Steps
 from overlaptrace.trace import NONE, Trace
 
 # Steps without kernels are the host's if this many come in a row, or if one is this long beside the rest.
@@ -21,14 +21,12 @@ def launched_ns(work: pd.DataFrame) -> np.ndarray:
     return np.where(work["launch_lane"] != NONE, work["launch_ns"], work["start_ns"])
 
 
-def kernel_steps(trace: Trace, axis: Axis, run: Intervals) -> Intervals:
+def kernel_steps(trace: Trace, axis: Axis, run: Intervals, steps: Steps) -> Intervals:
     """The steps in which a kernel was queued or ran. A rank that repeats nothing has one long step."""
     kernels = compute_kernels(trace)
     ranks = trace.ranks[trace.ranks["rank"].isin(kernels["rank"])]
     edges = [axis.at(ranks["rank"], ranks[edge]) for edge in ("start_ns", "end_ns")]
-    if len(ranks):
-        for rank, starts in own_step_starts(trace).items():
-            edges.append(axis.at(np.full(len(starts), rank), starts))
+    edges += [axis.at(steps.table["rank"], steps.table[edge]) for edge in ("start_ns", "end_ns")]
     edge = np.unique(np.concatenate(edges))
     busy = axis.intervals(kernels.assign(start_ns=np.minimum(launched_ns(kernels), kernels["start_ns"])))
     used = busy.within(edge[:-1], edge[1:]) > 0

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.repeats import find_steps
 from overlaptrace.team import Team
 from overlaptrace.team.statistics import totals
 
@@ -44,7 +43,7 @@ def _warm_up_steps(team: Team, count: int, step: np.ndarray, length: np.ndarray,
 
 def steps(evidence: Evidence, hidden_ns: np.ndarray) -> pd.DataFrame:
     """Analysis.steps. An operation's hidden time counts in the step that posted it."""
-    found, axis = find_steps(evidence.trace, evidence.team), evidence.activity.axis
+    found, axis = evidence.steps, evidence.activity.axis
     table, step = found.table, found.table["step"].to_numpy()
     start, end = (axis.at(table["rank"], table[edge]) for edge in ("start_ns", "end_ns"))
     warm_up = _warm_up_steps(

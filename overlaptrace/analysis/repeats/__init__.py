@@ -137,8 +137,3 @@ def find_steps(trace: Trace, team: Team = ALONE) -> Steps:
     if not count:
         source, (times, count) = DETECTED, _detected(trace, team)
     return Steps(_for_all_ranks(trace, team, times, count), count, source)
-
-
-def own_step_starts(trace: Trace) -> dict[int, np.ndarray]:
-    """When each rank makes the first call of each step, by its own calls alone. It needs no Team."""
-    return {rank: own.first_ns for rank, own in _own_steps(trace, Sites.of(trace))[1].items()}
