@@ -66,7 +66,7 @@ def _conclude(evidence: Evidence) -> tuple[Summary, Callable[[], Analysis]]:
         run_seconds=evidence.run_ns * 1e-9,
         wall_seconds=account.wall_ns(evidence) * 1e-9,
         account=by_phase,
-        bounds_seconds=unsure.bounds_seconds(by_phase),
+        bounds_seconds=unsure.bounds_seconds(by_phase, job.ranks),
         functions=account.compute_functions(evidence),
         overlap=overall,
         findings=findings,
@@ -77,7 +77,7 @@ def _conclude(evidence: Evidence) -> tuple[Summary, Callable[[], Analysis]]:
         calls=tallies.call_totals(evidence),
         call_rows=team.combine(int(tallies.selected_calls(evidence).sum()), sum),
         messages=tallies.message_totals(evidence),
-        notes=notes(evidence, overall, unsure),
+        notes=notes(evidence, overall, unsure, by_phase),
         postmortem=postmortem(team, trace, job.ranks),
         devices=_in_order(team, devices(evidence), "rank", "device"),
     )

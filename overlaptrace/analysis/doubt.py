@@ -23,15 +23,18 @@ class Doubt:
     waiting_ns: np.ndarray
     paid_ns: np.ndarray
 
-    def bounds_seconds(self, by_phase: pd.DataFrame) -> dict[str, tuple[float, float]]:
-        """Summary.bounds_seconds, given Summary.account."""
+    def bounds_seconds(self, by_phase: pd.DataFrame, ranks: pd.DataFrame) -> dict[str, tuple[float, float]]:
+        """Summary.bounds_seconds, given Summary.account and the job's ranks."""
         ns = {name: int(by_phase[f"{name}_ns"].sum()) for name in CLASSES}
         ns["exposed"] = sum(ns[name] for name in EXPOSED_CLASSES)
-        bounds = ((name, figure, *self.bounds_ns[name]) for name, figure in ns.items())
-        return {
-            name: (max(figure + less, 0) * 1e-9, (figure + more) * 1e-9)
-            for name, figure, less, more in bounds
-        }
+        bounds = {name: np.add(figure, self.bounds_ns[name]) for name, figure in ns.items()}
+        # With no record of its threads, a rank's time outside MPI may be any of these three.
+        unrecorded = by_phase["rank"].isin(ranks["rank"][ranks["threads"] == "none"])
+        outside_mpi = by_phase["compute_ns"][unrecorded].sum()
+        bounds["compute"][0] -= outside_mpi
+        for name in ("idle", "off_cpu"):
+            bounds[name][1] += outside_mpi
+        return {name: (max(float(low), 0) * 1e-9, float(high) * 1e-9) for name, (low, high) in bounds.items()}
 
 
 def doubt(evidence: Evidence, time: Account, by_phase: pd.DataFrame) -> Doubt:

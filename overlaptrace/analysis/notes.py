@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.doubt import Doubt
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.overlap import WIDEST_BOUNDS
 from overlaptrace.analysis.ranking import least_cost_ns
-from overlaptrace.analysis.results import Overlap
+from overlaptrace.analysis.results import CLASSES, Overlap
 from overlaptrace.arrays import is_one_of
 from overlaptrace.team.statistics import largest, share, total
-from overlaptrace.trace import NONE
+from overlaptrace.trace import NONE, Trace
 from overlaptrace.units import format_ranks, format_seconds
 
 # Work that starts this long before its own launch shows that the GPU's clock is off.
@@ -50,7 +52,25 @@ def _import_notes(evidence: Evidence) -> Iterator[str]:
         yield "Ranks with no GPU activity in the file count their time outside MPI as compute."
 
 
-def notes(evidence: Evidence, overlap: Overlap, doubt: Doubt) -> tuple[str, ...]:
+def _core_notes(trace: Trace, account: pd.DataFrame) -> Iterator[str]:
+    ns = account.groupby("rank")[[f"{name}_ns" for name in CLASSES if name != "paused"]].sum()
+    off_cpu = ns["off_cpu_ns"] / ns.sum(axis=1).clip(lower=1)
+    # Where the threads were not recorded, only the kernel's total for the whole run is known.
+    unrecorded = trace.ranks[trace.ranks["threads"] == "none"].set_index("rank")
+    in_all = unrecorded["starved_ns"] / (unrecorded["end_ns"] - unrecorded["start_ns"]).clip(lower=1)
+    for shares, meaning in (
+        (off_cpu, ". Give each rank and thread a core of its own before you tune the communication."),
+        (in_all, ", so lateness may be the machine's."),
+    ):
+        if len(shares := shares[shares > MOST_STARVED]):
+            yield (
+                f"{format_ranks(shares.index.tolist()).capitalize()} had no CPU for "
+                f"{'up to ' * (len(shares) > 1)}{min(shares.max(), 1):.0%} of the run{meaning}"
+            )
+
+
+def notes(evidence: Evidence, overlap: Overlap, doubt: Doubt, account: pd.DataFrame) -> tuple[str, ...]:
+    """`account` is Summary.account."""
     team, trace, life, exposure = evidence.team, evidence.job, evidence.life, evidence.exposure
     found = list(_gpu_notes(evidence))
     if trace.imported_from:
@@ -90,12 +110,7 @@ def notes(evidence: Evidence, overlap: Overlap, doubt: Doubt) -> tuple[str, ...]
             f"No two-way traffic ties the clock of {format_ranks(adrift.tolist())} to the others, "
             "so waiting and transfer may be confused there. --calibrate ties it."
         )
-    starved = trace.ranks["starved_ns"] / (trace.ranks["end_ns"] - trace.ranks["start_ns"]).clip(lower=1)
-    if len(ranks := trace.ranks["rank"][starved > MOST_STARVED]):
-        found.append(
-            f"{format_ranks(ranks.tolist()).capitalize()} had no CPU for {'up to ' * (len(ranks) > 1)}"
-            f"{min(starved.max(), 1):.0%} of the run, so lateness may be the machine's."
-        )
+    found += _core_notes(trace, account)
     beside_compute_ns, transfer_ns = total(team, exposure.beside_compute_ns, exposure.transfer_ns)
     unrecorded = (trace.ranks["threads"] == "none").any()
     if unrecorded and beside_compute_ns > transfer_ns and not evidence.has_device_work:

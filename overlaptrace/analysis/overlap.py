@@ -1,4 +1,4 @@
-"""Overlap figures for the whole run, and broken down by line, size, peer, communicator, region and scope."""
+"""Overlap figures for the whole run, and broken down by line, size, peer and the like."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -11,6 +11,7 @@ from overlaptrace.analysis.doubt import Doubt
 from overlaptrace.analysis.evidence import BASES, Evidence
 from overlaptrace.analysis.hidden import Hidden
 from overlaptrace.analysis.lifetimes import SIZE_CLASSES
+from overlaptrace.analysis.phases import PHASES
 from overlaptrace.analysis.results import Overlap
 from overlaptrace.read.columns import group_numbers, renumber
 from overlaptrace.team import Parcel
@@ -154,6 +155,7 @@ def _namers(evidence: Evidence, regions: np.ndarray) -> dict[str, tuple[int, Cal
         "function": (len(functions), functions.__getitem__),
         "caller": (len(evidence.labels), evidence.places.callers.__getitem__),
         "rank": (int(evidence.job.ranks["rank"].max()) + 1, "rank {}".format),
+        "phase": (len(PHASES), PHASES.__getitem__),
     }
 
 
@@ -169,6 +171,7 @@ def _cells(evidence: Evidence, costs: pd.DataFrame, regions: np.ndarray) -> tupl
         "scope": life.inter_node.view(np.int8),
         "function": evidence.column("function"),
         "rank": evidence.column("rank"),
+        "phase": evidence.phases.at(life.last_call),
     }
     cell = group_numbers(life.communicates, evidence.basis, *keys.values())
     member = np.empty(cell.max(initial=-1) + 1, np.int64)

@@ -18,10 +18,15 @@ PHASES = ("set-up", "steps", "output", "run")
 class Phases:
     edges: np.ndarray  # on the axis; for each row of Trace.ranks, where each phase begins and the last ends
 
+    def at(self, time: np.ndarray) -> np.ndarray:
+        """The position in PHASES of each time on the axis."""
+        return ((np.searchsorted(self.edges[:, :-1].ravel(), time, side="right") - 1) % len(PHASES)).astype(
+            np.int8
+        )
+
     def prevailing(self, team: Team, time: np.ndarray, cost_ns: np.ndarray) -> str | None:
         """The phase with most of the cost, given when on the axis each part was paid. None without steps."""
-        phase = (np.searchsorted(self.edges[:, :-1].ravel(), time, side="right") - 1) % len(PHASES)
-        name = PHASES[int(totals(team, phase, len(PHASES), cost_ns)[0].argmax())]
+        name = PHASES[int(totals(team, self.at(time), len(PHASES), cost_ns)[0].argmax())]
         return None if name == PHASES[-1] else name
 
 

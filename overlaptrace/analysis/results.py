@@ -60,6 +60,11 @@ class Overlap:
     transfer_seconds: float
     overhead_seconds: float
 
+    @classmethod
+    def of_row(cls, row: pd.Series) -> "Overlap":
+        """From a row of a breakdown."""
+        return cls(**row[list(cls.__dataclass_fields__)].where(row.notna(), None).to_dict())
+
 
 @dataclass(frozen=True)
 class LastCall:
@@ -105,8 +110,8 @@ class Summary:
     progress: pd.DataFrame
     # cause, rank, seconds: adds up to overlap.exposed_seconds.
     causes: pd.DataFrame
-    # "site", "size", "peer", "communicator", "region", "scope", "function", "caller", "rank" -> name,
-    # count, bytes and the fields of Overlap.
+    # "site", "size", "peer", "communicator", "region", "scope", "function", "caller", "rank", "phase" ->
+    # name, count, bytes and the fields of Overlap.
     breakdowns: dict[str, pd.DataFrame]
     # function, count, seconds
     calls: pd.DataFrame

@@ -22,13 +22,13 @@ GRACE_FOR_RANK_0_SECONDS = 3
 def report_and_draw(folder: Path, to_stderr: bool = True) -> None:
     """Prints the verdict, and writes the timeline into the trace folder."""
     from overlaptrace.analysis import analyse
-    from overlaptrace.predict import report_outlook
+    from overlaptrace.predict import by_gain, report_outlook
     from overlaptrace.read import load
     from overlaptrace.render.terminal import print_report
     from overlaptrace.render.timeline import write_timeline
 
     analysis = analyse(load(folder))
-    outlook = report_outlook(analysis)
+    analysis, outlook = by_gain(analysis, report_outlook(analysis))
     print_report(analysis, stderr=to_stderr, outlook=outlook)
     write_timeline(analysis, folder / trace_folder.TIMELINE, outlook=outlook)
     click.echo(f"Timeline: {folder / trace_folder.TIMELINE}", err=to_stderr)

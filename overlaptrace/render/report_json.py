@@ -2,15 +2,17 @@
 
 import dataclasses
 import math
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
 
+from overlaptrace.analysis.phases import PHASES
 from overlaptrace.analysis.recorder_overhead import recorder_overhead
-from overlaptrace.analysis.results import Summary
+from overlaptrace.analysis.results import CLASSES, Finding, Summary
 from overlaptrace.predict import Outlook
 from overlaptrace.render.outlook import gain_json, outlook_json
-from overlaptrace.trace import Trace
+from overlaptrace.trace import Frame, Trace
 
 SCHEMA_VERSION = 1
 
@@ -23,13 +25,16 @@ def _ranks(summary: Summary) -> list[dict[str, Any]]:
     open_calls = {
         call.rank: call for call in reversed(summary.postmortem.last_calls) if call.state != "returned"
     }
+    time = summary.account.groupby("rank")[[f"{name}_ns" for name in CLASSES]].sum()
+    time = (time.set_axis(CLASSES, axis=1) * 1e-9).to_dict("index")
     ranks = []
     for row in _records(summary.trace.ranks):
         call = open_calls.get(row["rank"])
         is_open = call is not None and call.state == "open"
         ranks.append(
             {
-                **{key: row[key] for key in ("rank", "world", "ended", "running", "gpu")},
+                **{key: row[key] for key in ("rank", "world", "ended", "running", "gpu", "threads")},
+                "time": time.get(row["rank"]),
                 "host": row["host"] or None,
                 "open_call": call.function if call and is_open else None,
                 "open_site": call.site if call and is_open else None,
@@ -40,6 +45,22 @@ def _ranks(summary: Summary) -> list[dict[str, Any]]:
             }
         )
     return ranks
+
+
+def _frame(frame: Frame) -> dict[str, Any]:
+    fields = {
+        "function": frame.function,
+        "file": frame.file,
+        "line": frame.line,
+        "module": PurePath(frame.module).name,
+    }
+    return {key: value or None for key, value in fields.items()}
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    internal = ("operations", "worst_rank", "start_ns", "end_ns", "costs_ns", "imbalance")
+    fields = {key: value for key, value in vars(finding).items() if key not in internal}
+    return fields | {"ranks": list(finding.ranks), "stack": [*map(_frame, finding.stack)]}
 
 
 def _recorder_overhead(ranks: pd.DataFrame) -> dict[str, float] | None:
@@ -55,7 +76,6 @@ def clock_error_seconds(trace: Trace) -> float | None:
 def report(summary: Summary, outlook: Outlook | None = None) -> dict[str, Any]:
     trace, outlook = summary.trace, outlook or Outlook()
     causes = summary.causes.groupby("cause")["seconds"].sum().sort_values(ascending=False)
-    internal = ("operations", "worst_rank", "start_ns", "end_ns", "costs_ns")
     return {
         "schema": SCHEMA_VERSION,
         "complete": trace.complete,
@@ -66,7 +86,13 @@ def report(summary: Summary, outlook: Outlook | None = None) -> dict[str, Any]:
         "mpi": next((version for version in trace.ranks["mpi"] if version), None),
         "settings": dict(trace.settings),
         "watch": trace.watch,
+        "selection": trace.selection or None,
         "run_seconds": summary.run_seconds,
+        "wall_seconds": summary.wall_seconds,
+        "time": summary.seconds(),
+        "time_bounds": {name: list(bounds) for name, bounds in summary.bounds_seconds.items()},
+        "phases": {phase: summary.seconds(phase) for phase in PHASES[:-1]} if summary.typical_step else None,
+        "compute_functions": _records(summary.functions),
         "ranks": _ranks(summary),
         "deadlock": list(summary.postmortem.deadlock),
         "calls": {row.pop("function"): row for row in _records(summary.calls)},
@@ -78,12 +104,7 @@ def report(summary: Summary, outlook: Outlook | None = None) -> dict[str, Any]:
         "progress": _records(summary.progress),
         "devices": _records(summary.devices),
         "findings": [
-            {
-                key: list(value) if key == "ranks" else value
-                for key, value in vars(finding).items()
-                if key not in internal
-            }
-            | gain_json(outlook.gain(number))
+            _finding(finding) | gain_json(outlook.gain(number))
             for number, finding in enumerate(summary.findings)
         ],
         **outlook_json(outlook),

@@ -1,11 +1,22 @@
 """The verdict in plain sentences, shared by every kind of output."""
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
+from overlaptrace.analysis.exposure import EXPOSED_CLASSES
 from overlaptrace.analysis.ranking import SMALLEST_SHARE
 from overlaptrace.analysis.results import LastCall, Overlap, Summary
 from overlaptrace.units import format_seconds
 
 MOSTLY = 2 / 3
+# File I/O, and time without a core, enter the verdict from this share of the run.
+LARGE_SHARE = 0.1
+# The verdict is about the steps alone if they, and also set-up and output, take this share of the run.
+LEAST_PHASE_SHARE = 0.05
+CLASS_NAMES = {"file_io": "file I/O", "off_cpu": "no CPU"}
+
+
+def class_name(name: str) -> str:
+    """A class of the account, as readers see it."""
+    return CLASS_NAMES.get(name, name)
 
 
 def percent(share: float) -> str:
@@ -21,33 +32,89 @@ def hidden_text(overlap: Overlap) -> str:
     return bounds if overlap.hidden is None or low == high else f"{overlap.hidden:.0%} ({bounds})"
 
 
-def headline(summary: Summary) -> str:
-    overlap = summary.overlap
-    if not summary.trace.complete:
-        if summary.postmortem.deadlock:
-            return "No verdict: the job is deadlocked."
-        return "No verdict: the trace is incomplete."
-    if overlap.apparent is None:
-        return "No communication was recorded."
-    share = overlap.exposed_seconds / summary.run_seconds if summary.run_seconds else 0
-    cost = f"{percent(share)} of the run"
+def run_and_exposed(summary: Summary, phase: str | None = None) -> tuple[float, float]:
+    """Seconds over all ranks, in the whole run or in one phase."""
+    seconds = summary.seconds(phase)
+    return sum(seconds.values()) - seconds["paused"], sum(seconds[name] for name in EXPOSED_CLASSES)
+
+
+def steps_stand_apart(summary: Summary) -> bool:
+    steps, _ = run_and_exposed(summary, "steps")
+    return 0 < LEAST_PHASE_SHARE * summary.run_seconds <= min(steps, summary.run_seconds - steps)
+
+
+def _overlap_in_steps(summary: Summary) -> Overlap:
+    phases = summary.breakdowns["phase"].dropna(subset="apparent")
+    rows = phases[phases["name"] == "steps"]
+    # A collective that is only a GPU kernel has no operation, and so is in no breakdown.
+    if rows.empty or summary.devices["communication_seconds"].sum():
+        return summary.overlap
+    return Overlap.of_row(rows.iloc[0])
+
+
+def _communication(summary: Summary, whole: str, other_costs: bool) -> str:
+    overlap, phase, share = summary.overlap, None, summary.overlap.exposed_seconds / summary.run_seconds
+    cost, least = f"{percent(share)} of {whole}", summary.bounds_seconds["exposed"][0] / summary.run_seconds
     if lacks_gpu_data(summary.trace):
         return f"No verdict on overlap: GPU data is absent. Communication calls take {cost}."
-    mostly_waiting = overlap.waiting_seconds > MOSTLY * overlap.exposed_seconds and share >= SMALLEST_SHARE
+    if share - least >= max(SMALLEST_SHARE, share / 4):
+        return (
+            f"Communication costs between {percent(least)} and {cost}: other threads ran meanwhile, and "
+            "whether they worked is unknown."
+        )
+    if steps_stand_apart(summary):
+        run, exposed = run_and_exposed(summary, "steps")
+        if max(share, exposed / run) >= SMALLEST_SHARE:
+            cost = f"{percent(exposed / run)} of the time steps ({percent(share)} of {whole} as a whole)"
+            overlap, phase, share = _overlap_in_steps(summary), "steps", exposed / run
+
+    mostly_waiting = share >= SMALLEST_SHARE and (
+        summary.seconds(phase)["waiting"] > MOSTLY * run_and_exposed(summary, phase)[1]
+    )
     if overlap.hidden is not None and overlap.hidden >= 0.8:
         rest = "What is left, mostly waiting for peers," if mostly_waiting else "What is left"
         return f"Communication is hidden behind compute. {rest} costs {cost}."
+    if share < SMALLEST_SHARE and phase:
+        return f"Communication costs {cost}, nearly all in set-up and output."
     if share < SMALLEST_SHARE:
-        return f"Communication costs under {percent(SMALLEST_SHARE)} of the run: there is nothing to gain."
+        ending = "." if other_costs else ": there is nothing to gain."
+        return f"Communication costs under {percent(SMALLEST_SHARE)} of {whole}{ending}"
     if mostly_waiting:
         return f"Communication costs {cost}, mostly in waiting for peers."
     if overlap.hidden is None:
         return f"Communication costs {cost}. How much more of it is hidden cannot be told from this trace."
     if overlap.hidden >= 0.2:
         return f"Communication is only partly hidden. It costs {cost}."
-    if overlap.apparent >= 0.5:
+    if overlap.apparent is not None and overlap.apparent >= 0.5:
         return f"Communication looks overlapped, but is not. It costs {cost}."
     return f"Communication is not hidden. It costs {cost}."
+
+
+def headline(summary: Summary) -> str:
+    """What costs most comes first."""
+    if not summary.trace.complete:
+        if summary.postmortem.deadlock:
+            return "No verdict: the job is deadlocked."
+        return "No verdict: the trace is incomplete."
+    if not summary.run_seconds:
+        return "No communication was recorded."
+    whole = "the selected part" if summary.trace.selection else "the run"
+    shares = {name: seconds / summary.run_seconds for name, seconds in summary.seconds().items()}
+    exposed, file_io, off_cpu = (
+        sum(shares[name] for name in EXPOSED_CLASSES),
+        shares["file_io"],
+        shares["off_cpu"],
+    )
+    sentences = []
+    if off_cpu >= LARGE_SHARE:
+        sentences.append((off_cpu, f"The ranks had no CPU for {percent(off_cpu)} of {whole}."))
+    if file_io >= max(min(LARGE_SHARE, exposed), SMALLEST_SHARE):
+        sentences.append((file_io, f"File I/O takes {percent(file_io)} of {whole}."))
+    if summary.overlap.apparent is None:
+        sentences.append((0.0, "No communication was recorded."))
+    else:
+        sentences.append((exposed, _communication(summary, whole, bool(sentences))))
+    return " ".join(sentence for _, sentence in sorted(sentences, reverse=True))
 
 
 def last_call_text(call: LastCall) -> str:

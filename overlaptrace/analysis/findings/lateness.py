@@ -12,6 +12,8 @@ from overlaptrace.team.statistics import count_distinct, largest, totals
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_ranks, format_seconds
 
+NO_CORE = "The late ranks lacked a core for at least as long. Give each rank and thread one of its own."
+
 
 def _waiting_by(evidence: Evidence, rows: np.ndarray, key: np.ndarray, length: int) -> np.ndarray:
     """The waiting of these operations, by the key of the operation that each one waited for."""
@@ -25,18 +27,19 @@ def _peer_place(evidence: Evidence, rows: np.ndarray) -> int:
 
 
 def _own_time_by_rank(evidence: Evidence, rows: np.ndarray, length: int) -> np.ndarray:
-    """Each rank's time outside MPI, with a core, in the phase in which these operations waited most."""
+    """Each rank's time outside MPI with a core, and its time without one, in the phase of most waiting."""
     team, activity, edges = evidence.team, evidence.activity, evidence.phases.edges
     phase = evidence.phases.prevailing(
         team, evidence.life.complete[rows] - 1, evidence.exposure.late_ns[rows]
     )
-    number = PHASES.index(phase or PHASES[-1])
-    own_ns = ((activity.compute & activity.run) - activity.off_cpu).within(*edges[:, number : number + 2].T)
-    return totals(team, evidence.trace.ranks["rank"].to_numpy(), length, own_ns)[0]
+    number, off_cpu = PHASES.index(phase or PHASES[-1]), activity.off_cpu & activity.run
+    times = ((activity.compute & activity.run) - off_cpu, off_cpu)
+    ns = (time.within(*edges[:, number : number + 2].T) for time in times)
+    return totals(team, evidence.trace.ranks["rank"].to_numpy(), length, *ns)
 
 
-def _is_imbalance(late_ns: np.ndarray, waited_ns: np.ndarray, own_ns: np.ndarray) -> bool:
-    """Whether the late ranks' extra work explains half of what a waiting rank lost. All are by rank."""
+def _explains(late_ns: np.ndarray, waited_ns: np.ndarray, own_ns: np.ndarray) -> bool:
+    """Whether the late ranks' excess of `own_ns` is half of what a waiting rank lost. All are by rank."""
     extra_ns = np.average(own_ns, weights=late_ns) - np.average(own_ns, weights=waited_ns)
     return bool(2 * extra_ns >= np.average(waited_ns, weights=waited_ns))
 
@@ -63,12 +66,15 @@ def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedi
         team, rank, length = evidence.team, evidence.column("rank"), evidence.job.ranks["rank"].max() + 1
         late_ns, place = _waiting_by(evidence, rows, rank, length), _peer_place(evidence, rows)
         (waited_ns,) = totals(team, rank[rows], length, evidence.exposure.late_ns[rows])
-        imbalance = _is_imbalance(late_ns, waited_ns, _own_time_by_rank(evidence, rows, length))
+        work_ns, off_cpu_ns = _own_time_by_rank(evidence, rows, length)
+        imbalance = _explains(late_ns, waited_ns, work_ns)
+        # Ranks that take turns on a core all lose the same time, and yet wait for one another.
+        starved = np.average(off_cpu_ns, weights=late_ns) >= np.average(waited_ns, weights=waited_ns)
         who = team.once(lambda: _fewest(late_ns)).capitalize()
         return Wording(
             summary,
             f"{who} {deed} late at {evidence.places.leading(place)}: {times} {format_seconds(longest)}.",
-            remedies[imbalance],
+            NO_CORE if starved and not imbalance else remedies[imbalance],
             evidence.labels[place],
             imbalance,
         )
@@ -82,7 +88,7 @@ LATE_SENDER = _rule(
     "The receiver waits for a message that has not been sent yet.",
     "sent",
     (
-        "The sender has no more work than the receiver, so change the order: send sooner, or do work that "
+        "More work on the sender does not explain it, so change the order: send sooner, or do work that "
         "does not need this message before waiting for it.",
         "Balance the work before the send, or send sooner. A faster network would not help.",
     ),
@@ -100,7 +106,7 @@ LATE_ARRIVAL = _rule(
     "Ranks wait at a collective for the last one to arrive.",
     "arrived",
     (
-        "The late ranks have no more work than the others, so synchronise less: make the call less often, or "
+        "More work on the late ranks does not explain it, so synchronise less: make the call less often, or "
         "start it as a nonblocking collective and compute meanwhile.",
         "Balance the work before it, or start it as a nonblocking collective and compute meanwhile.",
     ),

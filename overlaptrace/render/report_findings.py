@@ -1,0 +1,113 @@
+"""The terminal report's findings. What several of them share is said once."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from overlaptrace.analysis.device_costs import lacks_gpu_data
+from overlaptrace.analysis.findings import DEVICE_RULES, FILE_IO
+from overlaptrace.analysis.overlap import OTHER_CALLS
+from overlaptrace.analysis.ranking import SMALLEST_SHARE
+from overlaptrace.analysis.results import Finding, Summary
+from overlaptrace.predict import Gain, Outlook
+from overlaptrace.render.outlook import gain_text, needs_spare_core, short_gain
+from overlaptrace.render.report_parts import counted, text
+from overlaptrace.render.verdict import percent, steps_stand_apart
+from overlaptrace.units import format_ranks, format_seconds, printable
+
+# How many of each thing fit on one screen.
+GROUPS, FINDINGS_IN_GROUP, COSTLIEST_LINES = 3, 3, 3
+# Exposed time under no finding is pointed out from this share of the run.
+NOTABLE_SHARE = 0.03
+
+
+def place_text(finding: Finding) -> str:
+    """The user's own line, and the library's function that it called."""
+    inner = list(itertools.takewhile(lambda frame: frame.label != finding.user_site, finding.stack))
+    if not finding.user_site or not inner:
+        return finding.leading_site
+    entry = inner[-1]
+    name = entry.function.split("(")[0] or PurePath(entry.module).name or entry.label
+    return f"{finding.user_site} via {name}"
+
+
+def _title(summary: Summary, finding: Finding, gain: Gain | None) -> Text:
+    whose = f"{'summed over' if len(finding.ranks) > 1 else 'on'} {format_ranks(list(finding.ranks))}"
+    parts = [f"{format_seconds(finding.seconds)} {whose} ({percent(finding.seconds / summary.run_seconds)})"]
+    if finding.phase in ("set-up", "output") and steps_stand_apart(summary):
+        parts.append(f"in {finding.phase}")
+    if gain:
+        parts.append(f"a fix gains {short_gain(gain)}")
+    details = f" at {place_text(finding)}: {', '.join(parts)}, {finding.basis}"
+    return Text.assemble((finding.kind, "bold yellow"), printable(details))
+
+
+def _stack(finding: Finding) -> Iterator[Text]:
+    if len(finding.stack) > 1:
+        names = (
+            f"{frame.function} ({frame.label})" if frame.function not in ("", frame.label) else frame.label
+            for frame in finding.stack
+        )
+        yield Text.assemble(("Stack: ", "dim"), printable(" < ".join(names)))
+
+
+def _explained(finding: Finding, number: int, said: dict[str, int], with_remedy: bool) -> Iterator[Text]:
+    """`said` has the number of the group that first said each sentence."""
+    yield text(finding.evidence if finding.summary in said else f"{finding.summary} {finding.evidence}")
+    said.setdefault(finding.summary, number)
+    if with_remedy and said.get(finding.remedy) != number:
+        remedy = f"As for {said[finding.remedy]}." if finding.remedy in said else finding.remedy
+        yield Text.assemble(("Fix: ", "green"), printable(remedy))
+        said.setdefault(finding.remedy, number)
+
+
+def _unexplained(summary: Summary, leads: list[Finding]) -> Iterator[Text]:
+    exposed = summary.overlap.exposed_seconds
+    unexplained = exposed - sum(lead.group_seconds for lead in leads if lead.kind != FILE_IO)
+    if unexplained < max(NOTABLE_SHARE * summary.run_seconds, exposed / 2):
+        return
+    lines = summary.breakdowns["caller"]
+    lines = lines[lines["exposed_seconds"] >= SMALLEST_SHARE * exposed][:COSTLIEST_LINES]
+    worst = ", ".join(f"{format_seconds(row.exposed_seconds)} in {row.name}" for row in lines.itertuples())
+    worst = worst.replace(OTHER_CALLS, "calls that move no data")
+    yield text(
+        f"{format_seconds(unexplained)}, summed over ranks, is under no finding."
+        + f" The costliest lines: {worst}." * bool(worst)
+    )
+
+
+def finding_lines(summary: Summary, outlook: Outlook, everything: bool) -> Iterator[RenderableType]:
+    gains = {finding: outlook.gain(number) for number, finding in enumerate(summary.findings)}
+    groups = [list(members) for _, members in itertools.groupby(summary.findings, lambda each: each.group)]
+    left_out = len(summary.findings)
+    said: dict[str, int] = {}
+    for number, (lead, *others) in enumerate(groups if everything else groups[:GROUPS], start=1):
+        others = others if everything else others[: FINDINGS_IN_GROUP - 1]
+        left_out -= 1 + len(others)
+        title = Text.assemble(f"{number}. ", _title(summary, lead, gains[lead]))
+        if others and abs(lead.group_seconds - lead.seconds) > 0.05 * lead.seconds:
+            share = percent(lead.group_seconds / summary.run_seconds)
+            title.append(f"; {format_seconds(lead.group_seconds)} ({share}) with those below")
+        yield title
+        lines = list(_explained(lead, number, said, with_remedy=True))
+        if (gain := gains[lead]) and (everything or needs_spare_core(gain)):
+            lines.append(Text.assemble(("Gain: ", "green"), gain_text(gain)))
+        lines += _stack(lead) if everything else ()
+        for other in others:
+            lines.append(Text.assemble(("same messages: ", "dim"), _title(summary, other, gains[other])))
+            # A GPU finding has a cause and a remedy of its own, whichever finding leads its group.
+            if everything or any(rule.kind == other.kind for rule in DEVICE_RULES):
+                lines += _explained(other, number, said, with_remedy=other.remedy not in said)
+        yield from (Padding(line, (0, 0, 0, 3), expand=False) for line in lines)
+    if left_out:
+        yield text(
+            f"{counted(left_out, 'smaller finding')} not shown; see `overlaptrace report --all`.", "dim"
+        )
+    everything_seen = summary.trace.complete and not lacks_gpu_data(summary.trace)
+    if not groups and everything_seen and summary.overlap.apparent is not None:
+        yield text("No finding costs 1% of the run or more.")
+    yield from _unexplained(summary, [lead for lead, *_ in groups])
