@@ -55,6 +55,7 @@ class Check:
             return str(self.timeline)
         margin = max((cause.end_ns - cause.start_ns) // 4, 1)
         view = f"{cause.start_ns - margin}~{cause.end_ns + margin}"
-        if cause not in self.findings:  # it is of a baseline's own selection
-            return f"{self.timeline}#view={view}"
-        return f"{self.timeline}#finding={self.findings.index(cause) + 1}&view={view}"
+        for number, finding in enumerate(self.findings, start=1):
+            if (finding.kind, finding.site, finding.user_site) == (cause.kind, cause.site, cause.user_site):
+                return f"{self.timeline}#finding={number}&view={view}"
+        return f"{self.timeline}#view={view}"  # it shows only in a baseline's own selection

@@ -30,9 +30,9 @@ def command(
 
     With no change asked for, it gives the critical path, the efficiencies and the gain of each finding.
     """
-    from overlaptrace.analysis import analyse
+    from overlaptrace.analysis import Finding, analyse
     from overlaptrace.analysis.selection import select
-    from overlaptrace.predict import Outlook, Scenario, full_outlook, predict, prepare
+    from overlaptrace.predict import Outlook, Scenario, by_gain, full_outlook, predict, prepare
     from overlaptrace.probe import results
     from overlaptrace.read import load
     from overlaptrace.render import plain, prediction
@@ -41,8 +41,12 @@ def command(
     probe = results.load(probe_file) if probe_file else None
     base = prepare(select(load(folder), selection), probe)
     result = predict(base, scenario)
-    analysis = analyse(base.graph.trace) if scenario == Scenario() else None
-    findings, outlook = (analysis.findings, full_outlook(analysis, base)) if analysis else ((), Outlook())
+    findings: tuple[Finding, ...] = ()
+    outlook = Outlook()
+    if scenario == Scenario():
+        analysis = analyse(base.graph.trace)
+        analysis, outlook = by_gain(analysis, full_outlook(analysis, base))
+        findings = analysis.findings
     if as_json:
         click.echo(
             json.dumps(prediction.prediction_json(result, findings, outlook), indent=1, allow_nan=False)

@@ -16,7 +16,7 @@ from overlaptrace.selection import Selection
 if TYPE_CHECKING:
     from overlaptrace.analysis import Summary
 
-BREAKDOWNS = ("site", "size", "peer", "communicator", "region", "scope")
+BREAKDOWNS = ("site", "size", "peer", "communicator", "region", "scope", "function", "caller", "rank")
 
 
 def _summarise(
@@ -83,10 +83,11 @@ def command(
         return
     from overlaptrace.analysis import analyse
     from overlaptrace.analysis.selection import select
-    from overlaptrace.predict import report_outlook
+    from overlaptrace.predict import by_gain, report_outlook
     from overlaptrace.read import load
 
     outlook = report_outlook(summary, lambda: analyse(select(load(folder), selection)))
+    summary, outlook = by_gain(summary, outlook)
     if as_json:
         from overlaptrace.render.report_json import report
 

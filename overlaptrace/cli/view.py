@@ -43,7 +43,7 @@ def command(folder: Path, selection: Selection, output: Path | None, ranks: str 
 
     from overlaptrace.analysis import analyse
     from overlaptrace.analysis.selection import EmptySelection, Selected, select
-    from overlaptrace.predict import report_outlook
+    from overlaptrace.predict import by_gain, report_outlook
     from overlaptrace.read import load
     from overlaptrace.render.timeline import write_timeline
 
@@ -57,6 +57,6 @@ def command(folder: Path, selection: Selection, output: Path | None, ranks: str 
         with contextlib.suppress(EmptySelection):
             trace = select(trace, selection)
     analysis = analyse(trace)
-    outlook = report_outlook(analysis)
+    analysis, outlook = by_gain(analysis, report_outlook(analysis))
     write_timeline(analysis, output, ranks=chosen, start_ns=start_ns, end_ns=end_ns, outlook=outlook)
     click.echo(printable(str(output)))

@@ -5,6 +5,7 @@ import dataclasses
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.analysis.selection import Selected
 from overlaptrace.check.results import PASSED, Check
+from overlaptrace.predict import by_gain, report_outlook
 from overlaptrace.record.folder import TIMELINE
 
 SELECTION_TIMELINE = "timeline-selection.html"
@@ -13,6 +14,9 @@ SELECTION_TIMELINE = "timeline-selection.html"
 def with_timeline(check: Check, analysis: Analysis) -> Check:
     if check.status == PASSED:
         return check
+    # Links number the findings as `run` and `view` do.
+    analysis, outlook = by_gain(analysis, report_outlook(analysis))
+    check = dataclasses.replace(check, findings=analysis.findings)
     # The run's own page numbers the findings of the whole run.
     path = check.folder / (SELECTION_TIMELINE if check.selection else TIMELINE)
     if check.selection or not path.exists():
@@ -20,7 +24,7 @@ def with_timeline(check: Check, analysis: Analysis) -> Check:
 
         try:
             start_ns, end_ns = Selected(analysis.trace).span
-            write_timeline(analysis, path, start_ns=start_ns, end_ns=end_ns)
+            write_timeline(analysis, path, start_ns=start_ns, end_ns=end_ns, outlook=outlook)
         except OSError as error:
             warning = (
                 f"{path} cannot be written ({error.strerror}); use `overlaptrace view DIR -o FILE.html`."
