@@ -540,3 +540,55 @@ def test_generated_loop_nests(stacks):
             found = spans(steps, p.rank)
             assert [start for start, _ in found] == [start for start, _ in p.true_steps], seed
             assert [end for _, end in found[:-1]] == [end for _, end in p.true_steps[:-1]], seed
+
+
+def arbitrary(seed):
+    """Loops, branches, threads and pauses nested at random, with no true answer."""
+    functions = [
+        "Irecv",
+        "Isend",
+        "Waitall",
+        "Test",
+        "Allreduce",
+        "Gather",
+        "Sendrecv",
+        "Barrier",
+        "File_write",
+    ]
+
+    def block(p, shape, chance, depth):
+        choose = random.Random(shape)
+        for _ in range(choose.randint(1, 4)):
+            kind, inner, most = choose.random(), choose.random(), choose.randint(1, 9)
+            function, took, thread = (
+                choose.choice(functions),
+                choose.choice([0, 1, 1000]),
+                choose.random() < 0.1,
+            )
+            if kind < 0.5 or depth == 3:
+                p.thread = thread
+                p.call(function, peer=chance.randrange(most), took=took * (inner < 0.8))
+                p.work(took * chance.random() * (inner > 0.3))
+            elif kind < 0.9:
+                for _ in range(most if kind < 0.7 else chance.randint(0, most)):
+                    block(p, inner, chance, depth + 1)
+            elif chance.random() < 0.3:
+                with p.paused():
+                    p.work(5000)
+
+    return lambda p: block(p, seed, random.Random(seed + p.rank), 0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_steps_are_in_order_disjoint_and_within_the_run_whatever_the_program():
+    with_steps = 0
+    for seed in range(100):
+        ranks = run(arbitrary(seed), 1 + seed % 3)
+        steps = find_steps(trace_of(ranks, seed % 2, "finalized" if seed % 5 else "unfinished"))
+        with_steps += steps.count > 0
+        assert steps.table["step"].between(0, steps.count - 1).all(), seed
+        assert steps.table.empty == (steps.count == 0), seed
+        for rank, own in steps.table.groupby("rank"):
+            edges = [0, *own[["start_ns", "end_ns"]].to_numpy().ravel(), ranks[rank].now]
+            assert edges == sorted(edges), seed
+    assert with_steps > 20

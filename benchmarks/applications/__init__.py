@@ -1,0 +1,1 @@
+"""Traces real applications as a new user would, and checks their reports. See docs/applications.md."""
