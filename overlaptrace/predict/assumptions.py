@@ -59,16 +59,19 @@ def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
         yield "A message that is polled between pieces of work is needed only at the next other MPI call."
     threads = np.unique(graph.column("lane")[graph.column("call") != NONE])
     if not trace.lanes["main"].to_numpy()[threads].all():
-        yield "Threads keep their order. Only the range lets the main thread's wait for a helper shrink."
+        yield "Threads keep their order. A wait for a helper that was not recorded shrinks only in the range."
+    if graph.column("beside").any():
+        yield "A call that other threads work beside is never over before their work is."
+    if len(trace.pauses):
+        yield "The time with recording paused is in none of these lengths."
     if (trace.device_work["communication"] & (trace.device_work["mpi_call"] == NONE)).any():
         yield "Communication kernels, such as NCCL's, keep their recorded length."
-    length = graph.recorded.end - graph.recorded.start
+    length = (graph.recorded.end - graph.recorded.start) * (graph.column("call") != NONE)
     kept = {
         "in calls with no known peer (one-sided, files, unmatched)": length[
             graph.column("kind") == OPAQUE
         ].sum(),
         "in calls that had lost their CPU": base.fitted.stall_ns.sum() * (not scenario.ideal),
-        "with recording paused": (trace.pauses["end_ns"] - trace.pauses["start_ns"]).sum(),
     }
     for where, time_ns in kept.items():
         if time_ns >= NOTABLE_SHARE * all_ranks_ns:

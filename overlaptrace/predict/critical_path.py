@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.intervals import Intervals
 from overlaptrace.analysis.places import UNKNOWN_PLACE
+from overlaptrace.analysis.results import Analysis
 from overlaptrace.predict.fit import Fitted
 from overlaptrace.predict.graph import UNTIED, Graph
 from overlaptrace.predict.protocols import Protocols
@@ -14,12 +16,12 @@ from overlaptrace.predict.steps import LOCAL, OPAQUE, POLLED_WORK
 from overlaptrace.trace import NONE
 
 COMPUTE, KERNEL = "compute", "kernel"
-END_OF_RUN = "MPI_Finalize"
+END_OF_RUN, PAUSE = "MPI_Finalize", "MPI_Pcontrol"
 
 
 @dataclass(frozen=True, eq=False)
 class CriticalPath:
-    # rank, lane, start_ns, end_ns, cause, site; in order of time, each beginning where the last one ended.
+    # rank, lane, start_ns, end_ns, cause, site; in order of time, with no gaps but pauses.
     pieces: pd.DataFrame
 
     @property
@@ -37,7 +39,10 @@ def _walk(graph: Graph, how: Protocols) -> pd.DataFrame:
     """Backwards from the last rank to finish. Where a step waited, it goes on at what was waited for."""
     times = graph.recorded
     released = releases(graph, times, how.eager, how.needs_attention)
-    waited = released.tail_start > times.start
+    activity = graph.evidence.activity
+    # Where other threads were still at work when a call ended, they held the rank up, not its peer.
+    at_work = activity.threads.work.holding(activity.axis.at(graph.column("rank"), graph.column("end")) - 1)
+    waited = (released.tail_start > times.start) & ((at_work == NONE) | (graph.column("beside") == 0))
     peer = np.where(waited, np.r_[released.by_step, NONE][released.last_operation], NONE).tolist()
     held = graph.after[graph.after["held"]]
     held_by = dict(zip(held["step"].tolist(), held["earlier"].tolist(), strict=True))
@@ -85,13 +90,18 @@ def _causes(graph: Graph, cause_of_operation: pd.Series) -> np.ndarray:
 def _places(graph: Graph) -> np.ndarray:
     """For each step: its line or its kernel. A launch takes the line of the next step that has one."""
     trace, work = graph.trace, graph.column("work")
-    labels = pd.Series(np.array([*trace.sites["label"], ""], object)[graph.column("site")])
+    places, site = graph.evidence.places, graph.column("site")
+    leading = np.array([*map(places.leading, range(len(places.labels)))], object)
+    labels = pd.Series(np.where(site != NONE, leading[places.of_site[site]], ""), dtype=object)
     for table, column in ((trace.calls, "call"), (trace.device_calls, "device_call")):
         rows = np.flatnonzero((graph.column(column) != NONE) & (labels == ""))
         labels[rows] = table["function"].to_numpy(object)[graph.column(column)[rows]]
     device = trace.device_work.iloc[work[work != NONE]]
     labels[work != NONE] = np.where(device["name"] == "", device["kind"], device["name"].astype(object))
     labels[graph.last] = END_OF_RUN
+    labels[(graph.column("kind") == OPAQUE) & (graph.column("call") == NONE) & (labels == "")] = PAUSE
+    joins = graph.after[graph.column("joining")[graph.after["step"]] > 0]
+    labels[joins["step"]] = labels[joins["earlier"]].to_numpy()
     return labels.where(labels != "").groupby(graph.column("lane")).bfill().fillna(UNKNOWN_PLACE).to_numpy()
 
 
@@ -104,8 +114,31 @@ def _with_stalls(pieces: pd.DataFrame, stall_ns: np.ndarray) -> pd.DataFrame:
     return pd.concat([running, stalled]).sort_index(kind="stable", ignore_index=True)
 
 
-def critical_path(graph: Graph, fitted: Fitted, cause_of_operation: pd.Series) -> CriticalPath:
-    """`cause_of_operation` is Analysis.costs["cause"]. Compute is named after the call that ends it."""
+def _by_account(graph: Graph, analysis: Analysis, pieces: pd.DataFrame) -> pd.DataFrame:
+    """Without what is not of the run. Where the account has a class that the steps lack, it is the cause."""
+    activity, trace, aside = graph.evidence.activity, graph.trace, analysis.aside
+    axis = activity.axis
+    start, end = (axis.at(pieces["rank"], pieces[edge]) for edge in ("start_ns", "end_ns"))
+    left = activity.run if len(trace.unselected) else ~axis.intervals(trace.pauses)
+    classes: dict[str | None, Intervals] = {
+        COMPUTE: activity.threads.work,
+        "off-cpu": axis.intervals(aside[aside["kind"] == "off_cpu"]),
+        "idle": axis.intervals(aside[aside["kind"] == "idle"]),
+        None: left,
+    }
+    parts = []
+    for cause, time in classes.items():
+        row, *edges = (time & left).cut(start, end)
+        part = pieces.iloc[row].assign(**axis.table(*edges).to_dict("list"))
+        parts.append(part.assign(cause=cause) if cause else part)
+        left -= time
+    return pd.concat([part for part in parts if len(part)] or parts).sort_values(
+        "start_ns", ignore_index=True
+    )
+
+
+def critical_path(graph: Graph, fitted: Fitted, analysis: Analysis) -> CriticalPath:
+    """Compute is named after the call that ends it."""
     pieces = _with_stalls(_walk(graph, fitted.model.protocols), fitted.stall_ns)
     # Clocks of a GPU and its host can disagree by a little.
     end = pieces["end_ns"].cummax()
@@ -115,17 +148,16 @@ def critical_path(graph: Graph, fitted: Fitted, cause_of_operation: pd.Series) -
     on_gpu = (graph.column("work") != NONE)[step] | (graph.column("device_call") != NONE)[step]
     before = np.where(pieces["handed_over"] & on_gpu, "gpu-launch", COMPUTE)
     before = np.where(np.isin(step, graph.first), "start-up", before)
-    inside = np.where(pieces["stalled"], "off-cpu", _causes(graph, cause_of_operation)[step])
+    inside = np.where(pieces["stalled"], "off-cpu", _causes(graph, analysis.costs["cause"])[step])
     lane = graph.column("lane")[step]
-    return CriticalPath(
-        pd.DataFrame(
-            {
-                "rank": graph.column("rank")[step],
-                "lane": np.where(lane < len(graph.trace.lanes), lane, NONE),
-                "start_ns": pieces["start_ns"].to_numpy(),
-                "end_ns": pieces["end_ns"].to_numpy(),
-                "cause": np.where(pieces["inside"], inside, before),
-                "site": np.where(np.isin(step, graph.first), "MPI_Init", _places(graph)[step]),
-            }
-        )
+    table = pd.DataFrame(
+        {
+            "rank": graph.column("rank")[step],
+            "lane": np.where(lane < len(graph.trace.lanes), lane, NONE),
+            "start_ns": pieces["start_ns"].to_numpy(),
+            "end_ns": pieces["end_ns"].to_numpy(),
+            "cause": np.where(pieces["inside"], inside, before),
+            "site": np.where(np.isin(step, graph.first), "MPI_Init", _places(graph)[step]),
+        }
     )
+    return CriticalPath(_by_account(graph, analysis, table))

@@ -1,8 +1,10 @@
-"""The efficiencies of the POP method. Their product is the share of the ranks' time that is compute."""
+"""The efficiencies of the POP method. Their product is the share of the ranks' time that is their own."""
 
 from dataclasses import dataclass
 
 import pandas as pd
+
+from overlaptrace.analysis.results import Analysis
 
 
 @dataclass(frozen=True)
@@ -13,9 +15,10 @@ class Efficiency:
     parallel: float
 
 
-def efficiency(compute: pd.DataFrame, ranks: int, ideal_ns: float, measured_ns: float) -> Efficiency | None:
-    """`compute` is Analysis.compute. None if no rank computed."""
-    useful = (compute["end_ns"] - compute["start_ns"]).groupby(compute["rank"]).sum()
+def efficiency(analysis: Analysis, ranks: int, ideal_ns: float, measured_ns: float) -> Efficiency | None:
+    """A rank's own time is its compute, and its sleep for reasons of its own. None if no rank has any."""
+    own = pd.concat([analysis.compute, analysis.aside[analysis.aside["kind"] == "idle"]])
+    useful = (own["end_ns"] - own["start_ns"]).groupby(own["rank"]).sum()
     if not useful.any():
         return None
     most, mean = float(useful.max()), float(useful.sum()) / ranks

@@ -47,7 +47,8 @@ def _with_idle_joins(graph: Graph, model: Model) -> Model:
     step, earlier, held = (graph.after[name].to_numpy() for name in ("step", "earlier", "held"))
     on_thread = graph.column("work") == NONE
     gap_ns = model.gap_ns.copy()
-    gap_ns[step[held & on_thread[step] & on_thread[earlier]]] = 0
+    recorded = graph.column("joining")[step] > 0
+    gap_ns[step[held & ~recorded & on_thread[step] & on_thread[earlier]]] = 0
     return replace(model, gap_ns=gap_ns)
 
 

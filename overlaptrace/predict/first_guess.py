@@ -90,7 +90,7 @@ def first_guess(graph: Graph, measured: Measured, priors: Priors) -> Guess:
         gap_ns=graph.column("gap").astype(float),
         gap_progresses=_between(graph, graph.complete_step[deferred], graph.deadline_step[deferred]),
         cost_ns=costs.call_costs(graph, how, seen, flight_ns, queue_bound_ns, stall_ns),
-        after_kept=np.ones(len(graph.after), bool),
+        after_step=graph.after["step"].to_numpy(),
         protocols=how,
         on_network=remote,
         wire_bytes=traced.wire_bytes,

@@ -42,6 +42,16 @@ def _progress(graph: Graph, model: Model, finding: Finding) -> Model:
     return with_progress(graph, model, involved(graph, finding), offloaded=False)
 
 
+def _join_later(graph: Graph, model: Model, calls: np.ndarray) -> np.ndarray:
+    """Model.after_step, with the joins of the threads that make these calls behind the work that follows."""
+    step, earlier, lane = model.after_step, graph.after["earlier"].to_numpy(), graph.column("lane")
+    work = np.cumsum(model.gap_ns)
+    waited = graph.column("joining")[step]
+    deadline = np.searchsorted(work, work[step] + SMALLEST_WINDOW * waited)
+    deadline = np.minimum(deadline, np.searchsorted(lane, lane[step], "right") - 1)
+    return np.where(np.isin(earlier, calls) & (waited > 0), deadline, step)
+
+
 def _wait_later(graph: Graph, model: Model, finding: Finding) -> Model:
     """Each wait moves behind the work that follows, but not past the next post of the same message."""
     flags, evidence = involved(graph, finding), graph.evidence
@@ -64,7 +74,9 @@ def _wait_later(graph: Graph, model: Model, finding: Finding) -> Model:
     # With no work to hide behind, a later wait would only let an answer overtake its question.
     movable = work[deadline] - work[step] >= np.maximum(SMALLEST_WINDOW * moving, WORK_AFTER_A_POLL_NS)
     awaited_in[rows[movable]], awaited_before[rows[movable]] = NONE, deadline[movable]
-    return _progress(graph, replace(model, awaited_in=awaited_in, awaited_before=awaited_before), finding)
+    joins = _join_later(graph, model, step)
+    model = replace(model, awaited_in=awaited_in, awaited_before=awaited_before, after_step=joins)
+    return _progress(graph, model, finding)
 
 
 def _take_work(gap_ns: np.ndarray, step: int, first: int, amount: float) -> float:
@@ -146,11 +158,35 @@ def _sync_less(graph: Graph, model: Model, finding: Finding) -> Model:
     held_syncs = np.sort(graph.after["step"].to_numpy()[by_kernel])
     before = np.r_[held_syncs, NONE][np.searchsorted(held_syncs, graph.post_step[finding.costs_ns.index]) - 1]
     dropped = by_kernel & graph.after["step"].isin(before).to_numpy()
-    return replace(model, after_kept=model.after_kept & ~dropped)
+    return replace(model, after_step=np.where(dropped, NONE, model.after_step))
+
+
+def _stay_awake(graph: Graph, model: Model, finding: Finding) -> Model:
+    """Each loop ends when its message is there. The fit has put a large one's naps into its copy."""
+    overslept = np.zeros(len(graph.role))
+    overslept[finding.costs_ns.index] = finding.costs_ns
+    saved = graph.awaited(overslept)
+    # A wait costs the mean of its line, and so does what it saves.
+    line = [graph.column(name) for name in ("rank", "site", "kind")]
+    saved = pd.Series(saved).groupby(line).transform("mean").to_numpy()
+    flags = involved(graph, finding) & graph.bulk
+    overslept = np.maximum(overslept, graph.evidence.life.of_partner(overslept, 0.0)) * flags
+    return replace(
+        model, cost_ns=np.maximum(model.cost_ns - saved, 0), copy_ns=np.maximum(model.copy_ns - overslept, 0)
+    )
+
+
+def _without_file_access(graph: Graph, model: Model, finding: Finding) -> Model:
+    evidence, call = graph.evidence, graph.column("call")
+    places, place = evidence.places, evidence.site_of(call)
+    here = (places.labels[place] == finding.site) & (places.user_labels[place] == finding.user_site)
+    here &= np.isin(call, evidence.activity.file_io.call)
+    return replace(model, cost_ns=np.where(here, 0.0, model.cost_ns))
 
 
 _PROGRESS = Fix("these messages moved during the compute", _progress, moves_copies=True)
 _BALANCE = Fix("the work before it were balanced", _balance)
+_TOGETHER = Fix("the ranks got there together", _balance)
 FIXES = {
     "blocking-test": _PROGRESS,
     "blocking-start": _PROGRESS,
@@ -158,10 +194,16 @@ FIXES = {
     "stalled-transfer": _PROGRESS,
     "serialized-messages": _PROGRESS,
     "no-overlap-window": Fix("the work that follows could run beside them", _wait_later, moves_copies=True),
-    "late-sender": _BALANCE,
-    "late-receiver": _BALANCE,
-    "late-arrival": _BALANCE,
+    "late-sender": _TOGETHER,
+    "late-receiver": _TOGETHER,
+    "late-arrival": _TOGETHER,
+    "sleeping-poll": Fix("the loop ended as soon as the message was there", _stay_awake),
+    "file-io": Fix("this file access were gone or hidden", _without_file_access),
     "incast": Fix("each rank began with the peer after itself", _rotate),
     "host-staging": Fix("the copies through the host were gone", _unstage),
     "early-sync": Fix("the sync did not wait for the long kernel", _sync_less),
 }
+
+
+def fix_for(finding: Finding) -> Fix | None:
+    return _BALANCE if finding.imbalance else FIXES.get(finding.kind)

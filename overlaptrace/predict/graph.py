@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.intervals import Intervals
 from overlaptrace.analysis.lifetimes import LARGE_BYTES
 from overlaptrace.analysis.peers import latest_in_group
 from overlaptrace.predict import steps as kinds
-from overlaptrace.predict.steps import call_steps, main_lanes, markers
+from overlaptrace.predict.steps import call_steps, main_lanes, markers, pause_steps
 from overlaptrace.predict.streams import device_order, device_steps
-from overlaptrace.predict.threads import hand_overs
+from overlaptrace.predict.threads import hand_overs, join_steps, work_beside
 from overlaptrace.trace import NONE, Trace
 
 # What an operation is to the graph. UNTIED ones have no known peer: one-sided, file access, unmatched.
@@ -30,7 +31,8 @@ class Graph:
     """Times are nanoseconds on the trace's clock."""
 
     evidence: Evidence
-    # In order of lane, then of time: the columns of steps.new_steps, and `gap`, the lane's own work before.
+    # In order of lane, then of time: the columns of steps.new_steps; `gap`, the lane's own work before; and
+    # `beside`, the work that other threads do from the step's start, and that the lane needs to go on.
     steps: pd.DataFrame
     # `step` starts `lag` or more after `earlier` has ended. `held`: in the run, that is what it waited for.
     after: pd.DataFrame
@@ -71,9 +73,29 @@ class Graph:
         """For each step, whether it completes any of the flagged operations."""
         return self.awaited(flags) > 0
 
+    @cached_property
+    def _run_edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The starts and then the ends of the run's stretches, each between two moments of a main thread.
+
+        Gives both, as positions among all steps' starts and then ends, and the way from one to the other.
+        """
+        activity, count = self.evidence.activity, len(self.steps)
+        main = np.flatnonzero(np.isin(self.column("lane"), main_lanes(self.trace)))
+        main = main[np.argsort(self.column("rank")[main], kind="stable")]
+        moments = np.column_stack([main, main + count]).ravel()
+        time = np.r_[self.column("start"), self.column("end")][moments]
+        time = activity.axis.at(self.column("rank")[moments % count], time)
+        edges = np.r_[activity.run.start, activity.run.end]
+        before = np.searchsorted(time, edges, "right") - 1
+        after = np.minimum(before + 1, len(time) - 1)
+        way = (edges - time[before]) / np.maximum(time[after] - time[before], 1)
+        return moments[before], moments[after], way
+
     def length_ns(self, times: "Times") -> float:
-        """From the first rank's end of MPI_Init to the last one's start of MPI_Finalize."""
-        return float(times.end[self.last].max() - times.start[self.first].min())
+        """How long any rank is between MPI_Init and MPI_Finalize, without pauses and unselected time."""
+        (before, after, way), moments = self._run_edges, np.r_[times.start, times.end]
+        edges = np.round(moments[before] + way * (moments[after] - moments[before])).astype(np.int64)
+        return float(Intervals.union(*np.split(edges, 2)).total)
 
 
 @dataclass(frozen=True)
@@ -143,11 +165,13 @@ def _deadlines(steps: pd.DataFrame, complete_step: np.ndarray) -> np.ndarray:
     return np.where((complete_step != NONE) & polls[complete_step], following[complete_step], NONE)
 
 
-def _with_dependencies(trace: Trace, steps: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _with_dependencies(evidence: Evidence, steps: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    trace = evidence.trace
     on_stream = steps["work"].to_numpy() != NONE
     on_main = np.isin(steps["lane"], main_lanes(trace))
     after = pd.DataFrame({"step": [NONE], "earlier": NONE, "lag": 0, "held": False})[:0]
-    gap = np.where(on_stream, 0, steps["gap"])
+    beside, awaited = work_beside(evidence, steps, on_main)
+    gap = np.where(on_stream, 0, np.maximum(steps["gap"] - steps["joining"] - np.roll(awaited, 1), 0))
     if (on_helper := ~on_main & ~on_stream).any():
         after = hand_overs(steps, on_main, on_helper)
         gap[after["step"][on_helper[after["step"]]]] = 0
@@ -155,16 +179,16 @@ def _with_dependencies(trace: Trace, steps: pd.DataFrame) -> tuple[pd.DataFrame,
         begins = steps[steps["place"] == 0]
         ordered, start = device_order(trace, steps, pd.Series(begins.index, begins["rank"]))
         after, steps = pd.concat([after, ordered], ignore_index=True), steps.assign(start=start)
-    return steps.assign(gap=gap), after
+    return steps.assign(gap=gap, beside=beside + awaited), after
 
 
 def build(evidence: Evidence) -> Graph:
     trace = evidence.trace
     on_device = device_steps(trace) if len(trace.device_work) else []
-    steps = _in_order(
-        [markers(trace, "start_ns"), call_steps(evidence), *on_device, markers(trace, "end_ns")]
-    )
-    steps, after = _with_dependencies(trace, steps)
+    calls = call_steps(evidence)
+    inside = [calls, pause_steps(evidence, calls), join_steps(evidence, calls), *on_device]
+    steps = _in_order([markers(trace, "start_ns"), *inside, markers(trace, "end_ns")])
+    steps, after = _with_dependencies(evidence, steps)
 
     step_of_call = np.full(len(trace.calls) + 1, NONE)
     step_of_call[steps["call"]] = steps.index

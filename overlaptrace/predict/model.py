@@ -33,7 +33,7 @@ class Model:
     gap_ns: np.ndarray
     gap_progresses: np.ndarray  # MPI gets progress all through the gap
     cost_ns: np.ndarray  # the step's own time, which comes after any waiting
-    after_kept: np.ndarray  # for each row of Graph.after
+    after_step: np.ndarray  # for each row of Graph.after: the step that waits, or NONE
 
     # For each row of Trace.operations.
     protocols: Protocols

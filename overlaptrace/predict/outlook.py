@@ -8,7 +8,7 @@ from overlaptrace.errors import Inconclusive
 from overlaptrace.predict.baseline import Baseline, prepare, refusal
 from overlaptrace.predict.critical_path import CriticalPath, critical_path
 from overlaptrace.predict.efficiency import Efficiency, efficiency
-from overlaptrace.predict.fixes import FIXES, involved
+from overlaptrace.predict.fixes import fix_for, involved
 from overlaptrace.predict.scenario import ideal, with_progress
 
 # A report replays traces of up to this many calls, a run of folded polls counting as one.
@@ -19,7 +19,7 @@ LARGEST_ERROR = 0.1
 
 @dataclass(frozen=True)
 class Gain:
-    """How much sooner the run would end. A finding's cost, by contrast, is summed over its ranks."""
+    """How much sooner the run would end, at most. A finding's cost, by contrast, is summed over its ranks."""
 
     seconds: float
     share: float  # of the run
@@ -41,9 +41,10 @@ class Outlook:
 
 
 def _gain(base: Baseline, finding: Finding) -> Gain | None:
-    fix, graph = FIXES.get(finding.kind), base.graph
+    fix, graph = fix_for(finding), base.graph
     flags = involved(graph, finding)
-    if fix is None or not flags.any() or (model := fix.mend(graph, base.fitted.model, finding)) is None:
+    untied = len(finding.costs_ns) and not flags.any()
+    if fix is None or untied or (model := fix.mend(graph, base.fitted.model, finding)) is None:
         return None
     models = [model]
     if fix.moves_copies and (flags & graph.bulk).any():
@@ -58,9 +59,9 @@ def _gain(base: Baseline, finding: Finding) -> Gain | None:
 
 def full_outlook(analysis: Analysis, base: Baseline) -> Outlook:
     graph, model = base.graph, base.fitted.model
-    path = critical_path(graph, base.fitted, analysis.costs["cause"])
+    path = critical_path(graph, base.fitted, analysis)
     ideal_ns = base.length_ns(ideal(graph, model))
-    ratios = efficiency(analysis.compute, len(graph.first), ideal_ns, base.measured_ns)
+    ratios = efficiency(analysis, len(graph.first), ideal_ns, base.measured_ns)
     if abs(base.error) > LARGEST_ERROR:
         note = f"No gains are predicted: a replay with nothing changed is off by {base.error:+.0%}."
         return Outlook(path, ratios, note=note * bool(analysis.findings))

@@ -22,7 +22,7 @@ from overlaptrace.units import format_ranks
 Lane = Generator[float | None, None, None]
 
 
-def _by_step(step: np.ndarray, wanted: np.ndarray) -> dict[int, list[int]]:
+def _by_step(step: np.ndarray, wanted: np.ndarray | bool) -> dict[int, list[int]]:
     rows = np.flatnonzero(wanted & (step != NONE))
     grouped = defaultdict(list)
     for number, row in zip(step[rows].tolist(), rows.tolist(), strict=True):
@@ -38,11 +38,11 @@ class _Replay:
         self._traffic = Traffic(graph, model, self.clock, self._ranks, self._finish)
         self._kind, self._length = graph.column("kind").tolist(), (recorded.end - recorded.start).tolist()
         self._gap, self._progresses = model.gap_ns.tolist(), model.gap_progresses.tolist()
-        self._cost = model.cost_ns.tolist()
+        self._cost, self._beside = model.cost_ns.tolist(), graph.column("beside").tolist()
         self._posts, self._awaited, self._awaited_before = (
             _by_step(step, tied) for step in (model.post_step, model.awaited_in, model.awaited_before)
         )
-        self._after = _by_step(graph.after["step"].to_numpy(), model.after_kept)
+        self._after = _by_step(model.after_step, True)
         self._earlier, self._lag = graph.after["earlier"].tolist(), graph.after["lag"].tolist()
         self._done = [False] * len(tied)
         self._awaiting: dict[int, Lane] = {}
@@ -116,7 +116,11 @@ class _Replay:
 
     def _lane(self, rank: Rank, steps: range, ends_rank: bool) -> Lane:
         clock, lane = self.clock, self._lanes[steps.start]
+        others_done = None  # when the threads that work beside this one will have finished
         for step in steps:
+            if others_done is not None and not self._beside[step]:
+                yield max(clock.now, others_done)
+                others_done = None
             if self._progresses[step]:
                 rank.enter()
                 yield clock.now + self._gap[step]
@@ -132,6 +136,9 @@ class _Replay:
                 yield clock.now + rank.pay()
                 rank.leave()
             self.start[step] = clock.now
+            if self._beside[step]:
+                others_done = clock.now if others_done is None else others_done + self._gap[step]
+                others_done += self._beside[step]
             for operation in self._posts.get(step, ()):
                 self._traffic.post(operation)
             if self._kind[step] != LOCAL:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.intervals import clusters
+from overlaptrace.analysis.intervals import Intervals, clusters
 from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
 
 # LOCAL steps wait for nobody and give MPI no progress: posts, GPU work and markers. A WAIT lasts until its
@@ -25,6 +25,7 @@ _DEFAULTS = {
     "site": NONE,
     "off_cpu": 0,
     "between_work": False,  # a poll at a line that works between its polls
+    "joining": 0,  # how much of the time before it went to waiting for another thread's call
 }
 
 
@@ -44,6 +45,22 @@ def markers(trace: Trace, edge: str) -> pd.DataFrame:
     """A step of no length at each rank's `start_ns` or `end_ns`."""
     ranks = trace.ranks
     return new_steps(rank=ranks["rank"], lane=main_lanes(trace), start=ranks[edge], end=ranks[edge])
+
+
+def on_main_lanes(trace: Trace, table: pd.DataFrame, **columns: object) -> pd.DataFrame:
+    """A step for each row of a table with rank, start_ns and end_ns."""
+    lane = main_lanes(trace)[np.searchsorted(trace.ranks["rank"], table["rank"])]
+    return new_steps(rank=table["rank"], lane=lane, start=table["start_ns"], end=table["end_ns"], **columns)
+
+
+def pause_steps(evidence: Evidence, calls: pd.DataFrame) -> pd.DataFrame:
+    """A pause keeps its length, and MPI may be called all through it. `calls` is from call_steps."""
+    trace, axis = evidence.trace, evidence.activity.axis
+    main = calls[calls["lane"].isin(main_lanes(trace))]
+    paused = (axis.intervals(trace.pauses) & axis.intervals(trace.ranks)) - Intervals.union(
+        axis.at(main["rank"], main["start"]), axis.at(main["rank"], main["end"])
+    )
+    return on_main_lanes(trace, axis.table(paused.start, paused.end), kind=OPAQUE)
 
 
 def _calls_that_matter(trace: Trace) -> pd.DataFrame:
@@ -96,7 +113,9 @@ def call_steps(evidence: Evidence) -> pd.DataFrame:
     votes = np.where(failed, count - 1 + polls_again, 0)
     works = work > WORK_AFTER_A_POLL_NS * count
     between_work = (2 * np.bincount(site, votes * works) > np.bincount(site, votes))[site]
-    spins = polls_again & np.where(between_work, work == 0, following - end < LONGEST_INTERRUPT_NS)
+    napped = Intervals(activity.starts[activity.is_nap], activity.ends[activity.is_nap])
+    awake = following - end - napped.within(activity.axis.at(rank, end), activity.axis.at(rank, following))
+    spins = polls_again & np.where(between_work, work == 0, awake < LONGEST_INTERRUPT_NS)
     spins &= ~(between_work & np.roll(between_work, -1) & np.roll(works & failed, -1))
     after_spin = np.roll(spins, 1)
 

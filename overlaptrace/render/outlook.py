@@ -12,6 +12,7 @@ NOTABLE_SHARE = 0.01
 LONGEST_NAME = 60
 _BEFORE_SITE = {
     "compute": "compute before",
+    "idle": "sleep before",
     "kernel": "kernel",
     "gpu-launch": "gpu-launch of",
     "gpu-copy": "gpu-copy",
@@ -19,7 +20,7 @@ _BEFORE_SITE = {
 
 
 def short_gain(gain: Gain) -> str:
-    return f"{gain.share:.0%}" if round(gain.share, 2) else "under 1%"
+    return f"up to {gain.share:.0%}" if round(gain.share, 2) else "under 1%"
 
 
 def needs_spare_core(gain: Gain) -> bool:
@@ -31,7 +32,8 @@ def gain_text(gain: Gain) -> str:
     if not round(gain.share, 2):
         text = f"The run would gain under 1% if {gain.assumes}"
     else:
-        text = f"The run would end {format_seconds(gain.seconds)} ({gain.share:.0%}) sooner if {gain.assumes}"
+        sooner = f"up to {format_seconds(gain.seconds)} ({gain.share:.0%}) sooner"
+        text = f"The run would end {sooner} if {gain.assumes}"
     if needs_spare_core(gain):
         text += f"; {gain.spare_core_share:.0%} with a spare core for the copies"
     return f"{text}."
