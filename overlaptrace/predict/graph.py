@@ -94,8 +94,9 @@ class Graph:
     def length_ns(self, times: "Times") -> float:
         """How long any rank is between MPI_Init and MPI_Finalize, without pauses and unselected time."""
         (before, after, way), moments = self._run_edges, np.r_[times.start, times.end]
-        edges = np.round(moments[before] + way * (moments[after] - moments[before])).astype(np.int64)
-        return float(Intervals.union(*np.split(edges, 2)).total)
+        edges = moments[before] + way * (moments[after] - moments[before])
+        run = Intervals.union(*np.split(edges, 2))
+        return float((run.end - run.start).sum())
 
 
 @dataclass(frozen=True)

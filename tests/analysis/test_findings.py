@@ -293,7 +293,7 @@ def test_small_messages_of_the_same_line_do_not_outvote_a_large_one(tmp_path):
 def test_an_iprobe_loop_waits_for_a_late_sender(tmp_path):
     job = Job(2)
     job[0].send(1990, 1, 1, 8, line=10)
-    job[1].polls(1000, span=1000, count=10_000, busy=1000)
+    job[1].polls(1000, span=1000, count=10_000, busy=1000, line=20, function="Iprobe")
     job[1].call("Iprobe", "probe", 2000, 1, line=20)
     job[1].operation(Op.PROBE, 0, 0, 8, lasting=False)
     job[1].recv(2002, 1, 0, 8)

@@ -99,7 +99,8 @@ def test_a_blocking_collective_on_a_helper_thread_is_hidden_by_the_main_one(tmp_
         job[rank].thread().collective("Allreduce", 100, 1000, 4 * MIB)
         job[rank].call("Comm_rank", "local", 850, 500)  # in MPI, so not computing
     overlap = job.analyse(tmp_path, 2000).overlap
-    assert overlap.exposed_seconds == pytest.approx(500 * US)
+    # Each rank: 250 µs of the collective, and the 250 µs of the local call that follow it.
+    assert overlap.exposed_seconds == pytest.approx(1000 * US)
     assert overlap.hidden == pytest.approx(0.75)
 
 
@@ -242,5 +243,5 @@ def test_a_cost_under_no_finding_is_shown_by_line_and_per_step(tmp_path, capsys)
         job[1].collective("Allreduce", 100 * step + 10, 20, 8, line=7)
     analysis = job.analyse(tmp_path, 810)
     print_report(analysis)
-    assert "under no finding. The costliest lines: app.c:7 (480 µs)" in capsys.readouterr().out
+    assert "under no finding. The costliest lines: 480 µs in main (app.c:7)." in capsys.readouterr().out
     assert report(analysis)["steps"]["exposed_seconds"] == pytest.approx(30 * US)

@@ -22,6 +22,8 @@ def test_calls_in_an_inner_loop_are_one_step_and_slow_first_steps_are_warm_up(tm
     assert analysis.steps["warm_up"].tolist() == [True] * 3 + [False] * 17
     assert analysis.typical_step == pytest.approx(
         {
+            "total": 20,
+            "source": "detected",
             "count": 17,
             "seconds": 1000e-6,
             "exposed_seconds": (100 + 2 * faces) * 1e-6,

@@ -76,7 +76,7 @@ def test_the_efficiencies_multiply_to_the_share_of_compute(tmp_path):
 
 
 def test_every_finding_has_a_fix():
-    assert set(FIXES) == {rule.kind for rule in (*RULES, *DEVICE_RULES)} - {"sleeping-poll"}
+    assert set(FIXES) == {rule.kind for rule in (*RULES, *DEVICE_RULES)} | {"file-io"}
 
 
 def test_progress_gains_nothing_on_one_host_without_a_spare_core(tmp_path):

@@ -124,12 +124,13 @@ class Thread:
         self.call("Testall", "test", at, took, line, cpu, Kind.CALL if completes else Kind.EMPTY_POLL)
         self._complete(completes)
 
-    def polls(self, at, span, count, busy, spin=0, line=1):
-        """Folded failed Tests."""
+    def polls(self, at, span, count, busy, spin=0, line=1, function="Test"):
+        """Folded failed Tests, or Iprobes."""
         payload = struct.pack(
             "<4I", count, round(busy * 1000), round(busy * 1000 / count), round(spin * 1000)
         )
-        self.put(Kind.FOLD, 0, self._site("Test", "test", line), round(span * 1000), self.tick(at), payload)
+        site = self._site(function, "test" if function == "Test" else "probe", line)
+        self.put(Kind.FOLD, 0, site, round(span * 1000), self.tick(at), payload)
 
     def landed(self, request, since, seen, words=ALL_WORDS):
         times = struct.pack("<qq", self.tick(since), self.tick(seen))

@@ -136,4 +136,5 @@ def find_steps(trace: Trace, team: Team = ALONE) -> Steps:
     times, source, count = _marked(trace, team)
     if not count:
         source, (times, count) = DETECTED, _detected(trace, team)
-    return Steps(_for_all_ranks(trace, team, times, count), count, source)
+    table = _for_all_ranks(trace, team, times, count)
+    return Steps(table, count * team.combine(len(table) > 0, any), source)
