@@ -10,7 +10,7 @@ from overlaptrace.analysis.activity import Activity, polls_and_their_ends
 from overlaptrace.analysis.intervals import NOTHING, Claims, Intervals
 from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes
 from overlaptrace.analysis.peers import latest_in_group
-from overlaptrace.arrays import is_one_of
+from overlaptrace.arrays import is_one_of, scattered
 from overlaptrace.read.columns import group_numbers
 from overlaptrace.trace import NONE, ROLES, Trace
 
@@ -72,6 +72,17 @@ class _Waits(NamedTuple):
     subject: np.ndarray  # the operation with that peer, or else the one that was ready last
 
 
+def _last_in_order(
+    complete_call: np.ndarray, post: np.ndarray, call: np.ndarray, before: np.ndarray
+) -> np.ndarray:
+    """For each call and time: the last position among those it completes that were posted, or NONE."""
+    posts = pd.DataFrame({"call": complete_call.astype(np.int64), "time": post}).sort_values("time")
+    posts["position"] = posts.index.to_series().groupby(posts["call"]).cummax()
+    asked = pd.DataFrame({"call": call.astype(np.int64), "time": before}).sort_values("time")
+    found = pd.merge_asof(asked, posts, on="time", by="call", allow_exact_matches=False)
+    return scattered(asked.index.to_numpy(), found["position"].fillna(NONE).to_numpy(np.int64), len(call))
+
+
 def _waits(
     trace: Trace, activity: Activity, life: Lifetimes, moved_data: np.ndarray, starved_until: np.ndarray
 ) -> _Waits:
@@ -88,16 +99,25 @@ def _waits(
     held = held[np.lexsort((met[held], starved_until[held]))]
     running[complete_call[held]], subject[complete_call[held]] = starved_until[held], held
 
-    # A poll that found nothing waits for what its thread completes next, if that had been posted.
+    # A poll that found nothing waits for what its thread completes next, as far as that had been posted.
     polls, following = polls_and_their_ends(trace)
     if len(polls) and len(met):
         probes = is_one_of(trace.calls["role"], ["probe"])
         # A probe's operation dates from its success, yet the probes before it looked for the same message.
         probing = probes[polls] & probes[following]
-        for until, operation in ((posted, culprit), (running, subject)):
-            existed = probing | (life.post[operation[following]] < activity.call_end[polls])
-            until[polls] = until[following] * (existed & ~moved_data[polls])
-            operation[polls] = np.where(existed, operation[following], NONE)
+        for until, operation, rows, times in (
+            (posted, culprit, late, met),
+            (running, subject, held, starved_until),
+        ):
+            until[polls], operation[polls] = until[following], operation[following]
+            too_new = life.post[operation[polls]] >= activity.call_end[polls]
+            if len(early := np.flatnonzero(too_new & ~probing & (operation[polls] != NONE))):
+                found = _last_in_order(
+                    complete_call[rows], life.post[rows], following[early], activity.call_end[polls[early]]
+                )
+                operation[polls[early]] = np.append(rows, NONE)[found]
+                until[polls[early]] = np.append(times[rows], 0)[found]
+            until[polls] *= ~moved_data[polls]
     return _Waits(posted, culprit, running, subject)
 
 

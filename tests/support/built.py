@@ -142,6 +142,14 @@ class Thread:
         self.put(Kind.REGION, 1, depth, number, self.tick(start))
         self.put(Kind.REGION, 0, depth, 0, self.tick(end))
 
+    def pause(self, start, end):
+        self.put(Kind.PAUSE, 1, large=self.tick(start))
+        self.put(Kind.PAUSE, 0, large=self.tick(end))
+
+    def write_file(self, at, took, size, line=1):
+        self.call("File_write_at_all", "io", at, took, line)
+        return self.operation(Op.IO, -1, 0, size, False)
+
     def link(self, scope, size, took):
         self.put(Kind.LINK, scope == "inter-node", payload=struct.pack("<qq", size, round(took * 1000)))
 

@@ -103,7 +103,7 @@ def _detected(trace: Trace, team: Team) -> tuple[_Times, int]:
     sites = team.once(lambda: Sites.of(trace))
     votes, found = _own_steps(trace, sites)
     count = team.combine(Counter(votes.values()), lambda blocks: agreed_count(sum(blocks, Counter())))
-    if not count:
+    if count < 2:
         return {}, 0
     others = {
         rank

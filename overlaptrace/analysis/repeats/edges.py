@@ -23,7 +23,8 @@ class Extents:
 
     @property
     def usual_gap_ns(self) -> float:
-        return float(np.median(self.passed_ns[:-1] + (self.first_ns - self.earliest_ns)[1:]))
+        gaps = self.passed_ns[:-1] + (self.first_ns - self.earliest_ns)[1:]
+        return float(np.median(gaps)) if len(gaps) else 0.0
 
     @property
     def leading_share(self) -> float:
