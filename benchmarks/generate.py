@@ -264,9 +264,10 @@ class Rank:
         header = fmt.HEADER.pack(fmt.MAGIC, fmt.VERSION, 0, *identity, *state, 0)
         parts = [header[:-4], struct.pack("<I", fmt.header_checksum(header))]
         parts += [fact("mpi", "MPICH Version: 5.0.2"), fact("watch", "read"), fact("program", "solver")]
+        parts.append(definition(Definition.SOURCE, 1, b"python\0solver.py\0main"))
         for number, (function, role, line) in enumerate(SITES.values(), 1):
-            body = "\0".join(map(str, (ROLES.index(role), function, "python", "solver.py", line, "main")))
-            parts.append(definition(Definition.SITE, number, body.encode()))
+            head, frame = f"{ROLES.index(role)}\0{function}\0".encode(), 1 << fmt.FRAME_SOURCE_SHIFT | line
+            parts.append(definition(Definition.SITE, number, head + struct.pack("<Q", frame)))
         world = fmt.COMMUNICATOR.pack(Origin.WORLD, 0, 0, 1, 0, 0) + struct.pack("<3i", 0, 1, self.job.ranks)
         return b"".join([*parts, definition(Definition.COMMUNICATOR, WORLD, world)])
 

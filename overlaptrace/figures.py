@@ -67,7 +67,8 @@ def overlap_per_step(analysis: Analysis) -> go.Figure:
     title = "Overlap per step"
     if not len(analysis.steps):
         return _empty(title, "Nothing in this run repeats as a step.")
-    times = analysis.steps.groupby("step")[["exposed_ns", "hidden_ns"]].mean().fillna(0) / 1e9
+    step = analysis.steps["step"] + 1  # as --steps counts them
+    times = analysis.steps.groupby(step)[["exposed_ns", "hidden_ns"]].mean().fillna(0) / 1e9
     times, width = _mean_of_runs(times)
     unit, scale = _time_unit(times.sum(axis=1).max())
     figure = _figure(title, _run_title("step", width), f"communication per rank ({unit})")

@@ -90,7 +90,7 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "line": ("int32", 0),
         "function": ("object", ""),
         "module": ("object", ""),
-        "stack": ("object", None),  # a tuple of Frames, from the MPI call outwards; None if not recorded
+        "stack": ("object", ()),  # a tuple of Frames, from the MPI call outwards; empty if not recorded
         "user_frame": ("int16", NONE),  # the first position in `stack` that is the user's own code
     },
     # In order of lane, then of start. A row with count > 1 folds failed polls: it spans the first
@@ -228,6 +228,8 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
 def _column(values: Any, dtype: Any, index: pd.RangeIndex) -> Any:
     if isinstance(values, pd.Series):
         values = values.array
+    elif isinstance(values, tuple) and not values:
+        values = [values] * len(index)
     # A Series takes far longer to make than an array, and most columns need none.
     if isinstance(dtype, str) and dtype not in ("object", "category"):
         if isinstance(values, np.ndarray) and values.dtype == dtype:

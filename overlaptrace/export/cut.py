@@ -24,7 +24,8 @@ _TIMED = {"rank", "start_ns", "end_ns"}
 
 
 class Cut:
-    """A row stays if it lies at least partly in the selection. A reference to one that went is NONE."""
+    """A row stays if it touches the selection, or launched GPU work that does. A reference to one that went
+    is NONE."""
 
     def __init__(self, whole: Trace) -> None:
         self.selected = selected = Selected(whole)
@@ -35,6 +36,8 @@ class Cut:
         }
         self._kept["operations"] = selected.touches(whole.operations, "post_ns", "complete_ns")
         self._kept["landings"] = self._kept["operations"][whole.landings["operation"]]
+        launches = whole.device_work["device_call"].to_numpy()[self._kept["device_work"]]
+        self._kept["device_calls"][launches[launches != NONE]] = True
         self.trace = whole
         if whole.selection:
             tables = {name: self._rows(getattr(whole, name), kept) for name, kept in self._kept.items()}

@@ -8,14 +8,18 @@ import pandas as pd
 
 from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.trace import SCHEMA, Frame
+from overlaptrace.trace import SCHEMA
 
-_ANALYSIS_TABLES = ("progress", "compute", "exposed", "costs", "causes", "steps", "devices")
+_ANALYSIS_TABLES = (
+    *("account", "compute", "exposed", "aside", "functions"),
+    *("progress", "costs", "causes", "steps", "devices"),
+)
 
 
-def _as_records(stack: tuple[Frame, ...] | None) -> list[dict[str, str | int]] | None:
-    """Parquet keeps them as a list of structs."""
-    return None if stack is None else [frame._asdict() for frame in stack]
+def _with_plain_stacks(table: pd.DataFrame) -> pd.DataFrame:
+    """Parquet keeps a stack as a list of structs."""
+    stacks = [[frame._asdict() for frame in stack] for stack in table["stack"]]
+    return table.assign(stack=pd.Series(stacks, table.index, object))
 
 
 def write_parquet(analysis: Analysis, folder: str | Path) -> None:
@@ -27,10 +31,10 @@ def write_parquet(analysis: Analysis, folder: str | Path) -> None:
     findings = pd.DataFrame({name: [getattr(f, name) for f in analysis.findings] for name in fields})
     tables = {
         **{name: getattr(trace, name) for name in (*SCHEMA, "messages")},
-        "sites": trace.sites.assign(stack=trace.sites["stack"].map(_as_records)),
+        "sites": _with_plain_stacks(trace.sites),
         **{f"analysis/{name}": getattr(analysis, name) for name in _ANALYSIS_TABLES},
         **{f"analysis/by_{name}": table for name, table in analysis.breakdowns.items()},
-        "analysis/findings": findings,
+        "analysis/findings": _with_plain_stacks(findings),
     }
     (folder / "analysis").mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
@@ -42,5 +46,6 @@ def write_parquet(analysis: Analysis, folder: str | Path) -> None:
         "settings": dict(trace.settings),
         "gaps": trace.gaps,
         "imported_from": trace.imported_from,
+        "selection": trace.selection,
     }
     (folder / "trace.json").write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from pathlib import PurePath
 
 from rich.console import RenderableType
 from rich.padding import Padding
@@ -16,6 +15,7 @@ from overlaptrace.analysis.results import Finding, Summary
 from overlaptrace.predict import Gain, Outlook
 from overlaptrace.render.outlook import gain_text, needs_spare_core, short_gain
 from overlaptrace.render.report_parts import counted, text
+from overlaptrace.render.stacks import place_text, stack_text
 from overlaptrace.render.verdict import percent, steps_stand_apart
 from overlaptrace.units import format_ranks, format_seconds, printable
 
@@ -23,16 +23,6 @@ from overlaptrace.units import format_ranks, format_seconds, printable
 GROUPS, FINDINGS_IN_GROUP, COSTLIEST_LINES = 3, 3, 3
 # Exposed time under no finding is pointed out from this share of the run.
 NOTABLE_SHARE = 0.03
-
-
-def place_text(finding: Finding) -> str:
-    """The user's own line, and the library's function that it called."""
-    inner = list(itertools.takewhile(lambda frame: frame.label != finding.user_site, finding.stack))
-    if not finding.user_site or not inner:
-        return finding.leading_site
-    entry = inner[-1]
-    name = entry.function.split("(")[0] or PurePath(entry.module).name or entry.label
-    return f"{finding.user_site} via {name}"
 
 
 def _title(summary: Summary, finding: Finding, gain: Gain | None) -> Text:
@@ -44,15 +34,6 @@ def _title(summary: Summary, finding: Finding, gain: Gain | None) -> Text:
         parts.append(f"a fix gains {short_gain(gain)}")
     details = f" at {place_text(finding)}: {', '.join(parts)}, {finding.basis}"
     return Text.assemble((finding.kind, "bold yellow"), printable(details))
-
-
-def _stack(finding: Finding) -> Iterator[Text]:
-    if len(finding.stack) > 1:
-        names = (
-            f"{frame.function} ({frame.label})" if frame.function not in ("", frame.label) else frame.label
-            for frame in finding.stack
-        )
-        yield Text.assemble(("Stack: ", "dim"), printable(" < ".join(names)))
 
 
 def _explained(finding: Finding, number: int, said: dict[str, int], with_remedy: bool) -> Iterator[Text]:
@@ -96,7 +77,8 @@ def finding_lines(summary: Summary, outlook: Outlook, everything: bool) -> Itera
         lines = list(_explained(lead, number, said, with_remedy=True))
         if (gain := gains[lead]) and (everything or needs_spare_core(gain)):
             lines.append(Text.assemble(("Gain: ", "green"), gain_text(gain)))
-        lines += _stack(lead) if everything else ()
+        if everything and (stack := stack_text(lead.stack)):
+            lines.append(Text.assemble(("Stack: ", "dim"), printable(stack)))
         for other in others:
             lines.append(Text.assemble(("same messages: ", "dim"), _title(summary, other, gains[other])))
             # A GPU finding has a cause and a remedy of its own, whichever finding leads its group.

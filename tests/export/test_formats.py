@@ -197,7 +197,7 @@ def test_parquet_gives_the_tables_back(scene, tmp_path):
     for name in SCHEMA:
         original, read = getattr(analysis.trace, name), pd.read_parquet(tmp_path / f"{name}.parquet")
         if name == "sites":
-            read["stack"] = [None if s is None else tuple(Frame(**f) for f in s) for s in read["stack"]]
+            read["stack"] = [tuple(Frame(**frame) for frame in stack) for stack in read["stack"]]
         pd.testing.assert_frame_equal(read.astype(original.dtypes), original, check_categorical=False)
     findings = pd.read_parquet(tmp_path / "analysis" / "findings.parquet")
     assert findings["kind"].tolist() == [finding.kind for finding in analysis.findings]

@@ -59,13 +59,14 @@ int main(int count, char **words)
     CHECK(count == 2);
     start(MPI_THREAD_SINGLE);
     counting = 1;
-    repeat(10);
-    printf("first_allocations %d\n", allocations);
-    allocations = 0;
-    CHECK(access("stretch-begins", F_OK));
-    repeat(atol(words[1]));
-    CHECK(access("stretch-ends", F_OK));
-    printf("allocations %d\n", allocations);
+    /* Both passes from one line, since a new call stack is a new site. */
+    for (volatile int pass = 0; pass < 2; pass++) {
+        allocations = 0;
+        CHECK(!pass || access("stretch-begins", F_OK));
+        repeat(pass ? atol(words[1]) : 10);
+        CHECK(!pass || access("stretch-ends", F_OK));
+        printf("%sallocations %d\n", pass ? "" : "first_", allocations);
+    }
     print_peak_memory();
     usleep(50000);
     return MPI_Finalize();

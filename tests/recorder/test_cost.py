@@ -111,4 +111,5 @@ def test_the_report_sums_the_estimates_if_all_ranks_have_one(estimates, expected
     analysis = analyse(job.load(tmp_path, end=1000))
     assert report(analysis)["recorder_overhead"] == (expected and pytest.approx(expected))
     print_report(analysis)
-    assert ("Recording cost about 40 µs, 2.0% of the run." in capsys.readouterr().out) == bool(expected)
+    said = "Recording cost about 40 µs summed over ranks, 2.0% of the run."
+    assert (said in capsys.readouterr().out) == bool(expected)

@@ -10,7 +10,7 @@ from support.processes import run
 
 from overlaptrace import load
 from overlaptrace.analysis import analyse
-from overlaptrace.predict import report_outlook
+from overlaptrace.predict import by_gain, report_outlook
 from overlaptrace.render import progress_bar
 from overlaptrace.render.report_json import report
 from overlaptrace.render.terminal import print_report
@@ -26,7 +26,7 @@ def folder(tmp_path):
 
 def in_one_piece(folder):
     analysis = analyse(load(folder))
-    return analysis, report_outlook(analysis, lambda: analysis)
+    return by_gain(analysis, report_outlook(analysis, lambda: analysis))
 
 
 def test_under_mpiexec_the_same_json_is_printed_once(mpich, folder):

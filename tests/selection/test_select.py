@@ -32,7 +32,7 @@ def trace(folder):
 
 
 def _kept(trace, rank=0):
-    """In microseconds from the end of MPI_Init."""
+    """In microseconds from the end of MPI_Init, which is 1 ms into a built trace."""
     axis = Axis(trace)
     left = axis.intervals(trace.ranks) - axis.intervals(trace.unselected)
     rows = axis.table(left.start, left.end).query(f"rank == {rank}")
@@ -50,12 +50,12 @@ def _run(*words):
         (Selection(first_step=7, last_step=7), [[160_000, 170_000]], "step 7"),
         (Selection(first_step=9), [[180_000, 200_000]], "steps 9 to 10"),
         (Selection(first_step=9, last_step=99), [[180_000, 200_000]], "steps 9 to 10"),
-        (Selection(10 * MS, 10**30), [[9990, END]], "the run from 10 ms to 1000000000000000000000 s"),
-        (Selection(end_ns=10_250_000), [[0, 10_240]], "the run up to 10.25 ms"),
+        (Selection(10 * MS, 10**30), [[9000, END]], "the run from 10 ms to 1000000000000000000000 s"),
+        (Selection(end_ns=10_250_000), [[0, 9250]], "the run up to 10.25 ms"),
         (
-            Selection(147_510_000, None, 5, 6, "HALO"),
+            Selection(148_500_000, None, 5, 6, "HALO"),
             [[147_500, 148_010], [156_990, 159_010]],
-            "region HALO in steps 5 to 6 from 147.51 ms",
+            "region HALO in steps 5 to 6 from 148.5 ms",
         ),
     ],
 )
@@ -102,9 +102,9 @@ def test_an_imported_trace_can_be_selected():
         ("--steps 5:2", "step 5 comes after step 2"),
         ("--steps 2-5", "expected steps such as 3:10"),
         ("--from 2s --to 1s", "give a start before its end"),
-        ("--from 2s", "nothing was recorded in the run from 2 s. The times of the run: 10 µs to 250 ms."),
+        ("--from 2s", "nothing was recorded in the run from 2 s. The times of the run: 1 ms to 251 ms."),
         ("--region hallo", "it has 'halo', '(step|output)', '(step|output)'"),
-        ("--region output --steps 2", "of step 2: 110 ms to 120 ms; of region output: 210 ms to 230 ms"),
+        ("--region output --steps 2", "of step 2: 111 ms to 121 ms; of region output: 211 ms to 231 ms"),
     ],
 )
 def test_an_impossible_selection_says_what_there_is(folder, flags, message):
@@ -127,10 +127,11 @@ def test_report_gives_the_figures_of_the_selected_steps(folder):
 
 
 @pytest.mark.parametrize(
-    ("flags", "times"), [("--steps 3:4", [120_010_000, 140_010_000]), ("--from 1us --to 5us", [1000, 5000])]
+    ("flags", "times"),
+    [("--steps 3:4", [121_000_000, 141_000_000]), ("--from 991us --to 995us", [991_000, 995_000])],
 )
 def test_view_draws_the_selected_part_even_within_init(folder, tmp_path, flags, times):
     _run("view", folder, "-o", tmp_path / "page.html", *flags.split())
     page = (tmp_path / "page.html").read_text()
     outline = json.loads(page.partition('id="data-outline">')[2].partition("</script>")[0])
-    assert [outline["start_ns"], outline["end_ns"]] == times
+    assert outline["extent"] == times

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from predict.runs import loaded
 from support.built import Job
+from support.threaded import ThreadedJob
 from viewer import scenes
 from viewer.scenes import HOSTILE, MS, STEP_NS, TEST_NS
 
@@ -300,7 +301,7 @@ def test_the_critical_path_and_the_gains_are_shown(open_page, tmp_path):
     analysis = analyse(loaded(job, tmp_path / "trace", 5000, 9000))
     write_timeline(analysis, tmp_path / "page.html", outlook=report_outlook(analysis))
     timeline = open_page(tmp_path / "page.html", "#item=1.path.1")
-    assert "fix gains 17%" in timeline.page.inner_text("#findings")
+    assert "fix gains up to 17%" in timeline.page.inner_text("#findings")
     title, facts = timeline.facts("#details")
     assert (title, facts["Duration"]) == ("Critical path: compute before MPI_Finalize", "4 ms")
     timeline.show(*timeline.page.evaluate("timeline.extent"))
@@ -310,3 +311,28 @@ def test_the_critical_path_and_the_gains_are_shown(open_page, tmp_path):
     timeline.page.click("#filter-menu summary")
     timeline.page.uncheck("[name=path]")
     assert timeline.selected_box() is None
+
+
+def test_the_strip_has_every_class_and_a_finding_leads_with_the_users_line(open_page, tmp_path):
+    job = ThreadedJob(2)
+    through_library = [("/usr/lib/libhdf5.so", 0x1A2B), ("output.c", 7, "save"), 40]
+    for rank in job.ranks:
+        rank.write_file(1000, 3000, 1 << 20, line=through_library)
+        job.main(rank.index).sleeps(5000, 6000)
+        job.main(rank.index).lacks_core(7000, 8000)
+    write_timeline(job.analyse(tmp_path / "trace", 9000), tmp_path / "page.html")
+    timeline = open_page(tmp_path / "page.html", "#item=0.strip.0")
+    assert "output.c:7 via libhdf5.so" in timeline.page.inner_text("#findings")
+    assert timeline.facts("#details")[0] == "File I/O"
+    timeline.show(*timeline.page.evaluate("timeline.extent"))
+    box = timeline.selected_box()
+    assert timeline.pixels(box["x"] + box["width"] - 5, box["y"] + 4) == [timeline.colour("file")]
+    titles = [open_page(tmp_path / "page.html", f"#item=0.strip.{n}").facts("#details")[0] for n in (1, 2)]
+    assert titles == ["Idle", "No CPU"]
+
+    timeline.pick("File_write")
+    facts = timeline.facts("#details")[1]
+    assert (facts["Source"], facts["Stack"].split(" < ")[1:]) == (
+        "output.c:7",
+        ["save (output.c:7)", "main (app.c:40)"],
+    )

@@ -3,6 +3,9 @@
 import pytest
 from support.mpis import SAMPLES, overlaptrace
 
+from overlaptrace import load
+from overlaptrace.units import format_seconds
+
 
 @pytest.mark.alone
 def test_a_real_halo_from_run_to_browser(mpich, tmp_path, open_page):
@@ -14,8 +17,12 @@ def test_a_real_halo_from_run_to_browser(mpich, tmp_path, open_page):
     facts = timeline.facts("#details")[1]
     assert facts["Source"].startswith("halo.py:") and facts["Moving"].endswith("observed")
 
-    overlaptrace("view", folder, "-o", tmp_path / "cut.html", "--ranks", "1", "--from", "1ms", "--to", "20ms")
-    assert "cut to rank 1, 1 ms to 20 ms" in open_page(tmp_path / "cut.html").page.inner_text("#notices")
+    start = int(load(folder).ranks["start_ns"].max()) // 10**6 + 1
+    window = ["--from", f"{start}ms", "--to", f"{start + 10}ms"]
+    overlaptrace("view", folder, "-o", tmp_path / "cut.html", "--ranks", "1", *window)
+    notices = open_page(tmp_path / "cut.html").page.inner_text("#notices")
+    assert f"cut to rank 1, {format_seconds(start / 1000)} to" in notices
+    assert "The verdict and the charts cover the run from" in notices
 
 
 @pytest.mark.parametrize(

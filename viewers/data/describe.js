@@ -5,8 +5,11 @@ import { NONE, PHASES, STRIP_KINDS, callOf, labelOf, outline, partnerOf, phasesO
 
 const STRIP_WORDS = {
   transfer: ["Exposed transfer", "exposed", "Bytes were moving and nothing was being computed."],
-  waiting: ["Exposed waiting", "waiting", "A peer had not yet posted its side."],
+  waiting: ["Exposed waiting", "waiting", "A peer had not yet posted its side or had no core, or a polling loop slept on."],
   overhead: ["Exposed overhead", "overhead", "The cost of the call itself."],
+  file_io: ["File I/O", "file I/O", "The rank was in an MPI-IO call, and nothing was being computed."],
+  off_cpu: ["No CPU", "no CPU", "The rank was ready to run, but had no core."],
+  idle: ["Idle", "idle", "The rank slept outside MPI, for reasons of its own."],
   hidden: ["Hidden communication", "hidden", "It ran behind compute. Its place within the compute is approximate."],
 };
 
@@ -45,7 +48,7 @@ function phaseLabels({ rank, index }) {
 
 function pathName(piece) {
   const cause = labelOf(piece, "cause");
-  const word = { compute: "before", kernel: "", "gpu-launch": "of", "gpu-copy": "" }[cause] ?? "at";
+  const word = { compute: "before", idle: "before", kernel: "", "gpu-launch": "of", "gpu-copy": "" }[cause] ?? "at";
   return [cause, word, labelOf(piece, "site")].filter(Boolean).join(" ");
 }
 
@@ -125,7 +128,7 @@ function describeCall(call) {
       ["Result", valueOf(call, "open") ? "never returned" : valueOf(call, "empty") ? "nothing finished" : null],
       ...(requests.length === 1 ? messageFacts(requests[0]) : [["Requests", several]]),
     ],
-    more: [["Caller", site?.function], ["File", site?.file && `${site.file}:${site.line}`]],
+    more: [["Caller", site?.function], ["File", site?.file && `${site.file}:${site.line}`], ["Stack", site?.stack]],
     links: requests.slice(0, 4).map((request) => [requestName(request), request]),
   };
 }
@@ -220,13 +223,13 @@ export function describe(item) {
 }
 
 export function describeFinding(finding) {
-  const cost = `${formatDuration(finding.seconds * 1e9)} over ${formatCount(finding.count)} operations`;
+  const cost = `${formatDuration(finding.seconds * 1e9)}, summed over ${formatCount(finding.count)} operations`;
   return {
     title: `${finding.kind}: ${finding.summary}`,
     facts: known([["Evidence", finding.evidence], ["Remedy", finding.remedy], ["Predicted gain", finding.gain]]),
     more: known([
       ["Cost", cost], ["Source", finding.site], ["Peer's source", finding.peer_site],
-      ["Paid by", finding.ranks], ["Basis", finding.basis],
+      ["Paid by", finding.ranks], ["Basis", finding.basis], ["Stack", finding.stack],
     ]),
     links: [],
   };

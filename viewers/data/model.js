@@ -5,7 +5,7 @@ import { decodeRank } from "./columns.js";
 
 export const NONE = -1;
 export const PHASES = ["posted", "stalled", "moving", "complete"];
-export const STRIP_KINDS = ["transfer", "waiting", "overhead", "hidden"];
+export const STRIP_KINDS = ["transfer", "waiting", "overhead", "file_io", "off_cpu", "hidden", "idle"];
 
 export const outline = readOutline();
 

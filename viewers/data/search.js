@@ -12,7 +12,7 @@ export class Matcher {
     const needle = query.trim().toLowerCase();
     const flags = (texts) => texts.map((text) => text.toLowerCase().includes(needle));
     const named = (table, column) => [column, flags(outline.labels[table][column])];
-    const sites = ["site", flags(outline.sites.map((site) => `${site.label} ${site.function}`))];
+    const sites = ["site", flags(outline.sites.map((site) => `${site.label} ${site.function} ${site.stack}`))];
     const columns = {
       calls: [named("calls", "function"), sites],
       device_calls: [named("device_calls", "function"), sites],

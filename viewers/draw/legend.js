@@ -9,9 +9,11 @@ const LINE_HEIGHT = 20;
 const PADDING = 5;
 const SWATCH = 14;
 
+const RARER = [["file_io", "file I/O"], ["off_cpu", "no CPU"], ["idle", "idle"]].filter(([name]) => outline.classes.includes(name));
+
 // Each group is shown if any rank has rows in the table named first.
 const GROUPS = [
-  ["strip", "Rank", [["hidden", "hidden"], ["transfer", "exposed transfer"], ["waiting", "waiting"], ["overhead", "overhead"]]],
+  ["strip", "Rank", [["hidden", "hidden"], ["transfer", "exposed transfer"], ["waiting", "waiting"], ["overhead", "overhead"], ...RARER]],
   ["calls", "Thread", [
     ["compute", "compute"], ["post", "post"], ["completion", "Test, Wait"], ["polling", "polls amid compute"],
     ["blocking", "blocking"],

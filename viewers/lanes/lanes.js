@@ -7,7 +7,7 @@ import { Layer } from "./layer.js";
 import { STYLE } from "./styles.js";
 
 const MOST_ROWS = 96;
-const PATH_WORK = ["compute", "kernel", "start-up"];
+const PATH_WORK = ["compute", "idle", "kernel", "start-up"];
 const REQUEST_LANES = [["Receives", ["receive"]], ["Sends", ["send"]], ["Collectives", ["collective"]]];
 const ROLE_STYLES = {
   post: STYLE.post, blocking: STYLE.blocking, wait: STYLE.completion, test: STYLE.completion, probe: STYLE.completion,

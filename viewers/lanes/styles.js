@@ -25,6 +25,9 @@ const NAMED = {
   transfer: solid("transfer"),
   waiting: solid("waiting"),
   overhead: solid("overhead"),
+  file_io: solid("file"),
+  off_cpu: hatched("overhead"),
+  idle: hatched("compute"),
   hidden: solid("hidden"),
   pathWork: solid("path"),
 };

@@ -116,8 +116,7 @@ class Sites:
     def of(trace: Trace) -> "Sites":
         first: dict[object, int] = {}
         same_as, stacks = [], []
-        for row, recorded in enumerate([*trace.sites["stack"], None]):
-            stack = recorded if isinstance(recorded, tuple) else ()
+        for row, stack in enumerate([*trace.sites["stack"], ()]):
             is_known = stack and all(frame.line for frame in stack if frame.module == stack[0].module)
             same_as.append(first.setdefault(stack, row) if is_known else row)
             stacks.append(tuple(frame.function for frame in reversed(stack)))

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.library import library
+from overlaptrace.analysis.places import stack_of
 from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.predict import Gain, Outlook
-from overlaptrace.render.outlook import gain_text
+from overlaptrace.render.outlook import gain_text, short_gain
+from overlaptrace.render.stacks import place_text, stack_text
 from overlaptrace.render.timeline.detail import Cut, Detail
 from overlaptrace.render.timeline.opening import extent
 from overlaptrace.render.timeline.phases import MOVING
@@ -22,7 +24,7 @@ from overlaptrace.units import format_ranks, format_seconds
 _FEW_RANKS = 2
 _MOST_LAST_CALLS = 16
 _FINDING_FIELDS = (
-    *("kind", "site", "peer_site", "seconds", "count", "basis", "group"),
+    *("kind", "peer_site", "seconds", "count", "basis", "group"),
     *("summary", "evidence", "remedy", "worst_rank", "start_ns", "end_ns"),
 )
 # These are about how the bytes moved, so the long wait before that is left out of the frame.
@@ -50,7 +52,8 @@ def outline(
         "extent": [cut.start_ns, cut.end_ns],
         "windows": np.stack([detail.windows.start, detail.windows.end], axis=1).tolist(),
         "lanes": lanes.reset_index(names="id").astype({"kind": str}).to_dict("records"),
-        "sites": trace.sites[["label", "file", "line", "function"]].to_dict("records"),
+        "sites": _sites(trace),
+        "classes": [name for name, seconds in analysis.seconds().items() if seconds],
         "communicators": [
             {"name": name, "size": 0 if members is None else len(members)}
             for name, members in zip(trace.communicators["name"], trace.communicators["members"], strict=True)
@@ -61,8 +64,18 @@ def outline(
     }
 
 
+def _sites(trace: Trace) -> list[dict[str, Any]]:
+    """Each goes by the user's own frame, if it has one."""
+    stacks = (stack_of(trace, site) for site in range(len(trace.sites)))
+    return [
+        {name: getattr(stack[max(own, 0)], name) for name in ("label", "file", "line", "function")}
+        | {"stack": stack_text(stack)}
+        for stack, own in zip(stacks, trace.sites["user_frame"].tolist(), strict=True)
+    ]
+
+
 def _gain(gain: Gain | None) -> dict[str, Any]:
-    return {"gain_share": gain and gain.share, "gain": gain and gain_text(gain)}
+    return {"short_gain": gain and short_gain(gain), "gain": gain and gain_text(gain)}
 
 
 def rank_outlines(analysis: Analysis, cut: Cut, detail: Detail, leader: int) -> list[dict[str, Any]]:
@@ -94,6 +107,8 @@ def _finding(finding: Finding, analysis: Analysis, tables: PageTables) -> dict[s
     rows = np.array(finding.operations, np.int64)
     ranks, places = analysis.trace.operations["rank"].to_numpy()[rows], tables.requests.place_of(rows)
     return {name: getattr(finding, name) for name in _FINDING_FIELDS} | {
+        "site": place_text(finding),
+        "stack": stack_text(finding.stack),
         "ranks": format_ranks(list(finding.ranks)),
         "requests": np.stack([ranks, places], axis=1)[places != NONE].tolist(),
     }
@@ -131,10 +146,9 @@ def _scope_notices(analysis: Analysis, cut: Cut, detail: Detail) -> list[str]:
         limits.append(format_ranks(cut.ranks.tolist()))
     if (cut.start_ns, cut.end_ns) != extent(analysis.trace):
         limits.append(f"{format_seconds(cut.start_ns / 1e9)} to {format_seconds(cut.end_ns / 1e9)}")
-    if limits:
-        notices.append(
-            f"The lanes are cut to {', '.join(limits)}. The verdict and the charts cover the whole trace."
-        )
+    if limits or analysis.trace.selection:
+        covered = f"The verdict and the charts cover {analysis.trace.selection or 'the whole trace'}."
+        notices.append(f"The lanes are cut to {', '.join(limits)}. " * bool(limits) + covered)
     if not detail.whole:
         share = detail.windows.total / (cut.end_ns - cut.start_ns)
         on_ranks = (

@@ -1,4 +1,7 @@
-"""The strip beside each rank's name: its hidden and exposed time, in full and in bins."""
+"""The strip beside each rank's name: its account of time, and what was hidden, in full and in bins.
+
+`compute` is all that can hide communication, so it holds the rank's idle time too.
+"""
 
 import numpy as np
 import pandas as pd
@@ -7,15 +10,18 @@ from overlaptrace.analysis.intervals import Axis, Intervals, clusters
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.render.timeline.phases import MOVING
 
-STRIP_KINDS = ("transfer", "waiting", "overhead", "hidden")
+STRIP_KINDS = ("transfer", "waiting", "overhead", "file_io", "off_cpu", "hidden", "idle")
 # Bottom to top in a bin. Here "compute" is what has no communication hidden behind it.
 BIN_KINDS = (*STRIP_KINDS, "compute")
 
 
 def strip_table(analysis: Analysis, axis: Axis, compute: Intervals, phases: pd.DataFrame) -> pd.DataFrame:
     """rank, kind (a position in STRIP_KINDS), start_ns, end_ns. Disjoint within a rank."""
-    exposed = analysis.exposed
-    parts = {"hidden": axis.table(*_hidden_spans(analysis, axis, compute, phases))}
+    exposed, aside = analysis.exposed, analysis.aside
+    hidden = Intervals(*_hidden_spans(analysis, axis, compute, phases))
+    idle = axis.intervals(aside[aside["kind"] == "idle"]) - hidden
+    parts = {kind: axis.table(time.start, time.end) for kind, time in (("hidden", hidden), ("idle", idle))}
+    parts |= {kind: aside[aside["kind"] == kind] for kind in ("file_io", "off_cpu")}
     start = exposed["start_ns"].to_numpy()
     for kind in ("waiting", "transfer", "overhead"):
         end = start + exposed[f"{kind}_ns"].to_numpy().astype(np.int64)
@@ -66,5 +72,5 @@ def binned_shares(
     points = axis.at(np.repeat(ranks, len(edges_ns)), np.tile(edges_ns, len(ranks)))
     kinds = [axis.intervals(strip[strip["kind"] == kind]) for kind in range(len(STRIP_KINDS))]
     covered = np.stack([np.diff(s.before(points).reshape(len(ranks), -1)) for s in (*kinds, compute)], axis=1)
-    covered[:, -1] -= covered[:, STRIP_KINDS.index("hidden")]
+    covered[:, -1] -= covered[:, STRIP_KINDS.index("hidden")] + covered[:, STRIP_KINDS.index("idle")]
     return covered / np.maximum(np.diff(edges_ns), 1)
