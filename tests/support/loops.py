@@ -81,7 +81,7 @@ def trace_of(ranks, stacks=True, ended="finalized"):
             if role in ("post", "blocking"):
                 posts.append((p.rank, len(calls), peer, size))
             calls.append((p.rank, lane, f"MPI_{function}", role, site, began, end, empty))
-    column = np.fromiter((stack if stacks else None for stack in sites), object, len(sites))
+    column = np.fromiter((stack if stacks else () for stack in sites), object, len(sites))
     return Trace(
         ranks=_table("ranks", "rank end_ns ended", [(p.rank, p.now, ended) for p in ranks]),
         lanes=_table("lanes", "rank main", [(rank, thread == 0) for rank, thread in lanes]),

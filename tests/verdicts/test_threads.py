@@ -56,7 +56,6 @@ def test_work_on_a_python_thread_is_compute(mpi, tmp_path):
     [
         ("openmp_spins", {"OMP_WAIT_POLICY": "active"}),
         ("openmp_spins", {"OMP_WAIT_POLICY": "passive"}),
-        ("alone", {"MPIR_CVAR_ASYNC_PROGRESS": "1"}),
         ("joined", {}),
     ],
 )
@@ -64,6 +63,11 @@ def test_a_thread_that_only_spins_or_waits_hides_nothing(mpi, tmp_path, way, env
     analysis = sampled(mpi, tmp_path, way, env=env)
     assert shares(analysis)["waiting"] > 0.5
     assert (analysis.findings[0].kind, analysis.findings[0].site) == ("late-sender", line_of("receive"))
+
+
+def test_a_progress_thread_does_no_work(mpich, tmp_path):
+    analysis = sampled(mpich, tmp_path, "alone", env={"MPIR_CVAR_ASYNC_PROGRESS": "1"})
+    assert analysis.seconds()["compute"] < 0.1 * analysis.run_seconds
 
 
 @pytest.mark.parametrize("sampling", ["on", "off"])
