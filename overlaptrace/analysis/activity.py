@@ -53,6 +53,10 @@ class Activity:
         rows = np.flatnonzero(selected.take(self.calls))
         return Intervals(self.starts[rows], self.ends[rows])
 
+    @property
+    def naps(self) -> Intervals:
+        return Intervals(self.starts[self.is_nap], self.ends[self.is_nap])
+
     def call_at(self, time: np.ndarray) -> np.ndarray:
         """The last communication call that began before each time, or NONE."""
         return np.append(np.int32(NONE), self.calls)[np.searchsorted(self.starts, time)]

@@ -1,4 +1,4 @@
-"""Calls that could not finish because a peer had no core. That is waiting, though the peer had posted."""
+"""Calls that could not finish because a peer had no core or took a nap. That is waiting, though the peer had posted."""
 
 import numpy as np
 
@@ -13,18 +13,19 @@ from overlaptrace.trace import NONE, Trace
 def _absence(
     activity: Activity, rank: np.ndarray, start_ns: np.ndarray, end_ns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """How long each rank lacked a core in that time, and when it was in MPI with one again."""
-    start, end, queued = activity.axis.at(rank, start_ns), activity.axis.at(rank, end_ns), activity.off_cpu
-    back, calls = np.maximum(queued.last_end(end), start), activity.in_calls()
+    """How long each rank was away in that time, and when it was running in MPI again."""
+    start, end = activity.axis.at(rank, start_ns), activity.axis.at(rank, end_ns)
+    away = activity.off_cpu | activity.naps
+    back, calls = np.maximum(away.last_end(end), start), activity.in_calls()
     in_mpi = np.append(calls.start, 0)[np.searchsorted(calls.end, back, side="right")]
     back = np.where(in_mpi < end, np.maximum(back, in_mpi), back)
-    return queued.within(start, back), back - start + start_ns
+    return away.within(start, back), back - start + start_ns
 
 
 def starved_until(numbering: Numbering, trace: Trace, activity: Activity, life: Lifetimes) -> np.ndarray:
     """For each operation: until when, on the axis, it waited for such a peer, or 0."""
     team, until = numbering.team, np.zeros(len(life.size), np.int64)
-    if not team.combine(activity.off_cpu.total > 0, any):
+    if not team.combine(activity.off_cpu.total > 0 or activity.is_nap.any(), any):
         return until
     rank, number, post_ns, end_ns = (
         trace.operations[name].to_numpy() for name in ("rank", "collective", "post_ns", "complete_ns")

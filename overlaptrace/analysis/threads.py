@@ -6,10 +6,14 @@ from operator import or_
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from overlaptrace.analysis.intervals import NOTHING, Axis, Intervals, one_at_a_time
 from overlaptrace.arrays import is_one_of, rows_by_value, scattered
 from overlaptrace.trace import NONE, Trace
+
+# One kind of a thread's samples is sparse beside the other if they lie this many times further apart.
+SPARSER = 2
 
 
 class InMpi(NamedTuple):
@@ -62,12 +66,32 @@ class ThreadStates:
         return Intervals.union(self._start[rows], self._end[rows])
 
 
+def _borders(time: np.ndarray, flags: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Between each sample and the next: where the one stops speaking for the thread and the other begins.
+
+    No sample is taken in the kernel, so code that is mostly there has few, and the long gaps are its own.
+    """
+    gap = np.diff(time)
+    pairs = pd.DataFrame({"rank": origin[1:], "gap": np.where(origin[1:] == origin[:-1], gap, np.nan)})
+    least = pairs.groupby("rank")["gap"].transform("min")
+    flagged, other = (
+        pairs["gap"].where(own[1:] & own[:-1]).groupby(pairs["rank"]).transform("median").fillna(least)
+        for own in (flags, ~flags)
+    )
+    earlier, later = (np.where(own, flagged, other) for own in (flags[:-1], flags[1:]))
+    reach = np.select([SPARSER * earlier <= later, SPARSER * later <= earlier], [earlier, -later], gap)
+    reach = np.clip(reach, -gap, gap).astype(np.int64) // 2
+    return np.where(reach < 0, time[1:], time[:-1]) + reach
+
+
 def _nearest_is_flagged(axis: Axis, time: np.ndarray, flags: np.ndarray) -> Intervals:
-    """The moments whose nearest sample, of the same rank, is flagged. `time` is in order."""
+    """The moments for which a flagged sample, of the same rank, speaks. `time` is in order."""
     origin = time // axis.span * axis.span
-    middle, same_rank = time[:-1] + np.diff(time) // 2, origin[1:] == origin[:-1]
-    start = np.r_[origin[:1], np.where(same_rank, middle, origin[1:])]
-    end = np.r_[np.where(same_rank, middle, origin[:-1] + axis.span), origin[-1:] + axis.span]
+    border, same_rank = time[1:], origin[1:] == origin[:-1]
+    if flags.any() and not flags.all():
+        border = _borders(time, flags, origin)
+    start = np.r_[origin[:1], np.where(same_rank, border, origin[1:])]
+    end = np.r_[np.where(same_rank, border, origin[:-1] + axis.span), origin[-1:] + axis.span]
     return Intervals.union(start[flags], end[flags])
 
 

@@ -69,7 +69,10 @@ def _causes(graph: Graph, cause_of_operation: pd.Series) -> np.ndarray:
     names = np.where(kind == LOCAL, "overhead", "transfer").astype(object)
     names[kind == OPAQUE], names[kind == POLLED_WORK] = "unexplained", COMPUTE
     names[np.r_[trace.calls["role"] == "io", False][graph.column("call")]] = "file-access"
-    names[graph.awaits(graph.evidence.exposure.overslept_ns > 0)] = "sleeping-poll"
+    exposure = graph.evidence.exposure
+    held_up, overslept = exposure.waiting_ns > exposure.late_ns, exposure.overslept_ns > 0
+    overslept |= held_up & graph.evidence.life.of_partner(overslept, False)
+    names[graph.awaits(held_up)], names[graph.awaits(overslept)] = "off-cpu", "sleeping-poll"
     cause = cause_of_operation.to_numpy(object)
     rows = np.flatnonzero((cause != "") & (graph.role != UNTIED))
     rows = rows[np.argsort(graph.evidence.life.size[rows], kind="stable")]

@@ -162,17 +162,16 @@ def _sync_less(graph: Graph, model: Model, finding: Finding) -> Model:
 
 
 def _stay_awake(graph: Graph, model: Model, finding: Finding) -> Model:
-    """Each loop ends when its message is there. The fit has put a large one's naps into its copy."""
-    overslept = np.zeros(len(graph.role))
-    overslept[finding.costs_ns.index] = finding.costs_ns
-    saved = graph.awaited(overslept)
+    """Each loop ends when its message is there, and so does a call of the peer's that the nap held up."""
+    exposure = graph.evidence.exposure
+    lost = involved(graph, finding) * (exposure.waiting_ns - exposure.late_ns)
     # A wait costs the mean of its line, and so does what it saves.
     line = [graph.column(name) for name in ("rank", "site", "kind")]
-    saved = pd.Series(saved).groupby(line).transform("mean").to_numpy()
-    flags = involved(graph, finding) & graph.bulk
-    overslept = np.maximum(overslept, graph.evidence.life.of_partner(overslept, 0.0)) * flags
+    saved = pd.Series(graph.awaited(lost)).groupby(line).transform("mean").to_numpy()
+    # The fit has put the naps of a large message into its copy.
+    in_copy = np.maximum(lost, graph.evidence.life.of_partner(lost, 0.0)) * graph.bulk
     return replace(
-        model, cost_ns=np.maximum(model.cost_ns - saved, 0), copy_ns=np.maximum(model.copy_ns - overslept, 0)
+        model, cost_ns=np.maximum(model.cost_ns - saved, 0), copy_ns=np.maximum(model.copy_ns - in_copy, 0)
     )
 
 

@@ -113,8 +113,8 @@ def call_steps(evidence: Evidence) -> pd.DataFrame:
     votes = np.where(failed, count - 1 + polls_again, 0)
     works = work > WORK_AFTER_A_POLL_NS * count
     between_work = (2 * np.bincount(site, votes * works) > np.bincount(site, votes))[site]
-    napped = Intervals(activity.starts[activity.is_nap], activity.ends[activity.is_nap])
-    awake = following - end - napped.within(activity.axis.at(rank, end), activity.axis.at(rank, following))
+    napped = activity.naps.within(activity.axis.at(rank, end), activity.axis.at(rank, following))
+    awake = following - end - napped
     spins = polls_again & np.where(between_work, work == 0, awake < LONGEST_INTERRUPT_NS)
     spins &= ~(between_work & np.roll(between_work, -1) & np.roll(works & failed, -1))
     after_spin = np.roll(spins, 1)

@@ -72,10 +72,8 @@ def _steps(summary: Summary, everything: bool) -> Rows:
     exposed_time, length = (format_seconds(steps[kind + name]) for name in ("exposed_seconds", "seconds"))
     about = counted(steps["total"], "step")
     if steps["count"] and steps["warm_up_count"]:
-        warm_up = format_seconds(steps["warm_up_exposed_seconds"])
-        about += (
-            f"; {warm_up} in {'each of ' * (steps['warm_up_count'] > 1)}{steps['warm_up_count']} of warm-up"
-        )
+        warm_up, first = format_seconds(steps["warm_up_exposed_seconds"]), steps["warm_up_count"]
+        about += f"; {warm_up} in the first" if first == 1 else f"; {warm_up} in each of the first {first:,}"
     yield "Each step", f"{exposed_time} exposed of {length} on a rank ({about})"
 
 

@@ -48,6 +48,14 @@ def test_work_just_before_a_wait_says_nothing_of_the_wait(tmp_path):
     assert classes(job.analyse(tmp_path, 4000), 1)["waiting"] == 2000
 
 
+def test_work_that_is_mostly_in_the_kernel_owns_the_gaps_between_its_samples(tmp_path):
+    job = late_message(ThreadedJob(2))
+    worker = job.worker(1)
+    worker.works(1000, 2600, sample_every=400)
+    worker.spins(2600, 4000)
+    assert classes(job.analyse(tmp_path, 4000), 1)["waiting"] == 400
+
+
 def test_joining_a_thread_that_is_in_mpi_is_that_calls_time(tmp_path):
     job = ThreadedJob(2)
     helper = job[1].thread()
@@ -63,14 +71,14 @@ def test_a_main_thread_that_sleeps_for_its_own_reasons_is_idle(tmp_path):
     assert classes(job.analyse(tmp_path, 4000), 0) == {"compute": 1999, "idle": 2000, "overhead": 1}
 
 
-def napping(job, line=21):
+def napping(job, send_takes=1):
     """Rank 1 polls every 1,000 from 1,000 to 5,000, for a message that is sent at 4,400."""
     request = job[1].irecv(999, 0, 8, line=20)
     for at in range(1000, 5000, 1000):
-        job[1].test(at, 1, line=line)
+        job[1].test(at, 1, line=21)
         job.main(1).sleeps(at + 1, at + 1000)
-    job[1].test(5000, 1, [request], line=line)
-    job[0].send(4400, 1, 1, 8, line=10)
+    job[1].test(5000, 1, [request], line=21)
+    job[0].send(4400, send_takes, 1, 8, line=10)
     return job
 
 
@@ -79,6 +87,12 @@ def test_naps_in_a_polling_loop_are_waiting_and_the_last_one_oversleeps(tmp_path
     assert classes(analysis, 1) == {"compute": 1998, "waiting": 4000, "overhead": 2}
     found = {each.kind: (each.site, round(each.seconds * 1e6)) for each in analysis.findings}
     assert found == {"late-sender": ("app.c:21", 3400), "sleeping-poll": ("app.c:21", 600)}
+
+
+def test_a_send_that_its_receivers_nap_holds_up_is_waiting(tmp_path):
+    analysis = napping(ThreadedJob(2), send_takes=601).analyse(tmp_path, 6000)
+    assert classes(analysis, 0) == {"compute": 5399, "waiting": 600, "overhead": 1}
+    assert {each.kind for each in analysis.findings} == {"late-sender", "sleeping-poll"}
 
 
 def test_a_loop_that_sleeps_on_after_its_message_has_come_takes_no_naps(tmp_path):

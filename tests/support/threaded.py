@@ -29,17 +29,17 @@ class Recorded:
         self.rank, self.slot, self.tid = rank, slot, 1000 + slot
         self.stretches, self.looks = [], []
 
-    def works(self, start, end):
-        self.stretches.append((start, end, RUNNING, OWN_CODE))
+    def works(self, start, end, sample_every=SAMPLE_EVERY):
+        self.stretches.append((start, end, RUNNING, OWN_CODE, sample_every))
 
     def spins(self, start, end):
-        self.stretches.append((start, end, RUNNING, RUNTIME))
+        self.stretches.append((start, end, RUNNING, RUNTIME, SAMPLE_EVERY))
 
     def sleeps(self, start, end):
-        self.stretches.append((start, end, ASLEEP, None))
+        self.stretches.append((start, end, ASLEEP, None, 0))
 
     def lacks_core(self, start, end):
-        self.stretches.append((start, end, QUEUED, None))
+        self.stretches.append((start, end, QUEUED, None, 0))
 
     def joins(self, start, end):
         """Asleep on a futex, as another thread sees just before the end."""
@@ -54,10 +54,10 @@ class Recorded:
 
     def records(self):
         tick, who = self.rank.tick, (self.slot, self.tid)
-        for start, end, state, module in sorted(self.stretches):
+        for start, end, state, module, every in sorted(self.stretches):
             lengths = [(tick(end) - tick(start)) * (state == each) for each in range(3)]
             yield Kind.SPAN, 0, *who, tick(start), lengths
-            for at in np.arange(start + SAMPLE_EVERY / 2, end, SAMPLE_EVERY) if module else ():
+            for at in np.arange(start + every / 2, end, every) if module else ():
                 yield Kind.SAMPLE, 0, *who, tick(at), (module, 4096, SAMPLE_EVERY * 1000)
         for at in self.looks:
             yield Kind.LOOK, JOINING, *who, tick(at), (tick(0), RUNNING, 0)
