@@ -138,13 +138,16 @@ class Operations:
 
     @cached_property
     def work_by_rank(self) -> np.ndarray:
-        """Seconds of compute, less its share of the time without a CPU."""
-        compute = self.analysis.compute
-        seconds = (compute["end_ns"] - compute["start_ns"]).groupby(compute["rank"]).sum() * 1e-9
-        ranks = self.trace.ranks
-        whole_ns = np.maximum((ranks["end_ns"] - ranks["start_ns"]).to_numpy(), 1)
-        had_cpu = 1 - np.clip(ranks["starved_ns"].to_numpy() / whole_ns, 0, 1)
-        return seconds.reindex(self.trace.ranks["rank"], fill_value=0).to_numpy(float) * had_cpu
+        """Seconds of compute and of sleep, without the time that lacked a CPU."""
+        aside, ranks = self.analysis.aside, self.trace.ranks
+        own = pd.concat([self.analysis.compute, aside[aside["kind"] == "idle"]])
+        seconds = (own["end_ns"] - own["start_ns"]).groupby(own["rank"]).sum() * 1e-9
+        # With no record of its threads, only the sum of a rank's time without a CPU is known.
+        unplaced_ns = (ranks["starved_ns"] * (ranks["threads"] == "none")).to_numpy()
+        had_cpu = 1 - np.clip(
+            unplaced_ns / np.maximum((ranks["end_ns"] - ranks["start_ns"]).to_numpy(), 1), 0, 1
+        )
+        return seconds.reindex(ranks["rank"], fill_value=0).to_numpy(float) * had_cpu
 
     @property
     def starved_seconds(self) -> float:

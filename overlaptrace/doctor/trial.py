@@ -11,6 +11,8 @@ from overlaptrace.doctor.checks import Check, Outcome, Status, attempt
 from overlaptrace.errors import TraceError
 from overlaptrace.probe.library import library_beside
 from overlaptrace.read import load
+from overlaptrace.trace import Trace
+from overlaptrace.units import format_ranks
 
 _USUAL_LIBRARIES = (
     "libmpi.so",
@@ -55,10 +57,22 @@ def _untraced_check(outcome: Outcome, timeout_seconds: float) -> Check:
     return Check("mpi", Status.OK, title)
 
 
-def _traced_check(outcome: Outcome, folder: Path, ranks: int) -> Check:
-    def problem(finding: str, remedy: str) -> Check:
+def _threads_check(trace: Trace) -> Check:
+    if not (unsampled := trace.ranks["rank"][trace.ranks["threads"] != "sampled"].tolist()):
+        return Check("threads", Status.OK, "the kernel samples them")
+    return Check(
+        "threads",
+        Status.NOTE,
+        f"not sampled on {format_ranks(unsampled)}, so what other threads hide is given as a range",
+        "Set kernel.perf_event_paranoid to 2 or less. Under a seccomp filter that allows perf_event_open, "
+        "use `run --sampling on`.",
+    )
+
+
+def _traced_checks(outcome: Outcome, folder: Path, ranks: int) -> list[Check]:
+    def problem(finding: str, remedy: str) -> list[Check]:
         quoted = tuple(line for line in outcome.last_lines if "overlaptrace-trial" not in line)
-        return Check("trial", Status.PROBLEM, finding, remedy, quoted)
+        return [Check("trial", Status.PROBLEM, finding, remedy, quoted)]
 
     if outcome.code != 0:
         remedy = "Each host must see this install. If it does, please report this as a bug."
@@ -79,7 +93,7 @@ def _traced_check(outcome: Outcome, folder: Path, ranks: int) -> Check:
         )
     hosts = len(set(trace.hosts))
     where = f"{ranks} rank{'s' * (ranks > 1)} on {hosts} host{'s' * (hosts > 1)}"
-    return Check("trial", Status.OK, f"traced {where}, with every message matched")
+    return [Check("trial", Status.OK, f"traced {where}, with every message matched"), _threads_check(trace)]
 
 
 def checks(launcher: tuple[str, ...], library: Path | None, timeout_seconds: float) -> Iterator[Check]:
@@ -95,5 +109,5 @@ def checks(launcher: tuple[str, ...], library: Path | None, timeout_seconds: flo
     with tempfile.TemporaryDirectory(prefix="overlaptrace-doctor-", dir=parent) as folder:
         run = [sys.executable, "-m", "overlaptrace", "run", "--no-report", "-o", folder, "--"]
         traced = attempt([*run, *job], timeout_seconds)
-        check = _traced_check(traced, Path(folder), len(_said(untraced, "done")))
-    yield check
+        found = _traced_checks(traced, Path(folder), len(_said(untraced, "done")))
+    yield from found
