@@ -1,4 +1,4 @@
-"""Calls that could not finish because a peer had no core or took a nap. That is waiting, though the peer had posted."""
+"""Calls that a peer held up by having no core or by a nap. That is waiting, though the peer had posted."""
 
 import numpy as np
 

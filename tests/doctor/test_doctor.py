@@ -46,6 +46,7 @@ def test_a_launcher_alone_is_enough(doctor, name, title):
     checks = doctor(mpi, *mpi.mpiexec)
     assert title in checks["mpi"].finding
     assert checks["trial"].status == Status.OK
+    assert checks["threads"].status != Status.PROBLEM
 
 
 def test_the_trial_uses_the_programs_library(doctor):
