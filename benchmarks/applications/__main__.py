@@ -44,7 +44,8 @@ def _user_site(application: Application, report: dict, problems: list[str]) -> s
     lines = enumerate(application.source.read_text().splitlines(), 1)
     wanted = {f"{application.source.name}:{number}" for number, text in lines if application.calls_mpi(text)}
     sites = [row["user_site"] for row in report["findings"] if row["stack"]]
-    sites += [row["site"] for row in report["breakdowns"]["site"][:1]]
+    # A caller is named as "function (file:line)".
+    sites += [row["name"].rpartition("(")[2].rstrip(")") for row in report["breakdowns"]["caller"][:1]]
     problems += [f"it leads with {site}, not one of {sorted(wanted)}" for site in sites if site not in wanted]
     problems += ["it names no line"] * (not sites)
     return f"`{sites[0]}`" if sites else "none"

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import subprocess
 from functools import cache
 from pathlib import Path
 
@@ -17,10 +18,14 @@ _SYMBOL = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [tTwWi] ([^@\n]+)", re.MULTILINE
 def _symbols(module: str, build_id: str) -> list[tuple[int, int, str]]:
     debug = Path("/usr/lib/debug/.build-id", build_id[:2], f"{build_id[2:]}.debug")
     listings = (
-        run(["nm", "--print-size", "--demangle", "--defined-only", *file], check=False).stdout
+        run(["nm", "--print-size", "--defined-only", *file], check=False).stdout
         for file in ([module], ["--dynamic", module], [debug])
     )
-    found = _SYMBOL.findall("".join(listings))
+    # Unlike nm, c++filt writes std::istream and its like in full.
+    demangled = subprocess.run(
+        ["c++filt"], input="".join(listings), text=True, capture_output=True, check=True
+    )
+    found = _SYMBOL.findall(demangled.stdout)
     return [(int(start, 16), int(start, 16) + int(size, 16), name) for start, size, name in found]
 
 

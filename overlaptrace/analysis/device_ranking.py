@@ -14,7 +14,7 @@ from overlaptrace.analysis.findings import DEVICE_RULES, host_staging
 from overlaptrace.analysis.findings.device_rule import Instances
 from overlaptrace.analysis.findings.rule import mostly
 from overlaptrace.analysis.places import stack_of
-from overlaptrace.analysis.ranking import in_order, least_cost_ns, ranks_of, worst_instance
+from overlaptrace.analysis.ranking import costly_places, in_order, ranks_of, worst_instance
 from overlaptrace.analysis.results import Finding
 from overlaptrace.team.statistics import distinct, total, totals
 
@@ -45,10 +45,7 @@ def _with_gpu_remedy(evidence: Evidence, finding: Finding) -> Finding:
 
 def _whereabouts(evidence: Evidence, label: str, rows: np.ndarray, cost_ns: np.ndarray) -> dict[str, Any]:
     """A rule gives only a label, so the stack is known where one alone has that label."""
-    places, phase = (
-        evidence.places,
-        evidence.phases.prevailing(evidence.team, evidence.life.post[rows], cost_ns),
-    )
+    places = evidence.places
     sites = np.flatnonzero(places.labels[places.of_site[:-1]] == label)
     users = set(places.user_labels[places.of_site[sites]])
     return {
@@ -57,7 +54,7 @@ def _whereabouts(evidence: Evidence, label: str, rows: np.ndarray, cost_ns: np.n
         "stack": stack_of(evidence.trace, int(sites[0]))[: None if len(sites) == 1 else 1]
         if len(sites)
         else (),
-        "phase": phase,
+        **evidence.phases.of_cost(evidence.team, evidence.life.post[rows], cost_ns),
     }
 
 
@@ -67,8 +64,9 @@ def _found(evidence: Evidence, gpu: DeviceCosts) -> Iterator[tuple[Finding, pd.D
         instances = team.park(pd.DataFrame((rule.detect(evidence, gpu) or nothing)._asdict()))
         sites = distinct(team, instances["site"].to_numpy(object))
         number = pd.Index(sites).get_indexer(instances["site"].to_numpy(object))
-        (costs,) = totals(team, number, len(sites), instances["cost_ns"].to_numpy())
-        for site in np.flatnonzero(costs >= least_cost_ns(evidence)):
+        time = evidence.life.post[instances["operation"].to_numpy()]
+        costs = costly_places(evidence, number, len(sites), time, instances["cost_ns"].to_numpy())
+        for site in costs:
             found = instances[number == site]
             rows, cost_ns, basis, start_ns, end_ns = (
                 found[name].to_numpy() for name in ("operation", "cost_ns", "basis", "start_ns", "end_ns")
@@ -78,7 +76,7 @@ def _found(evidence: Evidence, gpu: DeviceCosts) -> Iterator[tuple[Finding, pd.D
                     kind=rule.kind,
                     **_whereabouts(evidence, sites[site], rows, cost_ns),
                     ranks=ranks_of(evidence, rows),
-                    seconds=float(costs[site]) * 1e-9,
+                    seconds=costs[site] * 1e-9,
                     basis=prevailing_basis(team, basis, cost_ns),
                     count=team.combine(len(rows), sum),
                     **rule.describe(evidence, found)._asdict(),

@@ -52,6 +52,7 @@ class Evidence:
     job: Trace  # Summary.trace
     places: Places
     run_ns: float
+    steps_ns: float
     has_device_work: bool
 
     @property
@@ -153,6 +154,7 @@ def gather(trace: Trace, team: Team = ALONE) -> Evidence:
     team.reached(0.6, "Following transfers")
     stalled = team.park(peer_stalled_ns(numbering, trace, doing, life, seen, exposed, moved))
     run_ns, device_work = total(team, np.array([doing.run.total]), np.array([len(trace.device_work)]))
+    parts = phases(team, trace, doing.axis, steps)
     return Evidence(
         trace=trace,
         library=library(job),
@@ -164,10 +166,11 @@ def gather(trace: Trace, team: Team = ALONE) -> Evidence:
         copies=copies,
         basis=_basis(life, seen, moved),
         steps=steps,
-        phases=phases(team, trace, doing.axis, steps),
+        phases=parts,
         numbering=numbering,
         job=job,
         places=team.once(lambda: places(trace)),
         run_ns=run_ns,
+        steps_ns=parts.steps_ns(team, doing.run),
         has_device_work=device_work > 0,
     )

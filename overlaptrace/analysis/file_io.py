@@ -11,7 +11,7 @@ import pandas as pd
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings import FILE_IO
 from overlaptrace.analysis.intervals import Intervals
-from overlaptrace.analysis.ranking import in_order, least_cost_ns, whereabouts
+from overlaptrace.analysis.ranking import costly_places, in_order, paid_at, whereabouts
 from overlaptrace.analysis.results import Finding
 from overlaptrace.arrays import distinct, flags_at
 from overlaptrace.team.statistics import total, totals
@@ -78,8 +78,8 @@ def _findings(evidence: Evidence, file_io: Intervals, first_group: int) -> Itera
     pieces = evidence.activity.file_io
     call, number = np.unique(pieces.call, return_inverse=True)
     cost_ns, place = np.bincount(number, file_io.within(pieces.start, pieces.end)), evidence.site_of(call)
-    (costs,) = totals(evidence.team, place, len(evidence.labels), cost_ns)
-    for group, costly in enumerate(np.flatnonzero(costs >= least_cost_ns(evidence)).tolist(), first_group):
+    places = costly_places(evidence, place, len(evidence.labels), paid_at(evidence, call), cost_ns)
+    for group, costly in enumerate(places, first_group):
         yield _finding(evidence, costly, call[place == costly], cost_ns[place == costly], group)
 
 

@@ -1,17 +1,21 @@
 """A run's phases: set-up before the first step, the steps, and output after the last."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from overlaptrace.analysis.intervals import Axis
+from overlaptrace.analysis.intervals import Axis, Intervals
 from overlaptrace.analysis.repeats import Steps
 from overlaptrace.team import Team
-from overlaptrace.team.statistics import largest, totals
+from overlaptrace.team.statistics import largest, total, totals
 from overlaptrace.trace import Trace
 
 # A run without steps is all in the last of these.
 PHASES = ("set-up", "steps", "output", "run")
+STEPS = PHASES.index("steps")
+# Steps that take less than this share of the run do not stand for it.
+LEAST_PHASE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,19 @@ class Phases:
             np.int8
         )
 
-    def prevailing(self, team: Team, time: np.ndarray, cost_ns: np.ndarray) -> str | None:
-        """The phase with most of the cost, given when on the axis each part was paid. None without steps."""
-        name = PHASES[int(totals(team, self.at(time), len(PHASES), cost_ns)[0].argmax())]
-        return None if name == PHASES[-1] else name
+    def steps_ns(self, team: Team, run: Intervals) -> float:
+        """How much of the run lies in the steps, over all ranks."""
+        return total(team, run.within(self.edges[:, STEPS], self.edges[:, STEPS + 1]))[0]
+
+    def costs(self, team: Team, time: np.ndarray, cost_ns: np.ndarray) -> np.ndarray:
+        """For each of PHASES, given when on the axis each part was paid."""
+        return totals(team, self.at(time), len(PHASES), cost_ns)[0]
+
+    def of_cost(self, team: Team, time: np.ndarray, cost_ns: np.ndarray) -> dict[str, Any]:
+        """A Finding's phase and steps_seconds."""
+        costs = self.costs(team, time, cost_ns)
+        name = PHASES[int(costs.argmax())]
+        return {"phase": None if name == PHASES[-1] else name, "steps_seconds": float(costs[STEPS]) * 1e-9}
 
 
 def phases(team: Team, trace: Trace, axis: Axis, steps: Steps) -> Phases:

@@ -11,6 +11,7 @@ from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import Evidence, prevailing_basis
 from overlaptrace.analysis.findings import RULES, sleeping_poll
 from overlaptrace.analysis.findings.rule import Hits, Rule
+from overlaptrace.analysis.phases import LEAST_PHASE_SHARE, STEPS
 from overlaptrace.analysis.places import stack_of
 from overlaptrace.analysis.results import Finding
 from overlaptrace.arrays import distinct, scattered
@@ -19,7 +20,7 @@ from overlaptrace.team import Parcel
 from overlaptrace.team.statistics import totals
 from overlaptrace.trace import NONE
 
-# Findings that cost less than this share of the run are left out.
+# Findings that cost less than this share of the run, and of its steps, are left out.
 SMALLEST_SHARE = 0.01
 MOST_OPERATIONS_SHOWN = 64
 _WAITS = ("late-sender", "late-receiver", "late-arrival", "waiting")
@@ -45,6 +46,25 @@ class Instance(NamedTuple):
 
 def least_cost_ns(evidence: Evidence) -> float:
     return max(SMALLEST_SHARE * evidence.run_ns, 1)
+
+
+def costly_places(
+    evidence: Evidence, place: np.ndarray, places: int, time: np.ndarray, cost_ns: np.ndarray
+) -> dict[int, float]:
+    """The places that deserve a finding, with their costs. `time` is when on the axis each part was paid.
+
+    A trial run is often mostly set-up, which must not hide what a long run would pay in every step.
+    """
+    in_steps = np.where(evidence.phases.at(time) == STEPS, cost_ns, 0)
+    costs, costs_in_steps = totals(evidence.team, place, places, cost_ns, in_steps)
+    is_costly = costs >= least_cost_ns(evidence)
+    if evidence.steps_ns >= LEAST_PHASE_SHARE * evidence.run_ns:
+        is_costly |= costs_in_steps >= max(SMALLEST_SHARE * evidence.steps_ns, 1)
+    return {int(costly): float(costs[costly]) for costly in np.flatnonzero(is_costly)}
+
+
+def paid_at(evidence: Evidence, call: np.ndarray) -> np.ndarray:
+    return evidence.activity.call_end[call] - 1
 
 
 def worst_instance(
@@ -81,7 +101,7 @@ def whereabouts(evidence: Evidence, place: int, call: np.ndarray, cost_ns: np.nd
         "site": evidence.labels[place],
         "user_site": evidence.places.user_labels[place],
         "stack": stack_of(trace, int(by_stack.argmax()) - 1),
-        "phase": evidence.phases.prevailing(team, evidence.activity.call_end[call] - 1, cost_ns),
+        **evidence.phases.of_cost(team, paid_at(evidence, call), cost_ns),
     }
 
 
@@ -101,10 +121,10 @@ def _candidates(evidence: Evidence, answered: Answers) -> list[_Candidate]:
     for rule in RULES:
         hits = _flagged(evidence, rule.detect(evidence, answered))
         sites = hits.pop("site")
-        (costs,) = totals(evidence.team, sites, len(evidence.labels), hits["cost_ns"])
-        for site in np.flatnonzero(costs >= least_cost_ns(evidence)):
+        time = paid_at(evidence, hits["call"])
+        for site, ns in costly_places(evidence, sites, len(evidence.labels), time, hits["cost_ns"]).items():
             at_site = evidence.team.park(select(hits, np.flatnonzero(sites == site)))
-            found.append(_Candidate(rule, int(site), float(costs[site]), at_site))
+            found.append(_Candidate(rule, site, ns, at_site))
     # Among equal costs, the order of RULES decides.
     return sorted(found, key=lambda candidate: -round(candidate.cost_ns))
 

@@ -38,6 +38,7 @@ class Finding:
     user_site: str | None = None
     stack: tuple[Frame, ...] = ()
     phase: str | None = None  # with most of its cost: "set-up", "steps" or "output"; None without steps
+    steps_seconds: float = 0.0  # the part of `seconds` that was paid in the steps
     # Of a finding about lateness: the late ranks had more work than those that waited.
     imbalance: bool = False
 

@@ -86,10 +86,14 @@ def _progress(summary: Summary, everything: bool) -> Rows:
     answered = progress[progress["test_blocks"].notna() | progress["start_transfers"].notna()]
     has_tests = any(function.startswith(_TESTS) for function in called)
     start = "Start" if any(function.startswith("MPI_Start") for function in called) else "Posting"
-    for number, row in enumerate((progress if everything else answered[:PROGRESS_ROWS]).itertuples()):
+    lines = []
+    for row in (progress if everything else answered).itertuples():
         answers = f"Test blocks: {_answer(row.test_blocks)}. " * has_tests
         answers += f"{start} begins transfer: {_answer(row.start_transfers)}."
-        yield "Progress" * (number == 0), f"{row.user_site or row.site}  {answers} ({row.basis})"
+        lines.append(f"{row.user_site or row.site}  {answers} ({row.basis})")
+    # A library may make several calls, with one answer, for one line of the user's.
+    for number, line in enumerate(list(dict.fromkeys(lines))[: None if everything else PROGRESS_ROWS]):
+        yield "Progress" * (number == 0), line
 
 
 def _devices(summary: Summary, everything: bool) -> Rows:

@@ -16,7 +16,7 @@ from overlaptrace.predict import Gain, Outlook
 from overlaptrace.render.outlook import gain_text, needs_spare_core, short_gain
 from overlaptrace.render.report_parts import counted, text
 from overlaptrace.render.stacks import place_text, stack_text
-from overlaptrace.render.verdict import percent, steps_stand_apart
+from overlaptrace.render.verdict import percent, run_and_exposed, steps_stand_apart
 from overlaptrace.units import format_ranks, format_seconds, printable
 
 # How many of each thing fit on one screen.
@@ -27,11 +27,17 @@ NOTABLE_SHARE = 0.03
 
 def _title(summary: Summary, finding: Finding, gain: Gain | None) -> Text:
     whose = f"{'summed over' if len(finding.ranks) > 1 else 'on'} {format_ranks(list(finding.ranks))}"
-    parts = [f"{format_seconds(finding.seconds)} {whose} ({percent(finding.seconds / summary.run_seconds)})"]
-    if finding.phase in ("set-up", "output") and steps_stand_apart(summary):
-        parts.append(f"in {finding.phase}")
+    share, phase = (
+        percent(finding.seconds / summary.run_seconds),
+        finding.phase if steps_stand_apart(summary) else None,
+    )
+    if phase == "steps":
+        share += f"; {percent(finding.steps_seconds / run_and_exposed(summary, phase)[0])} of the time steps"
+    parts = [f"{format_seconds(finding.seconds)} {whose} ({share})"]
+    if phase in ("set-up", "output"):
+        parts.append(f"in {phase}")
     if gain:
-        parts.append(f"a fix gains {short_gain(gain)}")
+        parts.append(f"a fix gains {short_gain(gain)}" + " of the run" * (phase == "steps"))
     details = f" at {place_text(finding)}: {', '.join(parts)}, {finding.basis}"
     return Text.assemble((finding.kind, "bold yellow"), printable(details))
 
@@ -61,18 +67,30 @@ def _unexplained(summary: Summary, leads: list[Finding]) -> Iterator[Text]:
     )
 
 
+def _unlike(lead: Finding, others: list[Finding]) -> list[Finding]:
+    """Without those that would read as an earlier one does: a library makes several calls for one line."""
+    firsts: dict[tuple[str, str], Finding] = {}
+    for finding in (lead, *others):
+        firsts.setdefault((finding.kind, place_text(finding)), finding)
+    return list(firsts.values())[1:]
+
+
 def finding_lines(summary: Summary, outlook: Outlook, everything: bool) -> Iterator[RenderableType]:
     gains = {finding: outlook.gain(number) for number, finding in enumerate(summary.findings)}
     groups = [list(members) for _, members in itertools.groupby(summary.findings, lambda each: each.group)]
     left_out = len(summary.findings)
     said: dict[str, int] = {}
     for number, (lead, *others) in enumerate(groups if everything else groups[:GROUPS], start=1):
-        others = others if everything else others[: FINDINGS_IN_GROUP - 1]
+        has_others = bool(others)
+        if not everything:
+            left_out -= len(others) - len(distinct := _unlike(lead, others))
+            others = distinct[: FINDINGS_IN_GROUP - 1]
         left_out -= 1 + len(others)
         title = Text.assemble(f"{number}. ", _title(summary, lead, gains[lead]))
-        if others and abs(lead.group_seconds - lead.seconds) > 0.05 * lead.seconds:
+        if has_others and abs(lead.group_seconds - lead.seconds) > 0.05 * lead.seconds:
             share = percent(lead.group_seconds / summary.run_seconds)
-            title.append(f"; {format_seconds(lead.group_seconds)} ({share}) with those below")
+            rest = "those below" if others else "the line's other MPI calls"
+            title.append(f"; {format_seconds(lead.group_seconds)} ({share}) with {rest}")
         yield title
         lines = list(_explained(lead, number, said, with_remedy=True))
         if (gain := gains[lead]) and (everything or needs_spare_core(gain)):

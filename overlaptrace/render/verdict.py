@@ -2,6 +2,7 @@
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.exposure import EXPOSED_CLASSES
+from overlaptrace.analysis.phases import LEAST_PHASE_SHARE
 from overlaptrace.analysis.ranking import SMALLEST_SHARE
 from overlaptrace.analysis.results import LastCall, Overlap, Summary
 from overlaptrace.units import format_seconds
@@ -9,8 +10,6 @@ from overlaptrace.units import format_seconds
 MOSTLY = 2 / 3
 # File I/O, and time without a core, enter the verdict from this share of the run.
 LARGE_SHARE = 0.1
-# The verdict is about the steps alone if they, and also set-up and output, take this share of the run.
-LEAST_PHASE_SHARE = 0.05
 CLASS_NAMES = {"file_io": "file I/O", "off_cpu": "no CPU"}
 
 
@@ -39,6 +38,7 @@ def run_and_exposed(summary: Summary, phase: str | None = None) -> tuple[float, 
 
 
 def steps_stand_apart(summary: Summary) -> bool:
+    """Whether the steps, and also set-up and output, are a real part of the run."""
     steps, _ = run_and_exposed(summary, "steps")
     return 0 < LEAST_PHASE_SHARE * summary.run_seconds <= min(steps, summary.run_seconds - steps)
 

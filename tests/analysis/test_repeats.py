@@ -64,6 +64,21 @@ def test_a_fixed_loop_is_inner_if_its_function_is_named_as_a_solver():
     assert_exact(program, stacks=True)
 
 
+@pytest.mark.parametrize("check", [dot, rebuild])
+def test_a_check_after_every_tenth_call_of_a_solver_is_not_the_step(check):
+    def solve(p, iterations):
+        dot(p)
+        conjugate_gradients(p, iterations)
+
+    def program(p):
+        for step in range(1, 31):
+            solve(p, 14 + step % 7)
+            if step % 10 == 0:
+                check(p)
+
+    assert count_of(program) == 30
+
+
 def test_three_runs_of_different_lengths_are_not_three_steps():
     def program(p):
         for steps in (30, 70, 20):

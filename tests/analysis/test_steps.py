@@ -77,3 +77,20 @@ def test_a_program_that_does_not_repeat_has_no_steps(tmp_path):
     analysis = job.analyse(tmp_path, 2000)
     assert analysis.steps.empty
     assert analysis.typical_step is None
+
+
+@pytest.mark.parametrize(("set_up", "reported"), [(100_000, True), (1_000_000, False)])
+def test_a_long_set_up_does_not_hide_what_each_step_pays_unless_the_steps_are_negligible(
+    tmp_path, set_up, reported
+):
+    job = Job(2)
+    for at in range(set_up, set_up + 20_000, 1000):
+        job[0].send(at + 900, 30, 1, 1 << 20, line=7)
+        job[1].recv(at + 900, 30, 0, 1 << 20, line=7)
+    analysis = job.analyse(tmp_path, set_up + 20_000)
+    assert analysis.overlap.exposed_seconds < 0.01 * analysis.run_seconds
+    assert [(finding.kind, finding.phase) for finding in analysis.findings] == [
+        ("no-overlap-window", "steps")
+    ] * reported
+    for finding in analysis.findings:
+        assert finding.steps_seconds == finding.seconds == pytest.approx(2 * 20 * 30e-6, rel=0.1)

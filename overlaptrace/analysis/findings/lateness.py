@@ -5,7 +5,6 @@ import numpy as np
 from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, Evidence
 from overlaptrace.analysis.findings.rule import Hits, Rule, Wording
-from overlaptrace.analysis.phases import PHASES
 from overlaptrace.arrays import is_one_of
 from overlaptrace.team.routes import Lookup
 from overlaptrace.team.statistics import count_distinct, largest, totals
@@ -29,10 +28,8 @@ def _peer_place(evidence: Evidence, rows: np.ndarray) -> int:
 def _own_time_by_rank(evidence: Evidence, rows: np.ndarray, length: int) -> np.ndarray:
     """Each rank's time outside MPI with a core, and its time without one, in the phase of most waiting."""
     team, activity, edges = evidence.team, evidence.activity, evidence.phases.edges
-    phase = evidence.phases.prevailing(
-        team, evidence.life.complete[rows] - 1, evidence.exposure.late_ns[rows]
-    )
-    number, off_cpu = PHASES.index(phase or PHASES[-1]), activity.off_cpu & activity.run
+    waited = evidence.phases.costs(team, evidence.life.complete[rows] - 1, evidence.exposure.late_ns[rows])
+    number, off_cpu = int(waited.argmax()), activity.off_cpu & activity.run
     times = ((activity.compute & activity.run) - off_cpu, off_cpu)
     ns = (time.within(*edges[:, number : number + 2].T) for time in times)
     return totals(team, evidence.trace.ranks["rank"].to_numpy(), length, *ns)

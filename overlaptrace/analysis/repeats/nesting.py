@@ -36,6 +36,9 @@ def _is_fixed(sizes: np.ndarray) -> bool:
 
 def _in_a_solver(loop: Loop, outer_place: int) -> bool:
     """Whether the whole body lies in a function that is named as a solver, and the outer place does not."""
+    # That name belongs to the loop inside: each round of this one is a whole call of the solver.
+    if loop.holds_solver:
+        return False
     stacks = [set(loop.calls.stack(place)) for place in np.flatnonzero(loop.in_body).tolist()]
     return any(map(is_solver, set.intersection(*stacks) - set(loop.calls.stack(outer_place))))
 
