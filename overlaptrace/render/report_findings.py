@@ -27,17 +27,17 @@ NOTABLE_SHARE = 0.03
 
 def _title(summary: Summary, finding: Finding, gain: Gain | None) -> Text:
     whose = f"{'summed over' if len(finding.ranks) > 1 else 'on'} {format_ranks(list(finding.ranks))}"
-    share, phase = (
-        percent(finding.seconds / summary.run_seconds),
-        finding.phase if steps_stand_apart(summary) else None,
+    share = percent(finding.seconds / summary.run_seconds)
+    phase = finding.phase if steps_stand_apart(summary) else None
+    of_steps = (
+        percent(finding.steps_seconds / run_and_exposed(summary, phase)[0]) if phase == "steps" else share
     )
-    if phase == "steps":
-        share += f"; {percent(finding.steps_seconds / run_and_exposed(summary, phase)[0])} of the time steps"
-    parts = [f"{format_seconds(finding.seconds)} {whose} ({share})"]
+    shares = share if of_steps == share else f"{share}; {of_steps} of the time steps"
+    parts = [f"{format_seconds(finding.seconds)} {whose} ({shares})"]
     if phase in ("set-up", "output"):
         parts.append(f"in {phase}")
     if gain:
-        parts.append(f"a fix gains {short_gain(gain)}" + " of the run" * (phase == "steps"))
+        parts.append(f"a fix gains {short_gain(gain)}" + " of the run" * (shares != share))
     details = f" at {place_text(finding)}: {', '.join(parts)}, {finding.basis}"
     return Text.assemble((finding.kind, "bold yellow"), printable(details))
 

@@ -325,3 +325,14 @@ def test_both_ends_of_a_message_count_as_one(tmp_path):
     job[0].send(100, 500, 1, MIB)
     job[1].recv(100, 500, 0, MIB)
     assert only(job.analyse(tmp_path, 1000), "no-overlap-window").evidence.startswith("1 message of 1 MiB")
+
+
+@pytest.mark.parametrize(("extra", "imbalance"), [(19, False), (200, True)])
+def test_balancing_is_advised_only_for_work_that_is_really_uneven(tmp_path, extra, imbalance):
+    job, step = Job(4), 1000 + extra + 10
+    for at in range(0, 10 * step, step):
+        for rank in job.ranks[:3]:
+            rank.collective("Allreduce", at + 1000, extra + 10, 8)
+        job[3].collective("Allreduce", at + 1000 + extra, 10, 8)
+    finding = only(job.analyse(tmp_path, 10 * step), "late-arrival")
+    assert (finding.imbalance, "Balance" in finding.remedy) == (imbalance, imbalance)

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture
-def copy(tmp_path):
-    """A copy of the committed trace, to read or to spoil."""
-    return Path(shutil.copytree(FORMAT_1, tmp_path / "trace"))
+def copy(request, tmp_path):
+    """A copy of a committed trace, to read or to spoil."""
+    return Path(shutil.copytree(FIXTURES / getattr(request, "param", "format-1"), tmp_path / "trace"))

@@ -22,6 +22,8 @@ MOST_MEMORY = 64 << 20
 EXTREMES = [0, 1, 2, 0x7F, 0x80, 0xFF, 0xFFFF, 2**31 - 1, 2**31, 2**32 - 1, 2**40, 2**62, 2**63, 2**64 - 1]
 # The offset and width of each field of a record.
 FIELDS = [(0, 1), (1, 1), (2, 2), (4, 4), (8, 8), (16, 4), (20, 4), (24, 4), (28, 4), (16, 8), (24, 8)]
+# The bytes of a file's header and of a record, and the fields.
+LAYOUTS = {".otr": (fmt.HEADER.size, fmt.RECORD_BYTES, FIELDS), ".ots": (0, 40, [*FIELDS, (32, 8)])}
 
 
 def main_file(folder, rank=0):
@@ -35,9 +37,10 @@ def read_through(folder):
     return analysis.trace
 
 
-def mutate(data, chance):
+def mutate(data, chance, suffix):
     """One change of the kind that disks, copies and crashes make, or one aimed at a single field."""
-    records = np.frombuffer(data, np.uint8)[fmt.HEADER.size :: fmt.RECORD_BYTES].tolist()
+    header, size, fields = LAYOUTS[suffix]
+    records = np.frombuffer(data, np.uint8)[header::size].tolist()
     if len(records) < 2:
         return
 
@@ -45,21 +48,23 @@ def mutate(data, chance):
         # Most records are text, so the kind is drawn first.
         kind = chance.choice(sorted(set(records)))
         row = chance.choice([row for row, other in enumerate(records) if other == kind])
-        return fmt.HEADER.size + row * fmt.RECORD_BYTES
+        return header + row * size
 
-    at, source, (offset, width) = somewhere(), somewhere(), chance.choice(FIELDS)
+    at, source, (offset, width) = somewhere(), somewhere(), chance.choice(fields)
     field = slice(at + offset, at + offset + width)
     old = int.from_bytes(data[field], "little")
     values = [chance.choice(EXTREMES), old ^ 1 << chance.randrange(8 * width), old + chance.randint(-9, 9)]
     match chance.randrange(12):
         case 0:
-            del data[at + chance.choice([0, chance.randrange(32)]) :]
+            del data[at + chance.choice([0, chance.randrange(size)]) :]
         case 1:
-            del data[at : at + 32]
+            del data[at : at + size]
         case 2:
-            data[at:at] = data[source : source + 32]
+            data[at:at] = data[source : source + size]
         case 3:
-            data[at : at + 32] = chance.choice([bytes(32), chance.randbytes(32), data[source : source + 32]])
+            data[at : at + size] = chance.choice(
+                [bytes(size), chance.randbytes(size), data[source : source + size]]
+            )
         case 4:
             data[at] = chance.choice(list(fmt.Kind))
         case _:
@@ -67,13 +72,13 @@ def mutate(data, chance):
 
 
 def survives_mutations(folder, seeds):
-    originals = {path: path.read_bytes() for path in sorted(folder.glob("*.otr"))}
+    originals = {path: path.read_bytes() for path in sorted(folder.glob("*.ot[rs]"))}
     for seed in seeds:
         chance = random.Random(seed)
         for path, original in originals.items():
             data = bytearray(original)
             for _ in range(chance.choice([0, 1, 1, 2, 5])):
-                mutate(data, chance)
+                mutate(data, chance, path.suffix)
             path.write_bytes(data)
         print("seed", seed)
         # Only some, since following allocations triples the time.
@@ -88,17 +93,20 @@ def survives_mutations(folder, seeds):
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("copy", ["format-1", "format-2", "threads-1"], indirect=True)
 def test_mutations(copy):
-    survives_mutations(copy, range(24))
+    survives_mutations(copy, range(16))
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "program", [["sampler.c"], ["messages.c"], ["watched.c"], ["endings.c", "abort"]], ids=lambda p: p[0]
+    "program",
+    [["sampler.c"], ["messages.c"], ["watched.c"], ["endings.c", "abort"], ["accounts.c", "openmp_works"]],
+    ids=lambda p: p[0],
 )
 def test_many_mutations(mpich, program, tmp_path):
-    job = recorded(tmp_path, *build(mpich, program[0]), *program[1:], calibrate=True)
+    job = recorded(tmp_path, *build(mpich, program[0], "-fopenmp"), *program[1:], calibrate=True)
     mpich.run(*job, check=False)
     first = int(os.environ.get("FIRST_SEED", 1000))
     survives_mutations(tmp_path, range(first, first + 250))

@@ -11,6 +11,8 @@ from overlaptrace.team.statistics import count_distinct, largest, totals
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_ranks, format_seconds
 
+# Equal work differs by nearly this ratio from core to core, and evening it out would gain under 1%.
+UNEVEN = 1.02
 NO_CORE = "The late ranks lacked a core for at least as long. Give each rank and thread one of its own."
 
 
@@ -64,7 +66,8 @@ def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedi
         late_ns, place = _waiting_by(evidence, rows, rank, length), _peer_place(evidence, rows)
         (waited_ns,) = totals(team, rank[rows], length, evidence.exposure.late_ns[rows])
         work_ns, off_cpu_ns = _own_time_by_rank(evidence, rows, length)
-        imbalance = _explains(late_ns, waited_ns, work_ns)
+        is_uneven = np.average(work_ns, weights=late_ns) >= UNEVEN * np.average(work_ns, weights=waited_ns)
+        imbalance = bool(is_uneven) and _explains(late_ns, waited_ns, work_ns)
         # Ranks that take turns on a core all lose the same time, and yet wait for one another.
         starved = np.average(off_cpu_ns, weights=late_ns) >= np.average(waited_ns, weights=waited_ns)
         who = team.once(lambda: _fewest(late_ns)).capitalize()

@@ -1,5 +1,9 @@
-"""A trace of format version 1 stays readable. The fixture is tests/programs/sampler.c on MPICH."""
+"""Traces of every stored format stay readable.
 
+format-1 and format-2 are tests/programs/sampler.c on MPICH. threads-1 is `accounts.c openmp_works`.
+"""
+
+import pytest
 from recorder.tracing import both_ways, calls, counts, messages, operations, rows
 
 from overlaptrace.analysis import analyse
@@ -7,7 +11,15 @@ from overlaptrace.read import load
 from overlaptrace.render.report_json import report
 
 
-def test_its_values(copy):
+@pytest.mark.parametrize(
+    ("copy", "spans"),
+    [
+        ("format-1", [(340398866, 404081823), (340425952, 396422464)]),
+        ("format-2", [(79468713, 93944158), (80267819, 93684252)]),
+    ],
+    indirect=["copy"],
+)
+def test_its_values(copy, spans):
     trace = load(copy)
     assert (trace.complete, trace.watch, trace.command) == (True, "read", "sampler")
     assert trace.lanes["name"].tolist() == ["main thread", "thread 1"] * 2
@@ -23,7 +35,7 @@ def test_its_values(copy):
         ("complete", "MPI_Win_fence", 1, 32),
     ]
     assert set(calls(trace).query("function == 'MPI_Startall'")["label"]) == {"sampler.c:30"}
-    assert rows(trace.ranks, "start_ns", "end_ns") == [(340398866, 404081823), (340425952, 396422464)]
+    assert rows(trace.ranks, "start_ns", "end_ns") == spans
     assert report(analyse(trace))["messages"] == {
         "matched": 10,
         "unmatched": 0,
@@ -36,3 +48,16 @@ def test_one_rank_of_it(copy):
     trace = load(copy, ranks=[1])
     assert trace.ranks["rank"].tolist() == [1]
     assert counts(trace) == counts(load(copy), rank=1)
+
+
+@pytest.mark.parametrize("copy", ["threads-1"], indirect=True)
+def test_stacks_samples_and_the_states_of_threads(copy):
+    analysis = analyse(load(copy))
+    stacks = {tuple(frame.label for frame in stack) for stack in analysis.trace.sites["stack"]}
+    assert ("accounts.c:24", "GOMP_parallel", "accounts.c:101") in stacks
+    assert (len(analysis.trace.samples), len(analysis.trace.thread_states)) == (204, 217)
+    assert rows(analysis.functions, "function", "samples") == [("crunch", 88)]
+    # Rank 0 slept for six times 60 ms, while a second thread of rank 1 worked.
+    steps = analysis.account.query("phase == 'steps'")
+    assert steps["idle_ns"].iloc[0] == pytest.approx(360e6, rel=0.01)
+    assert steps["compute_ns"].iloc[1] > 360e6
