@@ -53,7 +53,7 @@ def test_with_nothing_changed_predict_gives_what_the_report_gives(folder):
     assert predicted["findings"][0]["gain_seconds"] == reported["findings"][0]["gain_seconds"]
     assert reported["findings"][0]["gain_seconds"] == pytest.approx(0.008, abs=1e-4)
     text = mpis.overlaptrace("report", folder).stdout
-    assert "16 ms (21%), a fix gains up to 21%" in text
+    assert "16 ms summed over ranks 0-1 (21%), a fix gains up to 21%" in " ".join(text.split())
     assert "load balance 100% x serialisation 100% x transfer 79%" in text
     assert "79% compute before app.c:12" in text
 
