@@ -3,6 +3,7 @@
 It is far below the difference between two runs, so timing the runs would show only noise.
 """
 
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -16,6 +17,8 @@ from overlaptrace.record.folder import rank_files
 from recording.tracers import WHEEL_MPIS, require, scratch
 
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
+# The example's own length, and one at which learning its call stacks no longer counts.
+LAMMPS_STEPS = (250, 5000)
 
 
 def _launch(mpi: mpis.Mpi, program: list[object]) -> tuple[int, int, float, float]:
@@ -40,14 +43,13 @@ def measure(launches: int) -> None:
     if not has_lammps:
         print("LAMMPS is left out; run `apt-get install lammps lammps-examples`.\n", file=sys.stderr)
     print_header("Program", "MPI", "Calls", "Watched receives", "Bytes a call", "Share of the run (range)")
-    if has_lammps:
-        _print(
-            "LAMMPS melt",
-            "Open MPI",
-            require("debian-openmpi"),
-            ["lmp", "-in", MELT, "-log", "none"],
-            launches,
-        )
+    for steps in LAMMPS_STEPS if has_lammps else ():
+        with scratch() as folder:
+            (script := folder / "in.melt").write_text(
+                re.sub(r"(?m)^run\s+\d+", f"run {steps}", MELT.read_text())
+            )
+            program = ["lmp", "-in", script, "-log", "none"]
+            _print(f"LAMMPS melt, {steps:,} steps", "Open MPI", require("debian-openmpi"), program, launches)
     for name, library in WHEEL_MPIS.items():
         mpi = require(name)
         _print("`samples/halo.c`", library, mpi, mpi.build(mpis.SAMPLES / "halo.c", "-O2"), launches)
