@@ -2,6 +2,7 @@
  * With -DLIBRARY this is the library that makes the calls. */
 #include <alloca.h>
 #include <mpi.h>
+#include <search.h>
 #include <stdlib.h>
 
 void solver_step(int tag);
@@ -25,7 +26,7 @@ void solver_step(int tag)
 }
 #else
 static volatile int sink;
-static int tag_in_sort;
+static int tag_in_search;
 
 static __attribute__((noinline)) void recursive(int depth, int tag)
 {
@@ -43,7 +44,7 @@ static __attribute__((noinline)) void padded(int bytes, int tag)
 
 static int compare(const void *left, const void *right)
 {
-    solver_step(tag_in_sort);
+    solver_step(tag_in_search);
     return *(const int *)left - *(const int *)right;
 }
 
@@ -58,7 +59,7 @@ int main(void)
         recursive(round % 3, __LINE__);
         padded(16 + 16 * (round % 8), __LINE__);
         padded(128 - 16 * (round % 8), __LINE__);
-        tag_in_sort = __LINE__, qsort(pair, 2, sizeof *pair, compare);
+        tag_in_search = __LINE__, lfind(pair, pair + 1, &(size_t){1}, sizeof *pair, compare);
     }
     return MPI_Finalize();
 }

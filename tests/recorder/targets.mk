@@ -8,7 +8,8 @@ SANITIZE_tsan := thread
 
 # Only the recorder is instrumented, so the sanitizer's runtime is preloaded before it.
 # UCX patches mmap and madvise as the sanitizers do, and they do not survive its probe of process_vm_readv.
-sanitized = UCX_MEM_EVENTS=no UCX_TLS=^cma \
+# Without CMA it would use TCP too, over which MPICH 4.0 often hangs in MPI_Finalize, traced or not.
+sanitized = UCX_MEM_EVENTS=no UCX_TLS=^cma,tcp \
 	RECORDER_PRELOAD=$$($(CC) -print-file-name=lib$(1).so):$(CURDIR)/build/$(1)/liboverlaptrace.so
 # MPI libraries leak, and some tests crash on purpose.
 UNDER_ASAN := ASAN_OPTIONS=detect_leaks=0:handle_segv=0 $(call sanitized,asan) $(RECORDER_PYTEST)
