@@ -24,8 +24,8 @@ from mpi4py import MPI
 print(MPI.Get_library_version())
 """
 NO_MPI = (
-    "the demo needs an MPI that mpi4py can load, with its mpiexec. Load your cluster's MPI module, "
-    "or `pip install mpich` into this environment."
+    "the demo needs an MPI that mpi4py can load, with its mpiexec. Load your cluster's MPI and mpi4py, "
+    "or `pip install mpich mpi4py` into this environment."
 )
 
 
@@ -71,7 +71,9 @@ def trace_demo(folder: Path, force: bool) -> Iterator[tuple[DemoRun, Path]]:
     """Yields each run once it is traced, with its trace's folder."""
     for run in _runs(*_find_mpi()):
         with tempfile.TemporaryFile() as output:
-            code = run_around(run.command, folder / run.name, Settings(calibrate=True), force, output=output)
+            code, _ = run_around(
+                run.command, folder / run.name, Settings(calibrate=True), force, output=output
+            )
             output.seek(0)
             if code:
                 said = output.read().decode(errors="replace").strip()

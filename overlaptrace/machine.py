@@ -1,29 +1,17 @@
 """What this process may use: its cores, its memory, and the launch that it is part of."""
 
 import contextlib
+import ctypes
 import math
 import os
 import resource
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
-# Each launcher's variables for a process's rank and for their number. Slurm comes last: under mpiexec its
-# variables describe the launcher's own daemons. It gives a batch script no number of tasks in its step.
-_LAUNCHERS = (
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-)
+from overlaptrace.record.launchers import launcher_place
+
 # Parameters of glibc's mallopt.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
-
-
-class Place(NamedTuple):
-    rank: int
-    size: int
-    variable: str  # that holds the rank
 
 
 def _read(path: Path) -> str:
@@ -46,22 +34,14 @@ def _was_given_to_launcher(variable: str) -> bool:
     return True
 
 
-def launcher_place() -> Place | None:
-    for names in _LAUNCHERS:
-        rank, size = (os.environ.get(name, "") for name in names)
-        if rank.isdecimal() and size.isdecimal():
-            return Place(int(rank), int(size), names[0])
-    return None
-
-
 def is_one_of_a_launch() -> bool:
-    """Whether a launcher started this very command on several processes.
+    """Whether a launcher started this very command, on several processes or on a number that only MPI knows.
 
     Never inside a traced job, whose trace would take in this command's own MPI calls.
     """
     place = launcher_place()
     is_traced = "OVERLAPTRACE_DIR" in os.environ
-    return place is not None and place.size > 1 and not is_traced and _was_given_to_launcher(place.variable)
+    return place is not None and place.size != 1 and not is_traced and _was_given_to_launcher(place.variable)
 
 
 def _limits(controller: str, *names: str) -> list[list[int]]:
@@ -97,8 +77,6 @@ def prepare_process() -> None:
 
     Call it before importing pandas, which starts a thread: blocks would go on using that thread's arena too.
     """
-    import ctypes  # here, since `--help` imports this module
-
     # Each block then reuses the memory that the last one freed, with no page faults and no arena of its own.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_ARENA_MAX, 1)

@@ -7,29 +7,43 @@
 #include <string.h>
 #include <unistd.h>
 
-static int first_number(const char *const *names, int otherwise)
+/* Slurm comes last: under another launcher its variables describe that one's daemons. */
+static const struct launcher {
+    const char *rank, *size;
+} launchers[] = {
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_SIZE"},
+    {"PMIX_RANK", NULL},
+    {"PALS_RANKID", NULL},
+    {"ALPS_APP_PE", NULL},
+    {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+};
+
+static int number_in(const char *variable)
 {
-    for (; *names; names++) {
-        const char *text = getenv(*names);
-        if (text && *text)
-            return atoi(text);
-    }
-    return otherwise;
+    const char *text = variable ? getenv(variable) : NULL;
+    return text && *text ? atoi(text) : -1;
 }
 
-int overlaptrace_launcher_rank(void)
+const char *overlaptrace_launcher_variable(void)
 {
-    /* Slurm comes last: under mpiexec its variables describe the launcher's own daemons. */
-    return first_number((const char *[]){"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID",
-                                         "ALPS_APP_PE", "FLUX_TASK_RANK", "SLURM_PROCID", NULL},
-                        -1);
+    for (size_t i = 0; i < LENGTH(launchers); i++)
+        if (number_in(launchers[i].rank) >= 0)
+            return launchers[i].rank;
+    return NULL;
 }
 
-int launcher_size(void)
+int overlaptrace_launcher_rank(void) { return number_in(overlaptrace_launcher_variable()); }
+
+/* Slurm and Flux set PMIx's rank beside their own, and only their own size. */
+int overlaptrace_launcher_size(void)
 {
-    return first_number(
-        (const char *[]){"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "FLUX_JOB_SIZE", "SLURM_STEP_NUM_TASKS", NULL},
-        0);
+    int rank = overlaptrace_launcher_rank();
+    for (size_t i = 0; i < LENGTH(launchers); i++)
+        if (number_in(launchers[i].rank) == rank && number_in(launchers[i].size) > 0)
+            return number_in(launchers[i].size);
+    return 0;
 }
 
 static pid_t parent_of(pid_t process)

@@ -14,7 +14,7 @@ static uint64_t number(const char *name, int base, uint64_t otherwise)
 void settings_read(void)
 {
     const char *folder = getenv("OVERLAPTRACE_DIR"), *watch = getenv("OVERLAPTRACE_WATCH");
-    const char *sampling = getenv("OVERLAPTRACE_SAMPLING");
+    const char *sampling = getenv("OVERLAPTRACE_SAMPLING"), *replaces = getenv("OVERLAPTRACE_REPLACES");
     settings = (struct settings){
         .folder = folder && *folder ? strdup(folder) : NULL,
         .run = number("OVERLAPTRACE_RUN", 16, 0),
@@ -28,6 +28,7 @@ void settings_read(void)
                     : !strcmp(sampling, "on")  ? SAMPLING_ON
                                                : SAMPLING_AUTO,
         .max_bytes = number("OVERLAPTRACE_MAX_BYTES", 10, UINT64_MAX),
+        .replaces = replaces && *replaces ? strdup(replaces) : NULL,
         .calibrate = number("OVERLAPTRACE_CALIBRATE", 10, 0),
         .plain_writes = number("OVERLAPTRACE_PLAIN_WRITES", 10, 0),
     };

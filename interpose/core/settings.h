@@ -13,6 +13,7 @@ extern struct settings {
     uint64_t watch_every_ns;     /* OVERLAPTRACE_WATCH_EVERY_NS; 0 for no sampler thread */
     enum sampling_mode sampling; /* OVERLAPTRACE_SAMPLING */
     uint64_t max_bytes;          /* OVERLAPTRACE_MAX_BYTES, for all files of one rank */
+    char *replaces;              /* OVERLAPTRACE_REPLACES: files in the folder, parted by slashes */
     bool calibrate;              /* OVERLAPTRACE_CALIBRATE */
     bool plain_writes;           /* OVERLAPTRACE_PLAIN_WRITES: never write through a mapping */
 } settings;

@@ -13,6 +13,7 @@
 #include "mpi/rehearsal.h"
 #include "threads/callers.h"
 #include "threads/collector.h"
+#include "trace/replace.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -61,7 +62,7 @@ static bool start(void)
         .clock_domain = clock_domain(),
         .ticks_per_ns = clock_ticks_per_ns(),
         .rank = rank < 0 ? 0 : rank,
-        .size = launcher_size(),
+        .size = overlaptrace_launcher_size(),
         .pid = getpid(),
         .started_ns = clock_ns(CLOCK_REALTIME),
     };
@@ -72,6 +73,8 @@ static bool start(void)
     pthread_atfork(NULL, NULL, disable_in_child);
     if (!thread_attach(THREAD_MAIN))
         return false;
+    if (this_thread->log.path)
+        replace_older_trace();
     facts_of_process(&this_thread->log);
     watch_start();
     return true;

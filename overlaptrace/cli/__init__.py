@@ -41,6 +41,9 @@ def main() -> None:
     except OverlaptraceError as error:
         print_error(error)
         sys.exit(error.exit_code)
+    except MemoryError:
+        print_error(OverlaptraceError("ran out of memory; raise the limit, or use a larger machine"))
+        sys.exit(OverlaptraceError.exit_code)
     except OSError as error:
         print_error(error)
         sys.exit(OverlaptraceError.exit_code)

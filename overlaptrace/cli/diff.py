@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from overlaptrace.cli._selection import selection_options
+from overlaptrace.outputs import write_text
 from overlaptrace.selection import Selection
 
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)
@@ -39,11 +40,11 @@ def command(
     for path in filter(None, (html, markdown)):
         path.parent.mkdir(parents=True, exist_ok=True)
     if markdown:
-        markdown.write_text(diff_text.markdown(found, names), encoding="utf-8")
+        write_text(markdown, diff_text.markdown(found, names))
     if html:
         from overlaptrace.render.diff_html import page
 
         old, new = (
             analyse_part(side.typical, side.profile.selection) if side.typical else None for side in sides
         )
-        html.write_text(page(found, names, (old, new)), encoding="utf-8")
+        write_text(html, page(found, names, (old, new)))

@@ -10,7 +10,8 @@ import click
 
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.machine import is_one_of_a_launch, launcher_place, prepare_process
+from overlaptrace.machine import is_one_of_a_launch, prepare_process
+from overlaptrace.record.launchers import launcher_place
 from overlaptrace.selection import Selection
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ def _summarise(
             if processes:
                 raise OverlaptraceError("the launcher sets the number of processes; leave out --processes")
             return run_launched(
-                lambda launched: spread.summarise_together(folder, launched, advance, selection)
+                lambda launched: spread.summarise_together(folder, launched, advance, selection),
+                may_be_alone=place is not None and place.rank == place.size == 0,
             )
         except OverlaptraceError:
             # A launcher ends all processes when one fails, so only the one that says why may fail.

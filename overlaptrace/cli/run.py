@@ -13,7 +13,7 @@ from overlaptrace.record import folder as trace_folder
 from overlaptrace.record.job import become_rank, default_folder, run_around
 from overlaptrace.record.launchers import rank_context
 from overlaptrace.record.settings import DEFAULT_MAX_BYTES, SAMPLING_MODES, WATCH_MODES, Settings
-from overlaptrace.units import format_bytes, parse_bytes, parse_seconds
+from overlaptrace.units import format_bytes, parse_bytes, parse_seconds, printable
 
 # Launchers end all ranks when the first one fails, so the others give rank 0 time to say why.
 GRACE_FOR_RANK_0_SECONDS = 3
@@ -30,8 +30,8 @@ def report_and_draw(folder: Path, to_stderr: bool = True) -> None:
     analysis = analyse(load(folder))
     analysis, outlook = by_gain(analysis, report_outlook(analysis))
     print_report(analysis, stderr=to_stderr, outlook=outlook)
-    write_timeline(analysis, folder / trace_folder.TIMELINE, outlook=outlook)
-    click.echo(f"Timeline: {folder / trace_folder.TIMELINE}", err=to_stderr)
+    write_timeline(analysis, page := trace_folder.TIMELINE.path_in(folder), outlook=outlook)
+    click.echo(f"Timeline: {printable(str(page))}", err=to_stderr)
 
 
 def _report_after_job(folder: Path, code: int) -> None:
@@ -77,7 +77,7 @@ def _report_after_job(folder: Path, code: int) -> None:
     show_default=True,
     help="Stop recording a rank whose trace reaches this size.",
 )
-@click.option("--force", is_flag=True, help="Replace a trace that is already in DIR.")
+@click.option("--force", is_flag=True, help="Replace a trace in DIR, once the job has started MPI.")
 @click.option("--no-report", is_flag=True, help="Print no verdict and write no timeline.")
 @click.argument("job", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 def command(
@@ -114,7 +114,9 @@ def command(
             raise
         time.sleep(GRACE_FOR_RANK_0_SECONDS)
         sys.exit(error.exit_code)
-    code = run_around(job, folder, settings, force)
-    if not no_report:
+    code, kept_older_trace = run_around(job, folder, settings, force)
+    if kept_older_trace:
+        print_error(OverlaptraceError(f"no MPI calls seen; {folder} still holds the earlier trace"))
+    elif not no_report:
         _report_after_job(folder, code)
     sys.exit(code)

@@ -8,6 +8,7 @@ import click
 from overlaptrace.cli import _what_if
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import Inconclusive, OverlaptraceError
+from overlaptrace.outputs import write_text
 from overlaptrace.selection import Selection
 from overlaptrace.units import printable
 
@@ -83,7 +84,7 @@ def command(
             raise type(error)(f"{folder}: {error}") from error
     result = sweep_latency(traces, lowest, highest, scenario)
     if output:
-        output.write_text(sweep.page(result), encoding="utf-8")
+        write_text(output, sweep.page(result))
     if as_json:
         click.echo(json.dumps(sweep.sweep_json(result), indent=1, allow_nan=False))
         return

@@ -8,6 +8,7 @@ import click
 
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import OverlaptraceError
+from overlaptrace.record.folder import TIMELINE
 from overlaptrace.selection import Selection
 from overlaptrace.units import printable
 
@@ -47,7 +48,7 @@ def command(folder: Path, selection: Selection, output: Path | None, ranks: str 
     from overlaptrace.read import load
     from overlaptrace.render.timeline import write_timeline
 
-    output = output or folder / "timeline.html"
+    output = output or TIMELINE.path_in(folder)
     trace, start_ns, end_ns = load(folder), selection.start_ns, selection.end_ns
     if selection.has_steps or selection.region:
         trace = select(trace, selection)

@@ -7,6 +7,7 @@ from typing import Any
 
 from overlaptrace.compare.profile import TOTALS, Profile
 from overlaptrace.errors import OverlaptraceError
+from overlaptrace.outputs import write_text
 from overlaptrace.typed_json import decode
 
 SCHEMA = 2
@@ -50,7 +51,7 @@ def to_json(profile: Profile) -> str:
 
 def write_baseline(profile: Profile, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(to_json(profile), encoding="utf-8")
+    write_text(path, to_json(profile))
 
 
 def _bounded(text: str) -> int | float:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from overlaptrace.doctor import gpu, trial
 from overlaptrace.doctor.checks import Check, Status
-from overlaptrace.doctor.command import default_launcher, split
 from overlaptrace.doctor.program import inspect
 from overlaptrace.errors import OverlaptraceError
+from overlaptrace.record.launch_line import default_launcher, split
 from overlaptrace.resources import recorder_library
 
 __all__ = ["Check", "Status", "examine"]

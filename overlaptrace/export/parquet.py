@@ -1,6 +1,8 @@
 """A folder of Parquet files, one for each table of a trace and of its analysis."""
 
+import contextlib
 import dataclasses
+import itertools
 import json
 from pathlib import Path
 
@@ -8,8 +10,10 @@ import pandas as pd
 
 from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.errors import OverlaptraceError
+from overlaptrace.outputs import OwnFile, whole_file
 from overlaptrace.trace import SCHEMA
 
+_ABOUT = OwnFile("trace.json", rb'^\{\n  "command": ')
 _ANALYSIS_TABLES = (
     *("account", "compute", "exposed", "aside", "functions"),
     *("progress", "costs", "causes", "steps", "devices"),
@@ -36,9 +40,6 @@ def write_parquet(analysis: Analysis, folder: str | Path) -> None:
         **{f"analysis/by_{name}": table for name, table in analysis.breakdowns.items()},
         "analysis/findings": _with_plain_stacks(findings),
     }
-    (folder / "analysis").mkdir(parents=True, exist_ok=True)
-    for name, table in tables.items():
-        table.to_parquet(folder / f"{name}.parquet", index=False, compression="zstd")
     about = {
         "command": trace.command,
         "hosts": trace.hosts,
@@ -48,4 +49,18 @@ def write_parquet(analysis: Analysis, folder: str | Path) -> None:
         "imported_from": trace.imported_from,
         "selection": trace.selection,
     }
-    (folder / "trace.json").write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
+    names = [_ABOUT.name, *(f"{name}.parquet" for name in tables)]
+    taken = [folder / name for name in names if (folder / name).exists()]
+    if taken and not _ABOUT.is_own(folder / _ABOUT.name):
+        raise OverlaptraceError(f"{taken[0]} exists and is not from an earlier export; choose another folder")
+    (folder / "analysis").mkdir(parents=True, exist_ok=True)
+    # No file takes its name until all are written. Arrow itself opens only paths that are UTF-8.
+    contents = itertools.chain(
+        [json.dumps(about, indent=2).encode() + b"\n"],
+        (table.to_parquet(index=False, compression="zstd") for table in tables.values()),
+    )
+    with contextlib.ExitStack() as drafts:
+        for name, content in zip(names, contents, strict=True):
+            file = drafts.enter_context(whole_file(folder / name))
+            file.write(content)
+            file.flush()

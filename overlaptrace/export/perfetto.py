@@ -12,6 +12,7 @@ from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as schema
 from overlaptrace.analysis.intervals import Axis
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.export.cut import Cut
+from overlaptrace.outputs import whole_file
 from overlaptrace.render.timeline.phases import PHASES, POSTED, request_phases
 from overlaptrace.render.timeline.strip import STRIP_KINDS, strip_table
 from overlaptrace.trace import NONE, Trace
@@ -94,7 +95,7 @@ def write_perfetto(analysis: Analysis, path: str | Path) -> None:
     trace = cut.trace
     compute = axis.intervals(analysis.compute)
     phases = request_phases(analysis, axis, compute)
-    with open(path, "wb") as file:
+    with whole_file(path) as file:
         writer = _Writer(file, trace)
         _write_strip(writer, cut.timed(strip_table(analysis, axis, compute, phases)))
         _write_regions(writer, trace)

@@ -1,7 +1,6 @@
 """An imported trace on disk: one NumPy archive of the Trace's columns. docs/import.md describes it."""
 
 import json
-import os
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.errors import TraceError
+from overlaptrace.outputs import whole_file
 from overlaptrace.read.columns import renumber
 from overlaptrace.trace import NONE, SCHEMA, Trace, table
 
@@ -42,13 +42,8 @@ def save(trace: Trace, path: Path) -> None:
                 texts[key] = list(distinct)
     facts = {name: getattr(trace, name) for name in ("hosts", "gaps", "command", "imported_from")}
     manifest = json.dumps({"version": VERSION, **facts, "texts": texts})
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            np.savez_compressed(file, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with whole_file(path) as file:
+        np.savez_compressed(file, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
 
 
 def _table(name: str, archive: Any, texts: dict[str, list[str]]) -> pd.DataFrame:

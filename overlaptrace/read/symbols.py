@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from overlaptrace.outputs import write_text
 from overlaptrace.read.binutils import Line, demangled, source_lines
 from overlaptrace.read.elf import Elf, files_of_build
 from overlaptrace.read.records import Location
@@ -60,20 +61,14 @@ def _read(path: Path) -> Saved:
 @contextlib.contextmanager
 def saved_in(folder: Path) -> Iterator[Saved]:
     """What is added to it is written back, whole or not at all."""
-    path = folder / trace_folder.SYMBOLS
+    path = trace_folder.SYMBOLS.path_in(folder)
     saved = _read(path)
     before = Saved(*(dict(part) for part in vars(saved).values()))
     yield saved
     if saved == before:
         return
-    # Readers on two hosts may share a process number, hence the random draft.
-    draft = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
     with contextlib.suppress(OSError):  # the folder may be read-only
-        try:
-            draft.write_text(json.dumps({"version": VERSION, **asdict(saved)}))
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_text(path, json.dumps({"version": VERSION, **asdict(saved)}))
 
 
 def _key(module: Module, offset: int) -> str:

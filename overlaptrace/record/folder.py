@@ -1,18 +1,20 @@
 """The trace folder: what its files are called, and keeping launches from mixing in it."""
 
-import contextlib
 import os
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from overlaptrace.errors import LaunchError
+from overlaptrace.outputs import OwnFile, whole_file
 
-SYMBOLS = "symbols.json"
-TIMELINE = "timeline.html"
+SYMBOLS = OwnFile("symbols.json", rb'^\{\s*"version": \d+,\s*"frames": \{')
+TIMELINE = OwnFile("timeline.html", b"<title>overlaptrace</title>")
+SELECTION_TIMELINE = OwnFile("timeline-selection.html", TIMELINE.mark)
 IMPORTED = "imported.npz"
-# rank3.RUN.PROCESS.t0.otr, threads.RUN.PROCESS.ots, gpu.RUN.HOST.PID.otg, stacks.RUN.HOST.PID.json
-# and the empty launch.RUN
-_OF_A_LAUNCH = re.compile(r"(?:rank\d+|threads|gpu|stacks|launch)\.([0-9a-f]{16})(?:\..*)?")
+# rank3.RUN.PROCESS.t0.otr, threads.RUN.PROCESS.ots, gpu.RUN.HOST.PID.otg, stacks.RUN.HOST.PID.json,
+# the empty launch.RUN, and the lists replaces.RUN and replaces.RUN.RANK
+_OF_A_LAUNCH = re.compile(r"(?:rank\d+|threads|gpu|stacks|launch|replaces)\.([0-9a-f]{16})(?:\..*)?")
 
 
 def rank_files(folder: Path) -> list[Path]:
@@ -66,7 +68,8 @@ def displaced(folder: Path, force: bool, run: int | None = None, rank: int | Non
         raise LaunchError(
             f"{folder} already holds a trace; choose another folder with -o, or replace it with --force"
         )
-    return older + [folder / SYMBOLS, folder / TIMELINE] * had_trace
+    derived = {kind.path_in(folder) for kind in (SYMBOLS, TIMELINE, SELECTION_TIMELINE) if had_trace}
+    return older + sorted(filter(os.path.lexists, derived))
 
 
 def remove(paths: list[Path]) -> None:
@@ -78,12 +81,43 @@ def remove(paths: list[Path]) -> None:
                 raise LaunchError(f"cannot replace the trace in {path.parent}: {error.strerror}") from error
 
 
-def prepare(folder: Path, run: int, force: bool, rank: int | None = None) -> None:
-    """Makes the folder ready for this launch. Each rank may call this at the same time, with its `rank`.
+def _list_name(run: int, rank: int | None = None) -> str:
+    return f"replaces.{run:016x}" + ("" if rank is None else f".{rank}")
 
-    A folder that cannot be written is no error here: the recorder says so, and the job goes on.
+
+def prepare(folder: Path, run: int, force: bool, rank: int | None = None) -> dict[str, str]:
+    """Makes the folder ready for this launch, and returns the variables that tell the recorder so.
+
+    An older trace is only listed; interpose/trace/replace.c removes it when MPI starts. Each rank may call
+    this at the same time, with its `rank`. A folder that cannot be written is otherwise no error here: the
+    recorder says so, and the job goes on.
     """
-    remove(displaced(folder, force, run, rank))
-    with contextlib.suppress(OSError):
+    older, lists = displaced(folder, force, run, rank), defaultdict[str, bytearray](bytearray)
+    if not any(map(_is_a_trace, older)):
+        remove(older)
+        older = []
+    for path in older:
+        # What all ranks would list goes into one file, which each writes anew.
+        is_of_this_rank = path.name.startswith(f"rank{rank}.{run:016x}.")
+        lists[_list_name(run, rank if is_of_this_rank else None)] += os.fsencode(path.name) + b"\0"
+    try:
         folder.mkdir(parents=True, exist_ok=True)
+        for name, content in lists.items():
+            with whole_file(folder / name) as file:
+                file.write(content)
         (folder / f"launch.{run:016x}").touch()
+    except OSError as error:
+        if older:
+            raise LaunchError(f"cannot replace the trace in {folder}: {error.strerror}") from error
+    return {"OVERLAPTRACE_REPLACES": "/".join(lists)} if lists else {}
+
+
+def conclude(folder: Path, run: int) -> bool:
+    """After a job that was run around its launcher. False if it left an older trace as it was."""
+    if not os.path.exists(listed := folder / _list_name(run)):
+        return True
+    if any(f".{run:016x}." in path.name for path in rank_files(folder)):
+        remove([*displaced(folder, True, run), listed])
+        return True
+    remove([listed, folder / f"launch.{run:016x}"])
+    return False

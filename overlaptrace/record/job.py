@@ -9,11 +9,12 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import FrameType
-from typing import IO, NoReturn
+from typing import IO, NamedTuple, NoReturn
 
 from overlaptrace.errors import LaunchError
 from overlaptrace.record import folder as trace_folder
-from overlaptrace.record.launchers import RankContext, forwarding, is_launcher
+from overlaptrace.record.launch_line import find_launcher
+from overlaptrace.record.launchers import RankContext, forwarding
 from overlaptrace.record.settings import Settings, variables
 
 FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -23,10 +24,15 @@ SENT_BY_KERNEL = 0x80  # Linux's SI_KERNEL
 RELAY_POLL_SECONDS = 0.1
 
 
+class Ending(NamedTuple):
+    code: int  # as a shell would give it
+    kept_older_trace: bool  # since the job never started MPI
+
+
 def _require_program(program: str) -> None:
     if shutil.which(program):
         return
-    what = "launcher" if is_launcher(program) else "program"
+    what = "program" if find_launcher([program]) is None else "launcher"
     if Path(program).is_file():
         hint = "is not executable" if os.sep in program else f"is not on PATH; try ./{program}"
         raise LaunchError(f"the {what} {program} {hint}")
@@ -102,13 +108,17 @@ def run_around(
     force: bool = False,
     more_variables: Mapping[str, str] | None = None,
     output: IO[bytes] | None = None,
-) -> int:
-    """Runs a launcher, or a program that needs none, and returns its exit code as a shell would."""
+) -> Ending:
+    """Runs a launcher, or a program that needs none."""
     _require_program(command[0])
     run = int.from_bytes(os.urandom(8))
-    trace_folder.prepare(folder, run, force)
-    words, environment = forwarding(command, {**(more_variables or {}), **variables(settings, folder, run)})
-    return _wait_forwarding_signals(words, environment, output)
+    values = {**(more_variables or {}), **variables(settings, folder, run)}
+    words, environment = forwarding(command, values | trace_folder.prepare(folder, run, force))
+    try:
+        code = _wait_forwarding_signals(words, environment, output)
+    finally:
+        replaced = trace_folder.conclude(folder, run)
+    return Ending(code, not replaced)
 
 
 def become_rank(
@@ -116,11 +126,12 @@ def become_rank(
 ) -> NoReturn:
     """Replaces this process with the program, so that the launcher deals with it directly."""
     _require_program(command[0])
-    trace_folder.prepare(folder, context.world, force, context.rank)
+    values = variables(settings, folder, context.world)
+    values |= trace_folder.prepare(folder, context.world, force, context.rank)
     # Python ignores these two, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execvpe(command[0], list(command), os.environ | variables(settings, folder, context.world))
+        os.execvpe(command[0], list(command), os.environ | values)
     except OSError as error:
         raise LaunchError(f"cannot start {command[0]}: {error.strerror}") from error

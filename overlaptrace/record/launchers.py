@@ -1,4 +1,7 @@
-"""What differs between launchers: how settings reach remote ranks, and what they tell a rank."""
+"""What differs between launchers: how settings reach remote ranks, and what they tell a rank.
+
+The table of their variables is interpose/core/launcher.c.
+"""
 
 import ctypes
 import os
@@ -7,36 +10,50 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from overlaptrace.record.launch_line import find_launcher, option_ranges
 from overlaptrace.resources import recorder_library
 
-LAUNCHERS = ("mpiexec", "mpirun", "prterun", "orterun", "srun", "aprun", "jsrun", "lrun", "ibrun", "flux")
 _OPEN_MPI_PROGRAMS = ("orterun", "prterun", "ompirun_wrapper")
+_NARROW_HYDRA = ("genvnone", "envnone", "genvlist", "envlist")
+# From here on, Slurm's step numbers stand for a batch script, an interactive shell and the like.
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0
 
 
 class RankContext(NamedTuple):
     rank: int
+    size: int  # 0 if the launcher does not say
     world: int  # the same in all ranks of this launch; 0 if the launcher does not say
+    variable: str  # that holds the rank
 
 
-def is_launcher(program: str) -> bool:
-    return Path(program).name.split(".")[0] in LAUNCHERS
+def _is_slurm_task(size: int) -> bool:
+    """Slurm gives the variables of a rank 0 to batch scripts, and the shells of salloc and `srun --pty`."""
+    step = os.environ.get("SLURM_STEP_ID", "0" if size else "")
+    if not step.isdecimal() or int(step) >= _FIRST_SPECIAL_STEP:
+        return False
+    if "SLURM_PTY_PORT" not in os.environ:
+        return True
+    # A step that is started from such a shell inherits that variable, but not the terminal.
+    started_by_slurm = Path(f"/proc/{os.getppid()}/comm").read_bytes().startswith(b"slurmstepd")
+    return started_by_slurm or (size > 1 and not any(map(os.isatty, range(3))))
+
+
+def launcher_place() -> RankContext | None:
+    """What the environment says of this process's place in a launch."""
+    recorder = ctypes.CDLL(str(recorder_library()))
+    recorder.overlaptrace_launcher_world.restype = ctypes.c_uint64
+    recorder.overlaptrace_launcher_variable.restype = ctypes.c_char_p
+    if (rank := recorder.overlaptrace_launcher_rank()) < 0:
+        return None
+    variable, size = recorder.overlaptrace_launcher_variable().decode(), recorder.overlaptrace_launcher_size()
+    if variable.startswith("SLURM_") and not _is_slurm_task(size):
+        return None
+    return RankContext(rank, size, recorder.overlaptrace_launcher_world(), variable)
 
 
 def rank_context(command: Sequence[str]) -> RankContext | None:
     """This process's place in a launch, or None if it is to run a launcher itself."""
-    if is_launcher(command[0]):
-        return None
-    # Slurm gives a batch script, and salloc's shell, the variables of a rank 0.
-    step = os.environ.get("SLURM_STEP_ID", "")
-    slurm_only = not any(
-        name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID")
-    )
-    if slurm_only and "SLURM_PROCID" in os.environ and not (step.isdigit() and int(step) < 0xFFFFFFF0):
-        return None
-    recorder = ctypes.CDLL(str(recorder_library()))
-    recorder.overlaptrace_launcher_world.restype = ctypes.c_uint64
-    rank = recorder.overlaptrace_launcher_rank()
-    return RankContext(rank, recorder.overlaptrace_launcher_world()) if rank >= 0 else None
+    return launcher_place() if find_launcher(command) is None else None
 
 
 def _is_open_mpi(launcher: str) -> bool:
@@ -46,42 +63,43 @@ def _is_open_mpi(launcher: str) -> bool:
     return path.name in ("mpiexec", "mpirun") and path.with_name("ompi_info").exists()
 
 
+def _widened(exported: str, names: Sequence[str]) -> str:
+    """A value of Slurm's --export that lets these variables through too."""
+    kept = [] if exported.upper() in ("NONE", "NIL") else [exported]
+    return exported if "ALL" in exported.upper().split(",") else ",".join([*kept, *names])
+
+
 def forwarding(command: Sequence[str], values: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
     """The command and environment that get `values` to ranks on other hosts.
 
     Hydra, Slurm and PALS pass the whole environment on unless told not to. Open MPI passes only what it is
     asked to, by -x or by a list in a variable, and refuses a mix of the two.
     """
-    words, environment = list(command), os.environ | dict(values)
-    at = next((i for i, word in enumerate(words) if is_launcher(word)), None)
-    if at is not None and _is_open_mpi(words[at]):
-        if "OMPI_MCA_mca_base_env_list" in environment:
-            environment["OMPI_MCA_mca_base_env_list"] += "".join(f";{name}" for name in values)
-        elif "mca_base_env_list" in words[:-1]:
-            words[words.index("mca_base_env_list") + 1] += "".join(f";{name}" for name in values)
-        else:
-            options = [word for name in values for word in ("-x", name)]
-            # Each program of a launch, after its colon, has options of its own.
-            for start in reversed([at, *(i for i, word in enumerate(words) if word == ":" and i > at)]):
-                words[start + 1 : start + 1] = options
-    elif at is not None and any(
-        word.lstrip("-") in ("genvnone", "envnone", "genvlist", "envlist") for word in words
-    ):
-        words[at + 1 : at + 1] = [word for name, value in values.items() for word in ("-genv", name, value)]
-    elif at is not None and Path(words[at]).name == "srun":
-        _widen_slurm_export(words, environment, list(values))
+    words, environment, names = list(command), os.environ | dict(values), list(values)
+    listed = "".join(f";{name}" for name in names)
+    # A script may hide the launcher that reads these.
+    for name in environment.keys() & {"SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"}:
+        environment[name] = _widened(environment[name], names)
+    if has_list := "OMPI_MCA_mca_base_env_list" in environment:
+        environment["OMPI_MCA_mca_base_env_list"] += listed
+    if (launcher := find_launcher(words)) is None:
+        return words, environment
+
+    ranges = option_ranges(words, launcher)
+    options = [at for own in ranges for at in own]
+    if _is_open_mpi(words[launcher]):
+        if lists := [at for at in options if words[at - 1] == "mca_base_env_list"]:
+            words[lists[0]] += listed
+        elif not has_list:
+            for own in reversed(ranges):
+                words[own.start : own.start] = [word for name in names for word in ("-x", name)]
+    elif any(words[at].lstrip("-") in _NARROW_HYDRA for at in options):
+        given = [word for name, value in values.items() for word in ("-genv", name, value)]
+        words[launcher + 1 : launcher + 1] = given
+    elif Path(words[launcher]).name == "srun":
+        for at in options:
+            if words[at].startswith("--export="):
+                words[at] = "--export=" + _widened(words[at].removeprefix("--export="), names)
+            elif words[at - 1] == "--export":
+                words[at] = _widened(words[at], names)
     return words, environment
-
-
-def _widen_slurm_export(words: list[str], environment: dict[str, str], names: list[str]) -> None:
-    def widened(exported: str) -> str:
-        kept = [] if exported.upper() in ("NONE", "NIL") else [exported]
-        return exported if "ALL" in exported.upper().split(",") else ",".join(kept + names)
-
-    if "SLURM_EXPORT_ENV" in environment:
-        environment["SLURM_EXPORT_ENV"] = widened(environment["SLURM_EXPORT_ENV"])
-    for i, word in enumerate(words):
-        if word.startswith("--export="):
-            words[i] = "--export=" + widened(word.removeprefix("--export="))
-        elif i and words[i - 1] == "--export":
-            words[i] = widened(word)

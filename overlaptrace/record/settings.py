@@ -1,5 +1,7 @@
 """What to record, and the environment that tells the recorder so (see interpose/core/settings.h)."""
 
+import contextlib
+import hashlib
 import importlib.util
 import os
 import sys
@@ -37,13 +39,30 @@ class Settings:
                 raise LaunchError("--watch-every must be at least 10us")
 
 
+def _without_colon(folder: Path) -> Path:
+    """Search paths have no way to quote one, so a link in the user's cache stands in for the folder."""
+    if ":" not in str(folder):
+        return folder
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "overlaptrace").absolute()
+    link = cache / hashlib.sha256(bytes(folder)).hexdigest()[:16]
+    with contextlib.suppress(OSError):  # another rank may have been first
+        cache.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(folder)
+    if ":" in str(link) or not os.path.isdir(link):
+        raise LaunchError(
+            f"LD_PRELOAD cannot hold the colon in {folder}, and a link in {cache} cannot stand in for it; "
+            "set XDG_CACHE_HOME to a folder that every host can read"
+        )
+    return link
+
+
 def _prepend(entry: Path, current: str | None) -> str:
     return f"{entry}:{current}" if current else str(entry)
 
 
 def _preload(base: Mapping[str, str]) -> dict[str, str]:
     """The recorder comes first, so that it passes each call on to any other preloaded tool."""
-    library = recorder_library()
+    library = _without_colon(recorder_library().parent) / recorder_library().name
     entries, more = base.get("LD_PRELOAD", "").replace(" ", ":").split(":"), {}
     entry = str(library)
     if " " in entry:  # LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH does not
@@ -88,7 +107,9 @@ def variables(
     if "OVERLAPTRACE_PLAIN_WRITES" in base:
         values["OVERLAPTRACE_PLAIN_WRITES"] = base["OVERLAPTRACE_PLAIN_WRITES"]
     if settings.python_stacks:
-        values["PYTHONPATH"] = _prepend(Path(__file__).with_name("startup"), base.get("PYTHONPATH"))
+        values["PYTHONPATH"] = _prepend(
+            _without_colon(Path(__file__).with_name("startup")), base.get("PYTHONPATH")
+        )
         if (pyinstrument := importlib.util.find_spec("pyinstrument")) and pyinstrument.origin:
             values["OVERLAPTRACE_PYINSTRUMENT"] = str(Path(pyinstrument.origin).parents[1])
     return values

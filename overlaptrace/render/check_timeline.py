@@ -6,9 +6,7 @@ from overlaptrace.analysis.results import Analysis
 from overlaptrace.analysis.selection import Selected
 from overlaptrace.check.results import PASSED, Check
 from overlaptrace.predict import by_gain, report_outlook
-from overlaptrace.record.folder import TIMELINE
-
-SELECTION_TIMELINE = "timeline-selection.html"
+from overlaptrace.record.folder import SELECTION_TIMELINE, TIMELINE
 
 
 def with_timeline(check: Check, analysis: Analysis) -> Check:
@@ -18,7 +16,7 @@ def with_timeline(check: Check, analysis: Analysis) -> Check:
     analysis, outlook = by_gain(analysis, report_outlook(analysis))
     check = dataclasses.replace(check, findings=analysis.findings)
     # The run's own page numbers the findings of the whole run.
-    path = check.folder / (SELECTION_TIMELINE if check.selection else TIMELINE)
+    path = (SELECTION_TIMELINE if check.selection else TIMELINE).path_in(check.folder)
     if check.selection or not path.exists():
         from overlaptrace.render.timeline import write_timeline  # plotly is slow to import
 

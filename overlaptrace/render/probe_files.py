@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from overlaptrace.errors import OverlaptraceError
+from overlaptrace.outputs import write_text
 from overlaptrace.probe.results import Probe, to_json
 from overlaptrace.render.probe_exports import exports
 from overlaptrace.render.probe_markdown import markdown
@@ -27,4 +28,4 @@ def check_writable(path: Path) -> None:
 
 
 def write(probe: Probe, path: Path) -> None:
-    path.write_text(FORMS[path.suffix](probe), encoding="utf-8", errors="backslashreplace")
+    write_text(path, FORMS[path.suffix](probe))

@@ -94,7 +94,7 @@ class _Launched(Processes):
         return [received.get(index, []) for index in range(self.count)]
 
 
-def run_launched(work: Callable[[Processes], T]) -> T:
+def run_launched(work: Callable[[Processes], T], may_be_alone: bool = False) -> T:
     """Runs `work` in each of the launcher's processes, between the start and the end of MPI.
 
     `work` may raise OverlaptraceError once the others have agreed to stop. Anything else aborts the job.
@@ -107,10 +107,10 @@ def run_launched(work: Callable[[Processes], T]) -> T:
     except (ImportError, RuntimeError) as error:
         raise LaunchError(
             f"mpi4py cannot start MPI ({str(error).splitlines()[0]}). "
-            "Load your MPI's module, or run the report without a launcher."
+            "Install it and load your MPI's module, or run the report without a launcher."
         ) from error
     try:
-        if MPI.COMM_WORLD.size == 1:
+        if MPI.COMM_WORLD.size == 1 and not may_be_alone:
             raise LaunchError(
                 "MPI sees only one process, so mpi4py does not use the launcher's MPI. "
                 "Set MPI4PY_LIBMPI to that MPI's library, or run the report without a launcher."

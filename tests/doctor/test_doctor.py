@@ -3,8 +3,8 @@ from support import mpis
 from support.processes import run
 
 from overlaptrace.doctor import Status, examine, gpu
-from overlaptrace.doctor.command import split
 from overlaptrace.doctor.program import inspect
+from overlaptrace.record.launch_line import split
 
 
 @pytest.fixture

@@ -72,8 +72,7 @@ def test_an_occupied_folder_is_replaced_only_by_force_and_good_input(tmp_path):
     assert sorted(path.name for path in folder.iterdir()) == ["imported.npz", "mine.txt"]
     with pytest.raises(LaunchError, match="already holds"):
         trace_folder.prepare(folder, run=1, force=False)
-    trace_folder.prepare(folder, run=1, force=True)
-    assert not (folder / "imported.npz").exists()
+    assert trace_folder.displaced(folder, force=True, run=1) == [folder / "imported.npz"]
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,9 @@ def _spans(samples: list[tuple[list[str], float]], start_ns: int) -> tuple[list[
 
 
 def _warn(text: str) -> None:
-    if os.environ.get("OMPI_COMM_WORLD_RANK", os.environ.get("PMI_RANK", "0")) == "0":
+    import ctypes
+
+    if getattr(ctypes.CDLL(None), "overlaptrace_launcher_rank", int)() <= 0:
         print(f"overlaptrace: {text}; the job goes on without Python stacks", file=sys.stderr)
 
 

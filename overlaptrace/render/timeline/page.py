@@ -11,6 +11,7 @@ import pandas as pd
 from overlaptrace.analysis.intervals import Axis, Intervals
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.figures import all_figures
+from overlaptrace.outputs import write_text
 from overlaptrace.predict import Outlook
 from overlaptrace.render.timeline import html
 from overlaptrace.render.timeline.caption import caption
@@ -39,7 +40,7 @@ def write_timeline(
     outlook: Outlook | None = None,
 ) -> None:
     page = render_timeline(analysis, ranks=ranks, start_ns=start_ns, end_ns=end_ns, outlook=outlook)
-    Path(path).write_text(page, encoding="utf-8")
+    write_text(path, page)
 
 
 def render_timeline(
