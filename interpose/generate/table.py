@@ -275,16 +275,31 @@ def _one_sided() -> dict[str, Rule]:
 
 def _file(name: str, parameters: list[str]) -> Rule:
     access = f"describe_file_access(c, {BUFFER}, fh);"
+    # A blocking collective call is a meeting too, at which a rank may wait for the others.
+    meeting = _meeting("holder_id(HOLDER_FILE, fh)")
     if name == "File_open":
-        return Rule("IO", on_success="holder_copied(c, HOLDER_FILE, comm, fh);")
+        return Rule("IO", _meeting_on("comm") + POST, on_success="holder_copied(c, HOLDER_FILE, comm, fh);")
     if name == "File_close":
-        return Rule("IO", "holder_forget(HOLDER_FILE, fh);")
+        closed = _meeting("holder_id(HOLDER_FILE, holder_handle_at(HOLDER_FILE, fh))")
+        return Rule("IO", closed + POST + "holder_forget(HOLDER_FILE, fh);")
+    if name.removeprefix("File_") in (
+        "sync",
+        "set_view",
+        "set_size",
+        "set_info",
+        "set_atomicity",
+        "preallocate",
+        "seek_shared",
+    ):
+        return _blocking(meeting, "IO")
     if name.endswith("_begin"):
         return Rule("IO", access + POST_LASTING)
     if name.endswith("_end"):
         return _blocking("describe_plain(c, OP_SYNC, PEER_UNKNOWN, holder_id(HOLDER_FILE, fh));", "IO")
     if "request" in parameters:
         return _nonblocking(access, role="IO")
+    if name.endswith(("_all", "_ordered")):
+        return _blocking(meeting + access, "IO")
     return _blocking(access, "IO") if "buf" in parameters else Rule("IO")
 
 

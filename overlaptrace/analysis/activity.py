@@ -153,7 +153,20 @@ def _with_kernels(
     return host, compute, (compute & bursts) | host_only.at_least(SHORTEST_WORK_NS), kernels
 
 
-def activity(trace: Trace, steps: Steps) -> Activity:
+def _until_all_came(
+    trace: Trace, in_mpi: InMpi, is_file: np.ndarray, delay_ns: np.ndarray
+) -> tuple[InMpi, np.ndarray]:
+    """`in_mpi` with collective file calls cut at the last rank's arrival, and flags for those that waited."""
+    call = trace.operations["post_call"].to_numpy()
+    rows = np.flatnonzero((delay_ns > 0) & is_file[call]) if is_file.any() else call[:0]
+    if len(call := call[rows]):
+        in_mpi = in_mpi._replace(end=in_mpi.end.copy())
+        in_mpi.end[call] = np.minimum(in_mpi.start[call] + delay_ns[rows], in_mpi.end[call])
+    return in_mpi, flags_at(call, len(is_file))
+
+
+def activity(trace: Trace, steps: Steps, delay_ns: np.ndarray) -> Activity:
+    """`delay_ns` is Peers.delay_ns."""
     axis, calls, lanes = Axis(trace), trace.calls, trace.lanes
     start, end = (axis.at(calls["rank"], time) for time in _lay_out(trace))
     recorded = axis.intervals(trace.ranks) - axis.intervals(trace.pauses)
@@ -172,11 +185,14 @@ def activity(trace: Trace, steps: Steps) -> Activity:
 
     is_file = _file_calls(trace)
     communicates = is_one_of(calls["role"], COMMUNICATION_ROLES) & ~is_file
-    rows, messages = _part(in_mpi, communicates, recorded)
+    meeting, waited = _until_all_came(trace, in_mpi, is_file, delay_ns)
+    rows, messages = _part(meeting, communicates | waited, recorded)
     # It takes another thread, or a GPU, to be at work or in a second call during a call.
     taken = did.queued_in_mpi
     if not is_main.all() or len(others_work.start) or len(kernels.start):
         taken = taken | compute | messages.time()
+    elif waited.any():
+        taken = taken | messages.time()
     _, file_io = _part(in_mpi, is_file, run - taken)
     _, local = _part(in_mpi, ~communicates & ~is_file, run - taken - file_io.time())
 

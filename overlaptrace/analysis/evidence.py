@@ -145,7 +145,7 @@ def _basis(life: Lifetimes, seen: Sightings, moved: Movement) -> np.ndarray:
 def gather(trace: Trace, team: Team = ALONE) -> Evidence:
     job, steps, others = _outline(team, trace), team.park(find_steps(trace, team)), peers(team, trace)
     team.reached(0.35, "Following transfers")
-    numbering, doing = others.numbering, team.park(activity(trace, steps))
+    numbering, doing = others.numbering, team.park(activity(trace, steps, others.delay_ns))
     life = team.park(lifetimes(trace, doing, others))
     del others
     seen, exposed, moved, copies = _own_stages(

@@ -42,9 +42,8 @@ def _finding(evidence: Evidence, place: int, call: np.ndarray, cost_ns: np.ndarr
         team, evidence.column("count", "calls")[call], rows != NONE, evidence.column("bytes")[rows], cost_ns
     )
     names = calls["function"].cat.categories
-    function = names[
-        totals(team, evidence.column("function", "calls")[call], len(names), cost_ns)[0].argmax()
-    ]
+    (by_function,) = totals(team, evidence.column("function", "calls")[call], len(names), cost_ns)
+    functions = [names[code] for code in np.argsort(-by_function, kind="stable") if by_function[code]]
     rank, start_ns, end_ns = (evidence.column(name, "calls")[call] for name in ("rank", "start_ns", "end_ns"))
     own = [
         (cost_ns[n], int(rank[n]), int(start_ns[n]), int(end_ns[n]))
@@ -60,9 +59,9 @@ def _finding(evidence: Evidence, place: int, call: np.ndarray, cost_ns: np.ndarr
         basis="observed",
         count=int(count),
         summary="Ranks wait for the file system, with no compute beside it.",
-        evidence=f"{int(count):,} call{'s' * (count != 1)} of {function} took "
+        evidence=f"{int(count):,} call{'s' * (count != 1)} of {', '.join(functions)} took "
         f"{format_seconds(ns * 1e-9 / count)}{' each' * (count != 1)}{moved}.",
-        remedy=_remedy(function, size / max(accesses, 1)),
+        remedy=_remedy(functions[0], size / max(accesses, 1)),
         group=group,
         group_seconds=ns * 1e-9,
         peer_site=None,

@@ -39,7 +39,7 @@ class Finding:
     stack: tuple[Frame, ...] = ()
     phase: str | None = None  # with most of its cost: "set-up", "steps" or "output"; None without steps
     steps_seconds: float = 0.0  # the part of `seconds` that was paid in the steps
-    # Of a finding about lateness: the late ranks had more work than those that waited.
+    # Of a finding about lateness: the late ranks had more work, or more sleep, than those that waited.
     imbalance: bool = False
 
     @property

@@ -17,7 +17,18 @@ from overlaptrace.selection import Selection
 if TYPE_CHECKING:
     from overlaptrace.analysis import Summary
 
-BREAKDOWNS = ("site", "size", "peer", "communicator", "region", "scope", "function", "caller", "rank")
+BREAKDOWNS = (
+    "site",
+    "size",
+    "peer",
+    "communicator",
+    "region",
+    "scope",
+    "function",
+    "caller",
+    "rank",
+    "phase",
+)
 
 
 def _summarise(

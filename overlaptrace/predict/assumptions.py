@@ -83,7 +83,9 @@ def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
 
 
 def assumptions(base: Baseline, scenario: Scenario) -> tuple[str, ...]:
-    lines = ["Compute takes as long as it did, and messages match as they did."]
+    selection = base.graph.trace.selection
+    lines = [f"The run is timed only in {selection}."] * bool(selection)
+    lines.append("Compute takes as long as it did, and messages match as they did.")
     lines += [*_of_scenario(base, scenario), *_of_links(base), *_of_trace(base, scenario)]
     if abs(base.error) > NOTABLE_ERROR:
         lines.append(

@@ -60,6 +60,7 @@ def prepare(trace: Trace, probe: Probe | None = None) -> Baseline:
         raise Inconclusive(f"cannot predict: {reason}")
     graph = build(gather(trace))
     if (graph.role == UNTIED).all() or graph.length_ns(graph.recorded) <= 0:
-        raise Inconclusive("cannot predict: no message or collective of this trace is tied to its peers.")
+        where = trace.selection or "this trace"
+        raise Inconclusive(f"cannot predict: no message or collective in {where} is tied to its peers.")
     measured = measured_links(trace, probe)
     return Baseline(graph, measured, fit(graph, measured, USUAL))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from overlaptrace.analysis.results import Analysis
+from overlaptrace.analysis.results import CLASSES, Analysis
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,10 @@ def efficiency(analysis: Analysis, ranks: int, ideal_ns: float, measured_ns: flo
     useful = (own["end_ns"] - own["start_ns"]).groupby(own["rank"]).sum()
     if not useful.any():
         return None
+    # A rank that was paused for longer than the others is taken to have gone on at its own pace.
+    ns = analysis.account.groupby("rank")[[f"{name}_ns" for name in CLASSES]].sum()
+    unseen, seen = ns["paused_ns"] - ns["paused_ns"].min(), ns.sum(axis=1) - ns["paused_ns"]
+    useful = useful * (1 + unseen / seen.clip(lower=1)).reindex(useful.index)
     most, mean = float(useful.max()), float(useful.sum()) / ranks
     # A replay leaves out the scraps of time between spinning polls, which can take it just under the compute.
     ideal_ns = min(max(ideal_ns, most), measured_ns)

@@ -91,6 +91,7 @@ def first_guess(graph: Graph, measured: Measured, priors: Priors) -> Guess:
         gap_progresses=_between(graph, graph.complete_step[deferred], graph.deadline_step[deferred]),
         cost_ns=costs.call_costs(graph, how, seen, flight_ns, queue_bound_ns, stall_ns),
         after_step=graph.after["step"].to_numpy(),
+        after_lag_ns=graph.after["lag"].to_numpy(float),
         protocols=how,
         on_network=remote,
         wire_bytes=traced.wire_bytes,

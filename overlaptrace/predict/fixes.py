@@ -12,7 +12,7 @@ from overlaptrace.predict.graph import COLLECTIVE, SEND, UNTIED, Graph
 from overlaptrace.predict.model import Model
 from overlaptrace.predict.releases import WAITING, next_call
 from overlaptrace.predict.scenario import with_progress
-from overlaptrace.predict.steps import WORK_AFTER_A_POLL_NS
+from overlaptrace.predict.steps import WORK_AFTER_A_POLL_NS, main_lanes
 from overlaptrace.trace import NONE
 
 # Work hides a transfer for sure if it is this many times as long.
@@ -87,6 +87,24 @@ def _take_work(gap_ns: np.ndarray, step: int, first: int, amount: float) -> floa
     return float(taken.sum())
 
 
+def _forks(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of Graph.after that start a helper thread's calls, and for each step where its work lies.
+
+    That is its own gap, unless a main thread did the work and then handed the call over.
+    """
+    lane, gap, lag = graph.column("lane"), graph.column("gap"), graph.after["lag"].to_numpy()
+    step, earlier = (graph.after[name].to_numpy() for name in ("step", "earlier"))
+    on_helper = ~np.isin(lane, main_lanes(graph.trace)) & (graph.column("work") == NONE)
+    rows, worker = np.flatnonzero(on_helper[step]), np.arange(len(lane))
+    if len(rows):
+        rows = rows[np.argsort(step[rows])]
+        fork = rows[np.maximum(np.searchsorted(step[rows], worker, "right") - 1, 0)]
+        own_work = np.cumsum(gap) - np.cumsum(gap)[step[fork]]
+        handed_over = (lane[step[fork]] == lane) & (step[fork] <= worker) & (own_work < lag[fork])
+        worker = np.where(handed_over, earlier[fork] + 1, worker)
+    return rows, worker
+
+
 def _balance(graph: Graph, model: Model, finding: Finding) -> Model:
     """Each time, work moves from the late rank to those that waited for it, so that all come together."""
     rows = finding.costs_ns.index.to_numpy()
@@ -97,6 +115,8 @@ def _balance(graph: Graph, model: Model, finding: Finding) -> Model:
     step = np.where(in_mpi == came, step, graph.complete_step[rows])
     waits = pd.DataFrame({"step": step, "late": late, "ns": finding.costs_ns.to_numpy()})
     waits = waits[(waits["step"] != NONE) & (waits["late"] != NONE)]
+    forks, worker = _forks(graph)
+    waits = waits.assign(step=worker[waits["step"]], late=worker[waits["late"]])
     lane, gap_ns = graph.column("lane"), model.gap_ns.copy()
     # Posts with hardly any work between them are one arrival.
     arrival = np.cumsum((gap_ns > 0.05 * waits["ns"].median()) | (np.diff(lane, prepend=NONE) != 0))
@@ -113,7 +133,9 @@ def _balance(graph: Graph, model: Model, finding: Finding) -> Model:
         level = float((np.cumsum(longest) / np.arange(2, len(longest) + 2)).max())
         share = np.maximum(waited[members] - level, 0)
         gap_ns[step[members]] += share * _take_work(gap_ns, slow, first, level) / max(share.sum(), 1)
-    return replace(model, gap_ns=gap_ns)
+    lag_ns = model.after_lag_ns.copy()
+    lag_ns[forks] += (gap_ns - model.gap_ns)[graph.after["earlier"].to_numpy()[forks] + 1]
+    return replace(model, gap_ns=gap_ns, after_lag_ns=np.maximum(lag_ns, 0))
 
 
 def _rotate(graph: Graph, model: Model, finding: Finding) -> Model | None:

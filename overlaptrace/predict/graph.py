@@ -204,7 +204,9 @@ def build(evidence: Evidence) -> Graph:
         needs[collectives] = _collective_needs(evidence, collectives)
 
     tied, untied = np.zeros((2, len(steps) + 1), bool)
-    tied[complete_step[role != UNTIED]] = untied[complete_step[role == UNTIED]] = True
+    # A blocking file access is its step's own cost.
+    own_cost = (trace.operations["kind"] == "io").to_numpy() & ~evidence.life.nonblocking
+    tied[complete_step[role != UNTIED]] = untied[complete_step[(role == UNTIED) & ~own_cost]] = True
     opaque = (steps["kind"] == kinds.WAIT) & (untied | ~tied)[:-1]
     steps = steps.assign(kind=np.where(opaque, kinds.OPAQUE, steps["kind"]))
     complete_step[role == UNTIED] = NONE

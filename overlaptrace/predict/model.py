@@ -34,6 +34,7 @@ class Model:
     gap_progresses: np.ndarray  # MPI gets progress all through the gap
     cost_ns: np.ndarray  # the step's own time, which comes after any waiting
     after_step: np.ndarray  # for each row of Graph.after: the step that waits, or NONE
+    after_lag_ns: np.ndarray  # and how long after the earlier step
 
     # For each row of Trace.operations.
     protocols: Protocols

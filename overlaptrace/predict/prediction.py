@@ -33,6 +33,7 @@ class Prediction:
     traced_links: tuple[LinkModel, ...]
     predicted_links: tuple[LinkModel, ...]
     assumptions: tuple[str, ...]
+    selection: str | None = None
 
     @property
     def gain_seconds(self) -> float:
@@ -76,4 +77,5 @@ def predict(base: Baseline, scenario: Scenario) -> Prediction:
         traced_links=_links(base, base.fitted.model),
         predicted_links=() if scenario.ideal else _links(base, model),
         assumptions=assumptions(base, scenario),
+        selection=base.graph.trace.selection or None,
     )

@@ -43,7 +43,7 @@ class _Replay:
             _by_step(step, tied) for step in (model.post_step, model.awaited_in, model.awaited_before)
         )
         self._after = _by_step(model.after_step, True)
-        self._earlier, self._lag = graph.after["earlier"].tolist(), graph.after["lag"].tolist()
+        self._earlier, self._lag = graph.after["earlier"].tolist(), model.after_lag_ns.tolist()
         self._done = [False] * len(tied)
         self._awaiting: dict[int, Lane] = {}
         self._following: dict[int, list[Lane]] = {}

@@ -121,7 +121,9 @@ def call_steps(evidence: Evidence) -> pd.DataFrame:
 
     role = calls["role"]
     soft = between_work & (role == "test").to_numpy() & ~after_spin
-    kind = np.select([role.isin(["blocking", "wait", "test", "probe"]), role == "io"], [WAIT, OPAQUE], LOCAL)
+    meets = calls["call"].isin(evidence.column("post_call")[evidence.life.is_collective]) & (role == "io")
+    waits = role.isin(["blocking", "wait", "test", "probe"]) | meets
+    kind = np.select([waits, role == "io"], [WAIT, OPAQUE], LOCAL)
     kind = np.where(failed | soft, np.where(between_work & works & (count > 1), POLLED_WORK, POLL), kind)
     calls = _joined(calls.assign(kind=kind, between_work=between_work), np.cumsum(~after_spin))
     kept = ("rank", "lane", "kind", "call", "site", "off_cpu", "between_work")

@@ -46,7 +46,7 @@ def headline(result: Prediction) -> str:
         else ": the same"
     )
     takes = format_seconds(result.predicted_seconds) + (within + verdict) * (result.scenario != Scenario())
-    return f"With {scenario_text(result.scenario)}, the run would take {takes}."
+    return f"With {scenario_text(result.scenario)}, {result.selection or 'the run'} would take {takes}."
 
 
 def _link_text(link: LinkModel) -> str:

@@ -55,10 +55,19 @@ def _functions(functions: pd.DataFrame) -> Table:
     return table
 
 
+def _file_calls(calls: pd.DataFrame) -> Table:
+    table = _table("MPI-IO by function, summed over ranks", "calls", "time")
+    for row in calls.sort_values("seconds", ascending=False).itertuples():
+        table.add_row(text(row.function), f"{row.count:,}", format_seconds(row.seconds))
+    return table
+
+
 def tables(summary: Summary, key: str, everything: bool) -> Iterator[Table]:
     rows = summary.breakdowns[key]
     yield _breakdown(rows, key, len(rows) if everything else ROWS)
     if key == "rank":
         yield _account(summary, everything)
+    if key == "function" and (is_file := summary.calls["function"].str.startswith("MPI_File_")).any():
+        yield _file_calls(summary.calls[is_file])
     if key == "function" and len(summary.functions):
         yield _functions(summary.functions[: None if everything else ROWS])

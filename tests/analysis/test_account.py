@@ -204,3 +204,13 @@ def test_the_classes_tile_every_ranks_run(tmp_path, seed):
     groups = {each.group: each.group_seconds for each in analysis.findings}
     assert sum(groups.values()) <= overlap.exposed_seconds + time["file_io"] + 1e-9
     assert (analysis.costs["waiting_ns"] <= operations["complete_ns"] - operations["post_ns"]).all()
+
+
+def test_a_late_rank_that_slept_is_not_told_to_balance_its_work(tmp_path):
+    job = ThreadedJob(2)
+    for at in range(0, 8000, 2000):
+        job.main(1).sleeps(at + 100, at + 1900)
+        job[0].collective("Allreduce", at + 200, 1800, 8)
+        job[1].collective("Allreduce", at + 1990, 10, 8)
+    (finding,) = job.analyse(tmp_path, 8000).findings
+    assert (finding.kind, "slept" in finding.remedy) == ("late-arrival", True)

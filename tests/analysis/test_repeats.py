@@ -1,5 +1,6 @@
 """Finding the time step in loops of many shapes. Times are microseconds."""
 
+import contextlib
 import dataclasses
 import random
 
@@ -77,6 +78,58 @@ def test_a_check_after_every_tenth_call_of_a_solver_is_not_the_step(check):
                 check(p)
 
     assert count_of(program) == 30
+
+
+def object_allreduce(p):
+    for function in ("Recv", "Bcast", "Bcast"):
+        p.call(function)
+
+
+@pytest.mark.parametrize("reduce", [dot, object_allreduce])
+def test_only_work_parts_the_solves_of_an_implicit_step(reduce):
+    def program(p):
+        for step in range(20):
+            p.work(4000)
+            for _ in range(10 + step * 7 % 13):
+                halo(p)
+                p.work(300)
+                reduce(p)
+
+    assert count_of(program) == 20
+
+
+def test_a_long_solve_in_set_up_is_not_the_time_loop():
+    def program(p):
+        conjugate_gradients(p, 1200)
+        for _ in range(20):
+            with p.step():
+                rebuild(p)
+                p.work(4000)
+
+    assert count_of(program) == 20
+
+
+def test_an_objects_size_and_bytes_are_one_broadcast():
+    def program(p):
+        for _ in range(20):
+            for _ in range(2):
+                p.call("Bcast")
+            p.work(5000)
+            p.call("Gather")
+
+    assert count_of(program) == 20
+
+
+def test_a_rank_that_missed_steps_in_a_pause_takes_the_others_times():
+    def program(p):
+        for part in range(3):
+            with p.paused() if (p.rank, part) == (0, 1) else contextlib.nullcontext():
+                for _ in range(20):
+                    p.work(1000)
+                    dot(p)
+
+    steps = find_steps(trace_of(run(program, 2)))
+    assert steps.count == 60 and spans(steps, 0) == spans(steps, 1)
 
 
 def test_three_runs_of_different_lengths_are_not_three_steps():

@@ -111,3 +111,36 @@ def test_the_path_tells_sleep_and_a_lost_core_from_compute(tmp_path):
     job.main(1).lacks_core(2100, 2400)
     path = path_by_cause(outlook_of(job.load(tmp_path, 2000 * STEPS))[1])
     assert [path[cause] for cause in ("compute", "idle", "off-cpu")] == [near(7196), near(500), near(300)]
+
+
+def test_waiting_for_the_last_rank_in_a_collective_write_is_no_file_access(tmp_path):
+    job = Job(2)
+    for at in range(0, 2000 * STEPS, 2000):
+        job[0].write_file(at + 500, 1500, 800, line=10)
+        job[1].write_file(at + 1900, 100, 800, line=10)
+    analysis, outlook = outlook_of(job.load(tmp_path, 2000 * STEPS))
+    time = {name: seconds * 1e6 / STEPS for name, seconds in analysis.seconds().items() if seconds}
+    assert time == pytest.approx({"compute": 2400, "waiting": 1400, "file_io": 200})
+    assert [finding.kind for finding in analysis.findings] == ["late-arrival", "file-io"]
+    assert [outlook.gain(n).seconds * 1e6 / STEPS for n in (0, 1)] == pytest.approx([700, 100], abs=6)
+
+
+def test_balancing_moves_the_work_of_a_main_thread_that_hands_its_calls_over(tmp_path):
+    job = ThreadedJob(2)
+    for rank, work in ((0, 1000), (1, 3000)):
+        helper = job[rank].thread()
+        for at in range(0, 3010 * STEPS, 3010):
+            helper.collective("Allreduce", at + work, 3005 - work, 8, line=10)
+            job.main(rank).joins(at + work - 5, at + 3010)
+    _, outlook = outlook_of(job.load(tmp_path, 3010 * STEPS + 10))
+    assert outlook.gain(0).seconds * 1e6 == pytest.approx(1000 * STEPS, rel=0.01)
+
+
+def test_a_pause_on_one_rank_is_no_imbalance(tmp_path):
+    job = Job(2)
+    job[0].pause(4000, 8000)
+    for at in range(0, 12_000, 1000):
+        for rank in job.ranks * (not 4000 <= at < 8000):
+            rank.collective("Allreduce", at + 990, 5, 8, line=10)
+    _, outlook = outlook_of(job.load(tmp_path, 12_000))
+    assert outlook.efficiency.load_balance == pytest.approx(1, abs=0.002)

@@ -71,7 +71,7 @@ CASE naps(void)
 CASE checkpoint(const char *path)
 {
     MPI_File file;
-    CHECK(!MPI_File_open(WORLD, path, MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file));
+    CHECK(!MPI_File_open(WORLD, path, MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file)); /* open */
     for (MPI_Offset part = rank; part < 4 * STEPS; part += size)
         MPI_File_write_at(file, part * BYTES, data, BYTES, MPI_BYTE, MPI_STATUS_IGNORE); /* write */
     MPI_File_close(&file);
@@ -89,6 +89,8 @@ int main(int argc, char **argv)
     } ways[] = {WAY(alone),  WAY(openmp_works), WAY(openmp_spins),   WAY(pthread_works),
                 WAY(joined), WAY(naps),         WAY(helper_receives)};
     start(MPI_THREAD_MULTIPLE);
+    if (argc > 3 && rank == 0)
+        rest(900);
     if (argc > 2)
         checkpoint(argv[2]);
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++)

@@ -159,11 +159,15 @@ def partitioned():
 
 def files():
     file = MPI.File.Open(world, f"{folder}/data", MPI.MODE_CREATE | MPI.MODE_RDWR)
+    expect("File_open", "collective", 0)
     file.Set_size(4096)
+    expect("File_set_size", "collective", 0)
     for count, verb in enumerate(("write", "read"), start=2):
         for form in ("", "_at", "_all", "_at_all", "_shared", "_ordered"):
             name, arguments = verb + form, [64 * rank] * ("_at" in form) + [pairs(count)]
             getattr(file, name.capitalize())(*arguments)
+            if form.endswith(("_all", "_ordered")):
+                expect(f"File_{name}", "collective", 0)
             expect(f"File_{name}", "io", 8 * count)
             if form != "_ordered":
                 getattr(file, f"I{name}")(*arguments).Wait()
@@ -173,6 +177,7 @@ def files():
                 getattr(file, f"{name.capitalize()}_end")(arguments[-1])
                 expect(f"File_{name}_begin", "io", 8 * count)
     file.Close()
+    expect("File_close", "collective", 0)
 
 
 def combined_exchanges():

@@ -137,6 +137,7 @@ def test_the_report_fits_one_screen_and_shows_hostile_names_as_text(tmp_path):
     assert "[red]\\x1b[2Jx.c:101" in output
     assert "\x1b" not in output
     assert cli("report", tmp_path, "--all", "--by", "peer").stdout.count("late-sender at") == 11
+    assert "By phase" in cli("report", tmp_path, "--by", "phase").stdout
 
 
 def test_an_existing_preload_is_kept_behind_the_recorder(tmp_path):

@@ -148,6 +148,7 @@ class Thread:
 
     def write_file(self, at, took, size, line=1):
         self.call("File_write_at_all", "io", at, took, line)
+        self.operation(Op.COLLECTIVE, -1, 0, 0, False)
         return self.operation(Op.IO, -1, 0, size, False)
 
     def link(self, scope, size, took):

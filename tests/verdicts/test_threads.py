@@ -95,3 +95,9 @@ def test_file_access_is_a_finding_at_its_line(mpi, tmp_path):
     analysis = analysed(mpi, tmp_path / "trace", "none", tmp_path / "checkpoint")
     assert ("file-io", line_of("write")) in {(each.kind, each.site) for each in analysis.findings}
     assert analysis.seconds()["file_io"] > analysis.overlap.exposed_seconds
+
+
+def test_waiting_in_a_collective_file_call_is_charged_to_the_late_rank(mpi, tmp_path):
+    analysis = analysed(mpi, tmp_path / "trace", "none", tmp_path / "checkpoint", "late")
+    assert (analysis.findings[0].kind, analysis.findings[0].ranks) == ("late-arrival", (1,))
+    assert analysis.findings[0].site == line_of("open")

@@ -13,6 +13,8 @@ from overlaptrace.units import format_ranks, format_seconds
 
 # Equal work differs by nearly this ratio from core to core, and evening it out would gain under 1%.
 UNEVEN = 1.02
+ASLEEP = "The late ranks slept for much of that time, as on a timer, a lock or a file. Shorten or share that."
+IN_FILES = "The late ranks spent longer in MPI-IO before it. Shorten or share that."
 NO_CORE = "The late ranks lacked a core for at least as long. Give each rank and thread one of its own."
 
 
@@ -28,11 +30,12 @@ def _peer_place(evidence: Evidence, rows: np.ndarray) -> int:
 
 
 def _own_time_by_rank(evidence: Evidence, rows: np.ndarray, length: int) -> np.ndarray:
-    """Each rank's time outside MPI with a core, and its time without one, in the phase of most waiting."""
+    """Each rank's compute, sleep, MPI-IO and time without a core, in the phase of most waiting."""
     team, activity, edges = evidence.team, evidence.activity, evidence.phases.edges
     waited = evidence.phases.costs(team, evidence.life.complete[rows] - 1, evidence.exposure.late_ns[rows])
     number, off_cpu = int(waited.argmax()), activity.off_cpu & activity.run
-    times = ((activity.compute & activity.run) - off_cpu, off_cpu)
+    idle = activity.idle & activity.run
+    times = ((activity.compute & activity.run) - off_cpu - idle, idle, activity.file_io.time(), off_cpu)
     ns = (time.within(*edges[:, number : number + 2].T) for time in times)
     return totals(team, evidence.trace.ranks["rank"].to_numpy(), length, *ns)
 
@@ -65,16 +68,19 @@ def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedi
         team, rank, length = evidence.team, evidence.column("rank"), evidence.job.ranks["rank"].max() + 1
         late_ns, place = _waiting_by(evidence, rows, rank, length), _peer_place(evidence, rows)
         (waited_ns,) = totals(team, rank[rows], length, evidence.exposure.late_ns[rows])
-        work_ns, off_cpu_ns = _own_time_by_rank(evidence, rows, length)
+        work_ns, idle_ns, file_ns, off_cpu_ns = _own_time_by_rank(evidence, rows, length)
         is_uneven = np.average(work_ns, weights=late_ns) >= UNEVEN * np.average(work_ns, weights=waited_ns)
-        imbalance = bool(is_uneven) and _explains(late_ns, waited_ns, work_ns)
+        by_work = bool(is_uneven) and _explains(late_ns, waited_ns, work_ns)
+        imbalance = by_work or _explains(late_ns, waited_ns, idle_ns)
         # Ranks that take turns on a core all lose the same time, and yet wait for one another.
         starved = np.average(off_cpu_ns, weights=late_ns) >= np.average(waited_ns, weights=waited_ns)
+        in_files = _explains(late_ns, waited_ns, file_ns)
+        causes = ((by_work, remedies[1]), (imbalance, ASLEEP), (in_files, IN_FILES), (starved, NO_CORE))
         who = team.once(lambda: _fewest(late_ns)).capitalize()
         return Wording(
             summary,
             f"{who} {deed} late at {evidence.places.leading(place)}: {times} {format_seconds(longest)}.",
-            NO_CORE if starved and not imbalance else remedies[imbalance],
+            next((remedy for applies, remedy in causes if applies), remedies[0]),
             evidence.labels[place],
             imbalance,
         )

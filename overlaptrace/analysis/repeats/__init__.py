@@ -78,7 +78,9 @@ def _own_steps(trace: Trace, sites: Sites) -> tuple[dict[int, Vote], dict[int, E
     votes, found = {}, {}
     for calls in sequences(trace, sites):
         if loops := _loops(calls):
-            votes[calls.rank] = Vote(tuple(map(len, loops)), calls.rank in cut_short)
+            votes[calls.rank] = Vote(
+                tuple(map(len, loops)), calls.rank in cut_short or calls.pauses_ns.size > 0
+            )
             found[calls.rank] = extents(loops[-1])
     return votes, found
 
@@ -105,11 +107,10 @@ def _detected(trace: Trace, team: Team) -> tuple[_Times, int]:
     count = team.combine(Counter(votes.values()), lambda blocks: agreed_count(sum(blocks, Counter())))
     if count < 2:
         return {}, 0
-    others = {
-        rank
-        for rank, vote in votes.items()
-        if vote.counts[-1] != count and not (vote.is_cut_short and vote.counts[-1] < count)
-    }
+    # Steps that a rank missed in a pause would put its later ones out of line with the others'.
+    ended_early = {rank for rank, vote in votes.items() if vote.is_partial and vote.counts[-1] < count}
+    ended_early -= set(trace.pauses["rank"].tolist())
+    others = {rank for rank, vote in votes.items() if vote.counts[-1] != count} - ended_early
     found = {rank: own for rank, own in found.items() if rank not in others}
     found |= _in_line(trace, sites, others, count)
     # Ranks that run the same loop must begin their steps at the same point of it.

@@ -3,11 +3,12 @@
 import numpy as np
 
 from overlaptrace.analysis.intervals import clusters
-from overlaptrace.analysis.repeats.loop import FEWEST_ROUNDS, Loop, one_of_each
+from overlaptrace.analysis.repeats.loop import FEWEST_ROUNDS, Loop, is_krylov, one_of_each
 from overlaptrace.analysis.repeats.sequence import EXCHANGES, REDUCES, WAITS, WRITES, Sequence
 
-# Set-up and output mostly broadcast, gather and write. A loop that does no more counts for this much.
-WEIGHT_WITHOUT_EXCHANGE = 0.25
+# Set-up and output mostly broadcast, gather and write. A loop that does no more counts for this much, and so
+# does a single Krylov solve that another loop follows.
+WEIGHT_OF_SET_UP = 0.25
 # A few calls far apart are less likely the main loop than many are, up to this many.
 CONVINCING_ROUNDS = 30
 # A loop that takes less of the run than this is not what the program is about.
@@ -26,7 +27,13 @@ def _main_phase(calls: Sequence) -> np.ndarray | None:
     rounds = np.maximum.reduceat(calls.counts[places], heads)
     length = calls.unpaused(calls.settled_ns[last]) - calls.clock_ns[first]
     exchanges = np.bitwise_or.reduceat(calls.does[places], heads) & (EXCHANGES | REDUCES)
-    weight = length * np.where(exchanges, 1, WEIGHT_WITHOUT_EXCHANGE)
+    weight = length * np.where(exchanges, 1, WEIGHT_OF_SET_UP)
+    counts, does = calls.counts[places], calls.does[places]
+    is_one_solve = is_krylov(
+        np.add.reduceat(counts * (does & REDUCES > 0), heads) / np.minimum.reduceat(counts, heads)
+    )
+    steps_follow = np.cumsum((exchanges > 0)[::-1])[::-1] > 1
+    weight *= np.where(is_one_solve & steps_follow, WEIGHT_OF_SET_UP, 1)
     weight *= np.log(np.minimum(rounds, CONVINCING_ROUNDS))
     best, run = int(weight.argmax()), np.diff(calls.unpaused(np.array(calls.span_ns)))[0]
     # A suite of benchmarks has many loops and no step. One of two or three parts may still be the main one.

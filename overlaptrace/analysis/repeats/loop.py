@@ -21,6 +21,11 @@ def commonest(values: np.ndarray) -> tuple[int, float]:
     return int(tally.argmax()), float(tally.max() / len(values))
 
 
+def is_krylov(reductions: float | np.ndarray) -> np.ndarray:
+    """From the reductions in a round: CG has two or three, and BiCGStab four."""
+    return np.logical_and(reductions > 1.5, reductions < 4.5)
+
+
 def one_of_each(places: np.ndarray, count: np.ndarray) -> list[int]:
     """Places with the same count are nearly always in the same loop. From the highest count down."""
     return places[np.unique(count[places], return_index=True)[1]][::-1][:MOST_PLACES].tolist()

@@ -9,7 +9,14 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from overlaptrace.analysis.repeats.loop import FEWEST_ROUNDS, MOST_PLACES, MOST_STAGES, Loop, commonest
+from overlaptrace.analysis.repeats.loop import (
+    FEWEST_ROUNDS,
+    MOST_PLACES,
+    MOST_STAGES,
+    Loop,
+    commonest,
+    is_krylov,
+)
 from overlaptrace.analysis.repeats.sequence import BARRIER, EXCHANGES, REDUCES, WRITES, is_solver
 from overlaptrace.arrays import starts_run
 
@@ -25,6 +32,8 @@ FEWEST_UNEXPLAINED = 6
 LARGE_SHARE = 0.4
 # Calls come in bursts if no more than this share of the work lies within them.
 WORK_IN_BURSTS, WORK_IN_LONG_BURSTS = 0.15, 0.03
+# A solver may hold this much, and more if its solves are alike in length, unlike runs between chance delays.
+WORK_IN_SOLVES, WORK_IN_STEADY_SOLVES = 0.5, 0.75
 # Among more rounds than this, a long gap may be only another process's turn on the core.
 LONGEST_BURST = 100
 
@@ -52,20 +61,20 @@ def _is_inner_loop(loop: Loop, firsts: np.ndarray, does: int, places: np.ndarray
     exchanges = (does | loop.does) & EXCHANGES == EXCHANGES and does & EXCHANGES != 0
     if loop.does & EXCHANGES == EXCHANGES and does & EXCHANGES != EXCHANGES:
         does, exchanges = does | WRITES * exchanges, False
-    is_krylov = not loop.holds_solver and 1.5 < loop.reductions < 4.5
+    iterates = not loop.holds_solver and bool(is_krylov(loop.reductions))
     if not _is_fixed(sizes):
-        if does & WRITES and not exchanges and not is_krylov:
+        if does & WRITES and not exchanges and not iterates:
             return False
         return loop.reductions > 0 or len(sizes) >= FEWEST_UNEXPLAINED
     size = commonest(sizes)[0]
     if not exchanges:
         return not does & WRITES and (size <= MOST_STAGES or _in_a_solver(loop, places[0]))
-    if size <= MOST_FACES or _in_a_solver(loop, places[0]) or (is_krylov and does & REDUCES):
+    if size <= MOST_FACES or _in_a_solver(loop, places[0]) or (iterates and does & REDUCES):
         return True
     lengths, calls = loop.lengths_ns, loop.calls.counts
     share_of_time = (lengths[firsts[1:] - 1] - np.median(lengths)).mean() * len(firsts) / (lengths.sum() + 1)
     share_of_calls = calls[places].sum() / (calls[places].sum() + calls[loop.in_body].sum())
-    return max(share_of_time, share_of_calls) >= LARGE_SHARE / (1 + is_krylov)
+    return max(share_of_time, share_of_calls) >= LARGE_SHARE / (1 + iterates)
 
 
 def _runs_between(loop: Loop, places: np.ndarray) -> np.ndarray | None:
@@ -173,28 +182,33 @@ def _by_bursts(loop: Loop) -> Iterator[Loop]:
     usual = np.sort(work)[: len(work) - 1 - len(work) // 100]
     if len(usual) < FEWEST_ROUNDS or not usual[-1]:
         return
+    # The long rounds of a solver need hold only part of the work.
+    may_solve = not loop.holds_solver and loop.reductions > 0
     elapsed = usual.cumsum()
-    typical = usual[elapsed.searchsorted(elapsed[-1] / 2)]
+    typical = usual[elapsed.searchsorted(elapsed[-1] * (WORK_IN_STEADY_SOLVES if may_solve else 1 / 2))]
     typical = min(typical, np.median(usual[usual.searchsorted(typical / 4) :]))
     is_long = work >= typical / 4
     firsts = np.append(0, np.flatnonzero(is_long) + 1)
     if not FEWEST_ROUNDS <= len(firsts) <= len(loop) * 2 // 3:
         return
-    # A call that only the long rounds have was there to be judged by what it does.
-    calls = loop.calls
-    others = loop.begun[~loop.in_body[calls.place] & (calls.does[calls.place] & (WRITES | EXCHANGES) > 0)]
-    if 2 * np.isin(firsts[1:], others).sum() >= len(firsts):
-        return
     sizes, within = np.diff(firsts, append=len(loop)), work[~is_long].sum()
     share = within / (within + np.median(work[is_long]) * len(firsts))
+    # A call that only the long rounds have was there to be judged by what it does, unless the others are
+    # no rounds at all, as when mpi4py sends an object's size and then its bytes.
+    calls = loop.calls
+    others = loop.begun[~loop.in_body[calls.place] & (calls.does[calls.place] & (WRITES | EXCHANGES) > 0)]
+    is_one_call = share <= WORK_IN_LONG_BURSTS and np.median(sizes) <= MOST_STAGES
+    if 2 * np.isin(firsts[1:], others).sum() >= len(firsts) and not is_one_call:
+        return
     size = int(np.bincount(sizes, sizes).argmax())
     if size > 1 and sizes[sizes == size].sum() >= 0.75 * len(loop):
         if share <= (WORK_IN_BURSTS if size <= MOST_FACES else WORK_IN_LONG_BURSTS):
             # Counting is steadier than timing, where a rank that lost its core seems to work.
             yield loop.grouped(slice(commonest(firsts % size)[0], None, size))
-    elif np.median(sizes) <= LONGEST_BURST and 2 * np.count_nonzero(sizes == 1) <= len(sizes):
-        is_solver = not loop.holds_solver and loop.reductions > 0
-        if share <= (1 - LARGE_SHARE if is_solver else WORK_IN_BURSTS) and np.median(sizes) > 1:
+    elif 1 < np.median(sizes) <= LONGEST_BURST:
+        low, high = np.quantile(sizes, [0.25, 0.75])
+        most = WORK_IN_STEADY_SOLVES if high <= 2 * low else WORK_IN_SOLVES
+        if share <= (most if may_solve and len(sizes) >= FEWEST_UNEXPLAINED else WORK_IN_BURSTS):
             yield loop.grouped(firsts)
 
 

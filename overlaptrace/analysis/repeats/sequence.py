@@ -13,7 +13,7 @@ from overlaptrace.arrays import is_among, is_ordered, order_by, running_maximum,
 from overlaptrace.trace import NONE, ROLES, Trace
 
 # What a place does, as bits.
-SENDS, RECEIVES, REDUCES, WRITES, BARRIER, WAITS, POSTS = (1 << bit for bit in range(7))
+SENDS, RECEIVES, REDUCES, WRITES, BARRIER, WAITS, POSTS, BROADCASTS = (1 << bit for bit in range(8))
 EXCHANGES = SENDS | RECEIVES
 
 _FUNCTIONS = {
@@ -23,9 +23,18 @@ _FUNCTIONS = {
     r"i?allreduce": REDUCES,
     r"i?gatherv?|file_.*": WRITES,
     r"i?barrier": BARRIER,
+    r"bcast": BROADCASTS,
 }
 _SOLVER = re.compile(r"solve(?!r)|gmres|krylov|(?<![a-z])(p|bi)?cg(?![a-z])", re.IGNORECASE)
 _POST, _BLOCKING, _WAIT, _IO, _TEST = map(ROLES.index, ("post", "blocking", "wait", "io", "test"))
+
+
+def _before(spans: np.ndarray, time_ns: np.ndarray) -> np.ndarray:
+    """How much of these disjoint spans, a row of starts and a row of ends, lies before each time."""
+    start, end = spans
+    begun = np.searchsorted(start, time_ns)
+    to_come = np.maximum(end[begun - 1] - time_ns, 0) * (begun > 0)
+    return np.append(0, np.cumsum(end - start))[begun] - to_come
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +56,7 @@ class Sequence:
     # For the rank.
     span_ns: tuple[int, int]
     pauses_ns: np.ndarray  # a row of starts and a row of ends
+    queued_ns: np.ndarray  # likewise, when its main thread lacked a core
 
     def __len__(self) -> int:
         return len(self.place)
@@ -87,12 +97,7 @@ class Sequence:
 
     def unpaused(self, time_ns: np.ndarray) -> np.ndarray:
         """On a clock that stands still during pauses."""
-        if not self.pauses_ns.size:
-            return time_ns
-        start, end = self.pauses_ns
-        begun = np.searchsorted(start, time_ns)
-        to_come = np.maximum(end[begun - 1] - time_ns, 0) * (begun > 0)
-        return time_ns - np.append(0, np.cumsum(end - start))[begun] + to_come
+        return time_ns - _before(self.pauses_ns, time_ns) if self.pauses_ns.size else time_ns
 
     @cached_property
     def clock_ns(self) -> np.ndarray:
@@ -100,9 +105,11 @@ class Sequence:
 
     @cached_property
     def worked_ns(self) -> np.ndarray:
-        """The time outside these calls, from the first to each."""
-        gaps = np.maximum(self.clock_ns[1:] - self.unpaused(self.end_ns[:-1]), 0)
-        return np.append(0, np.cumsum(gaps))
+        """The time outside these calls and with a core, from the first to each."""
+        gaps = self.clock_ns[1:] - self.unpaused(self.end_ns[:-1])
+        if self.queued_ns.size:
+            gaps -= _before(self.queued_ns, self.start_ns[1:]) - _before(self.queued_ns, self.end_ns[:-1])
+        return np.append(0, np.cumsum(np.maximum(gaps, 0)))
 
 
 @dataclass(frozen=True)
@@ -130,6 +137,12 @@ def is_solver(function: str) -> bool:
 def _does(function: str) -> int:
     name = function.lower().removeprefix("mpi_").removesuffix("_c")
     return next((bits for pattern, bits in _FUNCTIONS.items() if re.fullmatch(pattern, name)), 0)
+
+
+def _with_object_reductions(does: np.ndarray, stack: np.ndarray) -> np.ndarray:
+    """mpi4py reduces a Python object by sends and receives and then a broadcast, all from the one line."""
+    reduces = np.isin(stack, stack[does == BROADCASTS]) & np.isin(stack, stack[does & EXCHANGES > 0])
+    return np.where(reduces, REDUCES * (does == BROADCASTS), does)
 
 
 def _without_twins(rows: np.ndarray, lane: np.ndarray, start_ns: np.ndarray) -> np.ndarray:
@@ -165,6 +178,11 @@ def sequences(trace: Trace, sites: Sites, only: set[int] | None = None) -> Itera
     successes = _by_rank(rank, np.flatnonzero((role == _TEST) & ~calls["empty"].to_numpy()))
     paused = _by_rank(trace.pauses["rank"].to_numpy(), np.arange(len(trace.pauses)))
     pauses = trace.pauses[["start_ns", "end_ns"]].to_numpy().T
+    states = trace.thread_states
+    starved = _by_rank(
+        states["rank"].to_numpy(), np.flatnonzero((states["thread"] == 0) & (states["state"] == "queued"))
+    )
+    state_spans = states[["start_ns", "end_ns"]].to_numpy().T
     spans = dict(
         zip(trace.ranks["rank"], trace.ranks[["start_ns", "end_ns"]].to_numpy().tolist(), strict=True)
     )
@@ -191,10 +209,13 @@ def sequences(trace: Trace, sites: Sites, only: set[int] | None = None) -> Itera
             settled_ns=running_maximum(settled),
             peer=peer[rows],
             size=size[rows],
-            does=does[key % len(does)] | WAITS * (roles == _WAIT) | POSTS * (roles == _POST),
+            does=_with_object_reductions(does[key % len(does)], key // len(does))
+            | WAITS * (roles == _WAIT)
+            | POSTS * (roles == _POST),
             key=key,
             stacks=sites.stacks,
             functions=len(does),
             span_ns=tuple(spans[number]),
             pauses_ns=np.sort(pauses[:, paused.get(number, slice(0))]),
+            queued_ns=np.sort(state_spans[:, starved.get(number, slice(0))]),
         )
