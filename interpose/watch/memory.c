@@ -1,12 +1,18 @@
 #include "watch/memory.h"
 
+#include "core/clock.h"
 #include "core/locks.h"
+#include "trace/overhead.h"
+#include "watch/layout.h"
+#include "watch/pages.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -15,6 +21,9 @@ struct range {
 };
 
 enum { CONFIRMED_RANGES = 64 };
+/* Reading the list of mappings takes longer the more there are. It may take this long at once, and then one
+ * part in READING_SHARE of the time. Meanwhile a buffer in a new mapping goes unwatched. */
+enum { READING_ALLOWED_NS = 5000000, READING_SHARE = 200 };
 
 /* Mappings of ordinary memory as /proc/self/maps last showed them, merged and in order. */
 static struct range *mappings;
@@ -106,43 +115,93 @@ static void read_mappings(void)
         fclose(maps);
 }
 
-static bool any_contains(const struct range *ranges, size_t count, struct range range)
+static bool contains(struct range outer, struct range inner)
 {
-    for (size_t i = 0; i < count; i++)
-        if (ranges[i].low <= range.low && range.high <= ranges[i].high)
+    return outer.low <= inner.low && inner.high <= outer.high;
+}
+
+static bool is_confirmed(struct range range)
+{
+    for (size_t i = 0; i < CONFIRMED_RANGES; i++)
+        if (contains(confirmed[i], range))
             return true;
     return false;
 }
 
-/* Has the kernel read bytes spread over the range, which fails where a load would fault. This is far
- * cheaper than reading the list of mappings again. */
-static bool kernel_can_read(struct range range)
+static bool is_listed(struct range range)
 {
-    enum { SAMPLES = 16 };
-    char bytes[SAMPLES];
-    struct iovec local = {bytes, sizeof bytes}, remote[SAMPLES];
-    for (word i = 0; i < SAMPLES; i++)
-        remote[i] = (struct iovec){(void *)(range.low + (range.high - 1 - range.low) * i / (SAMPLES - 1)), 1};
-    return process_vm_readv(getpid(), &local, 1, remote, SAMPLES, 0) == SAMPLES;
+    size_t first = 0;
+    for (size_t end = mapping_count; first < end;) {
+        size_t middle = (first + end) / 2;
+        if (mappings[middle].high < range.high)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first < mapping_count && contains(mappings[first], range);
 }
 
-bool memory_is_ordinary(word low, word high)
+/* False if it is too soon. */
+static bool read_mappings_in_turn(void)
+{
+    static uint64_t paid_until;
+    uint64_t start = clock_ticks();
+    if (paid_until > start + clock_ticks_in(READING_ALLOWED_NS) * READING_SHARE)
+        return false;
+    read_mappings();
+    overhead_charge_stall(start);
+    paid_until = (paid_until > start ? paid_until : start) + (clock_ticks() - start) * READING_SHARE;
+    return true;
+}
+
+/* The kernel copies the words, and fails where a load would fault. As the source of a write, they cost a
+ * quarter of what they would as the remote side of a read. */
+bool memory_is_readable(const word *addresses, unsigned width)
+{
+    uint64_t copies[WATCHED_WORDS];
+    struct iovec words[WATCHED_WORDS], target = {copies, WATCHED_WORDS * width};
+    for (int i = 0; i < WATCHED_WORDS; i++)
+        words[i] = (struct iovec){(void *)addresses[i], width};
+    int programs_errno = errno;
+    long copied = syscall(SYS_process_vm_writev, getpid(), words, (long)WATCHED_WORDS, &target, 1L, 0L);
+    bool is_refused = copied < 0 && errno != EFAULT;
+    /* Under a filter that forbids the call, a write to a pipe fails in the same way. */
+    int ends[2];
+    if (is_refused && pipe2(ends, O_CLOEXEC) == 0) {
+        copied = syscall(SYS_writev, ends[1], words, (long)WATCHED_WORDS);
+        close(ends[0]);
+        close(ends[1]);
+    }
+    errno = programs_errno;
+    return copied == (long)target.iov_len;
+}
+
+/* Has the kernel read a byte at each end as another process would, which fails for a device's memory. */
+static bool is_not_a_device(struct range range)
+{
+    char bytes[2];
+    struct iovec local = {bytes, 2}, remote[] = {{(void *)range.low, 1}, {(void *)(range.high - 1), 1}};
+    return process_vm_readv(getpid(), &local, 1, remote, 2, 0) == 2;
+}
+
+bool memory_is_ordinary(word low, word high, const word *addresses, unsigned width)
 {
     if (!is_on_host(low, high))
         return false;
-    /* A buffer that was refused is remembered too, or each post of it would read the mappings. */
-    static struct range refused;
+    static uint64_t changes;
     struct range range = {low, high};
     int programs_errno = errno;
     lock(&held);
-    bool ordinary = any_contains(confirmed, CONFIRMED_RANGES, range);
-    if (!ordinary && (refused.low != low || refused.high != high)) {
-        ordinary = any_contains(mappings, mapping_count, range) && kernel_can_read(range);
-        if (!ordinary) {
-            read_mappings();
-            ordinary = any_contains(mappings, mapping_count, range);
-        }
-        *(ordinary ? &confirmed[next_confirmed++ % CONFIRMED_RANGES] : &refused) = range;
+    if (changes != PEEK(page_changes)) {
+        changes = PEEK(page_changes);
+        memset(confirmed, 0, sizeof confirmed);
+    }
+    bool ordinary = is_confirmed(range);
+    if (!ordinary) {
+        ordinary =
+            (is_listed(range) && is_not_a_device(range)) || (read_mappings_in_turn() && is_listed(range));
+        if ((ordinary = ordinary && memory_is_readable(addresses, width)))
+            confirmed[next_confirmed++ % CONFIRMED_RANGES] = range;
     }
     unlock(&held);
     errno = programs_errno;

@@ -13,7 +13,9 @@ static inline enum memory_kind memory_kind_of(word address)
     return likely(!PEEK(gpu_runtimes)) ? MEMORY_HOST : memory_kind_beside_gpu(address);
 }
 
-/* True if [low, high) is ordinary host memory, pinned or not, that can be read and written. */
-bool memory_is_ordinary(word low, word high);
-/* A cheaper check that a range known to be ordinary has not been unmapped since. */
+/* True if [low, high) is ordinary host memory, pinned or not, whose watched words can be read. */
+bool memory_is_ordinary(word low, word high, const word *addresses, unsigned width);
+/* Of WATCHED_WORDS words of this width. It takes about 2 µs. */
+bool memory_is_readable(const word *addresses, unsigned width);
+/* A cheaper check that a range known to be ordinary has not been unmapped since, as free may do. */
 bool memory_still_mapped(word low, word high);

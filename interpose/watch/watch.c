@@ -6,6 +6,7 @@
 #include "mpi/abi.h"
 #include "trace/call.h"
 #include "watch/memory.h"
+#include "watch/pages.h"
 
 #include <sys/prctl.h>
 
@@ -29,6 +30,7 @@ struct watch {
     bool marked, active;
     bool doubted, blind;           /* its buffer may have been freed; it has been unmapped */
     uint64_t looked_at, mapped_at; /* ticks */
+    uint64_t page_changes;         /* when its words were last known to be readable */
     struct place receive;
     struct watch *next_spare;
 };
@@ -67,6 +69,21 @@ static inline word address_of(const struct watch *watch, int index)
     return watch->buffer + (word)watch->layout.displacements[index];
 }
 
+/* False while the program keeps a page of the buffer protected. */
+static bool is_unprotected(struct watch *watch)
+{
+    uint64_t changes = PEEK(page_changes);
+    if (likely(watch->page_changes == changes))
+        return true;
+    word addresses[WATCHED_WORDS];
+    for (int i = 0; i < WATCHED_WORDS; i++)
+        addresses[i] = address_of(watch, i);
+    if (!memory_is_readable(addresses, watch->layout.width))
+        return false;
+    watch->page_changes = changes;
+    return true;
+}
+
 static void look(struct log *log, struct watch *watch, uint64_t now)
 {
     uint32_t changed = 0;
@@ -99,7 +116,7 @@ static bool is_named(const struct watch *watch, word requests, int count)
 static bool safe_to_read(struct watch *watch, const struct call *call, uint64_t now)
 {
     enum { MOST_SEARCHED = 64 };
-    if (watch->blind)
+    if (watch->blind || !is_unprotected(watch))
         return false;
     if (call && watch->mapped_at >= last_gap_end)
         return true;
@@ -164,14 +181,15 @@ static bool overlaps_another(const struct watch *watch)
 struct watch *watch_begin(struct call *call, struct place receive, word buffer, const struct layout *layout,
                           bool may_mark)
 {
-    word low = UINTPTR_MAX, high = 0;
+    word low = UINTPTR_MAX, high = 0, addresses[WATCHED_WORDS];
+    uint64_t changes = PEEK(page_changes);
     for (int i = 0; i < WATCHED_WORDS; i++) {
-        word address = buffer + (word)layout->displacements[i];
+        word address = addresses[i] = buffer + (word)layout->displacements[i];
         low = address < low ? address : low;
         high = address + layout->width > high ? address + layout->width : high;
     }
     call->delayed = true;
-    if (!receive.slot || !memory_is_ordinary(low, high))
+    if (!receive.slot || !memory_is_ordinary(low, high, addresses, layout->width))
         return NULL;
 
     lock(&held);
@@ -183,6 +201,7 @@ struct watch *watch_begin(struct call *call, struct place receive, word buffer, 
                                 .low = low,
                                 .high = high,
                                 .receive = receive,
+                                .page_changes = changes,
                                 .looked_at = clock_ticks(),
                                 .request = abi.request_null};
         watch->mapped_at = watch->looked_at;
@@ -231,7 +250,7 @@ static void remove_markers(struct watch *watch, uint64_t received)
 
 static void let_go(struct watch *watch, uint64_t received)
 {
-    if (watch->marked && !watch->blind &&
+    if (watch->marked && !watch->blind && is_unprotected(watch) &&
         (received != LENGTH_UNKNOWN || memory_still_mapped(watch->low, watch->high)))
         remove_markers(watch, received);
     watch->active = false;
@@ -246,7 +265,7 @@ unsigned watch_end(struct call *call, struct watch *watch, uint64_t received)
     unsigned words = 0;
     lock(&held);
     if (watch->active) {
-        if (received != LENGTH_UNKNOWN && !watch->blind) {
+        if (received != LENGTH_UNKNOWN && !watch->blind && is_unprotected(watch)) {
             look(&call->thread->log, watch, call->end);
             while (words < WATCHED_WORDS && watch->layout.positions[words] < received)
                 words++;

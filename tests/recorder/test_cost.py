@@ -57,15 +57,23 @@ def test_a_call_takes_one_record_through_every_size_of_window(long_run):
     assert sum(path.stat().st_size for path in folder.iterdir()) < 32.5 * ROUNDS * CALLS_A_ROUND
 
 
-def test_common_calls_make_no_system_call(mpich, tmp_path):
+def system_calls(mpich, tmp_path, *program):
     if not shutil.which("strace"):
         missing("strace is not installed")
     log = tmp_path / "strace"
     if subprocess.run(["strace", "-o", log, "true"], capture_output=True).returncode:
         pytest.skip("ptrace is not allowed here")
-    program = recorded(tmp_path / "trace", *build(mpich, "steady.c"), ROUNDS // 4)
-    mpich.run("strace", "-o", log, *program, ranks=1)
-    stretch = re.search("stretch-begins(.*)stretch-ends", log.read_text(), re.DOTALL)[1]
+    mpich.run("strace", "-o", log, *recorded(tmp_path / "trace", *program), ranks=1)
+    return log.read_text()
+
+
+def test_a_buffer_that_cannot_be_watched_is_not_looked_up_at_every_post(mpich, tmp_path):
+    assert 0 < system_calls(mpich, tmp_path, *build(mpich, "mapped_file.c")).count("/proc/self/maps") < 1000
+
+
+def test_common_calls_make_no_system_call(mpich, tmp_path):
+    log = system_calls(mpich, tmp_path, *build(mpich, "steady.c"), ROUNDS // 4)
+    stretch = re.search("stretch-begins(.*)stretch-ends", log, re.DOTALL)[1]
     # What remains is the CPU clock, once in 100 µs, and the mapping of each window.
     made = [line for line in stretch.splitlines() if "CLOCK_MONOTONIC" not in line]
     assert len(made) < ROUNDS // 4 * CALLS_A_ROUND / 20

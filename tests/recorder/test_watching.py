@@ -1,8 +1,10 @@
 """Watching sees what lands, and leaves every buffer as MPI alone would. watched.c checks the bytes."""
 
 import pytest
-from recorder.tracing import EVERY_MPI, WHEELS, build, operations, trace_of
+from recorder.tracing import EVERY_MPI, WHEELS, build, operations, trace_of, unharmed
 from support import mpis
+
+from overlaptrace.read import load
 
 pytestmark = pytest.mark.alone
 
@@ -51,3 +53,10 @@ def test_watch_off_records_no_landing(mpich, tmp_path):
     trace = trace_of(mpich, tmp_path, *build(mpich, "watched.c"), ranks=1, watch="off")
     assert trace.landings.empty
     assert not trace.operations["watched_words"].any()
+
+
+@pytest.mark.parametrize("watch", ["read", "mark"])
+def test_protected_and_unmapped_pages_are_never_touched(mpi, tmp_path, watch):
+    unharmed(mpi, tmp_path, *build(mpi, "protected.c"), ranks=1, watch=watch)
+    whole = operations(load(tmp_path)).query("kind == 'receive' and bytes == 262144")
+    assert whole["watched_words"].tolist() == [16] * 6

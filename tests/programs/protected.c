@@ -1,0 +1,68 @@
+/* Receive buffers whose pages the program takes away. Each rank sends to itself. */
+#include "cases.h"
+
+#include <sys/mman.h>
+
+enum { BYTES = 1 << 18, OPEN = PROT_READ | PROT_WRITE };
+static char outgoing[BYTES];
+static MPI_Request request;
+
+static void post(char *buffer) { MPI_Irecv(buffer, BYTES, MPI_BYTE, 0, 0, MPI_COMM_SELF, &request); }
+
+static void deliver(int bytes)
+{
+    memset(outgoing, outgoing[0] + 1, BYTES);
+    MPI_Send(outgoing, bytes, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* It has been received into once, so that the recorder knows it. */
+static char *used_buffer(void)
+{
+    char *buffer = mmap(NULL, BYTES, OPEN, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    post(buffer);
+    deliver(BYTES);
+    return buffer;
+}
+
+CASE guarded_while_pending(char *buffer)
+{
+    int found;
+    MPI_Irecv(buffer, BYTES, MPI_BYTE, 0, 0, MPI_COMM_SELF, &request);
+    mprotect(buffer, BYTES, PROT_NONE);
+    MPI_Iprobe(0, 9, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);
+    mprotect(buffer, BYTES, OPEN);
+    deliver(100);
+    CHECK(buffer[0] == outgoing[0]);
+    for (int at = 100; at < BYTES; at++)
+        CHECK(buffer[at] == outgoing[0] - 1);
+}
+
+CASE posted_while_guarded(char *buffer)
+{
+    mprotect(buffer, BYTES, PROT_NONE);
+    post(buffer);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+CASE tail_lost(char *buffer, int unmapped, int while_pending)
+{
+    if (while_pending)
+        post(buffer);
+    char *tail = buffer + BYTES / 2;
+    CHECK(!(unmapped ? munmap(tail, BYTES / 2) : mprotect(tail, BYTES / 2, PROT_NONE)));
+    if (!while_pending)
+        post(buffer);
+    deliver(100);
+}
+
+int main(void)
+{
+    start(MPI_THREAD_SINGLE);
+    guarded_while_pending(used_buffer());
+    posted_while_guarded(used_buffer());
+    for (int way = 0; way < 4; way++)
+        tail_lost(used_buffer(), way & 1, way & 2);
+    return finish();
+}
