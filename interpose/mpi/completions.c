@@ -24,11 +24,23 @@ static bool status_is_empty(const struct request *request)
            request->made_by == F_Isendrecv_replace || request->made_by == F_Isendrecv_replace_c;
 }
 
+/* Another thread may cancel a receive while a Wait holds it, so that only its status can tell. */
+static bool came_empty(const struct operation *operation, const void *status)
+{
+    return kind_of(operation) == OP_RECEIVE && !abi_read_status(status).bytes;
+}
+
+static enum outcome outcome_of(bool may_be_cancelled, const void *status)
+{
+    return may_be_cancelled && abi_was_cancelled(status) ? OUTCOME_CANCELLED : OUTCOME_COMPLETE;
+}
+
 static void finish(struct call *call, struct request *request, const void *status, bool failed,
                    struct listing *listing)
 {
-    enum outcome outcome =
-        request->cancel_asked && abi_was_cancelled(status) ? OUTCOME_CANCELLED : OUTCOME_COMPLETE;
+    bool status_tells = request->active && request->operation_count && !status_is_empty(request) && !failed;
+    enum outcome outcome = outcome_of(
+        request->cancel_asked || (status_tells && came_empty(request->operations, status)), status);
     for (int k = 0; request->active && k < request->operation_count; k++) {
         struct operation *operation = &request->operations[k];
         bool has_status = !status_is_empty(request) || operation->envelope.peer == PEER_UNKNOWN ||
@@ -100,9 +112,9 @@ static void note_fresh(struct call *call, const struct completing *completing)
     for (int i = 0; i < completing->count; i++) {
         const struct fresh_request *entry = &completing->claimed_fresh[i];
         struct operation operation = fresh_operation(entry);
+        const char *status = (const char *)completing->statuses + (size_t)entry->index * abi.status_bytes;
         if (is_receive(&operation))
-            operation_finish(call, &operation, OUTCOME_COMPLETE,
-                             (const char *)completing->statuses + (size_t)entry->index * abi.status_bytes);
+            operation_finish(call, &operation, outcome_of(came_empty(&operation, status), status), status);
     }
 }
 

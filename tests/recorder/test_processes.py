@@ -115,3 +115,8 @@ def test_matching_survives_uneven_pauses(mpi, tmp_path):
     broadcasts = operations(trace).query("function == 'MPI_Bcast'")
     sizes = (broadcasts["bytes"] + broadcasts["bytes_received"]).groupby(broadcasts["collective"]).agg(list)
     assert sorted(sizes) == [[4, 4], [8], [16], [20, 20], [24, 24]]
+
+
+def test_a_receive_that_another_thread_cancels_during_the_wait_is_cancelled(mpi, tmp_path):
+    trace = trace_of(mpi, tmp_path, *build(mpi, "cancelling_thread.c"), ranks=1)
+    assert trace.operations["state"].tolist() == ["cancelled"] * 2
