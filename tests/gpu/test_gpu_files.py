@@ -10,7 +10,7 @@ import overlaptrace
 from overlaptrace.analysis import analyse
 from overlaptrace.errors import TraceError
 from overlaptrace.read.gpu_file import RECORD, Kind, checksums
-from overlaptrace.record.folder import prepare
+from overlaptrace.record.folder import displaced
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "gpu-1"
 
@@ -77,5 +77,4 @@ def test_a_newer_version_is_refused(path):
 
 
 def test_the_next_launch_replaces_it(path):
-    prepare(path.parent, run=1, force=True)
-    assert not path.exists()
+    assert path in displaced(path.parent, force=True, run=1)

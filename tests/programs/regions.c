@@ -56,6 +56,6 @@ int main(int argc, char **argv)
     MPI_Finalize();
     overlaptrace_begin("too late");
     overlaptrace_end();
-    puts("done");
+    fputs("done\n", stdout); /* puts would write twice, and the ranks' output could mix */
     return 0;
 }
