@@ -156,9 +156,8 @@ static bool read_mappings_in_turn(void)
 
 /* The kernel copies the words, and fails where a load would fault. As the source of a write, they cost a
  * quarter of what they would as the remote side of a read. */
-bool memory_is_readable(const word *addresses, unsigned width)
+bool memory_copy_words(const word *addresses, unsigned width, unsigned char *copies)
 {
-    uint64_t copies[WATCHED_WORDS];
     struct iovec words[WATCHED_WORDS], target = {copies, WATCHED_WORDS * width};
     for (int i = 0; i < WATCHED_WORDS; i++)
         words[i] = (struct iovec){(void *)addresses[i], width};
@@ -169,6 +168,8 @@ bool memory_is_readable(const word *addresses, unsigned width)
     int ends[2];
     if (is_refused && pipe2(ends, O_CLOEXEC) == 0) {
         copied = syscall(SYS_writev, ends[1], words, (long)WATCHED_WORDS);
+        if (copied > 0)
+            copied = syscall(SYS_read, ends[0], copies, copied);
         close(ends[0]);
         close(ends[1]);
     }
@@ -198,9 +199,10 @@ bool memory_is_ordinary(word low, word high, const word *addresses, unsigned wid
     }
     bool ordinary = is_confirmed(range);
     if (!ordinary) {
+        unsigned char copies[WATCHED_WORDS * sizeof(uint64_t)];
         ordinary =
             (is_listed(range) && is_not_a_device(range)) || (read_mappings_in_turn() && is_listed(range));
-        if ((ordinary = ordinary && memory_is_readable(addresses, width)))
+        if ((ordinary = ordinary && memory_copy_words(addresses, width, copies)))
             confirmed[next_confirmed++ % CONFIRMED_RANGES] = range;
     }
     unlock(&held);

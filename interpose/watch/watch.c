@@ -69,28 +69,41 @@ static inline word address_of(const struct watch *watch, int index)
     return watch->buffer + (word)watch->layout.displacements[index];
 }
 
-/* False while the program keeps a page of the buffer protected. */
-static bool is_unprotected(struct watch *watch)
+struct copies {
+    unsigned char bytes[WATCHED_WORDS * sizeof(uint64_t)];
+};
+
+/* A protected buffer may become readable again. What is mapped where an unmapped one was is another's. */
+static bool copy_words(struct watch *watch, struct copies *copies)
 {
-    uint64_t changes = PEEK(page_changes);
-    if (likely(watch->page_changes == changes))
-        return true;
     word addresses[WATCHED_WORDS];
     for (int i = 0; i < WATCHED_WORDS; i++)
         addresses[i] = address_of(watch, i);
-    if (!memory_is_readable(addresses, watch->layout.width))
+    if (memory_copy_words(addresses, watch->layout.width, copies->bytes))
+        return true;
+    watch->blind = !memory_still_mapped(watch->low, watch->high);
+    return false;
+}
+
+static bool is_unprotected(struct watch *watch)
+{
+    uint64_t changes = PEEK(page_changes);
+    struct copies copies;
+    if (unlikely(watch->page_changes != changes) && !copy_words(watch, &copies))
         return false;
     watch->page_changes = changes;
     return true;
 }
 
-static void look(struct log *log, struct watch *watch, uint64_t now)
+/* At the copies, or without any at the buffer itself. */
+static void look(struct log *log, struct watch *watch, const struct copies *copies, uint64_t now)
 {
     uint32_t changed = 0;
+    unsigned width = watch->layout.width;
     for (uint32_t waiting = ALL_WORDS & ~watch->landed; waiting; waiting &= waiting - 1) {
         int index = __builtin_ctz(waiting);
-        changed |= (uint32_t)(load(address_of(watch, index), watch->layout.width) != watch->expected[index])
-                   << index;
+        word address = copies ? (word)copies->bytes + (word)index * width : address_of(watch, index);
+        changed |= (uint32_t)(load(address, width) != watch->expected[index]) << index;
     }
     if (changed && !PEEK(recorder_paused))
         log_put(log, (struct record){.kind = RECORD_LANDING,
@@ -118,9 +131,9 @@ static bool safe_to_read(struct watch *watch, const struct call *call, uint64_t 
     enum { MOST_SEARCHED = 64 };
     if (watch->blind || !is_unprotected(watch))
         return false;
-    if (call && watch->mapped_at >= last_gap_end)
+    if (watch->mapped_at >= last_gap_end)
         return true;
-    if (call && !watch->doubted && watch->mapped_at >= last_long_gap_end &&
+    if (!watch->doubted && watch->mapped_at >= last_long_gap_end &&
         is_named(watch, (word)call->handles,
                  call->handle_count < MOST_SEARCHED ? call->handle_count : MOST_SEARCHED))
         return true;
@@ -134,8 +147,11 @@ static void look_in_turn(struct log *log, const struct call *call, uint64_t budg
     unsigned count = PEEK(watch_count);
     for (unsigned visited = 0; visited < count && budget; visited++) {
         struct watch *watch = watches[turn++ % count];
-        if (watch->landed != ALL_WORDS && safe_to_read(watch, call, now)) {
-            look(log, watch, now);
+        /* The thread for --watch-every runs beside the program, so no check would hold until a load. */
+        struct copies copies;
+        if (watch->landed != ALL_WORDS &&
+            (call ? safe_to_read(watch, call, now) : !watch->blind && copy_words(watch, &copies))) {
+            look(log, watch, call ? NULL : &copies, now);
             budget--;
         }
     }
@@ -266,7 +282,7 @@ unsigned watch_end(struct call *call, struct watch *watch, uint64_t received)
     lock(&held);
     if (watch->active) {
         if (received != LENGTH_UNKNOWN && !watch->blind && is_unprotected(watch)) {
-            look(&call->thread->log, watch, call->end);
+            look(&call->thread->log, watch, NULL, call->end);
             while (words < WATCHED_WORDS && watch->layout.positions[words] < received)
                 words++;
         }

@@ -57,9 +57,21 @@ CASE tail_lost(char *buffer, int unmapped, int while_pending)
     deliver(100);
 }
 
-int main(void)
+CASE unmapped_while_pending(void)
+{
+    char *buffer = mmap(NULL, BYTES, OPEN, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    post(buffer);
+    munmap(buffer, BYTES);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* The argument is how often to race a watching thread. */
+int main(int count, char **words)
 {
     start(MPI_THREAD_SINGLE);
+    for (int left = count > 1 ? atoi(words[1]) : 0; left; left--)
+        unmapped_while_pending();
     guarded_while_pending(used_buffer());
     posted_while_guarded(used_buffer());
     for (int way = 0; way < 4; way++)

@@ -60,3 +60,8 @@ def test_protected_and_unmapped_pages_are_never_touched(mpi, tmp_path, watch):
     unharmed(mpi, tmp_path, *build(mpi, "protected.c"), ranks=1, watch=watch)
     whole = operations(load(tmp_path)).query("kind == 'receive' and bytes == 262144")
     assert whole["watched_words"].tolist() == [16] * 6
+
+
+def test_the_watching_threads_looks_survive_an_unmapping_beside_them(mpich, tmp_path):
+    program = [*build(mpich, "protected.c"), 10_000]
+    unharmed(mpich, tmp_path, *program, ranks=1, watch="mark", watch_every_seconds=20e-6)
