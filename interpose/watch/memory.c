@@ -148,9 +148,12 @@ static bool read_mappings_in_turn(void)
     uint64_t start = clock_ticks();
     if (paid_until > start + clock_ticks_in(READING_ALLOWED_NS) * READING_SHARE)
         return false;
+    /* By CPU time, or one turn without a core would use up the allowance. */
+    uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     read_mappings();
+    uint64_t took = clock_ticks_in(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
     overhead_charge_stall(start);
-    paid_until = (paid_until > start ? paid_until : start) + (clock_ticks() - start) * READING_SHARE;
+    paid_until = (paid_until > start ? paid_until : start) + took * READING_SHARE;
     return true;
 }
 

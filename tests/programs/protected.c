@@ -16,10 +16,16 @@ static void deliver(int bytes)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-/* It has been received into once, so that the recorder knows it. */
+/* It has been received into once, so that the recorder knows it. All are mapped at the start, since the
+ * recorder rations its looks at the list of mappings. */
 static char *used_buffer(void)
 {
-    char *buffer = mmap(NULL, BYTES, OPEN, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    enum { BUFFERS = 6 };
+    static char *next;
+    if (!next)
+        next = mmap(NULL, BUFFERS * BYTES, OPEN, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *buffer = next;
+    next += BYTES;
     post(buffer);
     deliver(BYTES);
     return buffer;
