@@ -36,9 +36,13 @@ def whole_file(path: str | Path) -> Iterator[BinaryIO]:
             draft.unlink()
 
 
-def write_text(path: str | Path, text: str) -> None:
+def write_bytes(path: str | Path, content: bytes) -> None:
     with whole_file(path) as file:
-        file.write(text.encode(errors="backslashreplace"))
+        file.write(content)
+
+
+def write_text(path: str | Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 #include "core/clock.h"
 #include "core/locks.h"
 #include "trace/overhead.h"
-#include "watch/layout.h"
 #include "watch/pages.h"
 
 #include <errno.h>
@@ -159,7 +158,7 @@ static bool read_mappings_in_turn(void)
 
 /* The kernel copies the words, and fails where a load would fault. As the source of a write, they cost a
  * quarter of what they would as the remote side of a read. */
-bool memory_copy_words(const word *addresses, unsigned width, unsigned char *copies)
+bool memory_copy_words(const word *addresses, unsigned width, struct copies *copies)
 {
     struct iovec words[WATCHED_WORDS], target = {copies, WATCHED_WORDS * width};
     for (int i = 0; i < WATCHED_WORDS; i++)
@@ -202,10 +201,10 @@ bool memory_is_ordinary(word low, word high, const word *addresses, unsigned wid
     }
     bool ordinary = is_confirmed(range);
     if (!ordinary) {
-        unsigned char copies[WATCHED_WORDS * sizeof(uint64_t)];
+        struct copies copies;
         ordinary =
             (is_listed(range) && is_not_a_device(range)) || (read_mappings_in_turn() && is_listed(range));
-        if ((ordinary = ordinary && memory_copy_words(addresses, width, copies)))
+        if ((ordinary = ordinary && memory_copy_words(addresses, width, &copies)))
             confirmed[next_confirmed++ % CONFIRMED_RANGES] = range;
     }
     unlock(&held);

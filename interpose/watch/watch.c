@@ -69,24 +69,22 @@ static inline word address_of(const struct watch *watch, int index)
     return watch->buffer + (word)watch->layout.displacements[index];
 }
 
-struct copies {
-    unsigned char bytes[WATCHED_WORDS * sizeof(uint64_t)];
-};
-
 /* A protected buffer may become readable again. What is mapped where an unmapped one was is another's. */
 static bool copy_words(struct watch *watch, struct copies *copies)
 {
     word addresses[WATCHED_WORDS];
     for (int i = 0; i < WATCHED_WORDS; i++)
         addresses[i] = address_of(watch, i);
-    if (memory_copy_words(addresses, watch->layout.width, copies->bytes))
+    if (memory_copy_words(addresses, watch->layout.width, copies))
         return true;
     watch->blind = !memory_still_mapped(watch->low, watch->high);
     return false;
 }
 
-static bool is_unprotected(struct watch *watch)
+static bool is_readable(struct watch *watch)
 {
+    if (watch->blind)
+        return false;
     uint64_t changes = PEEK(page_changes);
     struct copies copies;
     if (unlikely(watch->page_changes != changes) && !copy_words(watch, &copies))
@@ -129,7 +127,7 @@ static bool is_named(const struct watch *watch, word requests, int count)
 static bool safe_to_read(struct watch *watch, const struct call *call, uint64_t now)
 {
     enum { MOST_SEARCHED = 64 };
-    if (watch->blind || !is_unprotected(watch))
+    if (!is_readable(watch))
         return false;
     if (watch->mapped_at >= last_gap_end)
         return true;
@@ -266,7 +264,7 @@ static void remove_markers(struct watch *watch, uint64_t received)
 
 static void let_go(struct watch *watch, uint64_t received)
 {
-    if (watch->marked && !watch->blind && is_unprotected(watch) &&
+    if (watch->marked && is_readable(watch) &&
         (received != LENGTH_UNKNOWN || memory_still_mapped(watch->low, watch->high)))
         remove_markers(watch, received);
     watch->active = false;
@@ -281,7 +279,7 @@ unsigned watch_end(struct call *call, struct watch *watch, uint64_t received)
     unsigned words = 0;
     lock(&held);
     if (watch->active) {
-        if (received != LENGTH_UNKNOWN && !watch->blind && is_unprotected(watch)) {
+        if (received != LENGTH_UNKNOWN && is_readable(watch)) {
             look(&call->thread->log, watch, NULL, call->end);
             while (words < WATCHED_WORDS && watch->layout.positions[words] < received)
                 words++;

@@ -134,6 +134,9 @@ class Summary:
         rows = self.account if phase is None else self.account[self.account["phase"] == phase]
         return {name: int(rows[f"{name}_ns"].sum()) * 1e-9 for name in CLASSES}
 
+    def account_by_rank(self) -> pd.DataFrame:
+        return self.account.groupby("rank")[[f"{name}_ns" for name in CLASSES]].sum()
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Analysis(Summary):
@@ -155,3 +158,11 @@ class Analysis(Summary):
     costs: pd.DataFrame
     # rank, step, start_ns, end_ns, warm_up, exposed_ns, hidden_ns. Empty if nothing repeats.
     steps: pd.DataFrame
+
+    def aside_of(self, kind: str) -> pd.DataFrame:
+        return self.aside[self.aside["kind"] == kind]
+
+    def own_ns_by_rank(self) -> pd.Series:
+        """Compute, and sleep for the rank's own reasons. A rank with neither is left out."""
+        own = pd.concat([self.compute, self.aside_of("idle")])
+        return (own["end_ns"] - own["start_ns"]).groupby(own["rank"]).sum()

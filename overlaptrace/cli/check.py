@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from overlaptrace.cli._selection import selection_options
-from overlaptrace.outputs import whole_file
+from overlaptrace.outputs import write_bytes
 from overlaptrace.selection import Selection
 
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)
@@ -28,8 +28,7 @@ def _rule_option(*names: str, metavar: str, help: str) -> Any:
 
 def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with whole_file(path) as file:
-        file.write(content)
+    write_bytes(path, content)
 
 
 @click.command()

@@ -139,9 +139,7 @@ class Operations:
     @cached_property
     def work_by_rank(self) -> np.ndarray:
         """Seconds of compute and of sleep, without the time that lacked a CPU."""
-        aside, ranks = self.analysis.aside, self.trace.ranks
-        own = pd.concat([self.analysis.compute, aside[aside["kind"] == "idle"]])
-        seconds = (own["end_ns"] - own["start_ns"]).groupby(own["rank"]).sum() * 1e-9
+        seconds, ranks = self.analysis.own_ns_by_rank() * 1e-9, self.trace.ranks
         # With no record of its threads, only the sum of a rank's time without a CPU is known.
         unplaced_ns = (ranks["starved_ns"] * (ranks["threads"] == "none")).to_numpy()
         had_cpu = 1 - np.clip(

@@ -120,14 +120,14 @@ def _with_stalls(pieces: pd.DataFrame, stall_ns: np.ndarray) -> pd.DataFrame:
 
 def _by_account(graph: Graph, analysis: Analysis, pieces: pd.DataFrame) -> pd.DataFrame:
     """Without what is not of the run. Where the account has a class that the steps lack, it is the cause."""
-    activity, trace, aside = graph.evidence.activity, graph.trace, analysis.aside
+    activity, trace = graph.evidence.activity, graph.trace
     axis = activity.axis
     start, end = (axis.at(pieces["rank"], pieces[edge]) for edge in ("start_ns", "end_ns"))
     left = activity.run if len(trace.unselected) else ~axis.intervals(trace.pauses)
     classes: dict[str | None, Intervals] = {
         COMPUTE: activity.threads.work,
-        "off-cpu": axis.intervals(aside[aside["kind"] == "off_cpu"]),
-        "idle": axis.intervals(aside[aside["kind"] == "idle"]),
+        "off-cpu": axis.intervals(analysis.aside_of("off_cpu")),
+        "idle": axis.intervals(analysis.aside_of("idle")),
         None: left,
     }
     parts = []

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import pandas as pd
-
-from overlaptrace.analysis.results import CLASSES, Analysis
+from overlaptrace.analysis.results import Analysis
 
 
 @dataclass(frozen=True)
@@ -16,13 +14,12 @@ class Efficiency:
 
 
 def efficiency(analysis: Analysis, ranks: int, ideal_ns: float, measured_ns: float) -> Efficiency | None:
-    """A rank's own time is its compute, and its sleep for reasons of its own. None if no rank has any."""
-    own = pd.concat([analysis.compute, analysis.aside[analysis.aside["kind"] == "idle"]])
-    useful = (own["end_ns"] - own["start_ns"]).groupby(own["rank"]).sum()
+    """None if no rank has any time of its own."""
+    useful = analysis.own_ns_by_rank()
     if not useful.any():
         return None
     # A rank that was paused for longer than the others is taken to have gone on at its own pace.
-    ns = analysis.account.groupby("rank")[[f"{name}_ns" for name in CLASSES]].sum()
+    ns = analysis.account_by_rank()
     unseen, seen = ns["paused_ns"] - ns["paused_ns"].min(), ns.sum(axis=1) - ns["paused_ns"]
     useful = useful * (1 + unseen / seen.clip(lower=1)).reindex(useful.index)
     most, mean = float(useful.max()), float(useful.sum()) / ranks

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from overlaptrace.errors import LaunchError
-from overlaptrace.outputs import OwnFile, whole_file
+from overlaptrace.outputs import OwnFile, write_bytes
 
 SYMBOLS = OwnFile("symbols.json", rb'^\{\s*"version": \d+,\s*"frames": \{')
 TIMELINE = OwnFile("timeline.html", b"<title>overlaptrace</title>")
@@ -103,8 +103,7 @@ def prepare(folder: Path, run: int, force: bool, rank: int | None = None) -> dic
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in lists.items():
-            with whole_file(folder / name) as file:
-                file.write(content)
+            write_bytes(folder / name, bytes(content))
         (folder / f"launch.{run:016x}").touch()
     except OSError as error:
         if older:

@@ -1,7 +1,6 @@
 """What to record, and the environment that tells the recorder so (see interpose/core/settings.h)."""
 
 import contextlib
-import hashlib
 import importlib.util
 import os
 import sys
@@ -43,6 +42,8 @@ def _without_colon(folder: Path) -> Path:
     """Search paths have no way to quote one, so a link in the user's cache stands in for the folder."""
     if ":" not in str(folder):
         return folder
+    import hashlib  # it loads OpenSSL, which every rank would wait for
+
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "overlaptrace").absolute()
     link = cache / hashlib.sha256(bytes(folder)).hexdigest()[:16]
     with contextlib.suppress(OSError):  # another rank may have been first

@@ -78,16 +78,14 @@ def _unlike(lead: Finding, others: list[Finding]) -> list[Finding]:
 def finding_lines(summary: Summary, outlook: Outlook, everything: bool) -> Iterator[RenderableType]:
     gains = {finding: outlook.gain(number) for number, finding in enumerate(summary.findings)}
     groups = [list(members) for _, members in itertools.groupby(summary.findings, lambda each: each.group)]
-    left_out = len(summary.findings)
+    left_out = 0 if everything else sum(map(len, groups[GROUPS:]))
     said: dict[str, int] = {}
-    for number, (lead, *others) in enumerate(groups if everything else groups[:GROUPS], start=1):
-        has_others = bool(others)
-        if not everything:
-            left_out -= len(others) - len(distinct := _unlike(lead, others))
-            others = distinct[: FINDINGS_IN_GROUP - 1]
-        left_out -= 1 + len(others)
+    for number, (lead, *members) in enumerate(groups if everything else groups[:GROUPS], start=1):
+        unlike = members if everything else _unlike(lead, members)
+        others = unlike[: None if everything else FINDINGS_IN_GROUP - 1]
+        left_out += len(unlike) - len(others)
         title = Text.assemble(f"{number}. ", _title(summary, lead, gains[lead]))
-        if has_others and abs(lead.group_seconds - lead.seconds) > 0.05 * lead.seconds:
+        if members and abs(lead.group_seconds - lead.seconds) > 0.05 * lead.seconds:
             share = percent(lead.group_seconds / summary.run_seconds)
             rest = "those below" if others else "the line's other MPI calls"
             title.append(f"; {format_seconds(lead.group_seconds)} ({share}) with {rest}")

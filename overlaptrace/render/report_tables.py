@@ -36,7 +36,7 @@ def _breakdown(rows: pd.DataFrame, key: str, most: int) -> Table:
 
 def _account(summary: Summary, everything: bool) -> Table:
     """If not all ranks fit, those with the most compute and the least."""
-    ns = summary.account.groupby("rank")[[f"{name}_ns" for name in CLASSES]].sum()
+    ns = summary.account_by_rank()
     if left_out := 0 if everything else max(len(ns) - ROWS, 0):
         ns = ns.sort_values("compute_ns", ascending=False, kind="stable")
         ns = pd.concat([ns[: ROWS // 2], ns[-(ROWS // 2) :]]).sort_index()

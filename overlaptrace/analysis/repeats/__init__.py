@@ -79,7 +79,7 @@ def _own_steps(trace: Trace, sites: Sites) -> tuple[dict[int, Vote], dict[int, E
     for calls in sequences(trace, sites):
         if loops := _loops(calls):
             votes[calls.rank] = Vote(
-                tuple(map(len, loops)), calls.rank in cut_short or calls.pauses_ns.size > 0
+                tuple(map(len, loops)), calls.rank in cut_short or len(calls.pauses.start) > 0
             )
             found[calls.rank] = extents(loops[-1])
     return votes, found

@@ -115,8 +115,8 @@ def extents(loop: Loop) -> Extents:
     latest = np.where(lasts + 1 < len(calls), calls.start_ns.take(lasts + 1, mode="clip"), calls.span_ns[1])
     # Another thread's call may still be running when the next step begins.
     last_ns = np.minimum(calls.settled_ns[lasts], np.append(first_ns[1:], calls.settled_ns[last]))
-    if calls.pauses_ns.size:
-        paused, resumed = calls.pauses_ns
+    if len(calls.pauses.start):
+        paused, resumed = calls.pauses.start, calls.pauses.end
         earliest = np.maximum(
             earliest, np.append(earliest[0], resumed)[np.searchsorted(resumed, first_ns, "right")]
         )

@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.intervals import Intervals
 from overlaptrace.arrays import is_among, is_ordered, order_by, running_maximum, scattered, starts_run
 from overlaptrace.trace import NONE, ROLES, Trace
 
@@ -29,14 +30,6 @@ _SOLVER = re.compile(r"solve(?!r)|gmres|krylov|(?<![a-z])(p|bi)?cg(?![a-z])", re
 _POST, _BLOCKING, _WAIT, _IO, _TEST = map(ROLES.index, ("post", "blocking", "wait", "io", "test"))
 
 
-def _before(spans: np.ndarray, time_ns: np.ndarray) -> np.ndarray:
-    """How much of these disjoint spans, a row of starts and a row of ends, lies before each time."""
-    start, end = spans
-    begun = np.searchsorted(start, time_ns)
-    to_come = np.maximum(end[begun - 1] - time_ns, 0) * (begun > 0)
-    return np.append(0, np.cumsum(end - start))[begun] - to_come
-
-
 @dataclass(frozen=True, eq=False)
 class Sequence:
     """A value for each call, in order of time. Polls are left out, since their number is chance."""
@@ -55,8 +48,8 @@ class Sequence:
     functions: int
     # For the rank.
     span_ns: tuple[int, int]
-    pauses_ns: np.ndarray  # a row of starts and a row of ends
-    queued_ns: np.ndarray  # likewise, when its main thread lacked a core
+    pauses: Intervals
+    queued: Intervals  # when its main thread lacked a core
 
     def __len__(self) -> int:
         return len(self.place)
@@ -97,7 +90,7 @@ class Sequence:
 
     def unpaused(self, time_ns: np.ndarray) -> np.ndarray:
         """On a clock that stands still during pauses."""
-        return time_ns - _before(self.pauses_ns, time_ns) if self.pauses_ns.size else time_ns
+        return time_ns - self.pauses.before(time_ns) if len(self.pauses.start) else time_ns
 
     @cached_property
     def clock_ns(self) -> np.ndarray:
@@ -107,8 +100,7 @@ class Sequence:
     def worked_ns(self) -> np.ndarray:
         """The time outside these calls and with a core, from the first to each."""
         gaps = self.clock_ns[1:] - self.unpaused(self.end_ns[:-1])
-        if self.queued_ns.size:
-            gaps -= _before(self.queued_ns, self.start_ns[1:]) - _before(self.queued_ns, self.end_ns[:-1])
+        gaps -= self.queued.within(self.end_ns[:-1], self.start_ns[1:])
         return np.append(0, np.cumsum(np.maximum(gaps, 0)))
 
 
@@ -216,6 +208,6 @@ def sequences(trace: Trace, sites: Sites, only: set[int] | None = None) -> Itera
             stacks=sites.stacks,
             functions=len(does),
             span_ns=tuple(spans[number]),
-            pauses_ns=np.sort(pauses[:, paused.get(number, slice(0))]),
-            queued_ns=np.sort(state_spans[:, starved.get(number, slice(0))]),
+            pauses=Intervals(*np.sort(pauses[:, paused.get(number, slice(0))])),
+            queued=Intervals(*np.sort(state_spans[:, starved.get(number, slice(0))])),
         )

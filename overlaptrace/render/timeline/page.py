@@ -63,8 +63,7 @@ def render_timeline(
     leader = leading_rank(analysis, cut.ranks)
     opening = opening or opening_window(analysis, rank=leader, within=(cut.start_ns, cut.end_ns))
     axis = Axis(analysis.trace)
-    aside = analysis.aside
-    compute = axis.intervals(analysis.compute) | axis.intervals(aside[aside["kind"] == "idle"])
+    compute = axis.intervals(analysis.compute) | axis.intervals(analysis.aside_of("idle"))
     phases = request_phases(analysis, axis, compute)
     strip = strip_table(analysis, axis, compute, phases)
 

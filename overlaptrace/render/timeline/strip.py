@@ -17,11 +17,11 @@ BIN_KINDS = (*STRIP_KINDS, "compute")
 
 def strip_table(analysis: Analysis, axis: Axis, compute: Intervals, phases: pd.DataFrame) -> pd.DataFrame:
     """rank, kind (a position in STRIP_KINDS), start_ns, end_ns. Disjoint within a rank."""
-    exposed, aside = analysis.exposed, analysis.aside
+    exposed = analysis.exposed
     hidden = Intervals(*_hidden_spans(analysis, axis, compute, phases))
-    idle = axis.intervals(aside[aside["kind"] == "idle"]) - hidden
+    idle = axis.intervals(analysis.aside_of("idle")) - hidden
     parts = {kind: axis.table(time.start, time.end) for kind, time in (("hidden", hidden), ("idle", idle))}
-    parts |= {kind: aside[aside["kind"] == kind] for kind in ("file_io", "off_cpu")}
+    parts |= {kind: analysis.aside_of(kind) for kind in ("file_io", "off_cpu")}
     start = exposed["start_ns"].to_numpy()
     for kind in ("waiting", "transfer", "overhead"):
         end = start + exposed[f"{kind}_ns"].to_numpy().astype(np.int64)
