@@ -1,6 +1,6 @@
 """Which part of a run is asked for. analysis/selection.py applies it; this module imports nothing heavy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.units import format_seconds
@@ -25,6 +25,8 @@ class Selection:
     first_step: int | None = None
     last_step: int | None = None
     region: str | None = None
+    # Which launch of a folder to read. It is no condition on the moments of that one.
+    job: int | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if self.end_ns is not None and self.end_ns <= (self.start_ns or 0):

@@ -13,7 +13,8 @@ from overlaptrace.analysis import Summary, summarise
 from overlaptrace.analysis.selection import select
 from overlaptrace.read import load, load_block
 from overlaptrace.read.blocks import Weights
-from overlaptrace.read.files import Launch, find_launch, inspect, launch_of, list_files
+from overlaptrace.read.files import Launch, inspect, list_files
+from overlaptrace.read.jobs import find_launch, launch_of
 from overlaptrace.record.folder import IMPORTED
 from overlaptrace.selection import WHOLE_RUN, Selection
 from overlaptrace.team import Team
@@ -78,7 +79,7 @@ def carry_out(
 
     def work(team: Team) -> Summary:
         if planned.launch is None:
-            trace = load(folder)
+            trace = load(folder, job=selection.job)
         else:
             trace = load_block(team, planned.launch, planned.blocks[team.index], folder)
         return summarise(select(trace, selection, team), team)
@@ -92,7 +93,7 @@ def summarise_here(
     folder: Path, count: int | None, on_progress: OnProgress = None, selection: Selection = WHOLE_RUN
 ) -> Summary | None:
     """On this machine's cores. It forks, so call it before starting any thread."""
-    planned = plan(folder, None if _is_imported(folder) else find_launch(folder), count)
+    planned = plan(folder, None if _is_imported(folder) else find_launch(folder, selection.job), count)
     return run_forked(
         len(planned.parks), lambda processes: carry_out(planned, folder, processes, on_progress, selection)
     )
@@ -109,7 +110,7 @@ def summarise_together(
     shares = processes.gather([inspect(folder / name) for name in own])
 
     def planned() -> Plan:
-        launch = None if names is None else launch_of(folder, list(itertools.chain(*shares)))
+        launch = None if names is None else launch_of(folder, list(itertools.chain(*shares)), selection.job)
         return plan(folder, launch, processes.count)
 
     return carry_out(on_first(processes, planned), folder, processes, on_progress, selection)

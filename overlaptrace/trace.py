@@ -48,6 +48,27 @@ class Frame(NamedTuple):
     module: str  # the binary's path; "" for Python
 
 
+class Job(NamedTuple):
+    """One of several launches that were traced into one folder."""
+
+    number: int  # from 1, in the order of their starts
+    program: str
+    ranks: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """The middle of a run that outgrew --max-size. The tables have it as a pause; these are its totals."""
+
+    calls: Mapping[str, tuple[int, int]]  # function -> its count and its nanoseconds
+    messages: int  # that were sent
+    bytes: int
+    # Since MPI_Init returned.
+    start_ns: int = 0
+    end_ns: int = 0
+
+
 def _one_of(*names: str) -> pd.CategoricalDtype:
     return pd.CategoricalDtype(list(names))
 
@@ -62,7 +83,7 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "pid": ("int64", NONE),
         "ended": (_one_of(*ENDINGS), "finalized"),
         "running": ("bool", False),  # its process was alive when the trace was read
-        "recording_stopped": ("bool", False),  # at --max-size, or when the disk failed
+        "recording_stopped": ("bool", False),  # as when the disk failed
         "start_ns": ("int64", 0),  # end of MPI_Init
         "end_ns": ("int64", 0),  # start of MPI_Finalize, or the last thing recorded
         "starved_ns": ("int64", NONE),  # between those two, its main thread was ready but had no CPU
@@ -212,7 +233,8 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "event_call": ("int32", NONE),  # of a wait for an event: the row that recorded the event
         "mpi_call": ("int32", NONE),
     },
-    # Stretches that count neither as compute nor as communication: MPI_Pcontrol(0) was in force.
+    # Stretches that count neither as compute nor as communication: MPI_Pcontrol(0) was in force, or
+    # the trace has left them out.
     "pauses": {"rank": ("int32", NONE), "start_ns": ("int64", 0), "end_ns": ("int64", 0)},
     # The stretches that a selection leaves out of every figure. Their calls stay, so that all still match.
     "unselected": {"rank": ("int32", NONE), "start_ns": ("int64", 0), "end_ns": ("int64", 0)},
@@ -287,11 +309,17 @@ class Trace:
     # Known MPI and GPU settings from the job's environment.
     settings: Mapping[str, str] = field(default_factory=dict)
     watch: str = "off"
+    # Watching grew costly, so the recorder passed over some receives.
+    watch_thinned: bool = False
     command: str = ""
     # The profiler that made an imported trace; "" for one that overlaptrace recorded.
     imported_from: str = ""
     # The part that is selected, in words that follow "of", such as "steps 3 to 10"; "" for all of it.
     selection: str = ""
+    left_out: LeftOut | None = None
+    # All jobs of the folder if it has several, and the number of this one.
+    jobs: tuple[Job, ...] = ()
+    job: int = 1
 
     def __repr__(self) -> str:
         return f"<Trace of {len(self.ranks)} ranks, {int(self.calls['count'].sum()):,} calls>"

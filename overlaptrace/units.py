@@ -85,3 +85,7 @@ def format_ranks(ranks: list[int], most: int = 4) -> str:
 def printable(text: str) -> str:
     """Text from a traced program, with control characters escaped so that a terminal shows them."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -15,6 +15,7 @@ void settings_read(void)
 {
     const char *folder = getenv("OVERLAPTRACE_DIR"), *watch = getenv("OVERLAPTRACE_WATCH");
     const char *sampling = getenv("OVERLAPTRACE_SAMPLING"), *replaces = getenv("OVERLAPTRACE_REPLACES");
+    const char *gpu = getenv("OVERLAPTRACE_GPU");
     settings = (struct settings){
         .folder = folder && *folder ? strdup(folder) : NULL,
         .run = number("OVERLAPTRACE_RUN", 16, 0),
@@ -29,6 +30,7 @@ void settings_read(void)
                                                : SAMPLING_AUTO,
         .max_bytes = number("OVERLAPTRACE_MAX_BYTES", 10, UINT64_MAX),
         .replaces = replaces && *replaces ? strdup(replaces) : NULL,
+        .gpu_unused = gpu && strstr(gpu, "unused"),
         .calibrate = number("OVERLAPTRACE_CALIBRATE", 10, 0),
         .plain_writes = number("OVERLAPTRACE_PLAIN_WRITES", 10, 0),
     };

@@ -4,11 +4,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -25,20 +23,6 @@ size_t read_small_file(const char *path, char *text, size_t size)
         length = 0;
     text[length] = 0;
     return (size_t)length;
-}
-
-int write_into_file(const char *path, const void *bytes, size_t length, uint64_t offset)
-{
-    struct rlimit limit;
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && offset + length > limit.rlim_cur)
-        return EFBIG;
-    int file = open(path, O_WRONLY | O_CLOEXEC | (offset ? 0 : O_CREAT | O_TRUNC), 0666);
-    if (file < 0)
-        return errno;
-    ssize_t done = pwrite(file, bytes, length, (off_t)offset);
-    int error = done < 0 ? errno : (size_t)done < length ? ENOSPC : 0;
-    close(file);
-    return error;
 }
 
 /* An abstract socket name has one owner a host, needs no disk, and goes with its process. The socket
@@ -68,18 +52,21 @@ void warn_once(const char *format, ...)
     dprintf(STDERR_FILENO, "overlaptrace: %s\n", text);
 }
 
-bool start_quiet_thread(void *(*run)(void *))
+bool create_quiet_thread(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
     bool made_foreign = makes_foreign_threads;
     makes_foreign_threads = true;
-    bool started = pthread_create(&thread, NULL, run, NULL) == 0;
+    bool started = pthread_create(thread, NULL, run, argument) == 0;
     makes_foreign_threads = made_foreign;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (started)
-        pthread_detach(thread);
     return started;
+}
+
+bool start_quiet_thread(void *(*run)(void *))
+{
+    pthread_t thread;
+    return create_quiet_thread(&thread, run, NULL) && pthread_detach(thread) == 0;
 }

@@ -3,12 +3,10 @@
 
 #include "core/base.h"
 
+#include <pthread.h>
+
 /* Reads up to size - 1 bytes and ends them with a NUL. A file that cannot be read is empty. */
 size_t read_small_file(const char *path, char *text, size_t size);
-
-/* Writes at an offset, and makes the file if that is 0. Returns 0 or an errno. No descriptor stays open, and
- * RLIMIT_FSIZE does not raise its signal. */
-int write_into_file(const char *path, const void *bytes, size_t length, uint64_t offset);
 
 /* One line on standard error. Of the ranks that share a host, only the first says it. */
 void warn_once(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -16,5 +14,7 @@ void warn_once(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* The threads that this one makes are MPI's or the recorder's, not the program's. */
 extern _Thread_local bool makes_foreign_threads;
 
-/* Starts a detached thread that receives none of the program's signals. */
+/* Starts a thread that receives none of the program's signals. */
+bool create_quiet_thread(pthread_t *thread, void *(*run)(void *), void *argument);
+/* The same, detached. */
 bool start_quiet_thread(void *(*run)(void *));

@@ -45,23 +45,12 @@ static uint32_t remember(word key, uint32_t site)
     return site;
 }
 
-static bool note_python_frame(const struct python_frame *frame, void *site)
+static void note_python_frame(const struct python_frame *frame, void *site)
 {
     char text[1400];
     snprintf(text, sizeof text, "python" GPU_NEXT_FIELD "%.1023s" GPU_NEXT_FIELD "%d" GPU_NEXT_FIELD "%.255s",
              frame->file, frame->line, frame->function);
     *(uint32_t *)site = journal_text(text);
-    return false;
-}
-
-static uint32_t python_site(void)
-{
-    word key = python_is_readable() ? python_key(PYTHON_DEPTH).key : 0;
-    uint32_t site = key ? cached(key) : 0;
-    if (site)
-        return site;
-    python_visit(PYTHON_DEPTH, note_python_frame, &site);
-    return site ? remember(key, site) : 0;
 }
 
 static bool visit(const struct native_frame *frame, void *argument)
@@ -104,6 +93,7 @@ static uint32_t native_site(void)
 
 uint32_t caller_site(void)
 {
-    uint32_t site = python_site();
-    return site ? site : native_site();
+    /* The caller may hold a lock that the thread with the GIL wants. */
+    uint32_t site = 0;
+    return python_peek(PYTHON_DEPTH, note_python_frame, &site) ? site : native_site();
 }

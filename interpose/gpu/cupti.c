@@ -4,6 +4,7 @@
 #include "core/system.h"
 #include "gpu/journal.h"
 #include "gpu/runtimes.h"
+#include "trace/call.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -12,6 +13,19 @@ static void give_up(const char *problem)
 {
     warn_once("GPU data will be absent: %s. MPI is still traced.", problem);
     journal_put((struct gpu_record){.kind = GPU_PROBLEM, .name = journal_text(problem)});
+}
+
+static const char *_Atomic postponed_problem;
+
+/* Without a context there is no work to miss. */
+static void give_up_once_used(bool last)
+{
+    (void)last;
+    if (cuda_is_mpis_alone)
+        runtimes_look_for_context();
+    const char *problem = cuda_is_mpis_alone ? NULL : atomic_exchange(&postponed_problem, NULL);
+    if (problem)
+        give_up(problem);
 }
 
 /* CUPTI's own clock is CLOCK_REALTIME. Giving it another can corrupt kernel times in some releases. */
@@ -104,10 +118,13 @@ int InitializeInjection(void)
     if (atomic_exchange(&begun, true) || !journal_open())
         return 1;
     int programs_errno = errno;
-    runtimes_cuda_starting();
-    const char *problem = start();
-    if (problem)
-        give_up(problem);
+    runtimes_cuda_starting(inside_wrapper.stack || makes_foreign_threads);
+    if ((postponed_problem = start())) {
+        if (!cuda_is_mpis_alone)
+            give_up_once_used(false);
+        journal_collect_from(give_up_once_used);
+    } else
+        cuda_is_mpis_alone = false; /* the records will tell */
     errno = programs_errno;
     return 1;
 }

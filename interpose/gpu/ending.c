@@ -1,4 +1,5 @@
 /* When MPI ends: writes out the GPU's records, and notes in the rank's own file what a reader should find. */
+#include "core/settings.h"
 #include "gpu/journal.h"
 #include "gpu/runtimes.h"
 #include "mpi/process.h"
@@ -17,7 +18,7 @@ static bool variable_has(const char *name, const char *part)
 static const char *unrecorded_gpu(void)
 {
     runtimes_notice();
-    if (variable_has("OVERLAPTRACE_GPU", "unused"))
+    if (settings.gpu_unused)
         return NULL;
     if (gpu_runtimes & RUNTIME_HIP)
         return "HIP is loaded, and work on AMD GPUs is not recorded" IF_UNUSED;
@@ -38,8 +39,8 @@ static void at_end_of_mpi(struct log *log)
         log_fact(log, "gpu_problem=%s", problem);
     if (!journal_is_open())
         return;
-    log_fact(log, "gpu_file=%s", cuda_started ? "work" : "ranges");
     journal_flush(true);
+    log_fact(log, "gpu_file=%s", cuda_started && !cuda_is_mpis_alone ? "work" : "ranges");
     /* Its last record tells a whole file from one that was cut off. */
     journal_put((struct gpu_record){.kind = GPU_MPI_ENDED});
     journal_flush(false);

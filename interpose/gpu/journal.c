@@ -3,57 +3,69 @@
 #include "core/clock.h"
 #include "core/settings.h"
 #include "core/system.h"
-#include "trace/log.h"
+#include "trace/call.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-enum { BUFFERED_RECORDS = 1024, FLUSH_EVERY_NS = 100000000, LONGEST_TEXT = 8192 };
+enum { FIRST_CAPACITY = 1024, LONGEST_TEXT = 8192, BATCHES_IN_MAX_SIZE = 32 };
+/* A thread that finds this many records waiting writes them itself. */
+enum { MOST_WAITING = 1 << 18 };
 
-static char *path;
+static struct spool spool;
 static atomic_bool recording, mpi_ended, exiting;
+static atomic_uint turns_paused;
 static void (*_Atomic collector)(bool last);
-/* Held while the collector runs. It adds records, so `held` is taken second. */
-static pthread_mutex_t flushing = PTHREAD_MUTEX_INITIALIZER;
+/* Held while the collector runs, which adds records. */
+static pthread_mutex_t collecting = PTHREAD_MUTEX_INITIALIZER;
+/* Keeps batches in order. It is taken before `held`, which CUDA's callbacks need and no write holds. */
+static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
 
 static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER;
-static struct gpu_record buffer[BUFFERED_RECORDS];
-static size_t buffered;
-static uint64_t written;
+static struct batch {
+    struct gpu_record *records;
+    size_t count, capacity;
+    bool has_news; /* anything but readings of the clock */
+} waiting;
 static struct known_text {
     uint64_t hash;
     uint32_t number;
 } *texts;
 static uint32_t text_count, text_capacity;
 
-static void stop(enum stop_reason reason, int error)
+static void stop(int error)
 {
     recording = false;
     if (!mpi_ended)
-        log_stop(reason, error);
+        spool_succeeded(error);
 }
 
-static void write_out(void)
+static void write_out(bool even_without_news)
 {
-    int programs_errno = errno, error;
-    size_t bytes = buffered * sizeof *buffer;
-    buffered = 0;
-    if (!bytes || !journal_is_recording())
-        return;
-    if (!log_claim_bytes(bytes))
-        stop(STOP_SIZE_LIMIT, 0);
-    else if ((error = write_into_file(path, buffer, bytes, written)))
-        stop(STOP_DISK, error);
-    written += bytes;
-    errno = programs_errno;
+    pthread_mutex_lock(&writing);
+    pthread_mutex_lock(&held);
+    struct batch batch = {0};
+    if (waiting.has_news || even_without_news || waiting.count >= FIRST_CAPACITY) {
+        batch = waiting;
+        waiting = (struct batch){0};
+    }
+    pthread_mutex_unlock(&held);
+    size_t most = settings.max_bytes / BATCHES_IN_MAX_SIZE / sizeof *batch.records + 1;
+    for (size_t done = 0; done < batch.count && journal_is_recording(); done += most) {
+        size_t count = batch.count - done < most ? batch.count - done : most;
+        int error = spool_append(&spool, batch.records + done, count * sizeof *batch.records);
+        if (error)
+            stop(error);
+    }
+    free(batch.records);
+    pthread_mutex_unlock(&writing);
 }
 
-static void put(struct gpu_record record)
+static struct gpu_record with_checksum(struct gpu_record record)
 {
     uint64_t words[sizeof record / 8], hash = HASH_START;
     memcpy(words, &record, sizeof record);
@@ -62,18 +74,39 @@ static void put(struct gpu_record record)
         hash ^= hash >> 32;
     }
     record.checksum = (uint32_t)hash;
-    buffer[buffered++] = record;
-    if (buffered == BUFFERED_RECORDS)
-        write_out();
+    return record;
 }
+
+static void put(struct gpu_record record)
+{
+    if (waiting.count == waiting.capacity) {
+        size_t capacity = waiting.capacity ? 2 * waiting.capacity : FIRST_CAPACITY;
+        struct gpu_record *grown = realloc(waiting.records, capacity * sizeof record);
+        if (!grown) {
+            stop(ENOMEM);
+            return;
+        }
+        waiting.records = grown;
+        waiting.capacity = capacity;
+    }
+    waiting.records[waiting.count++] = with_checksum(record);
+    waiting.has_news |= record.kind != GPU_CLOCK;
+}
+
+static bool is_activity(enum gpu_kind kind) { return kind >= GPU_KERNEL && kind <= GPU_EVENT; }
 
 void journal_put(struct gpu_record record)
 {
-    if (!journal_is_recording())
+    /* A long pause must not push out what was recorded before it. Records arrive late, hence the wait. */
+    if (!journal_is_recording() ||
+        (is_activity(record.kind) && PEEK(recorder_paused) && PEEK(turns_paused) > TURNS_A_WRITE))
         return;
     pthread_mutex_lock(&held);
     put(record);
+    bool is_behind = waiting.count >= MOST_WAITING;
     pthread_mutex_unlock(&held);
+    if (is_behind)
+        write_out(true);
 }
 
 static struct known_text *slot_for(uint64_t hash)
@@ -92,7 +125,7 @@ static bool make_room_for_text(void)
     uint32_t old_capacity = text_capacity, capacity = old_capacity ? 2 * old_capacity : 256;
     struct known_text *old = texts, *grown = calloc(capacity, sizeof *grown);
     if (!grown) {
-        stop(STOP_MEMORY, ENOMEM);
+        stop(ENOMEM);
         return false;
     }
     texts = grown;
@@ -135,25 +168,33 @@ uint32_t journal_text(const char *text)
     return number;
 }
 
+static void collect(bool last)
+{
+    pthread_mutex_lock(&collecting);
+    /* The timer must leave the profiler alone while the process is taken down. */
+    if (collector && (last || !exiting))
+        collector(last);
+    pthread_mutex_unlock(&collecting);
+}
+
 void journal_flush(bool last)
 {
     if (!journal_is_recording())
         return;
-    pthread_mutex_lock(&flushing);
-    /* The timer must leave the profiler alone while the process is taken down. */
-    if (collector && (last || !exiting))
-        collector(last);
-    pthread_mutex_unlock(&flushing);
-    pthread_mutex_lock(&held);
-    write_out();
-    pthread_mutex_unlock(&held);
+    collect(last);
+    write_out(true);
 }
 
 static void *flush_often(void *unused)
 {
-    while (journal_is_recording() && !exiting) {
-        nanosleep(&(struct timespec){.tv_nsec = FLUSH_EVERY_NS}, NULL);
-        journal_flush(false);
+    for (unsigned turn = 1; !exiting; turn++) {
+        nanosleep(&(struct timespec){.tv_nsec = TURN_NS}, NULL);
+        if (!journal_is_recording())
+            break;
+        turns_paused = recorder_paused ? turns_paused + 1 : 0;
+        collect(false);
+        if (is_turn_to_write(turn))
+            write_out(false);
     }
     return unused;
 }
@@ -169,34 +210,40 @@ __attribute__((destructor)) static void remove_unless_a_rank(void)
 {
     if (!recording || log_identity.pid)
         return;
-    pthread_mutex_lock(&held);
+    pthread_mutex_lock(&writing);
     recording = false;
-    unlink(path);
-    pthread_mutex_unlock(&held);
+    unlink(spool.path);
+    pthread_mutex_unlock(&writing);
 }
 
 static void disable_in_child(void) { recording = false; }
+
+static void keep_texts_and_troubles(struct spool *from, const void *records, size_t count)
+{
+    for (const struct gpu_record *record = records; count--; record++)
+        if (record->kind == GPU_TEXT || record->kind == GPU_STARTED || record->kind == GPU_PROBLEM)
+            spool_keep(from, record, sizeof *record);
+}
 
 static void open_file(void)
 {
     /* Another library's constructor may start CUDA before the recorder's own has run. */
     if (!settings.folder)
         settings_read();
+    char *path;
     if (!settings.folder ||
         asprintf(&path, "%s/gpu.%016lx.%016lx.%d.otg", settings.folder, (unsigned long)settings.run,
-                 (unsigned long)clock_domain(), getpid()) < 0) {
-        path = NULL;
+                 (unsigned long)clock_domain(), getpid()) < 0)
         return;
-    }
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = 0;
-        mkdir(path, 0777);
-        *slash = '/';
-    }
+    spool = (struct spool){.path = path,
+                           .record_bytes = sizeof(struct gpu_record),
+                           .kind = SPOOL_GPU,
+                           .condense = keep_texts_and_troubles};
+    struct gpu_record header =
+        with_checksum((struct gpu_record){.kind = GPU_HEADER, .name = GPU_FORMAT_VERSION, .text = GPU_MAGIC});
     pthread_atfork(NULL, NULL, disable_in_child);
-    recording = true;
-    journal_put((struct gpu_record){.kind = GPU_HEADER, .name = GPU_FORMAT_VERSION, .text = GPU_MAGIC});
-    journal_flush(false);
+    if (!(recording = spool_succeeded(spool_open(&spool, &header, sizeof header))))
+        return;
     atexit(flush_at_exit);
     start_quiet_thread(flush_often);
 }
@@ -210,13 +257,13 @@ bool journal_open(void)
     return journal_is_open();
 }
 
-bool journal_is_open(void) { return path; }
+bool journal_is_open(void) { return spool.path; }
 
-bool journal_is_recording(void) { return PEEK(recording) && !PEEK(log_stopped); }
+bool journal_is_recording(void) { return PEEK(recording) && !PEEK(recording_stopped); }
 
-void journal_collect_from(void (*collect)(bool last))
+void journal_collect_from(void (*source)(bool last))
 {
-    collector = collect;
+    collector = source;
     /* Handlers run newest first, and this one must come before the profiler's own. */
     atexit(flush_at_exit);
 }

@@ -15,8 +15,8 @@ void journal_put(struct gpu_record record);
 /* The number of a text, which is written the first time. 0 if it could not be. */
 uint32_t journal_text(const char *text);
 
-/* `collect` is asked for the records that it holds before each write; with `last`, for all of them. */
-void journal_collect_from(void (*collect)(bool last));
+/* `source` is asked at each turn for the records that it holds; with `last`, for all of them. */
+void journal_collect_from(void (*source)(bool last));
 void journal_flush(bool last);
 /* From now on a full disk or --max-size ends only this file, since the rank's trace is whole. */
 void journal_mpi_ended(void);

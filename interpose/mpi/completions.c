@@ -198,8 +198,10 @@ void completions_unfollowed(enum function function, int count, word requests)
         return;
     if (watch_pending())
         watch_look_away(requests, count);
-    /* An open Wait or Test may be about to report these very requests. */
-    if (outer && outer->role != ROLE_WAIT && outer->role != ROLE_TEST)
+    /* An open Wait or Test may be about to report these very requests, and a query leaves them to a later
+     * one. */
+    if (strncmp(function_names[function], "MPI_Request_get_status", 22) && outer &&
+        outer->role != ROLE_WAIT && outer->role != ROLE_TEST)
         for (int i = 0; i < count; i++)
             forget_receive(handle_at(requests, i), variable_at(requests, i));
 }

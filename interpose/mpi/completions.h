@@ -27,6 +27,8 @@ void completions_claim(struct call *call, word requests, int count, struct reque
 /* Before the call. Returns the statuses to pass to MPI. */
 INLINE word completions_expect(struct call *call, struct completing *completing, word statuses)
 {
+    if (completing->waits)
+        call->own_statuses = 0;
     size_t count = likely(completing->requests && completing->count > 0) ? (size_t)completing->count : 0;
     char *scratch = likely(count)
                         ? thread_scratch(call->thread, count * (2 * sizeof(word) + sizeof(status_storage)))
@@ -55,6 +57,10 @@ INLINE word completions_expect(struct call *call, struct completing *completing,
         statuses = (word)(scratch + 2 * count * sizeof(word));
         for (size_t i = 0; i < count; i++)
             memset((char *)statuses + i * abi.status_bytes, 0, sizeof(status_storage));
+        if (completing->waits) {
+            call->own_statuses = statuses;
+            call->own_status_count = completing->count;
+        }
     }
     return completing->statuses = statuses;
 }

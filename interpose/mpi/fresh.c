@@ -2,7 +2,7 @@
 
 #include "mpi/requests.h"
 
-struct fresh_requests fresh;
+struct fresh_requests fresh = {.room = MOST_FRESH};
 
 struct request *fresh_to_request(const struct fresh_request *entry)
 {

@@ -21,6 +21,7 @@ struct fresh_request {
 
 INTERNAL extern struct fresh_requests {
     atomic_int count;
+    atomic_int room;
     struct fresh_request oldest_first[MOST_FRESH];
 } fresh;
 
@@ -38,6 +39,9 @@ struct request;
 struct request *fresh_to_request(const struct fresh_request *entry);
 void fresh_move_to_table(void);
 
+/* No request is fresh from now on, so those that a Wait has claimed stay as they are. */
+static inline void fresh_retire(void) { fresh.room = 0; }
+
 /* Before any use of the table. */
 INLINE void fresh_settle(void)
 {
@@ -49,7 +53,7 @@ INLINE void fresh_settle(void)
 INLINE bool fresh_add(const struct call *call, word request_at)
 {
     int count = PEEK(fresh.count);
-    if (unlikely(!call->small_message || count == MOST_FRESH || !alone_begin()))
+    if (unlikely(!call->small_message || count >= PEEK(fresh.room) || !alone_begin()))
         return false;
     struct fresh_request *entry = &fresh.oldest_first[count];
     entry->handle = handle_at(request_at, 0);

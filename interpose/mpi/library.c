@@ -1,31 +1,56 @@
 #include "mpi/library.h"
 
+#include "core/elf.h"
 #include "core/system.h"
 #include "mpi/abi.h"
 #include "mpi/hide.h"
+#include "mpi/redirect.h"
 
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 void *library_functions[PREFIXES][FUNCTION_COUNT];
 atomic_bool library_bound;
 static const char *bound_path = "";
+static void *bound_handle;
 
 const char *library_path(void) { return bound_path; }
 
-static bool is_ours(const void *address)
+struct function_name library_name(enum prefix prefix, enum function function)
 {
-    Dl_info theirs, ours;
-    return dladdr(address, &theirs) && dladdr(&library_bound, &ours) && theirs.dli_fbase == ours.dli_fbase;
+    struct function_name name = {"P"};
+    strcpy(name.text + (prefix == PREFIX_PMPI), function_names[function]);
+    return name;
+}
+
+static int by_name(const void *name, const void *entry) { return strcmp(name, *(const char *const *)entry); }
+
+bool library_parse_name(const char *symbol, enum prefix *prefix, enum function *function)
+{
+    *prefix = *symbol == 'P' ? PREFIX_PMPI : PREFIX_MPI;
+    const char *name = symbol + (*prefix == PREFIX_PMPI);
+    const char *const *entry = strncmp(name, "MPI_", 4) ? NULL
+                                                        : bsearch(name, function_names, FUNCTION_COUNT,
+                                                                  sizeof *function_names, by_name);
+    *function = entry ? (enum function)(entry - function_names) : FUNCTION_COUNT;
+    return entry;
 }
 
 static void *foreign_symbol(void *scope, const char *name)
 {
+    static struct dl_phdr_info self;
+    if (!self.dlpi_phdr)
+        elf_object_at((word)&library_bound, &self);
     void *address = dlsym(scope, name);
-    return address && !is_ours(address) ? address : NULL;
+    enum prefix prefix;
+    enum function function;
+    if (!elf_holds(&self, (word)address))
+        return address;
+    return library_parse_name(name, &prefix, &function) ? redirect_original(prefix, function) : NULL;
 }
 
 struct nth_object {
@@ -61,6 +86,14 @@ static void *find_definition(const char *name)
     return address;
 }
 
+void *library_symbol(const char *name)
+{
+    void *address = bound_handle ? foreign_symbol(bound_handle, name) : NULL;
+    address = address ? address : find_definition(name);
+    dlerror();
+    return address;
+}
+
 static void *open_library(const char **path)
 {
     void *init = find_definition("PMPI_Init");
@@ -78,21 +111,19 @@ bool library_bind(void)
     const char *path;
     void *library = open_library(&path);
     void *found[2][FUNCTION_COUNT];
-    for (int function = 0; library && function < FUNCTION_COUNT; function++) {
-        char profiling_name[64];
-        snprintf(profiling_name, sizeof profiling_name, "P%s", function_names[function]);
+    for (int function = 0; library && function < FUNCTION_COUNT; function++)
         for (int prefix = PREFIX_MPI; prefix <= PREFIX_PMPI; prefix++) {
-            const char *name = prefix == PREFIX_PMPI ? profiling_name : function_names[function];
-            void *next = dlsym(RTLD_NEXT, name);
-            found[prefix][function] = next ? next : dlsym(library, name);
+            struct function_name name = library_name(prefix, function);
+            void *next = foreign_symbol(RTLD_NEXT, name.text);
+            found[prefix][function] = next ? next : foreign_symbol(library, name.text);
         }
-    }
     if (library) {
         static pthread_mutex_t binding = PTHREAD_MUTEX_INITIALIZER;
         pthread_mutex_lock(&binding);
         if (!library_bound) {
             memcpy(library_functions, found, sizeof found);
             bound_path = path;
+            bound_handle = library;
             abi_select(library, path);
             hide_missing_exports();
             hide_missing_weak_references();

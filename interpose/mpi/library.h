@@ -16,6 +16,16 @@ INTERNAL extern atomic_bool library_bound;
 /* Looks for the library until it is found. False while there is none. */
 bool library_bind(void);
 const char *library_path(void);
+/* Any symbol of the library itself, or NULL. */
+void *library_symbol(const char *name);
+
+struct function_name {
+    char text[64];
+};
+
+struct function_name library_name(enum prefix prefix, enum function function);
+/* False if the symbol is no wrapped function. */
+bool library_parse_name(const char *symbol, enum prefix *prefix, enum function *function);
 
 INLINE void *library_function(enum prefix prefix, enum function function)
 {

@@ -114,6 +114,37 @@ static struct record completion_of(const struct operation *operation, enum outco
                            .large = operation->place.slot};
 }
 
+/* trace/condense.c counts each operation on the channel that it was posted on, unless that call failed. */
+static void recount(struct call *call, const struct operation *operation, struct envelope envelope,
+                    int change)
+{
+    if (!operation_has_channel(kind_of(operation), envelope))
+        return;
+    envelope.bytes = (uint32_t)change;
+    log_put(&call->thread->log, (struct record){.kind = RECORD_RECOUNT,
+                                                .flags = (uint8_t)kind_of(operation),
+                                                .medium = operation->place.thread,
+                                                .large = operation->place.slot,
+                                                .envelope = envelope});
+}
+
+static void recount_ended(struct call *call, const struct operation *operation,
+                          const struct record *completion)
+{
+    bool was_counted = operation_has_channel(kind_of(operation), operation->envelope) &&
+                       !(call->record->kind == RECORD_FAILED_CALL && operation->place.slot >= call->slot &&
+                         operation->place.thread == call->thread->log.index);
+    enum outcome outcome = completion->flags & 15;
+    bool is_void = outcome == OUTCOME_CANCELLED || outcome == OUTCOME_FAILED;
+    struct envelope envelope = operation->envelope;
+    if (completion->flags & COMPLETION_HAS_STATUS) {
+        envelope.peer = completion->status.peer;
+        envelope.tag = completion->status.tag;
+    }
+    if (was_counted == is_void)
+        recount(call, operation, envelope, is_void ? -1 : 1);
+}
+
 void operation_write_completion(struct call *call, const struct operation *operation)
 {
     log_put(&call->thread->log, completion_of(operation, OUTCOME_COMPLETE));
@@ -160,6 +191,8 @@ bool operation_finish(struct call *call, struct operation *operation, enum outco
     /* An operation that was posted before a pause gets its end even during it. */
     if (!operation->place.slot)
         return true;
+    if (unlikely(PEEK(spools_have_parts)))
+        recount_ended(call, operation, &completion);
     if (likely(!completion.flags && !completion.small && call->slot))
         return false;
     log_put(&call->thread->log, completion);
@@ -178,6 +211,9 @@ void receive_returned(struct call *call, int result, word status)
         operation_stop_watching(call->operations);
     bool written = operation_finish(call, call->operations, matched ? OUTCOME_COMPLETE : OUTCOME_FAILED,
                                     (const void *)status);
-    for (int i = written; result && matched && i < call->operation_count; i++)
+    for (int i = written; result && matched && i < call->operation_count; i++) {
         operation_write_completion(call, &call->operations[i]);
+        if (i && call->slot && PEEK(spools_have_parts))
+            recount(call, &call->operations[i], call->operations[i].envelope, 1);
+    }
 }

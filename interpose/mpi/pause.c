@@ -59,7 +59,7 @@ static bool is_wildcard(const struct operation *operation)
 void pause_count(struct call *call, const struct operation *operation)
 {
     enum operation_kind kind = kind_of(operation);
-    if (PEEK(log_stopped))
+    if (PEEK(recording_stopped))
         return;
     if (kind == OP_COLLECTIVE)
         add_one(call, operation, PEER_UNKNOWN, 0);
@@ -82,7 +82,7 @@ void pause_uncount(const struct operation *operation)
 
 void pause_count_wildcard(struct call *call, const struct operation *operation, struct status status)
 {
-    if (!PEEK(log_stopped) && is_wildcard(operation) && status.source >= 0)
+    if (!PEEK(recording_stopped) && is_wildcard(operation) && status.source >= 0)
         add_one(call, operation, status.source, status.tag);
 }
 

@@ -10,6 +10,7 @@
 #include "mpi/facts.h"
 #include "mpi/hide.h"
 #include "mpi/library.h"
+#include "mpi/redirect.h"
 #include "mpi/rehearsal.h"
 #include "threads/callers.h"
 #include "threads/collector.h"
@@ -33,8 +34,10 @@ static void disable_in_child(void) { recorder_state = RECORDER_DISABLED; }
 __attribute__((constructor)) static void on_load(void)
 {
     settings_read();
-    if (settings.folder)
+    if (settings.folder) {
         locks_prepare();
+        redirect_start();
+    }
     /* A program that is linked to MPI may test for a function before it calls any. */
     if (dlsym(RTLD_NEXT, "MPI_Init"))
         library_bind();
@@ -73,9 +76,11 @@ static bool start(void)
     pthread_atfork(NULL, NULL, disable_in_child);
     if (!thread_attach(THREAD_MAIN))
         return false;
-    if (this_thread->log.path)
+    if (this_thread->log.window)
         replace_older_trace();
     facts_of_process(&this_thread->log);
+    if (!redirect_covers(library_functions[PREFIX_PMPI][F_Get_processor_name]))
+        log_fact(&this_thread->log, "unredirected=1");
     watch_start();
     return true;
 }
@@ -89,6 +94,8 @@ bool process_wakes_for(enum function function)
     static pthread_mutex_t waking = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&waking);
     /* A session may start after all else has ended. */
+    if (started && recorder_state == RECORDER_IDLE)
+        logs_resume();
     if (started && recorder_state == RECORDER_IDLE && (this_thread || thread_attach(THREAD_OTHER)))
         log_fact(&this_thread->log, "restarts=%u", ++restarts);
     started = started || start();
@@ -119,6 +126,7 @@ void process_world_started(struct call *call)
     if (settings.calibrate)
         calibrate_at_start(call);
     fact_of_starvation(&call->thread->log, "start");
+    spools_begin_run(log_identity.process);
 }
 
 void process_session_started(struct call *call, word session_at)
@@ -127,6 +135,7 @@ void process_session_started(struct call *call, word session_at)
     int rank = log_identity.rank, size = log_identity.size;
     communicators_start_session(handle_at(session_at, 0), &rank, &size);
     label(call, rank, size, false);
+    spools_begin_run(log_identity.process);
 }
 
 void process_world_ending(struct call *call)
@@ -153,6 +162,6 @@ void process_ended_one(struct call *call)
     overhead_write(&call->thread->log);
     thread_write_anchor(call->thread);
     log_fact(&call->thread->log, "finalized=%u", restarts + 1); /* the call is not recorded in a pause */
-    log_trim(&call->thread->log);
-    threads_trim_idle();
+    logs_finish();
+    spools_end_run();
 }

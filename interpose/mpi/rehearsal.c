@@ -93,7 +93,8 @@ static double median_ns(void (*turn)(void), struct record *records)
     struct log *log = &this_thread->log;
     int64_t ticks[BATCHES];
     for (int batch = 0; batch < BATCHES; batch++) {
-        *log = (struct log){.cursor = records, .limit = records + RECORDS, .slot = HEADER_SLOTS};
+        *log = (struct log){
+            .cursor = records, .limit = records + RECORDS, .slot = HEADER_SLOTS, .full_at = UINT64_MAX};
         this_thread->folds.count = 0;
         uint64_t start = clock_ticks();
         for (int i = 0; i < TURNS; i++)
@@ -122,7 +123,7 @@ struct prices rehearse(void)
     struct {
         struct thread understudy;
         struct record records[RECORDS];
-    } *stage = PEEK(log_stopped) || watch_pending() ? NULL : calloc(1, sizeof *stage);
+    } *stage = PEEK(recording_stopped) || watch_pending() ? NULL : calloc(1, sizeof *stage);
     if (!stage)
         return (struct prices){0};
     void **stand_ins = library_functions[PREFIX_REHEARSAL];

@@ -81,10 +81,6 @@ void requests_started(struct call *call, int result, int count, word requests)
 void request_cancelling(word request_at)
 {
     struct request *request = request_at ? request_claim(handle_at(request_at, 0), request_at, true) : NULL;
-    if (!request)
-        return;
-    request->cancel_asked = true;
-    /* A program that is tidying up may have freed the buffer first. */
-    if (request->active && request->operation_count && request->operations->watch)
-        watch_doubt(request->operations->watch);
+    if (request)
+        request->cancel_asked = true;
 }

@@ -1,8 +1,8 @@
 /* Gives each site and each source of frames a number, once for each thread, and a definition record. */
 #pragma once
 
+#include "core/table.h"
 #include "functions.h"
-#include "sites/table.h"
 #include "trace/log.h"
 
 enum { DEEPEST_STACK = 128 };

@@ -1,6 +1,6 @@
 #include "sites/python.h"
 
-#include "sites/table.h"
+#include "core/table.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -26,6 +26,11 @@ static struct {
     void (*Py_DecRef)(void *);
     void *_Py_NoneStruct;
     int (*PyGC_Disable)(void), (*PyGC_Enable)(void); /* from 3.10 */
+    /* These only read, and so need no GIL. The last two are not in the stable ABI. */
+    ptrdiff_t (*PyUnicode_GetLength)(void *);
+    uint32_t (*PyUnicode_ReadChar)(void *, ptrdiff_t);
+    int (*PyCode_Addr2Line)(void *, int);
+    void *PyCode_Type;
 } api;
 static bool api_found;
 
@@ -40,6 +45,7 @@ static const struct frame_layout {
     {9, {24, -1}, 32, 104, 24, true}, {10, {24, -1}, 32, 96, 24, true}, {11, {56, 8}, 32, 56, 48, false},
     {12, {56, 0}, 0, 56, 8, false},   {13, {72, -1}, 0, 56, 8, false},  {14, {72, -1}, 0, 56, 8, false},
 };
+enum { LAST_CHECKED_MINOR = 13 };
 /* From 3.14 the low bits of a frame's references are flags. */
 #define REFERENCE_TAG ((word)3)
 static const struct frame_layout *layout;
@@ -66,6 +72,10 @@ static void find_api(void)
     FIND(Py_IncRef);
     FIND(Py_DecRef);
     FIND(_Py_NoneStruct);
+    FIND(PyUnicode_GetLength);
+    FIND(PyUnicode_ReadChar);
+    FIND(PyCode_Addr2Line);
+    FIND(PyCode_Type);
     if (!(api_found = all))
         return;
     FIND(PyGC_Disable);
@@ -113,6 +123,11 @@ static void *encoded_attribute(void *object, const char *name)
     return bytes;
 }
 
+static bool is_passed_over(const char *file)
+{
+    return strstr(file, "/mpi4py/") || !strncmp(file, "<frozen", 7);
+}
+
 static bool visit_frame(void *frame, void *code, bool (*visit)(const struct python_frame *, void *),
                         void *argument)
 {
@@ -120,8 +135,7 @@ static bool visit_frame(void *frame, void *code, bool (*visit)(const struct pyth
     int line = api.PyFrame_GetLineNumber(frame);
     struct python_frame found = {file ? api.PyBytes_AsString(file) : "",
                                  function ? api.PyBytes_AsString(function) : "", line < 0 ? 0 : line};
-    bool more =
-        strstr(found.file, "/mpi4py/") || !strncmp(found.file, "<frozen", 7) || visit(&found, argument);
+    bool more = is_passed_over(found.file) || visit(&found, argument);
     api.Py_DecRef(file);
     api.Py_DecRef(function);
     return more;
@@ -175,4 +189,69 @@ bool python_is_readable(void)
     if (!layout_confirmed && python_is_loaded() && layout)
         python_visit(1, NULL, NULL);
     return layout_confirmed;
+}
+
+/* Byte offsets in a type, which are the same in every version. */
+enum { TYPE_OF_AN_OBJECT = 8, TYPE_BASIC_SIZE = 32, TYPE_MEMBERS = 240 };
+
+struct member {
+    const char *name;
+    int type;
+    ptrdiff_t offset;
+    int flags;
+    const char *doc;
+};
+
+/* Of a code object, in UTF-8. A lone surrogate stands for a byte of a file's name. */
+static void copy_member(word code, const char *name, char *text, size_t size)
+{
+    const struct member *member = (const struct member *)word_at((word)api.PyCode_Type, TYPE_MEMBERS);
+    while (member && member->name && strcmp(member->name, name))
+        member++;
+    void *string = member && member->name ? (void *)word_at(code, (int)member->offset) : NULL;
+    char *end = text;
+    for (ptrdiff_t i = 0, length = string ? api.PyUnicode_GetLength(string) : 0;
+         i < length && end + 5 < text + size; i++) {
+        uint32_t point = api.PyUnicode_ReadChar(string, i);
+        int more = point < 0x80 || point >> 7 == 0xdc80 >> 7 ? 0
+                   : point < 0x800                           ? 1
+                   : point < 0x10000                         ? 2
+                                                             : 3;
+        *end++ = (char)(more ? 0xff80 >> more | point >> 6 * more : point);
+        while (more--)
+            *end++ = (char)(0x80 | (point >> 6 * more & 0x3f));
+    }
+    *end = 0;
+}
+
+static int line_of(word frame, word code)
+{
+    word instruction = word_at(frame, layout->instruction);
+    /* 3.9 counts bytes and 3.10 instructions. Later ones point into the code, which follows its object. */
+    int offset = layout->instruction_is_index
+                     ? (int)instruction * (layout->minor == 9 ? 1 : 2)
+                     : (int)(instruction - code - word_at((word)api.PyCode_Type, TYPE_BASIC_SIZE));
+    int line = api.PyCode_Addr2Line((void *)code, offset);
+    return line < 0 ? 0 : line;
+}
+
+bool python_peek(unsigned depth, void (*take)(const struct python_frame *, void *), void *argument)
+{
+    if (!python_is_loaded() || !layout || !api.Py_IsInitialized())
+        return false;
+    /* Until an MPI call has confirmed the layout, only those that were checked are trusted. */
+    word frame = layout_confirmed || layout->minor <= LAST_CHECKED_MINOR ? running_frame() : 0;
+    for (; frame && depth--; frame = word_at(frame, layout->outer)) {
+        word code = word_at(frame, layout->code) & ~REFERENCE_TAG;
+        if (word_at(code, TYPE_OF_AN_OBJECT) != (word)api.PyCode_Type)
+            continue;
+        char file[1024], function[256];
+        copy_member(code, "co_filename", file, sizeof file);
+        if (is_passed_over(file) || *file == 0 || !strcmp(file, "<shim>"))
+            continue;
+        copy_member(code, "co_name", function, sizeof function);
+        take(&(struct python_frame){file, function, line_of(frame, code)}, argument);
+        return true;
+    }
+    return false;
 }

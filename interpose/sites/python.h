@@ -22,3 +22,6 @@ struct python_key python_key(unsigned depth);
 /* Visits the same frames from the innermost outwards, while `visit` returns true, but for those of mpi4py and
  * of the import system. It takes the GIL, so it is meant for the first call with each key. */
 void python_visit(unsigned depth, bool (*visit)(const struct python_frame *, void *), void *argument);
+/* Gives `take` the first frame that python_visit would, and never waits for the GIL. False if there is none,
+ * or the interpreter's layout is unknown. */
+bool python_peek(unsigned depth, void (*take)(const struct python_frame *, void *), void *argument);

@@ -10,7 +10,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { COLLECT_EVERY_NS = 100000000, COLLECTIONS_A_WRITE = 10 };
 /* Less CPU time than this in one collection is the disagreement of the clocks that are subtracted. */
 enum { LEAST_UNSAMPLED_NS = 200000 };
 
@@ -148,18 +147,20 @@ static void collect(bool last)
 static void *collect_often(void *unused)
 {
     for (unsigned turn = 1;; turn++) {
-        nanosleep(&(struct timespec){0, COLLECT_EVERY_NS}, NULL);
+        nanosleep(&(struct timespec){0, TURN_NS}, NULL);
         acquire();
         bool goes_on = collector_runs = threads_main_tid != 0;
-        if (goes_on && !PEEK(log_stopped)) {
+        if (goes_on && !PEEK(recording_stopped)) {
             collect(false);
-            if (turn % COLLECTIONS_A_WRITE == 0)
+            if (turn % TURNS_A_WRITE == 0)
                 threads_file_flush();
             collector_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         }
         threads_unlock();
         if (!goes_on)
             return unused;
+        if (is_turn_to_write(turn))
+            logs_save();
     }
 }
 

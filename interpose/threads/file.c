@@ -1,11 +1,10 @@
 #include "threads/file.h"
 
 #include "core/settings.h"
-#include "core/system.h"
 #include "sites/modules.h"
 #include "trace/log.h"
 
-#include <limits.h>
+#include <errno.h>
 #include <link.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,11 +12,8 @@
 enum { BUFFERED_RECORDS = 2048, MOST_MODULES = 1024, CACHED_PAGE_BITS = 10, PAGE_BITS = 12 };
 
 static struct threads_record buffer[BUFFERED_RECORDS];
-static size_t buffered, claimed;
-static uint64_t written;
-static char path[PATH_MAX];
-/* Records were dropped. None follows them, so the file lacks its end, and the reader knows. */
-static bool broken;
+static size_t buffered;
+static struct spool spool;
 
 static uint64_t module_hashes[MOST_MODULES];
 static uint32_t module_count;
@@ -28,36 +24,35 @@ static struct {
 
 void threads_file_flush(void)
 {
-    if (!buffered || broken || PEEK(log_stopped))
-        return;
-    if (!log_claim_bytes((buffered - claimed) * sizeof *buffer)) {
-        log_stop(STOP_SIZE_LIMIT, 0);
-        return;
-    }
-    claimed = buffered;
-    /* After a failure the records stay for the next try: the program may only be short of descriptors. */
-    if (write_into_file(path, buffer, buffered * sizeof *buffer, written))
-        return;
-    written += buffered * sizeof *buffer;
-    buffered = claimed = 0;
+    if (spool.length && !PEEK(recording_stopped))
+        spool_succeeded(spool_append(&spool, buffer, buffered * sizeof *buffer));
+    buffered = 0;
 }
 
 void threads_file_put(struct threads_record record)
 {
     if (buffered == BUFFERED_RECORDS)
         threads_file_flush();
-    if (!(broken |= buffered == BUFFERED_RECORDS))
-        buffer[buffered++] = record;
+    buffer[buffered++] = record;
+}
+
+static void keep_modules(struct spool *from, const void *records, size_t count)
+{
+    for (const struct threads_record *record = records; count--; record++)
+        if (record->kind == THREADS_MODULE || record->kind == THREADS_TEXT)
+            spool_keep(from, record, sizeof *record);
 }
 
 void threads_file_begin(bool sampled)
 {
-    if (*path) /* MPI has started again */
+    if (spool.path || recording_stopped) /* MPI has started again */
         return;
-    broken = snprintf(path, sizeof path, "%s/threads.%016lx.%016lx.ots", settings.folder,
-                      (unsigned long)log_identity.run, (unsigned long)log_identity.process) >= PATH_MAX;
-    threads_file_put((struct threads_record){
-        .kind = THREADS_HEADER, .flags = sampled, .slot = THREADS_VERSION, .values = {log_identity.process}});
+    spool = (struct spool){.record_bytes = sizeof *buffer, .kind = SPOOL_THREADS, .condense = keep_modules};
+    struct threads_record header = {
+        .kind = THREADS_HEADER, .flags = sampled, .slot = THREADS_VERSION, .values = {log_identity.process}};
+    bool is_named = asprintf(&spool.path, "%s/threads.%016lx.%016lx.ots", settings.folder,
+                             (unsigned long)log_identity.run, (unsigned long)log_identity.process) >= 0;
+    spool_succeeded(is_named ? spool_open(&spool, &header, sizeof header) : ENOMEM);
 }
 
 static uint32_t number_of(const struct module *module)

@@ -2,6 +2,7 @@
 
 #include "mpi/process.h"
 #include "threads/callers.h"
+#include "trace/fibers.h"
 #include "watch/memory.h"
 
 _Atomic enum recorder_state recorder_state;
@@ -35,21 +36,9 @@ static void refresh_anchors(struct thread *thread, uint64_t now)
     overhead_charge(now, thread->cpu_anchor.tick);
 }
 
-/* The last call may have been left by an exception or a longjmp, and not be open at all. It was if this
- * caller is no deeper in the stack, or if its return address has been overwritten since. */
-__attribute__((no_sanitize("address", "thread"))) static bool is_nested(struct caller caller)
-{
-#if defined(__x86_64__)
-    return caller.stack < inside_wrapper.stack &&
-           ((const void *const *)inside_wrapper.stack)[-1] == inside_wrapper.address;
-#else
-    return caller.stack < inside_wrapper.stack;
-#endif
-}
-
 struct thread *call_admit(enum function function, struct caller caller)
 {
-    if (inside_wrapper.stack && is_nested(caller))
+    if (inside_wrapper.stack && fibers_is_nested(caller))
         return NULL;
     if (atomic_load_explicit(&recorder_state, memory_order_acquire) != RECORDER_ACTIVE &&
         !process_wakes_for(function))
@@ -69,34 +58,30 @@ uint64_t call_make_room(struct call *call, uint64_t now)
         if (now - thread->last_exit > thresholds.python_spin)
             now = thread->cpu_anchor.tick;
     }
-    if (PEEK(recorder_paused) || PEEK(log_stopped)) {
+    struct log *log = &thread->log;
+    if (log_is_full(log) && !PEEK(recording_stopped)) {
+        log_write_out(log);
+        thread->folds.count = 0;
+        now = clock_ticks();
+    }
+    if (PEEK(recorder_paused) || PEEK(recording_stopped)) {
         call->slot = 0;
         call->muted = (struct record){0};
         call->record = &call->muted;
         return now;
     }
-    struct log *log = &thread->log;
-    bool remaps = log->cursor == log->limit;
     call->slot = log->slot;
-    log->pinned = call->record = log_append(log);
-    if (!remaps)
-        return now;
-    thread->folds.count = 0;
-    return clock_ticks();
+    call->record = log_append(log);
+    return now;
 }
 
 void call_start_unusually(struct call *call)
 {
-    bool looks = call_looks_at_entry(call, call->role);
-    if (looks)
+    if (call_looks_at_entry(call, call->role))
         watch_at_entry(call);
-    if (looks || call->delayed) {
-        uint64_t now = clock_ticks();
-        overhead_charge(call->start, now);
-        if (call->delayed)
-            call->record->large = call->start = now;
-    }
-    log_flush(&call->thread->log, NULL);
+    uint64_t now = clock_ticks();
+    overhead_charge(call->start, now);
+    call->record->large = call->start = now;
 }
 
 static void finish_slow(struct call *call)
@@ -117,8 +102,11 @@ static void finish_slow(struct call *call)
 
 void call_return_unusually(struct call *call, int result)
 {
-    if (call->thread->open_call != call)
-        call->record = &call->muted; /* taken for abandoned, as when the program switched stacks */
+    if ((call->thread != this_thread || call->thread->open_call != call) && !fibers_resume(call)) {
+        call->slot = 0;
+        call->muted = (struct record){0};
+        call->record = &call->muted;
+    }
     uint64_t ticks = call->end > call->start ? call->end - call->start : 1;
     call->record->medium = saturated(ticks);
     if (result)
@@ -185,7 +173,12 @@ bool shared_call_enter(struct call *call, enum function function, enum role role
     return call_enter(call, function, role, caller);
 }
 
-void shared_call_start(struct call *call, enum role role) { call_start(call, role); }
+void shared_call_start(struct call *call, enum role role)
+{
+    if (call->function == F_Abort)
+        logs_save();
+    call_start(call, role);
+}
 
 void shared_call_return(struct call *call, enum role role, int result) { call_return(call, role, result); }
 

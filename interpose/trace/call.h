@@ -25,6 +25,7 @@ struct call {
     struct record *record;
     uint64_t slot; /* 0 while recording is paused or stopped */
     uint64_t start, end;
+    uint64_t returned; /* while buffers are watched: `end`, before any look was added to it */
     uint16_t function; /* an enum function */
     uint8_t role;      /* an enum role */
     uint8_t operation_count;
@@ -35,6 +36,9 @@ struct call {
     int handle_count;
     /* The requests that the program passed, as they were on entry. */
     const void *handles;
+    /* Of a Wait for all: the statuses that stand in for MPI_STATUSES_IGNORE, or 0. */
+    word own_statuses;
+    int own_status_count;
     /* At most two, for MPI_Sendrecv and its kin, with the receive first. */
     struct operation operations[2];
     struct request *starting; /* out of the table while Start may change their handles */
@@ -78,12 +82,12 @@ INLINE bool call_enter(struct call *call, enum function function, enum role role
     }
     struct log *log = &thread->log;
     uint64_t now = clock_ticks();
-    if (unlikely(now - thread->cpu_anchor.tick > thresholds.fresh_cpu_anchor) ||
-        unlikely(log->cursor == log->limit) || unlikely(PEEK(recorder_paused)) || unlikely(PEEK(log_stopped)))
+    if (unlikely(now - thread->cpu_anchor.tick > thresholds.fresh_cpu_anchor) || unlikely(log_is_full(log)) ||
+        unlikely(PEEK(recorder_paused)) || unlikely(PEEK(recording_stopped)))
         now = call_make_room(call, now);
     else {
         call->slot = log->slot++;
-        log->pinned = call->record = log->cursor++;
+        call->record = log->cursor++;
     }
     struct record *record = call->record;
     record->small = site.id;
@@ -101,15 +105,16 @@ INLINE bool call_enter(struct call *call, enum function function, enum role role
     return true;
 }
 
+/* After a gap too short to hold work, the last look still stands. */
 INLINE bool call_looks_at_entry(const struct call *call, enum role role)
 {
     return role != ROLE_LOCAL && unlikely(watch_pending()) &&
-           unlikely(watch_is_due(call->start - call->thread->last_exit));
+           unlikely(call->start - call->thread->last_exit > thresholds.python_spin);
 }
 
 INLINE void call_start(struct call *call, enum role role)
 {
-    if (unlikely(call->delayed | call->thread->log.plain) || call_looks_at_entry(call, role))
+    if (unlikely(call->delayed) || call_looks_at_entry(call, role))
         call_start_unusually(call);
 }
 
@@ -117,13 +122,12 @@ INLINE void call_return(struct call *call, enum role role, int result)
 {
     struct thread *thread = call->thread;
     uint64_t end = call->end = clock_ticks(), ticks = end - call->start;
-    if (likely(!result) && likely(ticks - 1 < thresholds.slow_call) && likely(thread->open_call == call))
+    if (likely(!result) && likely(ticks - 1 < thresholds.slow_call) && likely(thread->open_call == call) &&
+        likely(thread == this_thread))
         call->record->medium = (uint32_t)ticks;
     else
         call_return_unusually(call, result);
-    /* A tight loop of quick polls shares one look among several. */
-    if (role != ROLE_LOCAL && unlikely(watch_pending()) &&
-        (role < ROLE_TEST || watch_is_due(end - thread->last_exit_look)))
+    if (role != ROLE_LOCAL && unlikely(watch_pending()))
         watch_at_exit(call);
 }
 
@@ -132,11 +136,9 @@ INLINE void call_leave(struct call *call, enum role role)
     struct thread *thread = call->thread;
     if (role >= ROLE_TEST && likely(!call->found) && likely(call->record->kind == RECORD_CALL))
         call_fold(call);
-    log_flush(&thread->log, call->record);
     if (role != ROLE_LOCAL)
         thread->last_exit = call->end;
     thread->open_call = NULL;
-    thread->log.pinned = NULL;
     inside_wrapper.stack = NULL;
 }
 

@@ -6,13 +6,13 @@
 
 #define FORMAT_MAGIC "OVLTRACE"
 enum {
-    FORMAT_VERSION = 2,
+    FORMAT_VERSION = 3,
     HEADER_BYTES = 256,
     RECORD_BYTES = 32,
     HEADER_SLOTS = HEADER_BYTES / RECORD_BYTES
 };
 
-enum stop_reason { STOP_NONE, STOP_SIZE_LIMIT, STOP_DISK, STOP_MEMORY };
+enum stop_reason { STOP_NONE, STOP_SIZE_LIMIT, STOP_DISK, STOP_MEMORY, STOP_FIBERS };
 enum thread_role { THREAD_OTHER, THREAD_MAIN, THREAD_RECORDER };
 
 struct header {
@@ -25,7 +25,8 @@ struct header {
     uint32_t threads; /* in the main thread's file: how many files this process has made */
     char host[68];
     uint64_t started_ns; /* on CLOCK_REALTIME; it orders worlds that the launcher does not tell apart */
-    char reserved[100];
+    uint64_t length;     /* of a file that goes on in parts: with all of them, once MPI has ended */
+    char reserved[92];
     uint32_t checksum; /* 32-bit FNV-1a of all that comes before it */
 };
 
@@ -49,6 +50,10 @@ enum record_kind {
     RECORD_SKIPPED,
     RECORD_PING,
     RECORD_LINK,
+    RECORD_RECOUNT, /* an operation that ended on another channel than it was posted on, or on none */
+    /* Only in a summary: */
+    RECORD_COUNT,
+    RECORD_TOTAL,
 };
 
 /* The low four bits of the flags of a call or an operation. */
@@ -105,6 +110,38 @@ struct record {
 
 _Static_assert(sizeof(struct header) == HEADER_BYTES, "the header's size is part of the format");
 _Static_assert(sizeof(struct record) == RECORD_BYTES, "the record's size is part of the format");
+
+/* The file that holds a thread's latest records until they are appended to its own. */
+struct window {
+    uint64_t first_slot;
+    bool is_copy; /* made now and then, so it may lack the very last */
+    char unused[23];
+    struct record records[];
+};
+
+#define SUMMARY_MAGIC "OVLSUMRY"
+enum spool_kind { SPOOL_CALLS, SPOOL_THREADS, SPOOL_GPU };
+
+/* A process's summary of its dropped records: this, then sections. */
+struct summary_header {
+    char magic[8];
+    int64_t from_ns, to_ns; /* what happened between these is incomplete; they count from `began_ns` */
+    uint64_t began_ns;      /* on CLOCK_MONOTONIC */
+};
+
+struct summary_section {
+    uint32_t kind, thread;
+    uint64_t resumes_at, bytes; /* that many bytes of the spool's own records follow */
+};
+
+/* True if the n-th such operation of this envelope matches the n-th on the other side. */
+static inline bool operation_has_channel(enum operation_kind kind, struct envelope envelope)
+{
+    bool is_message = kind == OP_SEND || kind == OP_RECEIVE || kind == OP_PARTITIONED_SEND ||
+                      kind == OP_PARTITIONED_RECEIVE;
+    return kind == OP_COLLECTIVE ||
+           (is_message && envelope.peer != PEER_UNKNOWN && envelope.tag != TAG_UNKNOWN);
+}
 
 static inline uint32_t saturated(uint64_t value) { return value > UINT32_MAX ? UINT32_MAX : (uint32_t)value; }
 

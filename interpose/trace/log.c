@@ -1,301 +1,327 @@
 #include "trace/log.h"
 
 #include "core/clock.h"
-#include "core/locks.h"
+#include "core/files.h"
 #include "core/settings.h"
 #include "core/system.h"
 #include "trace/overhead.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-/* Windows grow with the file, so that short runs leave small files and long ones seldom remap. */
-enum { SMALLEST_WINDOW = 64 << 10, LARGEST_WINDOW = 1 << 20 };
-/* Where the file system has huge pages, one fault maps what would take 512. Only the main thread's file
- * uses them, which bounds the memory of a rank with many threads. */
-enum { HUGE_PAGE = 2 << 20, HUGE_PAGES_FROM = 2 * HUGE_PAGE };
+/* A write to a server takes long whatever its size. Other threads get a quarter, as there may be many. */
+enum {
+    LOCAL_WINDOW = 256 << 10,
+    REMOTE_WINDOW = 2 << 20,
+    SMALLEST_WINDOW = 2 << 10,
+    WINDOWS_IN_MAX_SIZE = 64
+};
+/* A call may begin in any but the last eighth of a window, which is for the records that it adds. */
+enum { SLACKS_IN_A_WINDOW = 8 };
 
 struct header log_identity;
-atomic_bool log_stopped;
+_Atomic uint8_t recording_stopped;
 
-static struct log *main_log;
+static struct log *_Atomic logs, *main_log;
 static atomic_uint files_made;
-static _Atomic uint64_t bytes_reserved;
-static spinlock header_lock;
+static pthread_mutex_t identity_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* Files are opened only for a moment. A program that closes every descriptor, or counts them, then
- * neither breaks the recorder nor has its own files written to. */
-static bool write_at(const char *path, const void *bytes, size_t length, uint64_t offset)
+static struct header header_of(const struct log *log)
 {
-    int file = path ? open(path, O_WRONLY | O_CLOEXEC) : -1;
-    if (file < 0)
-        return false;
-    /* A short write sets no errno; the next one says why. */
-    size_t done = 0;
-    for (ssize_t step = 1; done < length && (step > 0 || errno == EINTR);) {
-        errno = EIO;
-        step = pwrite(file, (const char *)bytes + done, length - done, (off_t)(offset + done));
-        done += step > 0 ? (size_t)step : 0;
-    }
-    int error = errno;
-    close(file);
-    errno = error;
-    return done == length;
-}
-
-static bool write_header(const struct log *log)
-{
-    spin_acquire(&header_lock);
     struct header header = log_identity;
+    header.length = log->final_length;
     header.thread = log->index;
     header.thread_role = (uint8_t)log->role;
-    header.threads = atomic_load(&files_made);
+    header.stop_reason = recording_stopped;
+    header.threads = files_made;
     header.checksum = 0x811c9dc5;
     for (size_t i = 0; i < offsetof(struct header, checksum); i++)
         header.checksum = (header.checksum ^ ((const uint8_t *)&header)[i]) * 0x01000193;
-    bool written = write_at(log->path, &header, sizeof header, 0);
-    spin_release(&header_lock);
-    return written;
+    return header;
 }
 
-void log_stop(enum stop_reason reason, int error)
+static void update_header(const struct log *log)
 {
-    if (atomic_exchange(&log_stopped, true))
+    if (!log)
         return;
-    spin_acquire(&header_lock);
-    log_identity.stop_reason = (uint8_t)reason;
-    spin_release(&header_lock);
-    if (main_log)
-        write_header(main_log);
+    pthread_mutex_lock(&identity_lock);
+    struct header header = header_of(log);
+    file_write(log->condenser.spool.path, &header, sizeof header, 0);
+    pthread_mutex_unlock(&identity_lock);
+}
+
+bool spool_succeeded(int error)
+{
+    if (error)
+        recording_stop(error == SPOOLS_FULL ? STOP_SIZE_LIMIT
+                       : error == ENOMEM    ? STOP_MEMORY
+                                            : STOP_DISK,
+                       error);
+    return !error;
+}
+
+void recording_stop(enum stop_reason reason, int error)
+{
+    if (!atomic_compare_exchange_strong(&recording_stopped, &(uint8_t){STOP_NONE}, (uint8_t)reason))
+        return;
+    update_header(main_log);
     if (reason == STOP_SIZE_LIMIT)
-        warn_once("a rank's trace reached --max-size (%lu bytes); its recording stopped and the job goes on",
-                  (unsigned long)settings.max_bytes);
+        warn_once(
+            "--max-size (%lu bytes) is too small even for a rank's latest calls and what they refer to; "
+            "its recording stopped and the job goes on",
+            (unsigned long)settings.max_bytes);
+    else if (reason == STOP_FIBERS)
+        warn_once("too many user-level threads are inside MPI calls at once; recording stopped and the job "
+                  "goes on");
     else
         warn_once("cannot record to %s (%s); recording stopped and the job goes on", settings.folder,
-                  strerror(error));
+                  error == ESTALE ? "a file was truncated or replaced" : strerror(error));
 }
 
 static char *path_of(const struct log *log)
 {
-    spin_acquire(&header_lock);
-    int rank = log_identity.rank;
-    spin_release(&header_lock);
     char *path;
-    int length = asprintf(&path, "%s/rank%d.%016lx.%08x.t%u.otr", settings.folder, rank,
+    int length = asprintf(&path, "%s/rank%d.%016lx.%08x.t%u.otr", settings.folder, log_identity.rank,
                           (unsigned long)log_identity.run, (unsigned)log_identity.process, log->index);
     return length < 0 ? NULL : path;
 }
 
-/* The folder may be local to each host, where `overlaptrace run` could not make it. */
-static void make_folders(char *path)
+static int open_spool(struct log *log)
 {
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = 0;
-        mkdir(path, 0777);
-        *slash = '/';
-    }
+    struct spool *spool = &log->condenser.spool;
+    pthread_mutex_lock(&identity_lock);
+    *spool = (struct spool){.path = path_of(log),
+                            .record_bytes = RECORD_BYTES,
+                            .kind = SPOOL_CALLS,
+                            .thread = log->index,
+                            .condense = condense_calls};
+    struct header header = header_of(log);
+    pthread_mutex_unlock(&identity_lock);
+    return spool->path ? spool_open(spool, &header, sizeof header) : ENOMEM;
 }
 
-/* Growing a file past RLIMIT_FSIZE raises SIGXFSZ, which would kill the job. */
-static bool within_file_limit(uint64_t bytes)
+static size_t bytes_of_window(size_t records) { return sizeof(struct window) + records * RECORD_BYTES; }
+
+static void start_window(struct log *log)
 {
-    struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) || bytes <= limit.rlim_cur;
+    __atomic_store_n(&log->window->first_slot, log->slot, __ATOMIC_RELEASE);
+    log->cursor = log->window->records;
+    log->limit = log->cursor + log->capacity;
+    log->full_at = log->slot + log->capacity - log->capacity / SLACKS_IN_A_WINDOW;
+    log->written = 0;
 }
 
-static int create_file(struct log *log)
+static int open_window(struct log *log)
 {
-    if (!within_file_limit(HEADER_BYTES))
-        return EFBIG;
-    char *path = path_of(log);
-    if (!path)
+    bool is_remote = settings.plain_writes || file_is_remote(settings.folder);
+    size_t bytes = is_remote ? REMOTE_WINDOW : LOCAL_WINDOW;
+    bytes =
+        bytes < settings.max_bytes / WINDOWS_IN_MAX_SIZE ? bytes : settings.max_bytes / WINDOWS_IN_MAX_SIZE;
+    bytes /= log->role == THREAD_MAIN ? 1 : 4;
+    log->capacity = (bytes > SMALLEST_WINDOW ? bytes : SMALLEST_WINDOW) / RECORD_BYTES;
+    bytes = bytes_of_window(log->capacity + 1); /* an unwritten record always ends it */
+    struct window *window = calloc(1, bytes);
+    if (!window ||
+        asprintf(&log->window_path, "%s/.latest.%016lx.%016lx.t%u", settings.folder,
+                 (unsigned long)log_identity.run, (unsigned long)log_identity.process, log->index) < 0) {
+        free(window);
         return ENOMEM;
-    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (file < 0 && errno == ENOENT) {
-        make_folders(path);
-        file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     }
-    int error = errno;
-    if (file < 0) {
-        free(path);
+    /* Writing the file first reserves its blocks: a store to a mapped hole on a full disk raises SIGBUS. */
+    int error = spools_reserve(bytes), refusal = 0;
+    void *mapping = NULL;
+    if (!error && !is_remote && !(error = file_create(log->window_path, window, bytes)))
+        log->is_mapped = !(refusal = file_map(log->window_path, bytes, &mapping));
+    if (refusal) {
+        unlink(log->window_path);
+        warn_once("cannot map files in %s (%s); records are written in batches, so a crash may lose its last "
+                  "second of calls",
+                  settings.folder, strerror(refusal));
+    }
+    if (error || log->is_mapped)
+        free(window);
+    if (error)
         return error;
-    }
-    close(file);
-    log->path = path;
-    return write_header(log) ? 0 : errno;
+    log->window = log->is_mapped ? mapping : window;
+    memset(log->window, 0, bytes); /* page faults are better taken here than inside the calls' times */
+    log->window->is_copy = !log->is_mapped;
+    start_window(log);
+    return 0;
 }
 
 void log_open(struct log *log, enum thread_role role)
 {
-    *log = (struct log){
-        .slot = HEADER_SLOTS, .flushed = HEADER_SLOTS, .role = role, .plain = settings.plain_writes};
-    if (atomic_load(&log_stopped))
+    *log = (struct log){.slot = HEADER_SLOTS, .role = role, .held = PTHREAD_MUTEX_INITIALIZER};
+    if (recording_stopped)
         return;
-    log->index = atomic_fetch_add(&files_made, 1);
-    if (role == THREAD_MAIN)
-        main_log = log;
-    int error = create_file(log);
-    if (error)
-        log_stop(STOP_DISK, error);
-    else if (main_log && log != main_log)
-        write_header(main_log);
+    int programs_errno = errno;
+    log->index = files_made++;
+    if (spool_succeeded(open_spool(log))) {
+        if (role == THREAD_MAIN)
+            main_log = log;
+        else
+            update_header(main_log);
+        if (spool_succeeded(open_window(log)))
+            for (log->next = logs; !atomic_compare_exchange_weak(&logs, &log->next, log);)
+                ;
+    }
+    errno = programs_errno;
 }
 
 void log_relabel(struct log *log, int rank, int size, bool spawned)
 {
-    spin_acquire(&header_lock);
+    struct spool *spool = &log->condenser.spool;
+    pthread_mutex_lock(&identity_lock);
     log_identity.rank = rank;
     log_identity.size = size;
     log_identity.spawned = spawned;
-    spin_release(&header_lock);
-    char *path = log->path ? path_of(log) : NULL;
-    spin_acquire(&header_lock);
-    if (path && rename(log->path, path) == 0) {
-        free(log->path);
-        log->path = path;
+    char *path = log == main_log ? path_of(log) : NULL;
+    if (path && rename(spool->path, path) == 0) {
+        free(spool->path);
+        spool->path = path;
     } else
         free(path);
-    spin_release(&header_lock);
-    write_header(log);
+    pthread_mutex_unlock(&identity_lock);
+    update_header(main_log);
 }
 
-static bool holds(const struct window *window, const struct record *record)
+struct record *log_overflow(struct log *log)
 {
-    return window->records && (word)record - (word)window->records < window->slots * RECORD_BYTES;
-}
-
-static void unmap(struct window *window)
-{
-    if (window->records)
-        munmap(window->records, window->slots * RECORD_BYTES);
-    *window = (struct window){0};
-}
-
-static void write_slots(struct log *log, const struct window *window, uint64_t first, uint64_t count)
-{
-    const struct record *records = window->records + (first - window->first_slot);
-    if (!write_at(log->path, records, count * RECORD_BYTES, first * RECORD_BYTES))
-        log_stop(STOP_DISK, errno);
-}
-
-void log_write_out(struct log *log, const struct record *changed)
-{
-    int programs_errno = errno;
-    if (log->flushed > log->slot) /* a record was retracted */
-        write_slots(log, &log->window, log->slot, 1);
-    const struct window *window = holds(&log->window, changed) ? &log->window : &log->retired;
-    if (holds(window, changed) && window->first_slot + (uint64_t)(changed - window->records) < log->flushed)
-        write_slots(log, window, window->first_slot + (uint64_t)(changed - window->records), 1);
-    if (log->flushed < log->slot)
-        write_slots(log, &log->window, log->flushed, log->slot - log->flushed);
-    log->flushed = log->slot;
-    errno = programs_errno;
-}
-
-/* Disk blocks are reserved first, because a store to a mapped hole on a full disk raises SIGBUS. */
-static int map_window(struct log *log, uint64_t offset, uint64_t bytes)
-{
-    if (!within_file_limit(offset + bytes))
-        return EFBIG;
-    int file = open(log->path, O_RDWR | O_CLOEXEC);
-    if (file < 0)
-        return errno;
-    uint64_t used = log->slot * RECORD_BYTES;
-    int error;
-    do
-        error = posix_fallocate(file, (off_t)used, (off_t)(offset + bytes - used));
-    while (error == EINTR);
-    bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
-    void *records = MAP_FAILED;
-    if (!error && !log->plain)
-        records = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);
-    close(file);
-    if (full)
-        return error;
-    if (records == MAP_FAILED) {
-        log->plain = true;
-        log->flushed = log->slot;
-        records = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t used = log->overflow_capacity, capacity = used ? 2 * used : log->capacity;
+    struct record *grown = recording_stopped ? NULL : allocate(capacity * RECORD_BYTES);
+    if (!grown) {
+        log->scratch = (struct record){0};
+        return &log->scratch;
     }
-    if (records == MAP_FAILED)
-        return errno;
-    if (bytes == HUGE_PAGE && !log->plain)
-        madvise(records, bytes, MADV_HUGEPAGE);
-
-    if (!holds(&log->retired, log->pinned))
-        unmap(&log->retired);
-    if (holds(&log->window, log->pinned))
-        log->retired = log->window;
-    else
-        unmap(&log->window);
-    log->window = (struct window){records, offset / RECORD_BYTES, bytes / RECORD_BYTES};
-    log->cursor = log->window.records + (log->slot - log->window.first_slot);
-    log->limit = log->window.records + log->window.slots;
-    /* Page faults are better taken here than inside the calls' times. */
-    size_t records_a_page = (size_t)getpagesize() / RECORD_BYTES;
-    for (size_t i = 0; i < (size_t)(log->limit - log->cursor); i += records_a_page)
-        log_publish(log->cursor + i, RECORD_UNWRITTEN);
-    return 0;
+    pthread_mutex_lock(&log->held);
+    if (used)
+        memcpy(grown, log->overflow, used * RECORD_BYTES);
+    free(log->overflow);
+    log->overflow = grown;
+    log->overflow_capacity = capacity;
+    pthread_mutex_unlock(&log->held);
+    log->cursor = grown + used;
+    log->limit = grown + capacity;
+    return log_append(log);
 }
 
-bool log_claim_bytes(uint64_t bytes)
+/* Their thread may be adding more. */
+__attribute__((no_sanitize("thread"))) static size_t count_published(const struct record *records,
+                                                                     size_t most)
 {
-    return atomic_fetch_add(&bytes_reserved, bytes) + bytes <= settings.max_bytes;
+    size_t count = 0;
+    while (count < most && __atomic_load_n(&records[count].kind, __ATOMIC_ACQUIRE))
+        count++;
+    return count;
 }
 
-static void advance(struct log *log)
+/* Of the window and the overflow together, those up to `end`. */
+static int append_to_spool(struct log *log, size_t end)
 {
-    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE), used = log->slot * RECORD_BYTES,
-             offset = used / page * page;
-    uint64_t bytes = offset / 4 / page * page;
-    bytes = bytes < SMALLEST_WINDOW ? SMALLEST_WINDOW : bytes > LARGEST_WINDOW ? LARGEST_WINDOW : bytes;
-    if (log->role == THREAD_MAIN && offset >= HUGE_PAGES_FROM)
-        bytes = HUGE_PAGE - offset % HUGE_PAGE;
+    int error = 0;
+    while (log->written < end && !error) {
+        bool in_window = log->written < log->capacity;
+        size_t count = (in_window && end > log->capacity ? log->capacity : end) - log->written;
+        error = spool_append(&log->condenser.spool,
+                             in_window ? log->window->records + log->written
+                                       : log->overflow + (log->written - log->capacity),
+                             count * RECORD_BYTES);
+        log->written += count;
+    }
+    return error;
+}
 
-    uint64_t wanted = offset + bytes - (log->window.records ? used : 0);
-    uint64_t before = atomic_fetch_add(&bytes_reserved, wanted);
-    uint64_t room =
-        before < settings.max_bytes ? (settings.max_bytes - before) / RECORD_BYTES * RECORD_BYTES : 0;
-    uint64_t excess = wanted > room ? wanted - room : 0;
-    if (offset + bytes <= used + excess) {
-        log_stop(STOP_SIZE_LIMIT, 0);
+void log_write_out(struct log *log)
+{
+    if (recording_stopped)
         return;
+    uint64_t start = clock_ticks();
+    pthread_mutex_lock(&log->held);
+    size_t count = log->slot - log->window->first_slot;
+    int error = append_to_spool(log, count);
+    if (!error) {
+        memset(log->window->records, 0, (count < log->capacity ? count : log->capacity) * RECORD_BYTES);
+        free(log->overflow);
+        log->overflow = NULL;
+        log->overflow_capacity = 0;
+        start_window(log);
     }
-    int error = map_window(log, offset, bytes - excess);
-    if (error)
-        log_stop(STOP_DISK, error);
+    pthread_mutex_unlock(&log->held);
+    spool_succeeded(error);
+    overhead_charge_stall(start);
 }
 
-struct record *log_next_window(struct log *log)
+/* Only the last few records ever change: the open call's, and folds. */
+__attribute__((no_sanitize("thread"))) static uint64_t digest_of(const struct window *window, size_t count)
+{
+    enum { LAST_FEW = 16 };
+    word digest = mixed(window->first_slot, count);
+    for (size_t i = count > LAST_FEW ? count - LAST_FEW : 0; i < count; i++)
+        digest = mixed(digest, (word)window->records[i].medium << 8 | window->records[i].flags);
+    return digest;
+}
+
+static int save(struct log *log)
+{
+    size_t count = count_published(log->window->records, log->capacity);
+    uint64_t digest = digest_of(log->window, count);
+    if (digest == log->saved_digest || (log->written && count <= log->written))
+        return 0;
+    /* In place, so that a kill never finds the file empty. */
+    int error = file_write(log->window_path, log->window, bytes_of_window(count + 1), 0);
+    log->saved_digest = digest;
+    return error == ENOENT ? file_create(log->window_path, log->window, bytes_of_window(count + 1)) : error;
+}
+
+void logs_save(void)
+{
+    for (struct log *log = logs; log && !recording_stopped; log = log->next) {
+        pthread_mutex_lock(&log->held);
+        int error = log->is_mapped ? 0 : save(log);
+        pthread_mutex_unlock(&log->held);
+        spool_succeeded(error);
+    }
+}
+
+__attribute__((destructor)) static void save_at_exit(void)
+{
+    if (log_identity.pid == getpid())
+        logs_save();
+}
+
+void logs_finish(void)
 {
     int programs_errno = errno;
-    log_flush(log, NULL);
-    if (!atomic_load(&log_stopped)) {
-        uint64_t start = clock_ticks();
-        advance(log);
-        overhead_charge_stall(start);
+    for (struct log *log = logs; log && !recording_stopped; log = log->next) {
+        pthread_mutex_lock(&log->held);
+        int error = append_to_spool(log, count_published(log->window->records, log->capacity) +
+                                             count_published(log->overflow, log->overflow_capacity));
+        if (!error)
+            unlink(log->window_path);
+        if (!error && spools_have_parts) {
+            log->final_length = log->condenser.spool.length;
+            update_header(log);
+        }
+        pthread_mutex_unlock(&log->held);
+        spool_succeeded(error);
     }
     errno = programs_errno;
-    if (log->cursor != log->limit)
-        return log_append(log);
-    log->scratch = (struct record){0};
-    return &log->scratch;
 }
 
-void log_trim(struct log *log)
+void logs_resume(void)
 {
-    log_flush(log, NULL);
-    if (log->cursor != log->limit && truncate(log->path, (off_t)(log->slot * RECORD_BYTES)) == 0) {
-        atomic_fetch_sub(&bytes_reserved, (uint64_t)(log->limit - log->cursor) * RECORD_BYTES);
-        log->limit = log->cursor;
+    for (struct log *log = logs; log && !recording_stopped; log = log->next) {
+        size_t bytes = bytes_of_window(log->capacity + 1);
+        pthread_mutex_lock(&log->held);
+        int error = log->is_mapped ? file_create(log->window_path, log->window, bytes) : 0;
+        if (log->is_mapped && !error)
+            error = file_map(log->window_path, bytes, &(void *){log->window});
+        pthread_mutex_unlock(&log->held);
+        spool_succeeded(error);
     }
 }
 

@@ -1,6 +1,6 @@
 #include "trace/regions.h"
 
-#include "trace/call.h"
+#include "trace/fibers.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +22,8 @@ static struct thread *recording_thread(void)
 {
     if (recorder_state != RECORDER_ACTIVE)
         return NULL;
+    if (inside_wrapper.stack)
+        fibers_notice_move();
     return this_thread ? this_thread : thread_attach(THREAD_OTHER);
 }
 
@@ -66,12 +68,13 @@ uint32_t overlaptrace_region_name(const char *name)
 
 static void put_edge(struct thread *thread, uint8_t edge, uint32_t name)
 {
+    if (log_is_full(&thread->log) && !thread->open_call)
+        log_write_out(&thread->log);
     log_put(&thread->log, (struct record){.kind = RECORD_REGION,
                                           .flags = edge,
                                           .small = thread->region_depth,
                                           .medium = name,
                                           .large = clock_ticks()});
-    log_flush(&thread->log, NULL);
 }
 
 void overlaptrace_region_begin(uint32_t name)

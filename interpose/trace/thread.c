@@ -2,6 +2,7 @@
 
 #include "core/clock.h"
 #include "core/locks.h"
+#include "trace/fibers.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -22,14 +23,19 @@ void *allocate(size_t bytes)
 {
     void *memory = calloc(1, bytes);
     if (!memory)
-        log_stop(STOP_MEMORY, ENOMEM);
+        recording_stop(STOP_MEMORY, ENOMEM);
     return memory;
 }
 
-static void retire(void *state)
+static void retire(void *unused)
 {
-    struct thread *thread = state;
+    (void)unused;
+    fibers_leave();
+    struct thread *thread = this_thread;
+    if (!thread)
+        return;
     this_thread = NULL;
+    thread->open_call = NULL;
     spin_acquire(&idle_lock);
     thread->next_idle = idle_threads;
     idle_threads = thread;
@@ -48,15 +54,22 @@ static struct thread *adopt_idle(void)
     return thread;
 }
 
-struct thread *thread_attach(enum thread_role role)
+struct thread *thread_create(enum thread_role role)
 {
-    struct thread *thread = role == THREAD_OTHER ? adopt_idle() : NULL;
-    if (!thread) {
-        if (!(thread = allocate(sizeof *thread)))
-            return NULL;
+    struct thread *thread = allocate(sizeof *thread);
+    if (thread) {
         log_open(&thread->log, role);
         overhead_enrol(&thread->tally);
     }
+    return thread;
+}
+
+struct thread *thread_attach(enum thread_role role)
+{
+    struct thread *thread = role == THREAD_OTHER ? adopt_idle() : NULL;
+    if (!thread && !(thread = thread_create(role)))
+        return NULL;
+    thread->runner = &inside_wrapper;
     if (role == THREAD_OTHER) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, create_exit_hook);
@@ -69,19 +82,11 @@ struct thread *thread_attach(enum thread_role role)
     return this_thread = thread;
 }
 
-void threads_trim_idle(void)
-{
-    spin_acquire(&idle_lock);
-    for (struct thread *thread = idle_threads; thread; thread = thread->next_idle)
-        log_trim(&thread->log);
-    spin_release(&idle_lock);
-}
-
 void thread_write_anchor(struct thread *thread)
 {
     struct record anchor = {.kind = RECORD_ANCHOR};
     clock_pair(&anchor.large, &anchor.pair[0]);
-    bool keeps_folds = thread->folds.end == thread->log.slot && thread->log.cursor != thread->log.limit;
+    bool keeps_folds = thread->folds.end == thread->log.slot;
     log_put(&thread->log, anchor);
     if (keeps_folds)
         thread->folds.end = thread->log.slot;

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "sites/unwind.h"
 #include "trace/log.h"
 #include "trace/overhead.h"
 
@@ -31,7 +32,8 @@ struct thread {
     struct log log;
     const struct call *open_call;
     uint64_t last_exit;      /* tick at which the last call that could move data returned */
-    uint64_t last_exit_look; /* and at which one last looked at the watched buffers */
+    uint64_t last_look;      /* and at which one last looked at the watched buffers */
+    unsigned spinning_polls; /* since the last work, while buffers are watched */
     struct {
         uint64_t tick, cpu_ns;
     } cpu_anchor;
@@ -61,6 +63,10 @@ struct thread {
     size_t scratch_bytes;
     uint16_t region_depth;
     struct thread *next_idle;
+    /* For trace/fibers.c, which alone hands a thread's state from one of the kernel's threads to another. */
+    const struct caller *_Atomic runner; /* the address of that one's inside_wrapper */
+    const struct call *suspended_call;
+    struct caller suspended_caller;
     struct recent_site recent_sites[1 << CACHED_SITE_BITS]; /* in front of `sites` */
 };
 
@@ -68,11 +74,9 @@ extern _Thread_local struct thread *this_thread;
 
 /* Gives the calling thread its state and file. NULL if memory ran out. */
 struct thread *thread_attach(enum thread_role role);
-/* Trims the files of threads that have ended. */
-void threads_trim_idle(void);
+/* The same, for no thread yet. */
+struct thread *thread_create(enum thread_role role);
 void thread_write_anchor(struct thread *thread);
-/* calloc, except that a failure also stops the recording. */
-void *allocate(size_t bytes);
 
 void thread_grow_scratch(struct thread *thread, size_t bytes);
 

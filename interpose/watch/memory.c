@@ -2,16 +2,13 @@
 
 #include "core/clock.h"
 #include "core/locks.h"
+#include "core/settings.h"
 #include "trace/overhead.h"
-#include "watch/pages.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -27,7 +24,7 @@ enum { READING_ALLOWED_NS = 5000000, READING_SHARE = 200 };
 /* Mappings of ordinary memory as /proc/self/maps last showed them, merged and in order. */
 static struct range *mappings;
 static size_t mapping_count;
-/* Buffers found readable before. Most programs use the same few in every step. */
+/* Buffers found ordinary before. Most programs use the same few in every step. */
 static struct range confirmed[CONFIRMED_RANGES];
 static unsigned next_confirmed;
 static spinlock held;
@@ -52,10 +49,13 @@ static bool is_in_heap(word address)
 enum memory_kind memory_kind_beside_gpu(word address)
 {
     enum memory_kind kind = cuda_memory_kind(address);
+    if (kind != MEMORY_UNKNOWN && kind != MEMORY_HOST)
+        return kind;
     /* Memory that CUDA does not know may yet be another runtime's. */
-    if (kind == MEMORY_UNKNOWN || (kind == MEMORY_HOST && PEEK(gpu_runtimes) != RUNTIME_CUDA))
-        return is_in_heap(address) ? MEMORY_HOST : MEMORY_UNKNOWN;
-    return kind;
+    bool is_sure = kind == MEMORY_HOST || !(PEEK(gpu_runtimes) & RUNTIME_CUDA);
+    return (is_sure && !runtimes_have_others_started()) || settings.gpu_unused || is_in_heap(address)
+               ? MEMORY_HOST
+               : MEMORY_UNKNOWN;
 }
 
 /* A derived datatype can span several allocations, so points between the ends are asked about too. */
@@ -156,29 +156,6 @@ static bool read_mappings_in_turn(void)
     return true;
 }
 
-/* The kernel copies the words, and fails where a load would fault. As the source of a write, they cost a
- * quarter of what they would as the remote side of a read. */
-bool memory_copy_words(const word *addresses, unsigned width, struct copies *copies)
-{
-    struct iovec words[WATCHED_WORDS], target = {copies, WATCHED_WORDS * width};
-    for (int i = 0; i < WATCHED_WORDS; i++)
-        words[i] = (struct iovec){(void *)addresses[i], width};
-    int programs_errno = errno;
-    long copied = syscall(SYS_process_vm_writev, getpid(), words, (long)WATCHED_WORDS, &target, 1L, 0L);
-    bool is_refused = copied < 0 && errno != EFAULT;
-    /* Under a filter that forbids the call, a write to a pipe fails in the same way. */
-    int ends[2];
-    if (is_refused && pipe2(ends, O_CLOEXEC) == 0) {
-        copied = syscall(SYS_writev, ends[1], words, (long)WATCHED_WORDS);
-        if (copied > 0)
-            copied = syscall(SYS_read, ends[0], copies, copied);
-        close(ends[0]);
-        close(ends[1]);
-    }
-    errno = programs_errno;
-    return copied == (long)target.iov_len;
-}
-
 /* Has the kernel read a byte at each end as another process would, which fails for a device's memory. */
 static bool is_not_a_device(struct range range)
 {
@@ -187,37 +164,18 @@ static bool is_not_a_device(struct range range)
     return process_vm_readv(getpid(), &local, 1, remote, 2, 0) == 2;
 }
 
-bool memory_is_ordinary(word low, word high, const word *addresses, unsigned width)
+bool memory_is_ordinary(word low, word high)
 {
     if (!is_on_host(low, high))
         return false;
-    static uint64_t changes;
     struct range range = {low, high};
     int programs_errno = errno;
     lock(&held);
-    if (changes != PEEK(page_changes)) {
-        changes = PEEK(page_changes);
-        memset(confirmed, 0, sizeof confirmed);
-    }
     bool ordinary = is_confirmed(range);
-    if (!ordinary) {
-        struct copies copies;
-        ordinary =
-            (is_listed(range) && is_not_a_device(range)) || (read_mappings_in_turn() && is_listed(range));
-        if ((ordinary = ordinary && memory_copy_words(addresses, width, &copies)))
-            confirmed[next_confirmed++ % CONFIRMED_RANGES] = range;
-    }
+    if (!ordinary && (ordinary = (is_listed(range) && is_not_a_device(range)) ||
+                                 (read_mappings_in_turn() && is_listed(range))))
+        confirmed[next_confirmed++ % CONFIRMED_RANGES] = range;
     unlock(&held);
     errno = programs_errno;
     return ordinary;
-}
-
-bool memory_still_mapped(word low, word high)
-{
-    int programs_errno = errno;
-    word page = low & -(word)getpagesize();
-    /* With MS_ASYNC this only walks the mappings. */
-    bool mapped = msync((void *)page, high - page, MS_ASYNC) == 0;
-    errno = programs_errno;
-    return mapped;
 }

@@ -6,31 +6,38 @@
 #include "mpi/abi.h"
 #include "trace/call.h"
 #include "watch/memory.h"
-#include "watch/pages.h"
+#include "watch/words.h"
 
 #include <sys/prctl.h>
 
 enum {
     MOST_WATCHES = 256,
+    WATCHES_AT_ONCE = 16,
     ALL_WORDS = (1 << WATCHED_WORDS) - 1,
-    /* Each entry or exit looks at this many buffers, and one more for each LOOK_EVERY_NS that has passed.
-     * That keeps looking to about a tenth of the time, however many receives are pending. */
+    /* Each entry or exit looks at this many buffers, and one more for each LOOK_EVERY_NS that has passed. */
     FREE_LOOKS = 4,
     LOOK_EVERY_NS = 500,
-    /* In a shorter gap between calls, nothing worth telling apart can land and nothing can be unmapped. */
-    SHORTEST_GAP_NS = 400,
+    /* A shorter call cannot have copied a fragment of a message. */
+    SHORTEST_CALL_NS = 400,
+    /* After this many polls with no work between them, they share one look in each SHARED_LOOK_NS. */
+    POLLS_OF_A_SPIN = 16,
+    SHARED_LOOK_NS = 40000,
 };
+/* Watching may take CREDIT_NS at once, and then one part in SHARE of the time. A look that is left out would
+ * blur what was seen, so whole receives are: none is taken on from when the credit is used up until it is
+ * RESUMING_NS again, and those at hand are given up at a debt of DEBT_NS. */
+enum { CREDIT_NS = 10000000, SHARE = 250, RESUMING_NS = 500000, DEBT_NS = 20000000 };
+/* A look that takes longer was descheduled. */
+enum { LONGEST_LOOK_NS = 100000 };
 #define MARKER 0x5ac3a55a3c96e1d7u
 
 struct watch {
     struct layout layout;
-    word buffer, low, high, request;
+    word buffer, request;
     uint64_t expected[WATCHED_WORDS];
     uint32_t landed; /* a bit for each word that has changed */
     bool marked, active;
-    bool doubted, blind;           /* its buffer may have been freed; it has been unmapped */
-    uint64_t looked_at, mapped_at; /* ticks */
-    uint64_t page_changes;         /* when its words were last known to be readable */
+    uint64_t looked_at; /* a tick; 0 once it is given up */
     struct place receive;
     struct watch *next_spare;
 };
@@ -39,144 +46,204 @@ atomic_uint watch_count;
 static struct watch *watches[MOST_WATCHES], *spares;
 static unsigned turn;
 static spinlock held;
-uint64_t watch_shortest_gap;
-static uint64_t look_every;
-/* The tick at which a gap last ended in which the program could have unmapped a buffer. */
-static uint64_t last_gap_end;
-/* Of a gap so long that asking the kernel costs nothing beside it, even about a request that is named. */
-static uint64_t last_long_gap_end;
+static uint64_t look_every, shortest_call, shared_look;
+/* The tick at which all looks so far will have been paid for. */
+static uint64_t paid_until;
+static bool is_resting, has_rested;
 
-/* MPI may be writing to these words at this moment; a torn value only counts as a change. */
-#define RACY __attribute__((no_sanitize("address", "thread", "alignment")))
-
-RACY static inline uint64_t load(word address, unsigned width)
+static int64_t credit_ns(uint64_t now)
 {
-    return width == 8   ? *(volatile uint64_t *)address
-           : width == 4 ? *(volatile uint32_t *)address
-           : width == 2 ? *(volatile uint16_t *)address
-                        : *(volatile uint8_t *)address;
+    double owed_ns = paid_until > now ? (double)(paid_until - now) / SHARE / clock_ticks_per_ns() : 0;
+    return CREDIT_NS - (int64_t)owed_ns;
 }
 
-/* Flips bytes `from` and up of a word between its own value and the marker. */
-RACY static void flip(word address, unsigned from, unsigned width)
+static void pay(uint64_t start, uint64_t end)
 {
-    for (unsigned byte = from; byte < width; byte++)
-        ((volatile uint8_t *)address)[byte] ^= (uint8_t)(MARKER >> 8 * byte);
+    uint64_t ticks = end > start ? end - start : 0, most = clock_ticks_in(LONGEST_LOOK_NS);
+    paid_until = (paid_until > start ? paid_until : start) + (ticks < most ? ticks : most) * SHARE;
 }
 
-static inline word address_of(const struct watch *watch, int index)
+static struct iovec word_of(const struct watch *watch, int index)
 {
-    return watch->buffer + (word)watch->layout.displacements[index];
+    return (struct iovec){(void *)(watch->buffer + (word)watch->layout.displacements[index]),
+                          watch->layout.width};
 }
 
-/* A protected buffer may become readable again. What is mapped where an unmapped one was is another's. */
-static bool copy_words(struct watch *watch, struct copies *copies)
+static unsigned list_words(const struct watch *watch, uint32_t mask, struct iovec *words)
 {
-    word addresses[WATCHED_WORDS];
-    for (int i = 0; i < WATCHED_WORDS; i++)
-        addresses[i] = address_of(watch, i);
-    if (memory_copy_words(addresses, watch->layout.width, copies))
-        return true;
-    watch->blind = !memory_still_mapped(watch->low, watch->high);
-    return false;
+    unsigned count = 0;
+    for (; mask; mask &= mask - 1)
+        words[count++] = word_of(watch, __builtin_ctz(mask));
+    return count;
 }
 
-static bool is_readable(struct watch *watch)
+/* Returns where the next buffer's words begin. */
+static const char *unpack(const struct watch *watch, uint32_t mask, const char *packed, uint64_t *values)
 {
-    if (watch->blind)
-        return false;
-    uint64_t changes = PEEK(page_changes);
-    struct copies copies;
-    if (unlikely(watch->page_changes != changes) && !copy_words(watch, &copies))
-        return false;
-    watch->page_changes = changes;
-    return true;
-}
-
-/* At the copies, or without any at the buffer itself. */
-static void look(struct log *log, struct watch *watch, const struct copies *copies, uint64_t now)
-{
-    uint32_t changed = 0;
-    unsigned width = watch->layout.width;
-    for (uint32_t waiting = ALL_WORDS & ~watch->landed; waiting; waiting &= waiting - 1) {
-        int index = __builtin_ctz(waiting);
-        word address = copies ? (word)copies->bytes + (word)index * width : address_of(watch, index);
-        changed |= (uint32_t)(load(address, width) != watch->expected[index]) << index;
+    for (; mask; mask &= mask - 1, packed += watch->layout.width) {
+        values[__builtin_ctz(mask)] = 0;
+        memcpy(&values[__builtin_ctz(mask)], packed, watch->layout.width);
     }
-    if (changed && !PEEK(recorder_paused))
-        log_put(log, (struct record){.kind = RECORD_LANDING,
-                                     .small = (uint16_t)changed,
-                                     .medium = watch->receive.thread,
-                                     .large = watch->receive.slot,
-                                     .pair = {watch->looked_at, now}});
-    watch->landed |= changed;
-    if (now > watch->looked_at)
-        watch->looked_at = now;
+    return packed;
 }
 
-static bool is_named(const struct watch *watch, word requests, int count)
+static bool read_all(const struct watch *watch, uint64_t *values)
 {
-    for (int i = 0; i < count; i++)
-        if (handle_at(requests, i) == watch->request)
-            return true;
-    return false;
+    struct iovec words[WATCHED_WORDS];
+    char packed[WATCHED_WORDS * sizeof *values];
+    return words_read(words, list_words(watch, ALL_WORDS, words), packed) &&
+           unpack(watch, ALL_WORDS, packed, values);
 }
 
-/* Some programs drop a receive that will never match, and free its buffer. That is wrong, but harmless
- * until someone reads the buffer. */
-static bool safe_to_read(struct watch *watch, const struct call *call, uint64_t now)
+/* Turns the bytes from `first_bytes[i]` on of each word between their own values and the marker's. */
+static bool flip(const struct watch *watch, uint64_t *values, const uint8_t *first_bytes)
 {
-    enum { MOST_SEARCHED = 64 };
-    if (!is_readable(watch))
-        return false;
-    if (watch->mapped_at >= last_gap_end)
-        return true;
-    if (!watch->doubted && watch->mapped_at >= last_long_gap_end &&
-        is_named(watch, (word)call->handles,
-                 call->handle_count < MOST_SEARCHED ? call->handle_count : MOST_SEARCHED))
-        return true;
-    watch->mapped_at = now;
-    watch->blind = !memory_still_mapped(watch->low, watch->high);
-    return !watch->blind;
+    struct iovec words[WATCHED_WORDS];
+    char packed[WATCHED_WORDS * sizeof *values], *end = packed;
+    unsigned count = 0;
+    for (int i = 0; i < WATCHED_WORDS; i++) {
+        char *value = (char *)&values[i];
+        for (unsigned byte = first_bytes[i]; byte < watch->layout.width; byte++)
+            *end++ = value[byte] ^= (char)(MARKER >> 8 * byte);
+        if (first_bytes[i] < watch->layout.width)
+            words[count++] = (struct iovec){(char *)word_of(watch, i).iov_base + first_bytes[i],
+                                            watch->layout.width - first_bytes[i]};
+    }
+    return !count || words_write(words, count, packed);
 }
 
-static void look_in_turn(struct log *log, const struct call *call, uint64_t budget, uint64_t now)
+/* MPI may be writing to these words at this moment; a torn value only counts as a change. A buffer that
+ * cannot be read is passed over, as the program may have protected it for a while. */
+static void look(struct log *log, struct watch **batch, unsigned count, uint64_t now)
 {
-    unsigned count = PEEK(watch_count);
+    static struct iovec words[WATCHES_AT_ONCE * WATCHED_WORDS]; /* a fiber's stack may be small */
+    static char packed[LENGTH(words) * sizeof(uint64_t)];
+    unsigned word_count = 0;
+    for (unsigned i = 0; i < count; i++)
+        word_count += list_words(batch[i], ALL_WORDS & ~batch[i]->landed, words + word_count);
+    if (!word_count)
+        return;
+    if (!words_read(words, word_count, packed)) {
+        for (unsigned i = 0; count > 1 && i < count; i++)
+            look(log, batch + i, 1, now);
+        return;
+    }
+    for (const char *next = packed; count--; batch++) {
+        struct watch *watch = *batch;
+        uint64_t values[WATCHED_WORDS];
+        uint32_t changed = 0, waiting = ALL_WORDS & ~watch->landed;
+        next = unpack(watch, waiting, next, values);
+        for (; waiting; waiting &= waiting - 1) {
+            int index = __builtin_ctz(waiting);
+            changed |= (uint32_t)(values[index] != watch->expected[index]) << index;
+        }
+        if (changed)
+            log_put(log, (struct record){.kind = RECORD_LANDING,
+                                         .small = (uint16_t)changed,
+                                         .medium = watch->receive.thread,
+                                         .large = watch->receive.slot,
+                                         .pair = {watch->looked_at, now}});
+        watch->landed |= changed;
+        if (now > watch->looked_at)
+            watch->looked_at = now;
+    }
+}
+
+static void look_in_turn(struct log *log, uint64_t budget, uint64_t now)
+{
+    struct watch *batch[WATCHES_AT_ONCE];
+    unsigned count = PEEK(watch_count), gathered = 0;
     for (unsigned visited = 0; visited < count && budget; visited++) {
         struct watch *watch = watches[turn++ % count];
-        /* The thread for --watch-every runs beside the program, so no check would hold until a load. */
-        struct copies copies;
-        if (watch->landed != ALL_WORDS &&
-            (call ? safe_to_read(watch, call, now) : !watch->blind && copy_words(watch, &copies))) {
-            look(log, watch, call ? NULL : &copies, now);
-            budget--;
+        if (watch->landed == ALL_WORDS)
+            continue;
+        budget--;
+        batch[gathered++] = watch;
+        if (gathered == WATCHES_AT_ONCE) {
+            look(log, batch, gathered, now);
+            gathered = 0;
         }
     }
+    look(log, batch, gathered, now);
+}
+
+static void remove_markers(const struct watch *watch, uint64_t received)
+{
+    uint64_t values[WATCHED_WORDS];
+    uint8_t first_bytes[WATCHED_WORDS], width = (uint8_t)watch->layout.width;
+    if ((received != LENGTH_UNKNOWN && received >= watch->layout.positions[WATCHED_WORDS - 1] + width) ||
+        !read_all(watch, values))
+        return;
+    for (int i = 0; i < WATCHED_WORDS; i++) {
+        uint64_t position = watch->layout.positions[i];
+        if (received != LENGTH_UNKNOWN && position < received)
+            first_bytes[i] = received - position < width ? (uint8_t)(received - position) : width;
+        else
+            first_bytes[i] = values[i] == watch->expected[i] ? 0 : width;
+    }
+    flip(watch, values, first_bytes);
+}
+
+static void let_go(struct watch *watch, uint64_t received)
+{
+    if (watch->marked)
+        remove_markers(watch, received);
+    watch->active = false;
+    unsigned at = 0;
+    while (watches[at] != watch)
+        at++;
+    watches[at] = watches[--watch_count];
+}
+
+static void note_rest(struct log *log)
+{
+    if (!has_rested)
+        log_fact(log, "watch_thinned=1");
+    is_resting = has_rested = true;
+}
+
+/* Returns the tick at which it ended. */
+static uint64_t look_in_call(struct call *call, uint64_t unseen_ticks, uint64_t now)
+{
+    uint64_t start = clock_ticks();
+    lock(&held);
+    /* A marker cannot be taken back while its message may be landing, so that watch waits blindly for its
+     * end. */
+    if (credit_ns(start) < -DEBT_NS || PEEK(recorder_paused)) {
+        for (unsigned i = PEEK(watch_count); i--;)
+            if (watches[i]->marked) {
+                watches[i]->landed = ALL_WORDS;
+                watches[i]->looked_at = 0;
+            } else
+                let_go(watches[i], LENGTH_UNKNOWN);
+        if (!PEEK(recorder_paused))
+            note_rest(&call->thread->log);
+    }
+    look_in_turn(&call->thread->log, FREE_LOOKS + unseen_ticks / look_every, now);
+    uint64_t end = call->thread->last_look = clock_ticks();
+    pay(start, end);
+    unlock(&held);
+    return end;
 }
 
 void watch_at_entry(struct call *call)
 {
-    uint64_t gap = call->start - call->thread->last_exit;
-    lock(&held);
-    last_gap_end = call->start;
-    if (gap > thresholds.slow_call)
-        last_long_gap_end = call->start;
-    look_in_turn(&call->thread->log, call, FREE_LOOKS + gap / look_every, call->start);
-    unlock(&held);
-    /* After a short gap the looks count as part of the call, so that a tight loop still looks tight. */
-    call->delayed |= gap > thresholds.python_spin;
+    call->thread->spinning_polls = 0;
+    look_in_call(call, call->start - call->thread->last_exit, call->start);
 }
 
 void watch_at_exit(struct call *call)
 {
-    bool was_slow = call->end - call->start > thresholds.slow_call;
+    struct thread *thread = call->thread;
+    uint64_t ticks = (call->returned = call->end) - call->start;
+    thread->spinning_polls = call->role >= ROLE_TEST ? thread->spinning_polls + 1 : 0;
+    bool tells_little =
+        (ticks < shortest_call && call->role >= ROLE_TEST) || thread->spinning_polls > POLLS_OF_A_SPIN;
+    if (tells_little && call->end - thread->last_look < shared_look)
+        return;
+    bool was_slow = ticks > thresholds.slow_call;
     uint64_t before = was_slow ? clock_ticks() : call->end; /* a slow call has had other upkeep since */
-    call->thread->last_exit_look = call->end;
-    lock(&held);
-    look_in_turn(&call->thread->log, call, FREE_LOOKS + (call->end - call->start) / look_every, call->end);
-    unlock(&held);
-    uint64_t now = clock_ticks();
+    uint64_t now = look_in_call(call, ticks, call->end);
     overhead_charge(before, now);
     if (!was_slow) {
         call->end = now;
@@ -187,50 +254,62 @@ void watch_at_exit(struct call *call)
 static bool overlaps_another(const struct watch *watch)
 {
     for (unsigned i = 0; i < PEEK(watch_count); i++)
-        if (address_of(watches[i], 0) == address_of(watch, 0))
+        if (word_of(watches[i], 0).iov_base == word_of(watch, 0).iov_base)
             return true;
     return false;
+}
+
+static bool takes_on_more(struct call *call)
+{
+    lock(&held);
+    if (credit_ns(call->start) < (is_resting ? RESUMING_NS : 0))
+        note_rest(&call->thread->log);
+    else
+        is_resting = false;
+    bool takes = !is_resting && PEEK(watch_count) < MOST_WATCHES;
+    unlock(&held);
+    return takes;
+}
+
+static bool lies_in_ordinary_memory(word buffer, const struct layout *layout)
+{
+    word low = UINTPTR_MAX, high = 0;
+    for (int i = 0; i < WATCHED_WORDS; i++) {
+        word address = buffer + (word)layout->displacements[i];
+        low = address < low ? address : low;
+        high = address + layout->width > high ? address + layout->width : high;
+    }
+    return memory_is_ordinary(low, high);
 }
 
 struct watch *watch_begin(struct call *call, struct place receive, word buffer, const struct layout *layout,
                           bool may_mark)
 {
-    word low = UINTPTR_MAX, high = 0, addresses[WATCHED_WORDS];
-    uint64_t changes = PEEK(page_changes);
-    for (int i = 0; i < WATCHED_WORDS; i++) {
-        word address = addresses[i] = buffer + (word)layout->displacements[i];
-        low = address < low ? address : low;
-        high = address + layout->width > high ? address + layout->width : high;
-    }
-    call->delayed = true;
-    if (!receive.slot || !memory_is_ordinary(low, high, addresses, layout->width))
+    if (!receive.slot || !takes_on_more(call))
         return NULL;
-
+    call->delayed = true;
+    uint64_t start = clock_ticks();
+    bool is_ordinary = lies_in_ordinary_memory(buffer, layout);
     lock(&held);
-    struct watch *watch = spares ? spares : allocate(sizeof *watch);
+    struct watch *watch = !is_ordinary ? NULL : spares ? spares : allocate(sizeof *watch);
     if (watch) {
         spares = watch->next_spare;
-        *watch = (struct watch){.layout = *layout,
-                                .buffer = buffer,
-                                .low = low,
-                                .high = high,
-                                .receive = receive,
-                                .page_changes = changes,
-                                .looked_at = clock_ticks(),
-                                .request = abi.request_null};
-        watch->mapped_at = watch->looked_at;
-        watch->active = PEEK(watch_count) < MOST_WATCHES && !overlaps_another(watch);
+        *watch = (struct watch){
+            .layout = *layout, .buffer = buffer, .receive = receive, .request = abi.request_null};
+        watch->active =
+            PEEK(watch_count) < MOST_WATCHES && !overlaps_another(watch) && read_all(watch, watch->expected);
     }
     if (watch && watch->active) {
+        watches[watch_count++] = watch;
         /* A narrower marker would too often equal the data. */
         watch->marked = may_mark && settings.watch == WATCH_MARK && layout->width >= 4;
-        for (int i = 0; i < WATCHED_WORDS; i++) {
-            if (watch->marked)
-                flip(address_of(watch, i), 0, layout->width);
-            watch->expected[i] = load(address_of(watch, i), layout->width);
-        }
-        watches[watch_count++] = watch;
+        if (watch->marked && !flip(watch, watch->expected, (uint8_t[WATCHED_WORDS]){0}))
+            let_go(watch, LENGTH_UNKNOWN);
     }
+    uint64_t end = clock_ticks();
+    if (watch)
+        watch->looked_at = end;
+    pay(start, end);
     unlock(&held);
     return watch;
 }
@@ -242,45 +321,15 @@ void watch_name(struct watch *watch, word request)
     unlock(&held);
 }
 
-void watch_doubt(struct watch *watch)
-{
-    lock(&held);
-    watch->doubted = true;
-    unlock(&held);
-}
-
-static void remove_markers(struct watch *watch, uint64_t received)
-{
-    unsigned width = watch->layout.width;
-    for (int i = 0; i < WATCHED_WORDS; i++) {
-        uint64_t position = watch->layout.positions[i];
-        if (received != LENGTH_UNKNOWN && position < received) {
-            if (received - position < width)
-                flip(address_of(watch, i), (unsigned)(received - position), width);
-        } else if (load(address_of(watch, i), width) == watch->expected[i])
-            flip(address_of(watch, i), 0, width);
-    }
-}
-
-static void let_go(struct watch *watch, uint64_t received)
-{
-    if (watch->marked && is_readable(watch) &&
-        (received != LENGTH_UNKNOWN || memory_still_mapped(watch->low, watch->high)))
-        remove_markers(watch, received);
-    watch->active = false;
-    unsigned at = 0;
-    while (watches[at] != watch)
-        at++;
-    watches[at] = watches[--watch_count];
-}
-
 unsigned watch_end(struct call *call, struct watch *watch, uint64_t received)
 {
     unsigned words = 0;
+    uint64_t start = clock_ticks();
     lock(&held);
     if (watch->active) {
-        if (received != LENGTH_UNKNOWN && is_readable(watch)) {
-            look(&call->thread->log, watch, NULL, call->end);
+        if (received != LENGTH_UNKNOWN && watch->looked_at) {
+            if (watch->looked_at != call->returned)
+                look(&call->thread->log, &watch, 1, call->end);
             while (words < WATCHED_WORDS && watch->layout.positions[words] < received)
                 words++;
         }
@@ -288,8 +337,19 @@ unsigned watch_end(struct call *call, struct watch *watch, uint64_t received)
     }
     watch->next_spare = spares;
     spares = watch;
+    uint64_t end = clock_ticks();
+    pay(start, end);
     unlock(&held);
+    overhead_charge(start, end);
     return words;
+}
+
+static bool is_named(const struct watch *watch, word requests, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (handle_at(requests, i) == watch->request)
+            return true;
+    return false;
 }
 
 void watch_look_away(word requests, int count)
@@ -319,9 +379,11 @@ static void *sample(void *unused)
         if (!watch_pending() || (!this_thread && !thread_attach(THREAD_RECORDER)))
             continue;
         lock(&held);
-        look_in_turn(&this_thread->log, NULL, MOST_WATCHES, clock_ticks());
+        if (!PEEK(recorder_paused))
+            look_in_turn(&this_thread->log, MOST_WATCHES, clock_ticks());
         unlock(&held);
-        log_flush(&this_thread->log, NULL);
+        if (log_is_full(&this_thread->log))
+            log_write_out(&this_thread->log);
     }
     return unused;
 }
@@ -329,7 +391,8 @@ static void *sample(void *unused)
 void watch_start(void)
 {
     look_every = clock_ticks_in(LOOK_EVERY_NS) + 1;
-    watch_shortest_gap = clock_ticks_in(SHORTEST_GAP_NS);
+    shortest_call = clock_ticks_in(SHORTEST_CALL_NS);
+    shared_look = clock_ticks_in(SHARED_LOOK_NS);
     if (settings.watch == WATCH_OFF || !settings.watch_every_ns)
         return;
     if (!start_quiet_thread(sample))

@@ -13,12 +13,13 @@ from overlaptrace.analysis.results import CLASSES, Overlap
 from overlaptrace.arrays import is_one_of
 from overlaptrace.team.statistics import largest, share, total
 from overlaptrace.trace import NONE, Trace
-from overlaptrace.units import format_ranks, format_seconds
+from overlaptrace.units import counted, format_ranks, format_seconds
 
 # Work that starts this long before its own launch shows that the GPU's clock is off.
 EARLY_START_NS = 20_000
 # The share of its run for which a rank may lack a CPU before that is worth saying.
 MOST_STARVED = 0.1
+MOST_JOBS_LISTED = 8
 
 
 def _gpu_notes(evidence: Evidence) -> Iterator[str]:
@@ -37,6 +38,28 @@ def _gpu_notes(evidence: Evidence) -> Iterator[str]:
         yield (
             f"Some GPU work starts up to {format_seconds(largest(team, ahead) * 1e-9)} before its launch: "
             "the GPU's times are off from the host's by at least that."
+        )
+
+
+def _coverage_notes(trace: Trace) -> Iterator[str]:
+    if trace.jobs:
+        others = sorted((job for job in trace.jobs if job.number != trace.job), key=lambda job: -job.seconds)
+        listed = [
+            f"{job.number} ({job.program or 'unknown'}, {counted(job.ranks, 'rank')}, "
+            f"{format_seconds(job.seconds)})"
+            for job in sorted(others[:MOST_JOBS_LISTED])
+        ]
+        more = f" and {len(others) - len(listed):,} shorter" * (len(others) > len(listed))
+        yield (
+            f"This is job {trace.job} of {len(trace.jobs):,} in the folder. --job chooses another: "
+            f"{', '.join(listed)}{more}."
+        )
+    if left_out := trace.left_out:
+        calls = sum(count for count, _ in left_out.calls.values())
+        yield (
+            "The run outgrew --max-size. The totals of calls and messages are of all of it. All else covers "
+            f"its first {format_seconds(left_out.start_ns * 1e-9)} and what followed "
+            f"{format_seconds(left_out.end_ns * 1e-9)}, without the {calls:,} calls between, or their steps."
         )
 
 
@@ -72,7 +95,7 @@ def _core_notes(trace: Trace, account: pd.DataFrame) -> Iterator[str]:
 def notes(evidence: Evidence, overlap: Overlap, doubt: Doubt, account: pd.DataFrame) -> tuple[str, ...]:
     """`account` is Summary.account."""
     team, trace, life, exposure = evidence.team, evidence.job, evidence.life, evidence.exposure
-    found = list(_gpu_notes(evidence))
+    found = [*_coverage_notes(trace), *_gpu_notes(evidence)]
     if trace.imported_from:
         return (*found, *_import_notes(evidence))
     width = (overlap.hidden_high or 0) - (overlap.hidden_low or 0)
@@ -97,6 +120,8 @@ def notes(evidence: Evidence, overlap: Overlap, doubt: Doubt, account: pd.DataFr
             reason = "No recorded copy filled the GPU buffers: a network card may write to them directly."
         elif trace.watch == "off":
             reason = "Buffers were not watched. --watch read would observe them."
+        elif trace.watch_thinned:
+            reason = "Watching every receive would have slowed the job, so only some were watched."
         elif share(team, evidence.column("watched_words")[unseen] > 0) < 0.5:
             reason = "The buffers could not be watched: they may be GPU memory, or their datatype is unusual."
         elif trace.watch == "read":

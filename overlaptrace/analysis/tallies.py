@@ -10,7 +10,7 @@ from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.arrays import median, starts_run
 from overlaptrace.team import Team
 from overlaptrace.team.statistics import total, totals
-from overlaptrace.trace import NONE
+from overlaptrace.trace import NONE, LeftOut
 
 
 def selected_calls(evidence: Evidence) -> np.ndarray:
@@ -18,6 +18,11 @@ def selected_calls(evidence: Evidence) -> np.ndarray:
     if evidence.trace.unselected.empty:
         return np.ones(len(activity.call_start), bool)
     return activity.run.within(activity.call_start, activity.call_end) > 0
+
+
+def _left_out(evidence: Evidence) -> LeftOut | None:
+    """The totals of a whole run include what the trace has left out."""
+    return None if evidence.trace.selection else evidence.trace.left_out
 
 
 def call_totals(evidence: Evidence) -> pd.DataFrame:
@@ -35,7 +40,15 @@ def call_totals(evidence: Evidence) -> pd.DataFrame:
         busy_ns.to_numpy(),
     )
     table = pd.DataFrame({"function": names, "count": sums[1].astype(np.int64), "seconds": sums[2] * 1e-9})
-    return table[sums[0] > 0].sort_values("function", ignore_index=True)
+    table = table[sums[0] > 0].sort_values("function", ignore_index=True)
+    if not (left_out := _left_out(evidence)):
+        return table
+    rows = [(name, number, ns * 1e-9) for name, (number, ns) in left_out.calls.items()]
+    return (
+        pd.DataFrame([*table.itertuples(index=False), *rows], columns=table.columns)
+        .groupby("function", as_index=False)
+        .sum()
+    )
 
 
 def message_totals(evidence: Evidence) -> dict[str, int]:
@@ -51,7 +64,11 @@ def message_totals(evidence: Evidence) -> dict[str, int]:
         "bytes": evidence.column("bytes")[arrived].sum(keepdims=True),
         "received_before_sent": arrived & is_early & (state == "complete").to_numpy(),
     }
-    return dict(zip(columns, map(int, total(evidence.team, *columns.values())), strict=True))
+    found = dict(zip(columns, map(int, total(evidence.team, *columns.values())), strict=True))
+    if left_out := _left_out(evidence):
+        found["matched"] += left_out.messages
+        found["bytes"] += left_out.bytes
+    return found
 
 
 def _mean_step(parts: list[pd.DataFrame], source: str) -> dict[str, Any] | None:

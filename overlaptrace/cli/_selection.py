@@ -48,14 +48,27 @@ def selection_options(start_flag: str = "--from", end_flag: str = "--to") -> Cal
         click.option(end_flag, "end", metavar="TIME", help="Only up to this time."),
         click.option("--steps", metavar="FIRST:LAST", help="Only these steps, from 1: 3:10, 5: or 7."),
         click.option("--region", metavar="NAME", multiple=True, help="Only this marked region."),
+        click.option(
+            "--job",
+            type=click.IntRange(1),
+            metavar="N",
+            help="Of several launches in the folder, this one.  [default: the longest]",
+        ),
     )
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def selecting(
-            start: str | None, end: str | None, steps: str | None, region: tuple[str, ...], **others: Any
+            start: str | None,
+            end: str | None,
+            steps: str | None,
+            region: tuple[str, ...],
+            job: int | None,
+            **others: Any,
         ) -> Any:
-            selection = Selection(_parse_ns(start), _parse_ns(end), *_parse_steps(steps), _one_region(region))
+            selection = Selection(
+                _parse_ns(start), _parse_ns(end), *_parse_steps(steps), _one_region(region), job
+            )
             return command(selection=selection, **others)
 
         return functools.reduce(lambda decorated, option: option(decorated), reversed(options), selecting)

@@ -81,7 +81,7 @@ def command(
     rules = parse_rules({key: value for key, value in flags.items() if value not in (None, ())})
     rules += [rule for file in files for rule in read_rules(file)]
     rules = rules or project_rules(Path())
-    analysis = analyse(select(load(folder), selection))
+    analysis = analyse(select(load(folder, job=selection.job), selection))
     check = with_timeline(judge(analysis, rules, folder, selection), analysis)
     click.echo(json.dumps(check_text.as_json(check), indent=1) if as_json else check_text.text(check))
     if junit:

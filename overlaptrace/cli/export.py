@@ -27,7 +27,7 @@ def command(folder: Path, selection: Selection, kind: str, output: Path) -> None
     from overlaptrace.analysis.selection import select
     from overlaptrace.read import load
 
-    trace = select(load(folder), selection)
+    trace = select(load(folder, job=selection.job), selection)
     if kind == "otf2":
         from overlaptrace.export.otf2 import write_otf2
 

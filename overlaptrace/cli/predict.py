@@ -39,7 +39,7 @@ def command(
 
     scenario = Scenario(progress, latency, bandwidth, ideal)
     probe = results.load(probe_file) if probe_file else None
-    base = prepare(select(load(folder), selection), probe)
+    base = prepare(select(load(folder, job=selection.job), selection), probe)
     result = predict(base, scenario)
     findings: tuple[Finding, ...] = ()
     outlook = Outlook()

@@ -99,7 +99,7 @@ def command(
     from overlaptrace.predict import by_gain, report_outlook
     from overlaptrace.read import load
 
-    outlook = report_outlook(summary, lambda: analyse(select(load(folder), selection)))
+    outlook = report_outlook(summary, lambda: analyse(select(load(folder, job=selection.job), selection)))
     summary, outlook = by_gain(summary, outlook)
     if as_json:
         from overlaptrace.render.report_json import report

@@ -75,7 +75,7 @@ def _report_after_job(folder: Path, code: int) -> None:
     metavar="SIZE",
     default=format_bytes(DEFAULT_MAX_BYTES),
     show_default=True,
-    help="Stop recording a rank whose trace reaches this size.",
+    help="Room for each rank. A longer run keeps its start, its latest steps and exact totals.",
 )
 @click.option("--force", is_flag=True, help="Replace a trace in DIR, once the job has started MPI.")
 @click.option("--no-report", is_flag=True, help="Print no verdict and write no timeline.")

@@ -79,7 +79,7 @@ def command(
     traces = {}
     for name, folder in zip(names, folders, strict=True):
         try:
-            traces[name] = prepare(select(load(folder), selection), probe)
+            traces[name] = prepare(select(load(folder, job=selection.job), selection), probe)
         except (EmptySelection, Inconclusive) as error:
             raise type(error)(f"{folder}: {error}") from error
     result = sweep_latency(traces, lowest, highest, scenario)

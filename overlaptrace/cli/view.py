@@ -49,7 +49,7 @@ def command(folder: Path, selection: Selection, output: Path | None, ranks: str 
     from overlaptrace.render.timeline import write_timeline
 
     output = output or TIMELINE.path_in(folder)
-    trace, start_ns, end_ns = load(folder), selection.start_ns, selection.end_ns
+    trace, start_ns, end_ns = load(folder, job=selection.job), selection.start_ns, selection.end_ns
     if selection.has_steps or selection.region:
         trace = select(trace, selection)
         start_ns, end_ns = Selected(trace).span

@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from overlaptrace.analysis import Analysis, analyse
@@ -51,7 +51,7 @@ def _holds_trace(folder: Path) -> bool:
 
 def analyse_part(path: Path, selection: Selection) -> Analysis:
     try:
-        return analyse(select(load(path), selection))
+        return analyse(select(load(path, job=selection.job), selection))
     except EmptySelection as error:
         raise EmptySelection(f"{path}: {error}") from error
 
@@ -106,7 +106,8 @@ def read_sides(before: str, after: str, selection: Selection = WHOLE_RUN) -> tup
     sides: dict[str, Side] = {}
     for name in sorted({before: None, after: None}, key=lambda name: _paths([name])[0].is_dir()):
         sides[name] = read_side([name], selection)
-        selection = sides[name].profile.selection
+        stored = sides[name].profile.selection
+        selection = replace(stored, job=selection.job or stored.job)
     old, new = sides[before], sides[after]
     if old.profile.selection != new.profile.selection:
         raise OverlaptraceError(

@@ -55,8 +55,11 @@ def _binary(path: Path, timeout_seconds: float) -> Inspection | None:
     if not (linked := re.search(rf"(/.*/{_MPI_LIBRARY}) \(", needs)):
         if not _holds(path, b"MPI_Init"):
             return None
-        finding = f"{path} names MPI_Init but loads no MPI: it is statically linked to one, or uses dlsym"
-        return _problem(finding, f"{_RELINK} With dlsym, look functions up in RTLD_DEFAULT.")
+        if "libc.so" in needs:
+            return None  # it may open one, and the trial run will tell
+        return _problem(
+            f"{path} names MPI_Init but is statically linked, so its calls cannot be seen", _RELINK
+        )
     if path.stat().st_mode & (stat.S_ISUID | stat.S_ISGID):
         remedy = "Trace a copy without that mode bit."
         return _problem(f"{path} is setuid or setgid, so the loader may ignore LD_PRELOAD", remedy)

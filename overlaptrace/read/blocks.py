@@ -10,6 +10,8 @@ from overlaptrace.record import folder as trace_folder
 
 # Opening and decoding any file takes about as long as this much of its records.
 WORK_OF_A_FILE_BYTES = 16 << 10
+# The files that go on in parts are at most this share of all that a rank has.
+HEADS_IN_MAX_SIZE = 4
 
 
 class Weights:
@@ -19,6 +21,8 @@ class Weights:
         for rank, process in launch.processes.items():
             head = process.main
             sizes[rank] = sum(header.file_bytes + WORK_OF_A_FILE_BYTES for header in process.files)
+            if head.dropped_ns or head.length:
+                sizes[rank] *= HEADS_IN_MAX_SIZE
             if (name := trace_folder.gpu_name(head.run, head.clock_domain, head.pid)) in gpu_files:
                 gpu_hosts.add(head.host)
                 with contextlib.suppress(OSError):  # reading it will say what is wrong

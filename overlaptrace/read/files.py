@@ -1,14 +1,16 @@
-"""Finds the files of a trace, and sorts them into processes and ranks by their headers alone."""
+"""Finds the files of a trace, and reads their headers."""
 
 import os
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from overlaptrace.errors import TraceError
 from overlaptrace.read import format as fmt
+from overlaptrace.read.spool import read_summary
 from overlaptrace.record import folder as trace_folder
+from overlaptrace.trace import Job
 
 MOST_RANKS = 1 << 24
 
@@ -36,7 +38,14 @@ class Header:
     threads: int
     host: str
     started_ns: int = 0
+    length: int = 0  # of a stream that goes on in parts, once MPI has ended
     version: int = fmt.VERSION
+    # What its process has dropped, in nanoseconds since MPI started. Only the main thread's file says.
+    dropped_ns: tuple[int, int] | None = None
+
+    @property
+    def summary_path(self) -> Path:
+        return self.path.with_name(trace_folder.summary_name(self.run, self.process))
 
 
 @dataclass
@@ -59,6 +68,14 @@ class Launch:
     # The world of each rank, whether its files are there or not.
     worlds: list[int] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
+    jobs: tuple[Job, ...] = ()  # as in Trace
+    job: int = 1
+
+    @cached_property
+    def dropped_ns(self) -> tuple[int, int] | None:
+        """From the first moment that any rank lacks to the last, since MPI started."""
+        ends = [end for process in self.processes.values() for end in process.main.dropped_ns or ()]
+        return (min(ends), max(ends)) if ends else None
 
     @cached_property
     def world_sizes(self) -> Counter[int]:
@@ -94,6 +111,8 @@ def read_header(path: Path) -> Header:
         raise DamagedFile(f"{path} claims to be rank {header.rank} of {header.size}")
     if not 1e-4 < header.ticks_per_ns < 1e3:
         raise DamagedFile(f"{path} claims a clock of {header.ticks_per_ns:g} GHz")
+    if header.thread_role == fmt.ThreadRole.MAIN and (summary := read_summary(header.summary_path)).sections:
+        return replace(header, dropped_ns=(summary.from_ns, summary.to_ns))
     return header
 
 
@@ -111,7 +130,7 @@ def inspect(path: Path) -> Header | TraceError:
         return error
 
 
-def _headers(folder: Path, inspected: list[Header | TraceError], gaps: list[str]) -> list[Header]:
+def headers_of(folder: Path, inspected: list[Header | TraceError], gaps: list[str]) -> list[Header]:
     headers = []
     for found in inspected:
         if isinstance(found, DamagedFile):
@@ -129,51 +148,6 @@ def _headers(folder: Path, inspected: list[Header | TraceError], gaps: list[str]
     if trace_folder.was_run_into(folder):
         raise TraceError(
             f"no MPI calls seen in {folder}: the program never started MPI, is linked to it statically, "
-            "or takes its functions from dlsym. `overlaptrace doctor -- COMMAND` can tell which."
+            "or the recorder did not reach it. `overlaptrace doctor -- COMMAND` can tell which."
         )
     raise TraceError(f"{folder} is not a trace: it holds no .otr files. `overlaptrace run` makes one.")
-
-
-def _worlds(processes: list[Process]) -> list[list[Process]]:
-    """Processes by MPI_COMM_WORLD: launched worlds first, then spawned ones, each oldest first."""
-    by_age = sorted(processes, key=lambda process: process.main.started_ns)
-    worlds: dict[tuple[int, ...], list[Process]] = defaultdict(list)
-    repeats: dict[tuple[int, ...], int] = defaultdict(int)
-    # A rank that died inside MPI_Init knows its launcher's world, but not that it was spawned.
-    spawned = {p.main.world for p in processes if p.main.spawned and p.main.world}
-    sizes = {p.main.world: p.main.size for p in by_age if p.main.size}  # nor, perhaps, that world's size
-    for process in by_age:
-        head = process.main
-        launch = (
-            bool(head.spawned) or head.world in spawned,
-            head.world,
-            head.size or sizes.get(head.world, 0),
-        )
-        # Where the launcher does not tell worlds apart, the second process of a rank starts a second world.
-        worlds[*launch, repeats[*launch, head.rank]].append(process)
-        repeats[*launch, head.rank] += 1
-    return [worlds[key] for key in sorted(worlds, key=lambda key: key[0])]
-
-
-def find_launch(folder: Path) -> Launch:
-    return launch_of(folder, [inspect(path) for path in list_files(folder)])
-
-
-def launch_of(folder: Path, inspected: list[Header | TraceError]) -> Launch:
-    """From `inspect` of each of `list_files`, in that order."""
-    launch = Launch()
-    by_process: dict[int, dict[int, Header]] = defaultdict(dict)
-    for header in _headers(folder, inspected, launch.gaps):
-        by_process[header.process].setdefault(header.thread, header)
-    processes = [Process([files[thread] for thread in sorted(files)]) for files in by_process.values()]
-    for number, world in enumerate(_worlds(processes)):
-        first = len(launch.worlds)
-        launch.worlds += [number] * max(max(p.main.size, p.main.rank + 1) for p in world)
-        for process in world:
-            process.rank, process.world, process.first_rank_of_world = (
-                first + process.main.rank,
-                number,
-                first,
-            )
-            launch.processes[process.rank] = process
-    return launch

@@ -6,9 +6,10 @@ from enum import IntEnum
 import numpy as np
 
 MAGIC = b"OVLTRACE"
-VERSION = 2
+VERSION = 3
 HEADER = struct.Struct("<8sIIQQQQdiiiBBBxI68s108xI")
-HEADER_STARTED = struct.Struct("<144xQ")
+HEADER_STARTED = struct.Struct("<144xQQ")
+WINDOW = struct.Struct("<Q?23x")
 RECORD_BYTES = 32
 HEADER_SLOTS = HEADER.size // RECORD_BYTES
 SATURATED = 2**32 - 1
@@ -34,6 +35,9 @@ class Kind(IntEnum):
     SKIPPED = 16
     PING = 17
     LINK = 18
+    RECOUNT = 19
+    COUNT = 20
+    TOTAL = 21
 
 
 class Op(IntEnum):
@@ -74,7 +78,12 @@ class Origin(IntEnum):
     COPY = 4
 
 
-STOP_REASONS = {1: "it reached --max-size", 2: "its file could not be written", 3: "memory ran out"}
+STOP_REASONS = {
+    1: "it reached --max-size",
+    2: "its file could not be written",
+    3: "memory ran out",
+    4: "too many user-level threads were inside MPI at once",
+}
 MEMORY_SHIFT = 4
 OUTLIVES_CALL = 0x80
 HAS_STATUS = 0x80

@@ -159,7 +159,7 @@ def decode_gpu(rank: DecodedRank) -> DecodedGpu:
     head = rank.process.main
     path = head.path.with_name(trace_folder.gpu_name(head.run, head.clock_domain, head.pid))
     try:
-        found = _decode_file(read_gpu_file(path), path, rank)
+        found = _decode_file(read_gpu_file(path, head.summary_path), path, rank)
     except FileNotFoundError:
         lost = "gpu_file" in rank.facts and not head.stop_reason
         found = DecodedGpu(gaps=[f"Rank {rank.process.rank} lacks its file {path.name}."] * lost)

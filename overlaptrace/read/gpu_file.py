@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from overlaptrace.errors import TraceError
+from overlaptrace.read.spool import SpoolKind, read_spool
 
 MAGIC = b"OVLGPU\r\n"
 VERSION = 1
@@ -74,8 +75,8 @@ def _texts(parts: np.ndarray) -> dict[int, str]:
     return texts
 
 
-def read_gpu_file(path: Path) -> GpuFile:
-    data = np.fromfile(path, np.uint8)
+def read_gpu_file(path: Path, summary_path: Path) -> GpuFile:
+    data = read_spool(path, summary_path, SpoolKind.GPU).data
     records = data[: len(data) - len(data) % RECORD.itemsize].view(RECORD)
     sound = checksums(records) == records["checksum"]
     if len(records) and sound[0] and records["kind"][0] == Kind.HEADER and records["name"][0] > VERSION:

@@ -16,6 +16,7 @@ from overlaptrace.trace import NONE, OPERATION_STATES
 _VOID = [OPERATION_STATES.index(state) for state in ("cancelled", "failed")]
 _SENDS = [Op.SEND, Op.PARTITIONED_SEND]
 _ENDS = [*_SENDS, Op.RECEIVE, Op.PARTITIONED_RECEIVE, Op.PROBE]
+_END_OF_A_CHANNEL = 2**44
 
 
 def _entries(operations: Columns, skipped: Columns, kinds: list[Op], *keys: str) -> Columns:
@@ -49,15 +50,25 @@ def _places(queue: np.ndarray, entries: Columns) -> np.ndarray:
     return places
 
 
-def _message_ends(numbering: Numbering, operations: Columns, skipped: Columns) -> Columns:
+def _message_ends(numbering: Numbering, operations: Columns, skipped: Columns, complete: bool) -> Columns:
     """Each end that can be matched, with what it shares with the other: its channel and its place in that."""
     entries = _entries(operations, skipped, _ENDS, "peer", "tag")
     kind, rank, peer, row = (entries[name] for name in ("kind", "rank", "peer", "row"))
     sends = is_among(kind, _SENDS)
     ends = {"receiver": np.where(sends, peer, rank), "sender": np.where(sends, rank, peer)}
     ends |= {name: entries[name] for name in ("comm", "tag", "kind")}
-    ends |= {"place": _places(2 * _channels(ends) + sends, entries), "row": numbering.of(row)}
+    queue = 2 * _channels(ends) + sends
+    ends |= {"place": _places(queue, entries), "row": numbering.of(row)}
     usable = (row != NONE) & (peer != NONE) & (entries["tag"] != NONE)
+    # A long run may have dropped more channels than the recorder could count. What follows is then matched
+    # from the end, where every message has arrived.
+    marks = select(skipped, np.flatnonzero(skipped["kind"] == int(Op.NONE)))
+    if numbering.team.combine(bool(marks["count"].any()), any) and len(marks["rank"]):
+        later = entries["order_ns"] > marks["order_ns"][np.searchsorted(marks["rank"][:-1], rank)]
+        arrived = (row == NONE) | sends | (operations["state"][row] != OPERATION_STATES.index("pending"))
+        lengths = np.bincount(queue, entries["count"] * arrived).astype(np.int64)
+        ends["place"] += later * (_END_OF_A_CHANNEL - lengths[queue])
+        usable &= ~later | complete
     return ends if usable.all() else select(ends, np.flatnonzero(usable))
 
 
@@ -72,7 +83,7 @@ def _messages(ends: Columns) -> np.ndarray:
     lengths = np.zeros(channel.max(initial=-1) + 1, np.int64)
     np.maximum.at(lengths, channel, place + 1)
     # Pauses leave places out, perhaps too many to number them all.
-    if lengths.sum() > 2 * len(place):
+    if lengths.sum(dtype=float) > 2 * len(place):
         return group_numbers(channel, place)
     return (np.cumsum(lengths) - lengths)[channel] + place
 
@@ -88,11 +99,11 @@ def _pair_off(ends: Columns) -> np.ndarray:
 
 
 def match_messages(
-    numbering: Numbering, operations: Columns, skipped: Columns, first_ranks: np.ndarray
+    numbering: Numbering, operations: Columns, skipped: Columns, first_ranks: np.ndarray, complete: bool
 ) -> np.ndarray:
     """The partner of each operation, as a row of the whole trace. `first_ranks` has each block's first."""
     team = numbering.team
-    ends = team.park(_message_ends(numbering, operations, skipped))
+    ends = team.park(_message_ends(numbering, operations, skipped, complete))
     route = Route(team, np.searchsorted(first_ranks[1:], ends["receiver"], side="right"))
     found = route.reply(_pair_off(route.send(**ends)))
     partner = np.full(numbering.count, NONE, numbering.dtype)

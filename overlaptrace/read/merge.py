@@ -17,13 +17,14 @@ from overlaptrace.read.files import Launch
 from overlaptrace.read.format import Op
 from overlaptrace.read.gpu import DecodedGpu, first_ns, joined_tables, sync_sites, with_gpu
 from overlaptrace.read.join import join
+from overlaptrace.read.left_out import add_up
 from overlaptrace.read.matching import match_collectives, match_messages
 from overlaptrace.read.rank import DecodedRank
 from overlaptrace.read.samples import samples_table
 from overlaptrace.read.timebase import find_hosts, fit_clocks, to_one_clock
 from overlaptrace.team import Team
 from overlaptrace.team.routes import Numbering
-from overlaptrace.trace import NONE, OPERATION_KINDS, OPERATION_STATES, SCHEMA, Trace, table
+from overlaptrace.trace import NONE, OPERATION_KINDS, OPERATION_STATES, SCHEMA, LeftOut, Trace, table
 from overlaptrace.units import format_ranks
 
 _KIND_CODES = np.array(
@@ -47,6 +48,8 @@ class _Account(NamedTuple):
     gaps: tuple[list[str], ...]  # by kind
     absent: list[int]
     fates: dict[str, list[int]]
+    left_out: list[LeftOut]
+    watch_thinned: bool
 
 
 def _overhead_ns(facts: dict[str, str]) -> int:
@@ -115,6 +118,8 @@ def _fates(ranks: list[DecodedRank]) -> dict[str, list[int]]:
     """Sentences with a place for the ranks that did not end well."""
     fates = defaultdict(list)
     for rank in ranks:
+        for doubt in rank.doubts:
+            fates[doubt].append(rank.process.rank)
         if reason := rank.process.main.stop_reason:
             fate = f"Recording stopped early on {{}}, as {fmt.STOP_REASONS.get(reason, 'it failed')}."
         elif rank.running:
@@ -138,6 +143,8 @@ def _job(accounts: list[_Account], launch: Launch) -> Trace:
             fates[fate] += numbers
     facts, links = accounts[0].facts, _frame("links", concatenate([a.links for a in accounts]), [])
     gaps_by_kind = zip(*(account.gaps for account in accounts), strict=True)
+    left_out = [part for account in accounts for part in account.left_out]
+    start_ns, end_ns = launch.dropped_ns or (0, 0)
     return Trace(
         ranks=table("ranks"),
         lanes=table("lanes"),
@@ -152,15 +159,21 @@ def _job(accounts: list[_Account], launch: Launch) -> Trace:
         ),
         settings={name[4:]: value for name, value in facts.items() if name.startswith("env.")},
         watch=facts.get("watch", "off"),
+        watch_thinned=any(account.watch_thinned for account in accounts),
         command=facts.get("program", ""),
+        left_out=dataclasses.replace(add_up(left_out), start_ns=start_ns, end_ns=end_ns)
+        if left_out
+        else None,
+        jobs=launch.jobs,
+        job=launch.job,
     )
 
 
-def _match(team: Team, tables: dict[str, Columns], first_rank: int) -> Numbering:
+def _match(team: Team, tables: dict[str, Columns], first_rank: int, complete: bool) -> Numbering:
     operations, skipped = tables["operations"], tables.pop("skipped")
     numbering = Numbering(team, len(operations["kind"]))
     first_ranks = team.combine(first_rank, np.array)
-    operations["partner"] = team.park(match_messages(numbering, operations, skipped, first_ranks))
+    operations["partner"] = team.park(match_messages(numbering, operations, skipped, first_ranks, complete))
     operations["collective"] = team.park(match_collectives(team, operations, skipped))
     del operations["order_ns"], operations["channel"]
     return numbering
@@ -205,12 +218,20 @@ def merge(
     del joined
 
     team.reached(0.2, "Matching messages")
-    account = _Account(ranks[0].facts, tables.pop("links"), gaps, absent, _fates(ranks))
+    account = _Account(
+        ranks[0].facts,
+        tables.pop("links"),
+        gaps,
+        absent,
+        _fates(ranks),
+        [rank.left_out for rank in ranks if rank.left_out],
+        any("watch_thinned" in rank.facts for rank in ranks),
+    )
     job = team.combine(account, lambda accounts: _job(accounts, launch))
     names = team.combine(own_names, lambda blocks: catalogue(blocks, launch.hosts, folder))
     names.apply(team.index, sites, tables)
     tables = team.park(tables)
-    numbering = _match(team, tables, ranks[0].process.rank)
+    numbering = _match(team, tables, ranks[0].process.rank, job.complete)
     team.reached(0.3, "Aligning clocks")
     _align(numbering, tables, ranks, names, len(launch.worlds))
 

@@ -95,7 +95,7 @@ def _complete_listed(
     distances = source.field("list", lists).view("<u2")
     entries = (distances != 0).nonzero()[0]
     call = call[entries // fmt.LIST_ENTRIES]
-    listed, call = _known(numbering.at(np.maximum(source.call_rows[call] - distances[entries], NONE)), call)
+    listed, call = _known(numbering.at(source.before(source.call_rows[call], distances[entries])), call)
     operations["complete_call"][listed] = call
     operations["state"][listed] = np.where(calls["open"][call], np.int8(PENDING), np.int8(COMPLETE))
 

@@ -31,6 +31,9 @@ class ProcessRecords:
         self._first_sites = np.array([0, *accumulate(len(thread.sites) for thread in threads)], np.int32)
         self.sites = [site for thread in threads for site in thread.sites]
         self.facts = dict(fact for thread in threads for fact in thread.facts)
+        self._dropped = None
+        if any(thread.dropped for thread in threads):
+            self._dropped = np.array([thread.dropped or (2**62,) * 3 for thread in threads]).T
         is_call = self.kind <= int(Kind.FOLD)
         self.call_rows = is_call.nonzero()[0]
         self._calls_so_far = is_call.cumsum(dtype=np.int32)
@@ -61,10 +64,27 @@ class ProcessRecords:
             self.field("medium", rows),
         )
         lane = numbers[:-1].searchsorted(named) if len(numbers) > 1 else np.intp(0)
-        slot = self.field("large", rows)
-        row = np.minimum(slot, 2**48) + (self._first_rows[lane] - fmt.HEADER_SLOTS)
-        there = (numbers[lane] == named) & (slot >= fmt.HEADER_SLOTS) & (row < self._first_rows[lane + 1])
-        return np.where(there, row, NONE)
+        row = self._row_of(lane, np.minimum(self.field("large", rows), 2**48))
+        return np.where(numbers[lane] == named, row, NONE)
+
+    def before(self, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        """The row that lies this many slots before each, or NONE."""
+        if self._dropped is None:
+            return np.maximum(rows - distances, NONE)
+        lane = self.lane_of(rows)
+        _, resumes, resumed_row = self._dropped[:, lane]
+        row = rows - self._first_rows[lane]
+        slot = np.where(row >= resumed_row, row - resumed_row + resumes, row + fmt.HEADER_SLOTS)
+        return self._row_of(lane, slot - distances)
+
+    def _row_of(self, lane: np.ndarray | np.intp, slot: np.ndarray) -> np.ndarray:
+        row, there = slot - fmt.HEADER_SLOTS, slot >= fmt.HEADER_SLOTS
+        if self._dropped is not None:
+            first, resumes, resumed_row = self._dropped[:, lane]
+            row = np.where(slot >= resumes, slot - resumes + resumed_row, row)
+            there &= (slot < first) | (slot >= resumes)
+        row += self._first_rows[lane]
+        return np.where(there & (row < self._first_rows[lane + 1]), row, NONE)
 
     @cached_property
     def _clock(self) -> tuple[int, int, np.ndarray, np.ndarray]:

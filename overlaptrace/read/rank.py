@@ -2,6 +2,7 @@
 
 import socket
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,11 +13,13 @@ from overlaptrace.read.calls import NEVER, decode_calls, decode_pauses, decode_r
 from overlaptrace.read.columns import Columns, concatenate
 from overlaptrace.read.files import Process
 from overlaptrace.read.format import Kind
+from overlaptrace.read.left_out import leave_out
 from overlaptrace.read.operations import decode_operations, decode_skipped
 from overlaptrace.read.process import ProcessRecords, usually_without
 from overlaptrace.read.records import LONGEST_RUN_NS, SiteDefinition
 from overlaptrace.read.stacks import read_stacks
 from overlaptrace.read.threads import decode_threads
+from overlaptrace.trace import LeftOut
 
 STARTS = ("MPI_Init", "MPI_Init_thread", "MPI_Session_init")
 ENDS = ("MPI_Finalize", "MPI_Session_finalize")
@@ -42,6 +45,8 @@ class DecodedRank:
     thread_ids: dict[int, int]  # the kernel's number of a thread -> its file's position in process.files
     thread_recording: str  # one of THREAD_RECORDINGS
     sampled_modules: list[tuple[str, str]]  # path and build identifier, by the samples' `module`
+    left_out: LeftOut | None
+    doubts: list[str]  # sentences with a place for the ranks of which they hold
 
 
 def _is_alive(process: Process, started: str) -> bool:
@@ -108,7 +113,28 @@ def _gaps(source: ProcessRecords, running: bool) -> list[str]:
     return gaps
 
 
-def decode_rank(process: Process) -> DecodedRank:
+def _doubts(source: ProcessRecords, cut_short: bool) -> Iterator[str]:
+    main = source.threads[0]
+    if "fibers" in source.facts:
+        yield "User-level threads switched inside MPI calls on {}, and when each one ran is unknown."
+    if "unredirected" in source.facts:
+        yield "Calls through dlsym or RTLD_DEEPBIND could not be caught on {}; any such are missing."
+    if cut_short and main.window == "copied":
+        yield "Records were written in batches on {}, so the last second of calls may be missing."
+    if cut_short and main.header.version > 2 and not main.window:
+        yield "The last calls of {} are missing: they lie in hidden files, .latest.*, or were never written."
+
+
+def _dropped(source: ProcessRecords, of_launch: tuple[int, int] | None, run: tuple[int, int]) -> list[int]:
+    """The two ends of what any rank lacks, on this one's clock, or nothing."""
+    summaries = [thread.summary for thread in source.threads if thread.summary.sections]
+    ends = [summary.began_ns + end for summary in summaries for end in (summary.from_ns, summary.to_ns)]
+    ends += [(summaries[0].began_ns if summaries else run[0]) + end for end in of_launch or ()]
+    return np.clip([min(ends), max(ends)], *run).tolist() if ends else []
+
+
+def decode_rank(process: Process, dropped_ns: tuple[int, int] | None = None) -> DecodedRank:
+    """`dropped_ns` is Launch.dropped_ns."""
     source = ProcessRecords(process)
     calls = decode_calls(source)
     operations, landings = decode_operations(source, calls)
@@ -157,6 +183,8 @@ def decode_rank(process: Process) -> DecodedRank:
         "pings": _pings(source),
         "links": _links(source),
     }
+    dropped = _dropped(source, dropped_ns, (start, max(start, end)))
+    left_out = leave_out(source, tables, *dropped) if dropped else None
     communicators = {
         number: body for thread in source.threads for number, body in thread.communicators.items()
     }
@@ -176,4 +204,6 @@ def decode_rank(process: Process) -> DecodedRank:
         thread_ids,
         threads.recording,
         threads.modules,
+        left_out,
+        list(_doubts(source, not (finalized or running or process.main.stop_reason))),
     )

@@ -1,6 +1,7 @@
 """One file's records, checked: everything before the first record that cannot be right."""
 
 import math
+import struct
 from array import array
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -12,6 +13,8 @@ from overlaptrace.arrays import first_true
 from overlaptrace.read import format as fmt
 from overlaptrace.read.files import Header
 from overlaptrace.read.format import Definition, Kind
+from overlaptrace.read.spool import Spool, SpoolKind, Summary, read_spool
+from overlaptrace.record.folder import window_name
 from overlaptrace.trace import MEMORY_KINDS, OPERATION_STATES, ROLES, WATCHED_WORDS
 
 LONGEST_RUN_NS = 120 * 86400 * 10**9
@@ -59,6 +62,10 @@ class ThreadRecords:
     records: np.ndarray
     kind: np.ndarray  # that field of the records, in one piece
     problem: str = ""
+    # Slots from the first of these to the second were dropped. The third is the row of the second.
+    dropped: tuple[int, int, int] | None = None
+    summary: Summary = field(default_factory=Summary)
+    window: str = ""  # "mapped" or "copied", if the file of its latest records is there
     sites: list[SiteDefinition] = field(default_factory=list)  # the first has number 1
     communicators: dict[int, bytes] = field(default_factory=dict)
     names: dict[int, str] = field(default_factory=dict)
@@ -182,7 +189,7 @@ def _first_bad_field(records: np.ndarray, kind: np.ndarray, site_count: int) -> 
     head, small = records["head"].astype(np.intp), records["small"].copy()
     least, most = _ranges_of_small()
     wrong = (small < least.take(head)) | (small > most.take(head))
-    wrong |= (kind <= int(Kind.OPERATION)) & (small > min(site_count, 0xFFFF))
+    wrong |= ((kind <= int(Kind.OPERATION)) | (kind == int(Kind.TOTAL))) & (small > min(site_count, 0xFFFF))
     bad = first_true(wrong)
 
     # These belong to the call before them.
@@ -197,9 +204,31 @@ def _first_bad_field(records: np.ndarray, kind: np.ndarray, site_count: int) -> 
     return _first_outside(records["second"], rows_of(kind, Kind.COMPLETION), 0, MOST_BYTES, bad)
 
 
+def _read_window(header: Header) -> tuple[int, str, np.ndarray]:
+    """The offset in the stream at which it begins, how it was made, and its records as bytes."""
+    try:
+        raw = header.path.with_name(window_name(header.run, header.process, header.thread)).read_bytes()
+        first_slot, is_copy = fmt.WINDOW.unpack_from(raw)
+    except (OSError, struct.error):
+        return 0, "", np.zeros(0, np.uint8)
+    data = np.frombuffer(raw, np.uint8, offset=fmt.WINDOW.size)
+    count = first_true(data[: len(data) - len(data) % fmt.RECORD_BYTES : fmt.RECORD_BYTES] == 0)
+    return first_slot * fmt.RECORD_BYTES, "copied" if is_copy else "mapped", data[: count * fmt.RECORD_BYTES]
+
+
+def _read_stream(header: Header) -> tuple[Spool, str, np.ndarray]:
+    """The window comes first. If a running thread starts it anew meanwhile, the spool has what it held."""
+    offset, window, latest = _read_window(header)
+    spool = read_spool(header.path, header.summary_path, SpoolKind.CALLS, header.thread)
+    data, shared = spool.data[fmt.HEADER.size :], spool.length - offset
+    if 0 <= shared < len(latest) and np.array_equal(data[len(data) - shared :], latest[:shared]):
+        data = np.concatenate([data, latest[shared:]])
+    return spool, window if shared >= 0 else "", data
+
+
 def read_thread(header: Header) -> ThreadRecords:
     try:
-        data = np.fromfile(header.path, np.uint8, offset=fmt.HEADER.size)
+        spool, window, data = _read_stream(header)
     except (OSError, ValueError):  # a rank that is starting renames its file
         nothing = np.zeros(0, fmt.RECORD)
         return ThreadRecords(header, nothing, nothing["kind"], f"{header.path} could no longer be read.")
@@ -207,7 +236,12 @@ def read_thread(header: Header) -> ThreadRecords:
     records = data[: whole * fmt.RECORD_BYTES].view(fmt.RECORD)
     kind = records["kind"].copy()
     written = first_true(kind == int(Kind.UNWRITTEN))
-    thread = ThreadRecords(header, records[:written], kind[:written])
+    thread = ThreadRecords(header, records[:written], kind[:written], summary=spool.summary, window=window)
+    if spool.resumes_at != spool.head_bytes:
+        head, resumes, kept = (
+            n // fmt.RECORD_BYTES for n in (spool.head_bytes, spool.resumes_at, spool.kept_bytes)
+        )
+        thread.dropped = head, resumes, head + kept - fmt.HEADER_SLOTS
 
     good = _read_definitions(thread)
     good = _first_bad_field(records[:good], kind[:good], len(thread.sites))
@@ -218,4 +252,8 @@ def read_thread(header: Header) -> ThreadRecords:
         thread.problem = f"{header.path} is damaged near byte {offset:,}; the records before it were read."
     elif written == whole and len(data) % fmt.RECORD_BYTES:
         thread.problem = f"{header.path} is truncated; its whole records were read."
+    elif spool.length < header.length:
+        thread.problem = (
+            f"{header.path} lacks what follows byte {spool.length:,}: a part or its summary is lost."
+        )
     return thread

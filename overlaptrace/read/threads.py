@@ -125,7 +125,7 @@ def decode_threads(
     head = source.process.main
     path = head.path.with_name(threads_name(head.run, head.process))
     try:
-        file = read_threads_file(path)
+        file = read_threads_file(path, head.summary_path)
     except OSError as error:
         return _unrecorded(f"{path}, the record of a rank's threads, cannot be read ({error.strerror}).")
     problem = "" if file.whole else f"{path} is truncated or damaged; the records before that were read."

@@ -9,6 +9,7 @@ import numpy as np
 from overlaptrace.arrays import first_true
 from overlaptrace.errors import TraceError
 from overlaptrace.read.records import LONGEST_RUN_NS
+from overlaptrace.read.spool import SpoolKind, read_spool
 
 VERSION = 1
 RECORD = np.dtype(
@@ -62,8 +63,8 @@ def _modules(records: np.ndarray) -> list[tuple[str, str]]:
     return modules
 
 
-def read_threads_file(path: Path) -> ThreadsFile:
-    data = np.fromfile(path, np.uint8)
+def read_threads_file(path: Path, summary_path: Path) -> ThreadsFile:
+    data = read_spool(path, summary_path, SpoolKind.THREADS).data
     records = data[: len(data) - len(data) % RECORD.itemsize].view(RECORD)
     if not len(records) or records["kind"][0] != Kind.HEADER:
         return ThreadsFile(records[:0], [("", "")], False, False)

@@ -12,9 +12,10 @@ SYMBOLS = OwnFile("symbols.json", rb'^\{\s*"version": \d+,\s*"frames": \{')
 TIMELINE = OwnFile("timeline.html", b"<title>overlaptrace</title>")
 SELECTION_TIMELINE = OwnFile("timeline-selection.html", TIMELINE.mark)
 IMPORTED = "imported.npz"
-# rank3.RUN.PROCESS.t0.otr, threads.RUN.PROCESS.ots, gpu.RUN.HOST.PID.otg, stacks.RUN.HOST.PID.json,
-# the empty launch.RUN, and the lists replaces.RUN and replaces.RUN.RANK
-_OF_A_LAUNCH = re.compile(r"(?:rank\d+|threads|gpu|stacks|launch|replaces)\.([0-9a-f]{16})(?:\..*)?")
+# docs/format.md lists them.
+_OF_A_LAUNCH = re.compile(
+    r"(?:rank\d+|threads|gpu|summary|\.latest|stacks|launch|replaces)\.([0-9a-f]{16})(?:\..*)?"
+)
 
 
 def rank_files(folder: Path) -> list[Path]:
@@ -34,6 +35,14 @@ def stacks_name(run: int, host: str, pid: int) -> str:
 
 def threads_name(run: int, process: int) -> str:
     return f"threads.{run:016x}.{process:016x}.ots"
+
+
+def summary_name(run: int, process: int) -> str:
+    return f"summary.{run:016x}.{process:016x}.otl"
+
+
+def window_name(run: int, process: int, thread: int) -> str:
+    return f".latest.{run:016x}.{process:016x}.t{thread}"
 
 
 def gpu_name(run: int, clock_domain: int, pid: int) -> str:

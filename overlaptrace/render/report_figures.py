@@ -7,9 +7,8 @@ import pandas as pd
 from overlaptrace.analysis.devices import IDLE_CAUSES
 from overlaptrace.analysis.exposure import EXPOSED_CLASSES
 from overlaptrace.analysis.results import Overlap, Summary
-from overlaptrace.render.report_parts import counted
 from overlaptrace.render.verdict import class_name, hidden_text, percent, run_and_exposed, steps_stand_apart
-from overlaptrace.units import format_seconds
+from overlaptrace.units import counted, format_seconds
 
 # How many of each thing fit on one screen.
 PROGRESS_ROWS, FUNCTIONS, LONGEST_NAME = 3, 3, 40

@@ -14,10 +14,10 @@ from overlaptrace.analysis.ranking import SMALLEST_SHARE
 from overlaptrace.analysis.results import Finding, Summary
 from overlaptrace.predict import Gain, Outlook
 from overlaptrace.render.outlook import gain_text, needs_spare_core, short_gain
-from overlaptrace.render.report_parts import counted, text
+from overlaptrace.render.report_parts import text
 from overlaptrace.render.stacks import place_text, stack_text
 from overlaptrace.render.verdict import percent, run_and_exposed, steps_stand_apart
-from overlaptrace.units import format_ranks, format_seconds, printable
+from overlaptrace.units import counted, format_ranks, format_seconds, printable
 
 # How many of each thing fit on one screen.
 GROUPS, FINDINGS_IN_GROUP, COSTLIEST_LINES = 3, 3, 3

@@ -12,7 +12,7 @@ from overlaptrace.analysis.recorder_overhead import recorder_overhead
 from overlaptrace.analysis.results import CLASSES, Finding, Summary
 from overlaptrace.predict import Outlook
 from overlaptrace.render.outlook import gain_json, outlook_json
-from overlaptrace.trace import Frame, Trace
+from overlaptrace.trace import Frame, LeftOut, Trace
 
 SCHEMA_VERSION = 1
 
@@ -68,6 +68,17 @@ def _recorder_overhead(ranks: pd.DataFrame) -> dict[str, float] | None:
     return dataclasses.asdict(overhead) if overhead else None
 
 
+def _left_out(left_out: LeftOut | None) -> dict[str, float] | None:
+    if not left_out:
+        return None
+    return {
+        "from_seconds": left_out.start_ns * 1e-9,
+        "to_seconds": left_out.end_ns * 1e-9,
+        "calls": sum(count for count, _ in left_out.calls.values()),
+        "messages": left_out.messages,
+    }
+
+
 def clock_error_seconds(trace: Trace) -> float | None:
     error = trace.ranks["clock_error_ns"].max(skipna=False)
     return None if math.isnan(error) else float(error) * 1e-9
@@ -87,6 +98,9 @@ def report(summary: Summary, outlook: Outlook | None = None) -> dict[str, Any]:
         "settings": dict(trace.settings),
         "watch": trace.watch,
         "selection": trace.selection or None,
+        "job": trace.job,
+        "jobs": [job._asdict() for job in trace.jobs],
+        "left_out": _left_out(trace.left_out),
         "run_seconds": summary.run_seconds,
         "wall_seconds": summary.wall_seconds,
         "time": summary.seconds(),

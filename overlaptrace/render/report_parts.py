@@ -7,7 +7,3 @@ from overlaptrace.units import printable
 
 def text(words: str, style: str = "") -> Text:
     return Text(printable(words), style)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -16,10 +16,10 @@ from overlaptrace.render.outlook import outlook_rows
 from overlaptrace.render.report_figures import figure_rows
 from overlaptrace.render.report_findings import finding_lines
 from overlaptrace.render.report_json import clock_error_seconds
-from overlaptrace.render.report_parts import counted, text
+from overlaptrace.render.report_parts import text
 from overlaptrace.render.report_tables import tables
 from overlaptrace.render.verdict import deadlock_text, headline, last_call_text
-from overlaptrace.units import format_bytes, format_ranks, format_seconds
+from overlaptrace.units import counted, format_bytes, format_ranks, format_seconds
 
 # How many of each thing fit on one screen.
 GAPS, LAST_CALLS, PATH_LINES = 5, 8, 2
@@ -40,12 +40,14 @@ def _about(summary: Summary) -> str:
     hosts = len(set(filter(None, trace.hosts)))
     parts = [
         f"imported from {trace.imported_from}" if trace.imported_from else trace.command,
+        f"job {trace.job} of {len(trace.jobs):,}" * bool(trace.jobs),
         counted(len(trace.ranks), "rank") + f" on {hosts} hosts" * (hosts > 1),
         library(trace).name,
     ]
     parts.append(
         f"{format_seconds(summary.wall_seconds)} of wall time"
         + f" in {trace.selection}" * bool(trace.selection)
+        + " at the run's start and end" * bool(trace.left_out and not trace.selection)
     )
     totals = summary.messages
     if totals["matched"] or totals["unmatched"]:

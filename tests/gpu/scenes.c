@@ -77,6 +77,13 @@ static void await_timer(void)
     }
 }
 
+/* It runs inside an MPI call. */
+static int start_cuda(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm, (void)key, (void)value, (void)state;
+    return (int)cuInit(0);
+}
+
 int main(int argc, char **argv)
 {
     const char *scene = argv[1], *more = argc > 2 ? argv[2] : "";
@@ -88,6 +95,14 @@ int main(int argc, char **argv)
         everything();
     if (!strcmp(scene, "memory"))
         memory_kinds();
+    if (!strcmp(scene, "started-by-mpi")) {
+        int key;
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, start_cuda, &key, NULL);
+        MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+        MPI_Comm_delete_attr(MPI_COMM_SELF, key);
+        if (!strcmp(more, "work"))
+            launch("interior", 0, NULL);
+    }
     for (int i = 0; !strcmp(scene, "many") && i < 20000; i++)
         launch("interior", 0, NULL);
     MPI_Barrier(MPI_COMM_WORLD);

@@ -106,9 +106,17 @@ def test_lost_records_are_counted(scene, cuda13, fault, gap):
 
 def test_gpu_records_count_against_max_size(scene, cuda13, tmp_path):
     trace, done = scene(cuda13, "many", flags=["--max-size", "512KiB"])
-    assert "--max-size" in done.stderr and "--max-size" in " ".join(trace.gaps)
-    assert 0 < len(trace.device_work) < 20000
-    assert sum(path.stat().st_size for path in (tmp_path / "trace").glob("*.ot[rg]")) <= 513 << 10
+    assert (done.stderr, trace.gaps, trace.ranks["gpu"].tolist()) == ("", (), ["recorded"])
+    assert trace.left_out and 0 < len(trace.device_work) < 20000
+    assert set(trace.device_work["name"]) == {"interior"}
+    assert sum(path.stat().st_size for path in (tmp_path / "trace").iterdir()) <= 512 << 10
+
+
+@pytest.mark.parametrize(("then", "state"), [("nothing", "none"), ("work", "absent")])
+def test_cuda_that_only_mpi_started_needs_no_cupti(scene, cuda13, then, state):
+    trace, done = scene(cuda13, "started-by-mpi", then, env={"OVERLAPTRACE_CUPTI": "/no/libcupti.so"})
+    assert trace.ranks["gpu"].tolist() == [state]
+    assert ("GPU data will be absent" in done.stderr) == (state == "absent")
 
 
 def test_a_process_that_never_starts_mpi_leaves_nothing(cuda13, tmp_path):
@@ -135,6 +143,14 @@ def test_beside_hip_or_level_zero_no_mapping_is_touched(mpich, tmp_path, runtime
     assert done.stdout.split() == ["0:touched", "1:untouched"]
     assert trace.operations["memory"][trace.operations["kind"] == "receive"].tolist() == ["host", "unknown"]
     assert trace.ranks["gpu"].tolist() == ["absent"]
+
+
+def test_memory_is_watched_beside_an_unstarted_driver_or_an_unused_runtime(cuda13, mpich, tmp_path):
+    run(["cc", "-shared", "-x", "c", "/dev/null", "-o", hip := tmp_path / "libamdhip64.so.6"])
+    program = mpich.build(HERE / "beside_runtime.c", "-ldl")
+    for runtime, env in ((cuda13.driver, {}), (hip, {"OVERLAPTRACE_GPU": "unused"})):
+        done = mpich.trace(tmp_path / f"beside-{runtime.name}", *program, runtime, ranks=1, env=env)
+        assert done.stdout.split() == ["0:touched", "1:touched"]
 
 
 @pytest.mark.skipif(Path("/dev/kfd").exists(), reason="this host has an AMD GPU")
@@ -193,3 +209,21 @@ def test_a_sync_from_python_has_its_python_line_and_a_loaded_cupti_is_used(cuda1
         tmp_path, mpich.python, "-c", loaded_first, ranks=1, env={"OVERLAPTRACE_CUPTI": ""}
     )
     assert trace.sites["label"][trace.device_calls["site"]].tolist() == ["solver.py:3"]
+
+
+SYNC_UNDER_A_LOCK = """import ctypes, threading, time
+from mpi4py import MPI
+cuda, libc = ctypes.CDLL("libcuda.so.1"), ctypes.PyDLL("libc.so.6")
+lock = ctypes.create_string_buffer(64)
+def with_the_gil():
+    time.sleep(0.1)
+    libc.pthread_mutex_lock(lock)
+threading.Thread(target=with_the_gil).start()
+cuda.double_sync_holding(lock)
+"""
+
+
+def test_a_sync_never_waits_for_the_gil(cuda13, mpich, tmp_path):
+    (script := tmp_path / "größe€.py").write_text(SYNC_UNDER_A_LOCK)
+    trace, _ = cuda13.trace(tmp_path, mpich.python, script, ranks=1, timeout=30)
+    assert trace.sites["label"][trace.device_calls["site"]].tolist() == ["größe€.py:9"]

@@ -88,6 +88,45 @@ static void limits_file_size(void)
     long_run();
 }
 
+/* As someone might who wants the space back. */
+static void truncates_the_trace(void)
+{
+    char command[] = "truncate --size 0 \"$OVERLAPTRACE_DIR\"/*";
+    long_run();
+    MPI_Barrier(WORLD);
+    CHECK(rank || !system(command));
+    MPI_Barrier(WORLD);
+    long_run();
+}
+
+static void hoards_descriptors(void)
+{
+    enum { MOST = 200 };
+    struct rlimit before;
+    int held[MOST], count = 0;
+    getrlimit(RLIMIT_NOFILE, &before);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){MOST, before.rlim_max});
+    while ((held[count] = dup(0)) >= 0)
+        count++;
+    for (int i = 0; i < 4; i++)
+        long_run();
+    while (count)
+        close(held[--count]);
+    setrlimit(RLIMIT_NOFILE, &before);
+}
+
+CASE streams(void)
+{
+    static char out[1 << 14], in[1 << 14];
+    for (int i = 1; i <= 50000; i++) {
+        MPI_Request request;
+        memset(out, i % 2 + 1, sizeof out);
+        MPI_Irecv(in, sizeof in, MPI_BYTE, 0, 0, MPI_COMM_SELF, &request);
+        MPI_Send(out, sizeof out, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+}
+
 int main(int count, char **words)
 {
     CHECK(count == 2);
@@ -100,10 +139,14 @@ int main(int count, char **words)
                  {"pauses", pauses},
                  {"long", long_run},
                  {"limited", limits_file_size},
+                 {"truncates", truncates_the_trace},
+                 {"streams", streams},
+                 {"hoards", hoards_descriptors},
                  {"descriptors", counts_descriptors}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         if (!strcmp(words[1], cases[i].name))
             cases[i].run();
-    exchange(99);
+    if (size > 1)
+        exchange(99);
     return finish();
 }

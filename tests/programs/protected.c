@@ -1,7 +1,10 @@
 /* Receive buffers whose pages the program takes away. Each rank sends to itself. */
 #include "cases.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 enum { BYTES = 1 << 18, OPEN = PROT_READ | PROT_WRITE };
 static char outgoing[BYTES];
@@ -20,7 +23,7 @@ static void deliver(int bytes)
  * recorder rations its looks at the list of mappings. */
 static char *used_buffer(void)
 {
-    enum { BUFFERS = 6 };
+    enum { BUFFERS = 9 };
     static char *next;
     if (!next)
         next = mmap(NULL, BUFFERS * BYTES, OPEN, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -72,6 +75,39 @@ CASE unmapped_while_pending(void)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/* In ways that no wrapper of libc would see. */
+CASE taken_quietly(char *buffer, int mapped_over)
+{
+    post(buffer);
+    char *tail = buffer + BYTES / 2;
+    if (mapped_over)
+        CHECK(mmap(tail, BYTES / 2, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == tail);
+    else
+        CHECK(!syscall(SYS_mprotect, tail, BYTES / 2, PROT_NONE));
+    deliver(100);
+}
+
+static atomic_int flickering = 1;
+
+static void *flicker(void *tail)
+{
+    for (int i = 0; flickering; i++)
+        syscall(SYS_mprotect, tail, BYTES / 2, i % 2 ? OPEN : PROT_NONE);
+    return NULL;
+}
+
+CASE taken_by_another_thread(char *buffer)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, flicker, buffer + BYTES / 2);
+    for (int i = 0; i < 2000; i++) {
+        post(buffer);
+        deliver(100);
+    }
+    flickering = 0;
+    pthread_join(thread, NULL);
+}
+
 /* The argument is how often to race a watching thread. */
 int main(int count, char **words)
 {
@@ -82,5 +118,8 @@ int main(int count, char **words)
     posted_while_guarded(used_buffer());
     for (int way = 0; way < 4; way++)
         tail_lost(used_buffer(), way & 1, way & 2);
+    taken_quietly(used_buffer(), 0);
+    taken_quietly(used_buffer(), 1);
+    taken_by_another_thread(used_buffer());
     return finish();
 }

@@ -58,7 +58,8 @@ def hung(mpi, folder, how, ranks=2):
 
 
 @pytest.mark.parametrize(
-    ("how", "plain"), [("kill", "0"), ("segfault", "0"), ("abort", "0"), ("exit", "0"), ("kill", "1")]
+    ("how", "plain"),
+    [("kill", "0"), ("segfault", "0"), ("abort", "0"), ("exit", "0"), ("abort", "1"), ("exit", "1")],
 )
 def test_every_call_that_returned_is_kept(mpi, how, plain, tmp_path, capsys):
     program = recorded(tmp_path, *build(mpi, "endings.c"), how, env={"OVERLAPTRACE_PLAIN_WRITES": plain})
@@ -77,6 +78,24 @@ def test_every_call_that_returned_is_kept(mpi, how, plain, tmp_path, capsys):
         assert (dead["ended"], dead["open_call"]) == ("unfinished", None)
         last = f"its last call was MPI_Comm_size at {line_of('endings.c', 'the last call')}"
         assert f"Rank 1 was outside MPI; {last}" in printed(tmp_path, capsys)
+
+
+def test_a_kill_between_batches_and_a_lost_window_are_admitted(mpich, tmp_path):
+    for plain in "01":
+        env = {"OVERLAPTRACE_PLAIN_WRITES": plain}
+        mpich.run(*recorded(tmp_path / plain, *build(mpich, "endings.c"), "kill", env=env), check=False)
+    for path in (tmp_path / "0").glob(".latest.*"):
+        path.unlink()
+    assert any("are missing: they lie in hidden files" in gap for gap in load(tmp_path / "0").gaps)
+    assert any("may be missing" in gap or "never written" in gap for gap in load(tmp_path / "1").gaps)
+
+
+def test_a_hang_shows_in_batches_too(mpich, tmp_path):
+    program = recorded(
+        tmp_path, *build(mpich, "endings.c"), "straggler", env={"OVERLAPTRACE_PLAIN_WRITES": "1"}
+    )
+    with running(mpich, mpich.command(*program)):
+        assert once_true(tmp_path, is_straggling)["ranks"][0]["waits_for"] == [1]
 
 
 def test_a_crash_inside_a_call_names_it(mpi, tmp_path, capsys):

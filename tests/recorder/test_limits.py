@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from recorder.tracing import build, own_lines, recorded
+from recorder.tracing import build, counts, own_lines, recorded, trace_of
 from support.processes import missing, run
 
 from overlaptrace.analysis import analyse
@@ -42,18 +42,33 @@ def assert_stopped(folder, reason):
     assert result["calls"]["MPI_Comm_rank"]["count"] > 1000
 
 
+def test_room_too_small_for_anything_stops_the_recording(mpich, tmp_path):
+    assert "--max-size" in the_line(mpich.run(*job(mpich, tmp_path, max_bytes=5000)))
+    assert any("--max-size" in gap for gap in load(tmp_path).gaps)
+
+
 @WRITES
-def test_max_size_caps_each_rank(mpi, plain, tmp_path):
-    assert "--max-size" in the_line(mpi.run(*job(mpi, tmp_path, plain, max_bytes=100_000)))
-    assert [path.stat().st_size for path in tmp_path.glob("*.otr")] == [100_000] * 2
-    assert_stopped(tmp_path, "--max-size")
+def test_a_trace_that_is_truncated_under_the_job(mpi, plain, tmp_path):
+    env = {"OVERLAPTRACE_PLAIN_WRITES": plain}
+    done = mpi.run(*recorded(tmp_path, *build(mpi, "habits.c"), "truncates", env=env))
+    assert "truncated or replaced" in the_line(done)
+    assert any("could not be written" in gap for gap in load(tmp_path).gaps)
 
 
-def test_max_size_covers_all_threads(mpich, tmp_path):
-    mpich.run(*recorded(tmp_path, *build(mpich, "threads.c"), max_bytes=200_000))
-    headers = 5 * 256
-    assert sum(path.stat().st_size for path in tmp_path.glob("rank0.*")) <= 200_000 + headers
-    assert not analyse(load(tmp_path)).trace.complete
+@WRITES
+def test_a_program_with_no_descriptor_left_loses_nothing(mpi, plain, tmp_path):
+    trace = trace_of(
+        mpi, tmp_path, *build(mpi, "habits.c"), "hoards", env={"OVERLAPTRACE_PLAIN_WRITES": plain}
+    )
+    assert (trace.complete, counts(trace)["MPI_Comm_rank"]) == (True, 2 * (4 * 63990 + 1))
+
+
+def test_a_file_system_that_refuses_mappings(mpich, tmp_path):
+    (refusal,) = build(mpich, "no_mappings.c", "-shared", "-fPIC")
+    done = mpich.run(*recorded(tmp_path, *build(mpich, "habits.c"), "long", also_preload=refusal))
+    assert "written in batches" in the_line(done)
+    trace = load(tmp_path)
+    assert (trace.complete, counts(trace)["MPI_Comm_rank"]) == (True, 2 * (63990 + 1))
 
 
 def test_a_read_only_folder(mpi, tmp_path):
@@ -64,7 +79,7 @@ def test_a_read_only_folder(mpi, tmp_path):
 @WRITES
 def test_a_full_disk(mpi, plain, tmp_path):
     disk, copy = tmp_path / "disk", tmp_path / "copy"
-    assert "No space left" in the_line(on_small_disk(mpi, job(mpi, disk, plain), disk, "size=512k", copy))
+    assert "No space left" in the_line(on_small_disk(mpi, job(mpi, disk, plain), disk, "size=1500k", copy))
     assert_stopped(copy, "could not be written")
 
 

@@ -66,12 +66,18 @@ def test_a_program_gains_no_function_that_its_mpi_lacks(name, tmp_path):
     assert load(tmp_path).complete
 
 
-@pytest.mark.parametrize("through_handle", [False, True], ids=["no-mpi", "dlsym"])
-def test_calls_that_pass_the_recorder_by_are_said_to(mpi, through_handle, tmp_path):
-    program = [without_mpi("lookups.c", tmp_path, "-ldl"), *[library_of(mpi)] * through_handle]
+def test_a_program_with_no_mpi_is_said_to_make_no_calls(mpi, tmp_path):
+    program = [without_mpi("lookups.c", tmp_path, "-ldl")]
     assert mpi.trace(tmp_path / "trace", *program, ranks=1).stdout == mpi.run(*program, ranks=1).stdout
     with pytest.raises(TraceError, match="no MPI calls seen"):
         load(tmp_path / "trace")
+
+
+def test_functions_from_dlsym_on_mpis_own_handle_are_recorded(mpi, tmp_path):
+    unharmed(mpi, tmp_path / "trace", without_mpi("lookups.c", tmp_path, "-ldl"), library_of(mpi), ranks=1)
+    trace = load(tmp_path / "trace")
+    assert trace.complete
+    assert {"MPI_Init", "MPI_Finalize"} <= set(trace.calls["function"])
 
 
 def test_an_unknown_mpi_runs_untraced_with_one_line(tmp_path):

@@ -59,9 +59,17 @@ def test_watch_off_records_no_landing(mpich, tmp_path):
 def test_protected_and_unmapped_pages_are_never_touched(mpi, tmp_path, watch):
     unharmed(mpi, tmp_path, *build(mpi, "protected.c"), ranks=1, watch=watch)
     whole = operations(load(tmp_path)).query("kind == 'receive' and bytes == 262144")
-    assert whole["watched_words"].tolist() == [16] * 6
+    assert whole["watched_words"].tolist() == [16] * 9
 
 
 def test_the_watching_threads_looks_survive_an_unmapping_beside_them(mpich, tmp_path):
     program = [*build(mpich, "protected.c"), 10_000]
     unharmed(mpich, tmp_path, *program, ranks=1, watch="mark", watch_every_seconds=20e-6)
+
+
+def test_costly_watching_passes_over_whole_receives(mpich, tmp_path):
+    trace = trace_of(mpich, tmp_path, *build(mpich, "habits.c"), "streams", ranks=1)
+    watched, landed = zip(*seen(trace, "streams"), strict=True)
+    assert watched == landed
+    assert trace.watch_thinned
+    assert 100 < watched.count(16) < watched.count(0)

@@ -10,7 +10,7 @@ from support.mpis import ROOT
 
 from overlaptrace import load, spread
 from overlaptrace.analysis import analyse
-from overlaptrace.read.files import find_launch
+from overlaptrace.read.jobs import find_launch
 from overlaptrace.record.folder import gpu_name
 
 FIXTURES = ROOT / "tests" / "fixtures"

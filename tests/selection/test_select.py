@@ -15,7 +15,7 @@ from overlaptrace.analysis import analyse
 from overlaptrace.analysis.intervals import Axis
 from overlaptrace.analysis.selection import Selection, select
 from overlaptrace.cli import group
-from overlaptrace.read.files import find_launch
+from overlaptrace.read.jobs import find_launch
 from overlaptrace.team.processes import run_forked
 
 MS = 1_000_000

@@ -5,7 +5,7 @@ from unittest import mock
 
 from overlaptrace import load, spread
 from overlaptrace.analysis import analyse
-from overlaptrace.read.files import find_launch
+from overlaptrace.read.jobs import find_launch
 from overlaptrace.render.report_json import report
 from overlaptrace.team import scratch
 from overlaptrace.team.processes import run_forked

@@ -4,6 +4,7 @@
 #include "double.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -37,6 +38,26 @@ uint64_t double_now(void)
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return now.tv_sec * 1000000000ull + now.tv_nsec;
+}
+
+static int has_context;
+
+CUresult cuCtxGetCurrent(CUcontext *context) { return *context = NULL, CUDA_SUCCESS; }
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active)
+{
+    *flags = 0;
+    *active = has_context;
+    return device ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+}
+
+/* As a library would that syncs under a lock of its own, which another thread wants meanwhile. */
+void double_sync_holding(pthread_mutex_t *lock)
+{
+    pthread_mutex_lock(lock);
+    nanosleep(&(struct timespec){.tv_nsec = 300000000}, NULL);
+    cudaDeviceSynchronize();
+    pthread_mutex_unlock(lock);
 }
 
 CUresult cuInit(unsigned flags)

@@ -1,6 +1,6 @@
-#include "sites/table.h"
+#include "core/table.h"
 
-#include "trace/thread.h"
+#include "trace/stop.h"
 
 #include <stdlib.h>
 

@@ -1,0 +1,108 @@
+"""A run that outgrows --max-size keeps its start, its latest steps and exact totals."""
+
+import shutil
+
+import pytest
+from recorder.tracing import build, calls, recorded, trace_of
+from support.blocks import assert_same_in_blocks
+from support.mpis import require
+from support.processes import start, stop
+
+from overlaptrace.analysis import analyse
+from overlaptrace.errors import TraceError
+from overlaptrace.read import load
+from overlaptrace.render.report_json import report
+
+STEPS, ROOM = 20_000, 500_000
+STEP_BYTES = sum(4 * (step % 997 + 1) for step in range(STEPS))
+
+
+def long_run(mpi, how, steps=STEPS):
+    return [*build(mpi, "long_run.c"), steps, how]
+
+
+def assert_matched_rightly(trace):
+    table, sizes = trace.messages, trace.operations["bytes"].to_numpy()
+    assert (sizes[table["send"]] == table["bytes"]).all()
+    assert (table["sent_ns"] > trace.pauses["end_ns"].max()).sum() > 200
+    assert (trace.operations.query("collective >= 0").groupby("collective")["bytes"].nunique() == 1).all()
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize(("how", "plain"), [("plain", "0"), ("plain", "1"), ("tags", "0"), ("threads", "0")])
+def test_totals_are_exact_and_the_latest_messages_match(mpi, how, plain, tmp_path):
+    trace_of(mpi, tmp_path, *long_run(mpi, how), max_bytes=ROOM, env={"OVERLAPTRACE_PLAIN_WRITES": plain})
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 2 * ROOM
+    found = report(assert_same_in_blocks(tmp_path))
+    assert found["complete"]
+    series = 2 + 2 * (how == "threads")
+    assert {name: found["calls"][f"MPI_{name}"]["count"] for name in ("Isend", "Allreduce", "Cancel")} == {
+        "Isend": series * STEPS,
+        "Allreduce": 2 * STEPS,
+        "Cancel": 2 * STEPS // 10,
+    }
+    assert found["calls"]["MPI_Comm_size"]["count"] == 3 * STEPS + 2
+    assert found["messages"]["bytes"] == pytest.approx(series * STEP_BYTES + 8, abs=16_000)
+    assert found["messages"]["matched"] == pytest.approx(series * STEPS + 2, abs=4)
+    assert found["left_out"]["calls"] > 4 * STEPS
+    assert found["time"]["paused"] > found["run_seconds"] > 0
+    assert any("outgrew --max-size" in note for note in found["notes"])
+    trace = load(tmp_path)
+    assert_matched_rightly(trace)
+    for _, made in calls(trace).groupby("rank"):
+        assert {"MPI_Init_thread", "MPI_Comm_dup", "MPI_Finalize"} <= set(made["function"])
+
+
+def test_a_run_that_fits_is_whole_though_it_has_parts(mpich, tmp_path):
+    trace = trace_of(mpich, tmp_path, *long_run(mpich, "plain", 1000), max_bytes=ROOM)
+    assert list(tmp_path.glob("*.otr.*"))
+    assert (trace.left_out, len(trace.pauses), len(trace.messages)) == (None, 0, 2002)
+
+
+@pytest.mark.alone
+def test_a_late_crash_shows_its_last_calls(mpich, tmp_path):
+    mpich.run(*recorded(tmp_path, *long_run(mpich, "crash"), max_bytes=ROOM), check=False)
+    trace = load(tmp_path)
+    assert_matched_rightly(trace)
+    found = report(analyse(trace))
+    assert [(rank["open_call"], rank["waits_for"]) for rank in found["ranks"]] == [
+        ("MPI_Bcast", [1]),
+        (None, []),
+    ]
+    assert found["calls"]["MPI_Allreduce"]["count"] == 2 * STEPS
+
+
+@pytest.mark.alone
+def test_a_running_job_can_be_read_while_it_drops_parts(mpich, tmp_path):
+    job = start(mpich.command(*recorded(tmp_path, *long_run(mpich, "plain", 10**9), max_bytes=4 * ROOM)))
+    try:
+        seen = []
+        while len(seen) < 10:
+            if len(list(tmp_path.glob("*.otl"))) == 2:
+                seen.append(report(analyse(load(tmp_path)))["calls"]["MPI_Allreduce"]["count"])
+            assert job.poll() is None
+    finally:
+        stop(job)
+    assert seen == sorted(seen)
+
+
+@pytest.fixture(scope="module")
+def dropped(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dropped")
+    trace_of(mpich := require("mpich"), folder, *long_run(mpich, "plain", 5000), max_bytes=ROOM)
+    return folder
+
+
+@pytest.mark.parametrize("pattern", ["rank1.*.otr.*", "*.otl"])
+def test_a_lost_part_or_summary_is_named(dropped, pattern, tmp_path):
+    copy = shutil.copytree(dropped, tmp_path / "copy")
+    sorted(copy.glob(pattern))[-1].unlink()
+    assert any("a part or its summary is lost" in gap for gap in analyse(load(copy)).trace.gaps)
+
+
+def test_a_damaged_summary_is_named(dropped, tmp_path):
+    copy = shutil.copytree(dropped, tmp_path / "copy")
+    summary = next(copy.glob("*.otl"))
+    summary.write_bytes(summary.read_bytes()[:-5])
+    with pytest.raises(TraceError, match=f"{summary.name} is damaged"):
+        load(copy)
