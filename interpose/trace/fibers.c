@@ -14,6 +14,7 @@ enum { MOST_SUSPENDED = 256 };
 static spinlock held;
 static struct thread *spares;
 static atomic_uint made;
+static atomic_bool any_seen;
 
 /* Safe only for a stack that is known to be there. */
 __attribute__((no_sanitize("address", "thread"))) static bool seems_nested(struct caller caller)
@@ -65,8 +66,9 @@ static enum relation relation_to_open_call(struct caller caller)
     if (deeper > -SMALLEST_STACK && deeper < SMALLEST_STACK)
         return seems_nested(caller) ? NESTED : AFTER_ABANDONED;
     bool both_own = is_on_own_stack(caller.stack) && is_on_own_stack(inside_wrapper.stack);
+    /* Fibers' stacks may be arrays on the thread's own. */
     if (both_own && !seems_nested(caller))
-        return AFTER_ABANDONED;
+        return any_seen ? ON_ANOTHER_STACK : AFTER_ABANDONED;
     /* MPI-IO makes many nested calls from one place, and unwinding takes microseconds. */
     static _Thread_local const char *last_nested, *last_outer;
     if (both_own && last_nested == caller.stack && last_outer == inside_wrapper.stack)
@@ -83,8 +85,7 @@ static enum relation relation_to_open_call(struct caller caller)
 
 static void note_once(struct thread *thread)
 {
-    static atomic_bool noted;
-    if (!atomic_exchange(&noted, true))
+    if (!atomic_exchange(&any_seen, true))
         log_fact(&thread->log, "fibers=1");
 }
 

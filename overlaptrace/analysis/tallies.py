@@ -9,7 +9,7 @@ import pandas as pd
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.arrays import median, starts_run
 from overlaptrace.team import Team
-from overlaptrace.team.statistics import total, totals
+from overlaptrace.team.statistics import largest, total, totals
 from overlaptrace.trace import NONE, LeftOut
 
 
@@ -57,15 +57,21 @@ def message_totals(evidence: Evidence) -> dict[str, int]:
     is_early = evidence.column("complete_ns") < life.of_partner(evidence.column("post_ns"))
     has_partner, pending = life.partner != NONE, (state == "pending").to_numpy()
     arrived = life.is_receive & has_partner & ~pending & life.selected
+    alone = (life.is_send | life.is_receive) & life.communicates & ~has_partner
+    counted, left_out = arrived, _left_out(evidence)
+    if left_out:
+        # Beside the stretch that is left out, one end of a message may lie in it. Its send counts.
+        post = evidence.column("post_ns")
+        beside = alone & ~pending & (evidence.trace.complete | (post < largest(evidence.team, post[arrived])))
+        counted, alone = life.is_send & (beside | life.of_partner(arrived, False)), alone & ~beside
     columns = {
-        "matched": arrived,
-        "unmatched": (life.is_send | life.is_receive) & life.communicates & ~has_partner
-        | life.is_receive & has_partner & pending & life.selected,
-        "bytes": evidence.column("bytes")[arrived].sum(keepdims=True),
+        "matched": counted,
+        "unmatched": alone | life.is_receive & has_partner & pending & life.selected,
+        "bytes": evidence.column("bytes")[counted].sum(keepdims=True),
         "received_before_sent": arrived & is_early & (state == "complete").to_numpy(),
     }
     found = dict(zip(columns, map(int, total(evidence.team, *columns.values())), strict=True))
-    if left_out := _left_out(evidence):
+    if left_out:
         found["matched"] += left_out.messages
         found["bytes"] += left_out.bytes
     return found

@@ -55,7 +55,7 @@ def _binary(path: Path, timeout_seconds: float) -> Inspection | None:
     if not (linked := re.search(rf"(/.*/{_MPI_LIBRARY}) \(", needs)):
         if not _holds(path, b"MPI_Init"):
             return None
-        if "libc.so" in needs:
+        if _holds(path, b"dlsym") and not any(_holds(path, mark) for mark in (b"MPIR_CVAR", b"OMPI_MCA")):
             return None  # it may open one, and the trial run will tell
         return _problem(
             f"{path} names MPI_Init but is statically linked, so its calls cannot be seen", _RELINK

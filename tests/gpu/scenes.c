@@ -87,7 +87,8 @@ static int start_cuda(MPI_Comm comm, int key, void *value, void *state)
 int main(int argc, char **argv)
 {
     const char *scene = argv[1], *more = argc > 2 ? argv[2] : "";
-    launch("interior_before_mpi", 10, NULL);
+    if (strcmp(scene, "started-by-mpi"))
+        launch("interior_before_mpi", 10, NULL);
     if (!strcmp(scene, "no-mpi"))
         return 0;
     MPI_Init(&argc, &argv);

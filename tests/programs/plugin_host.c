@@ -15,5 +15,5 @@ int main(int count, char **words)
     if (!plugin)
         return puts(dlerror());
     ((void (*)(void))dlsym(plugin, "run_plugin"))();
-    return puts("done") < 0;
+    return fputs("done\n", stdout) < 0;
 }

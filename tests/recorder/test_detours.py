@@ -23,7 +23,7 @@ def test_user_level_threads_that_switch_inside_a_call(mpi, how, tmp_path):
     assert messages(trace) == both_ways(*[(0, 4), (1, 8)] * 50)
     assert counts(trace)["MPI_Waitall"] == 200
     assert trace.gaps == (
-        "User-level threads switched inside MPI calls on ranks 0–1, and when each one ran is unknown.",  # noqa: RUF001
+        "User-level threads switched inside MPI calls on ranks 0-1, and when each one ran is unknown.",
     )
 
 

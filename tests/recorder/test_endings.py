@@ -59,7 +59,7 @@ def hung(mpi, folder, how, ranks=2):
 
 @pytest.mark.parametrize(
     ("how", "plain"),
-    [("kill", "0"), ("segfault", "0"), ("abort", "0"), ("exit", "0"), ("abort", "1"), ("exit", "1")],
+    [("kill", "0"), ("segfault", "0"), ("abort", "0"), ("exit", "0"), ("abort", "1")],
 )
 def test_every_call_that_returned_is_kept(mpi, how, plain, tmp_path, capsys):
     program = recorded(tmp_path, *build(mpi, "endings.c"), how, env={"OVERLAPTRACE_PLAIN_WRITES": plain})

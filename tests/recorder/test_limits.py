@@ -43,7 +43,8 @@ def assert_stopped(folder, reason):
 
 
 def test_room_too_small_for_anything_stops_the_recording(mpich, tmp_path):
-    assert "--max-size" in the_line(mpich.run(*job(mpich, tmp_path, max_bytes=5000)))
+    program = recorded(tmp_path, *build(mpich, "habits.c"), "long", env={"OVERLAPTRACE_MAX_BYTES": "5000"})
+    assert "--max-size" in the_line(mpich.run(*program))
     assert any("--max-size" in gap for gap in load(tmp_path).gaps)
 
 

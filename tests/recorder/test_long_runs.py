@@ -42,8 +42,8 @@ def test_totals_are_exact_and_the_latest_messages_match(mpi, how, plain, tmp_pat
         "Cancel": 2 * STEPS // 10,
     }
     assert found["calls"]["MPI_Comm_size"]["count"] == 3 * STEPS + 2
-    assert found["messages"]["bytes"] == pytest.approx(series * STEP_BYTES + 8, abs=16_000)
-    assert found["messages"]["matched"] == pytest.approx(series * STEPS + 2, abs=4)
+    assert found["messages"]["bytes"] == series * STEP_BYTES + 8
+    assert (found["messages"]["matched"], found["messages"]["unmatched"]) == (series * STEPS + 2, 0)
     assert found["left_out"]["calls"] > 4 * STEPS
     assert found["time"]["paused"] > found["run_seconds"] > 0
     assert any("outgrew --max-size" in note for note in found["notes"])

@@ -74,6 +74,7 @@ static struct api_call enter(CUpti_CallbackDomain domain, CUpti_CallbackId id, c
                              const void *with)
 {
     cuInit(0);
+    has_context = 1;
     if (!depth++)
         correlation = ++correlations;
     struct api_call call = {domain, id, name, with, correlation, double_now()};
