@@ -16,8 +16,9 @@ _HEAD_BYTES = 1024
 @contextlib.contextmanager
 def whole_file(path: str | Path) -> Iterator[BinaryIO]:
     """It takes its name only once the block has ended well. A device or pipe is written as it is."""
-    if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, "wb") as stream:
+    is_descriptor = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+", os.fspath(path))
+    if is_descriptor or (os.path.exists(path) and not os.path.isfile(path)):
+        with open(path, "ab") as stream:
             yield stream
         return
     final = Path(os.path.realpath(path))

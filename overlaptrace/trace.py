@@ -308,6 +308,8 @@ class Trace:
     gaps: tuple[str, ...] = ()
     # Known MPI and GPU settings from the job's environment.
     settings: Mapping[str, str] = field(default_factory=dict)
+    # Open MPI's point-to-point layer, such as "ucx", or MPICH's device, such as "ch4:ofi"; "" if unknown.
+    transport: str = ""
     watch: str = "off"
     # Watching grew costly, so the recorder passed over some receives.
     watch_thinned: bool = False

@@ -32,6 +32,10 @@ static const char *const known_settings[] = {
     "I_MPI_OFFLOAD",
     "MV2_USE_CUDA",
     "MV2_ASYNC_PROGRESS",
+    "MV2_ENABLE_AFFINITY",
+    "MV2_SMP_USE_CMA",
+    "MVP_ASYNC_PROGRESS",
+    "MVP_SMP_USE_CMA",
     "OMPI_MCA_pml",
     "OMPI_MCA_btl",
     "OMPI_MCA_mtl",
@@ -106,6 +110,18 @@ static bool has_rdma_device_open(void)
     return found;
 }
 
+/* Open MPI's point-to-point layer, such as ob1 or ucx, or MPICH's device, such as ch4:ofi. */
+static void note_transport(struct log *log, const char *version)
+{
+    enum { NAME_IN_A_COMPONENT = 84, LONGEST_NAME = 64 }; /* since Open MPI 2 */
+    const char *device = strstr(version, "Device:");
+    const char *layer = abi.family == ABI_OPEN_MPI ? library_symbol("mca_pml_base_selected_component") : NULL;
+    if (layer)
+        log_fact(log, "transport=%.*s", LONGEST_NAME, layer + NAME_IN_A_COMPONENT);
+    else if (device)
+        log_fact(log, "transport=%.*s", (int)strcspn(device + 7, "\n"), device + 7);
+}
+
 void facts_of_mpi(struct log *log)
 {
     char version[8192 + 1] = ""; /* the largest MPI_MAX_LIBRARY_VERSION_STRING of the three ABIs */
@@ -113,6 +129,7 @@ void facts_of_mpi(struct log *log)
     if (HAS_PMPI(Get_library_version))
         PMPI(Get_library_version, version, &length);
     log_fact(log, "mpi=%.*s", (int)strcspn(version, "\n"), version);
+    note_transport(log, version);
     log_fact(log, "rdma=%d", has_rdma_device_open());
 }
 

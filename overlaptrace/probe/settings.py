@@ -40,18 +40,37 @@ def _intel_allreduce(number: str) -> Setting:
     return Setting({"I_MPI_ADJUST_ALLREDUCE": number, "I_MPI_ADJUST_IALLREDUCE": number}, _ALGORITHM)
 
 
+def _mvapich(prefix: str) -> tuple[Setting, ...]:
+    return (
+        Setting({f"{prefix}_SMP_USE_CMA": "0"}, _COPY, "intra-node"),
+        Setting({f"{prefix}_SMP_EAGERSIZE": "65536"}, _EAGER, "intra-node"),
+        Setting({f"{prefix}_IBA_EAGER_THRESHOLD": "65536"}, _EAGER, "inter-node"),
+    )
+
+
 # MPICH 5.0 does not start with cells of 32 KiB or more.
 _MPICH_LARGER_CELLS = {
     "MPIR_CVAR_CH4_SHM_POSIX_IQUEUE_CELL_SIZE": "16384",
     "MPIR_CVAR_CH4_IPC_CMA_P2P_THRESHOLD": "16384",
 }
+# Under UCX, Open MPI's own settings for single copies change nothing.
+_UCX_COPIES_TWICE = {"UCX_TLS": "^cma,xpmem,knem"}
 _OPEN_MPI = (
     Setting({"OMPI_MCA_btl_tcp_progress_thread": "1"}, _THREAD, "inter-node"),
     Setting({"OMPI_MCA_btl_tcp_eager_limit": "1048576"}, _EAGER, "inter-node"),
     # Open MPI 5 still answers to the old name of its shared-memory transport.
     Setting({"OMPI_MCA_btl_vader_eager_limit": "32768"}, _EAGER, "intra-node"),
+    Setting({"UCX_RNDV_THRESH": "1048576"}, _EAGER),
     _open_mpi_allreduce("ring"),
     _open_mpi_allreduce("recursive_doubling"),
+)
+
+_MPICH = (
+    Setting({"MPIR_CVAR_CH4_CMA_ENABLE": "0", "MPIR_CVAR_CH4_XPMEM_ENABLE": "0"}, _COPY, "intra-node"),
+    Setting(_MPICH_LARGER_CELLS, _EAGER, "intra-node"),
+    Setting({"MPIR_CVAR_CH4_OFI_EAGER_THRESHOLD": "65536"}, _EAGER, "inter-node"),
+    _mpich_allreduce("recursive_doubling"),
+    _mpich_allreduce("reduce_scatter_allgather"),
 )
 
 # A pattern for the library's version text -> its settings. The first match counts.
@@ -64,18 +83,28 @@ KNOWN: dict[str, tuple[Setting, ...]] = {
         _intel_allreduce("2"),
     ),
     r"Open MPI v[1-4]\.": (
-        Setting({"OMPI_MCA_btl_vader_single_copy_mechanism": "none"}, _COPY, "intra-node"),
+        Setting(
+            {"OMPI_MCA_btl_vader_single_copy_mechanism": "none"} | _UCX_COPIES_TWICE, _COPY, "intra-node"
+        ),
         *_OPEN_MPI,
     ),
-    r"Open MPI": (Setting({"OMPI_MCA_smsc": "^cma"}, _COPY, "intra-node"), *_OPEN_MPI),
-    r"MPICH": (
-        Setting({"MPIR_CVAR_ASYNC_PROGRESS": "1"}, _THREAD),
-        Setting({"MPIR_CVAR_CH4_CMA_ENABLE": "0"}, _COPY, "intra-node"),
-        Setting(_MPICH_LARGER_CELLS, _EAGER, "intra-node"),
-        Setting({"MPIR_CVAR_CH4_OFI_EAGER_THRESHOLD": "65536"}, _EAGER, "inter-node"),
-        _mpich_allreduce("recursive_doubling"),
-        _mpich_allreduce("reduce_scatter_allgather"),
+    r"Open MPI": (
+        Setting({"OMPI_MCA_smsc": "^cma,xpmem,knem"} | _UCX_COPIES_TWICE, _COPY, "intra-node"),
+        *_OPEN_MPI,
     ),
+    r"(?i)Cray": (
+        Setting({"MPICH_ASYNC_PROGRESS": "1"}, _THREAD),
+        Setting({"MPICH_SMP_SINGLE_COPY_MODE": "NONE"}, _COPY, "intra-node"),
+        Setting({"MPICH_SMP_SINGLE_COPY_SIZE": "65536"}, _EAGER, "intra-node"),
+        Setting({"FI_CXI_RDZV_THRESHOLD": "65536"}, _EAGER, "inter-node"),
+    ),
+    r"MVAPICH2?\D*2\.": (
+        Setting({"MV2_ASYNC_PROGRESS": "1", "MV2_ENABLE_AFFINITY": "0"}, _THREAD),
+        *_mvapich("MV2"),
+    ),
+    r"MVAPICH2?\D*3\.": (Setting({"MPIR_CVAR_ASYNC_PROGRESS": "1"}, _THREAD), *_mvapich("MVP")),
+    r"MVAPICH": (Setting({"MVP_ASYNC_PROGRESS": "1"}, _THREAD), *_MPICH),
+    r"MPICH": (Setting({"MPIR_CVAR_ASYNC_PROGRESS": "1"}, _THREAD), *_MPICH),
 }
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

@@ -160,6 +160,7 @@ def _job(accounts: list[_Account], launch: Launch) -> Trace:
         settings={name[4:]: value for name, value in facts.items() if name.startswith("env.")},
         watch=facts.get("watch", "off"),
         watch_thinned=any(account.watch_thinned for account in accounts),
+        transport=facts.get("transport", "").strip(),
         command=facts.get("program", ""),
         left_out=dataclasses.replace(add_up(left_out), start_ns=start_ns, end_ns=end_ns)
         if left_out

@@ -3,6 +3,7 @@
 The table of their variables is interpose/core/launcher.c.
 """
 
+import contextlib
 import ctypes
 import os
 import shutil
@@ -34,8 +35,10 @@ def _is_slurm_task(size: int) -> bool:
     if "SLURM_PTY_PORT" not in os.environ:
         return True
     # A step that is started from such a shell inherits that variable, but not the terminal.
-    started_by_slurm = Path(f"/proc/{os.getppid()}/comm").read_bytes().startswith(b"slurmstepd")
-    return started_by_slurm or (size > 1 and not any(map(os.isatty, range(3))))
+    with contextlib.suppress(OSError):  # /proc may hide other users' processes
+        if Path(f"/proc/{os.getppid()}/comm").read_bytes().startswith(b"slurmstepd"):
+            return True
+    return size > 1 and not any(map(os.isatty, range(3)))
 
 
 def launcher_place() -> RankContext | None:

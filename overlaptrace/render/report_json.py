@@ -95,6 +95,7 @@ def report(summary: Summary, outlook: Outlook | None = None) -> dict[str, Any]:
         "program": trace.command or None,
         "imported_from": trace.imported_from or None,
         "mpi": next((version for version in trace.ranks["mpi"] if version), None),
+        "transport": trace.transport or None,
         "settings": dict(trace.settings),
         "watch": trace.watch,
         "selection": trace.selection or None,

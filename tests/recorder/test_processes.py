@@ -13,11 +13,14 @@ from recorder.tracing import (
     trace_of,
     unharmed,
 )
+from support import mpis
 from support.blocks import assert_same_in_blocks
 
 from overlaptrace.analysis import analyse
+from overlaptrace.analysis.library import library
+from overlaptrace.probe.settings import known_for
 from overlaptrace.read import load
-from overlaptrace.trace import NONE
+from overlaptrace.trace import NONE, Trace, table
 
 pytestmark = pytest.mark.alone
 
@@ -120,3 +123,39 @@ def test_matching_survives_uneven_pauses(mpi, tmp_path):
 def test_a_receive_that_another_thread_cancels_during_the_wait_is_cancelled(mpi, tmp_path):
     trace = trace_of(mpi, tmp_path, *build(mpi, "cancelling_thread.c"), ranks=1)
     assert trace.operations["state"].tolist() == ["cancelled"] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "transport", "setting"),
+    [
+        ("openmpi", {"OMPI_MCA_pml": "ob1"}, "ob1", "--mca smsc ^cma,xpmem,knem"),
+        (
+            "debian-openmpi",
+            {"OMPI_MCA_pml": "ucx", "OMPI_MCA_pml_ucx_tls": "any", "OMPI_MCA_pml_ucx_devices": "any"},
+            "ucx",
+            "UCX_TLS=",
+        ),
+        ("debian-mpich", {}, "ch4:ucx", "UCX_TLS="),
+    ],
+)
+def test_the_remedy_follows_the_transport(name, env, transport, setting, tmp_path):
+    mpi = mpis.require(name)
+    mpi.run(*recorded(tmp_path, *build(mpi, "greet.c")), env=env, ranks=1)
+    trace = load(tmp_path)
+    assert trace.transport == transport
+    assert library(trace).no_single_copy.startswith(setting)
+
+
+@pytest.mark.parametrize(
+    ("version", "thread"),
+    [
+        ("MVAPICH2 Version      :\t2.3.7", "MV2_ASYNC_PROGRESS"),
+        ("MVAPICH Version:        4.0", "MVP_ASYNC_PROGRESS"),
+        ("MPI VERSION    : CRAY MPICH version 8.1.28.29 (ANL base 3.4a2)", "MPICH_ASYNC_PROGRESS"),
+    ],
+)
+def test_report_and_probe_name_each_vendors_own_settings(version, thread):
+    trace = Trace(table("ranks", rank=[0], mpi=version), table("lanes"), settings={thread: "1"})
+    assert library(trace).has_progress_thread
+    assert library(trace).progress_thread.startswith(f"{thread}=1")
+    assert thread in known_for(version, [])[0].variables
