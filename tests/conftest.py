@@ -1,17 +1,39 @@
 import fcntl
+import os
+import signal
+import time
+import uuid
+from pathlib import Path
 
 import pytest
-from support import mpis
+from support import mpis, processes
 
 pytest.register_assert_rewrite("recorder.tracing")
+
+SLOW_TEST_SECONDS = 1800
 
 
 def pytest_collection_modifyitems(items):
     """The tests that need the machine come last, so that they hold up no others."""
     items.sort(key=lambda item: item.get_closest_marker("alone") is not None)
+    for item in items:
+        if item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.timeout(SLOW_TEST_SECONDS))
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.fixture(scope="session", autouse=True)
+def no_process_is_left():
+    os.environ[processes.MARK] = mark = uuid.uuid4().hex
+    yield
+    deadline = time.monotonic() + 10
+    while (left := processes.marked(mark)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    commands = [Path(f"/proc/{pid}/cmdline").read_bytes() for pid in left]
+    processes.signal_marked(mark, signal.SIGKILL)
+    assert not commands
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_protocol(item):
     """Workers run side by side, except while one has a test marked `alone`."""
     if not hasattr(item.config, "workerinput"):

@@ -189,5 +189,5 @@ def test_rules_that_need_the_gpu_are_inconclusive_without_its_data(cli, halo, mo
     folder = halo("hidden")
     trace = read.load(folder)
     without = dataclasses.replace(trace, ranks=trace.ranks.assign(gpu="absent"))
-    monkeypatch.setattr(read, "load", lambda _: without)
+    monkeypatch.setattr(read, "load", lambda _, job: without)
     assert cli("check", folder, *flags.split())[0] == code

@@ -31,7 +31,9 @@ def assert_matched_rightly(trace):
 @pytest.mark.alone
 @pytest.mark.parametrize(("how", "plain"), [("plain", "0"), ("plain", "1"), ("tags", "0"), ("threads", "0")])
 def test_totals_are_exact_and_the_latest_messages_match(mpi, how, plain, tmp_path):
-    trace_of(mpi, tmp_path, *long_run(mpi, how), max_bytes=ROOM, env={"OVERLAPTRACE_PLAIN_WRITES": plain})
+    # Four threads that spin would take turns on two cores.
+    env = {"OVERLAPTRACE_PLAIN_WRITES": plain, "OMPI_MCA_mpi_yield_when_idle": "1"}
+    trace_of(mpi, tmp_path, *long_run(mpi, how), max_bytes=ROOM, env=env)
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 2 * ROOM
     found = report(assert_same_in_blocks(tmp_path))
     assert found["complete"]

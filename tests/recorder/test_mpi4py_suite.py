@@ -29,12 +29,12 @@ QUICKER = {
 
 def outcomes(mpi, module, folder, watch):
     program = [*mpi.build("mpi4py_suite.py"), SUITE, folder / watch, module, *LEFT_OUT[mpi.name]]
-    options = {"env": QUICKER, "cwd": folder, "timeout": 900}
+    options = {"env": QUICKER, "cwd": folder, "timeout": 500}
     if watch == "untraced":
         mpi.run(*program, **options)
     else:
         # The datatype tests make 30 million local calls, and a report on them all takes gigabytes.
-        mpi.trace(folder / "trace", *program, flags=("--watch", watch, "--max-size", "128MiB"), **options)
+        mpi.trace(folder / "trace", *program, flags=("--watch", watch, "--max-size", "32MiB"), **options)
     return [(folder / f"{watch}.{rank}").read_text().splitlines() for rank in (0, 1)]
 
 
@@ -50,5 +50,5 @@ def test_same_outcomes(mpi, module, tmp_path, record_property):
         analysis = analyse(load(tmp_path / "trace"))
         json.dumps(report(analysis), allow_nan=False)
         print_report(analysis, everything=True)
-        assert [gap for gap in analysis.trace.gaps if "--max-size" not in gap] == []
+        assert analysis.trace.gaps == ()
         shutil.rmtree(tmp_path / "trace")
