@@ -2,13 +2,14 @@
 
 import argparse
 
-from recording import applications, call_time, footprint, python_time, start_up
+from recording import applications, call_time, footprint, python_time, slow_paths, start_up
 
 PARTS = {
     "calls": call_time.measure,
     "footprint": footprint.measure,
     "python": python_time.measure,
     "applications": applications.measure,
+    "slow-paths": slow_paths.measure,
     "start-up": start_up.measure,
 }
 

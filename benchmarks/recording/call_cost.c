@@ -80,14 +80,24 @@ static void map_floor_file(const char *path, size_t bytes)
 }
 
 /* A look-up in the library's own handle passes by anything that is preloaded. */
-static struct route library_route(void)
+static void *in_library(const char *name)
 {
+    /* dlsym would find the recorder, so the address comes from the library's file. */
     Dl_info home;
     require(dladdr(dlsym(RTLD_DEFAULT, "PMPI_Get_version"), &home), "finding the MPI library");
-    void *library = dlopen(home.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    require(library != NULL, home.dli_fname);
-    return (struct route){dlsym(library, "MPI_Irecv"), dlsym(library, "MPI_Isend"),
-                          dlsym(library, "MPI_Waitall"), dlsym(library, "MPI_Test")};
+    setenv("LIBRARY", home.dli_fname, 1);
+    FILE *symbols = popen("env -u LD_PRELOAD nm --dynamic --defined-only \"$LIBRARY\"", "r");
+    unsigned long offset, found = 0;
+    for (char symbol[256]; symbols && fscanf(symbols, "%lx %*c %255s", &offset, symbol) == 2;)
+        found = strcmp(symbol, name) ? found : offset;
+    require(found && !pclose(symbols), name);
+    return (char *)home.dli_fbase + found;
+}
+
+static struct route library_route(void)
+{
+    return (struct route){in_library("MPI_Irecv"), in_library("MPI_Isend"), in_library("MPI_Waitall"),
+                          in_library("MPI_Test")};
 }
 
 static double ns_a_call(const char *loop, const struct route *route, long calls)

@@ -77,6 +77,9 @@ INLINE bool call_enter(struct call *call, enum function function, enum role role
     call->thread = thread;
     struct site site = site_of(thread, function, caller);
     if (is_routine_of_mpi4py(function) && site.python) {
+        /* It is priced as the cheapest call that is rehearsed. */
+        tally_add(&thread->tally, CHARGE_CALL, 1);
+        tally_add(&thread->tally, CHARGE_EMPTY_POLL, 1);
         inside_wrapper.stack = NULL;
         return false;
     }

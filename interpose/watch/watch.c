@@ -23,10 +23,11 @@ enum {
     POLLS_OF_A_SPIN = 16,
     SHARED_LOOK_NS = 40000,
 };
-/* Watching may take CREDIT_NS at once, and then one part in SHARE of the time. A look that is left out would
- * blur what was seen, so whole receives are: none is taken on from when the credit is used up until it is
- * RESUMING_NS again, and those at hand are given up at a debt of DEBT_NS. */
-enum { CREDIT_NS = 10000000, SHARE = 250, RESUMING_NS = 500000, DEBT_NS = 20000000 };
+/* Watching may take CREDIT_NS at once, then one part in SHARE of the time, and a nanosecond for so many bytes
+ * received, which is 4% of their copy at 10 GB/s. A look that is left out would blur what was seen, so whole
+ * receives are: none is taken on from when the credit is used up until it is RESUMING_NS again, and those at
+ * hand are given up at a debt of DEBT_NS. */
+enum { CREDIT_NS = 4000000, SHARE = 300, BYTES_EARNING_A_NS = 250, RESUMING_NS = 500000, DEBT_NS = 20000000 };
 /* A look that takes longer was descheduled. */
 enum { LONGEST_LOOK_NS = 100000 };
 #define MARKER 0x5ac3a55a3c96e1d7u
@@ -259,9 +260,11 @@ static bool overlaps_another(const struct watch *watch)
     return false;
 }
 
-static bool takes_on_more(struct call *call)
+static bool takes_on_more(struct call *call, uint64_t bytes)
 {
+    uint64_t earned = clock_ticks_in(bytes / BYTES_EARNING_A_NS) * SHARE;
     lock(&held);
+    paid_until -= earned < paid_until ? earned : paid_until;
     if (credit_ns(call->start) < (is_resting ? RESUMING_NS : 0))
         note_rest(&call->thread->log);
     else
@@ -285,7 +288,7 @@ static bool lies_in_ordinary_memory(word buffer, const struct layout *layout)
 struct watch *watch_begin(struct call *call, struct place receive, word buffer, const struct layout *layout,
                           bool may_mark)
 {
-    if (!receive.slot || !takes_on_more(call))
+    if (!receive.slot || !takes_on_more(call, layout->positions[WATCHED_WORDS - 1]))
         return NULL;
     call->delayed = true;
     uint64_t start = clock_ticks();
