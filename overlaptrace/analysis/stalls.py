@@ -33,14 +33,16 @@ def _last_stretches(
 
 def _sat_through(
     trace: Trace, activity: Activity, life: Lifetimes, seen: Sightings, exposure: Exposure, stretches: Parcel
-) -> tuple[np.ndarray, np.ndarray]:
-    """At the partners: the transfer time in each stretch after their own work, and what was left after it."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """At the partners: the transfer time in each stretch after their own work, what was left after it, and
+    how much of that they had no core."""
     rows = stretches["row"]
     rank, post_ns = (trace.operations[name].to_numpy()[rows] for name in ("rank", "post_ns"))
     landed = landed_at(life, seen, rows)
     start, end = (activity.axis.at(rank, stretches[edge]) for edge in ("start_ns", "end_ns"))
     idle = np.maximum(start, activity.work.end_of_bulk(life.post[rows], landed, BULK_OF_WORK))
-    return exposure.transfer.within(idle, end), landed - life.post[rows] + post_ns - stretches["end_ns"]
+    rest = landed - life.post[rows] + post_ns - stretches["end_ns"]
+    return exposure.transfer.within(idle, end), rest, activity.off_cpu.within(end, np.maximum(landed, end))
 
 
 def peer_stalled_ns(
@@ -55,10 +57,12 @@ def peer_stalled_ns(
     """Movement.peer_stalled_ns."""
     stretches = _last_stretches(trace, activity, life, seen, moved)
     rows = stretches.pop("row")
+    work_end = activity.axis.at(trace.operations["rank"].to_numpy()[rows], stretches["end_ns"])
+    own_off_cpu = activity.off_cpu.within(work_end, life.complete[rows])
     route = numbering.route_to(life.partner[rows])
     stretches = route.send(row=life.partner[rows], **stretches)
     stretches["row"] = stretches["row"] - numbering.first
-    stalled, rest = map(route.reply, _sat_through(trace, activity, life, seen, exposure, stretches))
+    stalled, rest, off_cpu = map(route.reply, _sat_through(trace, activity, life, seen, exposure, stretches))
 
     size, link_ns = life.size[rows], moved.link_ns[rows]
     too_long = stalled > links.longest_copy_ns(size)
@@ -68,5 +72,7 @@ def peer_stalled_ns(
     )
     excess = np.where(moved.through_kernel[rows], too_long_for_link, too_long)
     found = np.zeros(len(life.size), np.int64)
-    found[rows] = stalled * (excess & (stalled > rest / 2) & (rest >= size / links.FASTEST_COPY))
+    # Fragments move only while both ends run.
+    moving = rest - off_cpu - own_off_cpu
+    found[rows] = stalled * (excess & (stalled > moving / 2) & (rest >= size / links.FASTEST_COPY))
     return found

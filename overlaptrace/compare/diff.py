@@ -182,6 +182,10 @@ def _warnings(before: Profile, after: Profile) -> list[str]:
     if unlike := unlike_steps(before, after):
         warnings.append(unlike)
     for name, profile in (("before", before), ("after", after)):
+        if profile.kept_share < 1:
+            warnings.append(
+                f"The sums {name} are scaled up from the {profile.kept_share:.0%} of the run that was kept."
+            )
         if (share := profile.starved_seconds / profile.totals["run"].mean) >= NOTABLE_STARVATION:
             warnings.append(
                 f"Ranks were kept off their CPUs for up to {min(share, 1):.0%} of the time {name}. "

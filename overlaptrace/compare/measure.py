@@ -1,6 +1,7 @@
 """From the Analysis of one run to its Profile. `merge` takes one or several of these."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -173,6 +174,22 @@ def _costly_regions(operations: Operations) -> list[str]:
     return list(map(str, by_name[by_name > 0].nlargest(MOST_REGIONS).index))
 
 
+def _extended(profile: Profile, factor: float) -> Profile:
+    """How much of a long run is kept varies, so its sums are scaled to the time of the whole."""
+    sums = ("compute_seconds", "imbalance_seconds", "operations", "bytes", "starved_seconds")
+    return replace(
+        profile,
+        **{name: getattr(profile, name) * factor for name in sums},
+        totals={name: total.times(factor) for name, total in profile.totals.items()},
+        regions={name: total.times(factor) for name, total in profile.regions.items()},
+        findings=[replace(cost, seconds=cost.seconds.times(factor)) for cost in profile.findings],
+        sites=[replace(site, exposed=site.exposed and site.exposed.times(factor)) for site in profile.sites],
+        collectives=[replace(shape, calls=shape.calls * factor) for shape in profile.collectives],
+        step=profile.step and replace(profile.step, count=profile.step.count * factor),
+        kept_share=1 / factor,
+    )
+
+
 def measure(analysis: Analysis, selection: Selection = WHOLE_RUN) -> Profile:
     """Its errors are only those that show within the run. `selection` is what the analysis covers."""
     operations, overlap = Operations(analysis), analysis.overlap
@@ -181,7 +198,7 @@ def measure(analysis: Analysis, selection: Selection = WHOLE_RUN) -> Profile:
     regions = {
         name: operations.in_region(name) & operations.communicates for name in _costly_regions(operations)
     }
-    return Profile(
+    profile = Profile(
         setup=_setup(analysis.trace),
         runs=1,
         compute_seconds=float(work.mean()),
@@ -211,3 +228,7 @@ def measure(analysis: Analysis, selection: Selection = WHOLE_RUN) -> Profile:
         user_sites=_user_sites(operations, calls),
         selection=selection,
     )
+    left_out, run_ns = analysis.trace.left_out, operations.run_seconds * 1e9
+    if not left_out or analysis.trace.selection:
+        return profile
+    return _extended(profile, 1 + (left_out.end_ns - left_out.start_ns) / run_ns)

@@ -106,4 +106,5 @@ def merge(runs: Sequence[Profile]) -> Profile:
         step=_step(runs),
         user_sites=sorted(user_sites.values(), key=lambda one: (one.file, one.line, one.label)),
         selection=runs[0].selection,
+        kept_share=min(run.kept_share for run in runs),
     )

@@ -115,6 +115,17 @@ def test_time_without_a_core_is_never_transfer(tmp_path):
     assert time["transfer"] < 200
 
 
+def test_a_sender_held_its_peer_up_though_they_then_took_turns_on_a_core(tmp_path):
+    job = ThreadedJob(2)
+    job[0].wait(60_000, 200_000, [job[0].isend(100, 1, 8 * MIB, line=10)])
+    job[1].recv(100, 259_900, 0, 8 * MIB)
+    for turn in range(50):
+        job.main(turn % 2).lacks_core(60_000 + 4000 * turn, 63_990 + 4000 * turn)
+    findings = job.analyse(tmp_path, 261_000).findings
+    assert [(finding.kind, finding.site) for finding in findings] == [("deferred-start", "app.c:10")]
+    assert "sender made no progress" in findings[0].summary
+
+
 def test_a_pause_is_in_no_share(tmp_path):
     job = late_message(Job(2))
     for rank in job.ranks:

@@ -1,6 +1,7 @@
 """Traces of every stored format stay readable.
 
-format-1 and format-2 are tests/programs/sampler.c on MPICH. threads-1 is `accounts.c openmp_works`.
+format-1 and format-2 are tests/programs/sampler.c on MPICH. format-3 is `long_run.c 400 crash` in 16 KiB a
+rank. threads-1 is `accounts.c openmp_works`.
 """
 
 import pytest
@@ -61,3 +62,11 @@ def test_stacks_samples_and_the_states_of_threads(copy):
     steps = analysis.account.query("phase == 'steps'")
     assert steps["idle_ns"].iloc[0] == pytest.approx(360e6, rel=0.01)
     assert steps["compute_ns"].iloc[1] > 360e6
+
+
+@pytest.mark.parametrize("copy", ["format-3"], indirect=True)
+def test_parts_summaries_and_windows(copy):
+    found = report(analyse(load(copy)))
+    assert (found["calls"]["MPI_Allreduce"]["count"], found["calls"]["MPI_Cancel"]["count"]) == (800, 80)
+    assert found["left_out"]["calls"] > 3000
+    assert [rank["open_call"] for rank in found["ranks"]] == ["MPI_Bcast", None]

@@ -9,6 +9,7 @@ from support.mpis import require
 from support.processes import start, stop
 
 from overlaptrace.analysis import analyse
+from overlaptrace.compare.measure import measure
 from overlaptrace.errors import TraceError
 from overlaptrace.read import load
 from overlaptrace.render.report_json import report
@@ -108,3 +109,12 @@ def test_a_damaged_summary_is_named(dropped, tmp_path):
     summary.write_bytes(summary.read_bytes()[:-5])
     with pytest.raises(TraceError, match=f"{summary.name} is damaged"):
         load(copy)
+
+
+def test_a_baseline_stands_for_the_whole_run(dropped):
+    analysis = analyse(load(dropped))
+    profile, ranks = measure(analysis), analysis.trace.ranks
+    assert profile.kept_share < 1
+    assert profile.totals["run"].mean * 1e9 == pytest.approx(
+        (ranks["end_ns"] - ranks["start_ns"]).mean(), rel=0.1
+    )
