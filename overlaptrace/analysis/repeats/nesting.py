@@ -241,8 +241,10 @@ def _without_rehearsal(loop: Loop) -> Loop:
 
 def nest(loop: Loop) -> list[Loop]:
     """From this loop outwards, up to the step."""
-    loops = []
-    while True:
+    loops, tried = [], set()
+    # Another branch splits rounds, which may then be grouped as they were.
+    while len(loop) not in tried:
+        tried.add(len(loop))
         loops.append(loop := _with_other_branch(loop))
         proposed = [*_by_other_places(loop), *_by_pattern(loop), *_by_odd_rounds(loop)]
         outer = [found for found in proposed if FEWEST_ROUNDS <= len(found) < len(loop)]
@@ -254,5 +256,5 @@ def nest(loop: Loop) -> list[Loop]:
             break
         loop = max(outer, key=len)
     if not loop.calls.has_stacks:
-        loops[-1] = _without_rehearsal(loop)
+        loops[-1] = _without_rehearsal(loops[-1])
     return loops
