@@ -400,3 +400,18 @@ def test_steps_are_in_order_disjoint_and_within_the_run_whatever_the_program():
             edges = [0, *own[["start_ns", "end_ns"]].to_numpy().ravel(), ranks[rank].now]
             assert edges == sorted(edges), seed
     assert with_steps > 20
+
+
+def test_the_search_ends_where_splitting_and_grouping_undo_each_other():
+    def program(p):
+        for test in range(8):
+            if test % 4 > 1:
+                p.call("Comm_dup")
+            for topology in ("Cart_create", "Graph_create", "Dist_graph_create_adjacent"):
+                with p.step():
+                    p.call(topology)
+                    for _ in range(19):
+                        for form in ("", "v"):
+                            p.call(f"Neighbor_{'alltoall' if test % 2 else 'allgather'}{form}", peer=0)
+
+    assert find_steps(trace_of(run(program))).count > 0
