@@ -64,6 +64,7 @@ class LeftOut:
     calls: Mapping[str, tuple[int, int]]  # function -> its count and its nanoseconds
     messages: int  # that were sent
     bytes: int
+    communication_ns: int = 0  # in calls of COMMUNICATION_ROLES
     # Since MPI_Init returned.
     start_ns: int = 0
     end_ns: int = 0

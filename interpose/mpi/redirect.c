@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <string.h>
 
 /* Every MPI has this, and no tool that stands in for PMPI functions has a use for it. */
 #define MARK_OF_AN_MPI "PMPI_Get_processor_name"
@@ -53,6 +54,15 @@ static bool goes_straight_to_mpi(const char *name)
     return !next || elf_holds(&library, next);
 }
 
+/* A program may call these before it starts MPI, to learn which library it has, and then go on to another.
+ * The first call of a wrapper would tie the recorder to this one. */
+static bool may_only_probe(enum function function)
+{
+    const char *name = function_names[function];
+    return function == F_Get_library_version || function == F_Initialized || function == F_Finalized ||
+           function == F_Get_processor_name || !strncmp(name, "MPI_Err", 7) || !strncmp(name, "MPI_Info_", 9);
+}
+
 static void redirect_symbols(void)
 {
     struct elf_tables ours = elf_tables_of(&self), theirs = elf_tables_of(&library);
@@ -65,7 +75,7 @@ static void redirect_symbols(void)
             ElfW(Sym) *symbol = elf_definition(&theirs, name.text);
             if (symbol && ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
                 symbol = NULL;
-            if (symbol && goes_straight_to_mpi(name.text))
+            if (symbol && !may_only_probe(function) && goes_straight_to_mpi(name.text))
                 wrapper = self.dlpi_addr + elf_definition(&ours, name.text)->st_value;
             redirected[prefix][function].original = symbol ? library.dlpi_addr + symbol->st_value : 0;
             redirected[prefix][function].wrapper = symbol ? wrapper : 0;
@@ -97,9 +107,10 @@ static void redirect_if_new(void)
     loads_seen = self.dlpi_adds;
     if (!dl_iterate_phdr(find_mpi, &found))
         return;
-    /* An MPI that was only tried, and closed again, has taken its changes with it. */
+    /* Is it changed already? One that was only tried, and closed again, has taken its changes with it. */
     struct elf_tables tables = elf_tables_of(&found);
-    if (!elf_holds(&found, found.dlpi_addr + elf_definition(&tables, MARK_OF_AN_MPI)->st_value))
+    const ElfW(Sym) *sample = elf_definition(&tables, "PMPI_Comm_rank");
+    if (!sample || !elf_holds(&found, found.dlpi_addr + sample->st_value))
         return;
     library = found;
     redirect_symbols();

@@ -56,8 +56,9 @@ def _coverage_notes(trace: Trace) -> Iterator[str]:
         )
     if left_out := trace.left_out:
         calls = sum(count for count, _ in left_out.calls.values())
+        whole = "all that was recorded" if trace.ranks["recording_stopped"].any() else "all of it"
         yield (
-            "The run outgrew --max-size. The totals of calls and messages are of all of it. All else covers "
+            f"The run outgrew --max-size. Totals of calls and messages are of {whole}. All else covers "
             f"its first {format_seconds(left_out.start_ns * 1e-9)} and what followed "
             f"{format_seconds(left_out.end_ns * 1e-9)}, without the {calls:,} calls between, or their steps."
         )

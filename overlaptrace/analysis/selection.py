@@ -41,6 +41,7 @@ def _regions(trace: Trace, name: str, team: Team) -> pd.DataFrame:
     if not (meant := names_meant(name, names)):
         listed = difflib.get_close_matches(name, names, MOST_NAMES_LISTED, cutoff=0)
         more = f" and {len(names) - len(listed):,} more" * (len(names) > len(listed))
+        more += ". It outgrew --max-size, and others may have lain in its middle" * bool(trace.left_out)
         raise EmptySelection(f"the trace has no region {name!r}; it has {', '.join(map(repr, listed))}{more}")
     return marked[marked["name"].isin(meant)]
 

@@ -1,6 +1,8 @@
 """Applies rules to a run."""
 
+import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from overlaptrace.analysis import Analysis, analyse
@@ -13,6 +15,7 @@ from overlaptrace.check.scope import NoMatchError, in_scope
 from overlaptrace.compare.operations import Operations, unfit
 from overlaptrace.compare.profile import Profile
 from overlaptrace.compare.sides import read_side
+from overlaptrace.read import load
 from overlaptrace.selection import WHOLE_RUN, Selection
 
 
@@ -30,11 +33,28 @@ def _limit(rule: MinHidden | MaxExposed | Forbid, operations: Operations) -> Out
     return limits.forbid(rule, operations, scoped)
 
 
-def _baseline(rule: Baseline, before: Profile, analysis: Analysis, selection: Selection) -> list[Outcome]:
-    """The run is compared in the part that the baseline remembers."""
-    if before.selection != selection:
+def _latest(analysis: Analysis) -> tuple[Analysis, tuple[str, ...]]:
+    """The start of a long run is mostly set-up, and would weigh far more in what is kept than it did."""
+    trace = analysis.trace
+    if trace.selection or not trace.left_out:
+        return analysis, ()
+    resumed_ns = int(trace.ranks["start_ns"].max()) + trace.left_out.end_ns
+    with contextlib.suppress(EmptySelection):
+        latest = analyse(select(trace, Selection(start_ns=resumed_ns)))
+        return latest, (f"The run outgrew --max-size, so this is of {latest.trace.selection}.",)
+    return analysis, ("The run outgrew --max-size, so this is of its start.",)
+
+
+def _baseline(
+    rule: Baseline, before: Profile, analysis: Analysis, selection: Selection, folder: Path
+) -> list[Outcome]:
+    """The run is compared in the job and the part that the baseline remembers."""
+    trace, job = analysis.trace, selection.job or before.selection.job
+    if trace.jobs and job not in (None, trace.job):
+        trace = load(folder, job=job)
+    if before.selection != selection or trace is not analysis.trace:
         try:
-            analysis = analyse(select(analysis.trace, before.selection))
+            analysis = analyse(select(trace, before.selection))
             reason = unfit(analysis)
         except EmptySelection as error:
             reason = f"{error}".removesuffix(".") + "."
@@ -51,11 +71,13 @@ def judge(analysis: Analysis, rules: Sequence[Rule], folder: Path, selection: Se
     if reason := unfit(analysis):
         outcomes = [Outcome(str(rule), INCONCLUSIVE, f"No verdict: {reason}") for rule in rules]
         return Check(folder, tuple(outcomes), (), selection=analysis.trace.selection)
-    operations = Operations(analysis)
+    latest, warnings = _latest(analysis)
+    operations = Operations(latest)
     outcomes = []
     for rule in dict.fromkeys(rules):
         if isinstance(rule, Baseline):
-            outcomes += _baseline(rule, baselines[rule], analysis, selection)
+            outcomes += _baseline(rule, baselines[rule], analysis, selection, folder)
         else:
-            outcomes.append(_limit(rule, operations))
+            outcome = _limit(rule, operations)
+            outcomes.append(replace(outcome, warnings=(*outcome.warnings, *warnings)))
     return Check(folder, tuple(outcomes), analysis.findings, selection=analysis.trace.selection)

@@ -205,11 +205,22 @@ def diff(before: Profile, after: Profile) -> Diff:
     )
     smallest = SMALLEST_SHARE * min(runs)
 
+    def comparable(pairs: list[_Pair]) -> list[_Pair]:
+        """What a long run lacks may lie in the part that it left out."""
+        return [
+            pair
+            for pair in pairs
+            if all(
+                side.kept_share == 1 or (part or ZERO).mean
+                for side, part in ((before, pair.before), (after, pair.after))
+            )
+        ]
+
     def costliest(pairs: list[_Pair]) -> list[Row]:
         def cost(pair: _Pair) -> float:
             return max((pair.before or ZERO).mean, (pair.after or ZERO).mean)
 
-        kept = sorted((pair for pair in pairs if cost(pair) >= smallest), key=cost, reverse=True)
+        kept = sorted((pair for pair in comparable(pairs) if cost(pair) >= smallest), key=cost, reverse=True)
         return _table(kept, noise, smallest)
 
     regions = sorted(before.regions.keys() | after.regions.keys())
@@ -220,7 +231,7 @@ def diff(before: Profile, after: Profile) -> Diff:
         "lines": costliest(_lines(before, after, matched)),
         "regions": costliest([_Pair(n, before.regions.get(n), after.regions.get(n)) for n in regions]),
         "collectives": _table(
-            _collectives(before, after),
+            comparable(_collectives(before, after)),
             _Noise(noise.before / runs[0] * 2, noise.after / runs[1] * 2, relative=True),
             SMALLEST_CALL_CHANGE_SECONDS,
         ),

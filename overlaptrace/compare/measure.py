@@ -14,7 +14,7 @@ from overlaptrace.compare.operations import Operations
 from overlaptrace.compare.profile import Collective, Cost, Habits, Profile, Setup, Site, Step
 from overlaptrace.compare.statistics import Measure, typical_of
 from overlaptrace.selection import WHOLE_RUN, Selection
-from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
+from overlaptrace.trace import COMMUNICATION_ROLES, NONE, LeftOut, Trace
 
 MOST_REGIONS = 50
 # A scheduler hands out other devices to each job.
@@ -174,19 +174,43 @@ def _costly_regions(operations: Operations) -> list[str]:
     return list(map(str, by_name[by_name > 0].nlargest(MOST_REGIONS).index))
 
 
-def _extended(profile: Profile, factor: float) -> Profile:
-    """How much of a long run is kept varies, so its sums are scaled to the time of the whole."""
-    sums = ("compute_seconds", "imbalance_seconds", "operations", "bytes", "starved_seconds")
+def _extended(profile: Profile, trace: Trace, left_out: LeftOut) -> Profile:
+    """To the whole of a long run, of which a varying part is kept.
+
+    The time in MPI is known for what was left out. How it divides among causes and lines is not, so what
+    those gain is also their error.
+    """
+    calls, seconds = trace.calls, (left_out.end_ns - left_out.start_ns) * 1e-9
+    kept = calls[calls["role"].isin(COMMUNICATION_ROLES)]
+    by_time = 1 + left_out.communication_ns / max(int(kept["busy_ns"].sum()), 1)
+    posts = kept[kept["role"].isin(["post", "blocking"])]
+    by_count = 1 + sum(left_out.calls.get(name, (0, 0))[0] for name in set(posts["function"])) / max(
+        len(posts), 1
+    )
+
+    def spread(part: Measure) -> Measure:
+        return Measure(part.mean * by_time, part.error + part.mean * (by_time - 1), part.freedom)
+
+    run, exposed = profile.totals["run"], profile.totals["exposed"]
+    # Pauses in the middle have no known length.
+    noise = exposed.error * by_time
+    unknown = seconds * ("MPI_Pcontrol" in {*left_out.calls, *calls["function"].unique()})
+    totals = {name: spread(total) for name, total in profile.totals.items()}
+    totals["exposed"] = exposed.times(by_time)
+    totals["run"] = Measure(run.mean + seconds, noise + unknown, run.freedom)
     return replace(
         profile,
-        **{name: getattr(profile, name) * factor for name in sums},
-        totals={name: total.times(factor) for name, total in profile.totals.items()},
-        regions={name: total.times(factor) for name, total in profile.regions.items()},
-        findings=[replace(cost, seconds=cost.seconds.times(factor)) for cost in profile.findings],
-        sites=[replace(site, exposed=site.exposed and site.exposed.times(factor)) for site in profile.sites],
-        collectives=[replace(shape, calls=shape.calls * factor) for shape in profile.collectives],
-        step=profile.step and replace(profile.step, count=profile.step.count * factor),
-        kept_share=1 / factor,
+        compute_seconds=profile.compute_seconds + max(seconds - exposed.mean * (by_time - 1), 0),
+        operations=profile.operations * by_count,
+        bytes=profile.bytes * by_count,
+        starved_seconds=profile.starved_seconds * (1 + seconds / run.mean),
+        totals=totals,
+        regions={name: spread(total) for name, total in profile.regions.items()},
+        findings=[replace(cost, seconds=spread(cost.seconds)) for cost in profile.findings],
+        sites=[replace(site, exposed=site.exposed and spread(site.exposed)) for site in profile.sites],
+        collectives=[replace(shape, calls=shape.calls * by_count) for shape in profile.collectives],
+        step=profile.step and replace(profile.step, count=profile.step.count * by_count),
+        kept_share=run.mean / (run.mean + seconds),
     )
 
 
@@ -228,7 +252,5 @@ def measure(analysis: Analysis, selection: Selection = WHOLE_RUN) -> Profile:
         user_sites=_user_sites(operations, calls),
         selection=selection,
     )
-    left_out, run_ns = analysis.trace.left_out, operations.run_seconds * 1e9
-    if not left_out or analysis.trace.selection:
-        return profile
-    return _extended(profile, 1 + (left_out.end_ns - left_out.start_ns) / run_ns)
+    left_out = None if analysis.trace.selection else analysis.trace.left_out
+    return _extended(profile, analysis.trace, left_out) if left_out else profile

@@ -134,7 +134,14 @@ class Operations:
     @cached_property
     def starved_by_rank(self) -> np.ndarray:
         """Seconds that each rank was ready to run and had no CPU; 0 where the trace does not say."""
-        return np.clip(self.trace.ranks["starved_ns"].to_numpy() * 1e-9, 0, self.run_seconds)
+        ranks = self.trace.ranks
+        starved_ns = ranks["starved_ns"].to_numpy()
+        if self.trace.left_out:  # the kernel's total is of the whole run
+            off_cpu = (
+                self.analysis.account.groupby("rank")["off_cpu_ns"].sum().reindex(ranks["rank"], fill_value=0)
+            )
+            starved_ns = np.where(ranks["threads"] == "sampled", off_cpu, starved_ns)
+        return np.clip(starved_ns * 1e-9, 0, self.run_seconds)
 
     @cached_property
     def work_by_rank(self) -> np.ndarray:

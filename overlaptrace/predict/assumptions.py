@@ -62,7 +62,9 @@ def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
         yield "Threads keep their order. A wait for a helper that was not recorded shrinks only in the range."
     if graph.column("beside").any():
         yield "A call that other threads work beside is never over before their work is."
-    if len(trace.pauses):
+    if trace.left_out:
+        yield "The run outgrew --max-size. Its middle, and any pause, is in none of these lengths."
+    elif len(trace.pauses):
         yield "The time with recording paused is in none of these lengths."
     if (trace.device_work["communication"] & (trace.device_work["mpi_call"] == NONE)).any():
         yield "Communication kernels, such as NCCL's, keep their recorded length."

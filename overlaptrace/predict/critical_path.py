@@ -103,7 +103,8 @@ def _places(graph: Graph) -> np.ndarray:
     device = trace.device_work.iloc[work[work != NONE]]
     labels[work != NONE] = np.where(device["name"] == "", device["kind"], device["name"].astype(object))
     labels[graph.last] = END_OF_RUN
-    labels[(graph.column("kind") == OPAQUE) & (graph.column("call") == NONE) & (labels == "")] = PAUSE
+    pause = "what was left out" if trace.left_out else PAUSE
+    labels[(graph.column("kind") == OPAQUE) & (graph.column("call") == NONE) & (labels == "")] = pause
     joins = graph.after[graph.column("joining")[graph.after["step"]] > 0]
     labels[joins["step"]] = labels[joins["earlier"]].to_numpy()
     return labels.where(labels != "").groupby(graph.column("lane")).bfill().fillna(UNKNOWN_PLACE).to_numpy()

@@ -77,5 +77,6 @@ def predict(base: Baseline, scenario: Scenario) -> Prediction:
         traced_links=_links(base, base.fitted.model),
         predicted_links=() if scenario.ideal else _links(base, model),
         assumptions=assumptions(base, scenario),
-        selection=base.graph.trace.selection or None,
+        selection=base.graph.trace.selection
+        or ("the kept part of the run" if base.graph.trace.left_out else None),
     )

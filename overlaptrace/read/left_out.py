@@ -13,7 +13,7 @@ from overlaptrace.read.columns import Columns, concatenate, renumber, select
 from overlaptrace.read.format import Kind, Op
 from overlaptrace.read.operations import PENDING
 from overlaptrace.read.process import ProcessRecords
-from overlaptrace.trace import NONE, OPERATION_STATES, LeftOut
+from overlaptrace.trace import COMMUNICATION_ROLES, NONE, OPERATION_STATES, ROLES, LeftOut
 
 _VOID = [OPERATION_STATES.index(state) for state in ("cancelled", "failed")]
 _SENDS = [Op.SEND, Op.PARTITIONED_SEND]
@@ -21,13 +21,17 @@ _COUNTED = [*_SENDS, Op.RECEIVE, Op.PARTITIONED_RECEIVE, Op.COLLECTIVE]
 _CHANNEL = ("kind", "comm", "peer", "tag", "channel")
 
 
-def _counts(source: ProcessRecords) -> Columns:
+def _counts(source: ProcessRecords, calls: Columns) -> Columns:
     """The recorder's counts of dropped operations, with its later corrections to them."""
     counts, recounts = source.rows(Kind.COUNT), source.rows(Kind.RECOUNT)
     recounts = recounts[source.referred_to_by(recounts) == NONE]
     rows = np.r_[counts, recounts]
+    # They follow the last call of their thread's head.
+    order_ns = calls["start_ns"][source.call_of(counts)] + 1
+    order_ns = np.r_[order_ns, np.full(len(recounts), order_ns.max(initial=0))]
     fields = {"kind": "flags", "comm": "comm", "peer": "peer", "tag": "tag"}
     return {name: source.field(field, rows) for name, field in fields.items()} | {
+        "order_ns": order_ns,
         "channel": np.r_[source.field("medium", counts), np.zeros(len(recounts), np.uint32)],
         "count": np.r_[source.field("large", counts), source.field("bytes", recounts).view(np.int32)],
     }
@@ -39,61 +43,76 @@ def _totals(source: ProcessRecords, calls: Columns, sent_bytes: np.ndarray) -> L
     number = source.field("small", rows)
     of_sends, rows = rows[number == 0], rows[number > 0]
     site = np.r_[source.site_of(rows), calls["site"]]
-    counts, busy_ns = Counter[str](), Counter[str]()
-    for totals, values in (
-        (counts, np.r_[source.field("large", rows), calls["count"]]),
-        (busy_ns, np.r_[source.duration_ns(source.field("first", rows)), calls["busy_ns"]]),
-    ):
-        sums = np.zeros(len(source.sites), np.int64)
-        np.add.at(sums, site, values)
-        for definition, amount in zip(source.sites, sums.tolist(), strict=True):
-            totals[definition.function] += amount
-    return LeftOut(
-        calls={name: (count, busy_ns[name]) for name, count in counts.items() if count},
-        messages=int(source.field("large", of_sends).sum()) + len(sent_bytes),
-        bytes=int(source.field("first", of_sends).sum() + sent_bytes.sum()),
-    )
+    sums = np.zeros((len(source.sites), 2), np.int64)
+    np.add.at(sums[:, 0], site, np.r_[source.field("large", rows), calls["count"]])
+    np.add.at(sums[:, 1], site, np.r_[source.duration_ns(source.field("first", rows)), calls["busy_ns"]])
+    messages = int(source.field("large", of_sends).sum()) + len(sent_bytes)
+    parts = [LeftOut({}, messages, int(source.field("first", of_sends).sum() + sent_bytes.sum()))]
+    for definition, (count, busy_ns) in zip(source.sites, sums.tolist(), strict=True):
+        communicates = ROLES[definition.role] in COMMUNICATION_ROLES
+        parts += [LeftOut({definition.function: (count, busy_ns)}, 0, 0, busy_ns * communicates)] * bool(
+            count
+        )
+    return add_up(parts)
 
 
 def _numbers(stays: np.ndarray) -> np.ndarray:
     return np.where(stays, np.cumsum(stays) - 1, NONE)
 
 
-def _with_pause(pauses: Columns, start_ns: int, end_ns: int) -> Columns:
-    meets = (pauses["start_ns"] <= end_ns) & (pauses["end_ns"] >= start_ns)
-    joined = {
-        "start_ns": np.array([pauses["start_ns"][meets].min(initial=start_ns)]),
-        "end_ns": np.array([pauses["end_ns"][meets].max(initial=end_ns)]),
-    }
-    pauses = concatenate([select(pauses, ~meets), joined])
-    return select(pauses, pauses["start_ns"].argsort())
+def _union(pauses: Columns, start_ns: np.ndarray, end_ns: np.ndarray) -> Columns:
+    start, end = np.r_[pauses["start_ns"], start_ns], np.r_[pauses["end_ns"], end_ns]
+    order = start.argsort()
+    start, end = start[order], np.maximum.accumulate(end[order])
+    begins = np.r_[True, start[1:] > end[:-1]]
+    return {"start_ns": start[begins], "end_ns": end[np.r_[begins[1:], True]]}
 
 
-def leave_out(source: ProcessRecords, tables: dict[str, Columns], start_ns: int, end_ns: int) -> LeftOut:
-    """Takes that stretch out of one rank's tables, and returns its totals."""
+def _unexplained_waits(source: ProcessRecords, calls: Columns, operations: Columns) -> np.ndarray:
+    """Those that completed something, but nothing that is still there. What they waited for is unknown."""
+    rows = source.call_rows
+    completes = source.field("flags", rows) & 15 == int(Op.AWAITS)
+    completes[source.call_of(source.rows(Kind.COMPLETION))] = True
+    completes[operations["complete_call"][operations["complete_call"] != NONE]] = False
+    is_wait = np.array([ROLES[site.role] == "wait" for site in source.sites])[calls["site"]]
+    return completes & is_wait & ~calls["open"]
+
+
+def leave_out(
+    source: ProcessRecords, tables: dict[str, Columns], stretch: list[int], own: list[int]
+) -> LeftOut:
+    """Takes a stretch out of one rank's tables, and returns its totals. `own` is what the rank dropped."""
     calls, operations = tables["calls"], tables["operations"]
+    (start_ns, end_ns), (own_start_ns, own_end_ns) = stretch, own or (stretch[0], 0)
+    # A call that reaches into it may have waited for one that is gone.
+    ends_within = (calls["end_ns"] > start_ns) & (calls["end_ns"] <= end_ns)
+    start_ns = int(calls["start_ns"][ends_within].min(initial=start_ns))
     goes = (calls["start_ns"] >= start_ns) & (calls["end_ns"] <= end_ns)
     post, complete = operations["post_call"], operations["complete_call"]
-    # The end of one that was posted earlier may have been dropped.
-    ends_unseen = (complete == NONE) & (operations["state"] == PENDING) & (calls["start_ns"][post] < end_ns)
-    passed = goes[post] | (complete != NONE) & goes[complete] | ends_unseen
-    gone = select(
-        operations, passed & np.isin(operations["kind"], _COUNTED) & ~np.isin(operations["state"], _VOID)
+    # One that was never seen to end may have done so among the dropped records.
+    may_have_ended = np.where(
+        operations["state"] == PENDING, calls["start_ns"][post] < own_end_ns, goes[post]
     )
+    passed = np.where(complete == NONE, may_have_ended, goes[complete])
+    goes[post[~passed]] = False
+    is_counted = np.isin(operations["kind"], _COUNTED) & ~np.isin(operations["state"], _VOID)
+    gone = select(operations, passed & is_counted)
     totals = _totals(source, select(calls, goes), gone["bytes"][np.isin(gone["kind"], _SENDS)])
 
-    counts = _counts(source)
+    counts = _counts(source, calls)
     uncounted = counts["kind"] == int(Op.NONE)
-    # read/matching.py finds the end of the stretch by this row, whose count is of the uncounted.
+    # read/matching.py finds the dropped records by this row, whose count says if any went uncounted.
     mark = {name: np.zeros(1, counts[name].dtype) for name in _CHANNEL}
-    tables["skipped"] = concatenate(
-        [
-            tables["skipped"],
-            {name: gone[name] for name in (*_CHANNEL, "order_ns")}
-            | {"count": np.ones(len(gone["kind"]), int)},
-            select(counts, ~uncounted) | {"order_ns": np.full(np.count_nonzero(~uncounted), start_ns)},
-            mark | {"count": np.array([int(uncounted.any())]), "order_ns": np.array([end_ns])},
-        ]
+    mark |= {"count": np.array([int(uncounted.any())]), "order_ns": np.array([own_start_ns])}
+    passed_over = {name: gone[name] for name in (*_CHANNEL, "order_ns")}
+    passed_over["count"] = np.ones(len(gone["kind"]), int)
+    tables["skipped"] = concatenate([tables["skipped"], passed_over, select(counts, ~uncounted), mark])
+
+    unexplained = _unexplained_waits(source, calls, operations) & (calls["end_ns"] > end_ns)
+    tables["pauses"] = _union(
+        tables["pauses"],
+        np.r_[start_ns, calls["start_ns"][unexplained]],
+        np.r_[end_ns, calls["end_ns"][unexplained]],
     )
     tables["calls"], tables["operations"] = select(calls, ~goes), select(operations, ~passed)
     for name in ("post_call", "complete_call"):
@@ -102,15 +121,18 @@ def leave_out(source: ProcessRecords, tables: dict[str, Columns], start_ns: int,
     landings["operation"] = renumber(landings["operation"], _numbers(~passed))
     regions = tables["regions"]
     tables["regions"] = select(regions, (regions["start_ns"] < start_ns) | (regions["end_ns"] > end_ns))
-    tables["pauses"] = _with_pause(tables["pauses"], start_ns, end_ns)
     return totals
 
 
 def add_up(parts: Sequence[LeftOut]) -> LeftOut:
-    names = sorted({name for part in parts for name in part.calls})
-    sums = {name: np.sum([part.calls.get(name, (0, 0)) for part in parts], axis=0) for name in names}
+    counts, busy_ns = Counter[str](), Counter[str]()
+    for part in parts:
+        for name, (count, ns) in part.calls.items():
+            counts[name] += count
+            busy_ns[name] += ns
     return LeftOut(
-        calls={name: (int(count), int(busy_ns)) for name, (count, busy_ns) in sums.items()},
+        calls={name: (counts[name], busy_ns[name]) for name in sorted(counts)},
         messages=sum(part.messages for part in parts),
         bytes=sum(part.bytes for part in parts),
+        communication_ns=sum(part.communication_ns for part in parts),
     )

@@ -125,12 +125,14 @@ def _doubts(source: ProcessRecords, cut_short: bool) -> Iterator[str]:
         yield "The last calls of {} are missing: they lie in hidden files, .latest.*, or were never written."
 
 
-def _dropped(source: ProcessRecords, of_launch: tuple[int, int] | None, run: tuple[int, int]) -> list[int]:
-    """The two ends of what any rank lacks, on this one's clock, or nothing."""
+def _dropped(
+    source: ProcessRecords, of_launch: tuple[int, int] | None, run: tuple[int, int]
+) -> tuple[list[int], list[int]]:
+    """On this rank's clock: the two ends of what any rank lacks, and of what it lacks itself. Or nothing."""
     summaries = [thread.summary for thread in source.threads if thread.summary.sections]
-    ends = [summary.began_ns + end for summary in summaries for end in (summary.from_ns, summary.to_ns)]
-    ends += [(summaries[0].began_ns if summaries else run[0]) + end for end in of_launch or ()]
-    return np.clip([min(ends), max(ends)], *run).tolist() if ends else []
+    own = [summary.began_ns + end for summary in summaries for end in (summary.from_ns, summary.to_ns)]
+    ends = own + [(summaries[0].began_ns if summaries else run[0]) + end for end in of_launch or ()]
+    return np.clip([min(ends), max(ends)], *run).tolist() if ends else [], own and [min(own), max(own)]
 
 
 def decode_rank(process: Process, dropped_ns: tuple[int, int] | None = None) -> DecodedRank:
@@ -183,8 +185,8 @@ def decode_rank(process: Process, dropped_ns: tuple[int, int] | None = None) -> 
         "pings": _pings(source),
         "links": _links(source),
     }
-    dropped = _dropped(source, dropped_ns, (start, max(start, end)))
-    left_out = leave_out(source, tables, *dropped) if dropped else None
+    dropped, own = _dropped(source, dropped_ns, (start, max(start, end)))
+    left_out = leave_out(source, tables, dropped, own) if dropped else None
     communicators = {
         number: body for thread in source.threads for number, body in thread.communicators.items()
     }

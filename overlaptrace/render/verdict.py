@@ -98,7 +98,13 @@ def headline(summary: Summary) -> str:
         return "No verdict: the trace is incomplete."
     if not summary.run_seconds:
         return "No communication was recorded."
-    whole = "the selected part" if summary.trace.selection else "the run"
+    whole = (
+        "the selected part"
+        if summary.trace.selection
+        else "the kept part"
+        if summary.trace.left_out
+        else "the run"
+    )
     shares = {name: seconds / summary.run_seconds for name, seconds in summary.seconds().items()}
     exposed, file_io, off_cpu = (
         sum(shares[name] for name in EXPOSED_CLASSES),

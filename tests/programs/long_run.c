@@ -45,7 +45,7 @@ int main(int count, char **words)
     pthread_t thread;
     if (threaded)
         pthread_create(&thread, NULL, exchange_beside, &second);
-    MPI_Request lasting;
+    MPI_Request lasting, last;
     MPI_Irecv(&late, 1, MPI_INT, other, 32000, WORLD, &lasting);
     for (int step = 0; step < steps; step++) {
         if (step == steps / 2)
@@ -66,6 +66,16 @@ int main(int count, char **words)
         if (rank)
             usleep(300000), raise(SIGKILL);
         MPI_Bcast(sum, 1, MPI_INT, 1, comm); /* never returns */
+    }
+    if (!strcmp(words[2], "late")) {
+        if (rank)
+            MPI_Irecv(sum, 1, MPI_INT, 0, 1, WORLD, &last);
+        for (int i = 0; !rank && i < 100000; i++)
+            MPI_Comm_size(WORLD, &size);
+        if (rank)
+            MPI_Wait(&last, MPI_STATUS_IGNORE);
+        else
+            usleep(300000), MPI_Send(sum, 1, MPI_INT, 1, 1, WORLD);
     }
     MPI_Send(&rank, 1, MPI_INT, other, 32000, WORLD);
     MPI_Wait(&lasting, MPI_STATUS_IGNORE);

@@ -49,3 +49,20 @@ def test_a_truncated_receive_ends_as_it_does_untraced(name, tmp_path):
         for command in (program, recorded(tmp_path / "fatal", *program))
     )
     assert bool(plain.returncode) == bool(traced.returncode)
+
+
+PROBES_ANOTHER = """import _ctypes, ctypes, sys
+other = ctypes.CDLL(sys.argv[1])
+other.MPI_Get_library_version(ctypes.create_string_buffer(8192), ctypes.byref(ctypes.c_int()))
+_ctypes.dlclose(other._handle)
+from mpi4py import MPI
+print(MPI.COMM_WORLD.allreduce(1))
+"""
+
+
+@unsanitized
+def test_a_program_that_asks_one_mpi_its_version_and_then_uses_another(mpich, tmp_path):
+    unharmed(
+        mpich, tmp_path, mpich.python, "-c", PROBES_ANOTHER, mpis.VENVS / "mpich/lib/libmpi_abi.so.1", ranks=1
+    )
+    assert load(tmp_path).complete

@@ -5,10 +5,11 @@ import shutil
 import pytest
 from recorder.tracing import build, calls, recorded, trace_of
 from support.blocks import assert_same_in_blocks
-from support.mpis import require
+from support.mpis import overlaptrace, require
 from support.processes import start, stop
 
 from overlaptrace.analysis import analyse
+from overlaptrace.compare.diff import diff
 from overlaptrace.compare.measure import measure
 from overlaptrace.errors import TraceError
 from overlaptrace.read import load
@@ -118,3 +119,25 @@ def test_a_baseline_stands_for_the_whole_run(dropped):
     assert profile.totals["run"].mean * 1e9 == pytest.approx(
         (ranks["end_ns"] - ranks["start_ns"]).mean(), rel=0.1
     )
+
+
+@pytest.mark.alone
+def test_a_wait_keeps_a_receive_that_was_posted_while_its_peer_dropped_records(mpich, tmp_path):
+    analysis = analyse(trace_of(mpich, tmp_path, *long_run(mpich, "late", 5000), max_bytes=ROOM))
+    assert analysis.findings[0].kind == "late-sender"
+    assert analysis.findings[0].seconds > 0.1
+
+
+def test_limits_are_checked_on_the_latest_part(dropped):
+    done = overlaptrace("check", dropped, "--max-exposed", "1%", check=False)
+    assert done.returncode in (1, 3)  # a busy machine makes it inconclusive
+    assert "outgrew --max-size, so this is of the run from" in " ".join((done.stdout + done.stderr).split())
+
+
+def test_a_run_compares_with_a_whole_trace_of_itself(dropped, mpich, tmp_path):
+    whole = measure(analyse(trace_of(mpich, tmp_path, *long_run(mpich, "plain", 5000))))
+    kept = measure(analyse(load(dropped)))
+    assert kept.operations == pytest.approx(whole.operations, rel=0.05)
+    found = diff(whole, kept)
+    assert "gone" not in {row.verdict for table in found.tables.values() for row in table}
+    assert any("scaled up" in warning for warning in found.warnings)

@@ -54,3 +54,5 @@ def test_each_can_be_chosen(folder):
 def test_a_baseline_is_of_the_chosen_job(folder, tmp_path):
     mpis.overlaptrace("baseline", folder, "--job", 3, "-o", tmp_path / "baseline.json")
     assert '"long_run"' in (tmp_path / "baseline.json").read_text()
+    done = mpis.overlaptrace("check", folder, "--baseline", tmp_path / "baseline.json", check=False)
+    assert "The baseline differs" not in done.stdout + done.stderr
