@@ -28,6 +28,9 @@ enum {
  * receives are: none is taken on from when the credit is used up until it is RESUMING_NS again, and those at
  * hand are given up at a debt of DEBT_NS. */
 enum { CREDIT_NS = 4000000, SHARE = 300, BYTES_EARNING_A_NS = 250, RESUMING_NS = 500000, DEBT_NS = 20000000 };
+/* Only a look on both sides of each poll tells what the polls moved from what moved between them, so those
+ * looks may take this many times as much. In a spin they delay no work, and are free. */
+enum { ALLOWANCES_OF_POLLS = 10 };
 /* A look that takes longer was descheduled. */
 enum { LONGEST_LOOK_NS = 100000 };
 #define MARKER 0x5ac3a55a3c96e1d7u
@@ -58,10 +61,10 @@ static int64_t credit_ns(uint64_t now)
     return CREDIT_NS - (int64_t)owed_ns;
 }
 
-static void pay(uint64_t start, uint64_t end)
+static void pay(uint64_t start, uint64_t end, unsigned share)
 {
     uint64_t ticks = end > start ? end - start : 0, most = clock_ticks_in(LONGEST_LOOK_NS);
-    paid_until = (paid_until > start ? paid_until : start) + (ticks < most ? ticks : most) * SHARE;
+    paid_until = (paid_until > start ? paid_until : start) + (ticks < most ? ticks : most) * share;
 }
 
 static struct iovec word_of(const struct watch *watch, int index)
@@ -222,7 +225,8 @@ static uint64_t look_in_call(struct call *call, uint64_t unseen_ticks, uint64_t 
     }
     look_in_turn(&call->thread->log, FREE_LOOKS + unseen_ticks / look_every, now);
     uint64_t end = call->thread->last_look = clock_ticks();
-    pay(start, end);
+    if (call->thread->spinning_polls <= POLLS_OF_A_SPIN)
+        pay(start, end, call->role >= ROLE_TEST ? SHARE / ALLOWANCES_OF_POLLS : SHARE);
     unlock(&held);
     return end;
 }
@@ -312,7 +316,7 @@ struct watch *watch_begin(struct call *call, struct place receive, word buffer, 
     uint64_t end = clock_ticks();
     if (watch)
         watch->looked_at = end;
-    pay(start, end);
+    pay(start, end, SHARE);
     unlock(&held);
     return watch;
 }
@@ -341,7 +345,7 @@ unsigned watch_end(struct call *call, struct watch *watch, uint64_t received)
     watch->next_spare = spares;
     spares = watch;
     uint64_t end = clock_ticks();
-    pay(start, end);
+    pay(start, end, SHARE);
     unlock(&held);
     overhead_charge(start, end);
     return words;

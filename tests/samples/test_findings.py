@@ -4,6 +4,7 @@ import os
 import re
 
 import pytest
+from support import mpis
 from support.mpis import SAMPLES
 
 import overlaptrace
@@ -85,6 +86,11 @@ def slow(*values):
 )
 def test_on_two_hosts(traced, two_hosts, sample, variant, more):
     check_findings(traced(two_hosts, sample, variant, f"{BETWEEN_HOSTS[sample]} {more}"), sample, variant)
+
+
+def test_polling_is_not_blamed_where_the_link_takes_longer_than_the_work(traced):
+    trace = traced(mpis.two_hosts("300mbit"), "halo3d.py", "polling", BETWEEN_HOSTS["halo3d.py"])
+    check_findings(trace, "halo3d.py", "polling")
 
 
 @pytest.mark.parametrize(

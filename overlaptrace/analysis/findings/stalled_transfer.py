@@ -6,11 +6,40 @@ from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
 from overlaptrace.analysis.findings.remedies import make_progress
 from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, things, typical
-from overlaptrace.analysis.movement import SMALLEST_WINDOW
+from overlaptrace.analysis.intervals import Intervals
+from overlaptrace.analysis.movement import SMALLEST_WINDOW, landed_at
 from overlaptrace.arrays import scattered
 
 # Without sightings: at least this share of the cost was still to pay after the polls and the work.
 LEFT_OVER = 0.25
+# Between hosts, a transfer that keeps this share of its final rate during the work does not stand still.
+BUSY_RATE = 2 / 3
+# A socket's few megabytes keep a link of 25 Gbit/s busy for this long between two polls.
+SOCKETS_LAST_NS = 1_000_000
+
+
+def _link_was_busy(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+    """Whether the work was only too short for the link.
+
+    The rank's bytes then landed about as fast during it as after it. Unseen, it was polled throughout.
+    """
+    life, activity, landings = evidence.life, evidence.activity, evidence.trace.landings
+    operation = landings["operation"].to_numpy()
+    seen = activity.axis.at(evidence.column("rank")[operation], landings["seen_ns"])
+    order = seen.argsort(kind="stable")
+    so_far = np.r_[0, np.cumsum((landings["words"].to_numpy() * life.size[operation])[order])]
+    end = landed_at(life, evidence.seen, rows)
+    edges = [life.ready[rows], activity.work.end_of_bulk(life.post[rows], end, 1.0), end]
+    during, after = np.diff(so_far[np.searchsorted(seen[order], edges, side="right")], axis=0)
+    work_ns, rest_ns = np.diff(edges, axis=0).astype(float)
+    work = activity.work
+    is_long = work.end - work.start > SOCKETS_LAST_NS
+    unpolled_ns = Intervals(work.start[is_long], work.end[is_long]).within(edges[0], end)
+    return np.where(
+        evidence.seen.observed[rows],
+        (during > 0) & (during * rest_ns >= BUSY_RATE * after * work_ns),
+        unpolled_ns <= (1 - BUSY_RATE) * work.within(edges[0], end),
+    )
 
 
 def detect(evidence: Evidence, answers: Answers) -> Hits:
@@ -19,6 +48,8 @@ def detect(evidence: Evidence, answers: Answers) -> Hits:
     rows = np.flatnonzero(eligible)
     paid, at_end, through_kernel = moved.paid_ns[rows], moved.paid_at_end_ns[rows], moved.through_kernel[rows]
     left_over = (at_end >= moved.least_transfer_ns(rows)) & (at_end >= LEFT_OVER * paid)
+    suspects = left_over & through_kernel & moved.polled[rows]
+    left_over[suspects] = ~_link_was_busy(evidence, rows[suspects])
     # Compute between landings is no stall if the link was busy throughout, and then little is left over.
     stood_still = (seen.stalled_ns[rows] > SMALLEST_WINDOW * paid) & (seen.between_calls[rows] < 0.5)
     stood_still &= left_over | ~through_kernel
