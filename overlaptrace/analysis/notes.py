@@ -56,7 +56,7 @@ def _coverage_notes(trace: Trace) -> Iterator[str]:
         )
     if left_out := trace.left_out:
         calls = sum(count for count, _ in left_out.calls.values())
-        whole = "all that was recorded" if trace.ranks["recording_stopped"].any() else "all of it"
+        whole = "all of it" if trace.complete else "all that was recorded"
         yield (
             f"The run outgrew --max-size. Totals of calls and messages are of {whole}. All else covers "
             f"its first {format_seconds(left_out.start_ns * 1e-9)} and what followed "

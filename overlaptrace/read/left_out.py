@@ -74,7 +74,7 @@ def _unexplained_waits(source: ProcessRecords, calls: Columns, operations: Colum
     completes = source.field("flags", rows) & 15 == int(Op.AWAITS)
     completes[source.call_of(source.rows(Kind.COMPLETION))] = True
     completes[operations["complete_call"][operations["complete_call"] != NONE]] = False
-    is_wait = np.array([ROLES[site.role] == "wait" for site in source.sites])[calls["site"]]
+    is_wait = np.array([ROLES[site.role] == "wait" for site in source.sites], bool)[calls["site"]]
     return completes & is_wait & ~calls["open"]
 
 

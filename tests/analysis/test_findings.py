@@ -139,6 +139,21 @@ def test_a_transfer_that_begins_and_stands_still_is_stalled(tmp_path):
     assert finding.seconds == pytest.approx(1000 * US)
 
 
+@pytest.mark.parametrize(("words_a_poll", "is_stalled"), [(2, False), (1, True)])
+def test_between_hosts_a_stall_is_a_slower_rate_during_the_work(words_a_poll, is_stalled, tmp_path):
+    """The link carries two of the 16 words in 10 ms."""
+    job = Job(2, hosts=["node0", "node1"])
+    sends, receives = posted(job, 1)
+    for poll in range(4):
+        job[1].test(at := 10_000 * (poll + 1), 200)
+        job[1].landed(receives[0], at, at + 200, range(poll * words_a_poll, (poll + 1) * words_a_poll))
+    end = 41_000 + 5000 * (16 - 4 * words_a_poll)
+    job[1].wait(41_000, end - 41_000, receives)
+    job[1].landed(receives[0], 41_000, end, range(4 * words_a_poll, 16))
+    job[0].wait(200, end - 200, sends)
+    assert ("stalled-transfer" in kinds(job.analyse(tmp_path, end + 100))) == is_stalled
+
+
 def test_a_broadcast_that_is_polled_rarely_stalls(tmp_path):
     job = Job(2)
     for rank in (0, 1):

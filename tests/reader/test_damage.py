@@ -39,7 +39,8 @@ def read_through(folder):
 
 def mutate(data, chance, suffix):
     """One change of the kind that disks, copies and crashes make, or one aimed at a single field."""
-    header, size, fields = LAYOUTS[suffix]
+    # Parts, summaries and windows are mostly records of calls too.
+    header, size, fields = LAYOUTS.get(suffix, (0, *LAYOUTS[".otr"][1:]))
     records = np.frombuffer(data, np.uint8)[header::size].tolist()
     if len(records) < 2:
         return
@@ -72,7 +73,8 @@ def mutate(data, chance, suffix):
 
 
 def survives_mutations(folder, seeds):
-    originals = {path: path.read_bytes() for path in sorted(folder.glob("*.ot[rs]"))}
+    paths = sorted([*folder.glob("*.ot[rsl]*"), *folder.glob(".latest.*")])
+    originals = {path: path.read_bytes() for path in paths}
     for seed in seeds:
         chance = random.Random(seed)
         for path, original in originals.items():
@@ -93,7 +95,7 @@ def survives_mutations(folder, seeds):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("copy", ["format-1", "format-2", "threads-1"], indirect=True)
+@pytest.mark.parametrize("copy", ["format-1", "format-2", "format-3", "threads-1"], indirect=True)
 def test_mutations(copy):
     survives_mutations(copy, range(16))
 
@@ -110,6 +112,13 @@ def test_many_mutations(mpich, program, tmp_path):
     mpich.run(*job, check=False)
     first = int(os.environ.get("FIRST_SEED", 1000))
     survives_mutations(tmp_path, range(first, first + 250))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("copy", ["format-3"], indirect=True)
+def test_many_mutations_of_a_long_run(copy):
+    survives_mutations(copy, range(1000, 1250))
 
 
 @pytest.mark.parametrize("spare_bytes", [0, 13])

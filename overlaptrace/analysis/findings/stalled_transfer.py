@@ -21,7 +21,8 @@ SOCKETS_LAST_NS = 1_000_000
 def _link_was_busy(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     """Whether the work was only too short for the link.
 
-    The rank's bytes then landed about as fast during it as after it. Unseen, it was polled throughout.
+    The rank's bytes then landed about as fast during it as after it. Or it was polled throughout, which
+    also holds for a derived type that lands all at once.
     """
     life, activity, landings = evidence.life, evidence.activity, evidence.trace.landings
     operation = landings["operation"].to_numpy()
@@ -35,10 +36,9 @@ def _link_was_busy(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     work = activity.work
     is_long = work.end - work.start > SOCKETS_LAST_NS
     unpolled_ns = Intervals(work.start[is_long], work.end[is_long]).within(edges[0], end)
-    return np.where(
-        evidence.seen.observed[rows],
-        (during > 0) & (during * rest_ns >= BUSY_RATE * after * work_ns),
-        unpolled_ns <= (1 - BUSY_RATE) * work.within(edges[0], end),
+    kept_its_rate = (during > 0) & (during * rest_ns >= BUSY_RATE * after * work_ns)
+    return kept_its_rate & evidence.seen.observed[rows] | (
+        unpolled_ns <= (1 - BUSY_RATE) * work.within(edges[0], end)
     )
 
 
