@@ -16,6 +16,17 @@ def running_maximum(values: np.ndarray) -> np.ndarray:
     return values if is_ordered(values) else np.maximum.accumulate(values)
 
 
+def merged(start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and ends of these ranges in order, with those that touch or overlap made one."""
+    if not is_ordered(start):
+        order = np.argsort(start, kind="stable")
+        start, end = start[order], end[order]
+    reach = running_maximum(end)
+    is_edge = np.ones(len(start) + 1, bool)
+    np.greater(start[1:], reach[:-1], out=is_edge[1:-1])
+    return start.compress(is_edge[:-1]), reach.compress(is_edge[1:])
+
+
 def first_true(flags: np.ndarray) -> int:
     """The first row that is True, or the number of rows."""
     first = int(flags.argmax()) if len(flags) else 0

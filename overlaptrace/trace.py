@@ -69,6 +69,10 @@ class LeftOut:
     start_ns: int = 0
     end_ns: int = 0
 
+    @property
+    def call_count(self) -> int:
+        return sum(count for count, _ in self.calls.values())
+
 
 def _one_of(*names: str) -> pd.CategoricalDtype:
     return pd.CategoricalDtype(list(names))

@@ -48,7 +48,6 @@ INLINE word completions_expect(struct call *call, struct completing *completing,
         for (int i = 0; i < completing->count; i++)
             handle_put((word)scratch, i, handle_at(completing->requests, i));
         call->handles = scratch;
-        call->handle_count = completing->count;
         if (completing->claimed)
             completions_claim(call, completing->requests, completing->count, completing->claimed);
     }

@@ -63,8 +63,7 @@ void pause_count(struct call *call, const struct operation *operation)
         return;
     if (kind == OP_COLLECTIVE)
         add_one(call, operation, PEER_UNKNOWN, 0);
-    else if ((kind == OP_SEND || kind == OP_PARTITIONED_SEND || is_receive(operation)) &&
-             !is_wildcard(operation))
+    else if (operation_has_channel(kind, operation->envelope))
         add_one(call, operation, operation->envelope.peer, operation->envelope.tag);
 }
 

@@ -33,7 +33,6 @@ struct call {
     bool found;         /* a poll succeeded */
     bool small_message; /* post_message wrote its one operation in place */
     bool python;        /* made from Python code */
-    int handle_count;
     /* The requests that the program passed, as they were on entry. */
     const void *handles;
     /* Of a Wait for all: the statuses that stand in for MPI_STATUSES_IGNORE, or 0. */
@@ -103,7 +102,7 @@ INLINE bool call_enter(struct call *call, enum function function, enum role role
     call->function = (uint16_t)function;
     call->role = (uint8_t)role;
     call->delayed = call->found = call->small_message = false;
-    call->handle_count = call->operation_count = 0;
+    call->operation_count = 0;
     call->python = site.python;
     return true;
 }

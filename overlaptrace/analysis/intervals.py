@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from overlaptrace.arrays import is_ordered, running_maximum, starts_run
+from overlaptrace.arrays import is_ordered, merged, running_maximum, starts_run
 from overlaptrace.errors import TraceError
 from overlaptrace.trace import NONE, Trace
 
@@ -78,13 +78,7 @@ class Intervals:
     def union(start: np.ndarray, end: np.ndarray) -> Intervals:
         if not (filled := end > start).all():
             start, end = start.compress(filled), end.compress(filled)
-        if not is_ordered(start):
-            order = np.argsort(start, kind="stable")
-            start, end = start[order], end[order]
-        reach = running_maximum(end)
-        is_edge = np.ones(len(start) + 1, bool)
-        np.greater(start[1:], reach[:-1], out=is_edge[1:-1])
-        return Intervals(start.compress(is_edge[:-1]), reach.compress(is_edge[1:]))
+        return Intervals(*merged(start, end))
 
     def __or__(self, other: Intervals) -> Intervals:
         if not len(other.start):

@@ -55,12 +55,12 @@ def _coverage_notes(trace: Trace) -> Iterator[str]:
             f"{', '.join(listed)}{more}."
         )
     if left_out := trace.left_out:
-        calls = sum(count for count, _ in left_out.calls.values())
         whole = "all of it" if trace.complete else "all that was recorded"
         yield (
             f"The run outgrew --max-size. Totals of calls and messages are of {whole}. All else covers "
             f"its first {format_seconds(left_out.start_ns * 1e-9)} and what followed "
-            f"{format_seconds(left_out.end_ns * 1e-9)}, without the {calls:,} calls between, or their steps."
+            f"{format_seconds(left_out.end_ns * 1e-9)}, without the {left_out.call_count:,} calls between, "
+            "or their steps."
         )
 
 

@@ -9,15 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from overlaptrace.arrays import merged
 from overlaptrace.read.columns import Columns, concatenate, renumber, select
 from overlaptrace.read.format import Kind, Op
-from overlaptrace.read.operations import PENDING
+from overlaptrace.read.operations import PENDING, SENDS, VOID
 from overlaptrace.read.process import ProcessRecords
-from overlaptrace.trace import COMMUNICATION_ROLES, NONE, OPERATION_STATES, ROLES, LeftOut
+from overlaptrace.trace import COMMUNICATION_ROLES, NONE, ROLES, LeftOut
 
-_VOID = [OPERATION_STATES.index(state) for state in ("cancelled", "failed")]
-_SENDS = [Op.SEND, Op.PARTITIONED_SEND]
-_COUNTED = [*_SENDS, Op.RECEIVE, Op.PARTITIONED_RECEIVE, Op.COLLECTIVE]
+_COUNTED = [*SENDS, Op.RECEIVE, Op.PARTITIONED_RECEIVE, Op.COLLECTIVE]
 _CHANNEL = ("kind", "comm", "peer", "tag", "channel")
 
 
@@ -60,14 +59,6 @@ def _numbers(stays: np.ndarray) -> np.ndarray:
     return np.where(stays, np.cumsum(stays) - 1, NONE)
 
 
-def _union(pauses: Columns, start_ns: np.ndarray, end_ns: np.ndarray) -> Columns:
-    start, end = np.r_[pauses["start_ns"], start_ns], np.r_[pauses["end_ns"], end_ns]
-    order = start.argsort()
-    start, end = start[order], np.maximum.accumulate(end[order])
-    begins = np.r_[True, start[1:] > end[:-1]]
-    return {"start_ns": start[begins], "end_ns": end[np.r_[begins[1:], True]]}
-
-
 def _unexplained_waits(source: ProcessRecords, calls: Columns, operations: Columns) -> np.ndarray:
     """Those that completed something, but nothing that is still there. What they waited for is unknown."""
     rows = source.call_rows
@@ -95,9 +86,9 @@ def leave_out(
     )
     passed = np.where(complete == NONE, may_have_ended, goes[complete])
     goes[post[~passed]] = False
-    is_counted = np.isin(operations["kind"], _COUNTED) & ~np.isin(operations["state"], _VOID)
+    is_counted = np.isin(operations["kind"], _COUNTED) & ~np.isin(operations["state"], VOID)
     gone = select(operations, passed & is_counted)
-    totals = _totals(source, select(calls, goes), gone["bytes"][np.isin(gone["kind"], _SENDS)])
+    totals = _totals(source, select(calls, goes), gone["bytes"][np.isin(gone["kind"], SENDS)])
 
     counts = _counts(source, calls)
     uncounted = counts["kind"] == int(Op.NONE)
@@ -109,10 +100,10 @@ def leave_out(
     tables["skipped"] = concatenate([tables["skipped"], passed_over, select(counts, ~uncounted), mark])
 
     unexplained = _unexplained_waits(source, calls, operations) & (calls["end_ns"] > end_ns)
-    tables["pauses"] = _union(
-        tables["pauses"],
-        np.r_[start_ns, calls["start_ns"][unexplained]],
-        np.r_[end_ns, calls["end_ns"][unexplained]],
+    pauses = tables["pauses"]
+    pauses["start_ns"], pauses["end_ns"] = merged(
+        np.r_[pauses["start_ns"], start_ns, calls["start_ns"][unexplained]],
+        np.r_[pauses["end_ns"], end_ns, calls["end_ns"][unexplained]],
     )
     tables["calls"], tables["operations"] = select(calls, ~goes), select(operations, ~passed)
     for name in ("post_call", "complete_call"):

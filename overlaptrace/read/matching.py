@@ -9,13 +9,12 @@ import numpy as np
 from overlaptrace.arrays import is_among, order_by, order_within, starts_run
 from overlaptrace.read.columns import Columns, concatenate, group_numbers, select
 from overlaptrace.read.format import Op
+from overlaptrace.read.operations import PENDING, SENDS, VOID
 from overlaptrace.team import Team
 from overlaptrace.team.routes import Numbering, Route
-from overlaptrace.trace import NONE, OPERATION_STATES
+from overlaptrace.trace import NONE
 
-_VOID = [OPERATION_STATES.index(state) for state in ("cancelled", "failed")]
-_SENDS = [Op.SEND, Op.PARTITIONED_SEND]
-_ENDS = [*_SENDS, Op.RECEIVE, Op.PARTITIONED_RECEIVE, Op.PROBE]
+_ENDS = [*SENDS, Op.RECEIVE, Op.PARTITIONED_RECEIVE, Op.PROBE]
 _END_OF_A_CHANNEL = 2**44
 
 
@@ -24,7 +23,7 @@ def _entries(operations: Columns, skipped: Columns, kinds: list[Op], *keys: str)
     rows = np.flatnonzero(
         is_among(operations["kind"], kinds)
         & (operations["comm"] != NONE)
-        & ~is_among(operations["state"], _VOID)
+        & ~is_among(operations["state"], VOID)
     )
     keys = ("kind", "rank", "comm", "order_ns", *keys)
     recorded = {name: operations[name][rows] for name in keys}
@@ -54,7 +53,7 @@ def _message_ends(numbering: Numbering, operations: Columns, skipped: Columns, c
     """Each end that can be matched, with what it shares with the other: its channel and its place in that."""
     entries = _entries(operations, skipped, _ENDS, "peer", "tag")
     kind, rank, peer, row = (entries[name] for name in ("kind", "rank", "peer", "row"))
-    sends = is_among(kind, _SENDS)
+    sends = is_among(kind, SENDS)
     ends = {"receiver": np.where(sends, peer, rank), "sender": np.where(sends, rank, peer)}
     ends |= {name: entries[name] for name in ("comm", "tag", "kind")}
     queue = 2 * _channels(ends) + sends
@@ -65,7 +64,7 @@ def _message_ends(numbering: Numbering, operations: Columns, skipped: Columns, c
     marks = select(skipped, np.flatnonzero(skipped["kind"] == int(Op.NONE)))
     if numbering.team.combine(bool(marks["count"].any()), any) and len(marks["rank"]):
         later = entries["order_ns"] > marks["order_ns"][np.searchsorted(marks["rank"][:-1], rank)]
-        arrived = (row == NONE) | sends | (operations["state"][row] != OPERATION_STATES.index("pending"))
+        arrived = (row == NONE) | sends | (operations["state"][row] != PENDING)
         lengths = np.bincount(queue, entries["count"] * arrived).astype(np.int64)
         ends["place"] += later * (_END_OF_A_CHANNEL - lengths[queue])
         usable &= ~later | complete
@@ -91,7 +90,7 @@ def _messages(ends: Columns) -> np.ndarray:
 def _pair_off(ends: Columns) -> np.ndarray:
     """The row of each end's partner."""
     kind, row = ends["kind"], ends["row"]
-    slot, takers = 2 * _messages(ends) + is_among(kind, _SENDS), np.flatnonzero(kind != int(Op.PROBE))
+    slot, takers = 2 * _messages(ends) + is_among(kind, SENDS), np.flatnonzero(kind != int(Op.PROBE))
     # Each message has two slots side by side, for its receive and its send.
     rows = np.full(slot.max(initial=0) + 2, NONE, row.dtype)
     rows[slot[takers]] = row[takers]

@@ -12,6 +12,9 @@ from overlaptrace.read.process import ProcessRecords, usually_without
 from overlaptrace.trace import NONE, OPERATION_STATES, WATCHED_WORDS
 
 COMPLETE, PENDING, FAILED = (OPERATION_STATES.index(name) for name in ("complete", "pending", "failed"))
+# An operation that ended so takes no place in its channel.
+VOID = [OPERATION_STATES.index(state) for state in ("cancelled", "failed")]
+SENDS = [Op.SEND, Op.PARTITIONED_SEND]
 
 
 class _Numbering:

@@ -74,7 +74,7 @@ def _left_out(left_out: LeftOut | None) -> dict[str, float] | None:
     return {
         "from_seconds": left_out.start_ns * 1e-9,
         "to_seconds": left_out.end_ns * 1e-9,
-        "calls": sum(count for count, _ in left_out.calls.values()),
+        "calls": left_out.call_count,
         "messages": left_out.messages,
     }
 
