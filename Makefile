@@ -4,6 +4,7 @@ MPICH := .venvs/mpich
 OPENMPI := .venvs/openmpi
 INTEL := .venvs/intel
 RECORDER_SOURCES := $(shell find interpose -type f -not -name '*.pyc')
+LOOP_SOURCES := $(shell find overlaptrace -name '*.[ch]' -not -path '*/include/*') overlaptrace/native/CMakeLists.txt
 
 .PHONY: demo test test-slow lint bench accuracy predictions intel clean
 
@@ -19,7 +20,7 @@ lint: $(MPICH)/.lint $(MPICH)/.test node_modules/.package-lock.json
 	$(MPICH)/bin/ruff check .
 	$(MPICH)/bin/ruff format --check .
 	$(MPICH)/bin/mypy
-	$(MPICH)/bin/clang-format --dry-run --Werror $(filter %.c %.h,$(RECORDER_SOURCES))
+	$(MPICH)/bin/clang-format --dry-run --Werror $(filter %.c %.h,$(RECORDER_SOURCES) $(LOOP_SOURCES))
 	$(MPICH)/bin/cmake -S interpose -B build/strict -DOVERLAPTRACE_WERROR=ON -DCMAKE_BUILD_TYPE=Release \
 	    -DPython_EXECUTABLE=$(abspath $(MPICH)/bin/python) --log-level=WARNING
 	$(MPICH)/bin/cmake --build build/strict --parallel 2 >/dev/null
@@ -54,7 +55,7 @@ clean:
 	$(PYTHON) -m venv $(@D)
 .PRECIOUS: .venvs/%/pyvenv.cfg
 
-$(MPICH)/.recorder: $(MPICH)/pyvenv.cfg pyproject.toml $(RECORDER_SOURCES)
+$(MPICH)/.recorder: $(MPICH)/pyvenv.cfg pyproject.toml $(RECORDER_SOURCES) $(LOOP_SOURCES)
 	$(MPICH)/bin/pip install --quiet --editable '.[mpich]'
 	touch $@
 

@@ -20,11 +20,11 @@ from overlaptrace.analysis import Analysis, analyse
 from overlaptrace.check.judge import judge
 from overlaptrace.check.results import FAILED, INCONCLUSIVE, PASSED
 from overlaptrace.check.rules import Baseline
-from overlaptrace.compare.baseline import write_baseline
-from overlaptrace.compare.diff import UNCHANGED, diff
-from overlaptrace.compare.measure import measure
-from overlaptrace.compare.merge import merge
-from overlaptrace.render.check_text import text as check_text
+from overlaptrace.check.text import text as check_text
+from overlaptrace.diff.baseline import write_baseline
+from overlaptrace.diff.comparison import UNCHANGED, diff
+from overlaptrace.diff.measure import measure
+from overlaptrace.diff.merge import merge
 
 SOURCE = HERE / "programs" / "exchange.c"
 BASELINE_RUNS = 3

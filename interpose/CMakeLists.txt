@@ -62,4 +62,6 @@ else()
             -P ${CMAKE_CURRENT_SOURCE_DIR}/portable/check.cmake)
 endif()
 
+add_subdirectory(../overlaptrace/native loops)
+
 install(TARGETS overlaptrace LIBRARY DESTINATION overlaptrace/lib)

@@ -25,6 +25,10 @@ def recorder_library() -> Path:
     return _installed("lib/liboverlaptrace.so")
 
 
+def loops_library() -> Path:
+    return _installed("lib/liboverlaptrace-loops.so")
+
+
 def samples_folder() -> Path:
     return _data_folder("samples")
 

@@ -16,10 +16,10 @@ from overlaptrace.read.blocks import Weights
 from overlaptrace.read.files import Launch, inspect, list_files
 from overlaptrace.read.jobs import find_launch, launch_of
 from overlaptrace.record.folder import IMPORTED
-from overlaptrace.selection import WHOLE_RUN, Selection
 from overlaptrace.team import Team
 from overlaptrace.team.processes import Processes, run_forked
 from overlaptrace.team.turns import on_first, run_blocks
+from overlaptrace.trace.selection import WHOLE_RUN, Selection
 
 OnProgress = Callable[[float, str], None] | None
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from overlaptrace.analysis.device_activity import compute_kernels, kernel_steps, outside_gpu_calls
 from overlaptrace.analysis.intervals import NOTHING, Axis, Intervals, clusters, one_at_a_time
+from overlaptrace.analysis.loops import Steps
 from overlaptrace.analysis.naps import naps
-from overlaptrace.analysis.repeats import Steps
 from overlaptrace.analysis.threads import InMpi, Threads, ThreadStates, threads
 from overlaptrace.arrays import flags_at, is_one_of, starts_run
 from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.intervals import Axis, Intervals
-from overlaptrace.analysis.repeats import Steps
+from overlaptrace.analysis.loops import Steps
 from overlaptrace.trace import NONE, Trace
 
 # Steps without kernels are the host's if this many come in a row, or if one is this long beside the rest.

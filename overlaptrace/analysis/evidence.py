@@ -14,11 +14,11 @@ from overlaptrace.analysis.exposure import Exposure, exposure
 from overlaptrace.analysis.intervals import Claims
 from overlaptrace.analysis.library import Library, library
 from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes, lifetimes
+from overlaptrace.analysis.loops import Steps, find_steps
 from overlaptrace.analysis.movement import Movement, movement
 from overlaptrace.analysis.peers import peers
 from overlaptrace.analysis.phases import Phases, phases
 from overlaptrace.analysis.places import Places, places
-from overlaptrace.analysis.repeats import Steps, find_steps
 from overlaptrace.analysis.sightings import Sightings, sightings
 from overlaptrace.analysis.stalls import peer_stalled_ns
 from overlaptrace.analysis.starved_peers import starved_until

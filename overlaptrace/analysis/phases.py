@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from overlaptrace.analysis.intervals import Axis, Intervals
-from overlaptrace.analysis.repeats import Steps
+from overlaptrace.analysis.loops import Steps
 from overlaptrace.team import Team
 from overlaptrace.team.statistics import largest, total, totals
 from overlaptrace.trace import Trace

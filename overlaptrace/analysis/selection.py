@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.intervals import Axis, Intervals
-from overlaptrace.analysis.repeats import find_steps
+from overlaptrace.analysis.loops import find_steps
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.selection import Selection
 from overlaptrace.team import ALONE, Team
 from overlaptrace.trace import Trace, table
+from overlaptrace.trace.selection import Selection
 from overlaptrace.units import format_seconds
 
 MOST_NAMES_LISTED = 12

@@ -17,15 +17,16 @@ from typing import Any
 import pytest
 
 from overlaptrace.analysis import Analysis, analyse
+from overlaptrace.check import text as check_text
 from overlaptrace.check.judge import judge
 from overlaptrace.check.results import INCONCLUSIVE, PASSED
 from overlaptrace.check.rules import Rule, parse_rules, project_rules, read_rules
-from overlaptrace.compare.baseline import write_baseline
-from overlaptrace.compare.merge import merge
-from overlaptrace.compare.sides import fit_profile
+from overlaptrace.diff.baseline import write_baseline
+from overlaptrace.diff.merge import merge
+from overlaptrace.diff.sides import fit_profile
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.read import load
-from overlaptrace.render import check_text, report_json
+from overlaptrace.render import report_json
 from overlaptrace.render.verdict import deadlock_text, last_call_text
 from overlaptrace.units import printable
 

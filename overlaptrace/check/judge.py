@@ -12,11 +12,11 @@ from overlaptrace.check.regression import against_baseline
 from overlaptrace.check.results import INCONCLUSIVE, Check, Outcome
 from overlaptrace.check.rules import Baseline, Forbid, MaxExposed, MinHidden, Rule
 from overlaptrace.check.scope import NoMatchError, in_scope
-from overlaptrace.compare.operations import Operations, unfit
-from overlaptrace.compare.profile import Profile
-from overlaptrace.compare.sides import read_side
+from overlaptrace.diff.operations import Operations, unfit
+from overlaptrace.diff.profile import Profile
+from overlaptrace.diff.sides import read_side
 from overlaptrace.read import load
-from overlaptrace.selection import WHOLE_RUN, Selection
+from overlaptrace.trace.selection import WHOLE_RUN, Selection
 
 
 def _limit(rule: MinHidden | MaxExposed | Forbid, operations: Operations) -> Outcome:

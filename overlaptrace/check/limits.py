@@ -7,10 +7,10 @@ from overlaptrace.analysis.overlap import overlap_of
 from overlaptrace.check.results import FAILED, INCONCLUSIVE, PASSED, Blame, Outcome
 from overlaptrace.check.rules import Forbid, MaxExposed, MinHidden
 from overlaptrace.check.scope import Scoped
-from overlaptrace.compare.measure import user_site_of
-from overlaptrace.compare.operations import Operations
-from overlaptrace.compare.profile import place
-from overlaptrace.compare.statistics import interval
+from overlaptrace.diff.measure import user_site_of
+from overlaptrace.diff.operations import Operations
+from overlaptrace.diff.profile import place
+from overlaptrace.diff.statistics import interval
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_ranks, format_seconds
 

@@ -6,14 +6,14 @@ from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.check.limits import FILE_IO, is_waiting, share_text
 from overlaptrace.check.results import FAILED, INCONCLUSIVE, PASSED, Blame, Outcome
 from overlaptrace.check.rules import Baseline
-from overlaptrace.compare.diff import step_row, unlike_steps
-from overlaptrace.compare.measure import measure, user_site_of
-from overlaptrace.compare.merge import merge
-from overlaptrace.compare.operations import Operations
-from overlaptrace.compare.profile import Cost, Profile, excess_starvation, setup_differences
-from overlaptrace.compare.sites import match_findings, match_sites
-from overlaptrace.compare.statistics import ZERO, change
-from overlaptrace.compare.structure import Change, structural_changes
+from overlaptrace.diff.comparison import step_row, unlike_steps
+from overlaptrace.diff.measure import measure, user_site_of
+from overlaptrace.diff.merge import merge
+from overlaptrace.diff.operations import Operations
+from overlaptrace.diff.profile import Cost, Profile, excess_starvation, setup_differences
+from overlaptrace.diff.sites import match_findings, match_sites
+from overlaptrace.diff.statistics import ZERO, change
+from overlaptrace.diff.structure import Change, structural_changes
 from overlaptrace.units import format_seconds
 
 # Growth that is not proven is inconclusive, rather than passed, from this many times the tolerance.

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from overlaptrace.analysis.results import Finding
-from overlaptrace.compare.measure import user_site_of
+from overlaptrace.diff.measure import user_site_of
 
 PASSED, FAILED, INCONCLUSIVE = "passed", "failed", "inconclusive"
 EXIT_CODES = {PASSED: 0, FAILED: 1, INCONCLUSIVE: 3}

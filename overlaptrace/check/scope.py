@@ -10,7 +10,7 @@ from overlaptrace.analysis.ranking import SMALLEST_SHARE
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.selection import names_meant
 from overlaptrace.check.rules import EVERYTHING, Scope, nearest
-from overlaptrace.compare.operations import Operations
+from overlaptrace.diff.operations import Operations
 from overlaptrace.units import format_bytes
 
 # A finding that is spread over several scopes belongs to each that has this much of its cost.

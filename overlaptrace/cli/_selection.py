@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.selection import Selection
 from overlaptrace.units import parse_seconds
 
 Command = Callable[..., Any]
@@ -66,6 +65,8 @@ def selection_options(start_flag: str = "--from", end_flag: str = "--to") -> Cal
             job: int | None,
             **others: Any,
         ) -> Any:
+            from overlaptrace.trace.selection import Selection
+
             selection = Selection(
                 _parse_ns(start), _parse_ns(end), *_parse_steps(steps), _one_region(region), job
             )

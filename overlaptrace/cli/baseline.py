@@ -1,12 +1,17 @@
 """overlaptrace baseline"""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from overlaptrace.cli._selection import selection_options
-from overlaptrace.selection import Selection
 from overlaptrace.units import printable
+
+if TYPE_CHECKING:
+    from overlaptrace.trace.selection import Selection
 
 NOTABLE_STARVATION = 0.1
 
@@ -27,8 +32,8 @@ def command(folders: tuple[str, ...], selection: Selection, output: Path | None)
     Give three or more runs of one job if you can: the file then knows how much they vary. It remembers
     a selection, which `check` and `diff` then apply to the other side.
     """
-    from overlaptrace.compare.baseline import to_json, write_baseline
-    from overlaptrace.compare.sides import read_side
+    from overlaptrace.diff.baseline import to_json, write_baseline
+    from overlaptrace.diff.sides import read_side
 
     profile = read_side(folders, selection).profile
     if output:

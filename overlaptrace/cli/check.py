@@ -1,16 +1,20 @@
 """overlaptrace check"""
 
+from __future__ import annotations
+
 import dataclasses
 import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.outputs import write_bytes
-from overlaptrace.selection import Selection
+
+if TYPE_CHECKING:
+    from overlaptrace.trace.selection import Selection
 
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)
 
@@ -69,12 +73,14 @@ def command(
     """
     from overlaptrace.analysis import analyse
     from overlaptrace.analysis.selection import select
+    from overlaptrace.check import text
     from overlaptrace.check.judge import judge
+    from overlaptrace.check.junit import junit as as_junit
+    from overlaptrace.check.markdown import markdown as as_markdown
     from overlaptrace.check.results import EXIT_CODES
     from overlaptrace.check.rules import parse_rules, project_rules, read_rules
+    from overlaptrace.check.timeline import with_timeline
     from overlaptrace.read import load
-    from overlaptrace.render import check_junit, check_markdown, check_text
-    from overlaptrace.render.check_timeline import with_timeline
 
     if any(flags[limit] not in (None, ()) for limit in ("min_hidden", "max_exposed", "forbid")):
         flags["region"], selection = selection.region, dataclasses.replace(selection, region=None)
@@ -83,9 +89,9 @@ def command(
     rules = rules or project_rules(Path())
     analysis = analyse(select(load(folder, job=selection.job), selection))
     check = with_timeline(judge(analysis, rules, folder, selection), analysis)
-    click.echo(json.dumps(check_text.as_json(check), indent=1) if as_json else check_text.text(check))
+    click.echo(json.dumps(text.as_json(check), indent=1) if as_json else text.text(check))
     if junit:
-        _write(junit, check_junit.junit(check))
+        _write(junit, as_junit(check))
     if markdown:
-        _write(markdown, check_markdown.markdown(check).encode())
+        _write(markdown, as_markdown(check).encode())
     sys.exit(EXIT_CODES[check.status])

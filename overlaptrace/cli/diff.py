@@ -1,13 +1,18 @@
 """overlaptrace diff"""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.outputs import write_text
-from overlaptrace.selection import Selection
+
+if TYPE_CHECKING:
+    from overlaptrace.trace.selection import Selection
 
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)
 
@@ -27,9 +32,9 @@ def command(
     Each side is a trace, a folder of traces, several joined by commas, a quoted pattern such as
     'old/run*', or a baseline file. A change is no error: to fail on one, use `check --baseline`.
     """
-    from overlaptrace.compare.diff import diff
-    from overlaptrace.compare.sides import analyse_part, read_sides
-    from overlaptrace.render import diff_text
+    from overlaptrace.diff import text as diff_text
+    from overlaptrace.diff.comparison import diff
+    from overlaptrace.diff.sides import analyse_part, read_sides
 
     sides, names = read_sides(before, after, selection), (before, after)
     found = diff(sides[0].profile, sides[1].profile)
@@ -42,7 +47,7 @@ def command(
     if markdown:
         write_text(markdown, diff_text.markdown(found, names))
     if html:
-        from overlaptrace.render.diff_html import page
+        from overlaptrace.diff.html import page
 
         old, new = (
             analyse_part(side.typical, side.profile.selection) if side.typical else None for side in sides

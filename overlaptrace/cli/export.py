@@ -1,12 +1,17 @@
 """overlaptrace export: write a trace in another tool's format."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from overlaptrace.cli._selection import selection_options
-from overlaptrace.selection import Selection
 from overlaptrace.units import printable
+
+if TYPE_CHECKING:
+    from overlaptrace.trace.selection import Selection
 
 
 @click.command()

@@ -19,7 +19,7 @@ def command(files: tuple[Path, ...], output: Path, force: bool) -> None:
       PyTorch profiler JSON, plain or gzip, of up to 1 GiB uncompressed
       Nsight Systems SQLite (nsys export --type sqlite), of up to 4 GiB
     """
-    from overlaptrace.importers import import_into
+    from overlaptrace.read.importers import import_into
 
     trace = import_into(output, list(dict.fromkeys(files)), force)
     kernels = int((trace.device_work["kind"] == "kernel").sum())

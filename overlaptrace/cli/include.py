@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from overlaptrace import sample_files
+from overlaptrace.demo import files as sample_files
 from overlaptrace.units import printable
 
 FOLDER = Path(__file__).parent.with_name("include")

@@ -1,13 +1,18 @@
 """overlaptrace predict"""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from overlaptrace.cli import _what_if
 from overlaptrace.cli._selection import selection_options
-from overlaptrace.selection import Selection
+
+if TYPE_CHECKING:
+    from overlaptrace.trace.selection import Selection
 
 
 @click.command()

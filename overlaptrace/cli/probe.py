@@ -52,7 +52,8 @@ def command(
         overlaptrace probe -- mpiexec -n 2
     """
     from overlaptrace.probe import results
-    from overlaptrace.render import probe_files, probe_terminal
+    from overlaptrace.probe.output import files as probe_files
+    from overlaptrace.probe.output import terminal as probe_terminal
 
     if load and (launcher or any(options.values())):
         raise click.UsageError("--load shows a saved probe, so it takes no launcher and no options for a run")
@@ -73,7 +74,7 @@ def command(
 
 def _run(launcher: tuple[str, ...], options: dict[str, Any]) -> "Probe":
     from overlaptrace.probe import job, run, settings, survey
-    from overlaptrace.render.probe_terminal import ProgressBar
+    from overlaptrace.probe.output.terminal import ProgressBar
 
     tries = [setting for text in options["tries"] for setting in settings.parse_try(text)]
     if options["only"] == "support" and (tries or options["try_known"]):

@@ -1,5 +1,7 @@
 """overlaptrace report"""
 
+from __future__ import annotations
+
 import json
 import os
 import sys
@@ -12,10 +14,10 @@ from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.machine import is_one_of_a_launch, prepare_process
 from overlaptrace.record.launchers import launcher_place
-from overlaptrace.selection import Selection
 
 if TYPE_CHECKING:
     from overlaptrace.analysis import Summary
+    from overlaptrace.trace.selection import Selection
 
 BREAKDOWNS = (
     "site",
@@ -33,7 +35,7 @@ BREAKDOWNS = (
 
 def _summarise(
     folder: Path, selection: Selection, processes: int | None, mpi: bool | None, bar: bool
-) -> "Summary | None":
+) -> Summary | None:
     # The analysis does no linear algebra, and a pool of threads in each process would only take memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     prepare_process()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from overlaptrace import sample_files
+from overlaptrace.demo import files as sample_files
 from overlaptrace.resources import samples_folder
 from overlaptrace.units import printable
 

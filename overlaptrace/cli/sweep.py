@@ -1,7 +1,10 @@
 """overlaptrace sweep"""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,8 +12,10 @@ from overlaptrace.cli import _what_if
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import Inconclusive, OverlaptraceError
 from overlaptrace.outputs import write_text
-from overlaptrace.selection import Selection
 from overlaptrace.units import printable
+
+if TYPE_CHECKING:
+    from overlaptrace.trace.selection import Selection
 
 
 def _names(folders: tuple[Path, ...]) -> list[str]:

@@ -1,16 +1,21 @@
 """overlaptrace view: write the timeline of a trace."""
 
+from __future__ import annotations
+
 import contextlib
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.record.folder import TIMELINE
-from overlaptrace.selection import Selection
 from overlaptrace.units import printable
+
+if TYPE_CHECKING:
+    from overlaptrace.trace.selection import Selection
 
 _RANK_RUN = re.compile(r"\s*(\d{1,7})\s*(?:-\s*(\d{1,7})\s*)?")
 

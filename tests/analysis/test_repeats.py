@@ -18,7 +18,7 @@ from support.loop_shapes import (
 )
 from support.loops import run, trace_of
 
-from overlaptrace.analysis.repeats import find_steps
+from overlaptrace.analysis.loops import find_steps
 from overlaptrace.team.processes import run_forked
 from overlaptrace.team.turns import run_blocks
 from overlaptrace.trace import table

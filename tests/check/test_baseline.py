@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from overlaptrace.compare.profile import Site
-from overlaptrace.compare.sites import match_sites
+from overlaptrace.diff.profile import Site
+from overlaptrace.diff.sites import match_sites
 
 FIRST_SCHEMA = Path(__file__).parents[1] / "fixtures" / "baseline-1" / "halo.json"
 

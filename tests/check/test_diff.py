@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support.processes import missing
 
-from overlaptrace.compare.statistics import Measure, change, over_runs, t_quantile
+from overlaptrace.diff.statistics import Measure, change, over_runs, t_quantile
 
 
 @pytest.fixture

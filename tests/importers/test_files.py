@@ -15,7 +15,7 @@ from support.mpis import overlaptrace as command
 import overlaptrace
 from overlaptrace.analysis import analyse
 from overlaptrace.errors import LaunchError, TraceError
-from overlaptrace.importers import import_into, nsight, pytorch, read_profiles
+from overlaptrace.read.importers import import_into, nsight, pytorch, read_profiles
 from overlaptrace.record import folder as trace_folder
 from overlaptrace.trace import SCHEMA
 

@@ -7,7 +7,7 @@ import pytest
 from support.mpis import overlaptrace
 
 from overlaptrace.analysis import analyse
-from overlaptrace.importers import read_profiles
+from overlaptrace.read.importers import read_profiles
 from overlaptrace.render.report_json import report
 
 

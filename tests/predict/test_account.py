@@ -7,7 +7,7 @@ from support.threaded import ThreadedJob
 
 from overlaptrace.analysis.selection import select
 from overlaptrace.predict import prepare
-from overlaptrace.selection import Selection
+from overlaptrace.trace.selection import Selection
 
 STEPS = 4
 

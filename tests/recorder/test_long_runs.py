@@ -9,8 +9,8 @@ from support.mpis import overlaptrace, require
 from support.processes import start, stop
 
 from overlaptrace.analysis import analyse
-from overlaptrace.compare.diff import diff
-from overlaptrace.compare.measure import measure
+from overlaptrace.diff.comparison import diff
+from overlaptrace.diff.measure import measure
 from overlaptrace.errors import TraceError
 from overlaptrace.read import load
 from overlaptrace.render.report_json import report

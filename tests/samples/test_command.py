@@ -3,7 +3,7 @@ import ast
 import pytest
 from support.mpis import SAMPLES, overlaptrace
 
-from overlaptrace import sample_files
+from overlaptrace.demo import files as sample_files
 from overlaptrace.errors import OverlaptraceError
 
 

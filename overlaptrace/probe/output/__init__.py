@@ -1,0 +1,1 @@
+"""A probe's results for people: on a terminal, and as files."""
