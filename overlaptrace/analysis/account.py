@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.device_costs import device_costs
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.intervals import Intervals
 from overlaptrace.analysis.phases import PHASES
 from overlaptrace.analysis.results import CLASSES
-from overlaptrace.team.statistics import totals
+from overlaptrace.arrays.intervals import Intervals
+from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import NONE
 
 MOST_FUNCTIONS = 100
@@ -36,66 +37,114 @@ class Account:
         return {name: ns[name] for name in CLASSES}
 
 
-def account(charged: Evidence, on_gpu: Intervals) -> Account:
-    """`on_gpu` is the exposed time that belongs to no call."""
-    trace, activity, exposure = charged.trace, charged.activity, charged.exposure
+def account(evidence: Evidence) -> Account:
+    trace, activity, exposure = evidence.trace, evidence.activity, evidence.exposure
+    on_gpu, axis = evidence.derived(device_costs).exposed, activity.axis
     return Account(
-        exposed=exposure.exposed,
+        exposed=exposure.exposed | on_gpu,
         waiting=exposure.waiting,
-        transfer=exposure.transfer | on_gpu if on_gpu.total else exposure.transfer,
+        transfer=exposure.transfer | on_gpu,
         file_io=activity.file_io.time() - on_gpu,
         off_cpu=(activity.off_cpu & activity.run) - on_gpu,
         idle=(activity.idle & activity.run) - on_gpu,
-        paused=(activity.axis.intervals(trace.ranks) - activity.recorded)
-        - activity.axis.intervals(trace.unselected),
+        paused=axis.intervals(trace.ranks) - activity.recorded - axis.intervals(trace.unselected),
     )
 
 
-def by_phase(evidence: Evidence, time: Account) -> pd.DataFrame:
-    """This block's rows of Summary.account."""
-    rank, edges = evidence.trace.ranks["rank"].to_numpy(), evidence.phases.edges
-    ns = time.within(evidence.activity.run, edges[:, :-1].ravel(), edges[:, 1:].ravel())
-    table = pd.DataFrame(
-        {
-            "rank": rank.repeat(len(PHASES)),
-            "phase": pd.Categorical(PHASES * len(rank), PHASES),
-            **{f"{name}_ns": values for name, values in ns.items()},
-        }
+def work(evidence: Evidence) -> Intervals:
+    """Analysis.compute. Unlike the class, it leaves out a host that only waits for its GPU."""
+    activity = evidence.activity
+    return (activity.compute & activity.run) - activity.idle - activity.off_cpu
+
+
+def by_phase(evidence: Evidence) -> Sums:
+    """By rank and phase: each class; the part of overhead that is in local calls; and `work`."""
+    activity, edges, rank = evidence.activity, evidence.phases.own_edges, evidence.column("rank", "ranks")
+    start, end = edges[:, :-1].ravel(), edges[:, 1:].ravel()
+    ns = evidence.derived(account).within(activity.run, start, end)
+    is_used = sum(ns.values()) > 0
+    ns |= {"local": activity.local.time().within(start, end), "work": work(evidence).within(start, end)}
+    keys = {"rank": rank.repeat(len(PHASES)), "phase": np.tile(np.arange(len(PHASES)), len(rank))}
+    return Sums(keys, {name: values.astype(float) for name, values in ns.items()}).where(is_used)
+
+
+def _functions(evidence: Evidence) -> Sums:
+    """The samples of every thread that was at work."""
+    samples, activity = evidence.trace.samples, evidence.activity
+    time = activity.axis.at(samples["rank"], samples["time_ns"])
+    at_work = ~activity.threads.sampled_in_mpi & ~samples["spinning"].to_numpy()
+    at_work &= evidence.counted.holding(time) != NONE
+    codes, cpu_ns = (evidence.column(name, "samples")[at_work] for name in ("function", "cpu_ns"))
+    found = Sums.by({"function": codes}, samples=None, cpu_ns=cpu_ns)
+    return Sums(
+        {"function": samples["function"].cat.categories.to_numpy(object)[found["function"]]}, found.sums
     )
-    return table[sum(ns.values()) > 0]
 
 
-def aside(evidence: Evidence, time: Account) -> pd.DataFrame:
+def tally(evidence: Evidence) -> Tally:
+    own = evidence.activity.axis.table(evidence.counted.start, evidence.counted.end)
+    wall = Intervals.union(own["start_ns"].to_numpy(), own["end_ns"].to_numpy())
+    return {
+        "account": evidence.derived(by_phase),
+        "wall": Sums.total(ns=wall.total),
+        "functions": _functions(evidence),
+    }
+
+
+def account_table(sums: Sums) -> pd.DataFrame:
+    """Summary.account."""
+    columns = {f"{name}_ns": sums[name].astype(np.int64) for name in CLASSES}
+    phase = pd.Categorical.from_codes(sums["phase"], pd.Index(PHASES))
+    return pd.DataFrame({"rank": sums["rank"], "phase": phase, **columns})
+
+
+def compute_functions(sums: Sums) -> pd.DataFrame:
+    """Summary.functions."""
+    sums = sums.over("function")
+    top = sums.where(
+        np.argsort(-sums["cpu_ns"], kind="stable")[: min(np.count_nonzero(sums["cpu_ns"]), MOST_FUNCTIONS)]
+    )
+    share = top["cpu_ns"] / max(sums["cpu_ns"].sum(), 1)
+    return pd.DataFrame(
+        {"function": top["function"], "share": share, "samples": top["samples"].astype(np.int64)}
+    )
+
+
+def aside(evidence: Evidence) -> pd.DataFrame:
     """Analysis.aside."""
     names = ("file_io", "off_cpu", "idle", "paused")
-    parts = [getattr(time, name) for name in names]
+    parts = [getattr(evidence.derived(account), name) for name in names]
     start, end = (np.concatenate([getattr(part, edge) for part in parts]) for edge in ("start", "end"))
     order, code = np.argsort(start), np.arange(len(names)).repeat([len(part.start) for part in parts])
     table = evidence.activity.axis.table(start[order], end[order])
     return table.assign(kind=pd.Categorical.from_codes(code[order], pd.Index(names)))
 
 
-def wall_ns(evidence: Evidence) -> int:
-    """How long at least one rank's run lasted."""
-    own = evidence.activity.axis.table(evidence.activity.run.start, evidence.activity.run.end)
-    united = Intervals.union(own["start_ns"].to_numpy(), own["end_ns"].to_numpy())
-
-    def unite(parts: list[tuple[np.ndarray, np.ndarray]]) -> int:
-        return Intervals.union(*map(np.concatenate, zip(*parts, strict=True))).total
-
-    return evidence.team.combine((united.start, united.end), unite)
-
-
-def compute_functions(evidence: Evidence) -> pd.DataFrame:
-    """Summary.functions: the samples of every thread that was at work."""
-    samples, activity = evidence.trace.samples, evidence.activity
-    time = activity.axis.at(samples["rank"], samples["time_ns"])
-    at_work = ~activity.threads.sampled_in_mpi & ~samples["spinning"].to_numpy()
-    at_work &= activity.run.holding(time) != NONE
-    names = samples["function"].cat.categories
-    codes, cpu_ns = samples["function"].cat.codes.to_numpy(), samples["cpu_ns"].to_numpy()
-    counts, ns = totals(evidence.team, codes[at_work], len(names), at_work[at_work], cpu_ns[at_work])
-    top = np.argsort(-ns, kind="stable")[: min(np.count_nonzero(ns), MOST_FUNCTIONS)]
-    return pd.DataFrame(
-        {"function": names[top], "share": ns[top] / max(ns.sum(), 1), "samples": counts[top].astype(np.int64)}
+def exposed_table(evidence: Evidence) -> pd.DataFrame:
+    """Analysis.exposed."""
+    pieces, local = evidence.exposure.pieces, evidence.activity.local
+    on_gpu = evidence.derived(device_costs).exposed
+    parts = (
+        (
+            pieces["call"],
+            pieces["start"],
+            pieces["end"],
+            pieces["waited"] - pieces["start"],
+            pieces["transfer_ns"],
+            0,
+        ),
+        (local.call, local.start, local.end, 0, 0, local.end - local.start),
+        (NONE, on_gpu.start, on_gpu.end, 0, on_gpu.end - on_gpu.start, 0),
+    )
+    columns = [
+        np.concatenate(column) for column in zip(*(np.broadcast_arrays(*p) for p in parts), strict=True)
+    ]
+    order = np.argsort(columns[1], kind="stable")
+    call, start, end, waiting_ns, transfer_ns, local_ns = (column[order] for column in columns)
+    return evidence.activity.axis.table(start, end).assign(
+        call=call.astype(np.int32),
+        waiting_ns=waiting_ns,
+        transfer_ns=transfer_ns,
+        overhead_ns=end - start - waiting_ns - transfer_ns,
+        local_ns=local_ns,
     )

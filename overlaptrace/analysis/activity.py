@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from overlaptrace.analysis.device_activity import compute_kernels, kernel_steps, outside_gpu_calls
-from overlaptrace.analysis.intervals import NOTHING, Axis, Intervals, clusters, one_at_a_time
 from overlaptrace.analysis.loops import Steps
 from overlaptrace.analysis.naps import naps
 from overlaptrace.analysis.threads import InMpi, Threads, ThreadStates, threads
+from overlaptrace.analysis.thresholds import (
+    LONGEST_SPIN_NS,
+    NATIVE_SPIN_NS,
+    PYTHON_SPIN_NS,
+    SHORTEST_WORK_NS,
+    SPIN_SHARE_OF_POLL,
+)
 from overlaptrace.arrays import flags_at, is_one_of, starts_run
+from overlaptrace.arrays.intervals import NOTHING, Axis, Intervals, clusters, one_at_a_time
 from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
-
-# The longest gap between two polls that is only the loop itself, as in interpose/trace/call.c.
-NATIVE_SPIN_NS, PYTHON_SPIN_NS = 500, 3000
-# After a long poll, cold caches and the recorder's own reading of the CPU clock widen that gap.
-SPIN_SHARE_OF_POLL, LONGEST_SPIN_NS = 0.05, 100_000
-# Shorter stretches of compute, such as those between the posts of one exchange, hide nothing.
-SHORTEST_WORK_NS = 20_000
 
 
 @dataclass(frozen=True)

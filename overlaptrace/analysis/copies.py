@@ -8,9 +8,9 @@ import pandas as pd
 
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.device_activity import launched_ns
-from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes
+from overlaptrace.analysis.lifetimes import Lifetimes
+from overlaptrace.analysis.thresholds import LARGE_BYTES
 from overlaptrace.arrays import is_one_of
-from overlaptrace.team.routes import Numbering
 from overlaptrace.trace import NONE, Trace
 
 GPU_MEMORY = ["device", "managed"]
@@ -103,31 +103,29 @@ def _by_size(copies: pd.DataFrame, operations: pd.DataFrame, when: str, activity
     return pairs[in_order][list(_COLUMNS)].astype(_COLUMNS)
 
 
-def _deliveries(
-    copies: pd.DataFrame, operations: pd.DataFrame, life: Lifetimes, numbering: Numbering
-) -> pd.DataFrame:
-    pulled = _by_address(copies, "target_address", operations[life.is_receive], "pending")
+def _deliveries(copies: pd.DataFrame, operations: pd.DataFrame, lifetimes: Lifetimes) -> pd.DataFrame:
+    pulled = _by_address(copies, "target_address", operations[lifetimes.is_receive], "pending")
     # A sender that writes to its peer's GPU sees that buffer under an address of its own.
     direct = copies[(copies["direction"] == "device-to-device") & (copies["mpi_call"] != NONE)]
-    sends = operations[life.is_send & ~life.inter_node & numbering.holds(life.partner)]
+    sends = operations[lifetimes.is_send & ~lifetimes.inter_node & (lifetimes.partner != NONE)]
     pushed = _by_address(direct, "source_address", sends, "pending")
-    pushed = pushed.assign(operation=life.partner[pushed["operation"]].astype(np.int64) - numbering.first)
+    pushed = pushed.assign(operation=lifetimes.partner[pushed["operation"]].astype(np.int64))
     return pd.concat([pulled, pushed[~pushed["operation"].isin(pulled["operation"])]], ignore_index=True)
 
 
 def _staging(
-    copies: pd.DataFrame, operations: pd.DataFrame, life: Lifetimes, activity: Activity
+    copies: pd.DataFrame, operations: pd.DataFrame, lifetimes: Lifetimes, activity: Activity
 ) -> pd.DataFrame:
     on_gpu = operations["memory"].isin(GPU_MEMORY).to_numpy()
     # A residual or a count that is brought to the host for a reduction is needed there.
-    collective = life.is_collective & (life.size >= LARGE_BYTES)
+    collective = lifetimes.is_collective & (lifetimes.size >= LARGE_BYTES)
     links = []
     for direction, on_host, on_device, side, when in (
-        ("device-to-host", "target_address", "source_address", life.is_send, "next"),
-        ("host-to-device", "source_address", "target_address", life.is_receive, "last"),
+        ("device-to-host", "target_address", "source_address", lifetimes.is_send, "next"),
+        ("host-to-device", "source_address", "target_address", lifetimes.is_receive, "last"),
     ):
         going = copies[copies["direction"] == direction]
-        own, uses = going[going["mpi_call"] == NONE], life.communicates & (side | collective)
+        own, uses = going[going["mpi_call"] == NONE], lifetimes.communicates & (side | collective)
         inside = _by_address(going, on_device, operations[uses & on_gpu], "pending")
         hosted = operations[uses & ~on_gpu]
         linked = _by_address(own, on_host, hosted, when)
@@ -140,13 +138,12 @@ def _staging(
     return pd.concat(links, ignore_index=True)
 
 
-def link_copies(trace: Trace, activity: Activity, life: Lifetimes, numbering: Numbering) -> Copies:
-    """A block that holds a rank with GPU work must hold all ranks of its host."""
+def link_copies(trace: Trace, activity: Activity, lifetimes: Lifetimes) -> Copies:
     is_copy = is_one_of(trace.device_work["kind"], ["copy"])
     if not is_copy.any() or trace.operations.empty:
         return _no_copies()
     copies = trace.device_work[is_copy]
     return Copies(
-        _deliveries(copies, trace.operations, life, numbering),
-        _staging(copies, trace.operations, life, activity),
+        _deliveries(copies, trace.operations, lifetimes),
+        _staging(copies, trace.operations, lifetimes, activity),
     )

@@ -3,12 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.intervals import Axis, Intervals
 from overlaptrace.analysis.loops import Steps
+from overlaptrace.analysis.thresholds import FEWEST_HOST_STEPS, SHORTEST_HOST_STEP
+from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.trace import NONE, Trace
-
-# Steps without kernels are the host's if this many come in a row, or if one is this long beside the rest.
-FEWEST_HOST_STEPS, SHORTEST_HOST_STEP = 3, 0.3
 
 
 def compute_kernels(trace: Trace) -> pd.DataFrame:

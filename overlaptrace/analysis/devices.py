@@ -5,7 +5,9 @@ import pandas as pd
 
 from overlaptrace.analysis.device_activity import launched_ns
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.intervals import Intervals
+from overlaptrace.arrays.intervals import Intervals
+from overlaptrace.arrays.sums import Sums, Tally, add_up
+from overlaptrace.trace import Trace
 
 # An idle moment counts under the first of these that applies.
 IDLE_CAUSES = ("communication", "waiting", "mpi", "copies", "queued", "host")
@@ -16,56 +18,77 @@ COLUMNS = (
 )
 
 
-def _one_device_of_each_rank(evidence: Evidence, work: pd.DataFrame) -> pd.DataFrame:
-    activity, axis, pieces = evidence.activity, evidence.activity.axis, evidence.exposure.pieces
-    is_kernel, communicates = work["kind"] == "kernel", work["communication"]
-    table = (
-        work.assign(kernels=is_kernel, copies=work["kind"] == "copy")
-        .groupby("rank", as_index=False)
-        .agg({"device": "first", "start_ns": "min", "end_ns": "max", "kernels": "sum", "copies": "sum"})
-    )
-    first, last = (axis.at(table["rank"], np.full(len(table), limit)) for limit in (-(2**62), 2**62))
+def device_spans(work: pd.DataFrame) -> pd.DataFrame:
+    """Context.device_spans, from any rows of work with their `device`."""
+    return work.groupby(["rank", "device"], as_index=False).agg({"start_ns": "min", "end_ns": "max"})
+
+
+def with_device(trace: Trace) -> pd.DataFrame:
+    return trace.device_work.assign(device=trace.lanes["device"].to_numpy()[trace.device_work["lane"]])
+
+
+def _one_device_of_each_rank(evidence: Evidence, table: pd.DataFrame, work: pd.DataFrame) -> Sums:
+    activity, axis, window = evidence.activity, evidence.activity.axis, evidence.window
+    is_kernel, communicates, rank = work["kind"] == "kernel", work["communication"], table["rank"].to_numpy()
+    first, last = (axis.at(rank, np.full(len(rank), limit)) for limit in (window.start_ns, window.end_ns))
 
     def seconds(time: Intervals) -> np.ndarray:
         return time.within(first, last) / 1e9
 
-    def overlap(time: Intervals) -> np.ndarray:
-        return seconds(time & compute) / np.where(seconds(time) > 0, seconds(time), np.nan)
+    def count(kind: str) -> np.ndarray:
+        own = work["rank"][(work["kind"] == kind) & window.holds(work["start_ns"].to_numpy())]
+        return np.bincount(own, minlength=rank.max() + 1)[rank].astype(float)
 
     kernels = work[is_kernel & ~communicates]
     compute, collectives = axis.intervals(kernels), axis.intervals(work[is_kernel & communicates])
     mpi_copies = axis.intervals(work[(work["kind"] == "copy") & communicates])
     idle = (axis.intervals(table) & activity.run) - compute
-    table = table.assign(
-        overlap=overlap(collectives),
-        copy_overlap=overlap(mpi_copies),
-        compute_seconds=seconds(compute),
-        communication_seconds=seconds(collectives),
-        copy_seconds=seconds(mpi_copies),
-        host_seconds=seconds(activity.host_compute),
-        idle_seconds=seconds(idle),
-    )
+    sums = {
+        "overlap": seconds(collectives & compute),
+        "copy_overlap": seconds(mpi_copies & compute),
+        "kernels": count("kernel"),
+        "copies": count("copy"),
+        "compute_seconds": seconds(compute),
+        "communication_seconds": seconds(collectives),
+        "copy_seconds": seconds(mpi_copies),
+        "host_seconds": seconds(activity.host_compute),
+        "idle_seconds": seconds(idle),
+    }
     causes = (
         axis.intervals(work[communicates | work.index.isin(evidence.copies.staging["copy"])]),
-        axis.intervals(pieces.assign(end_ns=pieces["start_ns"] + pieces["waiting_ns"])),
+        evidence.exposure.waiting,
         activity.in_calls(),
         axis.intervals(work),
         axis.intervals(kernels.assign(start_ns=launched_ns(kernels), end_ns=kernels["start_ns"])),
         idle,
     )
     for name, time in zip(IDLE_CAUSES, causes, strict=True):
-        table[f"idle_{name}_seconds"] = seconds(idle & time)
+        sums[f"idle_{name}_seconds"] = seconds(idle & time)
         idle -= time
-    return table[list(COLUMNS)]
+    return Sums({"rank": rank, "device": table["device"].to_numpy()}, sums)
 
 
-def devices(evidence: Evidence) -> pd.DataFrame:
-    """Analysis.devices."""
-    trace = evidence.trace
-    if trace.device_work.empty:
-        return pd.DataFrame(columns=COLUMNS)
-    work = trace.device_work.assign(device=trace.lanes["device"].to_numpy()[trace.device_work["lane"]])
+def tally(evidence: Evidence) -> Tally:
+    if (spans := evidence.context.device_spans).empty:
+        return {}
+    work = with_device(evidence.trace)
+    keys = pd.MultiIndex.from_frame(work[["rank", "device"]])
     # The n-th devices of all ranks are taken together, since ranks never meet on the axis.
-    place = work.groupby("rank")["device"].rank(method="dense")
-    tables = [_one_device_of_each_rank(evidence, rows) for _, rows in work.groupby(place)]
-    return pd.concat(tables).sort_values(["rank", "device"], ignore_index=True)
+    return add_up(
+        {
+            "devices": _one_device_of_each_rank(
+                evidence, own, work[keys.isin(own.set_index(["rank", "device"]).index)]
+            )
+        }
+        for _, own in spans.groupby(spans.groupby("rank").cumcount())
+    )
+
+
+def devices_table(sums: Sums | None) -> pd.DataFrame:
+    """Summary.devices."""
+    if sums is None:
+        return pd.DataFrame(columns=COLUMNS)
+    table = sums.over("rank", "device").frame().astype({"kernels": np.int64, "copies": np.int64})
+    for share, whole in (("overlap", "communication_seconds"), ("copy_overlap", "copy_seconds")):
+        table[share] /= table[whole].where(table[whole] > 0)
+    return table[list(COLUMNS)]

@@ -8,66 +8,72 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.account import Account
+from overlaptrace.analysis.account import account, by_phase
+from overlaptrace.analysis.device_costs import transfer_ns
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.exposure import EXPOSED_CLASSES
 from overlaptrace.analysis.results import CLASSES
-from overlaptrace.team.statistics import total
+from overlaptrace.arrays.sums import Sums
+
+_OTHERS = tuple(name for name in CLASSES if name not in ("compute", "paused"))
+_GROUPS = {name: (name,) for name in _OTHERS} | {"exposed": EXPOSED_CLASSES}
 
 
 @dataclass(frozen=True)
 class Doubt:
-    # Over all blocks: the low and high bound of each class, and of "exposed", less the account's figure.
-    bounds_ns: dict[str, tuple[float, float]]
+    # How much less each of _GROUPS may be, and as more_compute and more_idle, how much more those may be.
+    sums: Sums
     # For each operation, how much of its waiting, and of its transfer and overhead, may have been hidden.
     waiting_ns: np.ndarray
     paid_ns: np.ndarray
 
-    def bounds_seconds(self, by_phase: pd.DataFrame, ranks: pd.DataFrame) -> dict[str, tuple[float, float]]:
-        """Summary.bounds_seconds, given Summary.account and the job's ranks."""
-        ns = {name: int(by_phase[f"{name}_ns"].sum()) for name in CLASSES}
-        ns["exposed"] = sum(ns[name] for name in EXPOSED_CLASSES)
-        bounds = {name: np.add(figure, self.bounds_ns[name]) for name, figure in ns.items()}
-        # With no record of its threads, a rank's time outside MPI may be any of these three.
-        unrecorded = by_phase["rank"].isin(ranks["rank"][ranks["threads"] == "none"])
-        outside_mpi = by_phase["compute_ns"][unrecorded].sum()
-        bounds["compute"][0] -= outside_mpi
-        for name in ("idle", "off_cpu"):
-            bounds[name][1] += outside_mpi
-        return {name: (max(float(low), 0) * 1e-9, float(high) * 1e-9) for name, (low, high) in bounds.items()}
 
-
-def doubt(evidence: Evidence, time: Account, by_phase: pd.DataFrame) -> Doubt:
+def doubt(evidence: Evidence) -> Doubt:
     activity, unsampled, exposure = evidence.activity, evidence.trace.unsampled, evidence.exposure
     start, end = (activity.axis.at(unsampled["rank"], unsampled[edge]) for edge in ("start_ns", "end_ns"))
     cpu_ns = unsampled["cpu_ns"].to_numpy() - activity.threads.helpers_running_mpi.within(start, end)
-    held = activity.threads.maybe_held
+    row, own_start, own_end = evidence.core.cut(start, end)
+    cpu_ns = np.maximum(cpu_ns[row], 0) * ((own_end - own_start) / (end - start)[row])
+    held = activity.threads.maybe_held & evidence.core
     maybe_compute, maybe_idle = (
-        time.within(activity.run, *edges) for edges in ((start, end), (held.start, held.end))
+        evidence.derived(account).within(activity.run, *edges)
+        if len(edges[0])
+        else dict.fromkeys(CLASSES, edges[0])
+        for edges in ((own_start, own_end), (held.start, held.end))
     )
-    rank = np.r_[unsampled["rank"], activity.axis.table(held.start, held.end)["rank"]].astype(np.intp)
+    rank = activity.axis.rank_of(np.r_[own_start, held.start])
 
     def most(*classes: str) -> np.ndarray:
-        ran = np.minimum(sum(maybe_compute[name] for name in classes), np.maximum(cpu_ns, 0))
+        ran = np.minimum(sum(maybe_compute[name] for name in classes), cpu_ns)
         return np.r_[ran, sum(maybe_idle[name] for name in classes)]
 
-    others = [name for name in CLASSES if name not in ("compute", "paused")]
-    groups = {name: (name,) for name in others} | {"exposed": EXPOSED_CLASSES}
-    less = total(evidence.team, *(most(*classes) for classes in groups.values()))
-    bounds = {name: (-ns, 0.0) for name, ns in zip(groups, less, strict=True)}
-    more_compute, more_idle = total(evidence.team, most(*others), most(*others)[len(start) :])
-    bounds |= {"compute": (0.0, more_compute), "idle": (bounds["idle"][0], more_idle), "paused": (0.0, 0.0)}
+    less = {name: most(*classes) for name, classes in _GROUPS.items()}
+    sums = Sums.total(**less, more_compute=most(*_OTHERS), more_idle=most(*_OTHERS)[len(row) :])
+    if not len(rank):
+        return Doubt(sums, *[np.broadcast_to(0.0, len(exposure.weight))] * 2)
 
     def of_operations(ns: np.ndarray, *classes: str) -> np.ndarray:
         """Nothing tells which calls it was, so a rank's operations share its doubt evenly."""
-        length = evidence.trace.ranks["rank"].max() + 1
-        whole = np.bincount(by_phase["rank"], sum(by_phase[f"{name}_ns"] for name in classes), length)
+        length, time = evidence.trace.ranks["rank"].max() + 1, evidence.derived(by_phase)
+        whole = np.bincount(time["rank"], sum(time[name] for name in classes), length)
         share = np.minimum(np.bincount(rank, most(*classes), length) / np.maximum(whole, 1), 1)
         return ns * share[evidence.column("rank")]
 
-    if not len(rank):
-        return Doubt(bounds, *[np.broadcast_to(0.0, len(exposure.weight))] * 2)
-    paid_ns = exposure.transfer_ns + exposure.overhead_ns
+    paid_ns = transfer_ns(evidence) + exposure.overhead_ns
     return Doubt(
-        bounds, of_operations(exposure.waiting_ns, "waiting"), of_operations(paid_ns, "transfer", "overhead")
+        sums, of_operations(exposure.waiting_ns, "waiting"), of_operations(paid_ns, "transfer", "overhead")
     )
+
+
+def bounds_seconds(doubts: Sums, time: Sums, ranks: pd.DataFrame) -> dict[str, tuple[float, float]]:
+    """Summary.bounds_seconds, given the account."""
+    ns, doubtful = time.totals(), doubts.totals()
+    ns["exposed"] = sum(ns[name] for name in EXPOSED_CLASSES)
+    # With no record of its threads, a rank's time outside MPI may be compute, idle or off the CPU.
+    unknown = time["compute"][np.isin(time["rank"], ranks["rank"][ranks["threads"] == "none"])].sum()
+    less = {name: doubtful[name] for name in _GROUPS} | {"compute": unknown}
+    more = {"compute": doubtful["more_compute"], "idle": doubtful["more_idle"] + unknown, "off_cpu": unknown}
+    return {
+        name: (float(max(ns[name] - less.get(name, 0), 0)) * 1e-9, float(ns[name] + more.get(name, 0)) * 1e-9)
+        for name in (*CLASSES, "exposed")
+    }

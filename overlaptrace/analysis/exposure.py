@@ -7,25 +7,25 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.activity import Activity, polls_and_their_ends
-from overlaptrace.analysis.intervals import NOTHING, Claims, Intervals
-from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes
+from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.peers import latest_in_group
+from overlaptrace.analysis.thresholds import (
+    CALL_OVERHEAD_NS,
+    EQUALLY_LATE,
+    LARGE_BYTES,
+    WEIGHT_OF_AN_OPERATION,
+)
 from overlaptrace.arrays import is_one_of, scattered
-from overlaptrace.read.columns import group_numbers
+from overlaptrace.arrays.columns import Columns, group_numbers
+from overlaptrace.arrays.intervals import NOTHING, Claims, Intervals
 from overlaptrace.trace import NONE, ROLES, Trace
 
 EXPOSED_CLASSES = ("waiting", "transfer", "overhead")
-# What a call costs whatever it moves.
-CALL_OVERHEAD_NS = 1000
-# Operations in flight together share time by their bytes, and each counts for this many more.
-WEIGHT_OF_AN_OPERATION = 1024
-# A peer's send and receive are equally late if they lie within this share of the wait of each other.
-EQUALLY_LATE = 0.1
 
 
 @dataclass(frozen=True)
 class Exposure:
-    pieces: pd.DataFrame  # Analysis.exposed
+    pieces: Columns  # of communication calls: call, start, waited (until when), end and transfer_ns
     exposed: Intervals
     waiting: Intervals
     transfer: Intervals
@@ -47,19 +47,19 @@ class Exposure:
         return Intervals(self.transfer.start[rows], self.transfer.end[rows])
 
 
-def _blamed(trace: Trace, life: Lifetimes, late: np.ndarray) -> np.ndarray:
+def _blamed(trace: Trace, lifetimes: Lifetimes, late: np.ndarray) -> np.ndarray:
     """A send passes the blame to a receive from the same peer that is equally late, and was posted in time.
 
     Posting that peer's receive sooner would only move the wait to there.
     """
     rank, peer = (trace.operations[name].to_numpy()[late] for name in ("rank", "peer"))
-    ready = life.ready[late]
-    slack = (EQUALLY_LATE * np.maximum(ready - life.post[late], 0)).astype(np.int64)
-    is_receive = life.is_receive[late] & (life.awaited[late] != NONE)
+    ready = lifetimes.ready[late]
+    slack = (EQUALLY_LATE * np.maximum(ready - lifetimes.post[late], 0)).astype(np.int64)
+    is_receive = lifetimes.is_receive[late] & (lifetimes.awaited[late] != NONE)
     found = latest_in_group(group_numbers(rank, peer), np.where(is_receive, ready, -1), ready + slack)
-    passed = life.is_send[late] & (found != NONE) & is_receive[found] & (ready[found] >= ready - slack)
+    passed = lifetimes.is_send[late] & (found != NONE) & is_receive[found] & (ready[found] >= ready - slack)
     receive = late[found]
-    passed &= (life.post[receive] <= life.last_call[late]) & (life.complete[receive] >= ready)
+    passed &= (lifetimes.post[receive] <= lifetimes.last_call[late]) & (lifetimes.complete[receive] >= ready)
     return np.where(passed, receive, late)
 
 
@@ -84,17 +84,17 @@ def _last_in_order(
 
 
 def _waits(
-    trace: Trace, activity: Activity, life: Lifetimes, moved_data: np.ndarray, starved_until: np.ndarray
+    trace: Trace, activity: Activity, lifetimes: Lifetimes, moved_data: np.ndarray, starved_until: np.ndarray
 ) -> _Waits:
     count, complete_call = len(trace.calls), trace.operations["complete_call"].to_numpy()
     posted, running = np.zeros((2, count), np.int64)
     culprit, subject = np.full((2, count), NONE, np.int32)
-    met = np.where(life.awaited != NONE, life.peer_post, life.ready)
-    completed = life.communicates & (complete_call != NONE)
-    late = np.flatnonzero(completed & (met != life.post))
+    met = np.where(lifetimes.awaited != NONE, lifetimes.peer_post, lifetimes.ready)
+    completed = lifetimes.communicates & (complete_call != NONE)
+    late = np.flatnonzero(completed & (met != lifetimes.post))
     late = late[np.argsort(met[late], kind="stable")]
     posted[complete_call[late]] = met[late]
-    culprit[complete_call[late]] = _blamed(trace, life, late)
+    culprit[complete_call[late]] = _blamed(trace, lifetimes, late)
     held = np.flatnonzero(completed if activity.is_nap.any() else completed & (starved_until > 0))
     held = held[np.lexsort((met[held], starved_until[held]))]
     running[complete_call[held]], subject[complete_call[held]] = starved_until[held], held
@@ -110,10 +110,13 @@ def _waits(
             (running, subject, held, starved_until),
         ):
             until[polls], operation[polls] = until[following], operation[following]
-            too_new = life.post[operation[polls]] >= activity.call_end[polls]
+            too_new = lifetimes.post[operation[polls]] >= activity.call_end[polls]
             if len(early := np.flatnonzero(too_new & ~probing & (operation[polls] != NONE))):
                 found = _last_in_order(
-                    complete_call[rows], life.post[rows], following[early], activity.call_end[polls[early]]
+                    complete_call[rows],
+                    lifetimes.post[rows],
+                    following[early],
+                    activity.call_end[polls[early]],
                 )
                 operation[polls[early]] = np.append(rows, NONE)[found]
                 until[polls[early]] = np.append(times[rows], 0)[found]
@@ -122,15 +125,15 @@ def _waits(
 
 
 def in_flight(
-    life: Lifetimes, rows: np.ndarray, weight: np.ndarray, begin: np.ndarray, end: np.ndarray
+    lifetimes: Lifetimes, rows: np.ndarray, weight: np.ndarray, begin: np.ndarray, end: np.ndarray
 ) -> Claims:
     """Between `begin` and `end`, an operation is in flight in its posting call, and once it is ready.
 
     Those two have a value for each of `rows`.
     """
-    posted = life.posted[rows]
-    start = np.maximum(life.post[rows], begin)
-    resumed = np.maximum(np.maximum(life.ready[rows], posted), begin)
+    posted = lifetimes.posted[rows]
+    start = np.maximum(lifetimes.post[rows], begin)
+    resumed = np.maximum(np.maximum(lifetimes.ready[rows], posted), begin)
     # Most are ready by the end of that call, and make one interval of the two.
     unbroken = resumed == posted
     first_end = np.where(unbroken, np.maximum(end, posted), posted)
@@ -138,24 +141,6 @@ def in_flight(
     owner = np.concatenate([rows, rows[second]])
     starts = np.concatenate([np.minimum(start, posted), resumed[second]])
     return Claims(len(weight), owner, starts, np.concatenate([first_end, end[second]]), weight[owner])
-
-
-def _pieces(activity: Activity, call: np.ndarray, *times: np.ndarray) -> pd.DataFrame:
-    """Analysis.exposed, from the start, end, waiting and transfer of the pieces of communication calls."""
-    local, zeros = activity.local, np.zeros(len(activity.local.call), np.int64)
-    columns = [call, *times, np.zeros(len(call), bool)]
-    if len(zeros):
-        order = np.argsort(np.concatenate([times[0], local.start]), kind="stable")
-        more = (local.call.astype(call.dtype), local.start, local.end, zeros, zeros, zeros == 0)
-        columns = [np.concatenate(pair)[order] for pair in zip(columns, more, strict=True)]
-    call, start, end, waiting_ns, transfer_ns, is_local = columns
-    parts = {
-        "waiting_ns": waiting_ns,
-        "transfer_ns": transfer_ns,
-        "overhead_ns": end - start - waiting_ns - transfer_ns,
-        "local_ns": (end - start) * is_local,
-    }
-    return pd.DataFrame({**activity.axis.table(start, end), "call": call, **parts}, copy=False)
 
 
 def _charged(operation: np.ndarray, ns: np.ndarray, count: int) -> np.ndarray:
@@ -168,13 +153,13 @@ def _charged(operation: np.ndarray, ns: np.ndarray, count: int) -> np.ndarray:
 
 
 def exposure(
-    trace: Trace, activity: Activity, life: Lifetimes, moved_data: np.ndarray, starved_until: np.ndarray
+    trace: Trace, activity: Activity, lifetimes: Lifetimes, moved_data: np.ndarray, starved_until: np.ndarray
 ) -> Exposure:
     """`moved_data` flags the calls in which bytes were seen to land."""
-    waits = _waits(trace, activity, life, moved_data, starved_until)
-    weight = life.size + WEIGHT_OF_AN_OPERATION
-    rows = np.flatnonzero(life.communicates)
-    claims = in_flight(life, rows, weight, life.post[rows], life.complete[rows])
+    waits = _waits(trace, activity, lifetimes, moved_data, starved_until)
+    weight = lifetimes.size + WEIGHT_OF_AN_OPERATION
+    rows = np.flatnonzero(lifetimes.communicates)
+    claims = in_flight(lifetimes, rows, weight, lifetimes.post[rows], lifetimes.complete[rows])
 
     # It takes another thread, or a GPU, to compute during a call.
     alone = (
@@ -193,7 +178,7 @@ def exposure(
     # While a large message is on the link between hosts, a nap delays nothing.
     overslept = activity.is_nap[owner] & (subject != NONE)
     if overslept.any():
-        overslept &= ~(life.inter_node & (life.size >= LARGE_BYTES))[subject]
+        overslept &= ~(lifetimes.inter_node & (lifetimes.size >= LARGE_BYTES))[subject]
     waited = np.where(overslept, end, running)
 
     # Polls that spin on data in flight are its transfer, however short each one is.
@@ -211,7 +196,7 @@ def exposure(
         beside_compute = after_waiting & hiding
         lost |= after_waiting & (unexposed - hiding)
     return Exposure(
-        pieces=_pieces(activity, call, start, end, waited - start, transfer_ns),
+        pieces={"call": call, "start": start, "waited": waited, "end": end, "transfer_ns": transfer_ns},
         exposed=Intervals(start, end) | activity.local.time(),
         waiting=Intervals.union(start, waited),
         transfer=transfer,

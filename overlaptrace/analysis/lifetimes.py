@@ -4,20 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from overlaptrace import native
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.peers import Peers
+from overlaptrace.analysis.thresholds import LARGE_BYTES
 from overlaptrace.arrays import is_one_of
-from overlaptrace.team.routes import Lookup
 from overlaptrace.trace import NONE, Trace
+from overlaptrace.trace.window import Window
 
-# The recorder watches receives from this size up.
-LARGE_BYTES = 16 << 10
 SIZE_CLASSES = 33
-
-
-def size_class(size: np.ndarray) -> np.ndarray:
-    """0 for no data, else n for sizes from 4 ** (n - 1) to under 4 ** n."""
-    return (np.frexp(size)[1] + 1) // 2
 
 
 @dataclass(frozen=True)
@@ -32,7 +27,7 @@ class Lifetimes:
     nonblocking: np.ndarray
     inter_node: np.ndarray
     size: np.ndarray  # bytes, in the larger direction
-    # These two are rows of the whole trace, which one block of it may not hold.
+    size_class: np.ndarray  # 0 for no data, else n for sizes from 4 ** (n - 1) to under 4 ** n
     partner: np.ndarray  # of a send or a receive
     awaited: np.ndarray  # the peer's operation that was posted last, if after this one
     post: np.ndarray
@@ -41,11 +36,10 @@ class Lifetimes:
     ready: np.ndarray
     last_call: np.ndarray  # the start of the completing call
     complete: np.ndarray
-    of_partner: Lookup  # given any column, its value at each operation's partner
 
-    @property
-    def size_class(self) -> np.ndarray:
-        return size_class(self.size)
+    def of_partner(self, values: np.ndarray, otherwise: float = 0) -> np.ndarray:
+        """Any column's value at each operation's partner."""
+        return np.append(values, np.array(otherwise, values.dtype)).take(self.partner)
 
 
 def _inter_node(trace: Trace) -> np.ndarray:
@@ -63,51 +57,42 @@ def _inter_node(trace: Trace) -> np.ndarray:
     )
 
 
-def lifetimes(trace: Trace, activity: Activity, peers: Peers) -> Lifetimes:
-    operations = trace.operations
-    kind, state, rank = operations["kind"], operations["state"], operations["rank"].to_numpy()
-    post_call, complete_call = operations["post_call"].to_numpy(), operations["complete_call"].to_numpy()
-    post_ns, partner = operations["post_ns"].to_numpy(), operations["partner"].to_numpy()
-    is_send, is_receive = (kind == "send").to_numpy(), (kind == "receive").to_numpy()
-    is_collective = (kind == "collective").to_numpy()
-    size = np.maximum(operations["bytes"].to_numpy(), operations["bytes_received"].to_numpy())
+def _unmet_beyond_horizon(window: Window) -> np.ndarray:
+    """The operations that outlast a window, and lack a peer in it. They wait for all of its time."""
+    operations, members = window.trace.operations, window.trace.communicators["members"]
+    rows = np.flatnonzero(operations["complete_ns"].to_numpy() > window.horizon_ns)
+    if not len(rows):
+        return rows
+    number, comm, partner = (operations[name].to_numpy() for name in ("collective", "comm", "partner"))
+    used, place = np.unique(comm[rows], return_inverse=True)
+    sizes = np.array([len(members.iat[own]) if own != NONE else 0 for own in used.tolist()])[place]
+    is_message = is_one_of(operations["kind"], ["send", "receive", "probe"])[rows]
+    absent = (number[rows] != NONE) & (np.bincount(number + 1)[number[rows] + 1] < sizes)
+    return rows[absent | (is_message & (partner[rows] == NONE))]
 
-    post, complete = activity.axis.at(rank, post_ns), activity.axis.at(rank, operations["complete_ns"])
-    posted = np.minimum(activity.call_end.take(post_call), complete)
-    last_call = np.clip(
-        np.where(complete_call != NONE, activity.call_start.take(complete_call), complete), post, complete
-    )
-    peer_post = post + peers.delay_ns
-    ready = np.maximum(peer_post, post)
-    # A small send is usually buffered. It held its call up only if that ended soon after the receive came.
-    unheld = is_send & (size < LARGE_BYTES) & (complete - ready > ready - last_call)
-    awaited, ready = np.where(unheld, NONE, peers.awaited), np.where(unheld, post, ready)
-    never_met = (
-        (state == "pending").to_numpy()
-        & (partner == NONE)
-        & is_one_of(kind, ["send", "receive", "probe", "collective"])
-    )
-    selected = np.ones(len(post), bool)
+
+def lifetimes(window: Window, activity: Activity, peers: Peers) -> Lifetimes:
+    trace, operations = window.trace, window.trace.operations
+    given = {"axis": activity.axis, "operations": operations, "activity": activity, "peers": peers}
+    times = native.run("operation_lifetimes", large_bytes=LARGE_BYTES, **given)
+    unmet = _unmet_beyond_horizon(window)
+    times["ready"][unmet], times["awaited"][unmet] = times["complete"][unmet], NONE
+    selected, kind = np.ones(len(operations), bool), operations["kind"]
     if not trace.unselected.empty:
-        selected = activity.run.within(post, posted) + activity.run.within(last_call, complete) > 0
+        in_calls = (
+            activity.run.within(times[start], times[end])
+            for start, end in (("post", "posted"), ("last_call", "complete"))
+        )
+        selected = sum(in_calls) > 0  # type: ignore[assignment]
+    is_void = is_one_of(kind, ["io", "other"]) | is_one_of(operations["state"], ["cancelled", "failed"])
     return Lifetimes(
-        is_send=is_send,
-        is_receive=is_receive,
-        is_collective=is_collective,
-        communicates=~is_one_of(kind, ["io", "other"])
-        & ~is_one_of(state, ["cancelled", "failed"])
-        & selected,
+        is_send=is_one_of(kind, ["send"]),
+        is_receive=is_one_of(kind, ["receive"]),
+        is_collective=is_one_of(kind, ["collective"]),
+        communicates=selected & ~is_void,
         selected=selected,
-        nonblocking=post_call != complete_call,
+        nonblocking=operations["post_call"].to_numpy() != operations["complete_call"].to_numpy(),
         inter_node=_inter_node(trace),
-        size=np.where((kind == "probe").to_numpy(), 0, size),
         partner=peers.partner,
-        awaited=awaited,
-        post=post,
-        posted=posted,
-        peer_post=peer_post,
-        ready=np.where(never_met, complete, ready),
-        last_call=last_call,
-        complete=complete,
-        of_partner=peers.of_partner,
+        **times,
     )

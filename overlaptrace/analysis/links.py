@@ -6,12 +6,8 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.lifetimes import Lifetimes
+from overlaptrace.analysis.thresholds import SLOWEST_COPY
 from overlaptrace.trace import NONE, Trace
-
-# Bytes a nanosecond, that is GB/s, for one message through memory or an RDMA network.
-FASTEST_COPY, SLOWEST_COPY = 50.0, 1.0
-# Taking bytes that have already arrived out of the kernel's socket buffer costs no more than this.
-SLOWEST_SOCKET_COPY, SOCKET_CALL_NS = 0.5, 200_000
 
 _SPREAD_OVER_HOSTS = re.compile(r"MPI_I?(alltoall|allgather|gather|scatter|reduce_scatter)", re.IGNORECASE)
 
@@ -30,9 +26,9 @@ def _exchange_ns(links: pd.DataFrame, size: np.ndarray) -> np.ndarray:
     return np.where(size > sizes[-1], times[-1] * size / max(sizes[-1], 1), np.interp(size, sizes, times))
 
 
-def hosts_spanned(trace: Trace, life: Lifetimes) -> np.ndarray:
+def hosts_spanned(trace: Trace, lifetimes: Lifetimes) -> np.ndarray:
     """For each collective, how many hosts its communicator has."""
-    communicators, comm = trace.communicators, trace.operations["comm"].to_numpy()[life.is_collective]
+    communicators, comm = trace.communicators, trace.operations["comm"].to_numpy()[lifetimes.is_collective]
     counts = np.ones(len(communicators) + 1, np.int32)
     used = np.bincount(comm + 1, minlength=len(counts))[1:] > 0
     for number in np.flatnonzero(used & communicators["cross_node"].to_numpy()):
@@ -41,17 +37,17 @@ def hosts_spanned(trace: Trace, life: Lifetimes) -> np.ndarray:
     return counts[comm]
 
 
-def bytes_on_link(trace: Trace, life: Lifetimes, hosts: np.ndarray) -> np.ndarray:
+def bytes_on_link(trace: Trace, lifetimes: Lifetimes, hosts: np.ndarray) -> np.ndarray:
     """What must cross a rank's link in one direction, under the best algorithm for a collective."""
-    function, rows = trace.operations["function"].array, np.flatnonzero(life.is_collective)
+    function, rows = trace.operations["function"].array, np.flatnonzero(lifetimes.is_collective)
     names, codes = [str(name) for name in function.categories], function.codes[rows]
     spread = np.array([bool(_SPREAD_OVER_HOSTS.match(name)) for name in names], bool)[codes]
     allreduce = np.array(["allreduce" in name.lower() for name in names], bool)[codes]
     sizes = np.array([*map(len, trace.communicators["members"]), 1])[
         trace.operations["comm"].to_numpy()[rows]
     ]
-    elsewhere = 1 - 1 / np.maximum(np.where(life.inter_node[rows], hosts, sizes), 1)
-    volume = life.size.astype(float)
+    elsewhere = 1 - 1 / np.maximum(np.where(lifetimes.inter_node[rows], hosts, sizes), 1)
+    volume = lifetimes.size.astype(float)
     volume[rows] *= np.where(spread, elsewhere, np.where(allreduce, 2 * elsewhere, elsewhere > 0))
     return volume
 
@@ -62,12 +58,12 @@ def latency_between_hosts_ns(trace: Trace) -> float:
     return float(_exchange_ns(links, np.zeros(1))[0]) if len(links) else np.nan
 
 
-def calibrated_ns(trace: Trace, life: Lifetimes, size: np.ndarray) -> np.ndarray:
+def calibrated_ns(trace: Trace, lifetimes: Lifetimes, size: np.ndarray) -> np.ndarray:
     """How long `size` bytes take on each operation's link; NaN where that was not measured."""
     if trace.links.empty:
         return np.broadcast_to(np.nan, len(size))
     times = np.full(len(size), np.nan)
     for scope, links in trace.links.groupby("scope", observed=True):
-        rows = life.inter_node == (scope == "inter-node")
+        rows = lifetimes.inter_node == (scope == "inter-node")
         times[rows] = _exchange_ns(links, size[rows])
     return times

@@ -8,16 +8,20 @@ import numpy as np
 from overlaptrace.analysis import links
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.exposure import Exposure, in_flight
-from overlaptrace.analysis.intervals import NEVER
-from overlaptrace.analysis.lifetimes import LARGE_BYTES, Lifetimes
-from overlaptrace.analysis.sightings import Sightings
+from overlaptrace.analysis.landings import Landings
+from overlaptrace.analysis.lifetimes import Lifetimes
+from overlaptrace.analysis.thresholds import (
+    BULK_OF_WORK,
+    FASTEST_COPY,
+    LARGE_BYTES,
+    SLOWEST_SOCKET_COPY,
+    SMALLEST_WINDOW,
+    SOCKET_CALL_NS,
+    SURE_WINDOW_NS,
+)
 from overlaptrace.arrays import flags_at, is_one_of, range_maxima, scattered
+from overlaptrace.arrays.intervals import NEVER
 from overlaptrace.trace import NONE, Trace
-
-# Work shorter than this share of the exposed transfer beside it is no window, unless it is plainly meant.
-SMALLEST_WINDOW, SURE_WINDOW_NS = 0.1, 2_000_000
-# Interrupts in a Test loop look like scraps of work, so the work is over when this share of it is.
-BULK_OF_WORK = 0.9
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,16 @@ class Movement:
     # Large receives are left out: their sightings say more. It needs both ends, so stalls.py fills it in.
     peer_stalled_ns: np.ndarray
 
+    @property
+    def calibrated(self) -> np.ndarray:
+        return ~np.isnan(self.link_ns)
+
     def least_transfer_ns(self, rows: np.ndarray) -> np.ndarray:
         """The least call time that can be most of the transfer, and not only a hand-over."""
         volume, link_ns = self.volume[rows], self.link_ns[rows]
-        socket_copy = volume / links.SLOWEST_SOCKET_COPY + links.SOCKET_CALL_NS
+        socket_copy = volume / SLOWEST_SOCKET_COPY + SOCKET_CALL_NS
         crossing = np.where(np.isnan(link_ns), socket_copy, link_ns / 2)
-        return np.where(self.through_kernel[rows], crossing, volume / links.FASTEST_COPY)
+        return np.where(self.through_kernel[rows], crossing, volume / FASTEST_COPY)
 
 
 def cpu_ns(trace: Trace, rows: np.ndarray) -> np.ndarray:
@@ -72,11 +80,11 @@ def _longest_test(trace: Trace, rows: np.ndarray) -> np.ndarray:
     return scattered(rows[tested], longest.astype(np.int32), len(operations), NONE)
 
 
-def landed_at(life: Lifetimes, seen: Sightings, rows: np.ndarray) -> np.ndarray:
+def landed_at(lifetimes: Lifetimes, landed: Landings, rows: np.ndarray) -> np.ndarray:
     """When these operations' last bytes were seen to land, or else when they completed."""
-    landed, whole = life.complete[rows], np.flatnonzero((seen.observed & seen.end_to_end)[rows])
-    landed[whole] = np.clip(seen.end[rows[whole]], life.posted[rows[whole]], landed[whole])
-    return landed
+    done, whole = lifetimes.complete[rows], np.flatnonzero((landed.observed & landed.end_to_end)[rows])
+    done[whole] = np.clip(landed.end[rows[whole]], lifetimes.posted[rows[whole]], done[whole])
+    return done
 
 
 class _Windows(NamedTuple):
@@ -90,37 +98,44 @@ class _Windows(NamedTuple):
 
 
 def _windows(
-    trace: Trace, activity: Activity, life: Lifetimes, seen: Sightings, exposure: Exposure
+    trace: Trace, activity: Activity, lifetimes: Lifetimes, landed: Landings, exposure: Exposure
 ) -> _Windows:
-    work, count = activity.work, len(life.post)
-    offered = work.within(life.post, life.complete)
+    work, count = activity.work, len(lifetimes.post)
+    offered = work.within(lifetimes.post, lifetimes.complete)
     rows = np.flatnonzero(offered > 0)
-    post, ready, landed = life.post[rows], life.ready[rows], landed_at(life, seen, rows)
-    last_work_end = life.post.copy()
-    last_work_end[rows] = over = work.end_of_bulk(post, landed, BULK_OF_WORK)
+    post, ready, done = lifetimes.post[rows], lifetimes.ready[rows], landed_at(lifetimes, landed, rows)
+    last_work_end = lifetimes.post.copy()
+    last_work_end[rows] = over = work.end_of_bulk(post, done, BULK_OF_WORK)
     tests = activity.in_calls(is_one_of(trace.calls["role"], ["test"]))
-    window = work.within(ready, landed)
-    least = np.clip(SMALLEST_WINDOW * exposure.transfer.within(post, life.complete[rows]), 1, SURE_WINDOW_NS)
-    polled = tests.within(np.maximum(ready, life.posted[rows]), over) > 0
+    window = work.within(ready, done)
+    least = np.clip(
+        SMALLEST_WINDOW * exposure.transfer.within(post, lifetimes.complete[rows]), 1, SURE_WINDOW_NS
+    )
+    polled = tests.within(np.maximum(ready, lifetimes.posted[rows]), over) > 0
     found = (polled, window, window >= least, offered[rows] >= least)
     return _Windows(last_work_end, *(scattered(rows, values, count) for values in found))
 
 
 def _paid(
-    life: Lifetimes,
-    seen: Sightings,
+    lifetimes: Lifetimes,
+    landed: Landings,
     exposure: Exposure,
     through_kernel: np.ndarray,
     last_work_end: np.ndarray,
 ) -> dict[str, np.ndarray]:
-    rows, is_large = np.flatnonzero(life.is_receive & life.communicates), life.size >= LARGE_BYTES
-    began = np.where(
-        (seen.observed & seen.end_to_end & ~through_kernel)[rows], seen.start[rows], life.post[rows]
+    rows, is_large = (
+        np.flatnonzero(lifetimes.is_receive & lifetimes.communicates),
+        lifetimes.size >= LARGE_BYTES,
     )
-    receives = in_flight(life, rows, exposure.weight, began, landed_at(life, seen, rows))
+    began = np.where(
+        (landed.observed & landed.end_to_end & ~through_kernel)[rows],
+        landed.start[rows],
+        lifetimes.post[rows],
+    )
+    receives = in_flight(lifetimes, rows, exposure.weight, began, landed_at(lifetimes, landed, rows))
 
     def either(of_receives: np.ndarray, of_others: np.ndarray) -> np.ndarray:
-        return np.where(life.is_receive, of_receives, of_others)
+        return np.where(lifetimes.is_receive, of_receives, of_others)
 
     def paid_in(role: str) -> np.ndarray:
         time = exposure.transfer_in(role)
@@ -131,9 +146,11 @@ def _paid(
         in_tests = at_end = after_stall = zeros
     else:
         own_end, others_end = (
-            np.where(is_large & side, last_work_end, NEVER) for side in (life.is_receive, ~life.is_receive)
+            np.where(is_large & side, last_work_end, NEVER)
+            for side in (lifetimes.is_receive, ~lifetimes.is_receive)
         )
-        whole, at_end, after_stall = receives.shares(exposure.transfer, [None, own_end, seen.resumed])
+        afters = (None, own_end, landed.resumed)
+        whole, at_end, after_stall = (receives.share(exposure.transfer, after) for after in afters)
         at_end += exposure.in_flight.share(exposure.transfer, others_end)
         in_tests, after_stall = paid_in("test") * is_large, after_stall * is_large
     return {
@@ -146,23 +163,23 @@ def _paid(
 
 
 def movement(
-    trace: Trace, activity: Activity, life: Lifetimes, seen: Sightings, exposure: Exposure
+    trace: Trace, activity: Activity, lifetimes: Lifetimes, landed: Landings, exposure: Exposure
 ) -> Movement:
-    through_kernel, ranks = life.inter_node, trace.ranks
+    through_kernel, ranks = lifetimes.inter_node, trace.ranks
     if (has_rdma := ranks["rdma"].to_numpy()).any():
         rdma = flags_at(ranks["rank"].to_numpy()[has_rdma], ranks["rank"].max() + 1)
         through_kernel = through_kernel & ~rdma.take(trace.operations["rank"].to_numpy())
-    hosts = links.hosts_spanned(trace, life)
-    volume = links.bytes_on_link(trace, life, hosts)
+    hosts = links.hosts_spanned(trace, lifetimes)
+    volume = links.bytes_on_link(trace, lifetimes, hosts)
     rounds = np.frexp(np.maximum(hosts, 2) - 1)[1].astype(np.int8)
-    windows = _windows(trace, activity, life, seen, exposure)._asdict()
+    windows = _windows(trace, activity, lifetimes, landed, exposure)._asdict()
     return Movement(
         volume=volume,
-        link_ns=links.calibrated_ns(trace, life, volume),
-        rounds=scattered(np.flatnonzero(life.is_collective), rounds, len(volume), 1),
+        link_ns=links.calibrated_ns(trace, lifetimes, volume),
+        rounds=scattered(np.flatnonzero(lifetimes.is_collective), rounds, len(volume), 1),
         through_kernel=through_kernel,
-        longest_test=_longest_test(trace, np.flatnonzero(life.size >= LARGE_BYTES)),
+        longest_test=_longest_test(trace, np.flatnonzero(lifetimes.size >= LARGE_BYTES)),
         peer_stalled_ns=np.zeros(0, np.int64),
-        **_paid(life, seen, exposure, through_kernel, windows.pop("last_work_end")),
+        **_paid(lifetimes, landed, exposure, through_kernel, windows.pop("last_work_end")),
         **windows,
     )

@@ -5,17 +5,12 @@ A loop that sleeps for reasons of its own, and polls now and then, goes on after
 
 import numpy as np
 
-from overlaptrace.analysis.intervals import Axis, Intervals
 from overlaptrace.analysis.threads import InMpi, ThreadStates
+from overlaptrace.analysis.thresholds import ALIKE, LONGEST_WAKING_NS
 from overlaptrace.arrays import flags_at, is_one_of, starts_run
-from overlaptrace.read.columns import group_numbers
+from overlaptrace.arrays.columns import group_numbers
+from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.trace import Trace
-
-# Going to sleep and waking up take this much CPU time at most, on cold caches and in Python.
-LONGEST_WAKING_NS = 100_000
-# Two sleeps are alike within this factor. It also lies between one more nap, which a loop with the sleep
-# at its bottom takes after it succeeds, and two.
-ALIKE = 1.5
 
 
 def _goes_on(

@@ -2,41 +2,71 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.copies import GPU_MEMORY
-from overlaptrace.analysis.doubt import Doubt
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.overlap import WIDEST_BOUNDS
-from overlaptrace.analysis.ranking import least_cost_ns
 from overlaptrace.analysis.results import CLASSES, Overlap
+from overlaptrace.analysis.thresholds import (
+    EARLY_START_NS,
+    MOST_EARLY_STARTS,
+    MOST_STARVED,
+    SMALLEST_FINDING,
+    WIDEST_BOUNDS,
+)
 from overlaptrace.arrays import is_one_of
-from overlaptrace.team.statistics import largest, share, total
+from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.units import counted, format_ranks, format_seconds
 
-# Work that starts this long before its own launch shows that the GPU's clock is off.
-EARLY_START_NS = 20_000
-# The share of its run for which a rank may lack a CPU before that is worth saying.
-MOST_STARVED = 0.1
 MOST_JOBS_LISTED = 8
 
 
-def _gpu_notes(evidence: Evidence) -> Iterator[str]:
-    team, ranks, work = evidence.team, evidence.job.ranks, evidence.trace.device_work
+def tally(evidence: Evidence) -> Tally:
+    own, exposure, work, owned = (
+        evidence.lifetimes,
+        evidence.exposure,
+        evidence.trace.device_work,
+        evidence.owned,
+    )
+    ahead_ns = (
+        (work["launch_ns"] - work["start_ns"]).to_numpy()[work["launch_lane"] != NONE]
+        if len(work)
+        else np.zeros(0)
+    )
+    receives = np.flatnonzero(evidence.large_request & own.is_receive & owned)
+    unseen = receives[~evidence.landed.observed[receives]]
+    counts = Sums.total(
+        launches=len(ahead_ns),
+        early_starts=ahead_ns > EARLY_START_NS,
+        collective_kernels=evidence.column("communication", "device_work")
+        & (evidence.column("mpi_call", "device_work") == NONE),
+        device_work=len(work),
+        unmatched=np.count_nonzero(own.communicates & (own.partner == NONE)),
+        without_peer=np.count_nonzero((own.is_send | own.is_receive) & (evidence.column("peer") == NONE)),
+        received_bytes=own.size[receives],
+        unseen_bytes=own.size[unseen],
+        unseen=len(unseen),
+        unseen_on_gpu=is_one_of(evidence.trace.operations["memory"], GPU_MEMORY)[unseen],
+        unseen_but_watched=evidence.column("watched_words")[unseen] > 0,
+        beside_compute_ns=exposure.beside_compute_ns,
+        transfer_ns=exposure.transfer_ns,
+    )
+    return {"notes": counts, "earliest start": {"ns": ahead_ns.max(initial=0, keepdims=True)}}
+
+
+def _gpu_notes(ranks: pd.DataFrame, counts: dict[str, float], earliest_ns: float) -> Iterator[str]:
     for problem, rows in ranks[ranks["gpu"] == "absent"].groupby("gpu_problem"):
         yield (
             f"GPU data is absent on {format_ranks(rows['rank'].tolist())}: {problem}. "
             "The figures are MPI timing only, and kernels may have hidden any of that time."
         )
-    if not evidence.has_device_work:
-        return
-    if share(team, (work["communication"] & (work["mpi_call"] == NONE)).to_numpy()):
+    if counts["collective_kernels"]:
         yield "A collective's kernel also runs while it waits for its peers, and that counts as transfer."
-    ahead = (work["launch_ns"] - work["start_ns"])[work["launch_lane"] != NONE].to_numpy()
-    if share(team, ahead > EARLY_START_NS) > 0.01:
+    if counts["early_starts"] > MOST_EARLY_STARTS * counts["launches"]:
         yield (
-            f"Some GPU work starts up to {format_seconds(largest(team, ahead) * 1e-9)} before its launch: "
+            f"Some GPU work starts up to {format_seconds(earliest_ns * 1e-9)} before its launch: "
             "the GPU's times are off from the host's by at least that."
         )
 
@@ -64,21 +94,19 @@ def _coverage_notes(trace: Trace) -> Iterator[str]:
         )
 
 
-def _import_notes(evidence: Evidence) -> Iterator[str]:
-    trace, life = evidence.job, evidence.life
+def _import_notes(trace: Trace, counts: dict[str, float]) -> Iterator[str]:
     if len(trace.ranks) < len(trace.hosts):
         yield f"The import holds {len(trace.ranks):,} of at least {len(trace.hosts):,} ranks."
     if trace.ranks["clock_error_ns"].isna().any():
         yield "The files are lined up by their hosts' wall clocks, with no known bound on the error."
-    if share(evidence.team, life.communicates & (life.partner == NONE)):
+    if counts["unmatched"]:
         yield "Imported MPI calls that cannot be matched to a peer's count as transfer, even while waiting."
     if (trace.ranks["gpu"] == "none").any():
         yield "Ranks with no GPU activity in the file count their time outside MPI as compute."
 
 
-def _core_notes(trace: Trace, account: pd.DataFrame) -> Iterator[str]:
-    ns = account.groupby("rank")[[f"{name}_ns" for name in CLASSES if name != "paused"]].sum()
-    off_cpu = ns["off_cpu_ns"] / ns.sum(axis=1).clip(lower=1)
+def _core_notes(trace: Trace, ns: pd.DataFrame) -> Iterator[str]:
+    off_cpu = ns["off_cpu"] / ns.sum(axis=1).clip(lower=1)
     # Where the threads were not recorded, only the kernel's total for the whole run is known.
     unrecorded = trace.ranks[trace.ranks["threads"] == "none"].set_index("rank")
     in_all = unrecorded["starved_ns"] / (unrecorded["end_ns"] - unrecorded["start_ns"]).clip(lower=1)
@@ -93,14 +121,17 @@ def _core_notes(trace: Trace, account: pd.DataFrame) -> Iterator[str]:
             )
 
 
-def notes(evidence: Evidence, overlap: Overlap, doubt: Doubt, account: pd.DataFrame) -> tuple[str, ...]:
-    """`account` is Summary.account."""
-    team, trace, life, exposure = evidence.team, evidence.job, evidence.life, evidence.exposure
-    found = [*_coverage_notes(trace), *_gpu_notes(evidence)]
+def notes(trace: Trace, overlap: Overlap, time: Sums, tables: Tally) -> tuple[str, ...]:
+    """`time` is the account by rank."""
+    counts, ns = (
+        tables["notes"].totals(),
+        time.frame().set_index("rank")[[n for n in CLASSES if n != "paused"]],
+    )
+    found = [*_coverage_notes(trace), *_gpu_notes(trace.ranks, counts, tables["earliest start"]["ns"].max())]
     if trace.imported_from:
-        return (*found, *_import_notes(evidence))
+        return (*found, *_import_notes(trace, counts))
     width = (overlap.hidden_high or 0) - (overlap.hidden_low or 0)
-    if (doubtful_ns := -doubt.bounds_ns["exposed"][0]) >= least_cost_ns(evidence):
+    if (doubtful_ns := tables["doubt"].totals()["exposed"]) >= max(SMALLEST_FINDING * ns.sum().sum(), 1):
         found.append(
             f"Threads that were not sampled may have hidden up to {format_seconds(doubtful_ns * 1e-9)} of "
             "the exposed time, over all ranks, so each cost and gain is a ceiling. "
@@ -113,17 +144,14 @@ def notes(evidence: Evidence, overlap: Overlap, doubt: Doubt, account: pd.DataFr
     elif width > WIDEST_BOUNDS and trace.complete and trace.links.empty:
         found.append("The bounds on hidden overlap are too wide for one figure. --calibrate narrows them.")
 
-    receives = evidence.large_request & life.is_receive
-    unseen = receives & ~evidence.seen.observed
-    unseen_bytes, received_bytes = total(team, life.size[unseen], life.size[receives])
-    if unseen_bytes > received_bytes / 2:
-        if share(team, is_one_of(evidence.trace.operations["memory"], GPU_MEMORY)[unseen]) > 0.5:
+    if counts["unseen_bytes"] > counts["received_bytes"] / 2:
+        if counts["unseen_on_gpu"] > counts["unseen"] / 2:
             reason = "No recorded copy filled the GPU buffers: a network card may write to them directly."
         elif trace.watch == "off":
             reason = "Buffers were not watched. --watch read would observe them."
         elif trace.watch_thinned:
             reason = "Watching every receive would have slowed the job, so only some were watched."
-        elif share(team, evidence.column("watched_words")[unseen] > 0) < 0.5:
+        elif counts["unseen_but_watched"] < counts["unseen"] / 2:
             reason = "The buffers could not be watched: they may be GPU memory, or their datatype is unusual."
         elif trace.watch == "read":
             reason = "The received data mostly equalled what the buffers held. --watch mark would observe it."
@@ -136,16 +164,13 @@ def notes(evidence: Evidence, overlap: Overlap, doubt: Doubt, account: pd.DataFr
             f"No two-way traffic ties the clock of {format_ranks(adrift.tolist())} to the others, "
             "so waiting and transfer may be confused there. --calibrate ties it."
         )
-    found += _core_notes(trace, account)
-    beside_compute_ns, transfer_ns = total(team, exposure.beside_compute_ns, exposure.transfer_ns)
+    found += _core_notes(trace, ns)
     unrecorded = (trace.ranks["threads"] == "none").any()
-    if unrecorded and beside_compute_ns > transfer_ns and not evidence.has_device_work:
+    if unrecorded and counts["beside_compute_ns"] > counts["transfer_ns"] and not counts["device_work"]:
         found.append(
             "This trace has no record of its threads, so calls on other threads count as hidden while the "
             "main thread is outside MPI, even if it only waits for them."
         )
-    if trace.ranks["world"].nunique() > 1 and share(
-        team, (life.is_send | life.is_receive) & (evidence.column("peer") == NONE)
-    ):
+    if trace.ranks["world"].nunique() > 1 and counts["without_peer"]:
         found.append("Messages between different MPI worlds are recorded, but not matched.")
     return tuple(found)

@@ -7,33 +7,27 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.results import LastCall, Postmortem
-from overlaptrace.team import Team
-from overlaptrace.team.statistics import distinct
+from overlaptrace.analysis.thresholds import SHORTEST_HANG_SECONDS
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.units import format_bytes, format_ranks
 
-# In a job that is still running, ranks that have waited less than this may be about to go on.
-SHORTEST_HANG_SECONDS = 1.0
 _WAITS_FOR_ANY = ("MPI_Waitany", "MPI_Waitsome")
 
 
 class _Waits:
     """What holds up an operation."""
 
-    def __init__(self, team: Team, trace: Trace) -> None:
+    def __init__(self, trace: Trace) -> None:
         self._trace = trace
         # All ranks that wait in one collective wait for the same ones.
         self._known: dict[tuple[int, int, str], tuple[str, list[int], bool]] = {}
         operations = trace.operations
         number = operations["collective"].to_numpy()
-        stuck = distinct(team, number[(operations["state"] == "pending").to_numpy() & (number != NONE)])
-
-        def by_collective(parts: list[pd.DataFrame]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-            groups = pd.concat(parts).groupby("collective")
-            return {number: (rows["rank"].to_numpy(), rows["function"].to_numpy()) for number, rows in groups}
-
-        arrived = operations.loc[np.isin(number, stuck), ["collective", "rank", "function"]]
-        self._arrived = team.combine(arrived, by_collective)
+        stuck = number[(operations["state"] == "pending").to_numpy() & (number != NONE)]
+        self._arrived = {
+            number: (rows["rank"].to_numpy(), rows["function"].to_numpy())
+            for number, rows in operations[np.isin(number, stuck)].groupby("collective")
+        }
 
     def _members(self, operation: pd.Series) -> np.ndarray:
         if operation["comm"] == NONE:
@@ -100,28 +94,23 @@ def _cycle(needs: dict[int, list[int]]) -> tuple[int, ...]:
     return ()
 
 
-def _conclude(blocks: list[tuple[list[LastCall], dict[int, list[int]]]]) -> Postmortem:
-    needs = {rank: peers for _, needs in blocks for rank, peers in needs.items()}
-    return Postmortem(tuple(call for calls, _ in blocks for call in calls), _cycle(needs))
-
-
-def postmortem(team: Team, trace: Trace, ranks: pd.DataFrame) -> Postmortem:
-    """`ranks` is the table of that name for all blocks."""
-    ranks = ranks.set_index("rank")
-    unfinished = ranks.index[
+def unfinished_ranks(trace: Trace) -> pd.Series:
+    ranks = trace.ranks.set_index("rank")
+    return ranks.index[
         ranks["ended"].isin(["unfinished", "aborted"]) & ~ranks["recording_stopped"]
     ].to_series()
+
+
+def postmortem(trace: Trace) -> Postmortem:
+    """The end of a trace is enough, with the operations that never ended."""
+    ranks, unfinished = trace.ranks.set_index("rank"), unfinished_ranks(trace)
     if unfinished.empty:
         return Postmortem()
-    waits, end_ns = _Waits(team, trace), int(ranks["end_ns"].max())
+    waits, end_ns = _Waits(trace), int(ranks["end_ns"].max())
     pending = trace.operations[trace.operations["state"] == "pending"]
     pending_of = dict(list(pending.groupby("rank")))
     calls = _last_calls(trace, unfinished)
-    finalizing = set(
-        distinct(
-            team, calls["rank"][calls["open"] & (calls["function"] == "MPI_Finalize")].to_numpy()
-        ).tolist()
-    )
+    finalizing = set(calls["rank"][calls["open"] & (calls["function"] == "MPI_Finalize")].tolist())
     threads = trace.calls[trace.calls["role"] != "local"].groupby("rank")["lane"].nunique()
 
     @functools.cache
@@ -173,4 +162,4 @@ def postmortem(team: Team, trace: Trace, ranks: pd.DataFrame) -> Postmortem:
                 waits_for=tuple(sorted(blockers)),
             )
         )
-    return team.combine((found, needs), _conclude)
+    return Postmortem(tuple(found), _cycle(needs))

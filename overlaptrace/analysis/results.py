@@ -1,14 +1,23 @@
 """What the analyses conclude about a trace: the one thing that they hand to checks and renderers."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.trace import Frame, Trace
 
 # docs/metrics.md defines them.
 CLASSES = ("compute", "waiting", "transfer", "overhead", "file_io", "off_cpu", "idle", "paused")
+
+
+class HitBatches(NamedTuple):
+    """What tells a finding's hits in any window; see findings/hits.py."""
+
+    batches: np.ndarray
+    worst_call_end_ns: int
 
 
 @dataclass(frozen=True)
@@ -27,12 +36,13 @@ class Finding:
     group_seconds: float
     # The line of the peer that was waited for.
     peer_site: str | None
-    # The worst instance: its rows in Trace.operations, the rank that paid, and when.
-    operations: tuple[int, ...]
+    # The worst instance: the rank that paid, and when.
     worst_rank: int
     start_ns: int
     end_ns: int
-    # Its cost at each operation affected, indexed by row of Trace.operations.
+    hits: HitBatches | None = field(default=None, compare=False, repr=False)
+    # In an Analysis: the worst instance's rows of Trace.operations, and the cost at each row affected.
+    operations: tuple[int, ...] = field(default=(), compare=False)
     costs_ns: pd.Series = field(default_factory=lambda: pd.Series(dtype=float), compare=False, repr=False)
     # The first frame in the user's own code, and the costliest stack, from the MPI call outwards.
     user_site: str | None = None
@@ -90,8 +100,7 @@ class Postmortem:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Summary:
-    """What the report says. Nothing in it grows with the number of calls, but for each finding's `costs_ns`,
-    which covers only one block's operations where the ranks were shared out."""
+    """What the report says. Nothing in it grows with the number of calls."""
 
     # The job's ranks, links and facts. Its other tables are empty, unless this is an Analysis.
     trace: Trace
@@ -100,6 +109,7 @@ class Summary:
     wall_seconds: float  # for which at least one rank ran
     # rank, phase, and CLASS_ns for each of CLASSES. Without `paused_ns` they add up to the run.
     account: pd.DataFrame
+    own_ns: pd.Series  # by rank: its work, and its sleep for reasons of its own
     # For each class, and for "exposed": the least and the most that it can be, summed over ranks.
     bounds_seconds: dict[str, tuple[float, float]]
     # function, share, samples: where the compute's CPU time went, in native code. The largest first.
@@ -107,6 +117,8 @@ class Summary:
     overlap: Overlap
     # Worst group first, and the worst finding first within a group.
     findings: tuple[Finding, ...]
+    # site, ranks, seconds: the waiting that the work before each line began, longest first.
+    root_causes: pd.DataFrame
     # site, user_site, test_blocks, start_transfers (True, False or None), basis, count, bytes
     progress: pd.DataFrame
     # cause, rank, seconds: adds up to overlap.exposed_seconds.
@@ -119,6 +131,9 @@ class Summary:
     call_rows: int  # rows of Trace.calls, in which a run of folded polls is one
     # matched, unmatched, bytes, received_before_sent
     messages: dict[str, int]
+    # rank, step, start_ns, end_ns, warm_up, exposed_ns, hidden_ns. Empty if nothing repeats. Of very
+    # many steps in a folder, only some.
+    steps: pd.DataFrame
     # count, seconds, exposed_seconds, the same with warm_up_ before each, total and source. None if nothing
     # repeats.
     typical_step: dict[str, Any] | None
@@ -140,7 +155,7 @@ class Summary:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Analysis(Summary):
-    """The summary of a trace that is held whole, and the tables behind it."""
+    """A summary, with the tables of all of its trace or of a part."""
 
     # rank, start_ns, end_ns: disjoint within a rank.
     compute: pd.DataFrame
@@ -156,13 +171,7 @@ class Analysis(Summary):
     # doubtful_waiting_ns and doubtful_paid_ns (what unsampled threads may have hidden),
     # inter_node, basis, and cause (the finding that its transfer time counts under, or "").
     costs: pd.DataFrame
-    # rank, step, start_ns, end_ns, warm_up, exposed_ns, hidden_ns. Empty if nothing repeats.
-    steps: pd.DataFrame
+    evidence: Evidence = field(repr=False)
 
     def aside_of(self, kind: str) -> pd.DataFrame:
         return self.aside[self.aside["kind"] == kind]
-
-    def own_ns_by_rank(self) -> pd.Series:
-        """Compute, and sleep for the rank's own reasons. A rank with neither is left out."""
-        own = pd.concat([self.compute, self.aside_of("idle")])
-        return (own["end_ns"] - own["start_ns"]).groupby(own["rank"]).sum()

@@ -6,10 +6,9 @@ import difflib
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.intervals import Axis, Intervals
-from overlaptrace.analysis.loops import find_steps
+from overlaptrace.analysis.loops import Steps, find_steps
+from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.team import ALONE, Team
 from overlaptrace.trace import Trace, table
 from overlaptrace.trace.selection import Selection
 from overlaptrace.units import format_seconds
@@ -21,18 +20,14 @@ class EmptySelection(OverlaptraceError):
     """Says what the trace has instead."""
 
 
-def _union(parts: list[set[str]]) -> list[str]:
-    return sorted(set().union(*parts))
-
-
 def names_meant(name: str, names: list[str]) -> list[str]:
     """Letter case counts only if it has to."""
     return [name] if name in names else [other for other in names if other.casefold() == name.casefold()]
 
 
-def _regions(trace: Trace, name: str, team: Team) -> pd.DataFrame:
+def _regions(trace: Trace, name: str) -> pd.DataFrame:
     marked = trace.regions[trace.regions["source"] == "marked"]
-    names = team.combine(set(marked["name"].unique()), _union)
+    names = sorted(marked["name"].unique())
     if not names:
         raise EmptySelection(
             'the trace has no regions. Mark one with overlaptrace.region("name"), or in C, C++ and Fortran '
@@ -46,9 +41,8 @@ def _regions(trace: Trace, name: str, team: Team) -> pd.DataFrame:
     return marked[marked["name"].isin(meant)]
 
 
-def _steps(trace: Trace, selection: Selection, team: Team) -> tuple[pd.DataFrame, Selection]:
+def _steps(steps: Steps, selection: Selection) -> tuple[pd.DataFrame, Selection]:
     """Each rank's stretch from the first step to the last, and the selection with both ends as they are."""
-    steps = find_steps(trace, team)
     if not steps.count:
         raise EmptySelection(
             'no steps were found in the trace. Mark them with a region named "step", or select by time.'
@@ -61,42 +55,28 @@ def _steps(trace: Trace, selection: Selection, team: Team) -> tuple[pd.DataFrame
     return stretches, dataclasses.replace(selection, first_step=first, last_step=last)
 
 
-def _span(team: Team, rows: pd.DataFrame) -> tuple[int, int] | None:
-    """From the first start to the last end, over all blocks."""
-
-    def widest(spans: list[tuple[int, int] | None]) -> tuple[int, int] | None:
-        ends = [end for span in spans for end in span or ()]
-        return (min(ends), max(ends)) if ends else None
-
-    return team.combine(
-        (int(rows["start_ns"].min()), int(rows["end_ns"].max())) if len(rows) else None, widest
-    )
-
-
-def _nothing_left(
-    trace: Trace, named: Selection, parts: dict[str, pd.DataFrame], team: Team
-) -> EmptySelection:
+def _nothing_left(trace: Trace, named: Selection, parts: dict[str, pd.DataFrame]) -> EmptySelection:
     spans = {"the run": trace.ranks[trace.ranks["ended"] != "missing"], **parts, "the pauses": trace.pauses}
     facts = [
-        f"{name}: {format_seconds(span[0] / 1e9)} to {format_seconds(span[1] / 1e9)}"
+        f"{name}: {format_seconds(rows['start_ns'].min() / 1e9)} to {format_seconds(rows['end_ns'].max() / 1e9)}"
         for name, rows in spans.items()
-        if (span := _span(team, rows))
+        if len(rows)
     ]
     return EmptySelection(f"nothing was recorded in {named}. The times of {'; of '.join(facts)}.")
 
 
-def select(trace: Trace, selection: Selection, team: Team = ALONE) -> Trace:
-    """The trace with `unselected` and `selection` filled anew. Every block of the team calls it."""
+def select(trace: Trace, selection: Selection, steps: Steps | None = None) -> Trace:
+    """The trace with `unselected` and `selection` filled anew."""
     if trace.selection:
         trace = dataclasses.replace(trace, unselected=table("unselected"), selection="")
     if not selection:
         return trace
     parts: dict[str, pd.DataFrame] = {}
     if selection.has_steps:
-        stretches, selection = _steps(trace, selection, team)
+        stretches, selection = _steps(steps or find_steps(trace), selection)
         parts[str(Selection(first_step=selection.first_step, last_step=selection.last_step))] = stretches
     if selection.region is not None:
-        parts[f"region {selection.region}"] = _regions(trace, selection.region, team)
+        parts[f"region {selection.region}"] = _regions(trace, selection.region)
 
     axis, ranks = Axis(trace), trace.ranks
     latest = int(ranks["end_ns"].to_numpy().max(initial=0))
@@ -107,8 +87,8 @@ def select(trace: Trace, selection: Selection, team: Team = ALONE) -> Trace:
     kept = axis.intervals(window)
     for rows in parts.values():
         kept &= axis.intervals(rows)
-    if not team.combine((kept - axis.intervals(trace.pauses)).total, sum):
-        raise _nothing_left(trace, selection, parts, team)
+    if not (kept - axis.intervals(trace.pauses)).total:
+        raise _nothing_left(trace, selection, parts)
     left_out = axis.intervals(ranks) - kept
     unselected = table("unselected", **axis.table(left_out.start, left_out.end))
     return dataclasses.replace(trace, unselected=unselected, selection=str(selection))

@@ -1,11 +1,18 @@
 """Exposed and hidden time in each of the program's steps, with warm-up set apart."""
 
+import itertools
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from overlaptrace import native
+from overlaptrace.analysis.account import account
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.team import Team
-from overlaptrace.team.statistics import totals
+from overlaptrace.analysis.loops import Steps
+from overlaptrace.analysis.overlap import costs
+from overlaptrace.arrays import median, starts_run
+from overlaptrace.arrays.sums import Tally
 
 COLUMNS = {
     "rank": "int32",
@@ -15,7 +22,33 @@ COLUMNS = {
     "warm_up": "bool",
     "exposed_ns": "int64",
     "hidden_ns": "float64",
+    "weight": "int64",
 }
+
+
+def tally(evidence: Evidence) -> Tally:
+    """A step that crosses the edge of a window has a row in both. Hidden time goes by the post."""
+    table, activity = evidence.context.steps.table, evidence.activity
+    rank = table["rank"].to_numpy()
+    start, end = (activity.axis.at(rank, table[edge]) for edge in ("start_ns", "end_ns"))
+    edges = (
+        table[edge].clip(evidence.window.start_ns, evidence.window.end_ns) for edge in ("start_ns", "end_ns")
+    )
+    own = dict(zip(("start", "end"), (activity.axis.at(rank, edge) for edge in edges), strict=True))
+    hidden_ns = evidence.derived(costs)["hidden_ns"] * evidence.owned
+    steps = {
+        "row": table.index.to_numpy(),
+        "run_ns": activity.run.within(**own),
+        "exposed_ns": evidence.derived(account).exposed.within(**own),
+        # Unlike the exposed time, this does not depend on what is selected.
+        "in_mpi_ns": native.run(
+            "sums_within", set=own, time=activity.call_start, values=evidence.column("busy_ns", "calls")
+        )["sums"],
+        "hidden_ns": native.run(
+            "sums_within", set={"start": start, "end": end}, time=evidence.lifetimes.post, values=hidden_ns
+        )["sums"],
+    }
+    return {"steps": steps}
 
 
 def _warm_up(lengths: np.ndarray, in_mpi: np.ndarray) -> int:
@@ -29,33 +62,36 @@ def _warm_up(lengths: np.ndarray, in_mpi: np.ndarray) -> int:
     return 1 + int(stands_out.argmin())
 
 
-def _time_in_mpi(evidence: Evidence, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """In each step. Unlike the exposed time, it does not depend on what is selected."""
-    began, busy = evidence.activity.call_start, evidence.column("busy_ns", "calls")
-    following = np.searchsorted(start, began, side="right")
-    return np.bincount(following, busy * (began < np.append(0, end)[following]), len(start) + 1)[1:]
+def steps_table(steps: Steps, rows: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Summary.steps, with the `weight` of each."""
+    table, warm_up = steps.table, 0
+    ns = {
+        name: np.bincount(rows["row"], values, len(table)) for name, values in rows.items() if name != "row"
+    }
+    step = table["step"].to_numpy()
+    if len(table):
+        ranks = np.bincount(place := np.unique(step, return_inverse=True)[1])
+        lengths = (table["end_ns"] - table["start_ns"]).to_numpy()
+        count = _warm_up(*(np.bincount(place, values) / ranks for values in (lengths, ns["in_mpi_ns"])))
+        warm_up = step[place == count - 1][0] + 1
+    table = table.assign(warm_up=step < warm_up, exposed_ns=ns["exposed_ns"], hidden_ns=ns["hidden_ns"])
+    return table.loc[ns["run_ns"] > 0, list(COLUMNS)].astype(COLUMNS).reset_index(drop=True)
 
 
-def _warm_up_steps(team: Team, count: int, step: np.ndarray, length: np.ndarray, in_mpi: np.ndarray) -> int:
-    ranks, *sums = totals(team, step, count, np.ones(len(step), bool), length, in_mpi)
-    return _warm_up(*(values / np.maximum(ranks, 1) for values in sums)) if count else 0
-
-
-def steps(evidence: Evidence, hidden_ns: np.ndarray) -> pd.DataFrame:
-    """Analysis.steps. An operation's hidden time counts in the step that posted it."""
-    found, axis = evidence.steps, evidence.activity.axis
-    table, step = found.table, found.table["step"].to_numpy()
-    start, end = (axis.at(table["rank"], table[edge]) for edge in ("start_ns", "end_ns"))
-    warm_up = _warm_up_steps(
-        evidence.team, found.count, step, end - start, _time_in_mpi(evidence, start, end)
-    )
-    hiding = np.flatnonzero(hidden_ns)
-    post = evidence.life.post[hiding]
-    following = np.searchsorted(start, post, side="right")
-    hidden = hidden_ns[hiding] * (post < np.append(0, end)[following])
-    table = table.assign(
-        warm_up=step < warm_up,
-        exposed_ns=evidence.exposure.exposed.within(start, end),
-        hidden_ns=np.bincount(following, hidden, len(start) + 1)[1:],
-    )
-    return table[evidence.activity.run.within(start, end) > 0].astype(COLUMNS).reset_index(drop=True)
+def typical_step(steps: pd.DataFrame, source: str) -> dict[str, Any] | None:
+    """Each rank's median step, averaged over the ranks."""
+    if steps.empty:
+        return None
+    rank, warm_up, exposed = (steps[name].to_numpy() for name in ("rank", "warm_up", "exposed_ns"))
+    length = steps["end_ns"].to_numpy() - steps["start_ns"].to_numpy()
+    # A rank's steps are together, with its warm-up first.
+    firsts = np.flatnonzero(starts_run(rank) | starts_run(warm_up))
+    runs = list(itertools.starmap(slice, itertools.pairwise([*firsts.tolist(), len(rank)])))
+    medians = np.array([(median(length[run]), median(exposed[run])) for run in runs])
+    counts, summary = np.add.reduceat(steps["weight"].to_numpy(), firsts), dict[str, Any]()
+    for prefix, rows in (("", ~warm_up[firsts]), ("warm_up_", warm_up[firsts])):
+        # A selection can hold only warm-up, or none.
+        summary[f"{prefix}count"] = int(counts[rows].max(initial=0))
+        for name, values in zip(("seconds", "exposed_seconds"), medians[rows].T, strict=True):
+            summary[prefix + name] = float(values.mean()) * 1e-9 if len(values) else None
+    return summary | {"total": summary["count"] + summary["warm_up_count"], "source": source}

@@ -8,12 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.intervals import NOTHING, Axis, Intervals, one_at_a_time
+from overlaptrace.analysis.thresholds import SPARSER
 from overlaptrace.arrays import is_one_of, rows_by_value, scattered
+from overlaptrace.arrays.intervals import NOTHING, Axis, Intervals, one_at_a_time
 from overlaptrace.trace import NONE, Trace
-
-# One kind of a thread's samples is sparse beside the other if they lie this many times further apart.
-SPARSER = 2
 
 
 class InMpi(NamedTuple):

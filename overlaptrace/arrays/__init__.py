@@ -16,17 +16,6 @@ def running_maximum(values: np.ndarray) -> np.ndarray:
     return values if is_ordered(values) else np.maximum.accumulate(values)
 
 
-def merged(start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The starts and ends of these ranges in order, with those that touch or overlap made one."""
-    if not is_ordered(start):
-        order = np.argsort(start, kind="stable")
-        start, end = start[order], end[order]
-    reach = running_maximum(end)
-    is_edge = np.ones(len(start) + 1, bool)
-    np.greater(start[1:], reach[:-1], out=is_edge[1:-1])
-    return start.compress(is_edge[:-1]), reach.compress(is_edge[1:])
-
-
 def first_true(flags: np.ndarray) -> int:
     """The first row that is True, or the number of rows."""
     first = int(flags.argmax()) if len(flags) else 0
@@ -113,3 +102,14 @@ def scattered(rows: np.ndarray, values: np.ndarray, length: int, otherwise: int 
     everywhere = np.full(length, otherwise, values.dtype) if otherwise else np.zeros(length, values.dtype)
     everywhere[rows] = values
     return everywhere
+
+
+def in_ranges(first: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The whole numbers of these ranges, end to end."""
+    count = end - first
+    return np.arange(count.sum()) + np.repeat(end - np.cumsum(count), count)
+
+
+def firsts_of(counts: np.ndarray) -> np.ndarray:
+    """Where each of these numbers of rows begins when they lie end to end, and then where the last ends."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

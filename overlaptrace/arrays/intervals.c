@@ -1,5 +1,8 @@
 /* Sets of intervals: disjoint, in order, and none empty. */
 #include "arrays/intervals.h"
+#include "arrays/axis.h"
+
+#include <math.h>
 
 /* Of intervals in order of start. */
 KERNEL(interval_union)
@@ -62,4 +65,70 @@ KERNEL(interval_time_within)
     OUTPUT(int64_t, time, LENGTH(start));
     FOR (row, LENGTH(start))
         time[row] = time_within(&set, start[row], end[row]);
+}
+
+/* For each range of ordered values, the first position in it with a value above the limit, or its end. */
+KERNEL(search_ranges)
+{
+    INPUT(int64_t, values);
+    INPUT(int64_t, first);
+    INPUT(int64_t, end);
+    INPUT(int64_t, limit);
+    OUTPUT(int64_t, found, LENGTH(first));
+    FOR (range, LENGTH(first))
+        found[range] =
+            first[range] + count_up_to(&values[first[range]], end[range] - first[range], limit[range], 0);
+}
+
+KERNEL(interval_end_of_bulk)
+{
+    MEASURED_INTERVALS(set);
+    INPUT(int64_t, start);
+    INPUT(int64_t, end);
+    SCALAR(double, share);
+    OUTPUT(int64_t, over, LENGTH(start));
+    FOR (row, LENGTH(start)) {
+        int64_t first = time_before(&set, start[row]), last = time_before(&set, end[row]);
+        over[row] = start[row];
+        if (last > first) {
+            int64_t bulk = first + (int64_t)ceil(share * (last - first));
+            over[row] =
+                least(set.end[count_up_to(set.before + 1, set.count, bulk - 1, set.last_found)], end[row]);
+        }
+    }
+}
+
+KERNEL(axis_times)
+{
+    AXIS(axis);
+    INPUT(int32_t, rank);
+    INPUT(int64_t, time_ns);
+    OUTPUT(int64_t, time, LENGTH(rank));
+    FOR (row, LENGTH(rank))
+        time[row] = on_axis(axis, rank[row], time_ns[row]);
+}
+
+/* As np.searchsorted on the right, for limits that are nearly in order. */
+KERNEL(count_up_to_each)
+{
+    INPUT(int64_t, values);
+    INPUT(int64_t, limits);
+    OUTPUT(int64_t, count, LENGTH(limits));
+    int64_t found = 0;
+    FOR (row, LENGTH(limits))
+        count[row] = found = count_up_to(values, LENGTH(values), limits[row], found);
+}
+
+/* The sum of the values whose times lie in each interval. Some of those may be empty. */
+KERNEL(sums_within)
+{
+    INTERVALS(set);
+    INPUT(int64_t, time);
+    INPUT(double, values);
+    OUTPUT(double, sums, set.count);
+    FOR (row, LENGTH(time)) {
+        int64_t at = values[row] ? first_ending_after(&set, time[row]) : set.count;
+        if (at < set.count && set.start[at] <= time[row])
+            sums[at] += values[row];
+    }
 }

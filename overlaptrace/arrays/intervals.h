@@ -13,7 +13,7 @@ struct intervals {
 /* How many of the ordered values are at most `limit`. The answer is likely to be near `guess`. */
 static inline int64_t count_up_to(const int64_t *values, int64_t count, int64_t limit, int64_t guess)
 {
-    int64_t low = guess, high = guess;
+    int64_t low = guess = least(guess, count), high = guess;
     for (int64_t step = 1; high < count && values[high] <= limit; step *= 2) {
         low = high + 1;
         high = least(high + step, count);

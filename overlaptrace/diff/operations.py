@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
-from overlaptrace.analysis.intervals import Axis, Claims
+from overlaptrace.arrays.intervals import Axis, Claims
 from overlaptrace.analysis.places import UNKNOWN_PLACE
 from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.analysis.selection import Selected

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as schema
 
-from overlaptrace.analysis.intervals import Axis
+from overlaptrace.arrays.intervals import Axis
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.export.cut import Cut
 from overlaptrace.outputs import whole_file

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.intervals import Intervals
+from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.analysis.places import UNKNOWN_PLACE
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.predict.fit import Fitted

@@ -15,7 +15,7 @@ class Efficiency:
 
 def efficiency(analysis: Analysis, ranks: int, ideal_ns: float, measured_ns: float) -> Efficiency | None:
     """None if no rank has any time of its own."""
-    useful = analysis.own_ns_by_rank()
+    useful = analysis.own_ns
     if not useful.any():
         return None
     # A rank that was paused for longer than the others is taken to have gone on at its own pace.

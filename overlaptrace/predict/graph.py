@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.intervals import Intervals
+from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.analysis.lifetimes import LARGE_BYTES
 from overlaptrace.analysis.peers import latest_in_group
 from overlaptrace.predict import steps as kinds

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from overlaptrace.analysis.exposure import CALL_OVERHEAD_NS
-from overlaptrace.analysis.intervals import Intervals
+from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.predict.graph import RECEIVE, Graph
 from overlaptrace.predict.releases import Releases
 from overlaptrace.predict.routes import Routes

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.intervals import Intervals, clusters
+from overlaptrace.arrays.intervals import Intervals, clusters
 from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
 
 # LOCAL steps wait for nobody and give MPI no progress: posts, GPU work and markers. A WAIT lasts until its

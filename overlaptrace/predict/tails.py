@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from overlaptrace.analysis.intervals import Claims, Intervals
+from overlaptrace.arrays.intervals import Claims, Intervals
 from overlaptrace.predict.graph import COLLECTIVE, RECEIVE, Graph, Times
 from overlaptrace.predict.protocols import Protocols
 from overlaptrace.predict.releases import Releases, on_axis, releases

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.arrays import rows_by_value
-from overlaptrace.read.columns import Columns, select
+from overlaptrace.arrays.columns import Columns
 
 # Twice what NTP may slew a clock by.
 MOST_DRIFT = 1e-3
@@ -126,11 +126,6 @@ def _hulls(bounds: Columns) -> dict[tuple[int, int], np.ndarray]:
         divmod(int(pairs[rows[0]]), 1 << 32): rows[_lower_hull(sent[rows], flight[rows])]
         for rows in rows_by_value(pd.factorize(pairs, sort=True)[0])
     }
-
-
-def tightest(bounds: Columns) -> Columns:
-    """The few of these bounds that `align` may need."""
-    return select(bounds, np.concatenate([np.zeros(0, int), *_hulls(bounds).values()]))
 
 
 def _grow_tree(

@@ -13,6 +13,7 @@ WINDOW = struct.Struct("<Q?23x")
 RECORD_BYTES = 32
 HEADER_SLOTS = HEADER.size // RECORD_BYTES
 SATURATED = 2**32 - 1
+LONGEST_RUN_NS = 120 * 86400 * 10**9
 
 
 class Kind(IntEnum):

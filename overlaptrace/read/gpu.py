@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from overlaptrace.read.binutils import demangled
-from overlaptrace.read.columns import Columns
+from overlaptrace.arrays.columns import Columns
 from overlaptrace.read.device_tables import RAW, look_up, raw, with_devices
+from overlaptrace.read.format import LONGEST_RUN_NS
 from overlaptrace.read.gpu_file import NO_STREAM, GpuFile, Kind, read_gpu_file
-from overlaptrace.read.rank import DecodedRank
-from overlaptrace.read.records import LONGEST_RUN_NS
+from overlaptrace.read.rank import ScannedRank
 from overlaptrace.record import folder as trace_folder
 from overlaptrace.trace import DIRECTIONS, NONE, Trace
 
@@ -108,7 +107,7 @@ def _work(file: GpuFile, work: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFram
     )
 
 
-def _ranges(file: GpuFile, rank: DecodedRank) -> pd.DataFrame:
+def _ranges(file: GpuFile, rank: ScannedRank) -> pd.DataFrame:
     """One that never ended lasts as long as the rank."""
     begins, ends = (_frame(file.of(kind)) for kind in (Kind.RANGE_BEGIN, Kind.RANGE_END))
     begins = begins[(begins["start"] - rank.start_ns).abs() < LONGEST_RUN_NS]
@@ -131,7 +130,7 @@ def _lost_times(reported: pd.DataFrame, work: pd.DataFrame, calls: pd.DataFrame)
     return int((untimed["correlation"] < np.maximum(finished, syncs.to_numpy().max(initial=0))).sum())
 
 
-def _decode_file(file: GpuFile, path: Path, rank: DecodedRank) -> DecodedGpu:
+def _decode_file(file: GpuFile, path: Path, rank: ScannedRank) -> DecodedGpu:
     found = DecodedGpu(tables={"ranges": _ranges(file, rank)})
     if file.damaged and not rank.running:
         found.gaps.append(f"{path} has {file.damaged:,} damaged records; the others were read.")
@@ -155,7 +154,7 @@ def _decode_file(file: GpuFile, path: Path, rank: DecodedRank) -> DecodedGpu:
     return found
 
 
-def decode_gpu(rank: DecodedRank) -> DecodedGpu:
+def decode_gpu(rank: ScannedRank) -> DecodedGpu:
     head = rank.process.main
     path = head.path.with_name(trace_folder.gpu_name(head.run, head.clock_domain, head.pid))
     try:
@@ -172,44 +171,9 @@ def decode_gpu(rank: DecodedRank) -> DecodedGpu:
     return found
 
 
-def first_ns(rank: DecodedRank, gpu: DecodedGpu) -> int:
-    """A GPU can be at work before MPI starts."""
-    return min([rank.first_ns, *(int(rows["start_ns"].min()) for rows in gpu.tables.values() if len(rows))])
-
-
-def joined_tables(ranks: list[DecodedRank], gpus: list[DecodedGpu]) -> dict[str, Columns]:
-    """All ranks' tables end to end, as "gpu_work" and so on. None if no rank has any."""
-    if not any(gpu.tables for gpu in gpus):
-        return {}
-    joined = {}
-    for name in RAW:
-        parts = [
-            gpu.tables[name].assign(rank=rank.process.rank)
-            for rank, gpu in zip(ranks, gpus, strict=True)
-            if name in gpu.tables
-        ]
-        rows = pd.concat(parts, ignore_index=True) if parts else raw(name)
-        joined[f"gpu_{name}"] = {column: values.to_numpy() for column, values in rows.items()}
-    return joined
-
-
-def sync_sites(tables: dict[str, Columns]) -> list[str]:
-    return pd.unique(tables["gpu_calls"]["site"]).tolist() if "gpu_calls" in tables else []
-
-
-def with_gpu(
-    trace: Trace, tables: dict[str, Columns], ranks: list[DecodedRank], row_of_site: dict[str, int]
-) -> Trace:
-    """`tables` has those of `joined_tables`, now on the trace's clock."""
-    if "gpu_work" not in tables:
+def with_gpu(trace: Trace, tables: dict[str, Columns], lane_of_thread: dict[tuple[int, int], int]) -> Trace:
+    """`tables` may have RAW ones on the trace's clock, as "gpu_work" and so on."""
+    if not any(f"gpu_{name}" in tables for name in RAW):
         return trace
-    work, calls, ranges = (pd.DataFrame(tables[f"gpu_{name}"]) for name in ("work", "calls", "ranges"))
-    work["name"] = work["name"].map(demangled(work["name"].unique()))
-    calls["site"] = calls["site"].map(row_of_site).astype(float).fillna(NONE).astype(np.int64)
-    firsts = np.cumsum([0, *(len(rank.process.files) for rank in ranks)]).tolist()
-    lanes = {
-        (rank.process.rank, thread): first + lane
-        for rank, first in zip(ranks, firsts, strict=False)
-        for thread, lane in rank.thread_ids.items()
-    }
-    return with_devices(trace, work, calls, ranges, lanes)
+    work, calls, ranges = (raw(name, **tables.get(f"gpu_{name}", {})) for name in ("work", "calls", "ranges"))
+    return with_devices(trace, work, calls, ranges, lane_of_thread)

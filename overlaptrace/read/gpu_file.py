@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from overlaptrace.errors import TraceError
-from overlaptrace.read.spool import SpoolKind, read_spool
+from overlaptrace.read.spool import SpoolKind, find_spool, read_bytes
 
 MAGIC = b"OVLGPU\r\n"
 VERSION = 1
@@ -76,7 +76,7 @@ def _texts(parts: np.ndarray) -> dict[int, str]:
 
 
 def read_gpu_file(path: Path, summary_path: Path) -> GpuFile:
-    data = read_spool(path, summary_path, SpoolKind.GPU).data
+    data = read_bytes(find_spool(path, summary_path, SpoolKind.GPU).stream)
     records = data[: len(data) - len(data) % RECORD.itemsize].view(RECORD)
     sound = checksums(records) == records["checksum"]
     if len(records) and sound[0] and records["kind"][0] == Kind.HEADER and records["name"][0] > VERSION:

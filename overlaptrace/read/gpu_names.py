@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from overlaptrace.read.definitions import Location
 from overlaptrace.read.gpu_file import NEXT_FIELD, NEXT_FRAME
-from overlaptrace.read.records import Location
 from overlaptrace.trace import Frame
 
 # Frames of a runtime that is linked into the program, or inlined from its headers.

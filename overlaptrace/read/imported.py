@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from overlaptrace.arrays.columns import renumber
 from overlaptrace.errors import TraceError
 from overlaptrace.outputs import whole_file
-from overlaptrace.read.columns import renumber
 from overlaptrace.trace import NONE, SCHEMA, Trace, table
 
 VERSION = 1

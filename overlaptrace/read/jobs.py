@@ -2,14 +2,19 @@
 
 import bisect
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
+
+import numpy as np
 
 from overlaptrace.errors import TraceError
 from overlaptrace.read.files import Header, Launch, Process, headers_of, inspect, list_files
-from overlaptrace.read.format import Kind
-from overlaptrace.read.records import read_thread, rows_of
-from overlaptrace.trace import Job
+from overlaptrace.read.index import index_thread
+from overlaptrace.read.picks import Picks, lifecycle_calls
+from overlaptrace.read.sizes import FILES_OF_A_TASK, LARGEST_BLOCK_RECORDS
+from overlaptrace.trace import NONE, Job
 from overlaptrace.units import counted
+from overlaptrace.workers import ALONE, Workers
 
 World = list[Process]
 
@@ -49,26 +54,24 @@ def _size(world: World) -> int:
 
 
 def _describe(number: int, worlds: list[World]) -> Job:
-    """By its lowest rank, from the end of that one's first call to its last record."""
+    """By its lowest rank, from the end of that one's MPI_Init to its last record."""
     header = min(worlds[0], key=lambda process: process.main.rank).main
-    thread = read_thread(header)
-    calls, anchors = (
-        thread.records[rows_of(thread.kind, *kinds)] for kinds in ((Kind.CALL, Kind.FOLD), (Kind.ANCHOR,))
-    )
-    ticks = 0
-    if len(calls):
-        last = max(int(calls["large"][-1]), int(anchors["large"][-1]))
-        ticks = max(last - int(calls["large"][0]) - int(calls["medium"][0]), 0)
-    program = dict(thread.facts).get("program", "")
-    return Job(number, program, sum(map(_size, worlds)), ticks / header.ticks_per_ns * 1e-9)
+    picks = Picks([index := index_thread(header, LARGEST_BLOCK_RECORDS)])
+    first = next((end for _, _, end in lifecycle_calls(picks) if end != NONE), None)
+    last = picks.nanoseconds(np.array([max(index.latest_tick, picks.anchors["tick"][-2])]))[0]
+    seconds, program = max(last - (first or last), 0) * 1e-9, dict(index.definitions.facts).get("program", "")
+    return Job(number, program, sum(map(_size, worlds)), float(seconds))
 
 
-def find_launch(folder: Path, job: int | None = None) -> Launch:
-    return launch_of(folder, [inspect(path) for path in list_files(folder)], job)
+def _inspect_all(paths: list[Path]) -> list[Header | TraceError]:
+    return [inspect(path) for path in paths]
 
 
-def launch_of(folder: Path, inspected: list[Header | TraceError], job: int | None = None) -> Launch:
-    """That job, counted from 1, or else the longest. `inspected` has `inspect` of each of `list_files`."""
+def find_launch(folder: Path, job: int | None = None, workers: Workers = ALONE) -> Launch:
+    """That job, counted from 1, or else the longest."""
+    paths = list_files(folder)
+    batches = [paths[first : first + FILES_OF_A_TASK] for first in range(0, len(paths), FILES_OF_A_TASK)]
+    inspected = list(chain.from_iterable(workers.map("Opening files", _inspect_all, batches, len(batches))))
     launch = Launch()
     by_process: dict[int, dict[int, Header]] = defaultdict(dict)
     for header in headers_of(folder, inspected, launch.gaps):

@@ -9,48 +9,87 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from overlaptrace.arrays import merged
-from overlaptrace.read.columns import Columns, concatenate, renumber, select
-from overlaptrace.read.format import Kind, Op
-from overlaptrace.read.operations import PENDING, SENDS, VOID
-from overlaptrace.read.process import ProcessRecords
-from overlaptrace.trace import COMMUNICATION_ROLES, NONE, ROLES, LeftOut
+from overlaptrace.arrays import flags_at
+from overlaptrace.arrays.columns import Columns, concatenate, renumber, select
+from overlaptrace.read.format import Kind
+from overlaptrace.read.picks import Picks, counted_operations
+from overlaptrace.trace import (
+    COMMUNICATION_ROLES,
+    NONE,
+    OPERATION_KINDS,
+    OPERATION_STATES,
+    ROLES,
+    LeftOut,
+)
 
-_COUNTED = [*SENDS, Op.RECEIVE, Op.PARTITIONED_RECEIVE, Op.COLLECTIVE]
-_CHANNEL = ("kind", "comm", "peer", "tag", "channel")
-
-
-def _counts(source: ProcessRecords, calls: Columns) -> Columns:
-    """The recorder's counts of dropped operations, with its later corrections to them."""
-    counts, recounts = source.rows(Kind.COUNT), source.rows(Kind.RECOUNT)
-    recounts = recounts[source.referred_to_by(recounts) == NONE]
-    rows = np.r_[counts, recounts]
-    # They follow the last call of their thread's head.
-    order_ns = calls["start_ns"][source.call_of(counts)] + 1
-    order_ns = np.r_[order_ns, np.full(len(recounts), order_ns.max(initial=0))]
-    fields = {"kind": "flags", "comm": "comm", "peer": "peer", "tag": "tag"}
-    return {name: source.field(field, rows) for name, field in fields.items()} | {
-        "order_ns": order_ns,
-        "channel": np.r_[source.field("medium", counts), np.zeros(len(recounts), np.uint32)],
-        "count": np.r_[source.field("large", counts), source.field("bytes", recounts).view(np.int32)],
-    }
+_VOID = [OPERATION_STATES.index(state) for state in ("cancelled", "failed")]
 
 
-def _totals(source: ProcessRecords, calls: Columns, sent_bytes: np.ndarray) -> LeftOut:
-    """The recorder's totals, and those of the calls and sends that are given."""
-    rows = source.rows(Kind.TOTAL)
-    number = source.field("small", rows)
-    of_sends, rows = rows[number == 0], rows[number > 0]
-    site = np.r_[source.site_of(rows), calls["site"]]
-    sums = np.zeros((len(source.sites), 2), np.int64)
-    np.add.at(sums[:, 0], site, np.r_[source.field("large", rows), calls["count"]])
-    np.add.at(sums[:, 1], site, np.r_[source.duration_ns(source.field("first", rows)), calls["busy_ns"]])
-    messages = int(source.field("large", of_sends).sum()) + len(sent_bytes)
-    parts = [LeftOut({}, messages, int(source.field("first", of_sends).sum() + sent_bytes.sum()))]
-    for definition, (count, busy_ns) in zip(source.sites, sums.tolist(), strict=True):
-        communicates = ROLES[definition.role] in COMMUNICATION_ROLES
-        parts += [LeftOut({definition.function: (count, busy_ns)}, 0, 0, busy_ns * communicates)] * bool(
-            count
+def dropped_operations(picks: Picks) -> Columns:
+    """The recorder's counts of them, with its later corrections. They come just before the rest."""
+    resumed_ns = np.full(len(picks.threads), picks.anchors["ns"][-2])
+    counts, recounts = picks.rows(Kind.COUNT), picks.rows(Kind.RECOUNT)
+    is_dropped = np.ones(len(recounts), bool)
+    for lane, thread in enumerate(picks.threads):
+        if len(later := thread.blocks["tick"][thread.blocks["row"] >= thread.source.dropped[2]]):
+            resumed_ns[lane] = picks.nanoseconds(later[:1])[0] - 1
+        is_there = thread.rows_of_slots(picks.field("large", recounts)) != NONE
+        is_dropped &= ~(is_there & (picks.field("medium", recounts) == thread.header.thread))
+    recounts, order_ns = recounts[is_dropped], resumed_ns[picks.lane[counts]]
+    return counted_operations(
+        picks,
+        np.r_[counts, recounts],
+        np.r_[picks.field("large", counts), picks.field("bytes", recounts)],
+        np.r_[order_ns, np.full(len(recounts), resumed_ns.min())],
+    )
+
+
+def _of_calls(function: str, role: int, count: int, busy_ns: int) -> LeftOut:
+    return LeftOut({function: (count, busy_ns)}, 0, 0, busy_ns * (ROLES[role] in COMMUNICATION_ROLES))
+
+
+def dropped_totals(picks: Picks) -> LeftOut:
+    rows, parts = picks.rows(Kind.TOTAL), []
+    columns = (picks.field(name, rows).tolist() for name in ("small", "large", "first"))
+    for lane, site, count, amount in zip(picks.lane[rows].tolist(), *columns, strict=True):
+        if not site:
+            parts.append(LeftOut({}, count, amount))
+        elif count:
+            role, function, _ = picks.threads[lane].definitions.sites[site - 1]
+            parts.append(
+                _of_calls(function.removesuffix("_c"), role, count, round(amount * picks.ns_per_tick))
+            )
+    return add_up(parts)
+
+
+def in_stretch(tables: dict[str, Columns], stretches: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """Which calls go, and which operations.
+
+    `stretches` has start_ns, end_ns and own_end_ns, the end of what the rank itself dropped, by rank.
+    """
+    calls, operations = tables["calls"], tables["operations"]
+    start_ns, end_ns = (stretches[edge][calls["rank"]] for edge in ("start_ns", "end_ns"))
+    # A call that reaches into it may have waited for one that is gone.
+    goes = (calls["end_ns"] > start_ns) & (calls["end_ns"] <= end_ns)
+    post, complete = operations["post_call"], operations["complete_call"]
+    # One that was never seen to end may have done so among the dropped records.
+    may_have_ended = np.where(
+        operations["state"] == OPERATION_STATES.index("pending"),
+        operations["post_ns"] < stretches["own_end_ns"][operations["rank"]],
+        goes[post],
+    )
+    passed = np.where(complete == NONE, may_have_ended, goes[complete])
+    goes[post[~passed]] = False
+    return goes, passed
+
+
+def totals_of(calls: Columns, operations: Columns, functions: Sequence[str]) -> LeftOut:
+    sends = (operations["kind"] == OPERATION_KINDS.index("send")) & ~np.isin(operations["state"], _VOID)
+    parts = [LeftOut({}, int(sends.sum()), int(operations["bytes"][sends].sum()))]
+    for function in np.unique(calls["function"]).tolist():
+        own = select(calls, calls["function"] == function)
+        parts.append(
+            _of_calls(functions[function], own["role"][0], int(own["count"].sum()), int(own["busy_ns"].sum()))
         )
     return add_up(parts)
 
@@ -59,60 +98,25 @@ def _numbers(stays: np.ndarray) -> np.ndarray:
     return np.where(stays, np.cumsum(stays) - 1, NONE)
 
 
-def _unexplained_waits(source: ProcessRecords, calls: Columns, operations: Columns) -> np.ndarray:
-    """Those that completed something, but nothing that is still there. What they waited for is unknown."""
-    rows = source.call_rows
-    completes = source.field("flags", rows) & 15 == int(Op.AWAITS)
-    completes[source.call_of(source.rows(Kind.COMPLETION))] = True
-    completes[operations["complete_call"][operations["complete_call"] != NONE]] = False
-    is_wait = np.array([ROLES[site.role] == "wait" for site in source.sites], bool)[calls["site"]]
-    return completes & is_wait & ~calls["open"]
+def without_operations(tables: dict[str, Columns], passed: np.ndarray) -> dict[str, Columns]:
+    landings = select(tables["landings"], ~passed[tables["landings"]["operation"]])
+    landings["operation"] = renumber(landings["operation"], _numbers(~passed))
+    return tables | {"operations": select(tables["operations"], ~passed), "landings": landings}
 
 
-def leave_out(
-    source: ProcessRecords, tables: dict[str, Columns], stretch: list[int], own: list[int]
-) -> LeftOut:
-    """Takes a stretch out of one rank's tables, and returns its totals. `own` is what the rank dropped."""
-    calls, operations = tables["calls"], tables["operations"]
-    (start_ns, end_ns), (own_start_ns, own_end_ns) = stretch, own or (stretch[0], 0)
-    # A call that reaches into it may have waited for one that is gone.
-    ends_within = (calls["end_ns"] > start_ns) & (calls["end_ns"] <= end_ns)
-    start_ns = int(calls["start_ns"][ends_within].min(initial=start_ns))
-    goes = (calls["start_ns"] >= start_ns) & (calls["end_ns"] <= end_ns)
-    post, complete = operations["post_call"], operations["complete_call"]
-    # One that was never seen to end may have done so among the dropped records.
-    may_have_ended = np.where(
-        operations["state"] == PENDING, calls["start_ns"][post] < own_end_ns, goes[post]
-    )
-    passed = np.where(complete == NONE, may_have_ended, goes[complete])
-    goes[post[~passed]] = False
-    is_counted = np.isin(operations["kind"], _COUNTED) & ~np.isin(operations["state"], VOID)
-    gone = select(operations, passed & is_counted)
-    totals = _totals(source, select(calls, goes), gone["bytes"][np.isin(gone["kind"], SENDS)])
-
-    counts = _counts(source, calls)
-    uncounted = counts["kind"] == int(Op.NONE)
-    # read/matching.py finds the dropped records by this row, whose count says if any went uncounted.
-    mark = {name: np.zeros(1, counts[name].dtype) for name in _CHANNEL}
-    mark |= {"count": np.array([int(uncounted.any())]), "order_ns": np.array([own_start_ns])}
-    passed_over = {name: gone[name] for name in (*_CHANNEL, "order_ns")}
-    passed_over["count"] = np.ones(len(gone["kind"]), int)
-    tables["skipped"] = concatenate([tables["skipped"], passed_over, select(counts, ~uncounted), mark])
-
-    unexplained = _unexplained_waits(source, calls, operations) & (calls["end_ns"] > end_ns)
-    pauses = tables["pauses"]
-    pauses["start_ns"], pauses["end_ns"] = merged(
-        np.r_[pauses["start_ns"], start_ns, calls["start_ns"][unexplained]],
-        np.r_[pauses["end_ns"], end_ns, calls["end_ns"][unexplained]],
-    )
-    tables["calls"], tables["operations"] = select(calls, ~goes), select(operations, ~passed)
+def without_stretch(tables: dict[str, Columns], stretches: Columns) -> dict[str, Columns]:
+    """With a pause in its place."""
+    calls, (goes, passed) = tables["calls"], in_stretch(tables, stretches)
+    # What a wait waited for is unknown if it completed something, but nothing that is still there.
+    unexplained = calls["completes"] & ~flags_at(tables["operations"]["complete_call"], len(goes))
+    unexplained &= (calls["role"] == ROLES.index("wait")) & ~calls["open"]
+    unexplained &= calls["end_ns"] > stretches["end_ns"][calls["rank"]]
+    reaches_in = goes & (calls["start_ns"] < stretches["start_ns"][calls["rank"]])
+    paused = select({name: calls[name] for name in tables["pauses"]}, unexplained | reaches_in)
+    tables = without_operations(tables, passed)
     for name in ("post_call", "complete_call"):
         tables["operations"][name] = renumber(tables["operations"][name], _numbers(~goes))
-    landings = tables["landings"] = select(tables["landings"], ~passed[tables["landings"]["operation"]])
-    landings["operation"] = renumber(landings["operation"], _numbers(~passed))
-    regions = tables["regions"]
-    tables["regions"] = select(regions, (regions["start_ns"] < start_ns) | (regions["end_ns"] > end_ns))
-    return totals
+    return tables | {"calls": select(calls, ~goes), "pauses": concatenate([tables["pauses"], paused])}
 
 
 def add_up(parts: Sequence[LeftOut]) -> LeftOut:

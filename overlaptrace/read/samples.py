@@ -8,11 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from overlaptrace.read.columns import Columns, group_numbers
-from overlaptrace.read.rank import DecodedRank
 from overlaptrace.read.symbols import function_names
-from overlaptrace.team import Team
-from overlaptrace.trace import table
 
 Address = tuple[str, str, int]  # a module's path and build identifier, and an offset in it
 
@@ -30,10 +26,10 @@ _SPINNING = re.compile(
 )
 
 
-def _names(parts: list[list[Address]], folder: Path) -> tuple[list[str], dict[Address, tuple[int, bool]]]:
-    """All names, in order, and for each address its name's position and whether it spins."""
+def name_addresses(addresses: list[Address], folder: Path) -> tuple[pd.Categorical, np.ndarray]:
+    """For each, its function, and whether a thread that is there only spins."""
     wanted = defaultdict(list)
-    for path, build_id, offset in sorted({address for part in parts for address in part}):
+    for path, build_id, offset in sorted(addresses):
         wanted[path, build_id].append(offset)
     runtimes = {module for module in wanted if _RUNTIMES.match(os.path.basename(module[0]))}
     found = function_names(
@@ -44,25 +40,7 @@ def _names(parts: list[list[Address]], folder: Path) -> tuple[list[str], dict[Ad
         for module, offsets in wanted.items()
         for offset, name in zip(offsets, found.get(module, [""] * len(offsets)), strict=True)
     }
-    codes = {name: code for code, name in enumerate(sorted(set(named.values())))}
-    spins = {name: bool(_SPINNING.match(name)) for name in codes}
-    return list(codes), {
-        address: (codes[name], spins[name] or address[:2] in runtimes) for address, name in named.items()
-    }
-
-
-def samples_table(team: Team, samples: Columns, ranks: list[DecodedRank], folder: Path) -> pd.DataFrame:
-    """Trace.samples. Its functions are those of all blocks."""
-    modules = {rank.process.rank: rank.sampled_modules for rank in ranks}
-    place = group_numbers(samples["rank"], samples["module"], samples["offset"])
-    first = np.unique(place, return_index=True)[1]
-    columns = (samples[name][first].tolist() for name in ("rank", "module", "offset"))
-    addresses = [(*modules[rank][module], offset) for rank, module, offset in zip(*columns, strict=True)]
-    names, known = team.combine(list(set(addresses)), lambda parts: _names(parts, folder))
-    code, spinning = np.array([known[address] for address in addresses], np.int32).reshape(-1, 2)[place].T
-    return table(
-        "samples",
-        **{name: samples[name] for name in ("rank", "thread", "time_ns", "cpu_ns")},
-        function=pd.Categorical.from_codes(code, pd.Index(names, dtype=object)),
-        spinning=spinning.astype(bool),
-    )
+    names = pd.Index(sorted(set(named.values())), dtype=object)
+    functions = pd.Categorical([named[address] for address in addresses], names)
+    spins = np.array([bool(_SPINNING.match(name)) for name in names], bool)[functions.codes]
+    return functions, spins | np.array([address[:2] in runtimes for address in addresses], bool)

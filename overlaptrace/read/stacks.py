@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from overlaptrace.read.columns import Columns
+from overlaptrace.arrays.columns import Columns
 from overlaptrace.read.files import Process
 from overlaptrace.record import folder
 

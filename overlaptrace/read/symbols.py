@@ -16,8 +16,8 @@ from pathlib import Path
 
 from overlaptrace.outputs import write_text
 from overlaptrace.read.binutils import Line, demangled, source_lines
+from overlaptrace.read.definitions import Location
 from overlaptrace.read.elf import Elf, files_of_build
-from overlaptrace.read.records import Location
 from overlaptrace.record import folder as trace_folder
 from overlaptrace.trace import Frame
 

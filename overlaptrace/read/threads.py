@@ -1,13 +1,13 @@
 """What a rank's threads did, from its threads file: their states, samples and unsampled CPU time."""
 
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from overlaptrace.read.columns import Columns, concatenate, find_sorted, select
-from overlaptrace.read.process import ProcessRecords
-from overlaptrace.read.threads_file import RECORD, Kind, ThreadsFile, read_threads_file
+from overlaptrace.arrays.columns import Columns, concatenate, find_sorted, group_numbers, select
+from overlaptrace.read import format as fmt
+from overlaptrace.read.picks import Picks
+from overlaptrace.read.threads_file import Kind, ThreadsFile, read_threads_file
 from overlaptrace.record.folder import threads_name
 from overlaptrace.trace import NONE, THREAD_STATES
 
@@ -17,8 +17,7 @@ RUNNING, ASLEEP, QUEUED, JOINING, MAYBE_JOINING = range(len(THREAD_STATES))
 @dataclass(frozen=True)
 class DecodedThreads:
     recording: str  # one of THREAD_RECORDINGS
-    tables: dict[str, Columns]
-    modules: list[tuple[str, str]]
+    tables: dict[str, Columns] = field(default_factory=dict)
     problem: str = ""  # expected of a rank that did not finalize
 
 
@@ -77,6 +76,13 @@ def _within(table: Columns, lifetime_ns: tuple[int, int]) -> Columns:
     return select(table, np.flatnonzero(table["end_ns"] > table["start_ns"]))
 
 
+def _addresses(file: ThreadsFile, module: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """Each as its module's path and build identifier, and the offset."""
+    _, first, number = np.unique(group_numbers(module, offset), return_index=True, return_inverse=True)
+    distinct = zip(module[first].tolist(), offset[first].tolist(), strict=True)
+    return np.fromiter(((*file.modules[own], at) for own, at in distinct), object, len(first))[number]
+
+
 def _tables(
     file: ThreadsFile,
     lanes: dict[int, int],
@@ -98,7 +104,8 @@ def _tables(
         "samples": {
             "thread": _numbers(samples, lanes, lane_count),
             "time_ns": samples["time"],
-            **dict(zip(("module", "offset", "cpu_ns"), samples["values"].T, strict=True)),
+            "cpu_ns": samples["values"][:, 2],
+            "address": _addresses(file, *samples["values"][:, :2].T),
         },
         "unsampled": _within(
             {"start_ns": unsampled["time"], "end_ns": unsampled["time"] + lengths, "cpu_ns": cpu_ns},
@@ -107,30 +114,23 @@ def _tables(
     }
 
 
-@cache
-def _no_tables() -> dict[str, Columns]:
-    return _tables(ThreadsFile(np.zeros(0, RECORD), [], False, True), {}, 0, 0, np.zeros(0), (0, 0))
-
-
-def _unrecorded(problem: str = "") -> DecodedThreads:
-    return DecodedThreads("none", {name: dict(table) for name, table in _no_tables().items()}, [], problem)
-
-
 def decode_threads(
-    source: ProcessRecords, calls: Columns, lanes: dict[int, int], main: int, lifetime_ns: tuple[int, int]
+    picks: Picks, facts: dict[str, str], lanes: dict[int, int], main: int, lifetime_ns: tuple[int, int]
 ) -> DecodedThreads:
     """`lanes` gives the lane of each thread that has one, by the kernel's number."""
-    if "threads_file" not in source.facts:
-        return _unrecorded()
-    head = source.process.main
+    if "threads_file" not in facts:
+        return DecodedThreads("none")
+    head = picks.threads[0].header
     path = head.path.with_name(threads_name(head.run, head.process))
     try:
         file = read_threads_file(path, head.summary_path)
     except OSError as error:
-        return _unrecorded(f"{path}, the record of a rank's threads, cannot be read ({error.strerror}).")
+        problem = f"{path}, the record of a rank's threads, cannot be read ({error.strerror})."
+        return DecodedThreads("none", problem=problem)
     problem = "" if file.whole else f"{path} is truncated or damaged; the records before that were read."
     if not len(file.records):
-        return _unrecorded(problem)
-    helper_exits = calls["end_ns"][(calls["lane"] != main) & (calls["cpu_ns"] != NONE)]
-    tables = _tables(file, lanes, len(source.threads), main, helper_exits, lifetime_ns)
-    return DecodedThreads("sampled" if file.sampled else "timed", tables, file.modules, problem)
+        return DecodedThreads("none", problem=problem)
+    exits = picks.rows(fmt.Kind.SLOW)
+    helper_exits = picks.times("large", exits[picks.lane[exits] != main])
+    tables = _tables(file, lanes, len(picks.threads), main, helper_exits, lifetime_ns)
+    return DecodedThreads("sampled" if file.sampled else "timed", tables, problem)

@@ -8,8 +8,8 @@ import numpy as np
 
 from overlaptrace.arrays import first_true
 from overlaptrace.errors import TraceError
-from overlaptrace.read.records import LONGEST_RUN_NS
-from overlaptrace.read.spool import SpoolKind, read_spool
+from overlaptrace.read.format import LONGEST_RUN_NS
+from overlaptrace.read.spool import SpoolKind, find_spool, read_bytes
 
 VERSION = 1
 RECORD = np.dtype(
@@ -64,7 +64,7 @@ def _modules(records: np.ndarray) -> list[tuple[str, str]]:
 
 
 def read_threads_file(path: Path, summary_path: Path) -> ThreadsFile:
-    data = read_spool(path, summary_path, SpoolKind.THREADS).data
+    data = read_bytes(find_spool(path, summary_path, SpoolKind.THREADS).stream)
     records = data[: len(data) - len(data) % RECORD.itemsize].view(RECORD)
     if not len(records) or records["kind"][0] != Kind.HEADER:
         return ThreadsFile(records[:0], [("", "")], False, False)

@@ -58,7 +58,7 @@ def _frame(frame: Frame) -> dict[str, Any]:
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
-    internal = ("operations", "worst_rank", "start_ns", "end_ns", "costs_ns", "imbalance")
+    internal = ("operations", "worst_rank", "start_ns", "end_ns", "costs_ns", "imbalance", "hits")
     fields = {key: value for key, value in vars(finding).items() if key not in internal}
     return fields | {"ranks": list(finding.ranks), "stack": [*map(_frame, finding.stack)]}
 

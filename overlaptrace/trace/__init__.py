@@ -257,6 +257,8 @@ def _column(values: Any, dtype: Any, index: pd.RangeIndex) -> Any:
         values = values.array
     elif isinstance(values, tuple) and not values:
         values = [values] * len(index)
+    if isinstance(values, pd.Categorical) and (dtype == "category" or values.dtype is dtype):
+        return values
     # A Series takes far longer to make than an array, and most columns need none.
     if isinstance(dtype, str) and dtype not in ("object", "category"):
         if isinstance(values, np.ndarray) and values.dtype == dtype:

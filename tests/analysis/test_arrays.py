@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from overlaptrace import arrays
-from overlaptrace.read.columns import group_numbers
+from overlaptrace.arrays.columns import group_numbers
 
 
 @pytest.mark.parametrize("length", [0, 1, 2, 300])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from overlaptrace.analysis.intervals import Claims, Intervals, clusters
+from overlaptrace.arrays.intervals import Claims, Intervals, clusters
 
 LENGTH = 60
 

@@ -12,7 +12,7 @@ from support.phased import END, phased_job
 
 from overlaptrace import OverlaptraceError, load, spread
 from overlaptrace.analysis import analyse
-from overlaptrace.analysis.intervals import Axis
+from overlaptrace.arrays.intervals import Axis
 from overlaptrace.analysis.selection import Selection, select
 from overlaptrace.cli import group
 from overlaptrace.read.jobs import find_launch

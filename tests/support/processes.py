@@ -5,11 +5,14 @@ import itertools
 import os
 import signal
 import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
 
 MARK = "STARTED_BY_TESTS"
+# Outside pytest too, so that two benchmarks never end each other's jobs.
+_OWN_MARK = uuid.uuid4().hex
 _numbers = itertools.count()
 
 
@@ -22,7 +25,7 @@ def missing(what):
 
 def start(command, env=None, cwd=None):
     """Its descendants inherit a mark, by which they are found even if they leave its group."""
-    mark = f"{os.environ.get(MARK, '')}/{next(_numbers)}/"
+    mark = f"{os.environ.get(MARK, _OWN_MARK)}/{next(_numbers)}/"
     process = subprocess.Popen(
         [str(word) for word in command],
         env=os.environ | (env or {}) | {MARK: mark},

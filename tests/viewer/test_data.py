@@ -8,7 +8,7 @@ from viewer import scenes
 from viewer.scenes import COMPUTE_NS, MS, START_UP_NS, TEST_NS
 
 from overlaptrace.analysis import analyse
-from overlaptrace.analysis.intervals import Axis
+from overlaptrace.arrays.intervals import Axis
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.render.timeline import opening_window, page, render_timeline
 from overlaptrace.render.timeline.caption import caption

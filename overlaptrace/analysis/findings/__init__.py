@@ -1,10 +1,11 @@
-"""The findings: each is one module, and RULES or DEVICE_RULES lists them."""
+"""The findings. Each is one module with a Rule, listed here; see rule.py."""
 
 from overlaptrace.analysis.findings import (
     blocking_start,
     blocking_test,
     deferred_start,
     early_sync,
+    file_io,
     host_staging,
     incast,
     lateness,
@@ -14,6 +15,7 @@ from overlaptrace.analysis.findings import (
     stalled_transfer,
 )
 
+# Among findings of equal cost, the earlier comes first.
 RULES = (
     blocking_test.RULE,
     blocking_start.RULE,
@@ -26,8 +28,8 @@ RULES = (
     lateness.LATE_RECEIVER,
     lateness.LATE_ARRIVAL,
     sleeping_poll.RULE,
+    host_staging.RULE,
+    early_sync.RULE,
+    file_io.RULE,
 )
-DEVICE_RULES = (host_staging.RULE, early_sync.RULE)
-# It is about calls, not operations; see analysis/file_io.py.
-FILE_IO = "file-io"
-KINDS = (*(rule.kind for rule in RULES), *(rule.kind for rule in DEVICE_RULES), FILE_IO)
+KINDS = tuple(rule.kind for rule in RULES)

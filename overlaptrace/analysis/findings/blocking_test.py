@@ -2,35 +2,38 @@
 
 import numpy as np
 
-from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
-from overlaptrace.analysis.findings.remedies import make_progress, on_one_host
-from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, things, typical
+from overlaptrace.analysis.findings.remedies import make_progress
+from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
+from overlaptrace.analysis.progress import progress
+from overlaptrace.analysis.thresholds import HABIT_OF_BLOCKING
 from overlaptrace.trace import NONE
 
 
-def detect(evidence: Evidence, answers: Answers) -> Hits:
-    life, seen = evidence.life, evidence.seen
+def detect(evidence: Evidence) -> Hits:
+    own, landed, answered = evidence.lifetimes, evidence.landed, evidence.derived(progress)
     # A Test that carries a receive is in the lifetime of the sends beside it too.
-    eligible = answers.tested & ~(life.is_send & life.of_partner(answers.tested, False))
-    flagged = habitual(evidence, answers.blocking_test != NONE, eligible, 0.5)
-    basis = np.where(seen.observed & seen.end_to_end, OBSERVED, INFERRED)
-    return Hits(flagged, answers.blocking_test, evidence.movement.paid_in_tests_ns, basis)
+    eligible = answered.tested & ~(own.is_send & own.of_partner(answered.tested))
+    rows = np.flatnonzero(eligible & (answered.blocking_test != NONE))
+    basis = np.where(landed.observed[rows] & landed.end_to_end[rows], OBSERVED, INFERRED)
+    cost_ns = evidence.movement.paid_in_tests_ns[rows]
+    return Hits(rows, answered.blocking_test[rows], cost_ns, basis, Habit(eligible, HABIT_OF_BLOCKING))
 
 
-def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
-    each = typical(evidence, evidence.movement.paid_in_tests_ns[rows])
+def describe(found: Found) -> Wording:
     how = (
         "landed whole inside one Test"
-        if basis == "observed"
+        if found.basis == "observed"
         else "had one Test use the CPU for most of its time"
     )
-    remedy = make_progress(evidence, rows)
-    if evidence.library.no_single_copy and on_one_host(evidence, rows):
-        remedy += f" {evidence.library.no_single_copy} keeps each Test short, but hides nothing."
+    remedy, no_single_copy = make_progress(found), found.context.library.no_single_copy
+    if found.copied_by_gpu:
+        remedy += " An MPI that makes its GPU copies asynchronously would not block."
+    elif no_single_copy and found.on_one_host:
+        remedy += f" {no_single_copy} keeps each Test short, but hides nothing."
     return Wording(
         "Test blocks: one call carries a whole message.",
-        f"Each of {things(evidence, rows)} {how}, at {each} each.",
+        f"Each of {found.things} {how}, at {found.typical()} each.",
         remedy,
     )
 

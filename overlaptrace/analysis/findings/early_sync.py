@@ -4,16 +4,14 @@ A send needs a sync for the kernel that packs it. The sync is early if it went o
 kernel, and the messages then had nothing to hide behind.
 """
 
-from collections import Counter
-
 import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.device_activity import compute_kernels, launched_ns
-from overlaptrace.analysis.device_costs import DeviceCosts
+from overlaptrace.analysis.device_costs import device_costs
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
-from overlaptrace.analysis.findings.device_rule import DeviceRule, Instances
-from overlaptrace.analysis.findings.rule import Wording, mostly, things, typical
+from overlaptrace.analysis.findings import host_staging
+from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
 from overlaptrace.trace import NONE, SYNC_KINDS
 
 # How far a GPU's times may stray from the host's.
@@ -64,65 +62,63 @@ def _overlong_syncs(evidence: Evidence) -> pd.DataFrame:
     return syncs[(syncs["excess_ns"] > 0) & (longest["end"] > needed_until) & ~other_stream]
 
 
-def detect(evidence: Evidence, gpu: DeviceCosts) -> Instances | None:
-    life, compute, syncs = evidence.life, evidence.activity.compute, _overlong_syncs(evidence)
+def detect(evidence: Evidence) -> Hits | None:
+    if evidence.trace.device_calls.empty:
+        return None
+    gpu = evidence.derived(device_costs)
+    lifetimes, compute, syncs = evidence.lifetimes, evidence.activity.compute, _overlong_syncs(evidence)
     if syncs.empty:
         return None
-    rows = np.flatnonzero(life.communicates & (life.is_send | life.is_collective) & (life.size > 0))
-    rows = rows[~life.is_collective[rows] | life.nonblocking[rows]]
-    number = np.searchsorted(syncs["end"], life.post[rows], side="right") - 1
+    rows = np.flatnonzero(
+        lifetimes.communicates & (lifetimes.is_send | lifetimes.is_collective) & (lifetimes.size > 0)
+    )
+    rows = rows[~lifetimes.is_collective[rows] | lifetimes.nonblocking[rows]]
+    number = np.searchsorted(syncs["end"], lifetimes.post[rows], side="right") - 1
     since = syncs["end"].to_numpy()[number]
     follows = (number >= 0) & (syncs["rank"].to_numpy()[number] == evidence.column("rank")[rows])
-    follows &= (compute.within(since, life.post[rows]) <= CLOCK_SLACK_NS) & ~evidence.movement.offered_window[
-        rows
-    ]
+    follows &= (
+        compute.within(since, lifetimes.post[rows]) <= CLOCK_SLACK_NS
+    ) & ~evidence.movement.offered_window[rows]
     rows, number = rows[follows], number[follows]
 
     start, end = syncs["end"].to_numpy(), syncs["end"].to_numpy().copy()
-    np.maximum.at(end, number, life.complete[rows])
+    np.maximum.at(end, number, lifetimes.complete[rows])
     in_calls, on_gpu = (time.within(start, end) for time in (evidence.exposure.transfer, gpu.exposed))
     # The compute could have hidden no more than its own length.
     cost = np.minimum(syncs["excess_ns"].to_numpy(), in_calls + on_gpu)
     copying = on_gpu / np.maximum(in_calls + on_gpu, 1)
     share = 1 / np.bincount(number, minlength=1)[number]
-    labels = np.array([*evidence.trace.sites["label"], ""], object)[syncs["site"]]
-    return Instances(
-        operation=rows,
-        site=np.where(labels == "", syncs["function"].to_numpy(object), labels)[number],
-        cost_ns=cost[number] * share,
-        in_calls_ns=(cost * (1 - copying))[number] * share,
-        in_staging_ns=(cost * copying)[number] * share,
-        basis=np.where(syncs["independent"], OBSERVED, INFERRED)[number],
-        start_ns=syncs["start_ns"].to_numpy()[number],
-        end_ns=evidence.column("complete_ns")[rows],
-        detail=syncs.index.to_numpy()[number],
+    facts = {name: syncs[name].to_numpy()[number] for name in ("kernel", "independent", "excess_ns")}
+    return Hits(
+        rows,
+        evidence.column("post_call")[rows],
+        cost[number] * share,
+        np.where(facts["independent"], OBSERVED, INFERRED),
+        facts=facts | {"sync": syncs["function"].to_numpy(object)[number]},
+        sites=syncs["site"].to_numpy()[number],
+        span_ns=(syncs["start_ns"].to_numpy()[number], evidence.column("complete_ns")[rows]),
+        shared_ns={
+            "transfer": (cost * (1 - copying))[number] * share,
+            host_staging.RULE.kind: (cost * copying)[number] * share,
+        },
     )
 
 
-def _commonest(counts: list[Counter[str]]) -> str:
-    return min(sum(counts, Counter()).items(), key=lambda item: (-item[1], item[0]))[0]
-
-
-def describe(evidence: Evidence, found: pd.DataFrame) -> Wording:
-    columns = ["kernel", "function", "independent", "excess_ns"]
-    syncs = (
-        _overlong_syncs(evidence).loc[found["detail"].unique()]
-        if len(found)
-        else pd.DataFrame(columns=columns)
-    )
-    kernel, function = (evidence.team.combine(Counter(syncs[name]), _commonest) for name in columns[:2])
-    kernel = kernel.removeprefix("void ").split("(")[0][:LONGEST_NAME] or "a kernel"
+def describe(found: Found) -> Wording:
+    kernel = found.commonest("kernel")[0].removeprefix("void ").split("(")[0][:LONGEST_NAME] or "a kernel"
+    sync = found.commonest("sync")[0]
     remedy = "Pack on a stream of its own and sync only that, so that the interior kernel keeps running."
-    if not mostly(evidence, syncs["independent"].to_numpy()):
+    if not found.mostly("independent"):
         remedy = (
             f"If the messages do not need {kernel}, launch it on another stream, or after they have started."
         )
     return Wording(
         "A sync ends the compute before the messages start.",
-        f"{function} also waited {typical(evidence, syncs['excess_ns'].to_numpy(float))} for {kernel}, and "
-        f"{things(evidence, found['operation'].to_numpy())} then had no kernel beside them.",
+        f"{sync} also waited {found.typical('excess_ns')} for {kernel}, and "
+        f"{found.things} then had no kernel beside them.",
         remedy,
+        site=sync if found.cost_by("site").idxmax() == NONE else None,
     )
 
 
-RULE = DeviceRule("early-sync", detect, describe)
+RULE = Rule("early-sync", detect, describe, has_own_cost=True)

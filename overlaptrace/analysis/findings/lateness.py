@@ -1,13 +1,12 @@
 """Waiting for a peer: for its send, for its receive, or for it to arrive at a collective."""
 
 import numpy as np
+import pandas as pd
 
-from overlaptrace.analysis.answers import Answers
-from overlaptrace.analysis.evidence import INFERRED, Evidence
-from overlaptrace.analysis.findings.rule import Hits, Rule, Wording
+from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
+from overlaptrace.analysis.thresholds import MOST_OF_A_CAUSE
 from overlaptrace.arrays import is_one_of
-from overlaptrace.team.routes import Lookup
-from overlaptrace.team.statistics import count_distinct, largest, totals
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_ranks, format_seconds
 
@@ -18,74 +17,66 @@ IN_FILES = "The late ranks spent longer in MPI-IO before it. Shorten or share th
 NO_CORE = "The late ranks lacked a core for at least as long. Give each rank and thread one of its own."
 
 
-def _waiting_by(evidence: Evidence, rows: np.ndarray, key: np.ndarray, length: int) -> np.ndarray:
-    """The waiting of these operations, by the key of the operation that each one waited for."""
-    of_late = Lookup(evidence.numbering, evidence.life.awaited[rows])(key)
-    return totals(evidence.team, of_late, length, evidence.exposure.late_ns[rows])[0]
+def _mean(own_ns: pd.Series, weights: pd.Series) -> float:
+    """Both are by rank."""
+    return float(np.average(own_ns.reindex(weights.index, fill_value=0), weights=weights))
 
 
-def _peer_place(evidence: Evidence, rows: np.ndarray) -> int:
-    site = evidence.site_of(evidence.column("post_call"))
-    return int(_waiting_by(evidence, rows, site, len(evidence.labels)).argmax())
-
-
-def _own_time_by_rank(evidence: Evidence, rows: np.ndarray, length: int) -> np.ndarray:
-    """Each rank's compute, sleep, MPI-IO and time without a core, in the phase of most waiting."""
-    team, activity, edges = evidence.team, evidence.activity, evidence.phases.edges
-    waited = evidence.phases.costs(team, evidence.life.complete[rows] - 1, evidence.exposure.late_ns[rows])
-    number, off_cpu = int(waited.argmax()), activity.off_cpu & activity.run
-    idle = activity.idle & activity.run
-    times = ((activity.compute & activity.run) - off_cpu - idle, idle, activity.file_io.time(), off_cpu)
-    ns = (time.within(*edges[:, number : number + 2].T) for time in times)
-    return totals(team, evidence.trace.ranks["rank"].to_numpy(), length, *ns)
-
-
-def _explains(late_ns: np.ndarray, waited_ns: np.ndarray, own_ns: np.ndarray) -> bool:
-    """Whether the late ranks' excess of `own_ns` is half of what a waiting rank lost. All are by rank."""
-    extra_ns = np.average(own_ns, weights=late_ns) - np.average(own_ns, weights=waited_ns)
-    return bool(2 * extra_ns >= np.average(waited_ns, weights=waited_ns))
-
-
-def _fewest(by_rank: np.ndarray) -> str:
+def _fewest(by_rank: pd.Series) -> str:
     """The fewest ranks that account for most of the waiting."""
-    order = np.argsort(-by_rank, kind="stable")
-    return format_ranks(order[: np.searchsorted(np.cumsum(by_rank[order]), 0.8 * by_rank.sum()) + 1].tolist())
+    ordered = by_rank.sort_values(ascending=False, kind="stable")
+    count = np.searchsorted(ordered.cumsum(), MOST_OF_A_CAUSE * ordered.sum()) + 1
+    return format_ranks(ordered.index[:count].tolist())
+
+
+def _remedy(found: Found, remedies: tuple[str, str]) -> tuple[str, bool]:
+    """And whether the late ranks had more to do, in the phase of most waiting."""
+    late_ns, waited_ns = found.cost_by("late_rank"), found.cost_by("rank")
+    ns = (
+        found.account.where(found.account["phase"] == found.cost_by("phase").idxmax())
+        .frame()
+        .set_index("rank")
+    )
+    lost_ns = _mean(waited_ns, waited_ns)
+
+    def explains(own_ns: pd.Series) -> bool:
+        """Whether the late ranks' excess of it is half of what a waiting rank lost."""
+        return 2 * (_mean(own_ns, late_ns) - _mean(own_ns, waited_ns)) >= lost_ns
+
+    if _mean(ns["work"], late_ns) >= UNEVEN * _mean(ns["work"], waited_ns) and explains(ns["work"]):
+        return remedies[1], True
+    if explains(ns["idle"]):
+        return ASLEEP, True
+    if explains(ns["file_io"]):
+        return IN_FILES, False
+    # Ranks that take turns on a core all lose the same time, and yet wait for one another.
+    return NO_CORE if _mean(ns["off_cpu"], late_ns) >= lost_ns else remedies[0], False
 
 
 def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedies: tuple[str, str]) -> Rule:
     """`remedies` are for work that is balanced, and for work that is not."""
 
-    def detect(evidence: Evidence, answers: Answers) -> Hits:
-        waiting = evidence.exposure.late_ns
-        flagged = is_one_of(evidence.trace.operations["kind"], operation_kinds) & (waiting > 0)
-        flagged &= evidence.life.awaited != NONE
-        return Hits(flagged, evidence.column("complete_call"), waiting, INFERRED)
+    def detect(evidence: Evidence) -> Hits:
+        waiting, awaited = evidence.exposure.late_ns, evidence.lifetimes.awaited
+        is_own = is_one_of(evidence.trace.operations["kind"], operation_kinds)
+        rows = np.flatnonzero(is_own & (waiting > 0) & (awaited != NONE))
+        late = awaited[rows]
+        keys = {"late_rank": evidence.column("rank")[late], "late_place": evidence.post_place[late]}
+        return Hits(rows, evidence.column("complete_call")[rows], waiting[rows], keys=keys, things=late)
 
-    def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
-        longest = largest(evidence.team, evidence.exposure.late_ns[rows]) * 1e-9
-        count = count_distinct(evidence.team, evidence.life.awaited[rows])
-        times = f"{count:,} times, by up to" if count > 1 else "once, by"
-        team, rank, length = evidence.team, evidence.column("rank"), evidence.job.ranks["rank"].max() + 1
-        late_ns, place = _waiting_by(evidence, rows, rank, length), _peer_place(evidence, rows)
-        (waited_ns,) = totals(team, rank[rows], length, evidence.exposure.late_ns[rows])
-        work_ns, idle_ns, file_ns, off_cpu_ns = _own_time_by_rank(evidence, rows, length)
-        is_uneven = np.average(work_ns, weights=late_ns) >= UNEVEN * np.average(work_ns, weights=waited_ns)
-        by_work = bool(is_uneven) and _explains(late_ns, waited_ns, work_ns)
-        imbalance = by_work or _explains(late_ns, waited_ns, idle_ns)
-        # Ranks that take turns on a core all lose the same time, and yet wait for one another.
-        starved = np.average(off_cpu_ns, weights=late_ns) >= np.average(waited_ns, weights=waited_ns)
-        in_files = _explains(late_ns, waited_ns, file_ns)
-        causes = ((by_work, remedies[1]), (imbalance, ASLEEP), (in_files, IN_FILES), (starved, NO_CORE))
-        who = team.once(lambda: _fewest(late_ns)).capitalize()
+    def describe(found: Found) -> Wording:
+        times = f"{found.count:,} times, by up to" if found.count > 1 else "once, by"
+        places, place = found.context.places, int(found.cost_by("late_place").idxmax())
+        who, (remedy, imbalance) = _fewest(found.cost_by("late_rank")).capitalize(), _remedy(found, remedies)
         return Wording(
             summary,
-            f"{who} {deed} late at {evidence.places.leading(place)}: {times} {format_seconds(longest)}.",
-            next((remedy for applies, remedy in causes if applies), remedies[0]),
-            evidence.labels[place],
+            f"{who} {deed} late at {places.leading(place)}: {times} {format_seconds(found.longest_ns * 1e-9)}.",
+            remedy,
+            places.labels[place],
             imbalance,
         )
 
-    return Rule(kind, detect, describe, waiting=True)
+    return Rule(kind, detect, describe, has_own_cost=True)
 
 
 LATE_SENDER = _rule(

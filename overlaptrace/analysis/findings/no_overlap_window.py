@@ -2,47 +2,40 @@
 
 import numpy as np
 
-from overlaptrace.analysis.answers import Answers
-from overlaptrace.analysis.evidence import INFERRED, Evidence
-from overlaptrace.analysis.findings.remedies import on_one_host
-from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, mostly, things
-from overlaptrace.analysis.lifetimes import LARGE_BYTES
+from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
+from overlaptrace.analysis.thresholds import HABIT, LARGE_BYTES
 from overlaptrace.arrays import scattered
 
 
 def _polled_amid_work(evidence: Evidence) -> np.ndarray:
     """Completed by a lone Test that came after some work: the program did not wait, it only asked."""
-    life, work = evidence.life, evidence.activity.work
+    lifetimes, work = evidence.lifetimes, evidence.activity.work
     rows = np.flatnonzero(evidence.has_role(evidence.column("complete_call"), "test"))
-    work_end = work.last_end(life.last_call[rows])
+    work_end = work.last_end(lifetimes.last_call[rows])
     return scattered(
-        rows, (work_end > life.posted[rows]) & (work_end == life.last_call[rows]), len(life.size)
+        rows,
+        (work_end > lifetimes.posted[rows]) & (work_end == lifetimes.last_call[rows]),
+        len(lifetimes.size),
     )
 
 
-def detect(evidence: Evidence, answers: Answers) -> Hits:
-    life, moved = evidence.life, evidence.movement
+def detect(evidence: Evidence) -> Hits:
+    own, moved, ranks = evidence.lifetimes, evidence.movement, evidence.trace.ranks
     # A small blocking collective is there to synchronise.
-    synchronises = life.is_collective & ~life.nonblocking & (life.size < LARGE_BYTES)
-    eligible = life.communicates & (life.size > 0) & ~synchronises
-    held_by_peer = life.of_partner(moved.peer_stalled_ns > 0, False)
+    synchronises = own.is_collective & ~own.nonblocking & (own.size < LARGE_BYTES)
+    eligible = own.communicates & (own.size > 0) & ~synchronises
+    # Seeing no compute proves nothing where kernels were not recorded.
+    if len(unseen := ranks["rank"][ranks["gpu"] == "absent"]):
+        eligible &= ~np.isin(evidence.column("rank"), unseen)
     waits = ~moved.offered_window & ~_polled_amid_work(evidence)
-    flagged = habitual(evidence, waits & ~held_by_peer, eligible, 1 / 3)
-    call = np.where(life.nonblocking, evidence.column("complete_call"), evidence.column("post_call"))
-    return Hits(flagged, call, evidence.exposure.transfer_ns, INFERRED)
+    rows = np.flatnonzero(eligible & waits & ~own.of_partner(moved.peer_stalled_ns > 0))
+    call, cost_ns = evidence.column("complete_call")[rows], evidence.exposure.transfer_ns[rows]
+    return Hits(rows, call, cost_ns, habit=Habit(eligible, HABIT))
 
 
-def _commonest_functions(evidence: Evidence, rows: np.ndarray) -> str:
-    function = evidence.trace.operations["function"].cat
-    counts = np.bincount(function.codes.to_numpy()[rows], minlength=len(function.categories))
-    counts = evidence.team.combine(counts, lambda parts: np.sum(parts, axis=0))
-    return ", ".join(
-        function.categories[code] for code in np.argsort(-counts, kind="stable")[:2] if counts[code]
-    )
-
-
-def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
-    if mostly(evidence, evidence.life.nonblocking[rows]):
+def describe(found: Found) -> Wording:
+    if found.mostly("nonblocking"):
         summary, change = "The program waits at once, with no compute to hide the transfer.", "Move"
     else:
         summary, change = (
@@ -50,14 +43,10 @@ def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
             "Use the nonblocking form, post all at once, and move",
         )
     remedy = f"{change} work that does not need this data between the post and the wait."
-    if on_one_host(evidence, rows):
+    if found.on_one_host:
         remedy += " Within a node that gains little unless a spare core makes the copy."
-    functions = _commonest_functions(evidence, rows)
-    return Wording(
-        summary,
-        f"{things(evidence, rows)} ({functions}) had next to no compute beside them.",
-        remedy,
-    )
+    functions = ", ".join(found.commonest("function")[:2])
+    return Wording(summary, f"{found.things} ({functions}) had next to no compute beside them.", remedy)
 
 
 RULE = Rule("no-overlap-window", detect, describe)

@@ -1,23 +1,18 @@
 """How to get a transfer moving, for this MPI and this transport."""
 
-import numpy as np
-
-from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.findings.rule import mostly
-from overlaptrace.team.statistics import total
+from overlaptrace.analysis.findings.rule import Found
 
 
-def on_one_host(evidence: Evidence, rows: np.ndarray) -> bool:
-    weight, crosses = evidence.exposure.weight, evidence.life.inter_node[rows]
-    between, within = total(evidence.team, weight[rows[crosses]], weight[rows[~crosses]])
-    return between < within
-
-
-def make_progress(evidence: Evidence, rows: np.ndarray) -> str:
-    library = evidence.library
+def make_progress(found: Found) -> str:
+    library = found.context.library
+    if found.copied_by_gpu:
+        return (
+            "Launch the kernel and call MPI_Test while it runs, before any sync: "
+            "MPI starts the copies only there."
+        )
     if library.has_progress_thread:
         return "The progress thread is on but did not keep up: give each rank's a core of its own."
-    if on_one_host(evidence, rows):
+    if found.on_one_host:
         # More Tests would only move the copy: it runs on the rank's own core either way.
         if library.progress_thread:
             return (
@@ -29,7 +24,8 @@ def make_progress(evidence: Evidence, rows: np.ndarray) -> str:
             "thread for it. Wait in a helper thread on a spare core, or share the data through "
             "MPI_Win_allocate_shared."
         )
-    over_tcp = mostly(evidence, evidence.movement.through_kernel[rows])
-    setting = library.progress_thread or (library.tcp_progress_thread if over_tcp else "")
+    setting = library.progress_thread or (
+        library.tcp_progress_thread if found.mostly("through_kernel") else ""
+    )
     otherwise = f", or give each rank a spare core and set {setting}" if setting else ""
     return f"Call MPI_Test on the requests often during the compute, on both sides{otherwise}."

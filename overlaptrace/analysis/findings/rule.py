@@ -1,27 +1,113 @@
-"""What a finding's module provides, and the helpers that they share."""
+"""What a finding's module provides: a Rule, which detects hits in a window and words those of one line."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from overlaptrace.analysis.answers import Answers
-from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.lifetimes import SIZE_CLASSES, size_class
-from overlaptrace.arrays import scattered
-from overlaptrace.team import statistics
-from overlaptrace.trace import NONE
+from overlaptrace.analysis.evidence import INFERRED, Context, Evidence
+from overlaptrace.arrays import flags_at
+from overlaptrace.arrays.columns import Columns
+from overlaptrace.arrays.sums import Sums
+from overlaptrace.trace import Trace
 from overlaptrace.units import format_bytes, format_seconds
 
 
-class Hits(NamedTuple):
-    """The operations that a rule applies to. The other arrays have a value for every operation."""
+class Habit(NamedTuple):
+    """Hits count only if they are this share of the eligible operations of their line, side and size."""
 
-    flagged: np.ndarray
-    call: np.ndarray  # the call whose line the finding names
+    eligible: np.ndarray  # a flag for each operation
+    least_share: float
+
+
+@dataclass(frozen=True)
+class Hits:
+    """Each array has a value for each hit."""
+
+    operations: np.ndarray | None  # in order; None where a rule is about calls alone
+    calls: np.ndarray  # whose line the finding names
     cost_ns: np.ndarray
-    basis: np.ndarray | np.int8  # a position in BASES
+    basis: np.ndarray | np.int8 = INFERRED  # a position in BASES
+    habit: Habit | None = None
+    # For the wording: more columns of Found.sample, keys of Found.cost_by, and addends of Found.totals.
+    facts: Columns = field(default_factory=dict)
+    keys: Columns = field(default_factory=dict)
+    addends: Columns = field(default_factory=dict)
+    # Hits with one number are one thing. By default, that is a message or a collective.
+    things: np.ndarray | None = None
+    # Where a hit is not at its call's site, or does not last from its operation's post to its completion.
+    sites: np.ndarray | None = None
+    span_ns: tuple[np.ndarray, np.ndarray] | None = None
+    # The parts of an own cost that are counted under "transfer" too, or under another rule's kind.
+    shared_ns: Columns = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Found:
+    """All hits of one rule at one line, in the whole run."""
+
+    trace: Trace
+    context: Context
+    account: Sums  # by rank and phase
+    hits: Sums  # count, things, cost_ns and the addends, by site, rank, phase and basis
+    by: Mapping[str, Sums]
+    # Evenly spaced hits, or all if they are few: cost_ns, the facts, and those of their operations that
+    # hits.py lists. `stride` is for how many hits each one stands.
+    sample: pd.DataFrame
+    longest_ns: float  # the cost of the costliest
+    basis: str  # of most of the cost
+
+    @property
+    def totals(self) -> dict[str, float]:
+        return self.hits.totals()
+
+    @property
+    def count(self) -> int:
+        """Of things."""
+        return max(round(self.totals["things"]), 1)
+
+    def cost_by(self, key: str) -> pd.Series:
+        """By one of the hits' own keys, or by rank or phase."""
+        sums = self.by.get(key, self.hits).over(key)
+        return pd.Series(sums["cost_ns"], sums[key])
+
+    def mostly(self, flags: pd.Series | str, weight: pd.Series | int = 1) -> bool:
+        """`flags` is a column of the sample, or its name."""
+        weights = self.sample["stride"] * weight
+        return bool(
+            2 * weights[self.sample[flags] if isinstance(flags, str) else flags].sum() > weights.sum()
+        )
+
+    def median(self, fact: str) -> float:
+        values, order = self.sample[fact].to_numpy(float), np.argsort(self.sample[fact].to_numpy(float))
+        reached = self.sample["stride"].to_numpy()[order].cumsum()
+        middle = [np.searchsorted(reached, reached[-1] / 2, side) for side in ("left", "right")]  # type: ignore[call-overload]
+        return float(values[order.take(middle, mode="clip")].mean())
+
+    def typical(self, fact: str = "cost_ns") -> str:
+        return format_seconds(self.median(fact) * 1e-9)
+
+    def commonest(self, fact: str) -> list[str]:
+        """Its values, from the commonest down."""
+        counts = self.sample.groupby(fact, sort=False)["stride"].sum()
+        return counts.sort_values(ascending=False, kind="stable").index.tolist()
+
+    @property
+    def things(self) -> str:
+        """Such as '80 messages of 8 MiB'."""
+        noun, size = "collective" if self.mostly("is_collective") else "message", self.median("size")
+        about = "about " if (self.sample["size"] != size).any() else ""
+        return f"{self.count:,} {noun}{'s' * (self.count != 1)} of {about}{format_bytes(size)}"
+
+    @property
+    def on_one_host(self) -> bool:
+        return self.mostly(~self.sample["inter_node"], self.sample["weight"])
+
+    @property
+    def copied_by_gpu(self) -> bool:
+        return self.mostly(self.sample["on_device"] & ~self.sample["inter_node"])
 
 
 class Wording(NamedTuple):
@@ -30,57 +116,20 @@ class Wording(NamedTuple):
     remedy: str
     peer_site: str | None = None
     imbalance: bool = False
+    site: str | None = None  # in place of an unknown one
+    count: int | None = None  # in place of that of the hits
 
 
 @dataclass(frozen=True)
 class Rule:
     kind: str
-    detect: Callable[[Evidence, Answers], Hits]
-    # Given this block's rows of the operations flagged at one site, which may be none, and their basis.
-    describe: Callable[[Evidence, np.ndarray, str], Wording]
-    # Its cost is time waiting for a peer, not transfer time.
-    waiting: bool = False
+    detect: Callable[[Evidence], Hits | None]
+    describe: Callable[[Found], Wording]
+    # Else its cost is its operations' transfer time, which only the costliest finding about them counts.
+    has_own_cost: bool = False
 
 
-def habitual(evidence: Evidence, flagged: np.ndarray, eligible: np.ndarray, least_share: float) -> np.ndarray:
-    """Keeps what happened to enough of the like operations of its line to be a habit, and not noise."""
-    life, flagged = evidence.life, flagged & eligible
-    if not evidence.team.combine(bool(flagged.any()), any):
-        return flagged
-    rows = np.flatnonzero(eligible)
-    site = evidence.site_of(evidence.column("post_call")[rows])
-    like = (site * 2 + life.is_send[rows]) * SIZE_CLASSES + size_class(life.size[rows])
-    counts = np.bincount(like * 2 + flagged[rows], minlength=2 * len(evidence.labels) * 2 * SIZE_CLASSES)
-    like = like.compress(flagged[rows])
-    del rows, site
-    used = np.flatnonzero(counts)
-    (counts,) = statistics.totals(evidence.team, used, len(counts), counts[used])
-    spared, hit = counts.reshape(-1, 2).T
-    return scattered(np.flatnonzero(flagged), (hit >= least_share * (hit + spared)).take(like), len(flagged))
-
-
-def both_ends_ns(evidence: Evidence, flagged: np.ndarray, cost_ns: np.ndarray) -> np.ndarray:
-    """Adds the cost at the other end of each message, unless that end is flagged itself."""
-    return cost_ns + evidence.life.of_partner(cost_ns * ~flagged)
-
-
-def mostly(evidence: Evidence, flags: np.ndarray) -> bool:
-    return statistics.share(evidence.team, flags) > 0.5
-
-
-def things(evidence: Evidence, rows: np.ndarray) -> str:
-    """Such as '80 messages of 8 MiB'."""
-    team, life, collective = evidence.team, evidence.life, evidence.column("collective")
-    noun = "collective" if mostly(evidence, life.is_collective[rows]) else "message"
-    # Both ends of a message, or all ranks of a collective, are one thing.
-    message = np.maximum(evidence.numbering.of(rows), life.partner[rows])
-    count = statistics.count_distinct(
-        team, np.where(collective[rows] != NONE, -1 - collective[rows], message)
-    )
-    size = statistics.median(team, life.size[rows])
-    about = "about " if statistics.share(team, life.size[rows] != size) else ""
-    return f"{count:,} {noun}{'s' * (count != 1)} of {about}{format_bytes(size)}"
-
-
-def typical(evidence: Evidence, times_ns: np.ndarray) -> str:
-    return format_seconds(statistics.median(evidence.team, times_ns) * 1e-9)
+def both_ends_ns(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+    """The transfer time of these operations and of their other ends, unless those are among them."""
+    partner, ns = evidence.lifetimes.partner[rows], evidence.exposure.transfer_ns
+    return ns[rows] + ns[partner] * ((partner >= 0) & ~flags_at(rows, len(ns))[partner])

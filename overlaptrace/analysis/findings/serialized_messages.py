@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from overlaptrace.analysis.answers import SMALLEST_BLOCKING_BYTES, Answers
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
-from overlaptrace.analysis.findings.remedies import on_one_host
-from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, things, typical
+from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
 from overlaptrace.analysis.movement import cpu_ns
+from overlaptrace.analysis.progress import Progress, progress
+from overlaptrace.analysis.thresholds import HABIT_OF_SERIALIZING, SMALLEST_BLOCKING_BYTES
 from overlaptrace.arrays import scattered
 from overlaptrace.trace import NONE
 
@@ -33,24 +33,26 @@ def _handed_over(evidence: Evidence, earlier: np.ndarray, later: np.ndarray) -> 
 
 def _in_order_of_moving(evidence: Evidence, watched: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The receives that are large enough to tell, and when each began to move and was done."""
-    life, seen = evidence.life, evidence.seen
-    rows = np.flatnonzero(evidence.large_request & life.is_receive & (life.size >= SMALLEST_BLOCKING_BYTES))
-    start = np.where(watched[rows], seen.start[rows], life.ready[rows])
-    end = np.where(watched[rows], seen.end[rows], life.complete[rows])
+    lifetimes, landed = evidence.lifetimes, evidence.landed
+    rows = np.flatnonzero(
+        evidence.large_request & lifetimes.is_receive & (lifetimes.size >= SMALLEST_BLOCKING_BYTES)
+    )
+    start = np.where(watched[rows], landed.start[rows], lifetimes.ready[rows])
+    end = np.where(watched[rows], landed.end[rows], lifetimes.complete[rows])
     order = np.lexsort((end, start))
     return rows[order], start[order], end[order]
 
 
 def _pairs_in_turn(
-    evidence: Evidence, answers: Answers, watched: np.ndarray
+    evidence: Evidence, answered: Progress, watched: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each operation: whether it moved after the one before, and whether they were ready together."""
-    life, seen = evidence.life, evidence.seen
+    lifetimes, landed = evidence.lifetimes, evidence.landed
     rows, start, end = _in_order_of_moving(evidence, watched)
     earlier, later = rows[:-1], rows[1:]
     by_sight = watched[earlier] & watched[later]
     halfway = start + (end - start) // 2
-    together = life.ready[later] < np.where(by_sight, halfway[:-1], life.last_call[earlier])
+    together = lifetimes.ready[later] < np.where(by_sight, halfway[:-1], lifetimes.last_call[earlier])
     together &= evidence.column("rank")[earlier] == evidence.column("rank")[later]
 
     overlap = np.minimum(end[:-1], end[1:]) - start[1:]
@@ -58,37 +60,47 @@ def _pairs_in_turn(
     in_turn = (overlap < MOST_OVERLAP * (end[1:] - start[:-1])) & (end[1:] > end[:-1])
     unsure = np.flatnonzero(~in_turn)
     in_turn[unsure] = _handed_over(evidence, earlier[unsure], later[unsure])
-    in_turn &= seen.between_calls[later] < 0.5
+    in_turn &= landed.between_calls[later] < 0.5
     # Unobserved: no Test was long enough to have carried two.
-    test = answers.blocking_test[rows]
+    test = answered.blocking_test[rows]
     alone = (test != NONE) & (cpu_ns(evidence.trace, test) < 1.5 * evidence.movement.paid_ns[rows])
     in_turn = np.where(by_sight, in_turn, alone[:-1] & alone[1:])
     return scattered(later, in_turn, len(watched)), scattered(later, together, len(watched))
 
 
-def detect(evidence: Evidence, answers: Answers) -> Hits:
-    seen = evidence.seen
-    watched = seen.observed & seen.end_to_end
-    flagged = habitual(evidence, *_pairs_in_turn(evidence, answers, watched), 0.6)
-    call, rows = answers.blocking_test.copy(), np.flatnonzero(flagged & watched)
-    call[rows] = evidence.activity.call_at(seen.end[rows])
-    return Hits(flagged, call, evidence.movement.paid_ns, np.where(watched, OBSERVED, INFERRED))
+def detect(evidence: Evidence) -> Hits:
+    landed, answered = evidence.landed, evidence.derived(progress)
+    watched = landed.observed & landed.end_to_end
+    in_turn, together = _pairs_in_turn(evidence, answered, watched)
+    rows = np.flatnonzero(in_turn & together)
+    return Hits(
+        rows,
+        np.where(watched[rows], evidence.activity.call_at(landed.end[rows]), answered.blocking_test[rows]),
+        evidence.movement.paid_ns[rows],
+        np.where(watched[rows], OBSERVED, INFERRED),
+        Habit(together, HABIT_OF_SERIALIZING),
+    )
 
 
-def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
+def describe(found: Found) -> Wording:
     how = (
         "began to land only when the one before had landed"
-        if basis == "observed"
+        if found.basis == "observed"
         else "took a Test of their own"
     )
     remedy = "They share one connection. Start on each face as it arrives, with MPI_Testany or MPI_Waitany."
-    if on_one_host(evidence, rows):
+    if found.copied_by_gpu:
+        remedy = (
+            "MPI makes these GPU copies in turn. Send fewer, larger messages, "
+            "or start on each as it arrives (MPI_Waitany)."
+        )
+    elif found.on_one_host:
         remedy = (
             "One core copies them in turn. Start on each as it arrives (MPI_Waitany), or send fewer bytes."
         )
     return Wording(
         "Messages that are ready together move one after another.",
-        f"{things(evidence, rows)} {how}, adding {typical(evidence, evidence.movement.paid_ns[rows])} each.",
+        f"{found.things} {how}, adding {found.typical()} each.",
         remedy,
     )
 

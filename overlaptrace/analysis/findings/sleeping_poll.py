@@ -2,26 +2,22 @@
 
 import numpy as np
 
-from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import OBSERVED, Evidence
-from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, typical
+from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
 
 
-def detect(evidence: Evidence, answers: Answers) -> Hits:
-    overslept = evidence.exposure.overslept_ns
-    return Hits(overslept > 0, evidence.column("complete_call"), overslept, OBSERVED)
+def detect(evidence: Evidence) -> Hits:
+    rows = np.flatnonzero(evidence.exposure.overslept_ns)
+    return Hits(rows, evidence.column("complete_call")[rows], evidence.exposure.overslept_ns[rows], OBSERVED)
 
 
-def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
-    count, each = (
-        evidence.team.combine(len(rows), sum),
-        typical(evidence, evidence.exposure.overslept_ns[rows]),
-    )
+def describe(found: Found) -> Wording:
+    count = int(found.totals["count"])
     return Wording(
         "The loop sleeps between its polls, and goes on sleeping once the peer is ready.",
-        f"It overslept {f'{count:,} times' if count > 1 else 'once'}, by {each} each.",
+        f"It overslept {f'{count:,} times' if count > 1 else 'once'}, by {found.typical()} each.",
         "Block in MPI_Wait or MPI_Probe instead, or take far shorter naps.",
     )
 
 
-RULE = Rule("sleeping-poll", detect, describe, waiting=True)
+RULE = Rule("sleeping-poll", detect, describe, has_own_cost=True)

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from overlaptrace.analysis.answers import Answers
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
 from overlaptrace.analysis.findings.remedies import make_progress
-from overlaptrace.analysis.findings.rule import Hits, Rule, Wording, habitual, things, typical
-from overlaptrace.analysis.intervals import Intervals
-from overlaptrace.analysis.movement import SMALLEST_WINDOW, landed_at
-from overlaptrace.arrays import scattered
+from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
+from overlaptrace.analysis.movement import landed_at
+from overlaptrace.analysis.thresholds import HABIT, SMALLEST_WINDOW
+from overlaptrace.arrays.intervals import Intervals
 
 # Without sightings: at least this share of the cost was still to pay after the polls and the work.
 LEFT_OVER = 0.25
@@ -24,56 +23,60 @@ def _link_was_busy(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     The rank's bytes then landed about as fast during it as after it. Or it was polled throughout, which
     also holds for a derived type that lands all at once.
     """
-    life, activity, landings = evidence.life, evidence.activity, evidence.trace.landings
+    lifetimes, activity, landings = evidence.lifetimes, evidence.activity, evidence.trace.landings
     operation = landings["operation"].to_numpy()
     seen = activity.axis.at(evidence.column("rank")[operation], landings["seen_ns"])
     order = seen.argsort(kind="stable")
-    so_far = np.r_[0, np.cumsum((landings["words"].to_numpy() * life.size[operation])[order])]
-    end = landed_at(life, evidence.seen, rows)
-    edges = [life.ready[rows], activity.work.end_of_bulk(life.post[rows], end, 1.0), end]
+    so_far = np.r_[0, np.cumsum((landings["words"].to_numpy() * lifetimes.size[operation])[order])]
+    end = landed_at(lifetimes, evidence.landed, rows)
+    edges = [lifetimes.ready[rows], activity.work.end_of_bulk(lifetimes.post[rows], end, 1.0), end]
     during, after = np.diff(so_far[np.searchsorted(seen[order], edges, side="right")], axis=0)
     work_ns, rest_ns = np.diff(edges, axis=0).astype(float)
     work = activity.work
     is_long = work.end - work.start > SOCKETS_LAST_NS
     unpolled_ns = Intervals(work.start[is_long], work.end[is_long]).within(edges[0], end)
     kept_its_rate = (during > 0) & (during * rest_ns >= BUSY_RATE * after * work_ns)
-    return kept_its_rate & evidence.seen.observed[rows] | (
+    return kept_its_rate & evidence.landed.observed[rows] | (
         unpolled_ns <= (1 - BUSY_RATE) * work.within(edges[0], end)
     )
 
 
-def detect(evidence: Evidence, answers: Answers) -> Hits:
-    life, seen, moved = evidence.life, evidence.seen, evidence.movement
-    eligible = evidence.large_request & ~(life.is_send & life.of_partner(evidence.large_request, False))
+def detect(evidence: Evidence) -> Hits:
+    lifetimes, landed, moved = evidence.lifetimes, evidence.landed, evidence.movement
+    eligible = evidence.large_request & ~(
+        lifetimes.is_send & lifetimes.of_partner(evidence.large_request, False)
+    )
     rows = np.flatnonzero(eligible)
     paid, at_end, through_kernel = moved.paid_ns[rows], moved.paid_at_end_ns[rows], moved.through_kernel[rows]
     left_over = (at_end >= moved.least_transfer_ns(rows)) & (at_end >= LEFT_OVER * paid)
     suspects = left_over & through_kernel & moved.polled[rows]
     left_over[suspects] = ~_link_was_busy(evidence, rows[suspects])
     # Compute between landings is no stall if the link was busy throughout, and then little is left over.
-    stood_still = (seen.stalled_ns[rows] > SMALLEST_WINDOW * paid) & (seen.between_calls[rows] < 0.5)
+    stood_still = (landed.stalled_ns[rows] > SMALLEST_WINDOW * paid) & (landed.between_calls[rows] < 0.5)
     stood_still &= left_over | ~through_kernel
     inferred = moved.polled[rows] & left_over & moved.has_window[rows]
-    sighted = seen.observed[rows] & (stood_still | ~through_kernel)
-    stalled, sighted = (
-        scattered(rows, flags, len(eligible)) for flags in (np.where(sighted, stood_still, inferred), sighted)
+    sighted = landed.observed[rows] & (stood_still | ~through_kernel)
+    is_stalled = np.where(sighted, stood_still, inferred)
+    rows, sighted = rows[is_stalled], sighted[is_stalled]
+    return Hits(
+        rows,
+        evidence.column("post_call")[rows],
+        np.where(sighted, moved.paid_after_stall_ns[rows], moved.paid_at_end_ns[rows]),
+        np.where(sighted, OBSERVED, INFERRED),
+        Habit(eligible, HABIT),
+        facts={"stalled_ns": landed.stalled_ns[rows], "rest_ns": moved.paid_at_end_ns[rows]},
     )
-    flagged = habitual(evidence, stalled, eligible, 1 / 3)
-    cost = np.where(sighted, moved.paid_after_stall_ns, moved.paid_at_end_ns)
-    return Hits(flagged, evidence.column("post_call"), cost, np.where(sighted, OBSERVED, INFERRED))
 
 
-def describe(evidence: Evidence, rows: np.ndarray, basis: str) -> Wording:
-    if basis == "observed":
-        stall = typical(evidence, evidence.seen.stalled_ns[rows])
-        seen = f"had partly landed, and then nothing did during {stall} of compute"
+def describe(found: Found) -> Wording:
+    if found.basis == "observed":
+        seen = f"had partly landed, and then nothing did during {found.typical('stalled_ns')} of compute"
     else:
-        rest = typical(evidence, evidence.movement.paid_at_end_ns[rows])
-        seen = f"were tested during the compute, yet {rest} of each was left after it"
+        seen = f"were tested during the compute, yet {found.typical('rest_ns')} of each was left after it"
     return Wording(
         "The transfer begins, then stands still between MPI calls.",
-        f"{things(evidence, rows)} {seen}.",
-        make_progress(evidence, rows),
+        f"{found.things} {seen}.",
+        make_progress(found),
     )
 
 

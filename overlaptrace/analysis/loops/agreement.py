@@ -3,8 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-# Ranks agree roughly if their counts differ by one, or by this share.
-NEARLY = 0.02
+from overlaptrace.analysis.loops.thresholds import NEARLY
 
 
 class Vote(NamedTuple):

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from overlaptrace.analysis.loops.loop import Loop
-
-# The gap before the first step, or after the last, has room for the usual gap from this share of it.
-ROOM = 0.7
+from overlaptrace.analysis.loops.thresholds import ROOM
 
 
 @dataclass(frozen=True)
 class Extents:
     """The steps' calls. The work between two steps' calls is still to be given to one of them."""
 
-    first_ns: np.ndarray  # for each step: the start of its first call
+    firsts: np.ndarray  # for each step: its first call
+    first_ns: np.ndarray  # the start of that
     last_ns: np.ndarray  # the end of its last
     earliest_ns: np.ndarray  # the end of the call or pause before `first_ns`
     latest_ns: np.ndarray  # the start of the call or pause after `last_ns`
@@ -122,6 +121,7 @@ def extents(loop: Loop) -> Extents:
         )
         latest = np.minimum(latest, np.append(paused, latest[-1])[np.searchsorted(paused, last_ns)])
     return Extents(
+        firsts,
         first_ns,
         last_ns,
         np.minimum(earliest, first_ns),

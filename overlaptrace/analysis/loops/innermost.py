@@ -2,20 +2,18 @@
 
 import numpy as np
 
-from overlaptrace.analysis.intervals import clusters
-from overlaptrace.analysis.loops.loop import FEWEST_ROUNDS, Loop, is_krylov, one_of_each
-from overlaptrace.analysis.loops.sequence import EXCHANGES, REDUCES, WAITS, WRITES, Sequence
-
-# Set-up and output mostly broadcast, gather and write. A loop that does no more counts for this much, and so
-# does a single Krylov solve that another loop follows.
-WEIGHT_OF_SET_UP = 0.25
-# A few calls far apart are less likely the main loop than many are, up to this many.
-CONVINCING_ROUNDS = 30
-# A loop that takes less of the run than this is not what the program is about.
-LEAST_SHARE_OF_RUN = 0.02
+from overlaptrace.analysis.loops.loop import Loop, is_krylov, one_of_each
+from overlaptrace.analysis.loops.sequence import EXCHANGES, REDUCES, WAITS, WRITES, Calls
+from overlaptrace.analysis.loops.thresholds import (
+    CONVINCING_ROUNDS,
+    FEWEST_ROUNDS,
+    LEAST_SHARE_OF_RUN,
+    WEIGHT_OF_SET_UP,
+)
+from overlaptrace.arrays.intervals import clusters
 
 
-def _main_phase(calls: Sequence) -> np.ndarray | None:
+def _main_phase(calls: Calls) -> np.ndarray | None:
     """Its places. Places whose calls interleave belong to one phase."""
     places = np.flatnonzero(calls.counts >= FEWEST_ROUNDS)
     if not len(places):
@@ -42,7 +40,7 @@ def _main_phase(calls: Sequence) -> np.ndarray | None:
     return (calls.first_call <= last[best]) & (calls.last_call >= first[best])
 
 
-def _finest(calls: Sequence, phase: np.ndarray) -> int:
+def _finest(calls: Calls, phase: np.ndarray) -> int:
     """The place that cuts the phase's time finest, by entropy, to which a burst of calls is much like one."""
     gap = np.diff(calls.clock_ns[calls.by_place], append=0)
     gap[calls.firsts + calls.counts - 1] = 0
@@ -73,7 +71,7 @@ def _without_set_up(loop: Loop) -> Loop:
     return loop
 
 
-def innermost_loop(calls: Sequence) -> Loop | None:
+def innermost_loop(calls: Calls) -> Loop | None:
     if (phase := _main_phase(calls)) is None:
         return None
     loop = Loop(calls, calls.calls_of(_finest(calls, phase)), phase)

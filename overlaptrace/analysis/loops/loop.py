@@ -5,14 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from overlaptrace.analysis.loops.sequence import POSTS, REDUCES, WAITS, Sequence
+from overlaptrace.analysis.loops.sequence import POSTS, REDUCES, WAITS, Calls
+from overlaptrace.analysis.loops.thresholds import MOST_PLACES, MOST_STAGES
 from overlaptrace.arrays import starts_run
-
-FEWEST_ROUNDS = 3
-# A fixed loop of up to this many rounds is the stages of a step. What comes every fifth round is occasional.
-MOST_STAGES = 4
-# No more places than this are looked at one by one, which bounds the time for thousands of them.
-MOST_PLACES = 8
 
 
 def commonest(values: np.ndarray) -> tuple[int, float]:
@@ -35,7 +30,7 @@ def one_of_each(places: np.ndarray, count: np.ndarray) -> list[int]:
 class Loop:
     """A round reaches from one mark to the next, so it may begin in the middle of the loop's body."""
 
-    calls: Sequence
+    calls: Calls
     marks: np.ndarray  # for each round, a position in `calls`
     phase: np.ndarray  # for each place, whether it is in the same part of the run as this loop
     holds_solver: bool = False

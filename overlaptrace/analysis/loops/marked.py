@@ -1,15 +1,15 @@
 """Steps that the user or a profiler marked as regions."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.intervals import Intervals
-from overlaptrace.analysis.loops.loop import FEWEST_ROUNDS
+from overlaptrace.analysis.loops.thresholds import FEWEST_ROUNDS, NEARLY_ALL
 from overlaptrace.arrays import is_one_of
-from overlaptrace.trace import Trace
+from overlaptrace.arrays.intervals import Intervals
+from overlaptrace.trace.window import Window
 
 # From the likeliest to be the time step. A user's "iteration" may be a solver's, inside their "step".
 _STEP_NAMES = (
@@ -18,20 +18,6 @@ _STEP_NAMES = (
     r"((time|train|training|main|outer)[ _-]?)?iter(ation)?",
 )
 _NUMBER = re.compile(r"[ _#:=-]*\d+$")
-# A region of another name is the step if it holds this share of the time and calls while it repeats.
-NEARLY_ALL = 0.9
-
-
-@dataclass(frozen=True)
-class Marked:
-    """One rank's regions of one name."""
-
-    name: str
-    likelihood: int  # 0 is the likeliest
-    spans: Intervals
-
-    def __len__(self) -> int:
-        return len(self.spans.start)
 
 
 def _likelihood(name: str) -> int:
@@ -53,31 +39,35 @@ def _fills_the_run(spans: Intervals, call_ns: np.ndarray, run_ns: int) -> bool:
     return bool((through - before).sum() >= NEARLY_ALL * (through[-1] - before[0]))
 
 
-def marked_steps(trace: Trace) -> dict[int, list[Marked]]:
-    """For each rank, the regions that may be its steps."""
-    regions = trace.regions
-    regions = regions[(regions["source"] == "marked") & (regions["end_ns"] > regions["start_ns"] + 1)]
-    if regions.empty:
-        return {}
+def call_times(window: Window) -> dict[int, np.ndarray]:
+    """When each rank's posts, blocking calls and waits began, in order."""
+    calls = window.trace.calls
+    communicates = is_one_of(calls["role"], ("post", "blocking", "wait")) & window.holds(
+        calls["start_ns"].to_numpy()
+    )
+    rank, call_ns = (calls[name].to_numpy()[communicates] for name in ("rank", "start_ns"))
+    return {own: np.sort(call_ns[rows]) for own, rows in pd.Series(call_ns).groupby(rank).indices.items()}
+
+
+def marked_steps(
+    regions: pd.DataFrame, ranks: pd.DataFrame, calls: dict[int, np.ndarray]
+) -> Iterator[tuple[int, str, int, Intervals]]:
+    """The marked regions that may be a rank's steps: the rank, a name, its likelihood and their spans.
+
+    A likelihood of 0 is the highest.
+    """
+    regions = regions[regions["end_ns"] > regions["start_ns"] + 1]
     stems = [_NUMBER.sub("", name) or name for name in regions["name"].cat.categories]
     stem_of, names = pd.factorize(np.array(stems, object))
     likelihoods = [_likelihood(name) for name in names]
     start, end = regions["start_ns"].to_numpy(), regions["end_ns"].to_numpy()
-    communicates = is_one_of(trace.calls["role"], ("post", "blocking", "wait"))
-    rank_of_call, call_ns = (trace.calls[name].to_numpy()[communicates] for name in ("rank", "start_ns"))
-    calls = {
-        rank: np.sort(call_ns[rows])
-        for rank, rows in pd.Series(call_ns).groupby(rank_of_call).indices.items()
-    }
-    run_ns = dict(zip(trace.ranks["rank"], trace.ranks["end_ns"] - trace.ranks["start_ns"], strict=True))
+    run_ns = dict(zip(ranks["rank"], ranks["end_ns"] - ranks["start_ns"], strict=True))
 
-    found: dict[int, list[Marked]] = {}
     groups = regions.groupby([regions["rank"].to_numpy(), stem_of[regions["name"].cat.codes]]).indices
     for (rank, stem), rows in groups.items():
         # A region that comes once may hold the whole loop.
         if len(rows) < 2 or len((spans := _spans(start[rows], end[rows])).start) < 2:
             continue
         is_named = likelihoods[stem] < len(_STEP_NAMES)
-        if is_named or _fills_the_run(spans, calls.get(rank, call_ns[:0]), run_ns[rank]):
-            found.setdefault(int(rank), []).append(Marked(names[stem], likelihoods[stem], spans))
-    return found
+        if is_named or _fills_the_run(spans, calls.get(rank, start[:0]), run_ns[rank]):
+            yield int(rank), names[stem], likelihoods[stem], spans

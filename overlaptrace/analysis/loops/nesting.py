@@ -10,32 +10,27 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from overlaptrace.analysis.loops.loop import (
-    FEWEST_ROUNDS,
-    MOST_PLACES,
-    MOST_STAGES,
     Loop,
     commonest,
     is_krylov,
 )
 from overlaptrace.analysis.loops.sequence import BARRIER, EXCHANGES, REDUCES, WRITES, is_solver
+from overlaptrace.analysis.loops.thresholds import (
+    FEWEST_ROUNDS,
+    FEWEST_UNEXPLAINED,
+    LARGE_SHARE,
+    LONGEST_BURST,
+    MOST_FACES,
+    MOST_NEIGHBOURS,
+    MOST_PLACES,
+    MOST_STAGES,
+    REGULAR,
+    WORK_IN_BURSTS,
+    WORK_IN_LONG_BURSTS,
+    WORK_IN_SOLVES,
+    WORK_IN_STEADY_SOLVES,
+)
 from overlaptrace.arrays import starts_run
-
-# A fixed loop of messages may be part of a step up to this many rounds, as over the faces of a cube,
-MOST_FACES = 6
-# and up to this many if its peers or sizes take turns, as over 26 neighbours or the levels of multigrid.
-MOST_NEIGHBOURS = 32
-# A pattern holds if this share of the rounds keep to it.
-REGULAR = 0.9
-# A few runs of a loop that tests no convergence are the parts of a simulation, such as heating and cooling.
-FEWEST_UNEXPLAINED = 6
-# Occasional tasks are made occasional to be cheap. What takes this share of the time or calls is not one.
-LARGE_SHARE = 0.4
-# Calls come in bursts if no more than this share of the work lies within them.
-WORK_IN_BURSTS, WORK_IN_LONG_BURSTS = 0.15, 0.03
-# A solver may hold this much, and more if its solves are alike in length, unlike runs between chance delays.
-WORK_IN_SOLVES, WORK_IN_STEADY_SOLVES = 0.5, 0.75
-# Among more rounds than this, a long gap may be only another process's turn on the core.
-LONGEST_BURST = 100
 
 
 def _is_fixed(sizes: np.ndarray) -> bool:
@@ -230,7 +225,7 @@ def _with_other_branch(loop: Loop) -> Loop:
     return loop
 
 
-def _without_rehearsal(loop: Loop) -> Loop:
+def _without_trial_steps(loop: Loop) -> Loop:
     """Without stacks, set-up and output may make the step's calls once. A lone barrier sets them apart."""
     calls = loop.calls
     is_lone_barrier = (calls.does & BARRIER > 0) & (calls.counts == 1)
@@ -256,5 +251,5 @@ def nest(loop: Loop) -> list[Loop]:
             break
         loop = max(outer, key=len)
     if not loop.calls.has_stacks:
-        loops[-1] = _without_rehearsal(loops[-1])
+        loops[-1] = _without_trial_steps(loops[-1])
     return loops

@@ -1,5 +1,6 @@
 """A rank's communication as a sequence of places, which is all that finding its loops needs."""
 
+import dataclasses
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,9 +10,20 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.intervals import Intervals
-from overlaptrace.arrays import is_among, is_ordered, order_by, running_maximum, scattered, starts_run
-from overlaptrace.trace import NONE, ROLES, Trace
+from overlaptrace import native
+from overlaptrace.arrays import (
+    firsts_of,
+    is_one_of,
+    is_ordered,
+    order_by,
+    rows_by_value,
+    running_maximum,
+    starts_run,
+)
+from overlaptrace.arrays.columns import groups, select
+from overlaptrace.arrays.intervals import NOTHING, Intervals
+from overlaptrace.trace import ROLES, Trace
+from overlaptrace.trace.window import Window
 
 # What a place does, as bits.
 SENDS, RECEIVES, REDUCES, WRITES, BARRIER, WAITS, POSTS, BROADCASTS = (1 << bit for bit in range(8))
@@ -27,11 +39,11 @@ _FUNCTIONS = {
     r"bcast": BROADCASTS,
 }
 _SOLVER = re.compile(r"solve(?!r)|gmres|krylov|(?<![a-z])(p|bi)?cg(?![a-z])", re.IGNORECASE)
-_POST, _BLOCKING, _WAIT, _IO, _TEST = map(ROLES.index, ("post", "blocking", "wait", "io", "test"))
+_POST, _WAIT = map(ROLES.index, ("post", "wait"))
 
 
 @dataclass(frozen=True, eq=False)
-class Sequence:
+class Calls:
     """A value for each call, in order of time. Polls are left out, since their number is chance."""
 
     rank: int
@@ -50,6 +62,7 @@ class Sequence:
     span_ns: tuple[int, int]
     pauses: Intervals
     queued: Intervals  # when its main thread lacked a core
+    is_paused: bool  # by the program or the recorder
 
     def __len__(self) -> int:
         return len(self.place)
@@ -137,77 +150,99 @@ def _with_object_reductions(does: np.ndarray, stack: np.ndarray) -> np.ndarray:
     return np.where(reduces, REDUCES * (does == BROADCASTS), does)
 
 
-def _without_twins(rows: np.ndarray, lane: np.ndarray, start_ns: np.ndarray) -> np.ndarray:
+def _without_twins(lane: np.ndarray, start_ns: np.ndarray) -> np.ndarray:
     """Threads that make as many calls at the same time run the same loop, so the first stands for all."""
-    first = np.flatnonzero(starts_run(lane[rows]))
-    count = np.diff(first, append=len(rows))
-    began, ended = start_ns[rows[first]], start_ns[rows[first + count - 1]]
+    first = np.flatnonzero(starts_run(lane))
+    count = np.diff(first, append=len(lane))
+    began, ended = start_ns[first], start_ns[first + count - 1]
     _, earliest, which = np.unique(count, return_index=True, return_inverse=True)
     model = earliest[which]
     is_twin = (model != np.arange(len(first))) & (began < ended[model]) & (ended > began[model])
-    return rows[np.repeat(~is_twin, count)]
+    return np.flatnonzero(np.repeat(~is_twin, count))
 
 
 def _by_rank(rank: np.ndarray, rows: np.ndarray) -> dict[int, np.ndarray]:
-    if not is_ordered(rank[rows]):
-        rows = rows[order_by(rank[rows])]
-    edges = [*np.flatnonzero(starts_run(rank[rows])).tolist(), len(rows)]
-    return {int(rank[rows[first]]): rows[first:last] for first, last in pairwise(edges)}
+    return {int(rank[rows[own[0]]]): rows[own] for own in rows_by_value(rank[rows])}
 
 
-def sequences(trace: Trace, sites: Sites, only: set[int] | None = None) -> Iterator[Sequence]:
-    """Of each rank that communicates, or of `only` these."""
-    calls, operations = trace.calls, trace.operations
-    rank, lane, site, start, end = (
-        calls[name].to_numpy() for name in ("rank", "lane", "site", "start_ns", "end_ns")
-    )
-    function, role = calls["function"].array, calls["role"].array.codes
-    does = np.array([_does(name) for name in function.categories], np.int64)
-    posted = operations["post_call"].to_numpy()
-    peer, size = (
-        scattered(posted, operations[name].to_numpy(), len(calls) + 1, NONE) for name in ("peer", "bytes")
-    )
-    successes = _by_rank(rank, np.flatnonzero((role == _TEST) & ~calls["empty"].to_numpy()))
-    paused = _by_rank(trace.pauses["rank"].to_numpy(), np.arange(len(trace.pauses)))
-    pauses = trace.pauses[["start_ns", "end_ns"]].to_numpy().T
-    states = trace.thread_states
-    starved = _by_rank(
-        states["rank"].to_numpy(), np.flatnonzero((states["thread"] == 0) & (states["state"] == "queued"))
-    )
-    state_spans = states[["start_ns", "end_ns"]].to_numpy().T
+def _intervals_by_rank(table: pd.DataFrame, wanted: np.ndarray) -> dict[int, Intervals]:
+    spans = table[["start_ns", "end_ns"]].to_numpy().T
+    of_ranks = _by_rank(table["rank"].to_numpy(), np.flatnonzero(wanted))
+    return {rank: Intervals(*np.sort(spans[:, rows])) for rank, rows in of_ranks.items()}
+
+
+def sequences(window: Window, sites: Sites, only: set[int] | None = None) -> Iterator[Calls]:
+    """Of each rank that communicates in the window's own time, or of `only` these."""
+    trace, calls, states = window.trace, window.trace.calls, window.trace.thread_states
+    does = np.array([_does(name) for name in calls["function"].cat.categories], np.int64)
+    given = {
+        "calls": calls,
+        "operations": trace.operations,
+        "start_ns": window.start_ns,
+        "end_ns": window.end_ns,
+    }
+    found = native.run("communicating_calls", same_as=np.roll(sites.same_as, 1), functions=len(does), **given)
+    kept = select(found["kept"], slice(found["kept_count"][0]))
+    kept = kept if is_ordered(kept["rank"]) else select(kept, order_by(kept["rank"]))
+    start, end = calls["start_ns"].to_numpy(), calls["end_ns"].to_numpy()
+    succeeded = np.flatnonzero(is_one_of(calls["role"], ["test"]) & ~calls["empty"].to_numpy())
+    successes = _by_rank(calls["rank"].to_numpy(), succeeded[start[succeeded] < window.end_ns])
+    pauses = trace.pauses[
+        (trace.pauses["end_ns"] > window.start_ns) & (trace.pauses["start_ns"] < window.end_ns)
+    ]
+    paused = _intervals_by_rank(pauses, np.ones(len(pauses), bool))
+    queued = _intervals_by_rank(states, (states["thread"] == 0) & (states["state"] == "queued"))
     spans = dict(
         zip(trace.ranks["rank"], trace.ranks[["start_ns", "end_ns"]].to_numpy().tolist(), strict=True)
     )
 
-    for number, rows in _by_rank(
-        rank, np.flatnonzero(is_among(role, (_POST, _BLOCKING, _WAIT, _IO)))
-    ).items():
-        if only is not None and number not in only:
+    for first, last in pairwise([*np.flatnonzero(starts_run(kept["rank"])).tolist(), len(kept["rank"])]):
+        own, rank = select(kept, slice(first, last)), int(kept["rank"][first])
+        if only is not None and rank not in only:
             continue
-        if lane[rows[0]] != lane[rows[-1]]:
-            rows = _without_twins(rows, lane, start)
-            rows = rows[np.argsort(start[rows], kind="stable")]
-        place, key = pd.factorize(sites.same_as.take(site[rows]) * len(does) + function.codes[rows])
-        roles = scattered(place, role[rows], len(key))
-        began, settled = start[rows], end[rows]
-        if (tests := successes.get(number)) is not None:
-            tests = tests[start[tests] >= began[0]]
+        if own["lane"][0] != own["lane"][-1]:
+            rows = _without_twins(own["lane"], own["start_ns"])
+            own = select(own, rows[np.argsort(own["start_ns"][rows], kind="stable")])
+        place, firsts = groups([own["key"]])
+        key, role, began, settled = own["key"][firsts], own["role"][firsts], own["start_ns"], own["end_ns"]
+        if (tests := successes.get(rank)) is not None:
+            tests, settled = tests[start[tests] >= began[0]], settled.copy()
             np.maximum.at(settled, np.searchsorted(began, start[tests], side="right") - 1, end[tests])
-        yield Sequence(
-            rank=number,
-            place=place,
-            start_ns=began,
-            end_ns=end[rows],
+        yield Calls(
+            rank=rank,
+            place=place.astype(np.intp),
+            **{name: own[name] for name in ("start_ns", "end_ns", "peer", "size")},
             settled_ns=running_maximum(settled),
-            peer=peer[rows],
-            size=size[rows],
             does=_with_object_reductions(does[key % len(does)], key // len(does))
-            | WAITS * (roles == _WAIT)
-            | POSTS * (roles == _POST),
+            | WAITS * (role == _WAIT)
+            | POSTS * (role == _POST),
             key=key,
             stacks=sites.stacks,
             functions=len(does),
-            span_ns=tuple(spans[number]),
-            pauses=Intervals(*np.sort(pauses[:, paused.get(number, slice(0))])),
-            queued=Intervals(*np.sort(state_spans[:, starved.get(number, slice(0))])),
+            span_ns=tuple(spans[rank]),
+            pauses=paused.get(rank, NOTHING),
+            queued=queued.get(rank, NOTHING),
+            is_paused=rank in paused,
         )
+
+
+def joined(parts: list[Calls], gap_start_ns: int, gap_end_ns: int) -> Iterator[Calls]:
+    """The calls of one rank's two windows as one sequence, with the time between them as a pause."""
+    if not parts:
+        return
+    place_of_key, firsts = groups([key := np.concatenate([part.key for part in parts])])
+    offsets = firsts_of([len(part.key) for part in parts])
+    names = ("start_ns", "end_ns", "settled_ns", "peer", "size")
+    gap = Intervals.union(np.array([gap_start_ns]), np.array([gap_end_ns]))
+    yield dataclasses.replace(
+        parts[0],
+        place=np.concatenate(
+            [place_of_key[first + own.place] for first, own in zip(offsets, parts, strict=False)]
+        ).astype(np.intp),
+        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names},
+        does=np.concatenate([part.does for part in parts])[firsts],
+        key=key[firsts],
+        pauses=parts[0].pauses | gap | parts[-1].pauses,
+        queued=parts[0].queued | parts[-1].queued,
+        is_paused=any(part.is_paused for part in parts),
+    )

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from overlaptrace.read.device_tables import look_up
-from overlaptrace.trace import NONE, table
+from overlaptrace.read.matching import Numbering, match
+from overlaptrace.trace import NONE, OPERATION_KINDS, table
 
 _NUMBERS = ("rank", "thread", "start_ns", "end_ns", "comm", "peer", "tag", "bytes", "request")
 _COLLECTIVE = r"(neighbor_)?(barrier|bcast|(all)?(gather|reduce|toall)|scatter|(ex)?scan)\w*"
@@ -82,19 +82,21 @@ def _completing_calls(events: pd.DataFrame, posted: pd.DataFrame) -> np.ndarray:
 def _partners(posted: pd.DataFrame) -> np.ndarray:
     """Peers are numbered within communicators that the file does not describe, so this matches only a run
     that used one communicator, and only if that pairs every message off."""
-    partner = np.full(len(posted), NONE)
-    ends = posted.assign(row=np.arange(len(posted)))[posted["kind"].isin(["send", "receive"])]
-    if ends.empty or (ends["peer"] < 0).any() or ends.groupby("rank")["comm"].nunique().max() > 1:
-        return partner
-    ends = ends.sort_values("start_ns", kind="stable")
-    sends = ends["kind"] == "send"
-    ends["sender"] = ends["rank"].where(sends, ends["peer"])
-    ends["receiver"] = ends["peer"].where(sends, ends["rank"])
-    ends["place"] = ends.groupby(["kind", "sender", "receiver", "tag"]).cumcount()
-    for side in (sends, ~sends):
-        keys = ["sender", "receiver", "tag", "place"]
-        partner[ends["row"][side]] = look_up(ends[side], ends[~side], keys, "row")
-    return partner if (partner[ends["row"]] != NONE).all() else np.full(len(posted), NONE)
+    nothing, is_end = np.full(len(posted), NONE), posted["kind"].isin(["send", "receive"]).to_numpy()
+    ends = posted[is_end]
+    if ends.empty or not ends["peer"].between(0, 2**31 - 1).all():
+        return nothing
+    if ends.groupby("rank")["comm"].nunique().max() > 1:
+        return nothing
+    zeros = np.zeros(len(posted), np.int8)
+    operations = {name: posted[name].to_numpy() for name in ("rank", "peer")} | {
+        "kind": np.where(is_end, posted["kind"] == "receive", OPERATION_KINDS.index("other")),
+        "tag": pd.factorize(posted["tag"])[0],
+        "order_ns": posted["start_ns"].to_numpy(),
+        **dict.fromkeys(("state", "comm", "series"), zeros),
+    }
+    partner = match(operations | {"place": Numbering().places(operations)[0]})["partner"]
+    return partner if (partner[is_end] != NONE).all() else nothing
 
 
 def tables(events: pd.DataFrame, numbered: bool) -> dict[str, Any]:

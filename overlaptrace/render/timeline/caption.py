@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.intervals import Intervals
+from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.render.timeline.phases import MOVING
 from overlaptrace.units import format_bytes, format_seconds

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.intervals import Intervals
+from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.render.timeline.opening import extent

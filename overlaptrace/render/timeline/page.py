@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.intervals import Axis, Intervals
+from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.figures import all_figures
 from overlaptrace.outputs import write_text

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.intervals import Axis, Intervals
+from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.trace import NONE, WATCHED_WORDS
 

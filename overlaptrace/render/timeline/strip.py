@@ -6,7 +6,7 @@
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.intervals import Axis, Intervals, clusters
+from overlaptrace.arrays.intervals import Axis, Intervals, clusters
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.render.timeline.phases import MOVING
 

@@ -1,0 +1,46 @@
+"""Each rank's exposed time by what caused it."""
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.device_costs import device_costs
+from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.arrays.sums import Sums, Tally
+from overlaptrace.trace import NONE
+
+_LATE = ("late-sender", "late-receiver", "late-arrival")
+
+
+def tally(evidence: Evidence) -> Tally:
+    """The causes of waiting, and those on a GPU. findings/hits.py has those of the transfer in calls."""
+    own, exposure, gpu = evidence.lifetimes, evidence.exposure, evidence.derived(device_costs)
+    rows = np.flatnonzero((exposure.waiting_ns > 0) & evidence.owned)
+    late_ns, overslept_ns = exposure.late_ns[rows], exposure.overslept_ns[rows]
+    waited_for = np.where(own.is_collective[rows], 2, own.is_send[rows]) + 3 * (own.awaited[rows] == NONE)
+    ns = {name: late_ns * (waited_for == code) for code, name in enumerate(_LATE)}
+    ns |= {"sleeping-poll": overslept_ns, "starved-peer": exposure.waiting_ns[rows] - late_ns - overslept_ns}
+    tables = {"waiting": Sums.by({"rank": evidence.column("rank")[rows]}, **ns)}
+    if len((exposed := gpu.exposed & evidence.core).start):
+        rank = np.r_[evidence.activity.axis.rank_of(exposed.start), evidence.column("rank")]
+        staging_ns = np.r_[np.zeros(len(exposed.start)), gpu.staging_ns * evidence.owned]
+        other_ns = np.r_[exposed.end - exposed.start, np.zeros(len(gpu.staging_ns))] - staging_ns
+        tables["on GPUs"] = Sums.by(
+            {"rank": rank}, None, **{"host-staging": staging_ns, "gpu-communication": other_ns}
+        )
+    return tables
+
+
+def causes(time: Sums, by_finding: Sums, tables: Tally) -> pd.DataFrame:
+    """Summary.causes, given each rank's account, and its transfer time by `cause` that findings explain."""
+    parts = [by_finding.frame().pivot(index="rank", columns="cause", values="ns")]
+    parts += [tables[name].frame().set_index("rank") for name in ("on GPUs", "waiting") if name in tables]
+    account = time.frame().set_index("rank")
+    *moving, waiting = (part.reindex(account.index).fillna(0) for part in parts)
+    rest = {
+        "waiting": account["waiting"] - waiting.sum(axis=1),
+        "transfer": account["transfer"] - sum(part.sum(axis=1) for part in moving),
+        "overhead": account["overhead"],
+    }
+    ns = pd.concat([*moving, waiting, pd.DataFrame(rest)], axis=1).rename_axis(columns="cause").stack()
+    table = (ns[ns >= 1] * 1e-9).rename("seconds").reset_index()[["cause", "rank", "seconds"]]
+    return table.astype({"cause": object}).sort_values(["cause", "rank"], ignore_index=True)

@@ -1,0 +1,208 @@
+"""From all windows' hits to findings, ranked by cost, with no second counted twice."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.evidence import BASES, Context, Evidence
+from overlaptrace.analysis.findings import KINDS, RULES
+from overlaptrace.analysis.findings.hits import PLACE_SHIFT, detected, instance_calls, memberships
+from overlaptrace.analysis.findings.rule import Found, Rule
+from overlaptrace.analysis.phases import PHASES, STEPS
+from overlaptrace.analysis.places import stack_of
+from overlaptrace.analysis.results import CLASSES, Finding, HitBatches
+from overlaptrace.analysis.thresholds import LEAST_PHASE_SHARE, SMALLEST_FINDING
+from overlaptrace.arrays.columns import Columns, select
+from overlaptrace.arrays.sums import Sums, Tally
+from overlaptrace.trace import NONE, Trace
+
+MOST_OPERATIONS_SHOWN = 64
+_OF_TRANSFER = {rule.kind for rule in RULES if not rule.has_own_cost}
+
+
+@dataclass
+class _Candidate:
+    rule: Rule
+    place: int
+    hits: Sums
+    group: int = NONE
+
+    @property
+    def cost_ns(self) -> float:
+        return float(self.hits["cost_ns"].sum())
+
+    @property
+    def batches(self) -> np.ndarray:
+        return np.unique(self.hits["batch"])
+
+
+def _habitual(hits: Sums, habit: Sums | None) -> Sums:
+    """What happened to enough of the like operations of its line to be a habit, and not noise."""
+    if habit is None or not len(hits):
+        return hits
+    habit = habit.over("like")
+    like = np.searchsorted(habit["like"], hits["batch"] & (1 << PLACE_SHIFT) - 1)
+    return hits.where(np.bincount(like, hits["count"])[like] >= habit["fewest"][like] * (1 - 1e-9))
+
+
+def _candidates(time: Sums, tables: Tally) -> list[_Candidate]:
+    """A trial run is often mostly set-up, which must not hide what a long run would pay in every step."""
+    ns = sum(time[name] for name in CLASSES if name != "paused")
+    run_ns, steps_ns, found = np.sum(ns), np.sum(ns * (time["phase"] == STEPS)), []
+    for rule in RULES:
+        if f"{rule.kind} sample" not in tables:
+            continue
+        hits = _habitual(tables[f"{rule.kind} hits"], tables.get(f"{rule.kind} habit"))
+        place = hits["batch"] >> PLACE_SHIFT
+        is_costly = np.bincount(place, hits["cost_ns"]) >= max(SMALLEST_FINDING * run_ns, 1)
+        if steps_ns >= LEAST_PHASE_SHARE * run_ns:
+            in_steps = np.bincount(place, hits["cost_ns"] * (hits["phase"] == STEPS))
+            is_costly |= in_steps >= max(SMALLEST_FINDING * steps_ns, 1)
+        found += [
+            _Candidate(rule, own, hits.where(place == own)) for own in np.flatnonzero(is_costly).tolist()
+        ]
+    return sorted(found, key=lambda candidate: -round(candidate.cost_ns))
+
+
+def _owners(classes: Columns, kinds: list[str], batches: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """For each class, which of these findings owns its transfer time, and which its messages' at either end.
+
+    They come costliest first. With no owner, it is their number.
+    """
+    nobody = len(kinds)
+    own, other = np.full((2, len(classes[KINDS[0]])), nobody)
+    for number, kind in reversed(list(enumerate(kinds))):
+        if kind in _OF_TRANSFER:
+            own[np.isin(classes[kind], batches[number])] = number
+            other[np.isin(classes[f"other {kind}"], batches[number])] = number
+    return np.where(own != nobody, own, other), np.minimum(own, other)
+
+
+def _shared_ns(
+    candidate: _Candidate, candidates: list[_Candidate], classes: Columns, owner: np.ndarray, tables: Tally
+) -> np.ndarray:
+    """How much of an own cost each of the findings that have a group counts already."""
+    shared, kind = np.zeros(len(candidates) + 1), candidate.rule.kind
+    if (sums := tables.get(f"{kind} shared")) is not None:
+        row = np.searchsorted(classes["class"], sums["class"])
+        is_own = np.isin(classes[kind][row], candidate.batches)
+        for other_kind, ns in sums.sums.items():
+            holder = owner[row] if other_kind == "transfer" else np.full(len(row), len(candidates))
+            for number, other in enumerate(candidates):
+                if other.rule.kind == other_kind:
+                    holder[np.isin(classes[other_kind][row], other.batches)] = number
+            shared += np.bincount(holder, ns * is_own, len(shared))
+    return shared[:-1] * [other.group != NONE for other in candidates]
+
+
+def _group(candidates: list[_Candidate], tables: Tally) -> tuple[list[float], Sums]:
+    """Numbers the groups. Returns their costs, and the transfer time by rank and by the `cause` that owns it.
+
+    The costliest finding owns an operation. One that finds most of its cost owned joins that one's group.
+    """
+    classes = select(tables["classes"], np.unique(tables["classes"]["class"], return_index=True)[1])
+    kinds, transfer = [candidate.rule.kind for candidate in candidates], tables["transfer"]
+    owner, message_owner = _owners(classes, kinds, [candidate.batches for candidate in candidates])
+    row = np.searchsorted(classes["class"], transfer["class"])
+    class_ns, costs = np.bincount(row, transfer["ns"], len(owner)), list[float]()
+    # A cost that may be shared is placed once those that may share it are.
+    later = {kind: KINDS.index(kind) for kind in kinds if f"{kind} shared" in tables}
+    for number, candidate in sorted(enumerate(candidates), key=lambda pair: later.get(pair[1].rule.kind, 0)):
+        if candidate.rule.has_own_cost:
+            shared = _shared_ns(candidate, candidates, classes, owner, tables)
+            kept_ns = own_ns = max(candidate.cost_ns - shared.sum(), 0.0)
+        else:
+            is_own = np.isin(classes[candidate.rule.kind], candidate.batches)
+            *shared, kept_ns = np.bincount(message_owner[is_own], class_ns[is_own], number + 1)
+            own_ns = class_ns[owner == number].sum()
+        if sum(shared) > kept_ns:
+            candidate.group = candidates[int(np.argmax(shared))].group
+        else:
+            candidate.group = len(costs)
+            costs.append(0.0)
+        costs[candidate.group] += float(own_ns)
+    keys = {"rank": transfer["rank"], "cause": np.array([*kinds, ""], object)[owner[row]]}
+    return costs, Sums.by(keys, owner[row] < len(kinds), ns=transfer["ns"])
+
+
+def _finding(trace: Trace, context: Context, time: Sums, candidate: _Candidate, tables: Tally) -> Finding:
+    kind, hits, batches = candidate.rule.kind, candidate.hits, candidate.batches
+    worst, sample = (
+        select(own := tables[f"{kind} {n}"], np.isin(own["batch"], batches)) for n in ("worst", "sample")
+    )
+    by = {name.split()[-1]: sums for name, sums in tables.items() if name.startswith(f"{kind} by ")}
+    by = {name: sums.where(np.isin(sums["batch"], batches)) for name, sums in by.items()}
+    basis = BASES[int(np.bincount(hits["basis"], hits["cost_ns"]).argmax())]
+    found = Found(trace, context, time, hits, by, pd.DataFrame(sample), worst["longest_ns"].max(), basis)
+    wording, by_phase = (
+        candidate.rule.describe(found),
+        np.bincount(hits["phase"], hits["cost_ns"], len(PHASES)),
+    )
+    # The earliest of the lowest rank, among equals.
+    instance = select(worst, np.lexsort((worst["call_end_ns"], worst["rank"], -worst["instance_ns"]))[0])
+    return Finding(
+        kind=kind,
+        site=wording.site or context.places.labels[candidate.place],
+        user_site=context.places.user_labels[candidate.place],
+        stack=stack_of(trace, int(found.cost_by("site").idxmax())),
+        phase=None if by_phase.argmax() == len(PHASES) - 1 else PHASES[by_phase.argmax()],
+        steps_seconds=float(by_phase[STEPS]) * 1e-9,
+        ranks=tuple(np.unique(hits["rank"]).tolist()),
+        seconds=candidate.cost_ns * 1e-9,
+        basis=basis,
+        count=wording.count or int(hits["count"].sum()),
+        **{
+            name: getattr(wording, name)
+            for name in ("summary", "evidence", "remedy", "peer_site", "imbalance")
+        },
+        group=candidate.group,
+        group_seconds=0.0,
+        worst_rank=int(instance["rank"]),
+        start_ns=int(instance["start_ns"]),
+        end_ns=int(instance["end_ns"]),
+        hits=HitBatches(batches, int(instance["call_end_ns"])),
+    )
+
+
+def rank_findings(
+    trace: Trace, context: Context, time: Sums, tables: Tally
+) -> tuple[tuple[Finding, ...], Sums]:
+    """The findings, worst first, and each rank's transfer time by the kind of finding that explains it."""
+    candidates = _candidates(time, tables)
+    costs, explained = _group(candidates, tables)
+    place = np.argsort(np.argsort(-np.array(costs), kind="stable")).tolist()
+    findings = (_finding(trace, context, time, candidate, tables) for candidate in candidates)
+    grouped = (
+        dataclasses.replace(f, group=place[f.group], group_seconds=costs[f.group] * 1e-9) for f in findings
+    )
+    return tuple(sorted(grouped, key=lambda finding: finding.group)), explained
+
+
+def in_window(findings: tuple[Finding, ...], evidence: Evidence) -> tuple[Finding, ...]:
+    """With their `costs_ns` and `operations` among this window's."""
+    found, placed = {rule.kind: own for rule, own in evidence.derived(detected).items()}, []
+    for finding in findings:
+        if (own := found.get(finding.kind)) and finding.hits:
+            hits = np.flatnonzero(np.isin(own.batch, finding.hits.batches))
+            if own.hits.operations is not None:
+                rows, call = own.hits.operations[hits], instance_calls(evidence, own.hits)[hits]
+                is_worst = evidence.column("rank")[rows] == finding.worst_rank
+                is_worst &= evidence.column("end_ns", "calls")[call] == finding.hits.worst_call_end_ns
+                finding = dataclasses.replace(
+                    finding,
+                    operations=tuple(rows[is_worst][:MOST_OPERATIONS_SHOWN].tolist()),
+                    costs_ns=pd.Series(own.hits.cost_ns[hits], pd.Index(rows, copy=False), copy=False),
+                )
+        placed.append(finding)
+    return tuple(placed)
+
+
+def operation_causes(findings: tuple[Finding, ...], evidence: Evidence) -> pd.Categorical:
+    """For each operation, the kind of finding that its transfer time counts under, or ""."""
+    ranked = sorted(findings, key=lambda finding: (-round(finding.seconds * 1e9), KINDS.index(finding.kind)))
+    kinds, (number, classes) = [finding.kind for finding in ranked], evidence.derived(memberships)
+    owner, _ = _owners(classes, kinds, [finding.hits.batches for finding in ranked if finding.hits])
+    codes = np.array([*(KINDS.index(kind) + 1 for kind in kinds), 0], np.int8)
+    return pd.Categorical.from_codes(codes[owner][number], pd.Index(["", *KINDS]))

@@ -1,0 +1,176 @@
+/* Follows waiting back to the work that began it. root_causes.py gives the method. */
+#include "arrays/intervals.h"
+
+/* For each wait, when its rank and the late one had last been in step, or NONE. Operations come in the order
+ * of the calls that completed them. */
+KERNEL(last_meetings)
+{
+    COLUMN(int32_t, operations, rank);
+    COLUMN(int32_t, operations, peer);
+    COLUMN(int32_t, operations, comm);
+    COLUMN(int32_t, operations, complete_call);
+    COLUMN(bool, lifetimes, is_collective);
+    COLUMN(bool, lifetimes, is_receive);
+    COLUMN(int32_t, lifetimes, awaited);
+    COLUMN(int64_t, lifetimes, ready);
+    INPUT(bool, waited);
+    SCALAR(int64_t, calls);
+    SCALAR(int64_t, ranks);
+    SCALAR(int64_t, communicators);
+    int64_t count = LENGTH(operations_rank);
+    OUTPUT(int64_t, met, count);
+    SCRATCH(int32_t, first_of_call, calls); /* one more than each operation, in chains */
+    SCRATCH(int32_t, next_of_call, count);
+    /* Times on the axis, so those that another rank left behind lie before all of this one's. */
+    SCRATCH(int64_t, with_peer, ranks);
+    SCRATCH(int64_t, with_all, communicators + 1);
+
+    FOR (row, count) {
+        if (operations_complete_call[row] != NONE) {
+            next_of_call[row] = first_of_call[operations_complete_call[row]];
+            first_of_call[operations_complete_call[row]] = row + 1;
+        }
+    }
+    FOR (call, calls) {
+        for (int64_t row = first_of_call[call] - 1; row != NONE; row = next_of_call[row] - 1)
+            if (waited[row])
+                met[row] = most(with_peer[operations_rank[lifetimes_awaited[row]]],
+                                with_all[operations_comm[row] + 1]);
+        for (int64_t row = first_of_call[call] - 1; row != NONE; row = next_of_call[row] - 1) {
+            int64_t *last = lifetimes_is_collective[row] ? &with_all[operations_comm[row] + 1]
+                            : (lifetimes_is_receive[row] || waited[row]) && operations_peer[row] != NONE
+                                ? &with_peer[operations_peer[row]]
+                                : NULL;
+            if (last)
+                *last = most(*last, lifetimes_ready[row]);
+        }
+    }
+}
+
+/* One rank's own time by place: the gap before each of its calls, and what is not waiting in that call. */
+struct profile {
+    const int64_t *start, *waited, *end;
+    const int32_t *place;
+    int64_t count;
+    double *time;     /* by place */
+    int32_t *touched; /* the places with any */
+    int64_t places;
+};
+
+/* A longer stretch is judged by this many of its calls, the last. */
+enum { MOST_CALLS = 1 << 12 };
+
+static inline void add_time(struct profile *profile, int64_t place, double ns, bool is_late)
+{
+    if (ns <= 0 || (!is_late && profile->time[place] <= 0))
+        return;
+    if (is_late && profile->time[place] == 0)
+        profile->touched[profile->places++] = place;
+    profile->time[place] += is_late ? ns : -ns;
+}
+
+/* Adds the late rank's time, or takes away that of the rank that waited. `guess` is a call near `to`. */
+static inline void add_stretch(struct profile *profile, int64_t from, int64_t to, int64_t *guess,
+                               bool is_late)
+{
+    int64_t last = *guess = count_up_to(profile->end, profile->count, to - 1, *guess);
+    for (int64_t call = least(last, profile->count - 1); call >= 0 && last - call < MOST_CALLS; call--) {
+        int64_t before = call ? most(profile->end[call - 1], from) : from;
+        int64_t gap = least(profile->start[call], to) - before;
+        int64_t inside = least(profile->end[call], to) - most(profile->waited[call], from);
+        add_time(profile, profile->place[call], most(gap, 0) + most(inside, 0), is_late);
+        if (before == from)
+            break;
+    }
+}
+
+KERNEL(charge_waits)
+{
+    /* In order of rank and then of end. Times are on the axis, and `shift` leads to the late rank's. */
+    COLUMN(int64_t, waits, end);
+    COLUMN(int64_t, waits, length);
+    COLUMN(int64_t, waits, met);
+    COLUMN(int64_t, waits, origin);
+    COLUMN(int64_t, waits, shift);
+    COLUMN(int32_t, waits, late_place);
+    COLUMN(int32_t, waits, rank);
+    COLUMN(int32_t, waits, late_rank);
+    COLUMN(bool, waits, owned);
+    INPUT(int64_t, latest_first);
+    COLUMN(int64_t, pieces, start);
+    COLUMN(int64_t, pieces, waited);
+    COLUMN(int64_t, pieces, end);
+    COLUMN(int32_t, pieces, place);
+    SCALAR(int64_t, places);
+    SCALAR(int64_t, ranks);
+    int64_t count = LENGTH(waits_end), charges = 0;
+    OUTPUT_COLUMN(int32_t, charges, rank, count + places);
+    OUTPUT_COLUMN(int32_t, charges, place, count + places);
+    OUTPUT_COLUMN(double, charges, ns, count + places);
+    SCRATCH(double, passed_on, count);
+    SCRATCH(bool, is_done, count);
+    SCRATCH(double, time, places);
+    SCRATCH(int32_t, touched, places);
+    SCRATCH(int64_t, guesses, 2 * ranks); /* the wait and the call of each rank that were last looked at */
+    struct profile profile = {pieces_start,       pieces_waited, pieces_end, pieces_place,
+                              LENGTH(pieces_end), time,          touched,    0};
+
+    FOR (turn, count) {
+        int64_t wait = latest_first[turn], end = waits_end[wait], shift = waits_shift[wait];
+        double cost = waits_owned[wait] * waits_length[wait] + passed_on[wait];
+        is_done[wait] = true;
+        bool has_met = waits_met[wait] > waits_origin[wait];
+        /* What led to a wait in the margin may lie before the window. */
+        if (cost <= 0 || (!has_met && !waits_owned[wait]))
+            continue;
+        int64_t from = has_met ? least(waits_met[wait], end - waits_length[wait]) : waits_origin[wait];
+
+        int64_t *guess = &guesses[2 * waits_late_rank[wait]];
+        int64_t last = *guess = count_up_to(waits_end, count, end + shift, *guess), first = last;
+        double theirs = 0, own = 0;
+        for (; first && waits_end[first - 1] > from + shift && last - first < MOST_CALLS; first--) {
+            if (waits_shift[first - 1] == -shift) { /* the late rank had waited for this one until then */
+                from = waits_end[first - 1] - shift;
+                break;
+            }
+            theirs +=
+                !is_done[first - 1] * least(waits_length[first - 1], waits_end[first - 1] - from - shift);
+        }
+        for (int64_t earlier = wait; earlier >= 0 && waits_end[earlier] > from && wait - earlier < MOST_CALLS;
+             earlier--)
+            own += least(waits_length[earlier], waits_end[earlier] - from);
+
+        double share = theirs > 0 ? theirs < own ? theirs / own : 1 : 0;
+        for (int64_t other = first; other < last && share; other++)
+            if (!is_done[other])
+                passed_on[other] += cost * share / theirs *
+                                    most(least(waits_length[other], waits_end[other] - from - shift), 0);
+        if (share == 1)
+            continue;
+
+        add_stretch(&profile, from + shift, end + shift, guess + 1, true);
+        add_stretch(&profile, from, end, &guesses[2 * waits_rank[wait] + 1], false);
+        double excess = 0;
+        FOR (at, profile.places)
+            excess += time[touched[at]] > 0 ? time[touched[at]] : 0;
+        if (charges + profile.places >= LENGTH(charges_ns)) {
+            RESIZE_COLUMN(charges, rank, 2 * charges + places + 1);
+            RESIZE_COLUMN(charges, place, 2 * charges + places + 1);
+            RESIZE_COLUMN(charges, ns, 2 * charges + places + 1);
+        }
+        FOR (at, profile.places + !excess) {
+            bool is_excess = at < profile.places;
+            if (!is_excess || time[touched[at]] > 0) {
+                charges_rank[charges] = waits_late_rank[wait];
+                charges_place[charges] = is_excess ? touched[at] : waits_late_place[wait];
+                charges_ns[charges++] = cost * (1 - share) * (is_excess ? time[touched[at]] / excess : 1);
+            }
+            if (is_excess)
+                time[touched[at]] = 0;
+        }
+        profile.places = 0;
+    }
+    RESIZE_COLUMN(charges, rank, charges);
+    RESIZE_COLUMN(charges, place, charges);
+    RESIZE_COLUMN(charges, ns, charges);
+}

@@ -1,0 +1,166 @@
+"""A trace, selected and cut into windows of time. A window holds all ranks, so it is analysed by itself."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis import summary
+from overlaptrace.analysis.devices import device_spans, with_device
+from overlaptrace.analysis.evidence import Context, Evidence, gather
+from overlaptrace.analysis.loops import find_steps, recorded_steps
+from overlaptrace.analysis.loops.own import Search, own_steps
+from overlaptrace.analysis.postmortem import postmortem, unfinished_ranks
+from overlaptrace.analysis.results import Analysis, Postmortem, Summary
+from overlaptrace.analysis.selection import Selected, select
+from overlaptrace.arrays.sums import Tally, add_up
+from overlaptrace.read import is_imported, load, open_recording, sizes
+from overlaptrace.read.pieces import Piece
+from overlaptrace.read.recording import Load, Recording, Span
+from overlaptrace.trace import Trace
+from overlaptrace.trace.selection import WHOLE_RUN, Selection
+from overlaptrace.trace.window import FOREVER, Window
+from overlaptrace.workers import ALONE, Workers
+
+# Gives small tables of a command's own for a window, which are added up like the analysis's.
+Tallier = Callable[[Evidence], Tally]
+
+
+@dataclass(frozen=True)
+class _Task:
+    piece: Piece
+    unselected: pd.DataFrame
+    selection: str
+    context: Context
+
+    def evidence(self) -> Evidence:
+        window = self.piece.window()
+        trace = dataclasses.replace(window.trace, unselected=self.unselected, selection=self.selection)
+        return gather(dataclasses.replace(window, trace=trace), self.context)
+
+
+def _tables(talliers: Sequence[Tallier], evidence: Evidence) -> Tally:
+    return {name: table for tallier in talliers for name, table in tallier(evidence).items()}
+
+
+def _tally(talliers: Sequence[Tallier], task: _Task) -> Tally:
+    return _tables(talliers, task.evidence())
+
+
+def _touching(rows: pd.DataFrame, first_ns: int, last_ns: int) -> pd.DataFrame:
+    return rows[(rows["end_ns"].to_numpy() >= first_ns) & (rows["start_ns"].to_numpy() <= last_ns)]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A trace that fits in one window is held whole."""
+
+    trace: Trace  # else with no events but its pauses and marked regions
+    context: Context
+    recording: Recording | None = None
+    load: Load | None = None
+    spans: Sequence[Span] = (Span(),)  # of the windows
+    workers: Workers = field(default=ALONE, repr=False)
+
+    @property
+    def is_held(self) -> bool:
+        return len(self.spans) == 1 and self.spans[0] == Span()
+
+    def _task(self, spans: Sequence[Span], unselected: pd.DataFrame) -> _Task:
+        assert self.recording
+        first, last = spans[0].first_ns, spans[-1].last_ns
+        steps = dataclasses.replace(
+            self.context.steps, table=_touching(self.context.steps.table, first, last)
+        )
+        context = dataclasses.replace(self.context, steps=steps)
+        return _Task(self.recording.piece(spans), unselected, self.trace.selection, context)
+
+    def _tasks(self) -> Iterator[_Task]:
+        # A long call that ends in a window may have begun in any stretch before it.
+        unselected, few = self.trace.unselected, len(self.trace.unselected) <= 4 * len(self.trace.ranks)
+        for span in self.spans:
+            own = unselected if few else _touching(unselected, span.first_ns, span.last_ns)
+            yield self._task([span], own)
+
+    @cached_property
+    def _whole(self) -> Evidence:
+        return gather(Window(self.trace), self.context)
+
+    def analysis(
+        self, of: Summary, spans: Sequence[Span] = (), unselected: pd.DataFrame | None = None
+    ) -> Analysis:
+        """With the tables of these stretches; by default, of all that is selected."""
+        if self.is_held and not spans:
+            return summary.in_full(of, self._whole)
+        spans = spans or [Span(*self.spans[0][:2], *self.spans[-1][2:])]
+        task = self._task(spans, self.trace.unselected if unselected is None else unselected)
+        return summary.in_full(of, task.evidence())
+
+    def analyses(self, of: Summary) -> Iterator[Analysis]:
+        """With the tables of one window after another."""
+        if self.is_held:
+            yield self.analysis(of)
+            return
+        for number, task in enumerate(self._tasks()):
+            self.workers.announce("Reading calls", number / len(self.spans))
+            yield summary.in_full(of, task.evidence())
+
+    def _postmortem(self) -> Postmortem:
+        if self.is_held or unfinished_ranks(self.trace).empty:
+            return postmortem(self.trace)
+        assert self.recording and self.load
+        end = self.load.span(FOREVER - 1, FOREVER, sizes.window_records(len(self.trace.ranks)) / 2)
+        return postmortem(self.recording.piece([end]).window().trace)
+
+    def summarise(self, *talliers: Tallier) -> tuple[Summary, Tally]:
+        """With the sum of the talliers' tables."""
+        talliers = (summary.tally, *talliers)
+        if self.is_held:
+            tally = _tables(talliers, self._whole)
+        else:
+            work = partial(_tally, talliers)
+            tally = add_up(self.workers.map("Accounting for time", work, self._tasks(), len(self.spans)))
+        return summary.conclude(self.trace, self.context, tally, self._postmortem()), tally
+
+
+def _held(trace: Trace, selection: Selection | None = None) -> Run:
+    steps = find_steps(trace)
+    trace = trace if selection is None else select(trace, selection, steps)
+    return Run(trace, Context.of(trace, steps, device_spans(with_device(trace))))
+
+
+def _spans(trace: Trace, load: Load) -> list[Span]:
+    """With equally many records in each. They cover what is selected."""
+    start, end = Selected(trace).span
+    start, end = -FOREVER if start is None else start, FOREVER if end is None else end + 1
+    before, most = load.records_before(start), sizes.window_records(len(trace.ranks))
+    records = load.records_before(end) - before
+    count = max(round(records / most), 1)
+    inner = np.clip([load.time_after(before + records * n / count) for n in range(1, count)], start, end)
+    edges = sorted({start, end, *map(int, inner)})
+    return [load.span(*edge, most * sizes.MARGIN) for edge in pairwise(edges)]
+
+
+def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = ALONE) -> Run:
+    if is_imported(folder):
+        return _held(load(folder, job=selection.job), selection)
+    search = Search(True, tuple(step - 1 for step in (selection.first_step, selection.last_step) if step))
+    recording, found = open_recording(folder, None, selection.job, workers, partial(own_steps, search))
+    steps, records = recorded_steps(recording, found, search, workers), recording.load()
+    if len(_spans(recording.outline, records)) == 1:
+        trace = select(recording.piece().window().trace, selection, steps)
+        return Run(trace, Context.of(trace, steps, device_spans(with_device(trace))), recording, records)
+    trace = select(recording.with_marks(regions=selection.region is not None), selection, steps)
+    spans = _spans(trace, records)
+    context = Context.of(trace, steps, device_spans(recording.device_zones()), len(spans))
+    return Run(trace, context, recording, records, spans, workers)
+
+
+def analyse(trace: Trace) -> Analysis:
+    run = _held(trace)
+    return run.analysis(run.summarise()[0])

@@ -1,0 +1,81 @@
+"""Gathers each subject's small tables of a window, and draws the conclusions from their sum."""
+
+import dataclasses
+
+import numpy as np
+
+from overlaptrace.analysis import (
+    account,
+    causes,
+    devices,
+    notes,
+    overlap,
+    progress,
+    root_causes,
+    steps,
+    traffic,
+)
+from overlaptrace.analysis.device_costs import lacks_gpu_data
+from overlaptrace.analysis.doubt import bounds_seconds, doubt
+from overlaptrace.analysis.evidence import Context, Evidence
+from overlaptrace.analysis.findings import hits, ranking
+from overlaptrace.analysis.results import CLASSES, Analysis, Postmortem, Summary
+from overlaptrace.arrays.sums import Tally
+from overlaptrace.trace import SCHEMA, Trace, table
+
+_SUBJECTS = (account, hits, causes, overlap, progress, steps, traffic, notes, devices, root_causes)
+
+
+def tally(evidence: Evidence) -> Tally:
+    tables = {name: own for subject in _SUBJECTS for name, own in subject.tally(evidence).items()}
+    return tables | {"doubt": evidence.derived(doubt).sums}
+
+
+def conclude(trace: Trace, context: Context, tables: Tally, postmortem: Postmortem) -> Summary:
+    time = tables["account"].over("rank", "phase")
+    findings, owners = ranking.rank_findings(trace, context, time, tables)
+    overall, breakdowns = overlap.figures(trace, context.places, time, tables)
+    if lacks_gpu_data(trace):
+        overall, breakdowns = overlap.without_verdict(overall, breakdowns)
+    each_step = steps.steps_table(context.steps, tables["steps"])
+    calls, call_rows = traffic.call_totals(trace, tables["calls"])
+    own = time.over("rank")
+    return Summary(
+        trace=dataclasses.replace(
+            trace, **{name: table(name) for name in SCHEMA.keys() - {"ranks", "links"}}
+        ),
+        run_seconds=sum(int(time[name].sum()) for name in CLASSES if name != "paused") * 1e-9,
+        wall_seconds=tables["wall"].totals()["ns"] * 1e-9,
+        account=account.account_table(time),
+        own_ns=own.frame().set_index("rank")[["work", "idle"]].sum(axis=1).astype(np.int64),
+        bounds_seconds=bounds_seconds(tables["doubt"], time, trace.ranks),
+        functions=account.compute_functions(tables["functions"]),
+        overlap=overall,
+        findings=findings,
+        root_causes=root_causes.root_causes(context.places, tables),
+        steps=each_step.drop(columns="weight"),
+        typical_step=steps.typical_step(each_step, context.steps.source),
+        progress=progress.progress_table(context.places, tables["progress"]),
+        causes=causes.causes(own, owners, tables),
+        breakdowns=breakdowns,
+        calls=calls,
+        call_rows=call_rows,
+        messages=traffic.message_totals(trace, tables),
+        notes=notes.notes(trace, overall, own, tables),
+        postmortem=postmortem,
+        devices=devices.devices_table(tables.get("devices")),
+    )
+
+
+def in_full(summary: Summary, evidence: Evidence) -> Analysis:
+    """With the tables of one window, which may be the whole trace."""
+    fields = {field.name: getattr(summary, field.name) for field in dataclasses.fields(Summary)}
+    work = account.work(evidence)
+    return Analysis(
+        **fields | {"trace": evidence.trace, "findings": ranking.in_window(summary.findings, evidence)},
+        compute=evidence.activity.axis.table(work.start, work.end),
+        exposed=account.exposed_table(evidence),
+        aside=account.aside(evidence),
+        costs=overlap.costs_table(evidence, ranking.operation_causes(summary.findings, evidence)),
+        evidence=evidence,
+    )

@@ -1,0 +1,103 @@
+"""Plain counts for the report: calls and messages."""
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.arrays import is_one_of
+from overlaptrace.arrays.columns import Columns, group_numbers, select
+from overlaptrace.arrays.sums import Sums, Tally
+from overlaptrace.trace import NONE, LeftOut, Trace
+
+
+def _calls(evidence: Evidence) -> Sums:
+    activity, counted = evidence.activity, evidence.window.holds(evidence.column("start_ns", "calls"))
+    if evidence.trace.selection:
+        counted &= activity.run.within(activity.call_start, activity.call_end) > 0
+    function, count, busy_ns = (evidence.column(name, "calls") for name in ("function", "count", "busy_ns"))
+    found = Sums.by({"function": function}, counted, rows=None, count=count, ns=busy_ns)
+    names = evidence.trace.calls["function"].cat.categories.to_numpy(object)
+    return Sums({"function": names[found["function"]]}, found.sums)
+
+
+def _loose_ends(evidence: Evidence, rows: np.ndarray, is_pending: np.ndarray) -> Columns:
+    own, places = evidence.lifetimes, evidence.window.places
+    rank, peer, comm, tag = (evidence.column(name)[rows] for name in ("rank", "peer", "comm", "tag"))
+    is_send = own.is_send[rows]
+    return {
+        "sender": np.where(is_send, rank, peer),
+        "receiver": np.where(is_send, peer, rank),
+        "comm": comm,
+        "tag": tag,
+        "place": np.full(len(rows), NONE) if places is None else places[rows],
+        "is_send": is_send,
+        "is_met": own.partner[rows] != NONE,
+        "is_pending": is_pending[rows],
+        "is_selected": own.selected[rows],
+        "post_ns": evidence.column("post_ns")[rows],
+        "bytes": evidence.column("bytes")[rows],
+    }
+
+
+def tally(evidence: Evidence) -> Tally:
+    """A message that arrived counts here if the window owns both its ends. Any other end is listed."""
+    own, state, owned = evidence.lifetimes, evidence.trace.operations["state"], evidence.owned
+    is_pending, post_ns = is_one_of(state, ["pending"]), evidence.column("post_ns")
+    is_end = (own.is_send | own.is_receive) & ~is_one_of(state, ["cancelled", "failed"]) & owned
+    is_end_here = is_end & ~(own.is_receive & is_pending)
+    is_paired = is_end_here & own.of_partner(is_end_here)
+    arrived = np.flatnonzero(own.is_receive & is_end_here & own.selected & (own.partner != NONE))
+    is_early = evidence.column("complete_ns")[arrived] < post_ns[own.partner[arrived]]
+    counted = arrived[is_paired[arrived]]
+    return {
+        "calls": _calls(evidence),
+        "messages": Sums.total(
+            matched=len(counted),
+            bytes=evidence.column("bytes")[counted],
+            received_before_sent=is_early & is_one_of(state, ["complete"])[arrived],
+        ),
+        "last message": {"post_ns": post_ns[arrived].max(initial=0, keepdims=True)},
+        "loose ends": _loose_ends(evidence, np.flatnonzero(is_end & ~is_paired), is_pending),
+    }
+
+
+def _left_out(trace: Trace) -> LeftOut | None:
+    """The totals of a whole run include what the trace has left out."""
+    return None if trace.selection else trace.left_out
+
+
+def call_totals(trace: Trace, calls: Sums) -> tuple[pd.DataFrame, int]:
+    """Summary.calls and Summary.call_rows."""
+    rows = list(zip(calls["function"], calls["count"], calls["ns"], strict=True))
+    if left_out := _left_out(trace):
+        rows += [(name, *totals) for name, totals in left_out.calls.items()]
+    table = (
+        pd.DataFrame(rows, columns=["function", "count", "seconds"]).groupby("function", as_index=False).sum()
+    )
+    return table.assign(seconds=table["seconds"] * 1e-9).astype({"count": np.int64}), int(calls["rows"].sum())
+
+
+def message_totals(trace: Trace, tables: Tally) -> dict[str, int]:
+    """Summary.messages."""
+    ends, found = tables["loose ends"], tables["messages"].totals()
+    message = group_numbers(*(ends[name] for name in ("sender", "receiver", "comm", "tag", "place")))
+    has_send, has_receive = (
+        np.bincount(message, side)[message] > 0 for side in (ends["is_send"], ~ends["is_send"])
+    )
+    is_met = ends["is_met"] | (has_send & has_receive & (ends["place"] != NONE))
+    ends = select(ends | {"is_met": is_met}, ends["is_selected"])
+    is_send, is_met, is_pending = ends["is_send"], ends["is_met"], ends["is_pending"]
+    counted, alone = ~is_send & is_met & ~is_pending, ~is_met | (~is_send & is_pending)
+    if left_out := _left_out(trace):
+        # Beside the stretch that is left out, one end of a message may lie in it. Its send counts.
+        is_early = ends["post_ns"] < tables["last message"]["post_ns"].max()
+        beside = ~is_met & ~is_pending & (trace.complete | is_early)
+        counted, alone = counted | (is_send & beside), alone & ~beside
+        found["matched"] += left_out.messages
+        found["bytes"] += left_out.bytes
+    return {
+        "matched": int(found["matched"] + counted.sum()),
+        "unmatched": int(alone.sum()),
+        "bytes": int(found["bytes"]) + int(ends["bytes"][counted].sum()),
+        "received_before_sent": int(found["received_before_sent"]),
+    }
