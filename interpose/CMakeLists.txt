@@ -14,7 +14,8 @@ set(OVERLAPTRACE_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as addr
 
 find_package(Python COMPONENTS Interpreter REQUIRED)
 
-set(GENERATED ${CMAKE_CURRENT_BINARY_DIR}/functions.h ${CMAKE_CURRENT_BINARY_DIR}/wrappers.c)
+set(GENERATED functions.h functions.c wrappers.h wrappers.c)
+list(TRANSFORM GENERATED PREPEND ${CMAKE_CURRENT_BINARY_DIR}/)
 file(GLOB GENERATOR generate/*.py)
 add_custom_command(
   OUTPUT ${GENERATED}

@@ -1,6 +1,6 @@
 """What each MPI call records. A function that is not here is recorded as a local call: its time and place.
 
-A rule is C text for the steps of a wrapper (see trace/call.h), written with the standard's parameter names.
+A rule is C text for the steps of a wrapper (see wrap/enter_leave.h), in the standard's parameter names.
 In it, `c` is the call, `result` is what MPI returned, and `$name` is the count argument of that name,
 narrowed to its true width.
 """

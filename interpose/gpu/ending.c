@@ -1,8 +1,8 @@
-/* When MPI ends: writes out the GPU's records, and notes in the rank's own file what a reader should find. */
+#include "gpu/ending.h"
+
 #include "core/settings.h"
 #include "gpu/journal.h"
 #include "gpu/runtimes.h"
-#include "mpi/process.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +32,7 @@ static const char *unrecorded_gpu(void)
     return "CUDA_INJECTION64_PATH is taken by another tool, or did not reach the rank; unset or forward it";
 }
 
-static void at_end_of_mpi(struct log *log)
+void gpu_mpi_ended(struct log *log)
 {
     const char *problem = unrecorded_gpu();
     if (problem)
@@ -46,5 +46,3 @@ static void at_end_of_mpi(struct log *log)
     journal_flush(false);
     journal_mpi_ended();
 }
-
-__attribute__((constructor)) static void hook_in(void) { process_end_hook = at_end_of_mpi; }

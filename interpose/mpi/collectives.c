@@ -2,7 +2,7 @@
 
 #include "mpi/communicators.h"
 #include "mpi/datatypes.h"
-#include "mpi/library.h"
+#include "pmpi/library.h"
 
 struct traffic {
     uint64_t sent, received;

@@ -1,8 +1,8 @@
 #include "mpi/communicators.h"
 
 #include "core/handles.h"
-#include "mpi/abi.h"
-#include "mpi/library.h"
+#include "pmpi/abi.h"
+#include "pmpi/library.h"
 
 #include <stdlib.h>
 

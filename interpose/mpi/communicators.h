@@ -2,7 +2,7 @@
  * lets the reader recognise it on the other ranks. */
 #pragma once
 
-#include "mpi/abi.h"
+#include "pmpi/abi.h"
 #include "trace/call.h"
 
 /* What sets a new communicator apart from others with the same members. */

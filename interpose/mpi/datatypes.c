@@ -1,7 +1,7 @@
 #include "mpi/datatypes.h"
 
-#include "mpi/abi.h"
-#include "mpi/library.h"
+#include "pmpi/abi.h"
+#include "pmpi/library.h"
 #include "watch/layout.h"
 
 _Atomic uint64_t datatypes_generation = 1;

@@ -1,7 +1,7 @@
 /* The sizes of datatypes, cached for each thread until any datatype is freed. */
 #pragma once
 
-#include "mpi/abi.h"
+#include "pmpi/abi.h"
 #include "trace/call.h"
 
 /* MPI is not asked about a type when the count is 0, since it may then be junk. */

@@ -2,8 +2,8 @@
 
 #include "core/settings.h"
 #include "core/system.h"
-#include "mpi/abi.h"
-#include "mpi/library.h"
+#include "pmpi/abi.h"
+#include "pmpi/library.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* The recorder gives MPI_Waitall statuses in place of MPI_STATUSES_IGNORE. Open MPI 5 then raises errors that
  * it would have overlooked, such as a truncated receive. So before its error handler runs, the recorder asks
  * it again as the program did. A call that succeeds never comes here. */
-#include "mpi/abi.h"
-#include "mpi/library.h"
+#include "pmpi/abi.h"
+#include "pmpi/library.h"
 #include "trace/call.h"
 
 static bool is_overlooked(int count, word requests)

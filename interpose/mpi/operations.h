@@ -4,6 +4,7 @@
 #include "mpi/communicators.h"
 #include "mpi/datatypes.h"
 #include "watch/memory.h"
+#include "watch/watch.h"
 
 /* The buffer, count and datatype arguments of a call. */
 struct buffer {

@@ -1,7 +1,7 @@
 /* MPI_Pcontrol. Messages are matched by their order, so those passed over in a pause are still counted. */
 #pragma once
 
-#include "mpi/abi.h"
+#include "pmpi/abi.h"
 #include "trace/call.h"
 
 /* Level 0 pauses the whole process; any other resumes it. */

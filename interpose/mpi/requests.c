@@ -1,5 +1,7 @@
 #include "mpi/requests.h"
 
+#include "sites/sites.h"
+
 struct handle_map requests_by_handle;
 
 void request_enter_in_table(struct call *call, int result, word request_at)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/handles.h"
+#include "functions.h"
 #include "mpi/fresh.h"
 
 #include <stdlib.h>

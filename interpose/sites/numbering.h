@@ -1,9 +1,9 @@
 /* Gives each site and each source of frames a number, once for each thread, and a definition record. */
 #pragma once
 
-#include "core/table.h"
 #include "functions.h"
 #include "trace/log.h"
+#include "trace/table.h"
 
 enum { DEEPEST_STACK = 128 };
 

@@ -1,6 +1,6 @@
 #include "sites/python.h"
 
-#include "core/table.h"
+#include "trace/table.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -1,12 +1,7 @@
 /* The native frames above a wrapper, and the words of the stack that prove them. */
 #pragma once
 
-#include "core/base.h"
-
-struct caller {
-    const void *address; /* the return address */
-    const char *stack;   /* the caller's stack pointer */
-};
+#include "trace/thread.h"
 
 struct stack_word {
     const word *at;

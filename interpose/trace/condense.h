@@ -2,8 +2,8 @@
  * operations went by on each channel, so that later ones still match. */
 #pragma once
 
-#include "core/table.h"
 #include "trace/spool.h"
+#include "trace/table.h"
 
 struct condenser {
     struct spool spool;  /* first */

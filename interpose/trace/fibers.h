@@ -6,9 +6,14 @@
 
 #include "trace/call.h"
 
-/* For a call that begins while this thread seems to be inside another. True if it is nested in that one, or
- * cannot be recorded for another reason. */
-bool fibers_is_nested(struct caller caller);
+/* True once any thread has switched inside a call. */
+INTERNAL extern atomic_bool fibers_seen;
+
+/* On the stack of the kernel's thread that asks. */
+bool is_on_own_stack(const char *address);
+
+/* Suspends this thread's open call, and gives it other state. False if that stopped the recording. */
+bool fibers_switch_away(void);
 /* For a call that returns, and is not this thread's open one. False if it was taken for abandoned. */
 bool fibers_resume(struct call *call);
 /* Lets go of this thread's state if its open call has moved to another thread. */

@@ -2,11 +2,15 @@
  */
 #pragma once
 
-#include "sites/unwind.h"
 #include "trace/log.h"
 #include "trace/overhead.h"
 
 enum { OPEN_FOLDS = 8, CACHED_HANDLE_BITS = 4, CACHED_SITE_BITS = 8 };
+
+struct caller {
+    const void *address; /* the return address */
+    const char *stack;   /* the caller's stack pointer */
+};
 
 struct communicator {
     uint32_t id; /* 0: not a valid communicator */

@@ -1,7 +1,7 @@
 #include "watch/layout.h"
 
-#include "mpi/abi.h"
-#include "mpi/library.h"
+#include "pmpi/abi.h"
+#include "pmpi/library.h"
 
 #include <stdlib.h>
 

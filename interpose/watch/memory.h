@@ -4,8 +4,6 @@
 #include "gpu/runtimes.h"
 #include "trace/format.h"
 
-static inline void memory_notice_runtimes(void) { runtimes_notice(); }
-
 enum memory_kind memory_kind_beside_gpu(word address);
 
 static inline enum memory_kind memory_kind_of(word address)

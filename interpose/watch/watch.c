@@ -3,7 +3,7 @@
 #include "core/locks.h"
 #include "core/settings.h"
 #include "core/system.h"
-#include "mpi/abi.h"
+#include "pmpi/abi.h"
 #include "trace/call.h"
 #include "watch/memory.h"
 #include "watch/words.h"

@@ -3,7 +3,7 @@
  * that any later look-up finds those, and mends the references that were filled in before. */
 #pragma once
 
-#include "mpi/library.h"
+#include "pmpi/library.h"
 
 /* Does so now if an MPI is loaded, and otherwise as soon as one is. */
 void redirect_start(void);

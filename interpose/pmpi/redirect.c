@@ -1,4 +1,4 @@
-#include "mpi/redirect.h"
+#include "pmpi/redirect.h"
 
 #include "core/elf.h"
 

@@ -1,8 +1,10 @@
-#include "mpi/rehearsal.h"
+#include "wrap/rehearsal.h"
 
-#include "mpi/library.h"
 #include "mpi/requests.h"
+#include "pmpi/library.h"
 #include "sites/python.h"
+#include "sites/sites.h"
+#include "wrappers.h"
 
 enum {
     BATCHES = 15,

@@ -1,6 +1,6 @@
-#include "mpi/abi.h"
+#include "pmpi/abi.h"
 
-#include "mpi/library.h"
+#include "pmpi/library.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "core/table.h"
+#include "trace/table.h"
 
 #include "trace/stop.h"
 

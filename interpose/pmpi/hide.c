@@ -1,7 +1,7 @@
-#include "mpi/hide.h"
+#include "pmpi/hide.h"
 
 #include "core/elf.h"
-#include "mpi/library.h"
+#include "pmpi/library.h"
 
 static struct dl_phdr_info self;
 

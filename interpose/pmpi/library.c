@@ -1,10 +1,10 @@
-#include "mpi/library.h"
+#include "pmpi/library.h"
 
 #include "core/elf.h"
 #include "core/system.h"
-#include "mpi/abi.h"
-#include "mpi/hide.h"
-#include "mpi/redirect.h"
+#include "pmpi/abi.h"
+#include "pmpi/hide.h"
+#include "pmpi/redirect.h"
 
 #include <dlfcn.h>
 #include <link.h>

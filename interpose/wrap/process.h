@@ -1,6 +1,7 @@
 /* The recording of a process: it starts with MPI, and ends when the world and every session have ended. */
 #pragma once
 
+#include "functions.h"
 #include "trace/call.h"
 
 /* Asked of each call made while nothing is recorded. True once `function` has started the recording. */
@@ -13,5 +14,3 @@ void process_session_started(struct call *call, word session_at);
 void process_world_ending(struct call *call);
 /* After MPI_Finalize or MPI_Session_finalize has been recorded. */
 void process_ended_one(struct call *call);
-/* If set, called once MPI has ended, with the log of the thread that ended it. */
-extern void (*_Atomic process_end_hook)(struct log *log);

@@ -1,27 +1,27 @@
-#include "mpi/process.h"
+#include "wrap/process.h"
 
 #include "core/launcher.h"
 #include "core/locks.h"
 #include "core/settings.h"
 #include "core/system.h"
-#include "mpi/abi.h"
+#include "gpu/ending.h"
 #include "mpi/calibrate.h"
 #include "mpi/communicators.h"
 #include "mpi/facts.h"
-#include "mpi/hide.h"
-#include "mpi/library.h"
-#include "mpi/redirect.h"
-#include "mpi/rehearsal.h"
+#include "pmpi/abi.h"
+#include "pmpi/hide.h"
+#include "pmpi/library.h"
+#include "pmpi/redirect.h"
 #include "threads/callers.h"
 #include "threads/collector.h"
 #include "trace/replace.h"
+#include "watch/watch.h"
+#include "wrap/rehearsal.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
-
-void (*_Atomic process_end_hook)(struct log *log);
 
 static bool started;
 static atomic_bool labelled;
@@ -155,8 +155,7 @@ void process_ended_one(struct call *call)
         return;
     recorder_state = RECORDER_IDLE;
     watch_abandon_all();
-    if (process_end_hook)
-        process_end_hook(&call->thread->log);
+    gpu_mpi_ended(&call->thread->log);
     caller_finish();
     threads_end();
     overhead_write(&call->thread->log);
