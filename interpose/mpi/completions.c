@@ -96,22 +96,22 @@ static void note_one(struct call *call, struct completing *completing, int index
         ended ? request_release(call->thread, request) : request_put_back(request);
 }
 
-static void make_fresh_ordinary(struct completing *completing)
+static void make_recent_ordinary(struct completing *completing)
 {
     for (int i = 0; i < completing->count; i++) {
-        const struct fresh_request *entry = &completing->claimed_fresh[i];
-        struct request *request = completing->claimed[entry->index] = fresh_to_request(entry);
+        const struct recent_request *entry = &completing->claimed_recent[i];
+        struct request *request = completing->claimed[entry->index] = recent_to_request(entry);
         if (request)
             request->operations->listed = true;
     }
 }
 
-/* Of a Wait that claimed fresh requests and succeeded, where a receive was a wildcard or came short. */
-static void note_fresh(struct call *call, const struct completing *completing)
+/* Of a Wait that claimed recent requests and succeeded, where a receive was a wildcard or came short. */
+static void note_recent(struct call *call, const struct completing *completing)
 {
     for (int i = 0; i < completing->count; i++) {
-        const struct fresh_request *entry = &completing->claimed_fresh[i];
-        struct operation operation = fresh_operation(entry);
+        const struct recent_request *entry = &completing->claimed_recent[i];
+        struct operation operation = recent_operation(entry);
         const char *status = (const char *)completing->statuses + (size_t)entry->index * abi.status_bytes;
         if (is_receive(&operation))
             operation_finish(call, &operation, outcome_of(came_empty(&operation, status), status), status);
@@ -135,12 +135,12 @@ static void note_claimed(struct call *call, struct completing *completing)
 
 void completions_note_all(struct call *call, struct completing *completing, int result)
 {
-    if (completing->claimed_fresh && likely(!result)) {
-        note_fresh(call, completing);
+    if (completing->claimed_recent && likely(!result)) {
+        note_recent(call, completing);
         return;
     }
-    if (completing->claimed_fresh)
-        make_fresh_ordinary(completing);
+    if (completing->claimed_recent)
+        make_recent_ordinary(completing);
     if (completing->claimed && likely(!result)) {
         note_claimed(call, completing);
         return;

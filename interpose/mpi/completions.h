@@ -18,7 +18,7 @@ struct completing {
     /* Filled in by completions_expect: */
     word statuses;
     struct request **claimed;
-    const struct fresh_request *claimed_fresh; /* if set, `claimed` is only room for them */
+    const struct recent_request *claimed_recent; /* if set, `claimed` is only room for them */
 };
 
 /* A Wait for all its requests takes them and lists them on entry, so that a hang shows what it awaits. */
@@ -41,9 +41,9 @@ INLINE word completions_expect(struct call *call, struct completing *completing,
     }
     if (completing->waits && completing->quantifier == COMPLETES_ALL) {
         completing->claimed = (struct request **)(scratch + count * sizeof(word));
-        completing->claimed_fresh = fresh_claim(call, completing->requests, completing->count);
+        completing->claimed_recent = recent_claim(call, completing->requests, completing->count);
     }
-    if (!completing->claimed_fresh) {
+    if (!completing->claimed_recent) {
         /* Most calls name a request or two, for which loops beat memcpy and memset. */
         for (int i = 0; i < completing->count; i++)
             handle_put((word)scratch, i, handle_at(completing->requests, i));
@@ -71,8 +71,8 @@ INLINE void completions_note(struct call *call, const struct completing *complet
 {
     if (likely(!result) && completing->flag_at && likely(!*(const int *)completing->flag_at))
         return;
-    if (likely(!result) && completing->claimed_fresh &&
-        likely(fresh_ended_as_posted(completing->claimed_fresh, completing->count, completing->statuses)))
+    if (likely(!result) && completing->claimed_recent &&
+        likely(recent_ended_as_posted(completing->claimed_recent, completing->count, completing->statuses)))
         return;
     struct completing copy = *completing; /* lets the original stay in registers */
     completions_note_all(call, &copy, result);

@@ -3,7 +3,7 @@
 
 #include "core/handles.h"
 #include "functions.h"
-#include "mpi/fresh.h"
+#include "mpi/recent_requests.h"
 
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@ struct request {
     struct operation operations[2];
     uint8_t operation_count;
     bool active, cancel_asked, persistent;
-    uint16_t made_by;      /* an enum function, or FUNCTION_COUNT if it was fresh */
+    uint16_t made_by;      /* an enum function, or FUNCTION_COUNT if it was a recent request */
     struct layout *layout; /* of a persistent receive that is watched */
 };
 
@@ -93,7 +93,7 @@ INLINE void request_insert(struct request *request)
 
 INLINE void request_put_back(struct request *request)
 {
-    fresh_settle();
+    recent_flush();
     request_insert(request);
 }
 
@@ -101,7 +101,7 @@ INLINE struct request *request_take(word handle, word variable, bool keep, bool 
 {
     if (unlikely(handle == abi.request_null))
         return NULL;
-    fresh_settle();
+    recent_flush();
     struct shard *shard = map_lock(&requests_by_handle, handle);
     struct entry **link = shard_find(shard, handle);
     struct request *oldest = (struct request *)*link, *request = oldest, *before = NULL;
@@ -148,6 +148,6 @@ void request_enter_in_table(struct call *call, int result, word request_at);
 /* After a call that posted its operations and gave the program a request for them. */
 INLINE void request_posted(struct call *call, int result, word request_at)
 {
-    if (unlikely(result) || !fresh_add(call, request_at))
+    if (unlikely(result) || !recent_add(call, request_at))
         request_enter_in_table(call, result, request_at);
 }

@@ -5,7 +5,7 @@
 #include "functions.h"
 
 /* Where a wrapper goes next. MPI_X goes to the next MPI_X, which may belong to another tool. */
-enum prefix { PREFIX_MPI, PREFIX_PMPI, PREFIX_REHEARSAL, PREFIXES };
+enum prefix { PREFIX_MPI, PREFIX_PMPI, PREFIX_STUB, PREFIXES };
 
 /* Wide enough for any MPI function; a callee ignores the arguments that it does not have. */
 typedef int (*mpi_function)(word, word, word, word, word, word, word, word, word, word, word, word, word);

@@ -8,7 +8,7 @@ struct thresholds thresholds;
 void calls_start(void)
 {
     thresholds = (struct thresholds){
-        .fresh_cpu_anchor = clock_ticks_in(100000),
+        .cpu_anchor_age = clock_ticks_in(100000),
         .slow_call = clock_ticks_in(50000),
         .longest_fold = clock_ticks_in(2000000),
         /* The longest gap between polls that is only the loop itself. */

@@ -47,7 +47,7 @@ INTERNAL extern atomic_bool recorder_paused;
 extern _Thread_local struct caller inside_wrapper;
 
 INTERNAL extern struct thresholds {
-    uint64_t fresh_cpu_anchor, slow_call, longest_fold, native_spin, python_spin;
+    uint64_t cpu_anchor_age, slow_call, longest_fold, native_spin, python_spin;
 } thresholds;
 
 void calls_start(void);

@@ -1,5 +1,5 @@
-/* What the recorder costs this process. Quick steps are only counted, and priced by a rehearsal at the start.
- * Slower upkeep is timed as it happens. */
+/* What the recorder costs this process. Quick steps are only counted, at prices that are measured as MPI
+ * starts. Slower upkeep is timed as it happens. */
 #pragma once
 
 #include "core/base.h"

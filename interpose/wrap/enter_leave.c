@@ -12,7 +12,7 @@ static void refresh_anchors(struct thread *thread, uint64_t now)
 {
     if (now >= thread->next_anchor_tick && !PEEK(recorder_paused))
         thread_write_anchor(thread);
-    /* Loading a GPU runtime takes far longer than the anchor stays fresh, so none is missed. */
+    /* Loading a GPU runtime takes far longer than an anchor is kept, so none is missed. */
     runtimes_notice();
     thread->cpu_anchor.cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     caller_take_stock(thread->cpu_anchor.cpu_ns, false);
@@ -36,7 +36,7 @@ struct thread *call_admit(enum function function, struct caller caller)
 uint64_t call_make_room(struct call *call, uint64_t now)
 {
     struct thread *thread = call->thread;
-    if (now - thread->cpu_anchor.tick > thresholds.fresh_cpu_anchor) {
+    if (now - thread->cpu_anchor.tick > thresholds.cpu_anchor_age) {
         refresh_anchors(thread, now);
         /* In a tight loop this counts as part of the call, or it would look like the program's work. */
         if (now - thread->last_exit > thresholds.python_spin)

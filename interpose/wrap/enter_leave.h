@@ -29,7 +29,7 @@ INLINE bool call_enter(struct call *call, enum function function, enum role role
     call->thread = thread;
     struct site site = site_of(thread, function, caller);
     if (is_routine_of_mpi4py(function) && site.python) {
-        /* It is priced as the cheapest call that is rehearsed. */
+        /* It is priced as the cheapest call that is measured. */
         tally_add(&thread->tally, CHARGE_CALL, 1);
         tally_add(&thread->tally, CHARGE_EMPTY_POLL, 1);
         inside_wrapper.stack = NULL;
@@ -37,7 +37,7 @@ INLINE bool call_enter(struct call *call, enum function function, enum role role
     }
     struct log *log = &thread->log;
     uint64_t now = clock_ticks();
-    if (unlikely(now - thread->cpu_anchor.tick > thresholds.fresh_cpu_anchor) || unlikely(log_is_full(log)) ||
+    if (unlikely(now - thread->cpu_anchor.tick > thresholds.cpu_anchor_age) || unlikely(log_is_full(log)) ||
         unlikely(PEEK(recorder_paused)) || unlikely(PEEK(recording_stopped)))
         now = call_make_room(call, now);
     else {

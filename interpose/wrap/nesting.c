@@ -1,6 +1,6 @@
 #include "wrap/nesting.h"
 
-#include "mpi/fresh.h"
+#include "mpi/recent_requests.h"
 #include "sites/unwind.h"
 #include "trace/fibers.h"
 
@@ -74,7 +74,7 @@ bool call_is_nested(struct caller caller)
     if (relation == NESTED || !this_thread)
         return relation == NESTED;
     /* The open call may yet return, and then needs its scratch memory and its requests as it left them. */
-    fresh_retire();
+    recent_disable();
     if (relation == ON_ANOTHER_STACK && this_thread->open_call)
         return !fibers_switch_away();
     this_thread->open_call = NULL;

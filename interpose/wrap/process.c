@@ -16,7 +16,7 @@
 #include "threads/collector.h"
 #include "trace/replace.h"
 #include "watch/watch.h"
-#include "wrap/rehearsal.h"
+#include "wrap/measure_overhead.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -112,7 +112,7 @@ static void label(struct call *call, int rank, int size, bool spawned)
         return;
     log_relabel(&call->thread->log, rank, size, spawned);
     facts_of_mpi(&call->thread->log);
-    overhead_start(rehearse());
+    overhead_start(measure_overhead());
 }
 
 void process_world_started(struct call *call)

@@ -102,7 +102,7 @@ def test_the_recorder_and_the_analysis_agree_on_what_a_spin_is():
     assert found == {"native": NATIVE_SPIN_NS, "python": PYTHON_SPIN_NS}
 
 
-def test_every_rank_estimates_its_overhead_and_the_rehearsal_leaves_no_call(mpi, tmp_path):
+def test_every_rank_estimates_its_overhead_and_measuring_it_leaves_no_call(mpi, tmp_path):
     trace = trace_of(mpi, tmp_path, *build(mpi, "habits.c"), "long")
     assert (trace.ranks["overhead_ns"] > 0).all()
     assert not {"MPI_Irecv", "MPI_Isend", "MPI_Test", "MPI_Waitall"} & counts(trace).keys()

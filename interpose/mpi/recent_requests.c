@@ -1,15 +1,15 @@
-#include "mpi/fresh.h"
+#include "mpi/recent_requests.h"
 
 #include "mpi/requests.h"
 
-struct fresh_requests fresh = {.room = MOST_FRESH};
+struct recent_requests recent_requests = {.room = MOST_RECENT};
 
-struct request *fresh_to_request(const struct fresh_request *entry)
+struct request *recent_to_request(const struct recent_request *entry)
 {
     struct request *request = request_blank(this_thread, entry->handle, entry->variable);
     if (!request)
         return NULL;
-    request->operations[0] = fresh_operation(entry);
+    request->operations[0] = recent_operation(entry);
     request->operation_count = 1;
     request->active = true;
     return request;
@@ -24,30 +24,30 @@ static bool is_in_table(word handle)
     return found;
 }
 
-struct fresh_request *fresh_find_copied(const struct call *call, word requests)
+struct recent_request *recent_find_copied(const struct call *call, word requests)
 {
-    if (call->slot - fresh.oldest_first->place.slot > FARTHEST_LISTED)
+    if (call->slot - recent_requests.oldest_first->place.slot > FARTHEST_LISTED)
         return NULL;
-    for (int i = 0; i < PEEK(fresh.count); i++) {
-        struct fresh_request *entry = &fresh.oldest_first[i];
+    for (int i = 0; i < PEEK(recent_requests.count); i++) {
+        struct recent_request *entry = &recent_requests.oldest_first[i];
         if (handle_at(requests, i) != entry->handle || entry->place.thread != call->thread->log.index ||
             is_in_table(entry->handle))
             return NULL;
         entry->index = i;
     }
-    return fresh.oldest_first;
+    return recent_requests.oldest_first;
 }
 
-void fresh_move_to_table(void)
+void recent_move_to_table(void)
 {
     static spinlock held;
     lock(&held);
-    for (int i = 0; i < PEEK(fresh.count); i++) {
-        struct request *request = fresh_to_request(&fresh.oldest_first[i]);
+    for (int i = 0; i < PEEK(recent_requests.count); i++) {
+        struct request *request = recent_to_request(&recent_requests.oldest_first[i]);
         if (request)
             request_insert(request);
     }
     /* Last, so that a thread that sees none finds them all in the table. */
-    atomic_store_explicit(&fresh.count, 0, memory_order_release);
+    atomic_store_explicit(&recent_requests.count, 0, memory_order_release);
     unlock(&held);
 }

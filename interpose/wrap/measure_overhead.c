@@ -1,4 +1,4 @@
-#include "wrap/rehearsal.h"
+#include "wrap/measure_overhead.h"
 
 #include "mpi/requests.h"
 #include "pmpi/library.h"
@@ -17,14 +17,14 @@ enum {
     SEND_HANDLE = 3,
 };
 
-static int idle_irecv(word buffer, word count, word datatype, word peer, word tag, word comm, word request_at)
+static int stub_irecv(word buffer, word count, word datatype, word peer, word tag, word comm, word request_at)
 {
     (void)buffer, (void)count, (void)datatype, (void)peer, (void)tag, (void)comm;
     handle_put(request_at, 0, RECEIVE_HANDLE);
     return 0;
 }
 
-static int idle_isend(word buffer, word count, word datatype, word peer, word tag, word comm, word request_at)
+static int stub_isend(word buffer, word count, word datatype, word peer, word tag, word comm, word request_at)
 {
     (void)buffer, (void)count, (void)datatype, (void)peer, (void)tag, (void)comm;
     handle_put(request_at, 0, SEND_HANDLE);
@@ -32,13 +32,13 @@ static int idle_isend(word buffer, word count, word datatype, word peer, word ta
 }
 
 /* The zeroed status that the wrapper passes describes the empty message from rank 0 that is posted. */
-static int idle_waitall(word count, word requests, word statuses)
+static int stub_waitall(word count, word requests, word statuses)
 {
     (void)count, (void)requests, (void)statuses;
     return 0;
 }
 
-static int idle_test(word request_at, word flag_at, word status)
+static int stub_test(word request_at, word flag_at, word status)
 {
     (void)request_at, (void)status;
     return *(int *)flag_at = 0;
@@ -47,16 +47,16 @@ static int idle_test(word request_at, word flag_at, word status)
 static void exchange(void)
 {
     word requests[2] = {0};
-    rehearse_Irecv(0, 0, abi.byte, 0, 0, abi.comm_world, (word)requests);
-    rehearse_Isend(0, 0, abi.byte, 0, 0, abi.comm_world, (word)requests + abi.handle_bytes);
-    rehearse_Waitall(2, (word)requests, abi.status_ignore);
+    stubbed_Irecv(0, 0, abi.byte, 0, 0, abi.comm_world, (word)requests);
+    stubbed_Isend(0, 0, abi.byte, 0, 0, abi.comm_world, (word)requests + abi.handle_bytes);
+    stubbed_Waitall(2, (word)requests, abi.status_ignore);
 }
 
 static void poll_in_vain(void)
 {
     word request = abi.request_null;
     int done;
-    rehearse_Test((word)&request, (word)&done, abi.status_ignore);
+    stubbed_Test((word)&request, (word)&done, abi.status_ignore);
 }
 
 /* With no recent site to go by, the poll has to look up one trail. */
@@ -110,50 +110,50 @@ static double median_ns(void (*turn)(void), struct record *records)
 
 static double beyond(double ns, double base_ns) { return ns > base_ns ? ns - base_ns : 0; }
 
-static void dismiss(struct thread *understudy)
+static void free_thread(struct thread *thread)
 {
-    for (struct request *request = understudy->spare_requests, *next; request; request = next) {
+    for (struct request *request = thread->spare_requests, *next; request; request = next) {
         next = request->twin;
         free(request);
     }
-    sites_free(understudy);
-    free(understudy->scratch);
+    sites_free(thread);
+    free(thread->scratch);
 }
 
-struct prices rehearse(void)
+struct prices measure_overhead(void)
 {
     struct {
-        struct thread understudy;
+        struct thread thread;
         struct record records[RECORDS];
-    } *stage = PEEK(recording_stopped) || watch_pending() ? NULL : calloc(1, sizeof *stage);
-    if (!stage)
+    } *temporary = PEEK(recording_stopped) || watch_pending() ? NULL : calloc(1, sizeof *temporary);
+    if (!temporary)
         return (struct prices){0};
-    void **stand_ins = library_functions[PREFIX_REHEARSAL];
-    stand_ins[F_Irecv] = idle_irecv;
-    stand_ins[F_Isend] = idle_isend;
-    stand_ins[F_Waitall] = idle_waitall;
-    stand_ins[F_Test] = idle_test;
+    void **stubs = library_functions[PREFIX_STUB];
+    stubs[F_Irecv] = stub_irecv;
+    stubs[F_Isend] = stub_isend;
+    stubs[F_Waitall] = stub_waitall;
+    stubs[F_Test] = stub_test;
 
     struct thread *thread = this_thread;
     struct caller caller = inside_wrapper;
-    this_thread = &stage->understudy;
+    this_thread = &temporary->thread;
     inside_wrapper.stack = NULL;
     datatype_bytes(&(struct call){.thread = this_thread}, abi.byte, 1); /* a count of 0 would not cache it */
     struct prices prices;
-    prices.call_ns = median_ns(exchange, stage->records) / 3;
-    prices.empty_poll_ns = median_ns(poll_in_vain, stage->records);
-    prices.trail_ns = beyond(median_ns(poll_from_elsewhere, stage->records), prices.empty_poll_ns);
+    prices.call_ns = median_ns(exchange, temporary->records) / 3;
+    prices.empty_poll_ns = median_ns(poll_in_vain, temporary->records);
+    prices.trail_ns = beyond(median_ns(poll_from_elsewhere, temporary->records), prices.empty_poll_ns);
     for (int i = 0; i < STACK_WORDS; i++)
         deep_stack[i].at = &deep_stack[i].value;
-    prices.stack_word_ns = median_ns(compare_words, stage->records) / STACK_WORDS;
-    prices.python_site_ns = median_ns(find_interpreter, stage->records);
+    prices.stack_word_ns = median_ns(compare_words, temporary->records) / STACK_WORDS;
+    prices.python_site_ns = median_ns(find_interpreter, temporary->records);
     unsigned frames = python_key(STACK_WORDS).frames;
     prices.python_frame_ns =
-        frames ? beyond(median_ns(read_interpreter, stage->records), prices.python_site_ns) / frames : 0;
+        frames ? beyond(median_ns(read_interpreter, temporary->records), prices.python_site_ns) / frames : 0;
     inside_wrapper = caller;
     this_thread = thread;
 
-    dismiss(&stage->understudy);
-    free(stage);
+    free_thread(&temporary->thread);
+    free(temporary);
     return prices;
 }
