@@ -46,6 +46,15 @@ bool elf_object_at(word address, struct dl_phdr_info *object)
     return dl_iterate_phdr(take_if_it_holds, object);
 }
 
+struct dl_phdr_info elf_self(void)
+{
+    /* The search cannot fail, since the recorder is never unloaded. */
+    static const char within = 0;
+    struct dl_phdr_info self = {0};
+    elf_object_at((word)&within, &self);
+    return self;
+}
+
 struct elf_tables elf_tables_of(const struct dl_phdr_info *object)
 {
     const ElfW(Phdr) *dynamic = segment_at(object, PT_DYNAMIC, 0);

@@ -20,6 +20,14 @@ ElfW(Sym) * elf_definition(const struct elf_tables *tables, const char *name);
 bool elf_holds(const struct dl_phdr_info *object, word address);
 /* False if no loaded object holds the address. */
 bool elf_object_at(word address, struct dl_phdr_info *object);
+/* The recorder's own object, with the loader's counts as they are now. */
+struct dl_phdr_info elf_self(void);
+
+static inline bool elf_self_holds(word address)
+{
+    struct dl_phdr_info self = elf_self();
+    return elf_holds(&self, address);
+}
 
 struct elf_change {
     word *at, value;

@@ -3,15 +3,13 @@
 #include "core/elf.h"
 #include "pmpi/library.h"
 
-static struct dl_phdr_info self;
-
 static void clear_if_missing(const struct dl_phdr_info *object, const ElfW(Sym) * symbol, const char *name,
                              word *slot)
 {
     enum prefix prefix;
     enum function function;
     if (ELF64_ST_BIND(symbol->st_info) == STB_WEAK && library_parse_name(name, &prefix, &function) &&
-        !library_functions[prefix][function] && elf_holds(&self, *slot))
+        !library_functions[prefix][function] && elf_self_holds(*slot))
         elf_patch(object, (word)slot, 0);
 }
 
@@ -22,16 +20,11 @@ static int clear_weak_references(struct dl_phdr_info *object, size_t size, void 
     return 0;
 }
 
-void hide_missing_weak_references(void)
-{
-    if (elf_object_at((word)&library_bound, &self))
-        dl_iterate_phdr(clear_weak_references, NULL);
-}
+void hide_missing_weak_references(void) { dl_iterate_phdr(clear_weak_references, NULL); }
 
 void hide_missing_exports(void)
 {
-    if (!elf_object_at((word)&library_bound, &self))
-        return;
+    struct dl_phdr_info self = elf_self();
     /* The dynamic linker passes over a symbol whose value is 0. */
     struct elf_tables tables = elf_tables_of(&self);
     for (int prefix = PREFIX_MPI; prefix <= PREFIX_PMPI; prefix++)

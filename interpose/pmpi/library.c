@@ -42,13 +42,10 @@ bool library_parse_name(const char *symbol, enum prefix *prefix, enum function *
 
 static void *foreign_symbol(void *scope, const char *name)
 {
-    static struct dl_phdr_info self;
-    if (!self.dlpi_phdr)
-        elf_object_at((word)&library_bound, &self);
     void *address = dlsym(scope, name);
     enum prefix prefix;
     enum function function;
-    if (!elf_holds(&self, (word)address))
+    if (!elf_self_holds((word)address))
         return address;
     return library_parse_name(name, &prefix, &function) ? redirect_original(prefix, function) : NULL;
 }

@@ -102,7 +102,8 @@ static void redirect_if_new(void)
 {
     static unsigned long long loads_seen;
     struct dl_phdr_info found;
-    if (!elf_object_at((word)&is_wanted, &self) || loads_seen == self.dlpi_adds)
+    self = elf_self();
+    if (loads_seen == self.dlpi_adds)
         return;
     loads_seen = self.dlpi_adds;
     if (!dl_iterate_phdr(find_mpi, &found))
