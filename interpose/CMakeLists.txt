@@ -31,8 +31,9 @@ target_compile_definitions(overlaptrace PRIVATE _GNU_SOURCE)
 target_compile_options(overlaptrace PRIVATE "SHELL:-include portable/prelude.h" $<$<CONFIG:Release>:-O2>
                        $<$<BOOL:${OVERLAPTRACE_WERROR}>:-Werror>)
 # Fields are stored one by one. A vector load of two of them cannot be forwarded, and stalls.
+# Functions are aligned to 32 bytes, or a call's cost moves by 5 ns with the size of the code linked before it.
 foreach(flag -Wall -Wextra -Wshadow -ftls-model=initial-exec -fasynchronous-unwind-tables -fno-tree-vectorize
-             -fno-tree-slp-vectorize)
+             -fno-tree-slp-vectorize -falign-functions=32)
   string(MAKE_C_IDENTIFIER "TAKES${flag}" takes)
   check_c_compiler_flag(${flag} ${takes})
   if(${takes})
