@@ -56,10 +56,12 @@ class Cut:
 
     def timed(self, table: pd.DataFrame) -> pd.DataFrame:
         """Of any table with rank, start_ns and end_ns."""
-        return self._rows(table, self.selected.touches(table))
+        return self._rows(table, self.selected.touches(table)) if self.trace.selection else table
 
     def of_operations(self, table: pd.DataFrame) -> pd.DataFrame:
         """Of any table with an `operation`."""
+        if not self.trace.selection:
+            return table
         return self._rows(table, self._kept["operations"][table["operation"]])
 
     def _finding(self, finding: Finding) -> Finding:

@@ -9,6 +9,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from export.perfetto_files import read_packets
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as schema
 from support.mpis import PROGRAMS, overlaptrace
 from support.processes import missing, run
@@ -65,13 +66,9 @@ def assert_otf2_holds_the_messages(events, trace):
 
 def perfetto_slices(file):
     """The names of the slices, and the (source, target) packets of each flow. Fails on a broken track."""
-    trace = schema.Trace.FromString(file.read_bytes())
-    size = trace.ByteSize()
-    trace.DiscardUnknownFields()
-    assert trace.ByteSize() == size
     tracks, depth, latest = set(), collections.Counter(), collections.Counter()
     names, sources, targets = collections.Counter(), {}, {}
-    for packet in trace.packet:
+    for packet in read_packets(file):
         if packet.HasField("track_descriptor"):
             track = packet.track_descriptor
             assert track.uuid not in tracks and (track.HasField("process") or track.parent_uuid in tracks)

@@ -4,7 +4,7 @@ import otf2
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as schema
+from export.perfetto_files import read_packets
 from support.mpis import ROOT
 from support.phased import END, phased_job
 
@@ -52,7 +52,7 @@ def test_parquet(export):
 
 
 def test_perfetto(export):
-    packets = schema.Trace.FromString(export("perfetto", *WINDOW).read_bytes()).packet
+    packets = read_packets(export("perfetto", *WINDOW))
     events = [packet for packet in packets if packet.HasField("track_event")]
     assert (min(p.timestamp for p in events), max(p.timestamp for p in events)) == (125e6, 155e6)
     assert sum(packet.track_event.name == "MPI_Waitall" for packet in events) == 6
