@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from overlaptrace import native
 from overlaptrace.analysis.intervals import Axis, Intervals
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.trace import NONE, WATCHED_WORDS
@@ -22,43 +23,31 @@ def request_phases(analysis: Analysis, axis: Axis, compute: Intervals) -> pd.Dat
     A move is unwitnessed when its bytes landed while nobody looked, so that it may have been far shorter.
     """
     operations, costs = analysis.trace.operations, analysis.costs
-    post = operations["post_ns"].to_numpy()
-    complete = np.maximum(operations["complete_ns"].to_numpy(), post)
-    ready = np.clip(costs["ready_ns"].to_numpy(), post, complete)
-
     seen = _observed_moves(analysis, axis, compute)
-    seen = _clipped(pd.concat([seen, _mirrored(seen, operations)]), ready, complete)
-    observed = np.zeros(len(operations), bool)
-    observed[seen["operation"].to_numpy()] = True
-    guessed = pd.concat(
-        [_hidden_moves(analysis, axis, compute, seen, ready), _paid_moves(analysis, ~observed, ready)]
+    seen = _clipped(pd.concat([seen, _mirrored(seen, operations)], ignore_index=True), analysis)
+    seen = seen.iloc[np.lexsort((seen["start_ns"], seen["operation"]))]
+    rank = operations["rank"].to_numpy()[seen["operation"]]
+    beside = compute.within(axis.at(rank, seen["start_ns"]), axis.at(rank, seen["end_ns"]))
+    phases = native.run(
+        "request_phases",
+        operations=operations,
+        calls=analysis.trace.calls,
+        costs=costs,
+        seen=seen.assign(beside_compute_ns=beside),
+        finished=(operations["state"] == "complete").to_numpy(),
+        blamed=(costs["cause"] != "").to_numpy(),
+        mostly_hidden=_MOSTLY_HIDDEN,
     )
-    moves = pd.concat([seen.assign(observed=True), _clipped(guessed, post, complete).assign(observed=False)])
-
-    transfer, hidden = _times(costs, "transfer_ns"), _times(costs, "hidden_ns")
-    well_hidden = (hidden > 0) & (hidden >= _MOSTLY_HIDDEN * (hidden + transfer))
-    # Timing alone cannot tell a stall from an early, unseen arrival, so it takes a finding to say so.
-    stalls = (observed | (costs["cause"] != "").to_numpy()) & ~well_hidden
-    finished = (operations["state"] == "complete").to_numpy()
-    posted = np.append(analysis.trace.calls["end_ns"], 0)[operations["post_call"]]
-    return _tile(
-        moves, post, np.maximum(ready, posted), complete, stalls=stalls, observed=observed, finished=finished
-    )
+    return pd.DataFrame(phases, copy=False)
 
 
-def _times(costs: pd.DataFrame, column: str) -> np.ndarray:
-    return costs[column].fillna(0).to_numpy().astype(np.int64).clip(min=0)
-
-
-def _moves(operation: np.ndarray, start: np.ndarray, end: np.ndarray) -> pd.DataFrame:
-    columns = {"operation": operation.astype(np.int64), "start_ns": start, "end_ns": end}
-    return pd.DataFrame(columns).assign(unwitnessed=False)
-
-
-def _clipped(moves: pd.DataFrame, earliest: np.ndarray, complete: np.ndarray) -> pd.DataFrame:
-    operation = moves["operation"].to_numpy()
-    start = np.maximum(moves["start_ns"].to_numpy(), earliest[operation])
-    end = np.minimum(moves["end_ns"].to_numpy(), complete[operation])
+def _clipped(moves: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
+    """Nothing moves before both sides are ready, or after the request completes."""
+    operations, operation = analysis.trace.operations, moves["operation"].to_numpy()
+    post, complete = (operations[edge].to_numpy()[operation] for edge in ("post_ns", "complete_ns"))
+    ready = np.maximum(analysis.costs["ready_ns"].to_numpy()[operation], post)
+    start = np.maximum(moves["start_ns"].to_numpy(), ready)
+    end = np.minimum(moves["end_ns"].to_numpy(), complete)
     return moves.assign(start_ns=start, end_ns=end)[end > start]
 
 
@@ -77,7 +66,9 @@ def _observed_moves(analysis: Analysis, axis: Axis, compute: Intervals) -> pd.Da
     even_pace = whole * np.maximum(words, 1) / WATCHED_WORDS
     opens = (operation != operation[previous]) | ((2 * away > pause) & (pause > _STALL_FACTOR * even_pace))
     opens[:1] = True
-    moves = _moves(operation[opens], since[opens], seen[np.roll(opens, -1)])
+    moves = pd.DataFrame(
+        {"operation": operation[opens], "start_ns": since[opens], "end_ns": seen[np.roll(opens, -1)]}
+    )
     blind = compute.within(axis.at(rank, since), axis.at(rank, seen))
     longest_blind = pd.Series(blind).groupby(np.cumsum(opens)).max().to_numpy()
     return moves.assign(unwitnessed=2 * longest_blind > moves["end_ns"] - moves["start_ns"])
@@ -85,80 +76,5 @@ def _observed_moves(analysis: Analysis, axis: Axis, compute: Intervals) -> pd.Da
 
 def _mirrored(moves: pd.DataFrame, operations: pd.DataFrame) -> pd.DataFrame:
     """A send moves when its receive does."""
-    sends = moves.assign(operation=operations["partner"].to_numpy()[moves["operation"]].astype(np.int64))
+    sends = moves.assign(operation=operations["partner"].to_numpy()[moves["operation"]])
     return sends[sends["operation"] != NONE]
-
-
-def _hidden_moves(
-    analysis: Analysis, axis: Axis, compute: Intervals, seen: pd.DataFrame, ready: np.ndarray
-) -> pd.DataFrame:
-    """Hidden time that no landing accounts for, such as bytes crossing into the kernel's buffers."""
-    rank = analysis.trace.operations["rank"].to_numpy()
-    operation = seen["operation"].to_numpy()
-    beside = compute.within(*(axis.at(rank[operation], seen[edge]) for edge in ("start_ns", "end_ns")))
-    hidden = _times(analysis.costs, "hidden_ns")
-    rows = np.flatnonzero(hidden > 2 * np.bincount(operation, beside, len(rank)))
-    first_seen = np.full(len(rank), np.iinfo(np.int64).max)
-    np.minimum.at(first_seen, operation, seen["start_ns"].to_numpy())
-    return _moves(rows, ready[rows], np.minimum(ready[rows] + hidden[rows], first_seen[rows]))
-
-
-def _paid_moves(analysis: Analysis, unseen: np.ndarray, ready: np.ndarray) -> pd.DataFrame:
-    """Unwatched transfers go in the posting or the completing call, whichever took longer."""
-    operations, calls = analysis.trace.operations, analysis.trace.calls
-    transfer = _times(analysis.costs, "transfer_ns")
-    poster, completer = operations["post_call"].to_numpy(), operations["complete_call"].to_numpy()
-    rows = np.flatnonzero(unseen & (transfer > 0) & (poster != NONE))
-    poster = poster[rows]
-    completer = np.where(completer[rows] == NONE, poster, completer[rows])
-    start, end = calls["start_ns"].to_numpy(), calls["end_ns"].to_numpy()
-
-    def spent(call: np.ndarray) -> np.ndarray:
-        return end[call] - np.maximum(start[call], ready[rows])
-
-    in_post = spent(poster) > np.maximum(spent(completer), transfer[rows] // 2)
-    payer = np.where(in_post, poster, completer)
-    # A polling loop pays in many calls, of which only the last completes the request.
-    begin = np.minimum(start[payer], end[payer] - transfer[rows])
-    return _moves(rows, np.maximum(begin, ready[rows]), end[payer])
-
-
-def _tile(
-    moves: pd.DataFrame,
-    post: np.ndarray,
-    ready: np.ndarray,
-    complete: np.ndarray,
-    *,
-    stalls: np.ndarray,
-    observed: np.ndarray,
-    finished: np.ndarray,
-) -> pd.DataFrame:
-    moves = moves.sort_values(["operation", "start_ns"], kind="stable")
-    moved = moves["operation"].to_numpy()
-    move_start = moves["start_ns"].to_numpy()
-    last = moved != np.append(moved[1:], NONE)
-    move_end = np.minimum(
-        moves["end_ns"].to_numpy(), np.where(last, complete[moved], np.roll(move_start, -1))
-    )
-    first_move = complete.copy()
-    np.minimum.at(first_move, moved, move_start)
-
-    every = np.arange(len(post))
-    idle = np.where(stalls, STALLED, POSTED)
-    stalled = np.flatnonzero(stalls & (ready < first_move))
-    # Each phase lasts until the next edge of its operation. Of edges at one instant, the last wins.
-    edges = (
-        (every, post, np.full(len(post), POSTED), observed),
-        (stalled, ready[stalled], idle[stalled], observed[stalled]),
-        (moved, move_end, np.where(last & finished[moved], COMPLETE, idle[moved]), observed[moved]),
-        (moved, move_start, np.full(len(moved), MOVING), moves["observed"].to_numpy(bool)),
-    )
-    operation, start, phase, seen = (np.concatenate(column) for column in zip(*edges, strict=True))
-    order = np.lexsort((start, operation))
-    unwitnessed = np.r_[np.zeros(len(order) - len(moved), bool), moves["unwitnessed"].to_numpy(bool)][order]
-    operation, start, phase, seen = operation[order], start[order], phase[order], seen[order]
-    closes = operation != np.append(operation[1:], NONE)
-    end = np.where(closes, complete[operation], np.roll(start, -1))
-    instant = (post == complete)[operation] & closes
-    table = {"operation": operation, "phase": phase, "observed": seen, "start_ns": start, "end_ns": end}
-    return pd.DataFrame(table).assign(unwitnessed=unwitnessed)[(end > start) | instant].reset_index(drop=True)

@@ -6,8 +6,10 @@
 import numpy as np
 import pandas as pd
 
+from overlaptrace import native
 from overlaptrace.analysis.intervals import Axis, Intervals, clusters
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.arrays import is_ordered
 from overlaptrace.render.timeline.phases import MOVING
 
 STRIP_KINDS = ("transfer", "waiting", "overhead", "file_io", "off_cpu", "hidden", "idle")
@@ -17,19 +19,23 @@ BIN_KINDS = (*STRIP_KINDS, "compute")
 
 def strip_table(analysis: Analysis, axis: Axis, compute: Intervals, phases: pd.DataFrame) -> pd.DataFrame:
     """rank, kind (a position in STRIP_KINDS), start_ns, end_ns. Disjoint within a rank."""
-    exposed = analysis.exposed
     hidden = Intervals(*_hidden_spans(analysis, axis, compute, phases))
     idle = axis.intervals(analysis.aside_of("idle")) - hidden
     parts = {kind: axis.table(time.start, time.end) for kind, time in (("hidden", hidden), ("idle", idle))}
     parts |= {kind: analysis.aside_of(kind) for kind in ("file_io", "off_cpu")}
-    start = exposed["start_ns"].to_numpy()
-    for kind in ("waiting", "transfer", "overhead"):
-        end = start + exposed[f"{kind}_ns"].to_numpy().astype(np.int64)
-        parts[kind] = pd.DataFrame({"rank": exposed["rank"].to_numpy(), "start_ns": start, "end_ns": end})
-        start = end
-    strip = pd.concat(part.assign(kind=STRIP_KINDS.index(kind)) for kind, part in parts.items())
-    strip = strip[strip["end_ns"] > strip["start_ns"]]
-    return strip.sort_values(["rank", "start_ns"], ignore_index=True)
+    others = pd.concat(part.assign(kind=STRIP_KINDS.index(kind)) for kind, part in parts.items())
+    strip = native.run(
+        "strip_rows",
+        exposed=_in_order(analysis.exposed, axis),
+        others=_in_order(others, axis),
+        exposed_kinds=[STRIP_KINDS.index(kind) for kind in ("waiting", "transfer", "overhead")],
+    )
+    return pd.DataFrame(strip, copy=False)
+
+
+def _in_order(table: pd.DataFrame, axis: Axis) -> pd.DataFrame:
+    start = axis.at(table["rank"], table["start_ns"])
+    return table if is_ordered(start) else table.iloc[np.argsort(start, kind="stable")]
 
 
 def _hidden_spans(
@@ -38,8 +44,8 @@ def _hidden_spans(
     """The analysis gives each request's hidden time a length; this gives it a place in the compute."""
     operations, work = analysis.trace.operations, analysis.trace.device_work
     hidden = analysis.costs["hidden_ns"].fillna(0).to_numpy().astype(np.int64)
-    moving = phases[phases["phase"] == MOVING].drop_duplicates("operation")
-    moving = moving[hidden[moving["operation"]] > 0]
+    moving = phases[(phases["phase"] == MOVING) & (hidden > 0)[phases["operation"]]]
+    moving = moving.drop_duplicates("operation")
     rows = moving["operation"].to_numpy()
     rank = operations["rank"].to_numpy()[rows]
     earliest = compute.before(axis.at(rank, moving["start_ns"]))
