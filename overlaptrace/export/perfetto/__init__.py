@@ -22,16 +22,17 @@ _REQUEST_TRACKS = {"receive": "Receives", "send": "Sends", "collective": "Collec
 
 def write_perfetto(analysis: Analysis, path: str | Path) -> None:
     cut, axis = Cut(analysis.trace), Axis(analysis.trace)
-    trace = cut.trace
+    trace, lanes = cut.trace, _lane_names(cut.trace)
     compute = axis.intervals(analysis.compute)
     phases = request_phases(analysis, axis, compute)
     with whole_file(path) as file:
         writer = Writer(file, trace.ranks)
         _write_strip(writer, cut.timed(strip_table(analysis, axis, compute, phases)))
-        _write_regions(writer, trace)
-        _write_calls(writer, trace)
-        _write_device_calls(writer, trace)
-        _write_device_work(writer, trace)
+        del compute
+        _write_regions(writer, trace, lanes)
+        _write_calls(writer, trace, lanes)
+        _write_device_calls(writer, trace, lanes)
+        _write_device_work(writer, trace, lanes)
         _write_requests(writer, cut, cut.of_operations(phases))
         writer.flush()
 
@@ -75,17 +76,17 @@ def _write_strip(writer: Writer, strip: pd.DataFrame) -> None:
         writer.slices(piece.track, Texts(piece["kind"], names), *piece.times())
 
 
-def _write_regions(writer: Writer, trace: Trace) -> None:
-    regions, lanes = trace.regions.sort_values("depth", kind="stable"), _lane_names(trace)
+def _write_regions(writer: Writer, trace: Trace, lanes: np.ndarray) -> None:
+    regions = trace.regions.sort_values("depth", kind="stable")
     titles = np.concatenate(["Regions, " + lanes, "Python stack, " + lanes])
     title = regions["lane"].to_numpy() + len(lanes) * (regions["source"] == "sampled").to_numpy()
     for piece in _pieces(writer, regions, Texts(title, titles)):
         writer.slices(piece.track, piece.texts("name"), *piece.times())
 
 
-def _write_calls(writer: Writer, trace: Trace) -> None:
+def _write_calls(writer: Writer, trace: Trace, lanes: np.ndarray) -> None:
     sites = trace.sites["label"].tolist()
-    for calls in _pieces(writer, trace.calls, Texts(trace.calls["lane"].to_numpy(), _lane_names(trace))):
+    for calls in _pieces(writer, trace.calls, Texts(trace.calls["lane"].to_numpy(), lanes)):
         count = calls["count"]
         facts: dict[str, Texts | np.ndarray] = {
             "site": Texts(calls["site"], sites),
@@ -97,9 +98,9 @@ def _write_calls(writer: Writer, trace: Trace) -> None:
         writer.slices(calls.track, calls.texts("function"), *calls.times(), facts)
 
 
-def _write_device_calls(writer: Writer, trace: Trace) -> None:
+def _write_device_calls(writer: Writer, trace: Trace, lanes: np.ndarray) -> None:
     sites = trace.sites["label"].tolist()
-    titles = Texts(trace.device_calls["lane"].to_numpy(), "GPU calls, " + _lane_names(trace))
+    titles = Texts(trace.device_calls["lane"].to_numpy(), "GPU calls, " + lanes)
     for calls in _pieces(writer, trace.device_calls, titles):
         facts = {"kind": calls.texts("kind"), "site": Texts(calls["site"], sites)}
         writer.slices(calls.track, calls.texts("function"), *calls.times(), facts)
@@ -119,8 +120,8 @@ def _launch_tracks(writer: Writer, work: pd.DataFrame, lanes: np.ndarray) -> np.
     return tracks[launched.to_numpy()]
 
 
-def _write_device_work(writer: Writer, trace: Trace) -> None:
-    table, lanes = trace.device_work, _lane_names(trace)
+def _write_device_work(writer: Writer, trace: Trace, lanes: np.ndarray) -> None:
+    table = trace.device_work
     launch_tracks = _launch_tracks(writer, table, lanes)
     for work in _pieces(writer, table, Texts(table["lane"].to_numpy(), lanes)):
         launches, size = launch_tracks[work.rows], work["bytes"]

@@ -44,18 +44,24 @@ KERNEL(slice_levels)
     OUTPUT(int32_t, level, LENGTH(order));
     OUTPUT(bool, opens_group, LENGTH(order));
     OUTPUT(bool, unordered, 1);
-    SCRATCH(struct entry, by_end, LENGTH(order));
-    SCRATCH(struct entry, by_level, LENGTH(order));
-    struct heap busy = {by_end, 0}, vacant = {by_level, 0};
+    int64_t largest = 0, first = 0;
     FOR (at, LENGTH(order)) {
-        int64_t row = order[at];
-        if (!at || group[row] != group[order[at - 1]]) {
-            opens_group[at] = true;
-            busy.count = vacant.count = 0;
-        } else if (start_ns[row] < start_ns[order[at - 1]]) {
+        if (!at || group[order[at]] != group[order[at - 1]]) {
+            opens_group[first = at] = true;
+        } else if (start_ns[order[at]] < start_ns[order[at - 1]]) {
             *unordered = true;
             return;
         }
+        largest = most(largest, at - first + 1);
+    }
+
+    SCRATCH(struct entry, by_end, largest);
+    SCRATCH(struct entry, by_level, largest);
+    struct heap busy = {by_end, 0}, vacant = {by_level, 0};
+    FOR (at, LENGTH(order)) {
+        int64_t row = order[at];
+        if (opens_group[at])
+            busy.count = vacant.count = 0;
         while (busy.count && by_end[0].key <= start_ns[row]) {
             int64_t freed = pop(&busy);
             push(&vacant, (struct entry){freed, freed});

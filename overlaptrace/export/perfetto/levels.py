@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace import native
-from overlaptrace.arrays import order_by, order_within
+from overlaptrace.arrays import is_ordered, order_by, order_within
 from overlaptrace.export.perfetto.writer import Texts, Writer
 
 # Enough to outweigh the Python round each piece, which then takes a few megabytes.
@@ -25,7 +25,7 @@ def placed(writer: Writer, table: pd.DataFrame, names: Texts) -> Iterator[tuple[
     group = numbers[names.codes]
     group += rank * np.int64(len(distinct))
 
-    order = order_by(group)
+    order = np.arange(len(group)) if is_ordered(group) else order_by(group)
     found = native.run("slice_levels", order=order, group=group, start_ns=start, end_ns=end)
     if found["unordered"][0]:
         order = order_within(group, start)

@@ -32,7 +32,8 @@ struct event {
 
 static inline uint8_t *put_varint(uint8_t *out, uint64_t value)
 {
-    for (; value >= 0x80; value >>= 7)
+    /* Most keys and values take one byte. */
+    for (; __builtin_expect(value >= 0x80, false); value >>= 7)
         *out++ = value | 0x80;
     *out++ = value;
     return out;
