@@ -11,10 +11,12 @@ from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.intervals import Intervals
 from overlaptrace.analysis.lifetimes import LARGE_BYTES
 from overlaptrace.analysis.peers import latest_in_group
+from overlaptrace.arrays import scattered
 from overlaptrace.predict import steps as kinds
 from overlaptrace.predict.steps import call_steps, main_lanes, markers, pause_steps
 from overlaptrace.predict.streams import device_order, device_steps
 from overlaptrace.predict.threads import hand_overs, join_steps, work_beside
+from overlaptrace.read.columns import group_numbers
 from overlaptrace.trace import NONE, Trace
 
 # What an operation is to the graph. UNTIED ones have no known peer: one-sided, file access, unmatched.
@@ -53,8 +55,37 @@ class Graph:
     def trace(self) -> Trace:
         return self.evidence.trace
 
+    @cached_property
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: values.to_numpy() for name, values in self.steps.items()}
+
     def column(self, name: str) -> np.ndarray:
-        return self.steps[name].to_numpy()
+        return self.columns[name]
+
+    @cached_property
+    def rank(self) -> np.ndarray:
+        return self.evidence.column("rank").astype(np.int64)
+
+    @property
+    def size(self) -> np.ndarray:
+        return self.evidence.life.size
+
+    @property
+    def inter_node(self) -> np.ndarray:
+        return self.evidence.life.inter_node
+
+    @cached_property
+    def collective(self) -> np.ndarray:
+        """Numbers the tied collectives from 0. NONE for other operations."""
+        rows = np.flatnonzero(self.role == COLLECTIVE)
+        return scattered(rows, group_numbers(self.evidence.column("collective")[rows]), len(self.role), NONE)
+
+    @cached_property
+    def pair(self) -> np.ndarray:
+        """Numbers the messages' senders and receivers from 0. NONE for other operations."""
+        sends = np.flatnonzero(self.role == SEND)
+        number = group_numbers(self.rank[sends], self.rank[self.needs[sends]])
+        return scattered(np.r_[sends, self.needs[sends]], np.r_[number, number], len(self.role), NONE)
 
     @cached_property
     def bulk(self) -> np.ndarray:

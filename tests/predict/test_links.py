@@ -5,7 +5,8 @@ from predict.runs import MIB_A_MS, calibrated, loaded, near, rdma, takes
 from support.built import KIB, MIB
 
 from overlaptrace.predict import Scenario, predict, prepare
-from overlaptrace.predict.flows import Clock, Connection, Resource, Transfer
+from overlaptrace.predict.replay import simulate
+from overlaptrace.predict.scenario import applied
 
 # At this many bits a second, 8 KiB take 100 microseconds.
 SLOW = 8 * 8 * KIB * 10_000
@@ -56,25 +57,23 @@ def test_without_the_traced_rate_the_answer_says_so_and_allows_for_no_change(tmp
     assert any("does not show the rate" in line for line in result.assumptions)
 
 
+def incast(folder, senders, size_of):
+    job = rdma(senders + 1)
+    receives = [job[0].irecv(sender, sender, size_of(sender)) for sender in range(1, senders + 1)]
+    job[0].wait(440, 560, receives, line=2)
+    for sender in range(1, senders + 1):
+        job[sender].send(450, 550, 0, size_of(sender), line=3)
+    return loaded(job, folder, 1000)
+
+
 def test_an_incast_takes_the_sum_of_its_messages(tmp_path):
-    job = rdma(33)
-    receives = [job[0].irecv(sender, sender, sender * MIB) for sender in range(1, 33)]
-    job[0].wait(40, 960, receives, line=2)
-    for sender in range(1, 33):
-        job[sender].send(50, 950, 0, sender * MIB, line=3)
-    assert takes(loaded(job, tmp_path, 1000), bits_per_second=MIB_A_MS) == pytest.approx(528_000, rel=0.02)
+    trace = incast(tmp_path, 32, lambda sender: sender * MIB)
+    assert takes(trace, bits_per_second=MIB_A_MS) == pytest.approx(528_450, rel=0.02)
 
 
-def test_a_crowded_link_is_not_shared_out_afresh_for_every_transfer(monkeypatch):
-    shares, take_share = [], Connection.take_share
-    monkeypatch.setattr(Connection, "take_share", lambda self: shares.append(take_share(self)))
-    clock, link, count = Clock(0.0), Resource(), 1000
-    for size in range(count, 2 * count):
-        Connection(clock).add(Transfer(size, [(link, 1.0)], [], [], 0.0, lambda _: None, None))
-    ends = []
-    Connection(clock).add(
-        Transfer(2 * count, [(link, 1.0)], [], [], 0.0, lambda _: ends.append(clock.now), None)
-    )
-    clock.run()
-    assert ends == [pytest.approx(sum(range(count, 2 * count + 1)), rel=0.02)]
-    assert len(shares) < 50 * count
+def test_a_crowded_link_is_not_shared_out_afresh_for_every_transfer(tmp_path):
+    """Every new share plans an event for each user, which would make 400 for each of these messages."""
+    base = prepare(incast(tmp_path, 400, lambda sender: (400 + sender) * 4 * KIB))
+    model = applied(base.graph, base.fitted.model, Scenario(bits_per_second=MIB_A_MS))
+    assert base.length_ns(model) / 1e6 == pytest.approx(sum(range(401, 801)) / 256, rel=0.02)
+    assert simulate(base.graph, model)["event_count"] < 60 * 400
