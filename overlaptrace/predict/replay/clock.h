@@ -5,13 +5,15 @@
 #include "native/kernel.h"
 
 enum action {
-    RESUME,      /* a lane */
-    ANNOUNCE,    /* the rest, up to EXCHANGE, have an operation */
-    ARRIVE,      /* the last of an eager message's bytes */
-    ANSWERED,    /* the receiver's answer reaches the sender */
+    RESUME, /* a lane */
+    /* These have an operation. */
+    LEAVE,       /* an eager send meets the link */
+    COPY_OUT,    /* an eager message lies in shared memory, and its receive is posted */
+    PROGRESS,    /* the next part of its protocol is due, which may need a call into MPI */
+    EXCHANGE,    /* a rank of a collective has all that it needs of the others */
+    BUFFERED,    /* the rest of its bytes fit into the network's buffer */
     TRANSFERRED, /* its last byte has left */
-    FINISH,
-    EXCHANGE,  /* a rank of a collective has all that it needs of the others */
+    /* These are for flows.c. */
     REACH,     /* a connection gets as far as it planned */
     SHARE_OUT, /* a resource */
 };

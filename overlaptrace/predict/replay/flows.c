@@ -188,7 +188,7 @@ static void begin_next(struct connection *connection)
 static void finish_in_buffer(struct flows *flows, struct connection *connection)
 {
     struct transfer *transfer = connection->unbuffered;
-    plan(&flows->clock, flows->clock.now, FINISH, transfer->subject);
+    plan(&flows->clock, flows->clock.now, BUFFERED, transfer->subject);
     do
         transfer = &transfer->queued == connection->transfers.last ? NULL : (void *)transfer->queued.next;
     while (transfer && !transfer->finishes_in_buffer);

@@ -28,9 +28,9 @@ enum { ENDS = 2, MOST_USES = 2 * ENDS };
 /* It belongs to its connection from add_transfer until its last byte has moved. */
 struct transfer {
     struct queued queued;
-    void *subject; /* of its events, TRANSFERRED and FINISH */
+    void *subject; /* of its events, TRANSFERRED and BUFFERED */
     double size, buffer_bytes;
-    bool finishes_in_buffer; /* FINISH comes once the rest of it fits into the buffer */
+    bool finishes_in_buffer; /* BUFFERED comes once the rest of it fits into the buffer */
     int use_count, gate_count;
     struct use {
         struct resource *resource;

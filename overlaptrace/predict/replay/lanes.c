@@ -22,7 +22,7 @@ struct lane {
     int32_t listed;
     bool ends_rank, others_work;
     double others_done; /* when the threads that work beside this one will have finished */
-    double cost, patient_until;
+    double time;        /* it runs ahead of the clock until it enters or leaves MPI */
 };
 
 struct replay {
@@ -35,55 +35,86 @@ struct replay {
 };
 
 /* run_lane is a coroutine: these return from it, and its next call goes on behind them. */
-#define SUSPEND_AT(label)                                                                                    \
+#define SUSPEND()                                                                                            \
     do {                                                                                                     \
-        lane->line = label;                                                                                  \
+        lane->line = __LINE__;                                                                               \
         return;                                                                                              \
-    case label:;                                                                                             \
+    case __LINE__:;                                                                                          \
     } while (0)
-#define SUSPEND() SUSPEND_AT(__LINE__)
-#define GO_ON_AT(time)                                                                                       \
+#define LET_CLOCK_CATCH_UP()                                                                                 \
     do {                                                                                                     \
-        if (!reached(clock, lane, time))                                                                     \
+        if (!skip_to(clock, lane->time)) {                                                                   \
+            plan(clock, lane->time, RESUME, lane);                                                           \
             SUSPEND();                                                                                       \
+        }                                                                                                    \
     } while (0)
-#define AWAIT(list, next)                                                                                    \
-    for (lane->listed = list; lane->listed; lane->listed = next[lane->listed - 1]) {                         \
-        if (traffic->operations[lane->listed - 1].done)                                                      \
-            continue;                                                                                        \
-        traffic->operations[lane->listed - 1].waiting_lane = lane;                                           \
-        change_rank(rank, clock->now, 0, 1);                                                                 \
-        SUSPEND();                                                                                           \
-        change_rank(rank, clock->now, 0, -1);                                                                \
-    }
 
-static inline bool reached(struct clock *clock, struct lane *lane, double time)
+/* Follows `listed` until an operation is not known to be done; that one will resume the lane. */
+static bool all_done(struct replay *replay, struct lane *lane, const int32_t *next)
 {
-    if (skip_to(clock, time))
-        return true;
-    plan(clock, time, RESUME, lane);
-    return false;
+    for (; lane->listed; lane->listed = next[lane->listed - 1]) {
+        struct operation *operation = &replay->traffic.operations[lane->listed - 1];
+        if (!operation->done) {
+            operation->waiting_lane = lane;
+            return false;
+        }
+        lane->time = larger(lane->time, operation->done_at);
+    }
+    return true;
+}
+
+/* Likewise, for the steps that this one must follow. */
+static bool all_ended(struct replay *replay, struct lane *lane)
+{
+    for (; lane->listed; lane->listed = replay->next_after[lane->listed - 1]) {
+        int64_t earlier = replay->earlier[lane->listed - 1];
+        if (isnan(replay->end[earlier])) {
+            enqueue(&replay->steps[earlier].followers, &lane->queued);
+            return false;
+        }
+        lane->time = larger(lane->time, replay->end[earlier] + replay->lag[lane->listed - 1]);
+    }
+    return true;
 }
 
 static void begin_step(struct replay *replay, struct lane *lane, const struct step *step)
 {
-    double now = replay->start[lane->step] = replay->traffic.flows.clock.now;
+    replay->start[lane->step] = lane->time;
     if (step->has_work_beside) {
-        lane->others_done = lane->others_work ? lane->others_done + step->gap : now;
+        lane->others_done = lane->others_work ? lane->others_done + step->gap : lane->time;
         lane->others_done += replay->beside[lane->step];
         lane->others_work = true;
     }
     for (int32_t listed = step->posts; listed; listed = replay->next_post[listed - 1])
-        post(&replay->traffic, &replay->traffic.operations[listed - 1]);
-    lane->cost = step->cost;
+        post(&replay->traffic, &replay->traffic.operations[listed - 1], lane->time);
 }
 
 static void end_step(struct replay *replay, struct lane *lane, struct step *step)
 {
-    struct clock *clock = &replay->traffic.flows.clock;
-    replay->end[lane->step] = clock->now;
+    replay->end[lane->step] = lane->time;
     while (step->followers.last)
-        plan(clock, clock->now, RESUME, dequeue(&step->followers));
+        plan(&replay->traffic.flows.clock, lane->time, RESUME, dequeue(&step->followers));
+}
+
+/* A poll stays for a copy that is under way, but no longer than it did in the run. Moves the lane's time on.
+ */
+static bool stays_for_copy(struct replay *replay, struct lane *lane)
+{
+    int64_t length = replay->recorded_end[lane->step] - replay->recorded_start[lane->step];
+    double patience = replay->start[lane->step] + (length - replay->steps[lane->step].cost) - lane->time;
+    double stay = smaller(copy_left_ns(&replay->traffic.flows, &lane->endpoint->rank), patience);
+    if (!(stay >= 1 && lane->time + stay > lane->time))
+        return false;
+    lane->time += stay;
+    return true;
+}
+
+/* What is left of a call's own time once its waiting is over. */
+static double remaining_cost(const struct replay *replay, const struct lane *lane, const struct step *step)
+{
+    if (step->kind == OPAQUE)
+        return larger(0, replay->start[lane->step] + step->cost - lane->time);
+    return step->kind == POLLED_WORK ? 0 : step->cost;
 }
 
 static void run_lane(struct replay *replay, struct lane *lane)
@@ -92,72 +123,71 @@ static void run_lane(struct replay *replay, struct lane *lane)
     struct clock *clock = &traffic->flows.clock;
     struct rank *rank = &lane->endpoint->rank;
     struct step *step = &replay->steps[lane->step];
-    double left;
     switch (lane->line) {
     case 0:
-        for (; lane->step < lane->stop; lane->step++, step++) {
+        for (; lane->step < lane->stop; end_step(replay, lane, step++), lane->step++) {
             if (lane->others_work && !step->has_work_beside) {
                 lane->others_work = false;
-                GO_ON_AT(lane->others_done);
+                lane->time = larger(lane->time, lane->others_done);
             }
             if (step->gap_progresses) {
+                LET_CLOCK_CATCH_UP();
                 enter_mpi(traffic, lane->endpoint);
-                GO_ON_AT(clock->now + step->gap);
-                GO_ON_AT(clock->now + pay(rank, clock->now));
+                lane->time += step->gap;
+                LET_CLOCK_CATCH_UP();
+                lane->time += pay(rank, lane->time);
+                LET_CLOCK_CATCH_UP();
                 leave_mpi(traffic, lane->endpoint);
-            } else if (step->gap) {
-                GO_ON_AT(clock->now + step->gap);
+            } else {
+                lane->time += step->gap;
             }
-            for (lane->listed = step->after; lane->listed;
-                 lane->listed = replay->next_after[lane->listed - 1]) {
-                if (isnan(replay->end[replay->earlier[lane->listed - 1]])) {
-                    enqueue(&replay->steps[replay->earlier[lane->listed - 1]].followers, &lane->queued);
-                    SUSPEND();
-                }
-                GO_ON_AT(replay->end[replay->earlier[lane->listed - 1]] + replay->lag[lane->listed - 1]);
-            }
+            for (lane->listed = step->after; !all_ended(replay, lane);)
+                SUSPEND();
             if (step->awaited_before) {
+                LET_CLOCK_CATCH_UP();
                 enter_mpi(traffic, lane->endpoint);
-                AWAIT(step->awaited_before, replay->next_awaited_before);
-                GO_ON_AT(clock->now + pay(rank, clock->now));
+                change_rank(rank, lane->time, 0, 1);
+                for (lane->listed = step->awaited_before;
+                     !all_done(replay, lane, replay->next_awaited_before);)
+                    SUSPEND();
+                LET_CLOCK_CATCH_UP();
+                change_rank(rank, lane->time, 0, -1);
+                lane->time += pay(rank, lane->time);
+                LET_CLOCK_CATCH_UP();
                 leave_mpi(traffic, lane->endpoint);
             }
 
             begin_step(replay, lane, step);
-            if (step->kind != LOCAL)
-                enter_mpi(traffic, lane->endpoint);
-            if (step->kind == POLLED_WORK) {
-                lane->cost = 0;
-                GO_ON_AT(clock->now + step->cost);
-            } else if (step->kind == POLL) {
-                /* It stays for a copy that is under way, but no longer than it did in the run. */
-                left = replay->recorded_end[lane->step] - replay->recorded_start[lane->step] - step->cost;
-                lane->patient_until = clock->now + left;
-                GO_ON_AT(clock->now);
-                while ((left = smaller(copy_left_ns(&traffic->flows, rank),
-                                       lane->patient_until - clock->now)) >= 1 &&
-                       clock->now + left > clock->now) {
-                    change_rank(rank, clock->now, 0, 1);
-                    GO_ON_AT(clock->now + left);
-                    GO_ON_AT(clock->now);
-                    change_rank(rank, clock->now, 0, -1);
-                }
+            if (step->kind == LOCAL) {
+                lane->time += step->cost;
+                continue;
             }
-            if (step->kind != LOCAL) {
-                AWAIT(step->awaited, replay->next_awaited);
-                if (step->kind == OPAQUE)
-                    lane->cost = larger(0, replay->start[lane->step] + lane->cost - clock->now);
-                lane->cost += pay(rank, clock->now);
+            LET_CLOCK_CATCH_UP();
+            enter_mpi(traffic, lane->endpoint);
+            if (step->kind == POLLED_WORK || step->kind == POLL) {
+                lane->time += step->kind == POLLED_WORK ? step->cost : 0;
+                LET_CLOCK_CATCH_UP();
             }
-            if (lane->cost)
-                GO_ON_AT(clock->now + lane->cost);
-            if (step->kind != LOCAL)
-                leave_mpi(traffic, lane->endpoint);
-            end_step(replay, lane, step);
+            change_rank(rank, lane->time, 0, 1);
+            while (step->kind == POLL && stays_for_copy(replay, lane)) {
+                LET_CLOCK_CATCH_UP();
+                LET_CLOCK_CATCH_UP(); /* again, for what the end of the copy has set off */
+            }
+            for (lane->listed = step->awaited; !all_done(replay, lane, replay->next_awaited);)
+                SUSPEND();
+            if (lane->time > clock->now)
+                LET_CLOCK_CATCH_UP();
+            change_rank(rank, lane->time, 0, -1);
+            lane->time += remaining_cost(replay, lane, step) + pay(rank, lane->time);
+            if (lane->time > clock->now)
+                LET_CLOCK_CATCH_UP();
+            leave_mpi(traffic, lane->endpoint);
+        }
+        if (lane->ends_rank) { /* MPI_Finalize gives progress to whatever is left */
+            LET_CLOCK_CATCH_UP();
+            enter_mpi(traffic, lane->endpoint);
         }
     }
-    if (lane->ends_rank) /* MPI_Finalize gives progress to whatever is left */
-        enter_mpi(traffic, lane->endpoint);
 }
 
 /* Puts a row in front of a list. */
@@ -222,7 +252,8 @@ static void start_lanes(struct kernel *kernel, struct replay *replay)
                                .stop = stop,
                                .ends_rank = is_marker[stop - 1]};
         bool alone = is_marker[first] || !replay->steps[first].after;
-        plan(clock, alone ? replay->recorded_start[first] : clock->now, RESUME, lanes);
+        lanes->time = alone ? replay->recorded_start[first] : clock->now;
+        plan(clock, lanes->time, RESUME, lanes);
     }
 }
 
@@ -242,8 +273,8 @@ KERNEL(replay)
     OUTPUT(double, end, count);
     SCRATCH(struct step, steps, count);
     FOR (row, count) {
-        steps[row] = (struct step){.gap = model_gap_ns[row],
-                                   .cost = model_cost_ns[row],
+        steps[row] = (struct step){.gap = larger(0, model_gap_ns[row]),
+                                   .cost = larger(0, model_cost_ns[row]),
                                    .kind = steps_kind[row],
                                    .gap_progresses = model_gap_progresses[row],
                                    .has_work_beside = steps_beside[row]};

@@ -9,6 +9,7 @@ struct host {
 
 struct collective {
     int64_t absent;
+    double last_joined;
     struct queue waiting;
 };
 
@@ -27,18 +28,14 @@ static struct endpoint *endpoint_of(const struct traffic *traffic, const struct 
     return &traffic->endpoints[operation->rank];
 }
 
-static void after_latency(struct traffic *traffic, struct operation *paying, enum action action,
-                          void *subject)
+static void finish_at(struct traffic *traffic, struct operation *operation, double time)
 {
-    plan(&traffic->flows.clock, traffic->flows.clock.now + paying->latency_ns, action, subject);
-}
-
-static void finish(struct traffic *traffic, struct operation *operation)
-{
+    if (operation->done)
+        return;
     operation->done = true;
+    operation->done_at = time;
     if (operation->waiting_lane)
-        plan(&traffic->flows.clock, traffic->flows.clock.now, RESUME, operation->waiting_lane);
-    operation->waiting_lane = NULL;
+        plan(&traffic->flows.clock, time, RESUME, operation->waiting_lane);
 }
 
 /* When the last byte of a small one has crossed. Each `until` is when a link is free; the second may be NULL.
@@ -99,70 +96,37 @@ static void start_transfer(struct traffic *traffic, struct operation *operation)
     add_transfer(&traffic->flows, home, transfer);
 }
 
-static void move(struct traffic *traffic, struct operation *send)
+static void exchange_at(struct traffic *traffic, struct operation *member, double time)
 {
-    if (send->remote && !send->bulk)
-        plan(&traffic->flows.clock, crossing_time(traffic, send), TRANSFERRED, send);
+    if (member->bulk || member->wire_ns)
+        plan(&traffic->flows.clock, time, EXCHANGE, member);
     else
-        start_transfer(traffic, send);
+        finish_at(traffic, member, time);
 }
 
-static void transferred(struct traffic *traffic, struct operation *operation)
+static void exchange(struct traffic *traffic, struct operation *member)
 {
-    finish(traffic, operation);
-    if (operation->role == SEND && operation->eager)
-        after_latency(traffic, operation, ARRIVE, operation);
-    else if (operation->role == SEND)
-        after_latency(traffic, operation, FINISH, peer_of(traffic, operation));
-}
-
-static void take_eager(struct traffic *traffic, struct operation *receive)
-{
-    if (receive->bulk && !receive->remote) /* it lies in shared memory */
-        start_transfer(traffic, receive);
+    double *until = &endpoint_of(traffic, member)->collectives_until;
+    if (member->bulk)
+        start_transfer(traffic, member);
     else
-        finish(traffic, receive);
+        finish_at(traffic, member, through_queues(traffic, member->wire_ns, until, NULL));
 }
 
-static void join(struct traffic *traffic, struct operation *member);
-
-/* The part of a protocol that needs a call into MPI. */
-static void progress(struct traffic *traffic, struct operation *operation)
-{
-    if (operation->role == RECEIVE)
-        after_latency(traffic, peer_of(traffic, operation), ANSWERED, peer_of(traffic, operation));
-    else if (operation->role == SEND)
-        move(traffic, operation);
-    else
-        join(traffic, operation);
-}
-
-static void progress_in_mpi(struct traffic *traffic, struct operation *operation, bool needs_call)
-{
-    struct endpoint *endpoint = endpoint_of(traffic, operation);
-    if (needs_call && !endpoint->rank.attending)
-        enqueue(&endpoint->on_call, &operation->queued);
-    else
-        progress(traffic, operation);
-}
-
-void give_progress(struct traffic *traffic, struct endpoint *endpoint)
-{
-    attend(&traffic->flows, &endpoint->rank);
-    while (endpoint->on_call.last)
-        progress(traffic, dequeue(&endpoint->on_call));
-}
-
-/* What it needs has been announced. A rank that comes long after the root finds its message waiting. */
+/* It has been posted, and what it needs has been announced. */
 static void hear(struct traffic *traffic, struct operation *listener)
 {
-    if (listener->role == PROBE)
-        finish(traffic, listener);
-    else if (listener->role == RECEIVE)
-        progress_in_mpi(traffic, listener, listener->gated);
-    else
-        plan(&traffic->flows.clock, peer_of(traffic, listener)->joined_at + listener->latency_ns, EXCHANGE,
-             listener);
+    /* A rank that comes long after the root finds its message waiting. */
+    double flight_ns = listener->role == COLLECTIVE ? listener->latency_ns : 0;
+    double time = larger(listener->announced_at, peer_of(traffic, listener)->announced_at + flight_ns);
+    if (listener->role == COLLECTIVE)
+        exchange_at(traffic, listener, time);
+    else if (listener->role == RECEIVE && !listener->eager)
+        plan(&traffic->flows.clock, time, PROGRESS, listener);
+    else if (listener->role == RECEIVE && listener->bulk && !listener->remote)
+        plan(&traffic->flows.clock, time, COPY_OUT, listener);
+    else if (listener->role == PROBE || !(peer_of(traffic, listener)->bulk && listener->remote))
+        finish_at(traffic, listener, time);
 }
 
 static void listen(struct traffic *traffic, struct operation *listener)
@@ -173,88 +137,111 @@ static void listen(struct traffic *traffic, struct operation *listener)
         enqueue(&peer_of(traffic, listener)->listeners, &listener->queued);
 }
 
-static void announce(struct traffic *traffic, struct operation *operation)
+static void announce_at(struct traffic *traffic, struct operation *operation, double time)
 {
     operation->announced = true;
+    operation->announced_at = time;
     while (operation->listeners.last)
         hear(traffic, dequeue(&operation->listeners));
 }
 
-static void arrive(struct traffic *traffic, struct operation *send)
-{
-    announce(traffic, send);
-    send->arrived = true;
-    if (peer_of(traffic, send)->posted)
-        take_eager(traffic, peer_of(traffic, send));
-}
-
-static void exchange(struct traffic *traffic, struct operation *member)
-{
-    double *until = &endpoint_of(traffic, member)->collectives_until;
-    if (member->bulk)
-        start_transfer(traffic, member);
-    else
-        plan(&traffic->flows.clock, through_queues(traffic, member->wire_ns, until, NULL), FINISH, member);
-}
-
-static void join(struct traffic *traffic, struct operation *member)
+static void join_at(struct traffic *traffic, struct operation *member, double time)
 {
     struct collective *collective = &traffic->collectives[traffic->collective[row_of(traffic, member)]];
-    member->joined_at = traffic->flows.clock.now;
-    announce(traffic, member);
+    announce_at(traffic, member, time);
+    collective->last_joined = larger(collective->last_joined, time);
+    collective->absent--;
     if (member->needs == EVERYONE)
         enqueue(&collective->waiting, &member->queued);
-    collective->absent--;
     while (!collective->absent && collective->waiting.last) {
         struct operation *waiting = dequeue(&collective->waiting);
-        after_latency(traffic, waiting, EXCHANGE, waiting);
+        exchange_at(traffic, waiting, collective->last_joined + waiting->latency_ns);
     }
     if (member->needs == NONE)
-        exchange(traffic, member);
+        exchange_at(traffic, member, time);
     else if (member->needs != EVERYONE)
         listen(traffic, member);
 }
 
-static void post_send(struct traffic *traffic, struct operation *send)
+static void send_whole(struct traffic *traffic, struct operation *send, double posted, double crossed)
 {
-    struct clock *clock = &traffic->flows.clock;
-    if (send->eager && !(send->bulk && send->remote)) {
-        double crossed = crossing_time(traffic, send);
-        plan(clock, crossed + send->latency_ns, ARRIVE, send);
-        if (crossed - traffic->buffer_ns > clock->now)
-            plan(clock, crossed - traffic->buffer_ns, FINISH, send);
-        else
-            finish(traffic, send);
+    announce_at(traffic, send, crossed + send->latency_ns);
+    finish_at(traffic, send, larger(posted, crossed - traffic->buffer_ns));
+}
+
+static void leave(struct traffic *traffic, struct operation *send)
+{
+    double now = traffic->flows.clock.now;
+    if (send->bulk && send->remote) {
+        announce_at(traffic, send, now + send->latency_ns);
+        start_transfer(traffic, send);
     } else {
-        after_latency(traffic, send, ANNOUNCE, send);
-        if (send->eager)
-            move(traffic, send);
+        send_whole(traffic, send, now, crossing_time(traffic, send));
     }
 }
 
-void post(struct traffic *traffic, struct operation *operation)
+static void transferred_at(struct traffic *traffic, struct operation *operation, double time)
 {
-    operation->posted = true;
+    finish_at(traffic, operation, time);
     if (operation->role == SEND)
-        post_send(traffic, operation);
-    else if (operation->role == COLLECTIVE)
-        progress_in_mpi(traffic, operation, operation->joins_later);
-    else if (operation->role == PROBE || !operation->eager)
+        finish_at(traffic, peer_of(traffic, operation), time + operation->latency_ns);
+}
+
+/* A receive answers its rendezvous, and the send then starts its bytes. A rank joins a collective. */
+static void progress(struct traffic *traffic, struct operation *operation)
+{
+    struct clock *clock = &traffic->flows.clock;
+    if (operation->role == COLLECTIVE)
+        join_at(traffic, operation, clock->now);
+    else if (operation->role == RECEIVE)
+        plan(clock, clock->now + operation->latency_ns, PROGRESS, peer_of(traffic, operation));
+    else if (operation->remote && !operation->bulk)
+        transferred_at(traffic, operation, crossing_time(traffic, operation));
+    else
+        start_transfer(traffic, operation);
+}
+
+void give_progress(struct traffic *traffic, struct endpoint *endpoint)
+{
+    attend(&traffic->flows, &endpoint->rank);
+    while (endpoint->on_call.last)
+        progress(traffic, dequeue(&endpoint->on_call));
+}
+
+/* Only what depends on the state of links and ranks at that time takes an event. */
+void post(struct traffic *traffic, struct operation *operation, double time)
+{
+    if (operation->role == COLLECTIVE && operation->needs_call) {
+        plan(&traffic->flows.clock, time, PROGRESS, operation);
+    } else if (operation->role == COLLECTIVE) {
+        join_at(traffic, operation, time);
+    } else if (operation->role != SEND) {
+        operation->announced_at = time;
         listen(traffic, operation);
-    else if (peer_of(traffic, operation)->arrived)
-        take_eager(traffic, operation);
+    } else if (!operation->eager) {
+        announce_at(traffic, operation, time + operation->latency_ns);
+    } else if (operation->wire_ns || (operation->bulk && operation->remote)) {
+        plan(&traffic->flows.clock, time, LEAVE, operation);
+    } else {
+        send_whole(traffic, operation, time, time);
+    }
 }
 
 void handle(struct traffic *traffic, const struct event *event)
 {
     struct operation *operation = event->subject;
     switch (event->action) {
-    case ANNOUNCE: announce(traffic, operation); break;
-    case ARRIVE: arrive(traffic, operation); break;
-    case ANSWERED: progress_in_mpi(traffic, operation, operation->gated); break;
-    case TRANSFERRED: transferred(traffic, operation); break;
-    case FINISH: finish(traffic, operation); break;
+    case LEAVE: leave(traffic, operation); break;
+    case COPY_OUT: start_transfer(traffic, operation); break;
     case EXCHANGE: exchange(traffic, operation); break;
+    case BUFFERED: finish_at(traffic, operation, traffic->flows.clock.now); break;
+    case TRANSFERRED: transferred_at(traffic, operation, traffic->flows.clock.now); break;
+    case PROGRESS:
+        if (operation->needs_call && !endpoint_of(traffic, operation)->rank.attending)
+            enqueue(&endpoint_of(traffic, operation)->on_call, &operation->queued);
+        else
+            progress(traffic, operation);
+        break;
     case REACH: reach(&traffic->flows, event->subject, event->number); break;
     case SHARE_OUT:
         if (((struct resource *)event->subject)->plan == event->number)
@@ -305,6 +292,7 @@ static struct operation *new_operations(struct kernel *kernel, double ns_per_byt
     SCRATCH(struct operation, operations, LENGTH(graph_role));
     FOR (row, LENGTH(graph_role)) {
         bool gated = graph_role[row] == SEND ? protocols_needs_sender[row] : !protocols_unattended[row];
+        bool needs_call = graph_role[row] == COLLECTIVE ? protocols_needs_attention[row] : gated;
         double latency_ns = model_on_network[row] ? *network_latency_ns : *within_host_latency_ns;
         operations[row] = (struct operation){
             .latency_ns = latency_ns * model_rounds[row],
@@ -315,7 +303,7 @@ static struct operation *new_operations(struct kernel *kernel, double ns_per_byt
             .eager = protocols_eager[row],
             .bulk = graph_bulk[row],
             .remote = graph_inter_node[row],
-            .joins_later = protocols_needs_attention[row] && !model_progresses[row],
+            .needs_call = needs_call && !model_progresses[row],
             .gated = gated && !model_progresses[row],
         };
     }
@@ -336,8 +324,10 @@ void start_traffic(struct traffic *traffic, struct kernel *kernel, double now)
     SCRATCH(struct connection *, connections, count_of(graph_pair, LENGTH(graph_pair)));
     SCRATCH(struct collective, collectives, count_of(graph_collective, LENGTH(graph_collective)));
     FOR (row, LENGTH(graph_collective)) {
-        if (graph_collective[row] != NONE)
-            collectives[graph_collective[row]].absent++;
+        if (graph_collective[row] == NONE)
+            continue;
+        collectives[graph_collective[row]].absent++;
+        collectives[graph_collective[row]].last_joined = now;
     }
     *traffic = (struct traffic){
         .flows.clock = {.kernel = kernel, .now = now},

@@ -3,19 +3,23 @@
 
 #include "predict/replay/flows.h"
 
-/* All that the common case needs of a row of Trace.operations, in one cache line. */
+/* What the common case needs of a row of Trace.operations. Its times are set as soon as they are known, which
+ * can be before the clock gets there. */
 struct operation {
     struct queued queued;
     struct queue listeners; /* until it is announced */
     void *waiting_lane;
     double latency_ns, wire_ns;
-    double joined_at; /* of a collective */
-    int32_t needs, rank;
+    /* When its peers can know of it. That of a receive is its post. */
+    double announced_at;
+    double done_at;
+    int32_t needs;
+    int32_t rank;
     uint8_t role;
-    bool eager : 1, bulk : 1, remote : 1, joins_later : 1;
-    bool gated : 1;     /* it gets on only while its rank is in MPI */
-    bool announced : 1; /* its peers can know of it */
-    bool posted : 1, arrived : 1, done : 1;
+    bool eager : 1, bulk : 1, remote : 1;
+    bool gated : 1;      /* its bytes move only while its rank is in MPI */
+    bool needs_call : 1; /* so does the protocol before them */
+    bool announced : 1, done : 1;
 };
 
 /* A rank, with what only its protocols need. */
@@ -43,8 +47,8 @@ struct traffic {
 
 /* Sets it up from the kernel's arguments. */
 void start_traffic(struct traffic *traffic, struct kernel *kernel, double now);
-/* Once an operation is done, its `waiting_lane` gets a RESUME. */
-void post(struct traffic *traffic, struct operation *operation);
+/* `time` is now or later. When the operation is done, its `waiting_lane` gets a RESUME. */
+void post(struct traffic *traffic, struct operation *operation, double time);
 /* Any event but RESUME. */
 void handle(struct traffic *traffic, const struct event *event);
 void give_progress(struct traffic *traffic, struct endpoint *endpoint);
