@@ -1,7 +1,7 @@
 """Replays a trace with something changed. docs/predict.md has the model.
 
-Trace → graph (steps, threads, streams) → first_guess (protocols, routes, latencies, rates, costs) →
-fit (knobs) → replay (traffic, flows) → prediction, outlook, sweep
+Evidence → graph (steps, threads, streams) → first_guess (protocols, waits, links, sources) → fit → Baseline.
+A scenario or a fix changes its model, and replay/ runs that → prediction, outlook, sweep
 """
 
 from overlaptrace.predict.baseline import Baseline, prepare

@@ -43,7 +43,7 @@ def _of_links(base: Baseline) -> Iterator[str]:
     probed_one_host = base.measured.source == sources.PROBE and "inter-node" not in base.measured.latency_ns
     if probed_one_host and model.on_network.any():
         yield "The probe ran on one host, so the link between hosts comes from the trace's own messages."
-    if (graph.bulk & model.on_network & graph.evidence.movement.through_kernel).any():
+    if (graph.bulk & model.on_network & graph.over_tcp).any():
         yield (
             f"A TCP connection moves {format_bytes(model.network.buffer_bytes)} after either end has left "
             "MPI, whatever its rate."
@@ -73,7 +73,7 @@ def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
         "in calls with no known peer (one-sided, files, unmatched)": length[
             graph.column("kind") == OPAQUE
         ].sum(),
-        "in calls that had lost their CPU": base.fitted.stall_ns.sum() * (not scenario.ideal),
+        "that calls lost to a nap or for want of a CPU": base.fitted.lost_ns.sum() * (not scenario.ideal),
     }
     for where, time_ns in kept.items():
         if time_ns >= NOTABLE_SHARE * all_ranks_ns:

@@ -7,11 +7,9 @@ from overlaptrace.analysis.evidence import gather
 from overlaptrace.errors import Inconclusive
 from overlaptrace.predict.fit import Fitted, fit
 from overlaptrace.predict.graph import UNTIED, Graph, build
-from overlaptrace.predict.model import Model
-from overlaptrace.predict.priors import USUAL
+from overlaptrace.predict.model import USUAL, Model
 from overlaptrace.predict.replay import replay
-from overlaptrace.predict.sources import Measured, measured_links
-from overlaptrace.probe.results import Probe
+from overlaptrace.predict.sources import Measured, Probe, measured_links
 from overlaptrace.trace import Trace
 
 MOST_GAPS_NAMED = 3

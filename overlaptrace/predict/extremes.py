@@ -8,9 +8,9 @@ from overlaptrace.analysis.lifetimes import LARGE_BYTES
 from overlaptrace.predict.baseline import Baseline
 from overlaptrace.predict.fit import fit
 from overlaptrace.predict.graph import COLLECTIVE, SEND, Graph
-from overlaptrace.predict.model import Model
-from overlaptrace.predict.priors import HOPEFUL, WARY, Priors
+from overlaptrace.predict.model import HOPEFUL, WARY, Defaults, Model
 from overlaptrace.predict.scenario import Scenario, applied
+from overlaptrace.predict.steps import of_rank
 from overlaptrace.trace import NONE
 
 # A new link's bytes take up to this share more or less time than its line rate says.
@@ -21,8 +21,8 @@ CACHE_FACTOR = 1.25
 MOST_LATENCIES_A_ROUND, MOST_LATENCIES_A_BULK_ROUND = 2, 6
 
 
-def _priors_matter(base: Baseline, scenario: Scenario) -> bool:
-    graph, size = base.graph, base.graph.evidence.life.size
+def _defaults_matter(base: Baseline, scenario: Scenario) -> bool:
+    graph, size = base.graph, base.graph.size
     may_be_eager = (graph.role == SEND) & (size > WARY.eager_limit) & (size <= HOPEFUL.eager_limit)
     return bool(
         (graph.bulk & base.fitted.model.on_network).any()
@@ -43,13 +43,15 @@ def _with_more_rounds(graph: Graph, model: Model, traced_latency_ns: float) -> M
 
 
 def _with_idle_joins(graph: Graph, model: Model) -> Model:
-    """A thread that went on just after another's call did nothing but wait for it."""
+    """A main thread that was not sampled did nothing but wait for the helper whose call ended in its gap."""
     step, earlier, held = (graph.after[name].to_numpy() for name in ("step", "earlier", "held"))
-    on_thread = graph.column("work") == NONE
-    gap_ns = model.gap_ns.copy()
-    recorded = graph.column("joining")[step] > 0
-    gap_ns[step[held & ~recorded & on_thread[step] & on_thread[earlier]]] = 0
-    return replace(model, gap_ns=gap_ns)
+    on_thread, trace = graph.column("work") == NONE, graph.trace
+    unsampled = of_rank(trace, trace.ranks["threads"] != "sampled", graph.column("rank")[step])
+    rows = np.flatnonzero(unsampled & ~held & on_thread[step] & on_thread[earlier])
+    gap_ns, lag_ns = model.gap_ns.copy(), model.after_lag_ns.copy()
+    gap_ns[step[rows]] = 0
+    lag_ns[rows] = graph.recorded.start[step[rows]] - graph.recorded.end[earlier[rows]]
+    return replace(model, gap_ns=gap_ns, after_lag_ns=lag_ns)
 
 
 def extremes(base: Baseline, scenario: Scenario) -> tuple[Model, ...]:
@@ -57,8 +59,8 @@ def extremes(base: Baseline, scenario: Scenario) -> tuple[Model, ...]:
     if scenario.ideal:
         return (_with_idle_joins(graph, applied(graph, traced, scenario)),) if len(graph.after) else ()
 
-    def end(priors: Priors, rate_factor: float, cache_factor: float) -> Model:
-        model = fit(graph, base.measured, priors).model if _priors_matter(base, scenario) else traced
+    def end(defaults: Defaults, rate_factor: float, cache_factor: float) -> Model:
+        model = fit(graph, base.measured, defaults).model if _defaults_matter(base, scenario) else traced
         model = applied(graph, model, scenario)
         if scenario.bits_per_second is not None:
             model = replace(model, wire_bytes=model.wire_bytes * rate_factor)

@@ -4,19 +4,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
+from overlaptrace import native
 from overlaptrace.analysis.movement import SMALLEST_WINDOW
 from overlaptrace.analysis.results import Finding
-from overlaptrace.predict.graph import COLLECTIVE, SEND, UNTIED, Graph
+from overlaptrace.arrays import flags_at, order_by, starts_run
+from overlaptrace.predict.graph import SEND, UNTIED, Graph
 from overlaptrace.predict.model import Model
-from overlaptrace.predict.releases import WAITING, next_call
 from overlaptrace.predict.scenario import with_progress
-from overlaptrace.predict.steps import WORK_AFTER_A_POLL_NS, main_lanes
+from overlaptrace.predict.steps import WORK_AFTER_A_POLL_NS, on_main
+from overlaptrace.predict.waits import WAITING, held_up_ns, next_call
+from overlaptrace.read.columns import group_numbers
 from overlaptrace.trace import NONE
 
 # Work hides a transfer for sure if it is this many times as long.
 AMPLE_WORK = 2.0
+# Posts with less than this share of a typical wait between them are one arrival of a late rank.
+SAME_ARRIVAL = 0.05
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,12 @@ class Fix:
 
 def involved(graph: Graph, finding: Finding) -> np.ndarray:
     """Flags its operations, with the other ends of its messages and all ranks of its collectives."""
-    flags = np.zeros(len(graph.role), bool)
-    flags[finding.costs_ns.index] = True
-    number = graph.evidence.column("collective")
-    flags |= graph.evidence.life.of_partner(flags, False)
-    flags |= (graph.role == COLLECTIVE) & np.isin(number, number[flags])
-    return flags & (graph.role != UNTIED)
+    count = len(graph.role)
+    flags = flags_at(finding.costs_ns.index.to_numpy(np.int64), count) & (graph.role != UNTIED)
+    return (
+        graph.at_either_end(flags)
+        | np.append(flags_at(graph.collective[flags], count), False)[graph.collective]
+    )
 
 
 def _progress(graph: Graph, model: Model, finding: Finding) -> Model:
@@ -60,7 +64,8 @@ def _wait_later(graph: Graph, model: Model, finding: Finding) -> Model:
     step, lane, post = model.awaited_in[rows], graph.column("lane"), graph.post_step[rows]
     same = [lane[post], graph.column("site")[post], graph.role[rows]]
     same += [evidence.column(name)[rows] for name in ("peer", "comm")]
-    reused = pd.Series(post).groupby(same).shift(-1).fillna(len(lane)).to_numpy(np.int64)
+    order, reused = order_by(message := group_numbers(*same)), np.empty(len(rows), np.int64)
+    reused[order] = np.roll(np.where(starts_run(message[order]), len(lane), post[order]), -1)
     work = np.cumsum(model.gap_ns)
     waited = (graph.recorded.end - graph.recorded.start)[step]
     # Waiting for a late peer is another finding's cost, so only the rest must fit into the work.
@@ -79,14 +84,6 @@ def _wait_later(graph: Graph, model: Model, finding: Finding) -> Model:
     return _progress(graph, model, finding)
 
 
-def _take_work(gap_ns: np.ndarray, step: int, first: int, amount: float) -> float:
-    """Shortens the work before `step`, the nearest first, and returns how much there was to take."""
-    gaps = gap_ns[first : step + 1][::-1]
-    taken = np.clip(amount - (np.cumsum(gaps) - gaps), 0, gaps)
-    gaps -= taken
-    return float(taken.sum())
-
-
 def _forks(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     """The rows of Graph.after that start a helper thread's calls, and for each step where its work lies.
 
@@ -94,7 +91,7 @@ def _forks(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     """
     lane, gap, lag = graph.column("lane"), graph.column("gap"), graph.after["lag"].to_numpy()
     step, earlier = (graph.after[name].to_numpy() for name in ("step", "earlier"))
-    on_helper = ~np.isin(lane, main_lanes(graph.trace)) & (graph.column("work") == NONE)
+    on_helper = ~on_main(graph.trace, lane) & (graph.column("work") == NONE)
     rows, worker = np.flatnonzero(on_helper[step]), np.arange(len(lane))
     if len(rows):
         rows = rows[np.argsort(step[rows])]
@@ -110,29 +107,18 @@ def _balance(graph: Graph, model: Model, finding: Finding) -> Model:
     rows = finding.costs_ns.index.to_numpy()
     late = graph.post_step[graph.evidence.life.awaited[rows]]
     # The call that was waiting when the peer came need not be the one that completes the operation.
-    came, rank = graph.recorded.start[late], graph.evidence.column("rank")[rows]
-    in_mpi, step = next_call(graph, graph.recorded, WAITING, rank, came)
+    came, rank = graph.recorded.start[late], graph.rank[rows]
+    in_mpi, step = next_call(graph, WAITING, rank, came)
     step = np.where(in_mpi == came, step, graph.complete_step[rows])
-    waits = pd.DataFrame({"step": step, "late": late, "ns": finding.costs_ns.to_numpy()})
-    waits = waits[(waits["step"] != NONE) & (waits["late"] != NONE)]
+    if not (known := (step != NONE) & (late != NONE)).any():
+        return model
     forks, worker = _forks(graph)
-    waits = waits.assign(step=worker[waits["step"]], late=worker[waits["late"]])
-    lane, gap_ns = graph.column("lane"), model.gap_ns.copy()
-    # Posts with hardly any work between them are one arrival.
-    arrival = np.cumsum((gap_ns > 0.05 * waits["ns"].median()) | (np.diff(lane, prepend=NONE) != 0))
-    waits = waits.assign(arrival=arrival[waits["late"]])
-    waits = waits.groupby(["arrival", "step"], as_index=False).agg(late=("late", "min"), ns=("ns", "sum"))
-    last_time: dict[int, int] = {}
-    step, late, waited = (waits[name].to_numpy() for name in ("step", "late", "ns"))
-    for members in waits.groupby("arrival").indices.values():
-        slow = int(late[members].min())
-        first = last_time.get(lane[slow], np.searchsorted(lane, lane[slow]) - 1) + 1
-        last_time[lane[slow]] = slow
-        # The waiters that came first are filled up first, until they meet the late rank coming down.
-        longest = np.sort(waited[members])[::-1]
-        level = float((np.cumsum(longest) / np.arange(2, len(longest) + 2)).max())
-        share = np.maximum(waited[members] - level, 0)
-        gap_ns[step[members]] += share * _take_work(gap_ns, slow, first, level) / max(share.sum(), 1)
+    step, late, waited = worker[step[known]], worker[late[known]], finding.costs_ns.to_numpy()[known]
+    apart = (model.gap_ns > SAME_ARRIVAL * np.median(waited)) | starts_run(graph.column("lane"))
+    arrival = np.cumsum(apart)[late]
+    order = np.lexsort((step, arrival))
+    waits = {"arrival": arrival[order], "step": step[order], "late": late[order], "ns": waited[order]}
+    gap_ns = native.run("balance", waits=waits, steps=graph.columns, gap_ns=model.gap_ns)["balanced"]
     lag_ns = model.after_lag_ns.copy()
     lag_ns[forks] += (gap_ns - model.gap_ns)[graph.after["earlier"].to_numpy()[forks] + 1]
     return replace(model, gap_ns=gap_ns, after_lag_ns=np.maximum(lag_ns, 0))
@@ -185,16 +171,8 @@ def _sync_less(graph: Graph, model: Model, finding: Finding) -> Model:
 
 def _stay_awake(graph: Graph, model: Model, finding: Finding) -> Model:
     """Each loop ends when its message is there, and so does a call of the peer's that the nap held up."""
-    exposure = graph.evidence.exposure
-    lost = involved(graph, finding) * (exposure.waiting_ns - exposure.late_ns)
-    # A wait costs the mean of its line, and so does what it saves.
-    line = [graph.column(name) for name in ("rank", "site", "kind")]
-    saved = pd.Series(graph.awaited(lost)).groupby(line).transform("mean").to_numpy()
-    # The fit has put the naps of a large message into its copy.
-    in_copy = np.maximum(lost, graph.evidence.life.of_partner(lost, 0.0)) * graph.bulk
-    return replace(
-        model, cost_ns=np.maximum(model.cost_ns - saved, 0), copy_ns=np.maximum(model.copy_ns - in_copy, 0)
-    )
+    saved = graph.awaited(involved(graph, finding) * held_up_ns(graph))
+    return replace(model, cost_ns=np.maximum(model.cost_ns - saved, 0))
 
 
 def _without_file_access(graph: Graph, model: Model, finding: Finding) -> Model:

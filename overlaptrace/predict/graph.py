@@ -9,11 +9,21 @@ import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.intervals import Intervals
-from overlaptrace.analysis.lifetimes import LARGE_BYTES
-from overlaptrace.analysis.peers import latest_in_group
-from overlaptrace.arrays import scattered
-from overlaptrace.predict import steps as kinds
-from overlaptrace.predict.steps import call_steps, main_lanes, markers, pause_steps
+from overlaptrace.analysis.lifetimes import LARGE_BYTES, size_class
+from overlaptrace.arrays import flags_at, is_one_of, scattered, starts_run
+from overlaptrace.predict.steps import (
+    OPAQUE,
+    POLL,
+    POLLED_WORK,
+    WAIT,
+    Steps,
+    call_steps,
+    latest_end,
+    main_lanes,
+    markers,
+    on_main,
+    pause_steps,
+)
 from overlaptrace.predict.streams import device_order, device_steps
 from overlaptrace.predict.threads import hand_overs, join_steps, work_beside
 from overlaptrace.read.columns import group_numbers
@@ -21,11 +31,8 @@ from overlaptrace.trace import NONE, Trace
 
 # What an operation is to the graph. UNTIED ones have no known peer: one-sided, file access, unmatched.
 UNTIED, SEND, RECEIVE, PROBE, COLLECTIVE = range(5)
-# In Graph.needs: every rank of the collective.
+# In Graph.needs: every rank of the collective. kinds.h has the same numbers.
 EVERYONE = -2
-
-_FROM_ROOT = re.compile(r"MPI_I?(bcast|scatterv?)(_init)?$", re.IGNORECASE)
-_TO_ROOT = re.compile(r"MPI_I?(reduce|gatherv?)(_init)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +63,8 @@ class Graph:
         return self.evidence.trace
 
     @cached_property
-    def columns(self) -> dict[str, np.ndarray]:
-        return {name: values.to_numpy() for name, values in self.steps.items()}
+    def columns(self) -> Steps:
+        return {str(name): values.to_numpy() for name, values in self.steps.items()}
 
     def column(self, name: str) -> np.ndarray:
         return self.columns[name]
@@ -74,6 +81,24 @@ class Graph:
     def inter_node(self) -> np.ndarray:
         return self.evidence.life.inter_node
 
+    @property
+    def over_tcp(self) -> np.ndarray:
+        return self.evidence.movement.through_kernel
+
+    @cached_property
+    def bulk(self) -> np.ndarray:
+        """Operations whose time goes by their bytes."""
+        return (self.size >= LARGE_BYTES) & (self.role != UNTIED)
+
+    @cached_property
+    def takes_bulk(self) -> np.ndarray:
+        return self.bulk & ((self.role == RECEIVE) | (self.role == COLLECTIVE)) & (self.complete_step != NONE)
+
+    @cached_property
+    def sends(self) -> np.ndarray:
+        """Their rows."""
+        return np.flatnonzero(self.role == SEND)
+
     @cached_property
     def collective(self) -> np.ndarray:
         """Numbers the tied collectives from 0. NONE for other operations."""
@@ -82,15 +107,21 @@ class Graph:
 
     @cached_property
     def pair(self) -> np.ndarray:
-        """Numbers the messages' senders and receivers from 0. NONE for other operations."""
-        sends = np.flatnonzero(self.role == SEND)
-        number = group_numbers(self.rank[sends], self.rank[self.needs[sends]])
-        return scattered(np.r_[sends, self.needs[sends]], np.r_[number, number], len(self.role), NONE)
+        """Numbers the messages' pairs of sender and receiver from 0. NONE for other operations."""
+        receives = self.needs[self.sends]
+        number = group_numbers(self.rank[self.sends], self.rank[receives])
+        return scattered(np.r_[self.sends, receives], np.r_[number, number], len(self.role), NONE)
 
     @cached_property
-    def bulk(self) -> np.ndarray:
-        """Operations whose time goes by their bytes."""
-        return (self.evidence.life.size >= LARGE_BYTES) & (self.role != UNTIED)
+    def alike(self) -> np.ndarray:
+        """The same number for operations of one line, size class, scope and role."""
+        return group_numbers(
+            self.column("site")[self.post_step], size_class(self.size), self.inter_node, self.role
+        )
+
+    def at_either_end(self, flags: np.ndarray) -> np.ndarray:
+        """These operations, and the other ends of those that are messages."""
+        return flags | flags_at(self.needs[flags & (self.pair != NONE)], len(flags))
 
     @cached_property
     def recorded(self) -> "Times":
@@ -102,7 +133,7 @@ class Graph:
 
     def awaits(self, flags: np.ndarray) -> np.ndarray:
         """For each step, whether it completes any of the flagged operations."""
-        return self.awaited(flags) > 0
+        return flags_at(self.complete_step[flags], len(self.steps))
 
     @cached_property
     def _run_edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -138,80 +169,98 @@ class Times:
     end: np.ndarray
 
 
-def _in_order(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    """Steps of a lane never overlap. The first and the last part stay first and last on their lanes."""
-    place = [0, *[1] * (len(parts) - 2), 2]
-    steps = pd.concat([part.assign(place=n) for part, n in zip(parts, place, strict=True) if len(part)])
-    steps = steps.astype({"rank": np.int64, "lane": np.int64, "start": np.int64, "end": np.int64})
-    steps = steps.sort_values(["lane", "place", "start", "end"], kind="stable", ignore_index=True)
-    end = steps.groupby("lane")["end"].cummax()
-    before = end.groupby(steps["lane"]).shift().fillna(steps["start"]).astype(np.int64)
+def function_matches(trace: Trace, pattern: str) -> np.ndarray:
+    """For each operation: whether its function's name has this pattern, in any case."""
+    function = trace.operations["function"].array
+    matches = [bool(re.search(pattern, name, re.IGNORECASE)) for name in function.categories]
+    return np.array([*matches, False])[function.codes]
+
+
+def largest_in_group(group: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each row. Groups are numbered from 0."""
+    largest = scattered(group, values, group.max(initial=0) + 1)
+    np.maximum.at(largest, group, values)
+    return largest[group]
+
+
+def _in_order(begins: Steps, inside: list[Steps], ends: Steps) -> Steps:
+    """Steps of a lane never overlap. `place` is 0 for `begins`, which come first there, and 2 for `ends`."""
+    steps = {name: np.concatenate([part[name] for part in (begins, *inside, ends)]) for name in begins}
+    ranks = len(begins["lane"])
+    steps["place"] = np.repeat(np.arange(3, dtype=np.int8), [ranks, len(steps["lane"]) - 2 * ranks, ranks])
+    # Calls come in order, so only other steps among them need their times compared.
+    times = (steps["end"], steps["start"]) * any(len(part["lane"]) for part in inside[1:])
+    order = np.lexsort((*times, 3 * steps["lane"] + steps["place"]))
+    steps = {name: values[order] for name, values in steps.items()}
+    end = latest_end(steps["lane"], steps["end"])
+    before = np.where(starts_run(steps["lane"]), steps["start"], np.roll(end, 1))
     start = np.maximum(steps["start"], before)
-    return steps.assign(called=steps["start"], start=start, end=end, gap=start - before)
+    return steps | {"called": steps["start"], "start": start, "end": end, "gap": start - before}
 
 
-def _collective_needs(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+def _collective_needs(evidence: Evidence, role: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """As MPI defines each collective, but never a rank that arrived after this one had left."""
     number, rank, root, post, complete = (
         evidence.column(name)[rows] for name in ("collective", "rank", "peer", "post_ns", "complete_ns")
     )
-    function = evidence.trace.operations["function"].iloc[rows].astype(str)
-    from_root, to_root = (function.str.match(pattern).to_numpy(bool) for pattern in (_FROM_ROOT, _TO_ROOT))
-    root_row = pd.Series(np.where(rank == root, rows, NONE)).groupby(number).transform("max").to_numpy()
+    from_root, to_root = (
+        function_matches(evidence.trace, f"^MPI_I?({names})(_init)?$")[rows]
+        for names in ("bcast|scatterv?", "reduce|gatherv?")
+    )
+    number = group_numbers(number)
+    root_row = largest_in_group(number, np.where(rank == root, rows, NONE))
     rooted, is_root = (from_root | to_root) & (root_row != NONE), root_row == rows
     # A large message holds its sender up too.
     only_gives = rooted & (is_root == from_root) & (evidence.life.size[rows] < LARGE_BYTES)
 
-    all_came = pd.Series(post).groupby(number).transform("max").to_numpy() <= complete
-    latest = latest_in_group(number, post, complete)
-    needs = np.where(all_came, EVERYONE, np.where(latest != NONE, rows[latest], NONE))
+    last_in_time = evidence.life.awaited[rows]
+    needs = np.where((last_in_time != NONE) & (role[last_in_time] == COLLECTIVE), last_in_time, NONE)
+    needs = np.where(largest_in_group(number, post) <= complete, EVERYONE, needs)
     root_came = evidence.column("post_ns")[root_row] <= complete
     needs = np.where(rooted & ~is_root, np.where(root_came, root_row, NONE), needs)
-    return np.where(only_gives | (needs == rows), NONE, needs)
+    return np.where(only_gives, NONE, needs)
 
 
 def _roles(evidence: Evidence, post_step: np.ndarray) -> np.ndarray:
-    life, operations = evidence.life, evidence.trace.operations
-    partner = evidence.column("partner")
-    usable = life.communicates & (post_step != NONE) & (operations["state"] != "pending").to_numpy()
-    usable |= life.communicates & (post_step != NONE) & life.is_send
-    met = usable & (partner != NONE) & usable[partner]
-    is_probe = (operations["kind"] == "probe").to_numpy()
-    return np.select(
-        [
-            met & life.is_send,
-            met & life.is_receive,
-            met & is_probe & (partner[partner] != NONE) & usable[partner[partner]],
-            usable & life.is_collective & (evidence.column("collective") != NONE),
-        ],
-        [SEND, RECEIVE, PROBE, COLLECTIVE],
-        UNTIED,
+    """A replay relies on the two ends of a tied message naming each other."""
+    life, operations, partner = evidence.life, evidence.trace.operations, evidence.column("partner")
+    usable = life.communicates & (post_step != NONE)
+    usable &= life.is_send | ~is_one_of(operations["state"], ["pending"])
+    sends = np.flatnonzero(usable & life.is_send & (partner != NONE))
+    receives = partner[sends]
+    met = (usable & life.is_receive)[receives] & (partner[receives] == sends)
+    role = np.full(len(partner), UNTIED, np.int8)
+    role[sends[met]], role[receives[met]] = SEND, RECEIVE
+    role[usable & is_one_of(operations["kind"], ["probe"]) & (partner != NONE) & (role[partner] == SEND)] = (
+        PROBE
     )
+    role[usable & life.is_collective & (evidence.column("collective") != NONE)] = COLLECTIVE
+    return role
 
 
-def _deadlines(steps: pd.DataFrame, complete_step: np.ndarray) -> np.ndarray:
-    polls = steps["between_work"].to_numpy() & steps["kind"].isin([kinds.POLL, kinds.POLLED_WORK]).to_numpy()
-    lane, rows = steps["lane"].to_numpy(), np.arange(len(steps))
-    ends_polling = ~polls | (np.diff(lane, append=NONE) != 0)
-    following = np.minimum.accumulate(np.where(ends_polling, rows, len(rows))[::-1])[::-1]
-    return np.where((complete_step != NONE) & polls[complete_step], following[complete_step], NONE)
+def next_flagged(flags: np.ndarray, lane: np.ndarray) -> np.ndarray:
+    """For each step: itself or the next of its lane that is flagged, or else the lane's last."""
+    rows = np.flatnonzero(flags | np.roll(starts_run(lane), -1))
+    return rows.repeat(np.diff(rows, prepend=-1))
 
 
-def _with_dependencies(evidence: Evidence, steps: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    trace = evidence.trace
-    on_stream = steps["work"].to_numpy() != NONE
-    on_main = np.isin(steps["lane"], main_lanes(trace))
+def _deadlines(steps: Steps, complete_step: np.ndarray) -> np.ndarray:
+    polls = steps["between_work"] & ((steps["kind"] == POLL) | (steps["kind"] == POLLED_WORK))
+    return np.append(np.where(polls, next_flagged(~polls, steps["lane"]), NONE), NONE)[complete_step]
+
+
+def _with_dependencies(evidence: Evidence, steps: Steps) -> tuple[Steps, pd.DataFrame]:
+    on_stream, is_main = steps["work"] != NONE, on_main(evidence.trace, steps["lane"])
     after = pd.DataFrame({"step": [NONE], "earlier": NONE, "lag": 0, "held": False})[:0]
-    beside, awaited = work_beside(evidence, steps, on_main)
+    beside, awaited = work_beside(evidence, steps, is_main)
     gap = np.where(on_stream, 0, np.maximum(steps["gap"] - steps["joining"] - np.roll(awaited, 1), 0))
-    if (on_helper := ~on_main & ~on_stream).any():
-        after = hand_overs(steps, on_main, on_helper)
-        gap[after["step"][on_helper[after["step"]]]] = 0
+    if (is_helper := ~is_main & ~on_stream).any():
+        after = hand_overs(evidence, steps, is_main, is_helper)
+        gap[after["step"][is_helper[after["step"]]]] = 0
     if on_stream.any():
-        begins = steps[steps["place"] == 0]
-        ordered, start = device_order(trace, steps, pd.Series(begins.index, begins["rank"]))
-        after, steps = pd.concat([after, ordered], ignore_index=True), steps.assign(start=start)
-    return steps.assign(gap=gap, beside=beside + awaited), after
+        ordered, start = device_order(evidence.trace, pd.DataFrame(steps, copy=False))
+        after, steps = pd.concat([after, ordered], ignore_index=True), steps | {"start": start}
+    return steps | {"gap": gap, "beside": beside + awaited}, after
 
 
 def build(evidence: Evidence) -> Graph:
@@ -219,30 +268,30 @@ def build(evidence: Evidence) -> Graph:
     on_device = device_steps(trace) if len(trace.device_work) else []
     calls = call_steps(evidence)
     inside = [calls, pause_steps(evidence, calls), join_steps(evidence, calls), *on_device]
-    steps = _in_order([markers(trace, "start_ns"), *inside, markers(trace, "end_ns")])
+    steps = _in_order(markers(trace, "start_ns"), inside, markers(trace, "end_ns"))
     steps, after = _with_dependencies(evidence, steps)
+    place, count = steps.pop("place"), len(steps.pop("called"))
 
-    step_of_call = np.full(len(trace.calls) + 1, NONE)
-    step_of_call[steps["call"]] = steps.index
+    step_of_call = scattered(steps["call"], np.arange(count), len(trace.calls) + 1, NONE)
     step_of_call[NONE] = NONE
     post_step, complete_step = (
         step_of_call[evidence.column(name)] for name in ("post_call", "complete_call")
     )
-    complete_step[(trace.operations["state"] != "complete").to_numpy()] = NONE
+    complete_step[~is_one_of(trace.operations["state"], ["complete"])] = NONE
     role = _roles(evidence, post_step)
     needs = np.where(role != UNTIED, evidence.column("partner"), NONE).astype(np.int64)
     if len(collectives := np.flatnonzero(role == COLLECTIVE)):
-        needs[collectives] = _collective_needs(evidence, collectives)
+        needs[collectives] = _collective_needs(evidence, role, collectives)
 
-    tied, untied = np.zeros((2, len(steps) + 1), bool)
     # A blocking file access is its step's own cost.
-    own_cost = (trace.operations["kind"] == "io").to_numpy() & ~evidence.life.nonblocking
-    tied[complete_step[role != UNTIED]] = untied[complete_step[(role == UNTIED) & ~own_cost]] = True
-    opaque = (steps["kind"] == kinds.WAIT) & (untied | ~tied)[:-1]
-    steps = steps.assign(kind=np.where(opaque, kinds.OPAQUE, steps["kind"]))
+    own_cost = is_one_of(trace.operations["kind"], ["io"]) & ~evidence.life.nonblocking
+    tied, untied = (
+        flags_at(complete_step[own], count) for own in (role != UNTIED, (role == UNTIED) & ~own_cost)
+    )
+    steps["kind"][(steps["kind"] == WAIT) & (untied | ~tied)] = OPAQUE
     complete_step[role == UNTIED] = NONE
 
-    first, last = (steps[steps["place"] == place].sort_values("rank").index.to_numpy() for place in (0, 2))
-    deadlines = _deadlines(steps, complete_step)
-    steps = steps.drop(columns=["place", "called"])
-    return Graph(evidence, steps, after, first, last, role, post_step, complete_step, needs, deadlines)
+    first, last = (np.flatnonzero(place == edge) for edge in (0, 2))
+    first, last = (rows[np.argsort(steps["rank"][rows])] for rows in (first, last))
+    table, deadlines = pd.DataFrame(steps, copy=False), _deadlines(steps, complete_step)
+    return Graph(evidence, table, after, first, last, role, post_step, complete_step, needs, deadlines)

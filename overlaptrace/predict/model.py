@@ -5,10 +5,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from overlaptrace.predict.protocols import Protocols
-
 # The share of an Ethernet link's line rate that is TCP's payload, at the usual 1,500 bytes a packet.
 TCP_PAYLOAD = 1448 / 1514
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What a trace seldom shows. A prediction takes the usual values, and its range tries others."""
+
+    # These two are those of Linux's TCP at its default settings.
+    buffer_bytes: float = 3 << 20
+    socket_copy_ns_per_byte: float = 0.4
+    # It holds where the trace shows no send that was held back or went ahead.
+    eager_limit: int = 8 << 10
+    # Whether the work after a successful Test, up to the next MPI call, could have gone on without the data.
+    work_goes_on: bool = True
+
+
+USUAL = Defaults()
+HOPEFUL = Defaults(USUAL.buffer_bytes * 1.5, USUAL.socket_copy_ns_per_byte / 2, 64 << 10)
+WARY = Defaults(USUAL.buffer_bytes / 2, USUAL.socket_copy_ns_per_byte * 2, 4 << 10, work_goes_on=False)
 
 
 @dataclass(frozen=True)
@@ -21,6 +37,20 @@ class Link:
     bandwidth_source: str = "none"
     # How far small messages can get ahead of the rate, as a shaper lets them.
     burst_bytes: float = 0.0
+
+
+@dataclass(frozen=True)
+class Protocols:
+    """A value for each row of Trace.operations; both ends of a message have the same."""
+
+    eager: np.ndarray  # its bytes leave before the receive is posted
+    # They move without the receiver being in MPI: inside the posts, by a progress thread, or by hardware.
+    unattended: np.ndarray
+    in_posts: np.ndarray
+    needs_sender: np.ndarray  # they move only while the sender is in MPI too
+    returns_early: np.ndarray  # the send is done once the network's buffer holds the rest of its bytes
+    # Its rank must call MPI again after the post, or its peers cannot finish.
+    needs_attention: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

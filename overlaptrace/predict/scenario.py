@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from overlaptrace.analysis.exposure import CALL_OVERHEAD_NS
+from overlaptrace.arrays import is_among
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.predict import sources
 from overlaptrace.predict.graph import COLLECTIVE, UNTIED, Graph
+from overlaptrace.predict.links import routes
 from overlaptrace.predict.model import TCP_PAYLOAD, Link, Model
-from overlaptrace.predict.routes import routes
 from overlaptrace.predict.steps import LOCAL, POLL, WAIT
 from overlaptrace.trace import NONE
 
@@ -41,7 +42,7 @@ class Scenario:
 
 
 def payload_share(graph: Graph) -> float:
-    return TCP_PAYLOAD if graph.evidence.movement.through_kernel.any() else 1.0
+    return TCP_PAYLOAD if graph.over_tcp.any() else 1.0
 
 
 def with_progress(graph: Graph, model: Model, operations: np.ndarray, offloaded: bool) -> Model:
@@ -57,7 +58,7 @@ def with_progress(graph: Graph, model: Model, operations: np.ndarray, offloaded:
 
 
 def ideal(graph: Graph, model: Model) -> Model:
-    in_mpi = (graph.column("call") != NONE) & np.isin(graph.column("kind"), (LOCAL, WAIT, POLL))
+    in_mpi = (graph.column("call") != NONE) & is_among(graph.column("kind"), (LOCAL, WAIT, POLL))
     return replace(
         model,
         within_host=Link(),
@@ -70,7 +71,7 @@ def ideal(graph: Graph, model: Model) -> Model:
 
 def _a_host_for_each_rank(graph: Graph, model: Model) -> Model:
     evidence, host = graph.evidence, np.arange(len(model.host))
-    to_another = (evidence.column("peer") != evidence.column("rank")) | (graph.role == COLLECTIVE)
+    to_another = (evidence.column("peer") != graph.rank) | (graph.role == COLLECTIVE)
     on_network = to_another & (graph.role != UNTIED)
     apart = routes(graph, host, on_network)
     network = replace(model.within_host, buffer_bytes=math.inf, bandwidth_source=sources.ASSUMED)

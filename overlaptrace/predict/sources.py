@@ -1,15 +1,28 @@
 """Links that were measured apart from the program's own traffic: by `run --calibrate`, or by a probe."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import pandas as pd
 
-from overlaptrace.probe.results import Probe
 from overlaptrace.trace import Trace
 
 CALIBRATION, PROBE, OWN_MESSAGES, ASSUMED, GIVEN = "calibration", "probe", "trace", "assumed", "given"
 # Smaller messages say more about latency and bursts than about the rate.
 SMALLEST_FOR_RATE = 256 << 10
+
+
+class Probe(Protocol):
+    """What is used of a saved probe."""
+
+    @property
+    def links(self) -> Sequence[Any]:
+        """Each has `scope`, `bytes`, `one_way_seconds` and `exchange_seconds`."""
+
+    @property
+    def eager_limits(self) -> Sequence[Any]:
+        """Each has `scope`, `bytes` and `at_least`."""
 
 
 @dataclass(frozen=True)

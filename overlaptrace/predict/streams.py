@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.device_activity import launched_ns
-from overlaptrace.predict.steps import new_steps
+from overlaptrace.predict.steps import Steps, new_steps, of_rank
 from overlaptrace.trace import NONE, SYNC_KINDS, Trace
 
 # How far a GPU's times may stray from the host's.
@@ -15,9 +15,8 @@ LONGEST_LAUNCH_NS = 50_000
 
 def _in_run(trace: Trace, rows: pd.DataFrame, start: np.ndarray) -> pd.DataFrame:
     """What MPI launches or waits for is part of its calls."""
-    run = trace.ranks.set_index("rank").loc[rows["rank"]]
-    inside = (start >= run["start_ns"].to_numpy()) & (start < run["end_ns"].to_numpy())
-    return rows[inside & (rows["mpi_call"] == NONE)]
+    begin, end = (of_rank(trace, trace.ranks[edge], rows["rank"]) for edge in ("start_ns", "end_ns"))
+    return rows[(start >= begin) & (start < end) & (rows["mpi_call"] == NONE)]
 
 
 def _work(trace: Trace) -> pd.DataFrame:
@@ -30,7 +29,7 @@ def _calls(trace: Trace, kinds: tuple[str, ...]) -> pd.DataFrame:
     return _in_run(trace, calls, calls["start_ns"].to_numpy())
 
 
-def device_steps(trace: Trace) -> list[pd.DataFrame]:
+def device_steps(trace: Trace) -> list[Steps]:
     """Launches, syncs and the work itself. A launch is an instant, since work can start before it returns."""
     work, syncs = _work(trace), _calls(trace, SYNC_KINDS)
     launches = work[work["launch_lane"] != NONE].drop_duplicates(["launch_lane", "launched"])
@@ -92,27 +91,26 @@ def _held_by_events(trace: Trace, steps: pd.DataFrame, work: pd.DataFrame) -> pd
     return pairs[steps["end"].to_numpy()[pairs["found"]] <= steps["start"].to_numpy()[pairs["step"]]]
 
 
-def _launched_by(steps: pd.DataFrame, work: pd.DataFrame, begin: pd.Series) -> pd.DataFrame:
+def _launched_by(steps: pd.DataFrame, work: pd.DataFrame) -> pd.DataFrame:
     """Work whose launch is unknown keeps its distance from the start of its rank."""
     instants = steps[(steps[["call", "device_call", "work"]] == NONE).all(axis=1)]
     launches = work[["step", "launched"]].assign(lane=work["launch_lane"])
     known = _nearest(launches, "launched", instants.assign(step=instants.index), "called", "lane")
+    begins = instants[instants["place"] == 0]
+    begin = pd.Series(begins.index, begins["rank"])
     unknown = work[~work["step"].isin(known["step"])]
     return pd.concat([known, unknown[["step"]].assign(found=begin.loc[unknown["rank"]].to_numpy())])
 
 
-def device_order(trace: Trace, steps: pd.DataFrame, begin: pd.Series) -> tuple[pd.DataFrame, np.ndarray]:
-    """Rows for Graph.after, and each step's start, which for a sync is when it stopped waiting.
-
-    `begin` is each rank's first step.
-    """
+def device_order(trace: Trace, steps: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """Rows for Graph.after, and each step's start, which for a sync is when it stopped waiting."""
     start, end, gap = (steps[name].to_numpy() for name in ("start", "end", "gap"))
     on_stream = steps["work"].to_numpy() != NONE
     work = _work(trace).loc[steps["work"][on_stream]].assign(step=np.flatnonzero(on_stream))
     parts = [
         _synced(trace, steps, work),
         _held_by_events(trace, steps, work),
-        _launched_by(steps, work, begin),
+        _launched_by(steps, work),
     ]
     step, earlier = (np.concatenate([part[name] for part in parts]) for name in ("step", "found"))
 

@@ -1,70 +1,57 @@
-"""The order between the threads of a rank: the recorded joins, and what else the times suggest."""
+"""The order between the threads of a rank, from the account's joins and other threads' work."""
 
 import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.predict.steps import LOCAL, main_lanes, on_main_lanes
+from overlaptrace.predict.steps import LOCAL, Steps, on_main, on_main_lanes
 from overlaptrace.trace import NONE
 
-# A main thread whose next call comes this soon after a helper's has ended was waiting for the helper.
-JOIN_NS = 300_000
 
-
-def join_steps(evidence: Evidence, calls: pd.DataFrame) -> pd.DataFrame:
+def join_steps(evidence: Evidence, calls: Steps) -> Steps:
     """A step of no length where a main thread went on after a helper's call. `calls` is from call_steps."""
     trace, axis, held = evidence.trace, evidence.activity.axis, evidence.activity.threads.main_held
-    helpers = calls[~calls["lane"].isin(main_lanes(trace)) & (calls["kind"] != LOCAL)]
-    start, end = (axis.at(helpers["rank"], helpers[edge]) for edge in ("start", "end"))
+    rows = np.flatnonzero(~on_main(trace, calls["lane"]) & (calls["kind"] != LOCAL))
+    start, end = (axis.at(calls["rank"][rows], calls[edge][rows]) for edge in ("start", "end"))
     joined = held.holding(end - 1) != NONE
     waited, after = held.within(start, end)[joined], end[joined] + 1
     return on_main_lanes(trace, axis.table(after, after), joining=waited)
 
 
-def work_beside(
-    evidence: Evidence, steps: pd.DataFrame, on_main: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def work_beside(evidence: Evidence, steps: Steps, is_main: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each step: other threads' work during it, and the rest of that work, which the thread then awaits.
 
     The rest lies in the next step's gap.
     """
     axis, did = evidence.activity.axis, evidence.activity.threads
+    if not did.work.total:
+        return np.zeros(len(is_main), np.int64), np.zeros(len(is_main), np.int64)
     start, end = (axis.at(steps["rank"], steps[edge]) for edge in ("start", "end"))
-    during = did.work.within(start, end) * (on_main & (steps["call"] != NONE).to_numpy())
+    during = did.work.within(start, end) * (is_main & (steps["call"] != NONE))
     awaited = (did.work & did.main_at_rest).within(end, end + np.roll(steps["gap"], -1))
     return during, awaited * (during > 0)
 
 
-def _latest(steps: pd.DataFrame, candidates: pd.DataFrame) -> np.ndarray:
-    """For each step, the candidate of its rank that ended last before it began, or NONE."""
-    found = pd.merge_asof(
-        steps[["rank", "start"]].reset_index(names="step").sort_values("start"),
-        candidates[["rank", "end"]].reset_index(names="earlier").sort_values("end", kind="stable"),
-        left_on="start",
-        right_on="end",
-        by="rank",
-        allow_exact_matches=False,
+def hand_overs(evidence: Evidence, steps: Steps, is_main: np.ndarray, is_helper: np.ndarray) -> pd.DataFrame:
+    """Rows of `step`, `earlier`, `lag` and `held`, as in Graph.after.
+
+    A step follows the last one of the other kind of thread that ended in the gap before it. A helper's keeps
+    its distance from that. A main thread's may need the helper's result, but only a recorded join held it.
+    """
+    rank, lane = steps["rank"], steps["lane"]
+    start, end = (evidence.activity.axis.at(rank, steps[edge]) for edge in ("start", "end"))
+    parts = []
+    for own, others in ((is_helper, is_main), (is_main, is_helper)):
+        step, others = np.flatnonzero(own), np.flatnonzero(others)
+        others = others[np.argsort(end[others], kind="stable")]
+        earlier = np.append(NONE, others)[np.searchsorted(end[others], start[step])]
+        in_gap = (end[earlier] > start[step] - steps["gap"][step]) | (
+            is_helper[step] & (lane[step - 1] != lane[step])
+        )
+        follows = (earlier != NONE) & (rank[earlier] == rank[step]) & in_gap
+        parts.append((step[follows], earlier[follows]))
+    step, earlier = map(np.concatenate, zip(*parts, strict=True))
+    held = is_helper[step] | (steps["joining"][step] > 0)
+    return pd.DataFrame(
+        {"step": step, "earlier": earlier, "lag": (start[step] - end[earlier]) * held, "held": held}
     )
-    return found.set_index("step")["earlier"].reindex(steps.index).fillna(NONE).to_numpy(np.int64)
-
-
-def hand_overs(steps: pd.DataFrame, on_main: np.ndarray, on_helper: np.ndarray) -> pd.DataFrame:
-    """Rows of `step`, `earlier`, `lag` and `held`, as in Graph.after."""
-    main, helpers = steps[on_main], steps[on_helper]
-    start, end, gap = (steps[name].to_numpy() for name in ("start", "end", "gap"))
-    is_first = np.diff(steps["lane"].to_numpy(), prepend=NONE) != 0
-
-    # A helper's call keeps its distance from the main thread's last call, unless its own last is nearer.
-    step, earlier = helpers.index.to_numpy(), _latest(helpers, main)
-    led = (earlier != NONE) & (is_first[step] | (end[earlier] > start[step] - gap[step]))
-    step, earlier = step[led], earlier[led]
-    forks = pd.DataFrame({"step": step, "earlier": earlier, "lag": start[step] - end[earlier], "held": True})
-
-    # The main thread's next call may need the helper's result.
-    step, earlier = main.index.to_numpy(), _latest(main, helpers)
-    ended_in_gap = (earlier != NONE) & (end[earlier] > start[step] - gap[step])
-    step, earlier = step[ended_in_gap], earlier[ended_in_gap]
-    lag = start[step] - end[earlier]
-    joined = (lag < JOIN_NS) & (2 * lag < gap[step]) | (steps["joining"].to_numpy()[step] > 0)
-    joins = pd.DataFrame({"step": step, "earlier": earlier, "lag": lag * joined, "held": joined})
-    return pd.concat([forks, joins], ignore_index=True)

@@ -230,4 +230,7 @@ def test_time_off_the_cpu_is_kept_once_for_both_ends(tmp_path):
         job[1].wait(at + 1, 500 + stall, [receive], cpu=500)
     result = predict(prepare(loaded(job, tmp_path, 50_000)), Scenario(progress="offloaded"))
     assert result.replayed_seconds * 1e6 == near(50_000, 20)
-    assert "The 8% of the run in calls that had lost their CPU is kept as recorded." in result.assumptions
+    assert (
+        "The 4% of the run that calls lost to a nap or for want of a CPU is kept as recorded."
+        in result.assumptions
+    )

@@ -19,7 +19,7 @@ enum action {
 };
 
 struct event {
-    double time;
+    int64_t when; /* see in_order */
     uint32_t number;
     enum action action;
     void *subject;
@@ -29,7 +29,8 @@ struct clock {
     struct kernel *kernel;
     double now;
     uint32_t planned;
-    /* Those of later instants are in a heap. Those planned for the present one need only a list. */
+    /* Those of later instants are in a heap with four children to a parent. Those planned for the present one
+     * need only a list. */
     struct event *heap, *present;
     int64_t heap_count, heap_room, present_next, present_count, present_room;
 };
@@ -40,25 +41,36 @@ static inline struct event *more_events(struct kernel *kernel, const char *name,
     return ARRAY(uint64_t, name, *room * sizeof(struct event) / 8).data;
 }
 
-/* Without branches, which a heap would mispredict half of the time. */
+/* A time's bits, turned so that they compare as the times do. Turning them twice gives them back. */
+static inline int64_t in_order(int64_t bits) { return bits ^ (bits >> 63 & INT64_MAX); }
+
+union time_bits {
+    double time;
+    int64_t bits;
+};
+
+static inline int64_t when_of(double time) { return in_order((union time_bits){.time = time}.bits); }
+static inline double time_of(int64_t when) { return (union time_bits){.bits = in_order(when)}.time; }
+
+/* Without a branch, which a heap would mispredict half of the time. */
 static inline bool precedes(const struct event *a, const struct event *b)
 {
-    return (a->time < b->time) | ((a->time == b->time) & (a->number < b->number));
+    return a->when < b->when + (a->number < b->number);
 }
 
 static inline void sift_up(struct event *heap, int64_t at, struct event event)
 {
-    for (; at && precedes(&event, &heap[(at - 1) / 2]); at = (at - 1) / 2)
-        heap[at] = heap[(at - 1) / 2];
+    for (; at && precedes(&event, &heap[(at - 1) / 4]); at = (at - 1) / 4)
+        heap[at] = heap[(at - 1) / 4];
     heap[at] = event;
 }
 
 /* Returns the event's number, which is not 0. A time in the past means now. */
 static inline uint32_t plan(struct clock *clock, double time, enum action action, void *subject)
 {
-    struct event event = {time, ++clock->planned, action, subject};
+    struct event event = {when_of(time), ++clock->planned, action, subject};
     if (time > clock->now) {
-        if (clock->heap_count == clock->heap_room)
+        if (clock->heap_count + 4 > clock->heap_room)
             clock->heap = more_events(clock->kernel, "_heap", &clock->heap_room);
         sift_up(clock->heap, clock->heap_count++, event);
     } else {
@@ -73,7 +85,7 @@ static inline uint32_t plan(struct clock *clock, double time, enum action action
 static inline bool skip_to(struct clock *clock, double time)
 {
     time = time > clock->now ? time : clock->now;
-    if (clock->present_count || (clock->heap_count && clock->heap[0].time <= time))
+    if (clock->present_count || (clock->heap_count && time_of(clock->heap[0].when) <= time))
         return false;
     clock->now = time;
     return true;
@@ -82,7 +94,7 @@ static inline bool skip_to(struct clock *clock, double time)
 static inline bool next_event(struct clock *clock, struct event *event)
 {
     struct event *heap = clock->heap;
-    if (clock->present_count && !(clock->heap_count && heap[0].time <= clock->now)) {
+    if (clock->present_count && !(clock->heap_count && time_of(heap[0].when) <= clock->now)) {
         *event = clock->present[clock->present_next++];
         if (clock->present_next == clock->present_count)
             clock->present_next = clock->present_count = 0;
@@ -91,12 +103,18 @@ static inline bool next_event(struct clock *clock, struct event *event)
     if (!clock->heap_count)
         return false;
     *event = heap[0];
-    clock->now = event->time;
+    clock->now = time_of(event->when);
     int64_t count = --clock->heap_count, at = 0;
-    for (int64_t child = 1; child < count; at = child, child = 2 * at + 1) {
-        child += precedes(&heap[child + 1], &heap[child]) & (child + 1 < count);
+    struct event last = heap[count];
+    /* So that the last parent too has four children to compare. `plan` leaves room for them. */
+    heap[count].when = heap[count + 1].when = heap[count + 2].when = INT64_MAX - 1;
+    for (int64_t child = 1; child < count; at = child, child = 4 * at + 1) {
+        int64_t left = child + precedes(&heap[child + 1], &heap[child]);
+        int64_t right = child + 2 + precedes(&heap[child + 3], &heap[child + 2]);
+        child = left + ((right - left) & -(int64_t)precedes(&heap[right], &heap[left]));
         heap[at] = heap[child];
     }
-    sift_up(heap, at, heap[count]);
+    if (count)
+        sift_up(heap, at, last);
     return true;
 }
