@@ -129,7 +129,7 @@ def first_guess(graph: Graph, measured: Measured, defaults: Defaults) -> Guess:
     remote = graph.inter_node & (graph.role != UNTIED)
     traced = links.routes(graph, links.traced_hosts(graph), remote)
     waited = waits(graph, times, how)
-    lost = lost_ns(graph, waited)
+    lost = lost_ns(graph, how, waited)
     transfers = TransferTime(graph, times, how, waited, lost)
     transfer_ns = transfers.of_operations()
 

@@ -29,7 +29,9 @@ def work_beside(evidence: Evidence, steps: Steps, is_main: np.ndarray) -> tuple[
     start, end = (axis.at(steps["rank"], steps[edge]) for edge in ("start", "end"))
     during = did.work.within(start, end) * (is_main & (steps["call"] != NONE))
     awaited = (did.work & did.main_at_rest).within(end, end + np.roll(steps["gap"], -1))
-    return during, awaited * (during > 0)
+    awaited *= during > 0
+    # Work that outlasted the call was not over any sooner for having lacked a core during it.
+    return during + (did.queued - did.work).within(start, end) * (awaited > 0), awaited
 
 
 def hand_overs(evidence: Evidence, steps: Steps, is_main: np.ndarray, is_helper: np.ndarray) -> pd.DataFrame:

@@ -56,20 +56,6 @@ def held_up_ns(graph: Graph) -> np.ndarray:
     return graph.evidence.exposure.waiting_ns - graph.evidence.exposure.late_ns
 
 
-def lost_ns(graph: Graph, waited: Waits) -> np.ndarray:
-    """For each step: what it lost after its peers were ready. No model derives that, so it is kept."""
-    activity, times = graph.evidence.activity, graph.recorded
-    lost = unrecorded_off_cpu_ns(graph, waited) + graph.awaited(held_up_ns(graph))
-    if activity.off_cpu.total:
-        since, end = (
-            activity.axis.at(graph.column("rank"), time.astype(np.int64))
-            for time in (waited.until, times.end)
-        )
-        # A link goes on moving bulk data for a rank that has no core.
-        lost += activity.off_cpu.within(since, end) * ~graph.awaits(graph.inter_node & graph.bulk)
-    return np.minimum(lost, times.end - waited.until) * (graph.column("kind") == WAIT)
-
-
 class TransferTime:
     """The measure that a model is fitted to: time in waits and polls that is neither waiting nor lost."""
 
@@ -105,3 +91,25 @@ class TransferTime:
         flags = np.zeros(self._count, bool)
         flags[self._steps] = self._in_flight.held.within(self._start, self._end) > 0
         return flags
+
+
+def lost_ns(graph: Graph, protocols: Protocols, waited: Waits) -> np.ndarray:
+    """For each step: what it lost after its peers were ready. No model derives that, so it is kept."""
+    activity, times = graph.evidence.activity, graph.recorded
+    lost = unrecorded_off_cpu_ns(graph, waited) + graph.awaited(held_up_ns(graph))
+    if activity.off_cpu.total:
+        edges = (
+            activity.axis.at(graph.column("rank"), at.astype(np.int64)) for at in (waited.until, times.end)
+        )
+        # A link goes on moving bulk data for a rank that has no core.
+        lost += activity.off_cpu.within(*edges) * ~graph.awaits(graph.inter_node & graph.bulk)
+    after_waiting = times.end - waited.until
+    lost = np.minimum(lost, after_waiting) * (graph.column("kind") == WAIT)
+    if not lost.any():
+        return lost
+    # Nor does a sender lose the time in which its receiver was copying.
+    sends = graph.sends[~protocols.eager[graph.sends]]
+    step, receives, copying = graph.complete_step[sends], graph.needs[sends], np.zeros(len(graph.role))
+    copy_ns = TransferTime(graph, times, protocols, waited, lost).of_operations()[receives]
+    copying[sends] = np.clip(times.end[graph.complete_step[receives]] - waited.until[step], 0, copy_ns)
+    return np.clip(after_waiting - graph.awaited(copying), 0, lost)
