@@ -144,3 +144,36 @@ def test_a_pause_on_one_rank_is_no_imbalance(tmp_path):
             rank.collective("Allreduce", at + 990, 5, 8, line=10)
     _, outlook = outlook_of(job.load(tmp_path, 12_000))
     assert outlook.efficiency.load_balance == pytest.approx(1, abs=0.002)
+
+
+def test_a_lost_core_is_kept_where_it_was_for_the_rank_and_for_the_peer_that_it_held_up(tmp_path):
+    job = ThreadedJob(2)
+    for step in range(STEPS):
+        at, lost = 10_000 * step, 4000 * (step == 2)
+        job[0].send(at, 100 + lost, 1, MIB, line=10)
+        job[1].recv(at, 100 + lost, 0, MIB, line=20)
+    job.main(1).lacks_core(20_000, 24_000)
+    base = prepare(job.load(tmp_path, 10_000 * STEPS))
+    calls = (base.fitted.times.end - base.fitted.times.start)[base.graph.column("call") >= 0]
+    assert list(calls / 1000) == [near(100), near(100), near(4100), near(100)] * 2
+
+
+def test_a_sender_loses_nothing_while_its_receiver_copies(tmp_path):
+    job = ThreadedJob(2)
+    job[0].send(0, 4000, 1, 8 * MIB, line=10)
+    job[1].recv(0, 3000, 0, 8 * MIB, line=20)
+    job.main(0).lacks_core(0, 4000)
+    assert takes(job.load(tmp_path, 5000)) == near(5000)
+
+
+def test_work_beside_a_call_that_lacked_a_core_is_over_no_sooner(tmp_path):
+    job = ThreadedJob(2)
+    job[0].send(0, 2000, 1, MIB, line=10)
+    job[1].recv(0, 2000, 0, MIB, line=20)
+    for rank in (0, 1):
+        worker = job.worker(rank)
+        worker.works(0, 500)
+        worker.lacks_core(500, 1500)
+        worker.works(1500, 3000)
+        job.main(rank).joins(2000, 3000)
+    assert takes(job.load(tmp_path, 3000), ideal=True) == near(3000)

@@ -1,6 +1,7 @@
 """What holds for any program, on seeded random ones."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from predict.runs import loaded, outlook_of
 from support.built import KIB, MIB, Job
 
 from overlaptrace.predict import Scenario, predict, prepare
+from overlaptrace.predict.graph import RECEIVE
+from overlaptrace.predict.replay import simulate
 
 
 def random_run(folder, seed):
@@ -65,12 +68,36 @@ def test_any_run_replays_and_keeps_the_order_of_scenarios(tmp_path, seed):
     assert all(gain is None or 0 <= gain.share < 1 for gain in outlook.gains)
 
     def takes(**changes):
-        result = predict(base, Scenario(**changes))
-        assert result.low_seconds <= result.predicted_seconds <= result.high_seconds
-        return result.predicted_seconds
+        return predict(base, Scenario(**changes)).predicted_seconds
 
     work = np.bincount(base.graph.column("rank"), base.graph.column("gap")).max() * 1e-9
     assert work - 1e-12 <= takes(ideal=True) <= min(takes(), takes(progress="offloaded"))
     assert takes(latency_seconds=1e-6, bits_per_second=1e11) <= takes(
         latency_seconds=1e-2, bits_per_second=1e8
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_range_holds_a_link_that_misses_its_rate_by_a_little(tmp_path, seed):
+    base = prepare(random_run(tmp_path, seed))
+    slower, given, faster = (predict(base, Scenario(bits_per_second=bits)) for bits in (0.97e8, 1e8, 1.03e8))
+    assert given.low_seconds < faster.predicted_seconds < slower.predicted_seconds < given.high_seconds
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_under_any_costs_a_replay_ends_and_no_message_arrives_before_it_was_sent(tmp_path, seed):
+    base, dice = prepare(random_run(tmp_path, seed)), np.random.default_rng(seed)
+    graph, model = base.graph, base.fitted.model
+    receives = np.flatnonzero((graph.role == RECEIVE) & (model.awaited_in >= 0))
+
+    def any_size(count=None):
+        return dice.choice([0, 1e-3, 1, 1e3, 1e9], count)
+
+    for _ in range(50):
+        network = {name: any_size() for name in ("latency_ns", "ns_per_byte", "buffer_bytes", "burst_bytes")}
+        costs = {name: any_size(len(getattr(model, name))) for name in ("gap_ns", "cost_ns", "copy_ns")}
+        flags = {name: dice.random(len(graph.role)) < 0.5 for name in ("progresses", "copy_off_core")}
+        times = simulate(graph, replace(model, network=replace(model.network, **network), **costs, **flags))
+        assert (times["end"] >= times["start"]).all()
+        sent = times["start"][graph.post_step[graph.needs[receives]]]
+        assert (times["end"][model.awaited_in[receives]] >= sent).all()

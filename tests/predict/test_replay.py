@@ -1,9 +1,12 @@
 """The replay's model on built traces with exact answers. Times are microseconds."""
 
+from dataclasses import replace
+
 import pytest
 from predict.runs import MIB_A_MS, TWO_HOSTS, calibrated, halo, loaded, near, rdma, takes
 from support.built import KIB, MIB, Job
 
+from overlaptrace.errors import Inconclusive
 from overlaptrace.predict import Scenario, predict, prepare
 from overlaptrace.predict.model import TCP_PAYLOAD
 from overlaptrace.probe.results import EagerLimit, Link, Probe, System
@@ -74,12 +77,18 @@ def test_only_a_rendezvous_waits_for_its_receive(tmp_path, limit, length):
     assert takes(trace, probe, latency_seconds=4e-3) == near(length, 6)
 
 
-def test_a_send_that_went_ahead_of_its_receive_is_eager_at_any_size(tmp_path):
+def test_a_send_that_went_ahead_of_its_receive_is_eager_at_any_size_or_the_ranks_would_deadlock(tmp_path):
     job = Job(2)
     for rank in (0, 1):
         job[rank].send(0, 50, 1 - rank, 64 * KIB)
         job[rank].recv(60, 40, 1 - rank, 64 * KIB, line=2)
-    assert takes(loaded(job, tmp_path, 100)) == near(100)
+    trace = loaded(job, tmp_path, 100)
+    assert takes(trace) == near(100)
+
+    base = prepare(trace)
+    model = base.fitted.model
+    with pytest.raises(Inconclusive, match="ranks 0-1 would wait for ever"):
+        base.length_ns(replace(model, protocols=replace(model.protocols, eager=~model.protocols.eager)))
 
 
 @pytest.mark.parametrize(("hosts", "length"), [("abcd", 4000), ("aacd", 8000), ("abcc", 8000)])
