@@ -122,12 +122,12 @@ def _places(graph: Graph, names: _Names) -> np.ndarray:
     return labels
 
 
-def _classes(graph: Graph, waited: Waits, analysis: Analysis) -> dict[str, Intervals]:
+def _classes(graph: Graph, waited: Waits, analysis: Analysis, on_path: np.ndarray) -> dict[str, Intervals]:
     """The account's classes that the steps lack, with no overlap, and under "" the rest of the run."""
     activity, trace, axis = graph.evidence.activity, graph.trace, graph.evidence.activity.axis
     # A CPU clock does not say when in a call it stood still, so that goes last.
     lost = unrecorded_off_cpu_ns(graph, waited).astype(np.int64)
-    rows = np.flatnonzero(lost)
+    rows = on_path[lost[on_path] > 0]
     end = axis.at(graph.column("rank")[rows], graph.column("end")[rows])
     classes = {
         COMPUTE: activity.threads.work,
@@ -152,7 +152,7 @@ def critical_path(graph: Graph, fitted: Fitted, analysis: Analysis) -> CriticalP
     start = np.append(min(graph.column("start")[graph.first].min(), end[0]), end[:-1])
 
     edges, parts = [axis.at(graph.column("rank")[step], time) for time in (start, end)], []
-    for name, time in _classes(graph, fitted.waited, analysis).items():
+    for name, time in _classes(graph, fitted.waited, analysis, step[path["inside"]]).items():
         row, *cut = time.cut(*edges)
         parts.append((step[row], np.full(len(row), names[name]) if name else cause[row], *cut))
     step, cause, start, end = map(np.concatenate, zip(*parts, strict=True))

@@ -10,7 +10,6 @@ from overlaptrace.predict.fit import fit
 from overlaptrace.predict.graph import COLLECTIVE, SEND, Graph
 from overlaptrace.predict.model import HOPEFUL, WARY, Defaults, Model
 from overlaptrace.predict.scenario import Scenario, applied
-from overlaptrace.predict.steps import of_rank
 from overlaptrace.trace import NONE
 
 # A new link's bytes take up to this share more or less time than its line rate says.
@@ -43,15 +42,13 @@ def _with_more_rounds(graph: Graph, model: Model, traced_latency_ns: float) -> M
 
 
 def _with_idle_joins(graph: Graph, model: Model) -> Model:
-    """A main thread that was not sampled did nothing but wait for the helper whose call ended in its gap."""
+    """A thread that went on just after another's call did nothing but wait for it."""
     step, earlier, held = (graph.after[name].to_numpy() for name in ("step", "earlier", "held"))
-    on_thread, trace = graph.column("work") == NONE, graph.trace
-    unsampled = of_rank(trace, trace.ranks["threads"] != "sampled", graph.column("rank")[step])
-    rows = np.flatnonzero(unsampled & ~held & on_thread[step] & on_thread[earlier])
-    gap_ns, lag_ns = model.gap_ns.copy(), model.after_lag_ns.copy()
-    gap_ns[step[rows]] = 0
-    lag_ns[rows] = graph.recorded.start[step[rows]] - graph.recorded.end[earlier[rows]]
-    return replace(model, gap_ns=gap_ns, after_lag_ns=lag_ns)
+    on_thread = graph.column("work") == NONE
+    gap_ns = model.gap_ns.copy()
+    recorded = graph.column("joining")[step] > 0
+    gap_ns[step[held & ~recorded & on_thread[step] & on_thread[earlier]]] = 0
+    return replace(model, gap_ns=gap_ns)
 
 
 def extremes(base: Baseline, scenario: Scenario) -> tuple[Model, ...]:

@@ -4,8 +4,12 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.predict.steps import LOCAL, Steps, on_main, on_main_lanes
+from overlaptrace.predict.steps import LOCAL, Steps, of_rank, on_main, on_main_lanes
 from overlaptrace.trace import NONE
+
+# Only where the threads were not sampled, so that the account lacks their joins: a main thread whose next
+# call comes this soon after a helper's has ended was waiting for the helper.
+UNSAMPLED_JOIN_NS = 300_000
 
 
 def join_steps(evidence: Evidence, calls: Steps) -> Steps:
@@ -38,7 +42,7 @@ def hand_overs(evidence: Evidence, steps: Steps, is_main: np.ndarray, is_helper:
     """Rows of `step`, `earlier`, `lag` and `held`, as in Graph.after.
 
     A step follows the last one of the other kind of thread that ended in the gap before it. A helper's keeps
-    its distance from that. A main thread's may need the helper's result, but only a recorded join held it.
+    its distance from that. A main thread's may need the helper's result, but only a join held it.
     """
     rank, lane = steps["rank"], steps["lane"]
     start, end = (evidence.activity.axis.at(rank, steps[edge]) for edge in ("start", "end"))
@@ -53,7 +57,8 @@ def hand_overs(evidence: Evidence, steps: Steps, is_main: np.ndarray, is_helper:
         follows = (earlier != NONE) & (rank[earlier] == rank[step]) & in_gap
         parts.append((step[follows], earlier[follows]))
     step, earlier = map(np.concatenate, zip(*parts, strict=True))
+    lag, trace = start[step] - end[earlier], evidence.trace
+    unsampled = of_rank(trace, trace.ranks["threads"] != "sampled", rank[step])
     held = is_helper[step] | (steps["joining"][step] > 0)
-    return pd.DataFrame(
-        {"step": step, "earlier": earlier, "lag": (start[step] - end[earlier]) * held, "held": held}
-    )
+    held |= unsampled & (lag < UNSAMPLED_JOIN_NS) & (2 * lag < steps["gap"][step])
+    return pd.DataFrame({"step": step, "earlier": earlier, "lag": lag * held, "held": held})
