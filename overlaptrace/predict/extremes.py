@@ -8,8 +8,7 @@ from overlaptrace.analysis.lifetimes import LARGE_BYTES
 from overlaptrace.predict.baseline import Baseline
 from overlaptrace.predict.fit import fit
 from overlaptrace.predict.graph import COLLECTIVE, SEND, Graph
-from overlaptrace.predict.model import Model
-from overlaptrace.predict.priors import HOPEFUL, WARY, Priors
+from overlaptrace.predict.model import HOPEFUL, WARY, Defaults, Model
 from overlaptrace.predict.scenario import Scenario, applied
 from overlaptrace.trace import NONE
 
@@ -21,8 +20,8 @@ CACHE_FACTOR = 1.25
 MOST_LATENCIES_A_ROUND, MOST_LATENCIES_A_BULK_ROUND = 2, 6
 
 
-def _priors_matter(base: Baseline, scenario: Scenario) -> bool:
-    graph, size = base.graph, base.graph.evidence.life.size
+def _defaults_matter(base: Baseline, scenario: Scenario) -> bool:
+    graph, size = base.graph, base.graph.size
     may_be_eager = (graph.role == SEND) & (size > WARY.eager_limit) & (size <= HOPEFUL.eager_limit)
     return bool(
         (graph.bulk & base.fitted.model.on_network).any()
@@ -57,8 +56,8 @@ def extremes(base: Baseline, scenario: Scenario) -> tuple[Model, ...]:
     if scenario.ideal:
         return (_with_idle_joins(graph, applied(graph, traced, scenario)),) if len(graph.after) else ()
 
-    def end(priors: Priors, rate_factor: float, cache_factor: float) -> Model:
-        model = fit(graph, base.measured, priors).model if _priors_matter(base, scenario) else traced
+    def end(defaults: Defaults, rate_factor: float, cache_factor: float) -> Model:
+        model = fit(graph, base.measured, defaults).model if _defaults_matter(base, scenario) else traced
         model = applied(graph, model, scenario)
         if scenario.bits_per_second is not None:
             model = replace(model, wire_bytes=model.wire_bytes * rate_factor)

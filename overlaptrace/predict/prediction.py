@@ -51,7 +51,7 @@ def _links(base: Baseline, model: Model) -> tuple[LinkModel, ...]:
     graph, links = base.graph, []
     if ((graph.needs != NONE) & ~model.on_network).any():
         copied = graph.bulk & ~model.on_network & (model.copy_ns > 0)
-        per_byte = model.copy_ns[copied].sum() / max(graph.evidence.life.size[copied].sum(), 1)
+        per_byte = model.copy_ns[copied].sum() / max(graph.evidence.lifetimes.size[copied].sum(), 1)
         links.append(described("intra-node", model.within_host, per_byte, sources.OWN_MESSAGES))
     if model.on_network.any():
         link = model.network
