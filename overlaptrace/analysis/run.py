@@ -77,7 +77,7 @@ class Run:
         steps = dataclasses.replace(
             self.context.steps, table=_touching(self.context.steps.table, first, last)
         )
-        context = dataclasses.replace(self.context, steps=steps)
+        context = dataclasses.replace(self.context, steps=steps, windows=max(self.context.windows, len(spans)))
         return _Task(self.recording.piece(spans), unselected, self.trace.selection, context)
 
     def _tasks(self) -> Iterator[_Task]:
@@ -91,14 +91,12 @@ class Run:
     def _whole(self) -> Evidence:
         return gather(Window(self.trace), self.context)
 
-    def analysis(
-        self, of: Summary, spans: Sequence[Span] = (), unselected: pd.DataFrame | None = None
-    ) -> Analysis:
+    def analysis(self, of: Summary, spans: Sequence[Span] = ()) -> Analysis:
         """With the tables of these stretches; by default, of all that is selected."""
         if self.is_held and not spans:
             return summary.in_full(of, self._whole)
         spans = spans or [Span(*self.spans[0][:2], *self.spans[-1][2:])]
-        task = self._task(spans, self.trace.unselected if unselected is None else unselected)
+        task = self._task(spans, self.trace.unselected)
         return summary.in_full(of, task.evidence())
 
     def analyses(self, of: Summary) -> Iterator[Analysis]:
@@ -154,7 +152,7 @@ def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = 
     steps, records = recorded_steps(recording, found, search, workers), recording.load()
     if len(_spans(recording.outline, records)) == 1:
         trace = select(recording.piece().window().trace, selection, steps)
-        return Run(trace, Context.of(trace, steps, device_spans(with_device(trace))), recording, records)
+        return Run(trace, Context.of(trace, steps, device_spans(with_device(trace))), recording, records, workers=workers)
     trace = select(recording.with_marks(regions=selection.region is not None), selection, steps)
     spans = _spans(trace, records)
     context = Context.of(trace, steps, device_spans(recording.device_zones()), len(spans))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from overlaptrace.analysis.ranking import SMALLEST_SHARE
+from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.selection import names_meant
 from overlaptrace.check.rules import EVERYTHING, Scope, nearest
@@ -89,7 +89,7 @@ def in_scope(operations: Operations, scope: Scope) -> Scoped:
     for finding in findings:
         seconds = float(operations.costs_of(finding)[rows].sum()) * 1e-9
         if seconds >= min(
-            SMALLEST_SHARE * operations.analysis.run_seconds, SHARE_OF_FINDING * finding.seconds
+            SMALLEST_FINDING * operations.analysis.run_seconds, SHARE_OF_FINDING * finding.seconds
         ):
             inside.append((finding, seconds))
     return Scoped(

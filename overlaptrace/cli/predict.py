@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from overlaptrace.cli._reading import working
 from overlaptrace.cli import _what_if
 from overlaptrace.cli._selection import selection_options
 
@@ -35,23 +36,21 @@ def command(
 
     With no change asked for, it gives the critical path, the efficiencies and the gain of each finding.
     """
-    from overlaptrace.analysis import Finding, analyse
-    from overlaptrace.analysis.selection import select
-    from overlaptrace.predict import Outlook, Scenario, by_gain, full_outlook, predict, prepare
-    from overlaptrace.probe import results
-    from overlaptrace.read import load
-    from overlaptrace.render import plain, prediction
+    with working() as workers:
+        from overlaptrace.analysis import Finding, open_run
+        from overlaptrace.predict import Outlook, Scenario, baseline_of, by_gain, full_outlook, predict
+        from overlaptrace.probe import results
+        from overlaptrace.render import plain, prediction
 
-    scenario = Scenario(progress, latency, bandwidth, ideal)
-    probe = results.load(probe_file) if probe_file else None
-    base = prepare(select(load(folder, job=selection.job), selection), probe)
-    result = predict(base, scenario)
-    findings: tuple[Finding, ...] = ()
-    outlook = Outlook()
-    if scenario == Scenario():
-        analysis = analyse(base.graph.trace)
-        analysis, outlook = by_gain(analysis, full_outlook(analysis, base))
-        findings = analysis.findings
+        scenario = Scenario(progress, latency, bandwidth, ideal)
+        probe = results.load(probe_file) if probe_file else None
+        analysis, base = baseline_of(open_run(folder, selection, workers), probe)
+        result = predict(base, scenario)
+        findings: tuple[Finding, ...] = ()
+        outlook = Outlook()
+        if scenario == Scenario():
+            analysis, outlook = by_gain(analysis, full_outlook(analysis, base))
+            findings = analysis.findings
     if as_json:
         click.echo(
             json.dumps(prediction.prediction_json(result, findings, outlook), indent=1, allow_nan=False)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,11 +10,13 @@ import click
 
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.machine import is_one_of_a_launch, prepare_process
+from overlaptrace.workers.machine import is_one_of_a_launch
+from overlaptrace.cli._reading import working
 from overlaptrace.record.launchers import launcher_place
 
 if TYPE_CHECKING:
-    from overlaptrace.analysis import Summary
+    from overlaptrace.predict import Report
+    from overlaptrace.workers import Workers
     from overlaptrace.trace.selection import Selection
 
 BREAKDOWNS = (
@@ -33,32 +33,28 @@ BREAKDOWNS = (
 )
 
 
-def _summarise(
-    folder: Path, selection: Selection, processes: int | None, mpi: bool | None, bar: bool
-) -> Summary | None:
-    # The analysis does no linear algebra, and a pool of threads in each process would only take memory.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    prepare_process()
-    from overlaptrace import spread
-    from overlaptrace.render.progress_bar import progress_bar
-    from overlaptrace.team.mpi import run_launched
+def _report(folder: Path, selection: Selection, workers: Workers) -> Report:
+    from overlaptrace.analysis import open_run
+    from overlaptrace.predict import report_of
+
+    return report_of(open_run(folder, selection, workers))
+
+
+def _report_together(folder: Path, selection: Selection, processes: int | None, alone: Workers) -> Report | None:
+    """On the launcher's first process, and None on the others."""
+    from overlaptrace.workers.pools import launched_workers
 
     place = launcher_place()
-    with progress_bar(bar) as advance:
-        if not (is_one_of_a_launch() if mpi is None else mpi):
-            return spread.summarise_here(folder, processes, advance, selection)
-        try:
-            if processes:
-                raise OverlaptraceError("the launcher sets the number of processes; leave out --processes")
-            return run_launched(
-                lambda launched: spread.summarise_together(folder, launched, advance, selection),
-                may_be_alone=place is not None and place.rank == place.size == 0,
-            )
-        except OverlaptraceError:
-            # A launcher ends all processes when one fails, so only the one that says why may fail.
-            if place and place.rank:
-                return None
-            raise
+    try:
+        if processes:
+            raise OverlaptraceError("the launcher sets the number of processes; leave out --processes")
+        with launched_workers(place is not None and place.rank == place.size == 0, alone.on_progress) as workers:
+            return workers and _report(folder, selection, workers)
+    except OverlaptraceError:
+        # A launcher ends all processes when one fails, so only the one that says why may fail.
+        if place and place.rank:
+            return None
+        raise
 
 
 @click.command()
@@ -73,7 +69,7 @@ def _summarise(
     "--processes",
     type=click.IntRange(1),
     metavar="N",
-    help="Use this many local processes.  [default: by cores, memory and the trace's size]",
+    help="Use this many local processes.  [default: by cores and memory]",
 )
 @click.option("--mpi/--no-mpi", default=None, help="Share the work through MPI.  [default: under a launcher]")
 @click.option("--bar/--no-bar", default=None, help="Show a progress bar.  [default: on a terminal]")
@@ -93,16 +89,12 @@ def command(
     It also reads the trace of a job that crashed, hangs or is still running.
     For a large trace: mpiexec -n K overlaptrace report DIR
     """
-    summary = _summarise(folder, selection, processes, mpi, sys.stderr.isatty() if bar is None else bar)
-    if summary is None:  # the first process prints it
+    is_launched = is_one_of_a_launch() if mpi is None else mpi
+    with working(1 if is_launched else processes, bar) as workers:
+        found = _report_together(folder, selection, processes, workers) if is_launched else _report(folder, selection, workers)
+    if found is None:  # the first process prints it
         return
-    from overlaptrace.analysis import analyse
-    from overlaptrace.analysis.selection import select
-    from overlaptrace.predict import by_gain, report_outlook
-    from overlaptrace.read import load
-
-    outlook = report_outlook(summary, lambda: analyse(select(load(folder, job=selection.job), selection)))
-    summary, outlook = by_gain(summary, outlook)
+    summary, outlook = found.summary, found.outlook
     if as_json:
         from overlaptrace.render.report_json import report
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from overlaptrace.cli._reading import working
 from overlaptrace.cli import print_error
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.record import folder as trace_folder
@@ -21,16 +22,15 @@ GRACE_FOR_RANK_0_SECONDS = 3
 
 def report_and_draw(folder: Path, to_stderr: bool = True) -> None:
     """Prints the verdict, and writes the timeline into the trace folder."""
-    from overlaptrace.analysis import analyse
-    from overlaptrace.predict import by_gain, report_outlook
-    from overlaptrace.read import load
-    from overlaptrace.render.terminal import print_report
-    from overlaptrace.render.timeline import write_timeline
+    with working() as workers:
+        from overlaptrace.analysis import open_run
+        from overlaptrace.predict import report_of
+        from overlaptrace.render.terminal import print_report
+        from overlaptrace.render.timeline import write_timeline
 
-    analysis = analyse(load(folder))
-    analysis, outlook = by_gain(analysis, report_outlook(analysis))
-    print_report(analysis, stderr=to_stderr, outlook=outlook)
-    write_timeline(analysis, page := trace_folder.TIMELINE.path_in(folder), outlook=outlook)
+        report = report_of(open_run(folder, workers=workers))
+    print_report(report.summary, stderr=to_stderr, outlook=report.outlook)
+    write_timeline(report.analysis, page := trace_folder.TIMELINE.path_in(folder), outlook=report.outlook)
     click.echo(f"Timeline: {printable(str(page))}", err=to_stderr)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from overlaptrace.cli._reading import working
 from overlaptrace.cli import _what_if
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import Inconclusive, OverlaptraceError
@@ -73,21 +74,22 @@ def command(
     if output and not output.parent.is_dir():
         raise OverlaptraceError(f"cannot write {output}: there is no folder {output.parent}; create it first")
 
-    from overlaptrace.analysis.selection import EmptySelection, select
-    from overlaptrace.predict import Scenario, prepare, sweep_latency
-    from overlaptrace.probe import results
-    from overlaptrace.read import load
-    from overlaptrace.render import plain, sweep
+    with working() as workers:
+        from overlaptrace.analysis import open_run
+        from overlaptrace.analysis.selection import EmptySelection
+        from overlaptrace.predict import Scenario, baseline_of, sweep_latency
+        from overlaptrace.probe import results
+        from overlaptrace.render import plain, sweep
 
-    scenario = Scenario(progress, bits_per_second=bandwidth)
-    probe = results.load(probe_file) if probe_file else None
-    traces = {}
-    for name, folder in zip(names, folders, strict=True):
-        try:
-            traces[name] = prepare(select(load(folder, job=selection.job), selection), probe)
-        except (EmptySelection, Inconclusive) as error:
-            raise type(error)(f"{folder}: {error}") from error
-    result = sweep_latency(traces, lowest, highest, scenario)
+        scenario = Scenario(progress, bits_per_second=bandwidth)
+        probe = results.load(probe_file) if probe_file else None
+        traces = {}
+        for name, folder in zip(names, folders, strict=True):
+            try:
+                _, traces[name] = baseline_of(open_run(folder, selection, workers), probe)
+            except (EmptySelection, Inconclusive) as error:
+                raise type(error)(f"{folder}: {error}") from error
+        result = sweep_latency(traces, lowest, highest, scenario)
     if output:
         write_text(output, sweep.page(result))
     if as_json:

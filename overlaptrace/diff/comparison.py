@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from overlaptrace.analysis.ranking import SMALLEST_SHARE
+from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.diff.profile import (
     TOTALS,
     Collective,
@@ -111,7 +111,7 @@ def step_row(before: Profile, after: Profile) -> Row | None:
         return None
     old, new = before.step.seconds, after.step.seconds
     noise = _Noise(starved_share_of_step(before, after), starved_share_of_step(after, before), relative=True)
-    return _row(_Pair("step", old, new), 1, noise, SMALLEST_SHARE * min(old.mean, new.mean))
+    return _row(_Pair("step", old, new), 1, noise, SMALLEST_FINDING * min(old.mean, new.mean))
 
 
 def unlike_steps(before: Profile, after: Profile) -> str | None:
@@ -203,7 +203,7 @@ def diff(before: Profile, after: Profile) -> Diff:
         excess_starvation(before.starved_seconds, after.starved_seconds),
         excess_starvation(after.starved_seconds, before.starved_seconds),
     )
-    smallest = SMALLEST_SHARE * min(runs)
+    smallest = SMALLEST_FINDING * min(runs)
 
     def comparable(pairs: list[_Pair]) -> list[_Pair]:
         """What a long run lacks may lie in the part that it left out."""

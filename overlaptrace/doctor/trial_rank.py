@@ -27,7 +27,7 @@ def load(candidates: list[str]) -> tuple[str, ctypes.CDLL]:
 
 
 def world_and_byte(name: str, library: ctypes.CDLL) -> tuple[c_void_p, c_void_p]:
-    """MPI_COMM_WORLD and MPI_BYTE, in the ABIs that interpose/mpi/abi.c knows."""
+    """MPI_COMM_WORLD and MPI_BYTE, in the ABIs that interpose/pmpi/abi.c knows."""
     if os.path.basename(name).startswith("libmpi_abi"):
         return c_void_p(0x101), c_void_p(0x247)
     if hasattr(library, "ompi_mpi_comm_world"):

@@ -54,7 +54,7 @@ def _of_links(base: Baseline) -> Iterator[str]:
 
 def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
     graph, trace = base.graph, base.graph.trace
-    all_ranks_ns = base.measured_ns * len(graph.first)
+    all_ranks_ns = graph.evidence.activity.run.total
     if (graph.deadline_step != NONE).any():
         yield "A message that is polled between pieces of work is needed only at the next other MPI call."
     threads = np.unique(graph.column("lane")[graph.column("call") != NONE])
@@ -64,7 +64,7 @@ def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
         yield "A call that other threads work beside is never over before their work is."
     if trace.left_out:
         yield "The run outgrew --max-size. Its middle, and any pause, is in none of these lengths."
-    elif len(trace.pauses):
+    elif base.is_paused:
         yield "The time with recording paused is in none of these lengths."
     if (trace.device_work["communication"] & (trace.device_work["mpi_call"] == NONE)).any():
         yield "Communication kernels, such as NCCL's, keep their recorded length."
@@ -87,6 +87,7 @@ def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
 def assumptions(base: Baseline, scenario: Scenario) -> tuple[str, ...]:
     selection = base.graph.trace.selection
     lines = [f"The run is timed only in {selection}."] * bool(selection)
+    lines += [f"The lengths are estimated from {base.sample}."] * bool(base.sample)
     lines.append("Compute takes as long as it did, and messages match as they did.")
     lines += [*_of_scenario(base, scenario), *_of_links(base), *_of_trace(base, scenario)]
     if abs(base.error) > NOTABLE_ERROR:

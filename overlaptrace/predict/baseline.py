@@ -1,9 +1,12 @@
 """A trace with its graph and fitted model: what every prediction starts from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
-from overlaptrace.analysis.evidence import gather
+from overlaptrace.analysis import Analysis, analyse
+from overlaptrace.predict.lengths import Stopwatch
+from overlaptrace.predict.sample import Sample
 from overlaptrace.errors import Inconclusive
 from overlaptrace.predict.fit import Fitted, fit
 from overlaptrace.predict.graph import UNTIED, Graph, build
@@ -20,22 +23,25 @@ class Baseline:
     graph: Graph
     measured: Measured
     fitted: Fitted
+    stopwatch: Stopwatch
+    sample: Sample | None
+    is_paused: bool  # the run was, for some of its selected time
 
-    @property
+    @cached_property
     def measured_ns(self) -> float:
-        return self.graph.length_ns(self.graph.recorded)
+        return self.stopwatch.length_ns(self.graph.recorded)
 
-    @property
+    @cached_property
     def replayed_ns(self) -> float:
         """With nothing changed."""
-        return self.graph.length_ns(self.fitted.times)
+        return self.stopwatch.length_ns(self.fitted.times)
 
     @property
     def error(self) -> float:
         return self.replayed_ns / self.measured_ns - 1
 
     def length_ns(self, model: Model) -> float:
-        return self.graph.length_ns(replay(self.graph, model))
+        return self.stopwatch.length_ns(replay(self.graph, model))
 
 
 def refusal(trace: Trace) -> str | None:
@@ -53,12 +59,20 @@ def refusal(trace: Trace) -> str | None:
     return None
 
 
-def prepare(trace: Trace, probe: Probe | None = None) -> Baseline:
+def baseline(analysis: Analysis, sample: Sample | None = None, probe: Probe | None = None) -> Baseline:
+    """The analysis has the tables of the sample, if there is one."""
+    trace = analysis.trace
     if reason := refusal(trace):
         raise Inconclusive(f"cannot predict: {reason}")
-    graph = build(gather(trace))
-    if (graph.role == UNTIED).all() or graph.length_ns(graph.recorded) <= 0:
+    graph = build(analysis.evidence)
+    stopwatch = Stopwatch(graph, sample)
+    if (graph.role == UNTIED).all() or stopwatch.length_ns(graph.recorded) <= 0:
         where = trace.selection or "this trace"
         raise Inconclusive(f"cannot predict: no message or collective in {where} is tied to its peers.")
     measured = measured_links(trace, probe)
-    return Baseline(graph, measured, fit(graph, measured, USUAL))
+    return Baseline(graph, measured, fit(graph, measured, USUAL), stopwatch, sample, analysis.seconds()["paused"] > 0)
+
+
+def prepare(trace: Trace, probe: Probe | None = None) -> Baseline:
+    """It replays all of the trace."""
+    return baseline(analyse(trace), None, probe)

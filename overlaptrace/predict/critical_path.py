@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from overlaptrace.predict.sample import Sample
 from overlaptrace import native
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.analysis.places import UNKNOWN_PLACE
@@ -25,11 +26,16 @@ END_OF_RUN, PAUSE = "MPI_Finalize", "MPI_Pcontrol"
 class CriticalPath:
     # rank, lane, start_ns, end_ns, cause, site; in order of time, with no gaps but pauses.
     pieces: pd.DataFrame
+    sample: Sample | None = None  # the pieces are those of its stretches
 
     @cached_property
     def lines(self) -> pd.DataFrame:
         """cause, site, seconds, share and ranks, longest first."""
-        pieces = self.pieces.assign(seconds=(self.pieces["end_ns"] - self.pieces["start_ns"]) * 1e-9)
+        ns = (self.pieces["end_ns"] - self.pieces["start_ns"]).to_numpy(float)
+        if self.sample:
+            ns = ns * self.sample.weight_at(self.pieces["start_ns"].to_numpy())
+            ns *= self.sample.wall_ns / max(ns.sum(), 1)
+        pieces = self.pieces.assign(seconds=ns * 1e-9)
         lines = pieces.groupby(["cause", "site"], as_index=False).agg(
             seconds=("seconds", "sum"), ranks=("rank", lambda ranks: tuple(np.unique(ranks).tolist()))
         )
@@ -140,7 +146,7 @@ def _classes(graph: Graph, waited: Waits, analysis: Analysis, on_path: np.ndarra
     return classes | {"": left}
 
 
-def critical_path(graph: Graph, fitted: Fitted, analysis: Analysis) -> CriticalPath:
+def critical_path(graph: Graph, fitted: Fitted, analysis: Analysis, sample: Sample | None) -> CriticalPath:
     """Compute is named after the call that ends it."""
     path, names, axis = _walk(graph, fitted.waited), _Names(), graph.evidence.activity.axis
     step, end = path["step"], path["end"]
@@ -160,4 +166,8 @@ def critical_path(graph: Graph, fitted: Fitted, analysis: Analysis) -> CriticalP
     pieces.insert(1, "lane", np.where(lane < len(graph.trace.lanes), lane, NONE))
     words = np.array(list(names), object)
     pieces = pieces.assign(cause=words[cause], site=words[site])
-    return CriticalPath(pieces.sort_values("start_ns", kind="stable", ignore_index=True))
+    if sample:
+        stretches = Intervals(sample.starts, sample.ends)
+        row, start, end = stretches.cut(pieces["start_ns"].to_numpy(), pieces["end_ns"].to_numpy())
+        pieces = pieces.iloc[row].assign(start_ns=start, end_ns=end)
+    return CriticalPath(pieces.sort_values("start_ns", kind="stable", ignore_index=True), sample)

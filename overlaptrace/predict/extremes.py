@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from overlaptrace.analysis.lifetimes import LARGE_BYTES
+from overlaptrace.analysis.thresholds import LARGE_BYTES
 from overlaptrace.predict.baseline import Baseline
 from overlaptrace.predict.fit import fit
 from overlaptrace.predict.graph import COLLECTIVE, SEND, Graph

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from overlaptrace.analysis.copies import GPU_MEMORY
-from overlaptrace.analysis.exposure import CALL_OVERHEAD_NS
+from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS
 from overlaptrace.arrays import is_one_of
 from overlaptrace.predict import links, sources
 from overlaptrace.predict.graph import COLLECTIVE, RECEIVE, SEND, UNTIED, Graph

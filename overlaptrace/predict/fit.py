@@ -105,7 +105,7 @@ def fit(graph: Graph, measured: Measured, defaults: Defaults) -> Fitted:
     guess = first_guess(graph, measured, defaults)
     parameters, how = _Parameters(graph, guess), guess.model.protocols
     wanted_ns = parameters.total(guess.transfer_ns)
-    tolerance_ns = CLOSE_ENOUGH * graph.length_ns(graph.recorded) * len(graph.first)
+    tolerance_ns = CLOSE_ENOUGH * graph.evidence.activity.run.total
     factors, before = np.ones(parameters.count), None
     best, least_miss_ns = None, np.inf
     for _ in range(MOST_REPLAYS):

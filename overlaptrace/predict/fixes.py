@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from overlaptrace import native
-from overlaptrace.analysis.movement import SMALLEST_WINDOW
+from overlaptrace.analysis.thresholds import SMALLEST_WINDOW
 from overlaptrace.analysis.results import Finding
 from overlaptrace.arrays import flags_at, order_by, starts_run
 from overlaptrace.predict.graph import SEND, UNTIED, Graph
@@ -177,7 +177,7 @@ def _stay_awake(graph: Graph, model: Model, finding: Finding) -> Model:
 
 def _without_file_access(graph: Graph, model: Model, finding: Finding) -> Model:
     evidence, call = graph.evidence, graph.column("call")
-    places, place = evidence.places, evidence.site_of(call)
+    places, place = evidence.places, evidence.place_of(call)
     here = (places.labels[place] == finding.site) & (places.user_labels[place] == finding.user_site)
     here &= np.isin(call, evidence.activity.file_io.call)
     return replace(model, cost_ns=np.where(here, 0.0, model.cost_ns))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.arrays.intervals import Intervals
-from overlaptrace.analysis.lifetimes import LARGE_BYTES, size_class
+from overlaptrace.analysis.thresholds import LARGE_BYTES
 from overlaptrace.arrays import flags_at, is_one_of, scattered, starts_run
 from overlaptrace.predict.steps import (
     OPAQUE,
@@ -116,7 +116,7 @@ class Graph:
     def alike(self) -> np.ndarray:
         """The same number for operations of one line, size class, scope and role."""
         return group_numbers(
-            self.column("site")[self.post_step], size_class(self.size), self.inter_node, self.role
+            self.column("site")[self.post_step], self.evidence.lifetimes.size_class, self.inter_node, self.role
         )
 
     def at_either_end(self, flags: np.ndarray) -> np.ndarray:
@@ -134,31 +134,6 @@ class Graph:
     def awaits(self, flags: np.ndarray) -> np.ndarray:
         """For each step, whether it completes any of the flagged operations."""
         return flags_at(self.complete_step[flags], len(self.steps))
-
-    @cached_property
-    def _run_edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The starts and then the ends of the run's stretches, each between two moments of a main thread.
-
-        Gives both, as positions among all steps' starts and then ends, and the way from one to the other.
-        """
-        activity, count = self.evidence.activity, len(self.steps)
-        main = np.flatnonzero(np.isin(self.column("lane"), main_lanes(self.trace)))
-        main = main[np.argsort(self.column("rank")[main], kind="stable")]
-        moments = np.column_stack([main, main + count]).ravel()
-        time = np.r_[self.column("start"), self.column("end")][moments]
-        time = activity.axis.at(self.column("rank")[moments % count], time)
-        edges = np.r_[activity.run.start, activity.run.end]
-        before = np.searchsorted(time, edges, "right") - 1
-        after = np.minimum(before + 1, len(time) - 1)
-        way = (edges - time[before]) / np.maximum(time[after] - time[before], 1)
-        return moments[before], moments[after], way
-
-    def length_ns(self, times: "Times") -> float:
-        """How long any rank is between MPI_Init and MPI_Finalize, without pauses and unselected time."""
-        (before, after, way), moments = self._run_edges, np.r_[times.start, times.end]
-        edges = moments[before] + way * (moments[after] - moments[before])
-        run = Intervals.union(*np.split(edges, 2))
-        return float((run.end - run.start).sum())
 
 
 @dataclass(frozen=True)

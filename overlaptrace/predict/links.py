@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from overlaptrace import native
-from overlaptrace.analysis.exposure import CALL_OVERHEAD_NS
+from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.arrays import order_within, scattered, starts_run
 from overlaptrace.predict.graph import COLLECTIVE, RECEIVE, SEND, Graph, function_matches

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from overlaptrace.analysis.links import SLOWEST_COPY
+from overlaptrace.analysis.thresholds import SLOWEST_COPY
 from overlaptrace.predict.graph import COLLECTIVE, RECEIVE, SEND, Graph, function_matches, largest_in_group
 from overlaptrace.predict.model import Protocols
 from overlaptrace.predict.steps import WAIT

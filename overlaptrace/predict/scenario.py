@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from overlaptrace.analysis.exposure import CALL_OVERHEAD_NS
+from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS
 from overlaptrace.arrays import is_among
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.predict import sources

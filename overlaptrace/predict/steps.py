@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.activity import SHORTEST_WORK_NS
+from overlaptrace.analysis.thresholds import SHORTEST_WORK_NS
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.arrays import flags_at, is_one_of, running_maximum, starts_run

@@ -8,9 +8,9 @@ from rich.padding import Padding
 from rich.text import Text
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
-from overlaptrace.analysis.findings import DEVICE_RULES, FILE_IO
+from overlaptrace.analysis.findings import early_sync, file_io, host_staging
 from overlaptrace.analysis.overlap import OTHER_CALLS
-from overlaptrace.analysis.ranking import SMALLEST_SHARE
+from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.analysis.results import Finding, Summary
 from overlaptrace.predict import Gain, Outlook
 from overlaptrace.render.outlook import gain_text, needs_spare_core, short_gain
@@ -54,11 +54,11 @@ def _explained(finding: Finding, number: int, said: dict[str, int], with_remedy:
 
 def _unexplained(summary: Summary, leads: list[Finding]) -> Iterator[Text]:
     exposed = summary.overlap.exposed_seconds
-    unexplained = exposed - sum(lead.group_seconds for lead in leads if lead.kind != FILE_IO)
+    unexplained = exposed - sum(lead.group_seconds for lead in leads if lead.kind != file_io.RULE.kind)
     if unexplained < max(NOTABLE_SHARE * summary.run_seconds, exposed / 2):
         return
     lines = summary.breakdowns["caller"]
-    lines = lines[lines["exposed_seconds"] >= SMALLEST_SHARE * exposed][:COSTLIEST_LINES]
+    lines = lines[lines["exposed_seconds"] >= SMALLEST_FINDING * exposed][:COSTLIEST_LINES]
     worst = ", ".join(f"{format_seconds(row.exposed_seconds)} in {row.name}" for row in lines.itertuples())
     worst = worst.replace(OTHER_CALLS, "calls that move no data")
     yield text(
@@ -98,7 +98,7 @@ def finding_lines(summary: Summary, outlook: Outlook, everything: bool) -> Itera
         for other in others:
             lines.append(Text.assemble(("same messages: ", "dim"), _title(summary, other, gains[other])))
             # A GPU finding has a cause and a remedy of its own, whichever finding leads its group.
-            if everything or any(rule.kind == other.kind for rule in DEVICE_RULES):
+            if everything or other.kind in (host_staging.RULE.kind, early_sync.RULE.kind):
                 lines += _explained(other, number, said, with_remedy=other.remedy not in said)
         yield from (Padding(line, (0, 0, 0, 3), expand=False) for line in lines)
     if left_out:

@@ -123,6 +123,7 @@ def report(summary: Summary, outlook: Outlook | None = None) -> dict[str, Any]:
             for number, finding in enumerate(summary.findings)
         ],
         **outlook_json(outlook),
+        "root_causes": [row | {"ranks": list(row["ranks"])} for row in _records(summary.root_causes)],
         "steps": summary.typical_step,
         "breakdowns": {key: _records(table) for key, table in summary.breakdowns.items()},
     }

@@ -2,8 +2,8 @@
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.exposure import EXPOSED_CLASSES
-from overlaptrace.analysis.phases import LEAST_PHASE_SHARE
-from overlaptrace.analysis.ranking import SMALLEST_SHARE
+from overlaptrace.analysis.thresholds import LEAST_PHASE_SHARE
+from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.analysis.results import LastCall, Overlap, Summary
 from overlaptrace.units import format_seconds
 
@@ -57,28 +57,28 @@ def _communication(summary: Summary, whole: str, other_costs: bool) -> str:
     cost, least = f"{percent(share)} of {whole}", summary.bounds_seconds["exposed"][0] / summary.run_seconds
     if lacks_gpu_data(summary.trace):
         return f"No verdict on overlap: GPU data is absent. Communication calls take {cost}."
-    if share - least >= max(SMALLEST_SHARE, share / 4):
+    if share - least >= max(SMALLEST_FINDING, share / 4):
         return (
             f"Communication costs between {percent(least)} and {cost}: other threads ran meanwhile, and "
             "whether they worked is unknown."
         )
     if steps_stand_apart(summary):
         run, exposed = run_and_exposed(summary, "steps")
-        if max(share, exposed / run) >= SMALLEST_SHARE:
+        if max(share, exposed / run) >= SMALLEST_FINDING:
             cost = f"{percent(exposed / run)} of the time steps ({percent(share)} of {whole} as a whole)"
             overlap, phase, share = _overlap_in_steps(summary), "steps", exposed / run
 
-    mostly_waiting = share >= SMALLEST_SHARE and (
+    mostly_waiting = share >= SMALLEST_FINDING and (
         summary.seconds(phase)["waiting"] > MOSTLY * run_and_exposed(summary, phase)[1]
     )
     if overlap.hidden is not None and overlap.hidden >= 0.8:
         rest = "What is left, mostly waiting for peers," if mostly_waiting else "What is left"
         return f"Communication is hidden behind compute. {rest} costs {cost}."
-    if share < SMALLEST_SHARE and phase:
+    if share < SMALLEST_FINDING and phase:
         return f"Communication costs {cost}, nearly all in set-up and output."
-    if share < SMALLEST_SHARE:
+    if share < SMALLEST_FINDING:
         ending = "." if other_costs else ": there is nothing to gain."
-        return f"Communication costs under {percent(SMALLEST_SHARE)} of {whole}{ending}"
+        return f"Communication costs under {percent(SMALLEST_FINDING)} of {whole}{ending}"
     if mostly_waiting:
         return f"Communication costs {cost}, mostly in waiting for peers."
     if overlap.hidden is None:
@@ -114,7 +114,7 @@ def headline(summary: Summary) -> str:
     sentences = []
     if off_cpu >= LARGE_SHARE:
         sentences.append((off_cpu, f"The ranks had no CPU for {percent(off_cpu)} of {whole}."))
-    if file_io >= max(min(LARGE_SHARE, exposed), SMALLEST_SHARE):
+    if file_io >= max(min(LARGE_SHARE, exposed), SMALLEST_FINDING):
         sentences.append((file_io, f"File I/O takes {percent(file_io)} of {whole}."))
     if summary.overlap.apparent is None:
         sentences.append((0.0, "No communication was recorded."))

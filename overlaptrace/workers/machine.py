@@ -1,10 +1,8 @@
 """What this process may use: its cores, its memory, and the launch that it is part of."""
 
-import contextlib
 import ctypes
 import math
 import os
-import resource
 import sys
 from pathlib import Path
 
@@ -73,15 +71,11 @@ def usable_memory_bytes() -> int:
 
 
 def prepare_process() -> None:
-    """For a process that does nothing but take blocks in turn.
-
-    Call it before importing pandas, which starts a thread: blocks would go on using that thread's arena too.
-    """
-    # Each block then reuses the memory that the last one freed, with no page faults and no arena of its own.
+    """For a process that does nothing but take windows in turn. Call it before importing NumPy."""
+    # The analysis does no linear algebra, and a pool of threads in each process would only take memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Each window then reuses the memory that the last one freed, with no page faults.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_ARENA_MAX, 1)
         mallopt(M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(M_TRIM_THRESHOLD, 256 << 20)
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        mallopt(M_TRIM_THRESHOLD, 512 << 20)

@@ -8,7 +8,7 @@ from predict.runs import calibrated, gains, halo, loaded, near, outlook_of, path
 from support.built import MIB, Job
 
 from overlaptrace.analysis import analyse
-from overlaptrace.analysis.findings import DEVICE_RULES, RULES
+from overlaptrace.analysis.findings import KINDS
 from overlaptrace.predict import outlook as outlook_module
 from overlaptrace.predict import report_outlook
 from overlaptrace.predict.fixes import FIXES
@@ -76,7 +76,7 @@ def test_the_efficiencies_multiply_to_the_share_of_compute(tmp_path):
 
 
 def test_every_finding_has_a_fix():
-    assert set(FIXES) == {rule.kind for rule in (*RULES, *DEVICE_RULES)} | {"file-io"}
+    assert set(FIXES) == set(KINDS)
 
 
 def test_progress_gains_nothing_on_one_host_without_a_spare_core(tmp_path):

@@ -1,0 +1,123 @@
+"""The stretches that are replayed of a run that is too large to replay whole.
+
+The run is cut into strata, at its phases, at even shares of its calls and of its time, and round the worst
+instances of rare findings. A stratum with few calls is taken whole. Of any other, some whole steps from its
+middle stand for it.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from overlaptrace.analysis import Run, Summary
+from overlaptrace.arrays.intervals import Axis, Intervals
+from overlaptrace.read.recording import Load, Span
+from overlaptrace.trace import Trace
+from overlaptrace.units import format_seconds
+
+# A replay takes some 16 times as long for each record as the rest of a report does. It takes at least the
+# first of these many records, and at most the second, unless the ranks need more.
+SHARE_OF_RECORDS, FEWEST_RECORDS, MOST_RECORDS = 1 / 24, 1 << 17, 1 << 19
+# A stretch has this many records of each rank, and its margins this many, for the replay to settle in.
+RANK_RECORDS, MARGIN_RANK_RECORDS = 256, 32
+# It has this many steps, if they take no more than this many times its records.
+FEWEST_STEPS, MOST_GROWTH = 2, 8
+MOST_CUTS, MOST_RARE_FINDINGS = 8, 8
+
+
+@dataclass(frozen=True)
+class Sample:
+    spans: list[Span]  # in order
+    weights: np.ndarray  # for how many times its own length each one stands
+    own_ns: int
+    wall_ns: int  # of the whole run
+
+    def __str__(self) -> str:
+        return f"a replay of a sample: {format_seconds(self.own_ns * 1e-9)} of the run's {format_seconds(self.wall_ns * 1e-9)}"
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.array([span.start_ns for span in self.spans])
+
+    @property
+    def ends(self) -> np.ndarray:
+        return np.array([span.end_ns for span in self.spans])
+
+    def weight_at(self, time_ns: np.ndarray) -> np.ndarray:
+        """0 outside the stretches."""
+        at = np.searchsorted(self.ends, time_ns, "right").clip(max=len(self.spans) - 1)
+        return self.weights[at] * ((self.starts[at] <= time_ns) & (time_ns < self.ends[at]))
+
+    def holds(self, start_ns: np.ndarray, end_ns: np.ndarray) -> np.ndarray:
+        """Whether each of these times lies within the stretches and their margins."""
+        loaded = Intervals.union(*np.array([(span.first_ns, span.last_ns) for span in self.spans]).T)
+        return loaded.within(start_ns, end_ns) >= end_ns - start_ns
+
+
+def _running(trace: Trace) -> Intervals:
+    """When any rank's selected run goes on."""
+    axis = Axis(trace)
+    run = axis.intervals(trace.ranks) - axis.intervals(trace.pauses) - axis.intervals(trace.unselected)
+    return Intervals.union(*axis.table(run.start, run.end)[["start_ns", "end_ns"]].to_numpy().T)
+
+
+def _instant(running: Intervals, elapsed_ns: float) -> int:
+    """When that much of the running time is over."""
+    before = np.cumsum(running.end - running.start)
+    at = min(int(np.searchsorted(before, elapsed_ns)), len(before) - 1)
+    return int(running.end[at] - (before[at] - elapsed_ns))
+
+
+def _edges(summary: Summary, load: Load, running: Intervals, cuts: int) -> list[int]:
+    first, last, steps = int(running.start[0]), int(running.end[-1]), summary.steps
+    shares, records = np.arange(1, cuts) / cuts, (load.records_before(first), load.records_before(last))
+    edges = [load.time_after(np.interp(share, (0, 1), records)) for share in shares]
+    # A stratum that lasts long has few calls in most of its time, and may have all of them in the rest.
+    for start, end in pairwise(running.before(np.clip([first, *edges, last], first, last)).tolist()):
+        parts = max(round((end - start) * cuts / running.total), 1)
+        edges += [_instant(running, start + (end - start) * part / parts) for part in range(1, parts)]
+    if len(steps):
+        edges += [steps["start_ns"].min(), steps["end_ns"].max()]
+    total = summary.typical_step["total"] if summary.typical_step else 0
+    rare = [finding for finding in summary.findings if finding.count < len(finding.ranks) * max(total / 2, 64)]
+    for finding in rare[:MOST_RARE_FINDINGS]:
+        edges += [2 * finding.start_ns - finding.end_ns, finding.end_ns + 1]
+    return sorted({first, last, *np.clip(edges, first, last).astype(int).tolist()})
+
+
+def _stretch(load: Load, running: Intervals, start: int, end: int, records: float, step_ns: float) -> tuple[int, int]:
+    before, through = load.records_before(start), load.records_before(end)
+    if step_ns:
+        of_steps = (through - before) * FEWEST_STEPS * step_ns / (end - start)
+        records = max(records, of_steps) if of_steps <= MOST_GROWTH * records else records
+    if through - before <= 1.5 * records:
+        return start, end
+    middle = _instant(running, running.before(np.array([start, end])).mean())
+    first = int(np.clip(load.time_after(load.records_before(middle) - records / 2), start, middle))
+    length = min(load.time_after(load.records_before(first) + records), end) - first
+    steps = round(length / step_ns) if step_ns else 0
+    return first, min(first + max(round(steps * step_ns) if steps else length, 1), end)
+
+
+def choose_sample(run: Run, summary: Summary, fewest_records: int = FEWEST_RECORDS) -> Sample | None:
+    """None if all can be replayed."""
+    if not (load := run.load) or not (running := _running(run.trace)).total:
+        return None
+    ranks, total = len(run.trace.ranks), load.records_before(running.end[-1]) - load.records_before(running.start[0])
+    budget = max(min(SHARE_OF_RECORDS * total, MOST_RECORDS), fewest_records, RANK_RECORDS * ranks)
+    if total <= 1.5 * budget:
+        return None
+    cuts = int(np.clip(budget / (2 * RANK_RECORDS * ranks), 1, MOST_CUTS))
+    step_ns = 1e9 * ((summary.typical_step or {}).get("seconds") or 0)
+    edges = _edges(summary, load, running, cuts)
+    records = max(budget / max(len(edges) - 3, cuts), RANK_RECORDS * ranks)
+    spans, weights = [], []
+    for start, end in pairwise(edges):
+        own = _stretch(load, running, start, end, records, step_ns)
+        whole_ns, own_ns = running.within(*np.array([(start, end), own]).T).tolist()
+        if own_ns:
+            spans.append(load.span(*own, MARGIN_RANK_RECORDS * ranks))
+            weights.append(whole_ns / own_ns)
+    lengths = running.within(*np.array([(span.start_ns, span.end_ns) for span in spans]).T)
+    return Sample(spans, np.array(weights) * running.total / np.dot(weights, lengths), int(lengths.sum()), running.total)
