@@ -11,7 +11,7 @@ from overlaptrace.probe import library, ranking, settings
 from overlaptrace.probe.job import Launch
 from overlaptrace.probe.results import Probe, Trial
 from overlaptrace.probe.settings import Setting
-from overlaptrace.probe.survey import Selection, Survey, Watcher, identify, teams
+from overlaptrace.probe.survey import Selection, Survey, Watcher, groups, identify
 
 
 def run_probe(
@@ -31,7 +31,7 @@ def run_probe(
         watcher.begin("starting MPI", 1)
         identity = identify(launch)
         system = identity.system
-        tries = [*tries, *(settings.known_for(system.mpi, teams(system.hosts)) if try_known else ())]
+        tries = [*tries, *(settings.known_for(system.mpi, groups(system.hosts)) if try_known else ())]
         watcher.begin_survey(1, repeats * (1 + len(tries)) if tries else 1)
         probe = Survey(launch, system, selection, watcher).run()
         trials = []

@@ -85,7 +85,7 @@ def identify(launch: Launch) -> Probe:
     return Probe(System(hosts=hosts, versions=versions, **described), notes=notes)
 
 
-def teams(hosts: Sequence[str]) -> dict[str, list[int]]:
+def groups(hosts: Sequence[str]) -> dict[str, list[int]]:
     """The ranks that measure each scope: all those of one host, and one of every host."""
     by_host = collections.defaultdict(list)
     for rank, host in enumerate(hosts):
@@ -108,7 +108,7 @@ class Survey:
         if self._selection.support:
             self._check_support()
         if self._selection.progress:
-            for scope, members in teams(self._probe.system.hosts).items():
+            for scope, members in groups(self._probe.system.hosts).items():
                 self._time(scope, members)
         if disturbed := sum(row.off_core > MOST_TIME_OFF_CORE for row in self._probe.progress):
             self._probe.notes.append(
@@ -174,8 +174,8 @@ class Survey:
             cells.append({"kind": "eager", "bytes": LARGEST_EAGER_BYTES, "members": pair})
         for operation in operations:
             for size in self._selection.sizes:
-                team = pair if operation in catalog.POINT_TO_POINT else members
-                cell = {"operation": operation, "bytes": size, "members": team}
+                group = pair if operation in catalog.POINT_TO_POINT else members
+                cell = {"operation": operation, "bytes": size, "members": group}
                 if operation in catalog.PROGRESS_OPERATIONS:
                     units = self._selection.work_units.get((scope, operation, size))
                     cells.append({"kind": "progress", "work_units": units, **cell})

@@ -8,7 +8,7 @@ from overlaptrace.probe import ranking, settings
 from overlaptrace.probe.ranks import verdicts
 from overlaptrace.probe.ranks.verdicts import Landing, Step
 from overlaptrace.probe.results import CollectiveTime, Probe, System
-from overlaptrace.probe.survey import teams
+from overlaptrace.probe.survey import groups
 
 ALONE = 0.001
 
@@ -65,8 +65,8 @@ def test_hidden_share(work, both, hidden):
 
 
 def test_each_scope_gets_its_own_ranks():
-    assert teams(["a", "b", "b", "c", "b"]) == {"intra-node": [1, 2, 4], "inter-node": [0, 1, 3]}
-    assert teams(["a", "b"]) == {"inter-node": [0, 1]}
+    assert groups(["a", "b", "b", "c", "b"]) == {"intra-node": [1, 2, 4], "inter-node": [0, 1, 3]}
+    assert groups(["a", "b"]) == {"inter-node": [0, 1]}
 
 
 def candidate(name, *seconds):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .team import OBSERVER, SENDER, Team, steps_within
+from .group import OBSERVER, SENDER, Group, steps_within
 
 _BUDGET_SECONDS = 0.02
 _BATCHES = 3
@@ -17,44 +17,44 @@ _PATIENCE_SECONDS = 0.003
 _TRIES = 3
 
 
-def message_times(team: Team, size: int) -> dict[str, float]:
+def message_times(group: Group, size: int) -> dict[str, float]:
     """Each message is the one just received, so that no cache already holds it at the far end."""
-    comm, peer = team.comm, OBSERVER if team.rank == SENDER else SENDER
+    comm, peer = group.comm, OBSERVER if group.rank == SENDER else SENDER
     buffers = [np.ones(size, np.uint8), np.ones(size, np.uint8)]
 
     def round_trip() -> None:
-        if team.rank == SENDER:
+        if group.rank == SENDER:
             comm.Send(buffers[0], peer)
         comm.Recv(buffers[0], peer)
-        if team.rank != SENDER:
+        if group.rank != SENDER:
             comm.Send(buffers[0], peer)
 
     def exchange() -> None:
         comm.Sendrecv(buffers[0], peer, 0, buffers[1], peer, 0)
         buffers.reverse()
 
-    return {"one_way_seconds": _typical(team, round_trip) / 2, "exchange_seconds": _typical(team, exchange)}
+    return {"one_way_seconds": _typical(group, round_trip) / 2, "exchange_seconds": _typical(group, exchange)}
 
 
-def _typical(team: Team, run: Callable[[], None]) -> float:
+def _typical(group: Group, run: Callable[[], None]) -> float:
     def batch(repeats: int) -> float:
-        team.meet()
+        group.meet()
         began = time.perf_counter()
         for _ in range(repeats):
             run()
-        return team.largest(time.perf_counter() - began) / repeats
+        return group.largest(time.perf_counter() - began) / repeats
 
     repeats = steps_within(_BUDGET_SECONDS / _BATCHES, min(batch(1), batch(1)), 1, 200)
     return statistics.median(batch(repeats) for _ in range(_BATCHES))
 
 
-def eager_limit(team: Team, largest: int) -> int:
+def eager_limit(group: Group, largest: int) -> int:
     """The largest Isend, up to `largest`, that completes although no receive is posted."""
     buffer = np.ones(largest, np.uint8)
 
     def eager(size: int) -> bool:
         # A busy machine can make an eager send look slow, but never the reverse.
-        return any(_completes_unreceived(team, buffer[:size]) for _ in range(_TRIES))
+        return any(_completes_unreceived(group, buffer[:size]) for _ in range(_TRIES))
 
     low, high = 0, 1
     while eager(high):
@@ -67,11 +67,11 @@ def eager_limit(team: Team, largest: int) -> int:
     return low
 
 
-def _completes_unreceived(team: Team, message: np.ndarray) -> bool:
-    comm, nothing = team.comm, np.empty(0)
+def _completes_unreceived(group: Group, message: np.ndarray) -> bool:
+    comm, nothing = group.comm, np.empty(0)
     completed = False
-    team.meet()
-    if team.rank == SENDER:
+    group.meet()
+    if group.rank == SENDER:
         # Allow for a link as slow as 10 MB/s.
         deadline = time.perf_counter() + _PATIENCE_SECONDS + message.size * 1e-7
         request = comm.Isend(message, OBSERVER, _DATA_TAG)
@@ -82,4 +82,4 @@ def _completes_unreceived(team: Team, message: np.ndarray) -> bool:
     else:
         comm.Recv(nothing, SENDER, _RELEASE_TAG)
         comm.Recv(message, SENDER, _DATA_TAG)
-    return bool(team.largest(completed))
+    return bool(group.largest(completed))

@@ -11,7 +11,7 @@ import numpy as np
 from mpi4py import MPI
 
 from .channel import WrongData
-from .team import OBSERVER, Team, steps_within
+from .group import OBSERVER, Group, steps_within
 from .transfers import Transfer
 from .verdicts import WATCHED_WORDS
 
@@ -32,22 +32,22 @@ def work(units: int) -> None:
         np.divide.accumulate(_DIVISORS, out=_QUOTIENTS)
 
 
-def units_for(team: Team, communication_seconds: float) -> int:
+def units_for(group: Group, communication_seconds: float) -> int:
     timings = []
     for _ in range(5):
         began = time.perf_counter()
         work(100)
         timings.append((time.perf_counter() - began) / 100)
-    return int(team.largest(WORK_PER_COMMUNICATION * communication_seconds / min(timings))) + 1
+    return int(group.largest(WORK_PER_COMMUNICATION * communication_seconds / min(timings))) + 1
 
 
 def timed_step(transfer: Transfer, run: Callable[[], object]) -> float:
     """How long the slowest rank took."""
     transfer.renew()
-    transfer.team.meet()
+    transfer.group.meet()
     began = time.perf_counter()
     run()
-    return transfer.team.largest(time.perf_counter() - began)
+    return transfer.group.largest(time.perf_counter() - began)
 
 
 def _warm_up(step: Callable[[], float], most: int) -> float:
@@ -66,8 +66,8 @@ def time_alone(transfer: Transfer, warm_up: int) -> list[float]:
 
     last = _warm_up(step, warm_up)
     timings = [step() for _ in range(steps_within(_BUDGET_SECONDS / 10, last, 5, 21))]
-    team = transfer.team
-    if team.largest(team.rank == OBSERVER and min(transfer.landed()) < WATCHED_WORDS):
+    group = transfer.group
+    if group.largest(group.rank == OBSERVER and min(transfer.landed()) < WATCHED_WORDS):
         raise WrongData("the receive buffer does not hold the expected data")
     return timings
 

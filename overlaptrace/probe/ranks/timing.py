@@ -11,7 +11,7 @@ from mpi4py import MPI
 
 from . import catalog, links, support, three_run, transfers, verdicts, watch
 from .channel import Channel
-from .team import OBSERVER, Team, sit_out
+from .group import OBSERVER, Group, sit_out
 
 BURST_MESSAGES = 4
 _REFITS = 2
@@ -27,12 +27,12 @@ def measure(cell: Cell, channel: Channel) -> dict[str, Any] | None:
     if MPI.COMM_WORLD.rank not in members:
         sit_out(members[0], channel)
         return None
-    team = Team(members, channel)
+    group = Group(members, channel)
     try:
-        figures = _CELLS[cell["kind"]](team, cell)
+        figures = _CELLS[cell["kind"]](group, cell)
     finally:
-        team.dismiss()
-    return figures if team.rank == OBSERVER else None
+        group.dismiss()
+    return figures if group.rank == OBSERVER else None
 
 
 @functools.cache
@@ -41,13 +41,13 @@ def _set_up_partitioned() -> None:
     support.check("partitioned", "host")
 
 
-def _progress(team: Team, cell: Cell) -> dict[str, Any]:
+def _progress(group: Group, cell: Cell) -> dict[str, Any]:
     operation, size = cell["operation"], cell["bytes"]
     one_host = cell["scope"] == "intra-node"
-    transfer = transfers.prepare(team, operation, size)
+    transfer = transfers.prepare(group, operation, size)
     timings = three_run.time_alone(transfer, warm_up=3 if one_host else three_run.WARM_UP_STEPS)
     alone, fastest = median(timings), min(timings)
-    units = cell["work_units"] or three_run.units_for(team, alone)
+    units = cell["work_units"] or three_run.units_for(group, alone)
     cpu, wall = time.thread_time(), time.perf_counter()
     seconds = three_run.experiment(transfer, alone, units, interleave=one_host)
     for _ in range(0 if cell["work_units"] else _REFITS):
@@ -55,15 +55,15 @@ def _progress(team: Team, cell: Cell) -> dict[str, Any]:
         if 1 <= seconds["work"] / seconds["alone"] <= _MOST_WORK_PER_COMMUNICATION:
             break
         alone = seconds["alone"]
-        units = three_run.units_for(team, alone)
+        units = three_run.units_for(group, alone)
         seconds = three_run.experiment(transfer, alone, units, interleave=one_host)
-    off_core = team.largest(1 - (time.thread_time() - cpu) / (time.perf_counter() - wall))
+    off_core = group.largest(1 - (time.thread_time() - cpu) / (time.perf_counter() - wall))
     steps = single_steps = watch.watch(transfer, alone, pause_for=alone)
     transfer.free()
 
     together = None
     if operation in catalog.POINT_TO_POINT:
-        burst = transfers.prepare(team, operation, size, BURST_MESSAGES)
+        burst = transfers.prepare(group, operation, size, BURST_MESSAGES)
         three_run.timed_step(burst, lambda: MPI.Request.Waitall(burst.start()))
         steps = watch.watch(
             burst, BURST_MESSAGES * alone, pause_for=BURST_MESSAGES * alone if one_host else 0
@@ -99,14 +99,14 @@ def _progress(team: Team, cell: Cell) -> dict[str, Any]:
     }
 
 
-def _collective(team: Team, cell: Cell) -> dict[str, Any]:
-    transfer = transfers.prepare(team, cell["operation"], cell["bytes"])
+def _collective(group: Group, cell: Cell) -> dict[str, Any]:
+    transfer = transfers.prepare(group, cell["operation"], cell["bytes"])
     return {"seconds": median(three_run.time_alone(transfer, warm_up=2))}
 
 
 _CELLS = {
     "progress": _progress,
     "collective": _collective,
-    "link": lambda team, cell: links.message_times(team, cell["bytes"]),
-    "eager": lambda team, cell: {"bytes": links.eager_limit(team, cell["bytes"])},
+    "link": lambda group, cell: links.message_times(group, cell["bytes"]),
+    "eager": lambda group, cell: {"bytes": links.eager_limit(group, cell["bytes"])},
 }

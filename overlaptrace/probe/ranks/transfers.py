@@ -1,6 +1,6 @@
 """Each timed operation behind one interface: new data, start, and how much of it has arrived.
 
-Data flows from the team's SENDER, or from everyone, to its OBSERVER.
+Data flows from the group's SENDER, or from everyone, to its OBSERVER.
 """
 
 from __future__ import annotations
@@ -11,16 +11,16 @@ import numpy as np
 from mpi4py import MPI
 
 from . import catalog
-from .team import OBSERVER, SENDER, Team
+from .group import OBSERVER, SENDER, Group
 from .verdicts import WATCHED_WORDS
 
 PARTITIONS = 8
 
 
 class Transfer:
-    def __init__(self, team: Team, outgoing: np.ndarray, incoming: np.ndarray, watched: np.ndarray) -> None:
+    def __init__(self, group: Group, outgoing: np.ndarray, incoming: np.ndarray, watched: np.ndarray) -> None:
         """`incoming` has a row for each message, and `watched` the columns that a peer's data fills."""
-        self.team = team
+        self.group = group
         self.outgoing, self.incoming = outgoing, incoming
         # Mid-slice, so that a first fragment sent with the header does not count as progress.
         middles = (2 * np.arange(WATCHED_WORDS) + 1) * watched.size // (2 * WATCHED_WORDS)
@@ -50,18 +50,18 @@ class Transfer:
 
 
 class Messages(Transfer):
-    def __init__(self, team: Team, operation: str, size: int, messages: int) -> None:
+    def __init__(self, group: Group, operation: str, size: int, messages: int) -> None:
         count = size // 8 // PARTITIONS * PARTITIONS
         buffers = np.zeros((messages, count))
-        super().__init__(team, buffers, buffers, np.arange(count))
+        super().__init__(group, buffers, buffers, np.arange(count))
         self._operation = operation
-        self._sends = team.rank == SENDER
+        self._sends = group.rank == SENDER
         self._peer = OBSERVER if self._sends else SENDER
         self._buffers = list(enumerate(buffers))
         self._requests = [] if operation == "isend" else [self._make(*pair) for pair in self._buffers]
 
     def _make(self, tag: int, buffer: np.ndarray) -> Any:
-        comm = self.team.comm
+        comm = self.group.comm
         if self._operation == "persistent":
             return (comm.Send_init if self._sends else comm.Recv_init)(buffer, self._peer, tag)
         request = (comm.Psend_init if self._sends else comm.Precv_init)(buffer, PARTITIONS, self._peer, tag)
@@ -74,7 +74,7 @@ class Messages(Transfer):
 
     def start(self) -> list[Any]:
         if self._operation == "isend":
-            post = self.team.comm.Isend if self._sends else self.team.comm.Irecv
+            post = self.group.comm.Isend if self._sends else self.group.comm.Irecv
             return [post(buffer, self._peer, tag) for tag, buffer in self._buffers]
         MPI.Prequest.Startall(self._requests)
         if self._operation == "partitioned" and self._sends:
@@ -98,34 +98,34 @@ class Messages(Transfer):
 class Collective(Transfer):
     """`size` is that of the result buffer. A blocking collective is over when `start` returns."""
 
-    def __init__(self, team: Team, operation: str, size: int) -> None:
+    def __init__(self, group: Group, operation: str, size: int) -> None:
         self._blocking = operation in catalog.BLOCKING_COLLECTIVES
         name = operation if self._blocking else operation[1:]
         in_blocks = name in ("allgather", "alltoall")
-        block = max(size // 8 // team.size, 1) if in_blocks else size // 8
-        count = block * team.size if in_blocks else block
+        block = max(size // 8 // group.size, 1) if in_blocks else size // 8
+        count = block * group.size if in_blocks else block
         incoming = np.zeros(count)
         outgoing = incoming if name == "bcast" else np.zeros(block if name == "allgather" else count)
         watched = np.arange(count)
         if in_blocks:
             watched = watched[watched // block != OBSERVER]
-        super().__init__(team, outgoing, incoming[np.newaxis], watched)
-        self._call = getattr(team.comm, operation.capitalize())
+        super().__init__(group, outgoing, incoming[np.newaxis], watched)
+        self._call = getattr(group.comm, operation.capitalize())
         self._arguments: tuple[Any, ...] = (outgoing, incoming)
         if name == "bcast":
             self._arguments = (incoming, SENDER)
-            self._sends = team.rank == SENDER
+            self._sends = group.rank == SENDER
         elif name == "reduce":
             self._arguments = (outgoing, incoming, MPI.SUM, OBSERVER)
         if name in ("reduce", "allreduce"):
-            self._terms = team.size
+            self._terms = group.size
 
     def start(self) -> list[Any]:
         request = self._call(*self._arguments)
         return [] if self._blocking else [request]
 
 
-def prepare(team: Team, operation: str, size: int, messages: int = 1) -> Transfer:
+def prepare(group: Group, operation: str, size: int, messages: int = 1) -> Transfer:
     if operation in catalog.POINT_TO_POINT:
-        return Messages(team, operation, size, messages)
-    return Collective(team, operation, size)
+        return Messages(group, operation, size, messages)
+    return Collective(group, operation, size)

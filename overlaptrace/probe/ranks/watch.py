@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from .team import OBSERVER, steps_within
+from .group import OBSERVER, steps_within
 from .transfers import Transfer
 from .verdicts import Landing, Step
 
@@ -23,9 +23,9 @@ def watch(transfer: Transfer, alone: float, pause_for: float) -> list[Step]:
 
 
 def _step(transfer: Transfer, pause: float) -> Step:
-    observing = transfer.team.rank == OBSERVER
+    observing = transfer.group.rank == OBSERVER
     transfer.renew()
-    transfer.team.follow_observer()
+    transfer.group.follow_observer()
     resume = time.perf_counter() + pause
     if not observing:
         time.sleep(_HEAD_START_SECONDS)

@@ -24,7 +24,7 @@ def _communicator(members: tuple[int, ...]) -> MPI.Intracomm:
     return world.Create_group(world.group.Incl(members))
 
 
-class Team:
+class Group:
     """Keeps in step with point-to-point messages only, since the collectives are under test."""
 
     def __init__(self, members: tuple[int, ...], channel: Channel) -> None:
@@ -77,7 +77,7 @@ class Team:
 
 
 def sit_out(leader: int, channel: Channel) -> None:
-    """Sleep until the team is done. A blocking receive would spin on a core that the team may need."""
+    """Sleep until the group is done. A blocking receive would spin on a core that the group may need."""
     finished = np.array([False])
     while not finished[0]:
         while not MPI.COMM_WORLD.Iprobe(leader, _IDLE_TAG):
