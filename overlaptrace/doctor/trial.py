@@ -9,8 +9,8 @@ from pathlib import Path
 
 from overlaptrace.doctor.checks import Check, Outcome, Status, attempt
 from overlaptrace.errors import TraceError
-from overlaptrace.probe.library import library_beside
 from overlaptrace.read import load
+from overlaptrace.record.mpi_library import library_beside
 from overlaptrace.trace import Trace
 from overlaptrace.units import format_ranks
 
