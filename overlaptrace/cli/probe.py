@@ -86,8 +86,10 @@ def _run(launcher: tuple[str, ...], options: dict[str, Any]) -> "Probe":
         support=options["only"] != "progress",
         progress=options["only"] != "support",
     )
-    timeouts = {name: _timeout(options[name]) for name in ("timeout", "start_timeout") if options[name]}
-    launch = job.Launch(launcher, options["python"] or sys.executable, {}, **timeouts)
+    timeouts: dict[str, Any] = {
+        name: _timeout(options[name]) for name in ("timeout", "start_timeout") if options[name]
+    }
+    launch = job.Launch(launcher, options["python"] or sys.executable, **timeouts)
     # Leaving by an exception lets the running job be cleaned up.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:

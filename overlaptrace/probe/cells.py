@@ -5,6 +5,7 @@ import shlex
 import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from overlaptrace.errors import LaunchError
@@ -21,6 +22,7 @@ class Outcome:
     result: str
     detail: str = ""
     data: dict[int, Any] = field(default_factory=dict)  # by rank, from those that have some
+    trace: Path | None = None  # of the job that it finished in
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def _attempt(launch: Launch, cells: Sequence[Cell], on_cell: Callable[[Cell], No
             reports[event["cell"]][event["rank"]] = event
             while len(finished) < len(cells) and len(reports[len(finished)]) == size:
                 on_cell(cells[len(finished)])
-                finished.append(_combine(reports[len(finished)]))
+                finished.append(_combine(reports[len(finished)], job.trace))
             if len(finished) == len(cells):
                 job.wait(_FINALIZE_SECONDS)
                 return _Attempt(finished)
@@ -102,11 +104,11 @@ def _attempt(launch: Launch, cells: Sequence[Cell], on_cell: Callable[[Cell], No
     return _Attempt(finished, death, suspects=min(furthest + 1, len(cells)) - len(finished))
 
 
-def _combine(reports: dict[int, dict[str, Any]]) -> Outcome:
+def _combine(reports: dict[int, dict[str, Any]], trace: Path | None) -> Outcome:
     rank = min(reports, key=lambda rank: (_WORST_FIRST.index(reports[rank]["result"]), rank))
     result, detail = reports[rank]["result"], reports[rank].get("detail", "")
     data = {rank: report["data"] for rank, report in sorted(reports.items()) if report.get("data")}
-    return Outcome(result, f"rank {rank}: {detail}" if result == "wrong" else detail, data)
+    return Outcome(result, f"rank {rank}: {detail}" if result == "wrong" else detail, data, trace)
 
 
 def _cause_of_death(launch: Launch, job: Job) -> Outcome:

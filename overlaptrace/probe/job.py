@@ -17,6 +17,8 @@ from typing import Any
 
 from overlaptrace.errors import LaunchError
 from overlaptrace.probe.ranks import channel
+from overlaptrace.record import settings as recording
+from overlaptrace.record.launchers import forwarding
 
 Cell = dict[str, Any]
 
@@ -35,6 +37,9 @@ class Launch:
     # Seconds without a sign of life: once MPI has started, and before.
     timeout: float = 10.0
     start_timeout: float = 60.0
+    # Given a folder, each job is recorded into a new one inside it.
+    traces: Path | None = None
+    calibrate: bool = False
 
 
 class Job:
@@ -52,10 +57,18 @@ class Job:
         self._identity = uuid.uuid4().hex
         self.timed_out = False
         self.output: collections.deque[str] = collections.deque(maxlen=200)
+        self.trace = launch.traces / self._identity if launch.traces else None
+        command = [*launch.launcher, launch.python, str(script), channel.encode_plan(plan)]
+        variables = {**launch.environment, _JOB_VARIABLE: self._identity}
+        environment = os.environ | variables
+        if self.trace:
+            settings, run = recording.Settings(calibrate=launch.calibrate), int(self._identity[:16], 16)
+            variables |= recording.variables(settings, self.trace, run, environment)
+            command, environment = forwarding(command, variables)
         try:
             self._process = subprocess.Popen(
-                [*launch.launcher, launch.python, str(script), channel.encode_plan(plan)],
-                env={**os.environ, **launch.environment, _JOB_VARIABLE: self._identity},
+                command,
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, geometric_mean, median
 
+from overlaptrace.probe.ranks.thresholds import SMALLEST_CHANGE
 from overlaptrace.probe.results import FAILURES, CellKey, Probe, Trial
 from overlaptrace.probe.settings import Setting
 from overlaptrace.units import format_bytes
-
-# With few repeats, two ranges fall apart by chance often enough. A smaller change is never called one.
-SMALLEST_CHANGE = 0.05
 
 
 @dataclass

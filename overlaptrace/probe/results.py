@@ -35,21 +35,23 @@ class Support:
     detail: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Progress:
+    """The fields that default to None come from a trace."""
+
     scope: str
     operation: str
     bytes: int
     ranks: int
-    test_blocks: bool | None
-    start_transfers: bool | None
-    messages_together: bool | None
+    test_blocks: bool | None = None
+    start_transfers: bool | None = None
+    messages_together: bool | None = None
     hidden: float | None
     hidden_polling: float | None
-    landed_before_test: float
-    tests: int
-    longest_test_seconds: float
-    start_seconds: float
+    landed_before_test: float | None = None
+    tests: int | None = None
+    longest_test_seconds: float | None = None
+    start_seconds: float | None = None
     alone_seconds: float
     work_seconds: float
     both_seconds: float

@@ -34,6 +34,11 @@ def run_probe(
         tries = [*tries, *(settings.known_for(system.mpi, groups(system.hosts)) if try_known else ())]
         watcher.begin_survey(1, repeats * (1 + len(tries)) if tries else 1)
         probe = Survey(launch, system, selection, watcher).run()
+        if probe.progress:
+            # It loads pandas, which a probe of support alone can do without.
+            from overlaptrace.probe.tracing import add_verdicts
+
+            add_verdicts(launch, probe, watcher)
         trials = []
         if tries and ranking.cell_times(probe):
             trials = _try_settings(launch, selection, watcher, probe, tries, repeats)

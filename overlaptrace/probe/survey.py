@@ -12,6 +12,7 @@ from overlaptrace.errors import LaunchError
 from overlaptrace.probe.cells import Outcome, name_of, run_cells
 from overlaptrace.probe.job import Cell, Launch
 from overlaptrace.probe.ranks import catalog
+from overlaptrace.probe.ranks.thresholds import MOST_TIME_OFF_CORE, SMALLEST_HIDDEN_BYTES
 from overlaptrace.probe.results import (
     FAILURES,
     CellKey,
@@ -27,7 +28,6 @@ from overlaptrace.probe.results import (
 DEFAULT_SIZES = (256 * 2**10, 2**20, 8 * 2**20)
 LINK_SIZES = tuple(8 * 4**power for power in range(11))
 LARGEST_EAGER_BYTES = 8 * 2**20
-MOST_TIME_OFF_CORE = 0.2
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,21 @@ def groups(hosts: Sequence[str]) -> dict[str, list[int]]:
         "inter-node": [ranks[0] for ranks in by_host.values()],
     }
     return {scope: members for scope, members in found.items() if len(members) > 1}
+
+
+def hidden_share(alone: float, work: float, both: float) -> float | None:
+    """The result of the three-run experiment. None unless the work outlasts the communication."""
+    return None if work < alone else min(max(1 - (both - work) / alone, 0.0), 1.0)
+
+
+def _progress_row(cell: Cell, figures: dict[str, Any]) -> Progress:
+    repeatable = cell["scope"] == "intra-node" or cell["bytes"] >= SMALLEST_HIDDEN_BYTES
+    hidden, polling = (
+        hidden_share(figures["alone_seconds"], figures["work_seconds"], figures[run]) if repeatable else None
+        for run in ("both_seconds", "polled_seconds")
+    )
+    named = {name: cell[name] for name in ("scope", "operation", "bytes")}
+    return Progress(ranks=len(cell["members"]), hidden=hidden, hidden_polling=polling, **named, **figures)
 
 
 class Survey:
@@ -190,9 +205,7 @@ class Survey:
         elif cell["kind"] == "eager":
             self._probe.eager_limits.append(EagerLimit(scope, figures["bytes"], figures["bytes"] == size))
         elif cell["kind"] == "progress":
-            self._probe.progress.append(
-                Progress(scope, cell["operation"], size, len(cell["members"]), **figures)
-            )
+            self._probe.progress.append(_progress_row(cell, figures))
         else:
             row = CollectiveTime(scope, cell["operation"], size, len(cell["members"]), **figures)
             self._probe.collectives.append(row)

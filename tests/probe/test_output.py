@@ -20,7 +20,18 @@ from overlaptrace.probe.results import EagerLimit, Link, Probe, Progress, Suppor
 AWKWARD = "<b id=x>|`*[red]\x1b[2J'$(echo y)</script>"
 QUICK = ("--memory", "host", "--operations", "isend", "--sizes", "4KiB")
 
-ROW = Progress("intra-node", "isend", 2**20, 2, True, False, None, 0.25, None, 0, 4, *[0.001] * 6, 100)
+ROW = Progress(
+    scope="intra-node",
+    operation="isend",
+    bytes=2**20,
+    ranks=2,
+    test_blocks=True,
+    start_transfers=False,
+    hidden=0.25,
+    hidden_polling=None,
+    work_units=100,
+    **{f"{run}_seconds": 0.001 for run in ("alone", "work", "both", "polled")},
+)
 PROBE = Probe(
     System(f"MPI {AWKWARD}", "4.1", "/opt/libmpi.so", ["a", "a"], "CPU", "Linux", {"mpi4py": "4.1.2"}),
     command="UCX_TLS=sm overlaptrace probe --try 'X=```' -- mpiexec -n 2",

@@ -87,7 +87,7 @@ def _progress(probe: Probe, scope: str) -> Table:
         if row.scope == scope
     ]
     caption = (
-        "Test blocks: one Test call carried a whole message, or a third of a collective. "
+        "Test blocks: one Test call carried a whole message, or half of a collective. "
         "Start transfers: most of the data moved before the first Test. "
         "Move together: four messages advanced side by side. "
         f"Hidden: the share of the time alone that work beside it absorbed. {UNKNOWN}: could not be told."

@@ -10,7 +10,7 @@ from mpi4py import MPI
 
 from .channel import Channel
 
-SENDER, OBSERVER = 0, 1
+SENDER, RECEIVER = 0, 1
 _AGREE_TAG, _IDLE_TAG, _GO_TAG = 900, 901, 902
 _HEARTBEAT_SECONDS = 0.25
 _IDLE_SLEEP_SECONDS = 0.02
@@ -49,14 +49,14 @@ class Group:
     def meet(self) -> None:
         self.largest(0)
 
-    def follow_observer(self) -> None:
-        """A barrier that the observer leaves by sending, so that it cannot hear what others do next."""
+    def follow_receiver(self) -> None:
+        """A barrier that the receiver leaves by sending, so that it cannot hear what others do next."""
         self.meet()
-        if self.rank != OBSERVER:
-            self.comm.Recv(np.empty(0), OBSERVER, _GO_TAG)
+        if self.rank != RECEIVER:
+            self.comm.Recv(np.empty(0), RECEIVER, _GO_TAG)
             return
         for rank in range(self.size):
-            if rank != OBSERVER:
+            if rank != RECEIVER:
                 self.comm.Send(np.empty(0), rank, _GO_TAG)
 
     def dismiss(self) -> None:

@@ -8,18 +8,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .group import OBSERVER, SENDER, Group, steps_within
+from . import thresholds
+from .group import RECEIVER, SENDER, Group, steps_within
 
-_BUDGET_SECONDS = 0.02
 _BATCHES = 3
 _DATA_TAG, _RELEASE_TAG = 1, 2
-_PATIENCE_SECONDS = 0.003
-_TRIES = 3
 
 
 def message_times(group: Group, size: int) -> dict[str, float]:
     """Each message is the one just received, so that no cache already holds it at the far end."""
-    comm, peer = group.comm, OBSERVER if group.rank == SENDER else SENDER
+    comm, peer = group.comm, RECEIVER if group.rank == SENDER else SENDER
     buffers = [np.ones(size, np.uint8), np.ones(size, np.uint8)]
 
     def round_trip() -> None:
@@ -44,7 +42,7 @@ def _typical(group: Group, run: Callable[[], None]) -> float:
             run()
         return group.largest(time.perf_counter() - began) / repeats
 
-    repeats = steps_within(_BUDGET_SECONDS / _BATCHES, min(batch(1), batch(1)), 1, 200)
+    repeats = steps_within(thresholds.LINK_BUDGET / _BATCHES, min(batch(1), batch(1)), 1, 200)
     return statistics.median(batch(repeats) for _ in range(_BATCHES))
 
 
@@ -53,8 +51,7 @@ def eager_limit(group: Group, largest: int) -> int:
     buffer = np.ones(largest, np.uint8)
 
     def eager(size: int) -> bool:
-        # A busy machine can make an eager send look slow, but never the reverse.
-        return any(_completes_unreceived(group, buffer[:size]) for _ in range(_TRIES))
+        return any(_completes_unreceived(group, buffer[:size]) for _ in range(thresholds.EAGER_TRIES))
 
     low, high = 0, 1
     while eager(high):
@@ -72,12 +69,12 @@ def _completes_unreceived(group: Group, message: np.ndarray) -> bool:
     completed = False
     group.meet()
     if group.rank == SENDER:
-        # Allow for a link as slow as 10 MB/s.
-        deadline = time.perf_counter() + _PATIENCE_SECONDS + message.size * 1e-7
-        request = comm.Isend(message, OBSERVER, _DATA_TAG)
+        crossing = message.size / thresholds.SLOWEST_BYTES_PER_SECOND
+        deadline = time.perf_counter() + thresholds.EAGER_PATIENCE_SECONDS + crossing
+        request = comm.Isend(message, RECEIVER, _DATA_TAG)
         while not (completed := request.Test()) and time.perf_counter() < deadline:
             pass
-        comm.Send(nothing, OBSERVER, _RELEASE_TAG)
+        comm.Send(nothing, RECEIVER, _RELEASE_TAG)
         request.Wait()
     else:
         comm.Recv(nothing, SENDER, _RELEASE_TAG)

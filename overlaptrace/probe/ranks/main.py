@@ -54,6 +54,7 @@ def _handler(kind: str) -> Callable[[Cell, Channel], Any]:
 
     handlers: dict[str, Callable[[Cell, Channel], Any]] = {
         "describe": lambda cell, channel: _describe(),
+        "folder": lambda cell, channel: _require_folder(cell["path"]),
         "allocate": lambda cell, channel: memory.describe(cell["memory"]),
         "support": lambda cell, channel: support.check(cell["operation"], cell["memory"]),
     }
@@ -72,6 +73,11 @@ def _attempt(handler: Callable[[Cell, Channel], Any], cell: Cell, channel: Chann
     except Exception as error:
         result, detail = "error", f"{type(error).__name__}: {error}"
     return {"result": result, "detail": " ".join(detail.split())[:DETAIL_CHARACTERS]}
+
+
+def _require_folder(path: str) -> None:
+    if not os.access(path, os.W_OK):
+        raise Unavailable(f"{socket.gethostname()} cannot write to {path}")
 
 
 def _describe() -> dict[str, Any]:

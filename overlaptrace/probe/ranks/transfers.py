@@ -1,44 +1,50 @@
-"""Each timed operation behind one interface: new data, start, and how much of it has arrived.
+"""Each timed operation behind one interface: new data, start, test, and whether the data has arrived.
 
-Data flows from the group's SENDER, or from everyone, to its OBSERVER.
+Data flows from the group's SENDER, or from everyone, to its RECEIVER.
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
 from . import catalog
-from .group import OBSERVER, SENDER, Group
-from .verdicts import WATCHED_WORDS
+from .group import RECEIVER, SENDER, Group
 
 PARTITIONS = 8
 
+# Makes a posting call. A partial has no frame, so the call's site in a trace is the Caller's own line.
+Caller = Callable[[Callable[[], Any]], Any]
+
+
+def _call(post: Callable[[], Any]) -> Any:
+    return post()
+
 
 class Transfer:
-    def __init__(self, group: Group, outgoing: np.ndarray, incoming: np.ndarray, watched: np.ndarray) -> None:
-        """`incoming` has a row for each message, and `watched` the columns that a peer's data fills."""
+    def __init__(self, group: Group, outgoing: np.ndarray, incoming: np.ndarray) -> None:
         self.group = group
-        self.outgoing, self.incoming = outgoing, incoming
-        # Mid-slice, so that a first fragment sent with the header does not count as progress.
-        middles = (2 * np.arange(WATCHED_WORDS) + 1) * watched.size // (2 * WATCHED_WORDS)
-        self._watched = watched[middles]
+        self._outgoing, self._incoming = outgoing, incoming
         self._stamp = 0.0
         self._terms = 1
         self._sends = True
 
     def renew(self) -> None:
+        """The recorder sees a word land only if its value changes."""
         self._stamp += 1
         if self._sends:
-            self.outgoing.fill(self._stamp)
+            self._outgoing.fill(self._stamp)
 
-    def landed(self) -> list[int]:
-        """For each message, how many watched words hold their final value. For the observer."""
-        return (self.incoming[:, self._watched] == self._stamp * self._terms).sum(axis=1).tolist()
+    def arrived(self) -> bool:
+        """For the receiver."""
+        return bool((self._incoming == self._stamp * self._terms).all())
 
-    def start(self) -> list[Any]:
+    def start(self, call: Caller = _call) -> list[Any]:
         raise NotImplementedError
 
     def test(self, requests: list[Any]) -> bool:
@@ -53,10 +59,10 @@ class Messages(Transfer):
     def __init__(self, group: Group, operation: str, size: int, messages: int) -> None:
         count = size // 8 // PARTITIONS * PARTITIONS
         buffers = np.zeros((messages, count))
-        super().__init__(group, buffers, buffers, np.arange(count))
+        super().__init__(group, buffers, buffers)
         self._operation = operation
         self._sends = group.rank == SENDER
-        self._peer = OBSERVER if self._sends else SENDER
+        self._peer = RECEIVER if self._sends else SENDER
         self._buffers = list(enumerate(buffers))
         self._requests = [] if operation == "isend" else [self._make(*pair) for pair in self._buffers]
 
@@ -72,11 +78,11 @@ class Messages(Transfer):
         request.Wait()
         return request
 
-    def start(self) -> list[Any]:
+    def start(self, call: Caller = _call) -> list[Any]:
         if self._operation == "isend":
             post = self.group.comm.Isend if self._sends else self.group.comm.Irecv
-            return [post(buffer, self._peer, tag) for tag, buffer in self._buffers]
-        MPI.Prequest.Startall(self._requests)
+            return [call(partial(post, buffer, self._peer, tag)) for tag, buffer in self._buffers]
+        call(partial(MPI.Prequest.Startall, self._requests))
         if self._operation == "partitioned" and self._sends:
             for request in self._requests:
                 request.Pready_range(0, PARTITIONS - 1)
@@ -102,26 +108,23 @@ class Collective(Transfer):
         self._blocking = operation in catalog.BLOCKING_COLLECTIVES
         name = operation if self._blocking else operation[1:]
         in_blocks = name in ("allgather", "alltoall")
-        block = max(size // 8 // group.size, 1) if in_blocks else size // 8
+        block = math.ceil(size / 8 / group.size) if in_blocks else size // 8
         count = block * group.size if in_blocks else block
         incoming = np.zeros(count)
         outgoing = incoming if name == "bcast" else np.zeros(block if name == "allgather" else count)
-        watched = np.arange(count)
-        if in_blocks:
-            watched = watched[watched // block != OBSERVER]
-        super().__init__(group, outgoing, incoming[np.newaxis], watched)
+        super().__init__(group, outgoing, incoming)
         self._call = getattr(group.comm, operation.capitalize())
         self._arguments: tuple[Any, ...] = (outgoing, incoming)
         if name == "bcast":
             self._arguments = (incoming, SENDER)
             self._sends = group.rank == SENDER
         elif name == "reduce":
-            self._arguments = (outgoing, incoming, MPI.SUM, OBSERVER)
+            self._arguments = (outgoing, incoming, MPI.SUM, RECEIVER)
         if name in ("reduce", "allreduce"):
             self._terms = group.size
 
-    def start(self) -> list[Any]:
-        request = self._call(*self._arguments)
+    def start(self, call: Caller = _call) -> list[Any]:
+        request = call(partial(self._call, *self._arguments))
         return [] if self._blocking else [request]
 
 

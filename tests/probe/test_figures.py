@@ -1,67 +1,15 @@
-"""The rules that turn observations into answers, on built observations."""
-
-import itertools
+"""Shares, groups and rankings, from built figures."""
 
 import pytest
 
 from overlaptrace.probe import ranking, settings
-from overlaptrace.probe.ranks import verdicts
-from overlaptrace.probe.ranks.verdicts import Landing, Step
 from overlaptrace.probe.results import CollectiveTime, Probe, System
-from overlaptrace.probe.survey import groups
-
-ALONE = 0.001
-
-
-def step(*looks, cpu=ALONE, testing=ALONE):
-    """`looks`: landed words of each message before the first Test, then after each Test."""
-    landings = [Landing(before, after, cpu) for before, after in itertools.pairwise(looks)]
-    return Step(0.0, looks[0], landings, len(landings), cpu, cpu, testing)
-
-
-ONE_BY_ONE = ([0, 0, 0], [16, 0, 0], [16, 16, 0], [16, 16, 16])
-
-
-def test_a_test_blocks_when_whole_messages_land_in_it_on_the_cpu():
-    assert verdicts.carried_whole_messages(step(*ONE_BY_ONE), ALONE)
-    assert not verdicts.carried_whole_messages(step(*ONE_BY_ONE, cpu=ALONE / 20), ALONE)
-    one_by_chance = step([0, 0, 0], [16, 3, 0], [16, 16, 9], [16, 16, 16])
-    assert not verdicts.carried_whole_messages(one_by_chance, ALONE)
-
-
-@pytest.mark.parametrize(
-    ("looks", "together"),
-    [
-        (ONE_BY_ONE, False),
-        (([0, 0], [9, 0], [15, 1], [16, 9], [16, 16]), False),
-        (([0, 0], [4, 3], [9, 9], [16, 15], [16, 16]), True),
-        (([0, 0], [16, 16]), None),
-        (([16, 16],), None),
-    ],
-)
-def test_order_of_messages(looks, together):
-    assert verdicts.moved_together(step(*looks)) is together
-
-
-def test_quick_calls_show_an_unseen_transfer_only_across_hosts():
-    quick, slow = step([0], [16], testing=ALONE / 10), step([0], [16])
-    assert verdicts.moved_before_test(quick, ALONE, across_hosts=True)
-    assert not verdicts.moved_before_test(quick, ALONE, across_hosts=False)
-    assert not verdicts.moved_before_test(slow, ALONE, across_hosts=True)
-    assert verdicts.moved_before_test(step([12], [16]), ALONE, across_hosts=False)
-
-
-@pytest.mark.parametrize(
-    ("answers", "result"),
-    [([True, True, False], True), ([False, False, None], False), ([True, False], None), ([], None)],
-)
-def test_steps_must_agree(answers, result):
-    assert verdicts.vote(answers) is result
+from overlaptrace.probe.survey import groups, hidden_share
 
 
 @pytest.mark.parametrize(("work", "both", "hidden"), [(8, 9, 0.75), (8, 13, 0), (8, 7, 1), (3, 5, None)])
 def test_hidden_share(work, both, hidden):
-    assert verdicts.hidden(4, work, both) == hidden
+    assert hidden_share(4, work, both) == hidden
 
 
 def test_each_scope_gets_its_own_ranks():
