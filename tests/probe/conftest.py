@@ -10,9 +10,11 @@ from support.mpis import overlaptrace
 def probe():
     """Runs `overlaptrace probe --json OPTIONS` under an MPI's launcher, and gives what it printed."""
 
-    def run(mpi, options="", env=None, ranks=2, timeout=120):
+    def run(mpi, options="", env=None, ranks=2, timeout=120, cwd=None):
         arguments = ["probe", "--json", *options.split(), "--", *mpi.command(ranks=ranks)]
-        return json.loads(overlaptrace(*arguments, env=mpi.env | (env or {}), timeout=timeout).stdout)
+        return json.loads(
+            overlaptrace(*arguments, env=mpi.env | (env or {}), timeout=timeout, cwd=cwd).stdout
+        )
 
     return run
 
@@ -24,6 +26,8 @@ def with_faults():
     def preload(mpi):
         flags = ("-shared", "-fPIC", "-Wall", "-Wextra", "-Werror")
         [library] = mpi.build(Path(__file__).with_name("faults.c"), *flags)
-        return dataclasses.replace(mpi, rank_prefix=("env", f"LD_PRELOAD={library}"))
+        # Behind the recorder, in the jobs that have it.
+        prefix = ("sh", "-c", f'LD_PRELOAD="$LD_PRELOAD {library}" exec "$@"', "sh")
+        return dataclasses.replace(mpi, rank_prefix=prefix)
 
     return preload

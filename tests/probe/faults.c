@@ -33,16 +33,25 @@ int CALL(Bcast)(void *buffer, count_t count, MPI_Datatype type, int root, MPI_Co
     return REAL(Bcast)(buffer, count, type, root, comm);
 }
 
+static void hang(void) {
+    /* The worst kind: deaf to SIGTERM, with a child that the launcher does not know of. */
+    signal(SIGTERM, SIG_IGN);
+    if (fork() == 0) setsid();
+    if (getenv("FAULTS_MARKER")) first_time();
+    sleep(120);
+    _exit(1);
+}
+
+int CALL(Ibcast)(void *buffer, count_t count, MPI_Datatype type, int root, MPI_Comm comm,
+                 MPI_Request *request) {
+    if (getenv("OVERLAPTRACE_DIR") && strikes("traced-dies", 0)) raise(SIGSEGV);
+    if (getenv("OVERLAPTRACE_DIR") && strikes("traced-sticks", 1)) hang();
+    return REAL(Ibcast)(buffer, count, type, root, comm, request);
+}
+
 int CALL(Gather)(const void *mine, count_t count, MPI_Datatype type, void *all, count_t each,
                  MPI_Datatype each_type, int root, MPI_Comm comm) {
-    if (strikes("hang", 1)) {
-        /* The worst kind: deaf to SIGTERM, with a child that the launcher does not know of. */
-        signal(SIGTERM, SIG_IGN);
-        if (fork() == 0) setsid();
-        if (getenv("FAULTS_MARKER")) first_time();
-        sleep(120);
-        _exit(1);
-    }
+    if (strikes("hang", 1)) hang();
     return REAL(Gather)(mine, count, type, all, each, each_type, root, comm);
 }
 

@@ -43,6 +43,7 @@ def test_default_probe_fills_every_table(mpich, probe):
     assert len(found["collectives"]) == len(catalog.TIMED_COLLECTIVES) * len(sizes)
     assert len(found["support"]) == len(catalog.OPERATIONS) * len(catalog.MEMORY_KINDS)
     assert {row["scope"] for row in found["progress"] + found["links"]} == {"intra-node"}
+    assert all(row["tests"] for row in found["progress"])
     assert (found["links"][0]["bytes"], found["links"][-1]["bytes"]) == (8, 8 * MIB)
     assert not any(row["start_transfers"] for row in found["progress"] if row["operation"] == "isend")
 

@@ -67,21 +67,29 @@ def test_a_crash_that_does_not_recur_is_noted_and_blames_no_cell(mpich, probe, w
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_probe_leaves_no_process(mpich, with_faults, tmp_path, number):
+def test_an_interrupted_probe_leaves_no_process_and_no_trace(mpich, with_faults, tmp_path, number):
     if signal.getsignal(number) == signal.SIG_IGN:
         pytest.skip("this signal is ignored here, and the probe would inherit that")
     mark, hanging = uuid.uuid4().hex, tmp_path / "hanging"
-    command = [sys.executable, "-m", "overlaptrace", "probe", "--memory", "host", "--operations", "gather"]
-    env = {"FAULTS": "hang", "FAULTS_MARKER": str(hanging), "TEST_MARK": mark}
+    options = ["--only", "progress", "--operations", "ibcast", "--sizes", "4KiB"]
+    command = [sys.executable, "-m", "overlaptrace", "probe", *options]
+    env = {
+        "FAULTS": "traced-sticks",
+        "TMPDIR": str(tmp_path),
+        "FAULTS_MARKER": str(hanging),
+        "TEST_MARK": mark,
+    }
     driver = processes.start([*command, "--", *with_faults(mpich).command()], env)
     try:
         deadline = time.monotonic() + 60
         while not hanging.exists() and time.monotonic() < deadline:
             time.sleep(0.05)
         assert len(processes_marked(mark)) > 3
+        assert list(tmp_path.glob("overlaptrace*/*/*.otr"))
         os.kill(driver.pid, number)
         assert driver.wait(30) != 0
         assert processes_marked(mark) == []
+        assert list(tmp_path.glob("overlaptrace*")) == []
     finally:
         processes.stop(driver)
 
@@ -127,5 +135,6 @@ def test_the_launchers_own_library_is_probed(probe, name, version, lacking):
 
 
 def test_the_ranks_python_needs_no_overlaptrace(openmpi, probe):
-    found = probe(openmpi, f"--only support --memory host --operations put --python {openmpi.python}")
+    found = probe(openmpi, f"--memory host --operations isend --sizes 4KiB --python {openmpi.python}")
     assert not_ok(found) == {}
+    assert found["progress"][0]["tests"] >= 1
