@@ -128,7 +128,8 @@ class Survey:
         if disturbed := sum(row.off_core > MOST_TIME_OFF_CORE for row in self._probe.progress):
             self._probe.notes.append(
                 f"In {disturbed} of {len(self._probe.progress)} progress cells a rank was off its core "
-                f"for over {MOST_TIME_OFF_CORE:.0%} of the time, so their times and hidden shares are rough."
+                f"for over {MOST_TIME_OFF_CORE:.0%} of the time, so their times and hidden shares are rough, "
+                "and so are verdicts on collectives and between hosts."
             )
         return self._probe
 

@@ -28,7 +28,7 @@ EAGER_PATIENCE_SECONDS, SLOWEST_BYTES_PER_SECOND = 0.003, 1e7
 # A busy machine can make an eager send look slow, but never the reverse.
 EAGER_TRIES = 3
 
-# Seconds for the repeats of one measurement, so that a default probe of one host takes 10 to 20 s.
+# Seconds for the repeats of one measurement, so that a whole probe of one host takes under a minute.
 THREE_RUN_BUDGET, TRACED_BUDGET, LINK_BUDGET = 0.25, 0.15, 0.02
 
 # With few repeats, two settings' ranges fall apart by chance often enough. A smaller change is none.
