@@ -10,7 +10,7 @@ from mpi4py import MPI
 
 from .channel import Channel
 
-SENDER, OBSERVER = 0, 1
+SENDER, RECEIVER = 0, 1
 _AGREE_TAG, _IDLE_TAG, _GO_TAG = 900, 901, 902
 _HEARTBEAT_SECONDS = 0.25
 _IDLE_SLEEP_SECONDS = 0.02
@@ -24,7 +24,7 @@ def _communicator(members: tuple[int, ...]) -> MPI.Intracomm:
     return world.Create_group(world.group.Incl(members))
 
 
-class Team:
+class Group:
     """Keeps in step with point-to-point messages only, since the collectives are under test."""
 
     def __init__(self, members: tuple[int, ...], channel: Channel) -> None:
@@ -49,14 +49,14 @@ class Team:
     def meet(self) -> None:
         self.largest(0)
 
-    def follow_observer(self) -> None:
-        """A barrier that the observer leaves by sending, so that it cannot hear what others do next."""
+    def follow_receiver(self) -> None:
+        """A barrier that the receiver leaves by sending, so that it cannot hear what others do next."""
         self.meet()
-        if self.rank != OBSERVER:
-            self.comm.Recv(np.empty(0), OBSERVER, _GO_TAG)
+        if self.rank != RECEIVER:
+            self.comm.Recv(np.empty(0), RECEIVER, _GO_TAG)
             return
         for rank in range(self.size):
-            if rank != OBSERVER:
+            if rank != RECEIVER:
                 self.comm.Send(np.empty(0), rank, _GO_TAG)
 
     def dismiss(self) -> None:
@@ -77,7 +77,7 @@ class Team:
 
 
 def sit_out(leader: int, channel: Channel) -> None:
-    """Sleep until the team is done. A blocking receive would spin on a core that the team may need."""
+    """Sleep until the group is done. A blocking receive would spin on a core that the group may need."""
     finished = np.array([False])
     while not finished[0]:
         while not MPI.COMM_WORLD.Iprobe(leader, _IDLE_TAG):
