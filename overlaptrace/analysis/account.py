@@ -62,7 +62,7 @@ def by_phase(evidence: Evidence) -> Sums:
     activity, edges, rank = evidence.activity, evidence.phases.own_edges, evidence.column("rank", "ranks")
     start, end = edges[:, :-1].ravel(), edges[:, 1:].ravel()
     ns = evidence.derived(account).within(activity.run, start, end)
-    is_used = sum(ns.values()) > 0
+    is_used = np.any([*ns.values()], axis=0)
     ns |= {"local": activity.local.time().within(start, end), "work": work(evidence).within(start, end)}
     keys = {"rank": rank.repeat(len(PHASES)), "phase": np.tile(np.arange(len(PHASES)), len(rank))}
     return Sums(keys, {name: values.astype(float) for name, values in ns.items()}).where(is_used)

@@ -152,7 +152,8 @@ def _communicator_name(communicators: pd.DataFrame, number: int) -> str:
     name, members, cross_node = (
         communicators[column].iat[number] for column in ("name", "members", "cross_node")
     )
-    return f"{name} ({len(members)} rank{'s' * (len(members) != 1)}, {'cross-node' if cross_node else 'node-local'})"
+    scope = "cross-node" if cross_node else "node-local"
+    return f"{name} ({len(members)} rank{'s' * (len(members) != 1)}, {scope})"
 
 
 def _breakdown(sums: Sums, name_of: Callable, rest: dict[str, float], complete: bool) -> pd.DataFrame:

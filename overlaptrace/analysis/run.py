@@ -77,7 +77,9 @@ class Run:
         steps = dataclasses.replace(
             self.context.steps, table=_touching(self.context.steps.table, first, last)
         )
-        context = dataclasses.replace(self.context, steps=steps, windows=max(self.context.windows, len(spans)))
+        context = dataclasses.replace(
+            self.context, steps=steps, windows=max(self.context.windows, len(spans))
+        )
         return _Task(self.recording.piece(spans), unselected, self.trace.selection, context)
 
     def _tasks(self) -> Iterator[_Task]:
@@ -152,7 +154,13 @@ def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = 
     steps, records = recorded_steps(recording, found, search, workers), recording.load()
     if len(_spans(recording.outline, records)) == 1:
         trace = select(recording.piece().window().trace, selection, steps)
-        return Run(trace, Context.of(trace, steps, device_spans(with_device(trace))), recording, records, workers=workers)
+        return Run(
+            trace,
+            Context.of(trace, steps, device_spans(with_device(trace))),
+            recording,
+            records,
+            workers=workers,
+        )
     trace = select(recording.with_marks(regions=selection.region is not None), selection, steps)
     spans = _spans(trace, records)
     context = Context.of(trace, steps, device_spans(recording.device_zones()), len(spans))

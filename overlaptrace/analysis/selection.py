@@ -58,7 +58,8 @@ def _steps(steps: Steps, selection: Selection) -> tuple[pd.DataFrame, Selection]
 def _nothing_left(trace: Trace, named: Selection, parts: dict[str, pd.DataFrame]) -> EmptySelection:
     spans = {"the run": trace.ranks[trace.ranks["ended"] != "missing"], **parts, "the pauses": trace.pauses}
     facts = [
-        f"{name}: {format_seconds(rows['start_ns'].min() / 1e9)} to {format_seconds(rows['end_ns'].max() / 1e9)}"
+        f"{name}: {format_seconds(rows['start_ns'].min() / 1e9)} to "
+        f"{format_seconds(rows['end_ns'].max() / 1e9)}"
         for name, rows in spans.items()
         if len(rows)
     ]

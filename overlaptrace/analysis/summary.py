@@ -69,10 +69,11 @@ def conclude(trace: Trace, context: Context, tables: Tally, postmortem: Postmort
 
 def in_full(summary: Summary, evidence: Evidence) -> Analysis:
     """With the tables of one window, which may be the whole trace."""
-    fields = {field.name: getattr(summary, field.name) for field in dataclasses.fields(Summary)}
+    findings = ranking.in_window(summary.findings, evidence)
+    placed = dataclasses.replace(summary, trace=evidence.trace, findings=findings)
     work = account.work(evidence)
     return Analysis(
-        **fields | {"trace": evidence.trace, "findings": ranking.in_window(summary.findings, evidence)},
+        **{field.name: getattr(placed, field.name) for field in dataclasses.fields(Summary)},
         compute=evidence.activity.axis.table(work.start, work.end),
         exposed=account.exposed_table(evidence),
         aside=account.aside(evidence),

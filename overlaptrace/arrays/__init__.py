@@ -110,6 +110,6 @@ def in_ranges(first: np.ndarray, end: np.ndarray) -> np.ndarray:
     return np.arange(count.sum()) + np.repeat(end - np.cumsum(count), count)
 
 
-def firsts_of(counts: np.ndarray) -> np.ndarray:
+def firsts_of(counts: np.ndarray | list[int]) -> np.ndarray:
     """Where each of these numbers of rows begins when they lie end to end, and then where the last ends."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

@@ -125,7 +125,7 @@ class Intervals:
 
     def before(self, time: np.ndarray) -> np.ndarray:
         """How much of this set lies before each time."""
-        return self.within(np.full(np.shape(time), -NEVER), time)
+        return self.within(np.full(np.shape(time), -NEVER // 2), time)
 
     def within(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """How much of this set lies in each interval; 0 for a reversed one."""

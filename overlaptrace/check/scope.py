@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.selection import names_meant
+from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.check.rules import EVERYTHING, Scope, nearest
 from overlaptrace.diff.operations import Operations
 from overlaptrace.units import format_bytes

@@ -15,5 +15,8 @@ def working(processes: int | None = None, bar: bool | None = None) -> Iterator[W
     from overlaptrace.render.progress_bar import progress_bar
     from overlaptrace.workers.pools import local_workers
 
-    with progress_bar(sys.stderr.isatty() if bar is None else bar) as advance, local_workers(processes, advance) as workers:
+    with (
+        progress_bar(sys.stderr.isatty() if bar is None else bar) as advance,
+        local_workers(processes, advance) as workers,
+    ):
         yield workers

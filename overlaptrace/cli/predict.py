@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from overlaptrace.cli._reading import working
 from overlaptrace.cli import _what_if
+from overlaptrace.cli._reading import working
 from overlaptrace.cli._selection import selection_options
 
 if TYPE_CHECKING:

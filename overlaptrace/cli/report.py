@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from overlaptrace.cli._reading import working
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.workers.machine import is_one_of_a_launch
-from overlaptrace.cli._reading import working
 from overlaptrace.record.launchers import launcher_place
+from overlaptrace.workers.machine import is_one_of_a_launch
 
 if TYPE_CHECKING:
     from overlaptrace.predict import Report
-    from overlaptrace.workers import Workers
     from overlaptrace.trace.selection import Selection
+    from overlaptrace.workers import Workers
 
 BREAKDOWNS = (
     "site",
@@ -40,7 +40,9 @@ def _report(folder: Path, selection: Selection, workers: Workers) -> Report:
     return report_of(open_run(folder, selection, workers))
 
 
-def _report_together(folder: Path, selection: Selection, processes: int | None, alone: Workers) -> Report | None:
+def _report_together(
+    folder: Path, selection: Selection, processes: int | None, alone: Workers
+) -> Report | None:
     """On the launcher's first process, and None on the others."""
     from overlaptrace.workers.pools import launched_workers
 
@@ -48,8 +50,10 @@ def _report_together(folder: Path, selection: Selection, processes: int | None, 
     try:
         if processes:
             raise OverlaptraceError("the launcher sets the number of processes; leave out --processes")
-        with launched_workers(place is not None and place.rank == place.size == 0, alone.on_progress) as workers:
-            return workers and _report(folder, selection, workers)
+        with launched_workers(
+            place is not None and place.rank == place.size == 0, alone.on_progress
+        ) as workers:
+            return _report(folder, selection, workers) if workers else None
     except OverlaptraceError:
         # A launcher ends all processes when one fails, so only the one that says why may fail.
         if place and place.rank:
@@ -91,7 +95,11 @@ def command(
     """
     is_launched = is_one_of_a_launch() if mpi is None else mpi
     with working(1 if is_launched else processes, bar) as workers:
-        found = _report_together(folder, selection, processes, workers) if is_launched else _report(folder, selection, workers)
+        found = (
+            _report_together(folder, selection, processes, workers)
+            if is_launched
+            else _report(folder, selection, workers)
+        )
     if found is None:  # the first process prints it
         return
     summary, outlook = found.summary, found.outlook

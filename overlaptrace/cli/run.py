@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from overlaptrace.cli._reading import working
 from overlaptrace.cli import print_error
+from overlaptrace.cli._reading import working
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.record import folder as trace_folder
 from overlaptrace.record.job import become_rank, default_folder, run_around

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from overlaptrace.cli._reading import working
 from overlaptrace.cli import _what_if
+from overlaptrace.cli._reading import working
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import Inconclusive, OverlaptraceError
 from overlaptrace.outputs import write_text

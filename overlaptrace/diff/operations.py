@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
-from overlaptrace.arrays.intervals import Axis, Claims
 from overlaptrace.analysis.places import UNKNOWN_PLACE
 from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.analysis.selection import Selected
+from overlaptrace.arrays.intervals import Axis, Claims
 from overlaptrace.diff.statistics import BATCHES, Measure, total_of
 from overlaptrace.trace import NONE, Frame, table
 
@@ -146,7 +146,7 @@ class Operations:
     @cached_property
     def work_by_rank(self) -> np.ndarray:
         """Seconds of compute and of sleep, without the time that lacked a CPU."""
-        seconds, ranks = self.analysis.own_ns_by_rank() * 1e-9, self.trace.ranks
+        seconds, ranks = self.analysis.own_ns * 1e-9, self.trace.ranks
         # With no record of its threads, only the sum of a rank's time without a CPU is known.
         unplaced_ns = (ranks["starved_ns"] * (ranks["threads"] == "none")).to_numpy()
         had_cpu = 1 - np.clip(

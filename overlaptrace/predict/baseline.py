@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis import Analysis, analyse
-from overlaptrace.predict.lengths import Stopwatch
-from overlaptrace.predict.sample import Sample
+from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.errors import Inconclusive
 from overlaptrace.predict.fit import Fitted, fit
 from overlaptrace.predict.graph import UNTIED, Graph, build
+from overlaptrace.predict.lengths import Stopwatch
 from overlaptrace.predict.model import USUAL, Model
 from overlaptrace.predict.replay import replay
+from overlaptrace.predict.sample import Sample
 from overlaptrace.predict.sources import Measured, Probe, measured_links
 from overlaptrace.trace import Trace
 
@@ -70,7 +70,9 @@ def baseline(analysis: Analysis, sample: Sample | None = None, probe: Probe | No
         where = trace.selection or "this trace"
         raise Inconclusive(f"cannot predict: no message or collective in {where} is tied to its peers.")
     measured = measured_links(trace, probe)
-    return Baseline(graph, measured, fit(graph, measured, USUAL), stopwatch, sample, analysis.seconds()["paused"] > 0)
+    return Baseline(
+        graph, measured, fit(graph, measured, USUAL), stopwatch, sample, analysis.seconds()["paused"] > 0
+    )
 
 
 def prepare(trace: Trace, probe: Probe | None = None) -> Baseline:

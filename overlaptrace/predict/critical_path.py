@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from overlaptrace.predict.sample import Sample
 from overlaptrace import native
-from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.analysis.places import UNKNOWN_PLACE
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.arrays import flags_at, is_one_of, scattered
+from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.predict.fit import Fitted
 from overlaptrace.predict.graph import UNTIED, Graph, next_flagged
+from overlaptrace.predict.sample import Sample
 from overlaptrace.predict.steps import LOCAL, OPAQUE, POLLED_WORK
 from overlaptrace.predict.waits import Waits, held_up_ns, unrecorded_off_cpu_ns
 from overlaptrace.trace import NONE

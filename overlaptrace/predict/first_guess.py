@@ -8,6 +8,7 @@ import numpy as np
 from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS
 from overlaptrace.arrays import is_one_of
+from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.predict import links, sources
 from overlaptrace.predict.graph import COLLECTIVE, RECEIVE, SEND, UNTIED, Graph
 from overlaptrace.predict.links import Routes
@@ -16,7 +17,6 @@ from overlaptrace.predict.protocols import protocols
 from overlaptrace.predict.sources import Measured
 from overlaptrace.predict.steps import LOCAL, POLL, WAIT
 from overlaptrace.predict.waits import TransferTime, Waits, lost_ns, waits
-from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.trace import NONE
 
 # A poll that takes longer than this is moving data, or spinning.

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from overlaptrace import native
-from overlaptrace.analysis.thresholds import SMALLEST_WINDOW
 from overlaptrace.analysis.results import Finding
+from overlaptrace.analysis.thresholds import SMALLEST_WINDOW
 from overlaptrace.arrays import flags_at, order_by, starts_run
+from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.predict.graph import SEND, UNTIED, Graph
 from overlaptrace.predict.model import Model
 from overlaptrace.predict.scenario import with_progress
 from overlaptrace.predict.steps import WORK_AFTER_A_POLL_NS, on_main
 from overlaptrace.predict.waits import WAITING, held_up_ns, next_call
-from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.trace import NONE
 
 # Work hides a transfer for sure if it is this many times as long.

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.analysis.thresholds import LARGE_BYTES
 from overlaptrace.arrays import flags_at, is_one_of, scattered, starts_run
+from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.predict.steps import (
     OPAQUE,
     POLL,
@@ -19,14 +19,12 @@ from overlaptrace.predict.steps import (
     Steps,
     call_steps,
     latest_end,
-    main_lanes,
     markers,
     on_main,
     pause_steps,
 )
 from overlaptrace.predict.streams import device_order, device_steps
 from overlaptrace.predict.threads import hand_overs, join_steps, work_beside
-from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.trace import NONE, Trace
 
 # What an operation is to the graph. UNTIED ones have no known peer: one-sided, file access, unmatched.
@@ -116,7 +114,10 @@ class Graph:
     def alike(self) -> np.ndarray:
         """The same number for operations of one line, size class, scope and role."""
         return group_numbers(
-            self.column("site")[self.post_step], self.evidence.lifetimes.size_class, self.inter_node, self.role
+            self.column("site")[self.post_step],
+            self.evidence.lifetimes.size_class,
+            self.inter_node,
+            self.role,
         )
 
     def at_either_end(self, flags: np.ndarray) -> np.ndarray:

@@ -16,7 +16,9 @@ class Stopwatch:
         axis, start, end = activity.axis, activity.run.start, activity.run.end
         if sample:
             ranks = graph.trace.ranks["rank"].to_numpy()[:, None]
-            self._cell, start, end = activity.run.cut(*(axis.at(ranks, t).ravel() for t in (sample.starts, sample.ends)))
+            self._cell, start, end = activity.run.cut(
+                *(axis.at(ranks, t).ravel() for t in (sample.starts, sample.ends))
+            )
             self._shape = len(ranks), len(sample.spans)
 
         # Each edge lies some way between two moments of a main thread: the starts and ends of its steps.
@@ -49,8 +51,13 @@ class Stopwatch:
     def length_ns(self, times: Times) -> float:
         if self._sample:
             weights = self._sample.weights * self._recorded
-            return float(np.average(self._of_stretches(times) / self._recorded, weights=weights) * self._sample.wall_ns)
+            return float(
+                np.average(self._of_stretches(times) / self._recorded, weights=weights) * self._sample.wall_ns
+            )
         start, end = self._edges(times)
         # In picoseconds from the first, as intervals are whole numbers.
         scale = min(1e3, 2.0**61 / max(end.max(initial=0) - start.min(initial=0), 1))
-        return Intervals.union(*(np.rint(scale * (edge - start.min(initial=0))) for edge in (start, end))).total / scale
+        return (
+            Intervals.union(*(np.rint(scale * (edge - start.min(initial=0))) for edge in (start, end))).total
+            / scale
+        )

@@ -7,13 +7,13 @@ import numpy as np
 
 from overlaptrace import native
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS
-from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.arrays import order_within, scattered, starts_run
+from overlaptrace.arrays.columns import group_numbers
+from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.predict.graph import COLLECTIVE, RECEIVE, SEND, Graph, function_matches
 from overlaptrace.predict.model import Link
 from overlaptrace.predict.steps import WAIT
 from overlaptrace.predict.waits import Waits
-from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.trace import NONE
 
 # Latency is what the quickest messages take; what cold caches add to others is the cost of their calls.

@@ -8,10 +8,10 @@ from overlaptrace.analysis.findings import file_io
 from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.errors import Inconclusive
 from overlaptrace.predict.baseline import Baseline, baseline, refusal
-from overlaptrace.predict.sample import Sample
 from overlaptrace.predict.critical_path import CriticalPath, critical_path
 from overlaptrace.predict.efficiency import Efficiency, efficiency
 from overlaptrace.predict.fixes import fix_for, involved
+from overlaptrace.predict.sample import Sample
 from overlaptrace.predict.scenario import ideal, with_progress
 
 # With a larger error in the unchanged replay, a gain would be a guess.
@@ -45,7 +45,9 @@ def _cost_in_sample(base: Baseline, finding: Finding) -> float:
     """What the sample says that the finding costs in the whole run."""
     if not base.sample or finding.kind == file_io.RULE.kind:
         return finding.seconds * 1e9
-    post, complete = (base.graph.evidence.column(name)[finding.costs_ns.index] for name in ("post_ns", "complete_ns"))
+    post, complete = (
+        base.graph.evidence.column(name)[finding.costs_ns.index] for name in ("post_ns", "complete_ns")
+    )
     lost_ns = finding.costs_ns.to_numpy()
     # A cost that began before its stretch cannot be mended in the replay.
     is_held = base.sample.holds(np.maximum(post, complete - lost_ns.astype(np.int64)), complete)

@@ -34,7 +34,8 @@ class Sample:
     wall_ns: int  # of the whole run
 
     def __str__(self) -> str:
-        return f"a replay of a sample: {format_seconds(self.own_ns * 1e-9)} of the run's {format_seconds(self.wall_ns * 1e-9)}"
+        own, wall = format_seconds(self.own_ns * 1e-9), format_seconds(self.wall_ns * 1e-9)
+        return f"a replay of a sample: {own} of the run's {wall}"
 
     @property
     def starts(self) -> np.ndarray:
@@ -80,13 +81,17 @@ def _edges(summary: Summary, load: Load, running: Intervals, cuts: int) -> list[
     if len(steps):
         edges += [steps["start_ns"].min(), steps["end_ns"].max()]
     total = summary.typical_step["total"] if summary.typical_step else 0
-    rare = [finding for finding in summary.findings if finding.count < len(finding.ranks) * max(total / 2, 64)]
+    rare = [
+        finding for finding in summary.findings if finding.count < len(finding.ranks) * max(total / 2, 64)
+    ]
     for finding in rare[:MOST_RARE_FINDINGS]:
         edges += [2 * finding.start_ns - finding.end_ns, finding.end_ns + 1]
     return sorted({first, last, *np.clip(edges, first, last).astype(int).tolist()})
 
 
-def _stretch(load: Load, running: Intervals, start: int, end: int, records: float, step_ns: float) -> tuple[int, int]:
+def _stretch(
+    load: Load, running: Intervals, start: int, end: int, records: float, step_ns: float
+) -> tuple[int, int]:
     before, through = load.records_before(start), load.records_before(end)
     if step_ns:
         of_steps = (through - before) * FEWEST_STEPS * step_ns / (end - start)
@@ -104,7 +109,10 @@ def choose_sample(run: Run, summary: Summary, fewest_records: int = FEWEST_RECOR
     """None if all can be replayed."""
     if not (load := run.load) or not (running := _running(run.trace)).total:
         return None
-    ranks, total = len(run.trace.ranks), load.records_before(running.end[-1]) - load.records_before(running.start[0])
+    ranks, total = (
+        len(run.trace.ranks),
+        load.records_before(running.end[-1]) - load.records_before(running.start[0]),
+    )
     budget = max(min(SHARE_OF_RECORDS * total, MOST_RECORDS), fewest_records, RANK_RECORDS * ranks)
     if total <= 1.5 * budget:
         return None
@@ -120,4 +128,6 @@ def choose_sample(run: Run, summary: Summary, fewest_records: int = FEWEST_RECOR
             spans.append(load.span(*own, MARGIN_RANK_RECORDS * ranks))
             weights.append(whole_ns / own_ns)
     lengths = running.within(*np.array([(span.start_ns, span.end_ns) for span in spans]).T)
-    return Sample(spans, np.array(weights) * running.total / np.dot(weights, lengths), int(lengths.sum()), running.total)
+    return Sample(
+        spans, np.array(weights) * running.total / np.dot(weights, lengths), int(lengths.sum()), running.total
+    )

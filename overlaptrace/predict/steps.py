@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.thresholds import SHORTEST_WORK_NS
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.arrays.intervals import Intervals
+from overlaptrace.analysis.thresholds import SHORTEST_WORK_NS
 from overlaptrace.arrays import flags_at, is_one_of, running_maximum, starts_run
+from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
 
 # LOCAL steps wait for nobody and give MPI no progress: posts, GPU work and markers. A WAIT lasts until its
@@ -166,7 +166,9 @@ def call_steps(evidence: Evidence) -> Steps:
 
     between_work, works, spins = _poll_loops(evidence, calls, has_role("test", "probe"))
     after_spin, is_io = np.roll(spins, 1), has_role("io")
-    meets = flags_at(evidence.column("post_call")[evidence.lifetimes.is_collective], len(evidence.trace.calls))
+    meets = flags_at(
+        evidence.column("post_call")[evidence.lifetimes.is_collective], len(evidence.trace.calls)
+    )
     kind = np.full(len(spins), LOCAL, np.int8)
     kind[is_io] = OPAQUE
     kind[has_role("blocking", "wait", "test", "probe") | (is_io & meets[calls["call"]])] = WAIT

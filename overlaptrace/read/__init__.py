@@ -48,7 +48,7 @@ def open_recording(
     block_records = sizes.block_records(len(processes))
     tasks = [
         ScanTask(processes[own.start : own.stop], launch.world_sizes, launch.dropped_ns, block_records)
-        for own in sizes.groups(records, 4 * sizes.WINDOW_RECORDS, sizes.TASK_RANKS)
+        for own in sizes.groups(records, sizes.SCAN_RECORDS, sizes.TASK_RANKS)
     ]
     absent = [rank for rank in wanted if rank not in launch.processes]
     scans = workers.map("Reading ranks", scan_ranks, tasks, len(tasks))

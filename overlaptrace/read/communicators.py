@@ -82,7 +82,7 @@ class Directory:
         return self._numbers[key]
 
     def absorb(self, other: "Directory") -> tuple[np.ndarray, np.ndarray]:
-        """Takes in that of the ranks that come next. Returns the numbers here of its communicators and groups."""
+        """Takes in that of the next ranks. Returns the numbers here of its communicators and groups."""
         groups = []
         for group_key, members in zip(other._group_numbers, other.groups, strict=True):
             groups.append(self._group_numbers.setdefault(group_key, len(self.groups)))

@@ -315,6 +315,6 @@ class Recording:
             spans[-1].last_ns,
             operations,
             self._stretches(),
-            self.places and self.places.take(*operations),
+            self.places.take(*operations) if self.places else None,
             self.is_numbered_from_the_end and not outline.complete,
         )

@@ -10,7 +10,10 @@ RANK_RECORDS = 1 << 10
 MARGIN = 1 / 16
 # Records are read in blocks, of which a rank has this many in a window.
 WINDOW_BLOCKS, LARGEST_BLOCK_RECORDS = 32, 1 << 10
-# A task that takes whole ranks has at most this many, and one that only opens files this many.
+# A task of the scan takes whole ranks with this many records. So does one of the survey, which takes a longer
+# rank in pieces of that size.
+SCAN_RECORDS, SURVEY_RECORDS = 1 << 22, 1 << 20
+# Either has at most this many ranks, and a task that only opens files has this many.
 TASK_RANKS, FILES_OF_A_TASK = 256, 4096
 # Clocks are fitted to the operations in about this many records.
 CLOCK_RECORDS = 1 << 20

@@ -111,9 +111,9 @@ def _survey(task: _Task) -> _Survey:
 def pieces_of(recording: Recording, owners: range) -> list[Piece]:
     """One for all these ranks, or several in a row for a long one."""
     records = int(np.diff(recording.of_ranks("records_before")[[owners.start, owners.stop]])[0])
-    if len(owners) > 1 or records <= sizes.WINDOW_RECORDS:
+    if len(owners) > 1 or records <= sizes.SURVEY_RECORDS:
         return [recording.piece(owners=owners)]
-    load, count = recording.load(owners), -(-records // sizes.WINDOW_RECORDS)
+    load, count = recording.load(owners), -(-records // sizes.SURVEY_RECORDS)
     edges = sorted({-FOREVER, FOREVER, *(load.time_after(records * n / count) for n in range(count))})
     return [recording.piece([Span(start, start, end, end)], owners) for start, end in pairwise(edges)]
 
@@ -124,7 +124,7 @@ def survey(
     """The recording with its operations numbered and its clocks fitted, and what the visitor returned."""
     records, operations = (recording.of_ranks(f"{name}_before") for name in ("records", "operations"))
     parts, counted = (
-        sizes.groups(np.diff(records), sizes.WINDOW_RECORDS, sizes.TASK_RANKS),
+        sizes.groups(np.diff(records), sizes.SURVEY_RECORDS, sizes.TASK_RANKS),
         tables.get("skipped"),
     )
     # The recorder marks what it could not count by a count with no kind.

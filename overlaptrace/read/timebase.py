@@ -32,9 +32,9 @@ class Timebase:
         host = pd.factorize(ranks["clock_domain"])[0]
         times = pd.DataFrame({name: ranks[name] for name in ("first_ns", "start_ns", "last_ns")})
         times = times.groupby(host).agg({"first_ns": "min", "start_ns": "first", "last_ns": "max"})
-        zeros = np.zeros(len(times))
+        (first, start, last), zeros = times.to_numpy().T, np.zeros(len(times))
         return Timebase(
-            scattered(ranks["rank"], host, size), *times.to_numpy().T, zeros.astype(int), zeros, zeros
+            scattered(ranks["rank"], host, size), first, start, last, zeros.astype(int), zeros, zeros
         )
 
     def fitted(self, bounds: Columns) -> "Timebase":

@@ -10,8 +10,8 @@ from rich.text import Text
 from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.findings import early_sync, file_io, host_staging
 from overlaptrace.analysis.overlap import OTHER_CALLS
-from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.analysis.results import Finding, Summary
+from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.predict import Gain, Outlook
 from overlaptrace.render.outlook import gain_text, needs_spare_core, short_gain
 from overlaptrace.render.report_parts import text

@@ -8,10 +8,10 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.analysis.library import library
 from overlaptrace.analysis.recorder_overhead import recorder_overhead
 from overlaptrace.analysis.results import Summary
+from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.predict import Outlook
 from overlaptrace.render.outlook import LONGEST_NAME, outlook_rows
 from overlaptrace.render.report_figures import figure_rows
@@ -70,10 +70,17 @@ def _recorder_cost(ranks: pd.DataFrame) -> Iterator[Text]:
 
 def _root_cause_rows(summary: Summary, everything: bool) -> Iterator[tuple[str, str]]:
     causes = summary.root_causes
-    shown = causes if everything else causes[causes["seconds"] >= SMALLEST_FINDING * summary.run_seconds][:ROOT_CAUSES]
+    shown = (
+        causes
+        if everything
+        else causes[causes["seconds"] >= SMALLEST_FINDING * summary.run_seconds][:ROOT_CAUSES]
+    )
     for number, cause in enumerate(shown.itertuples()):
         where = f"before {cause.site[:LONGEST_NAME]} on {format_ranks(list(cause.ranks))}"
-        yield "Root cause" * (number == 0), f"{format_seconds(cause.seconds)} of waiting began with the time {where}"
+        yield (
+            "Root cause" * (number == 0),
+            f"{format_seconds(cause.seconds)} of waiting began with the time {where}",
+        )
 
 
 def _incomplete(summary: Summary, everything: bool) -> Iterator[RenderableType]:

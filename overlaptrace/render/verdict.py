@@ -2,9 +2,8 @@
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.exposure import EXPOSED_CLASSES
-from overlaptrace.analysis.thresholds import LEAST_PHASE_SHARE
-from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.analysis.results import LastCall, Overlap, Summary
+from overlaptrace.analysis.thresholds import LEAST_PHASE_SHARE, SMALLEST_FINDING
 from overlaptrace.units import format_seconds
 
 MOSTLY = 2 / 3

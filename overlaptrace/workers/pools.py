@@ -6,8 +6,10 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
+from concurrent.futures import Executor
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import contextmanager
+from typing import cast
 
 from overlaptrace.errors import LaunchError, OverlaptraceError
 from overlaptrace.workers import OnProgress, Workers, machine
@@ -61,7 +63,7 @@ def launched_workers(may_be_alone: bool, on_progress: OnProgress | None = None) 
         ) from error
     if MPI.COMM_WORLD.size > 1:
         with MPICommExecutor() as executor:
-            yield executor and Workers(executor, MPI.COMM_WORLD.size, on_progress)
+            yield Workers(cast(Executor, executor), MPI.COMM_WORLD.size, on_progress) if executor else None
     elif may_be_alone:
         yield Workers(on_progress=on_progress)
     else:

@@ -4,9 +4,9 @@ import random
 
 import numpy as np
 import pytest
-from support.blocks import assert_same_in_blocks
 from support.built import MIB, Job
 from support.threaded import ThreadedJob
+from support.windows import assert_same_in_windows
 
 from overlaptrace.analysis.results import CLASSES
 
@@ -192,7 +192,7 @@ def generated(seed):
 @pytest.mark.parametrize("seed", range(25))
 def test_the_classes_tile_every_ranks_run(tmp_path, seed):
     job, end = generated(seed)
-    analysis = assert_same_in_blocks(job.write(tmp_path, end))
+    analysis = assert_same_in_windows(job.write(tmp_path, end))
     account, operations = analysis.account, analysis.trace.operations
     columns = [f"{name}_ns" for name in CLASSES]
     assert (account[columns] >= 0).all(axis=None)

@@ -6,6 +6,8 @@ import random
 
 import pandas as pd
 import pytest
+from overlaptrace.team.processes import run_forked
+from overlaptrace.team.turns import run_blocks
 from support.loop_shapes import (
     SHAPES,
     conjugate_gradients,
@@ -19,8 +21,6 @@ from support.loop_shapes import (
 from support.loops import run, trace_of
 
 from overlaptrace.analysis.loops import find_steps
-from overlaptrace.team.processes import run_forked
-from overlaptrace.team.turns import run_blocks
 from overlaptrace.trace import table
 
 with_and_without_stacks = pytest.mark.parametrize("stacks", [True, False], ids=["stacks", "one-frame"])

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 from gpu import on_hardware
-from support.blocks import assert_same_in_blocks
 from support.mpis import SAMPLES
+from support.windows import assert_same_in_windows
 
 from overlaptrace.analysis import analyse
 from overlaptrace.render.report_json import report
@@ -81,7 +81,7 @@ def test_copies_that_a_test_only_starts_are_late_but_block_nothing(halo, cuda13)
 def test_a_device_sync_for_the_pack_and_staging_by_the_program(halo, cuda, tmp_path):
     found, findings = halo(cuda, "early-sync")
     # No copy goes from one rank's GPU to the other's, so this host can be cut as two would be.
-    assert_same_in_blocks(tmp_path, [range(1), range(1, 2)], parks=True)
+    assert_same_in_windows(tmp_path)
     assert findings["early-sync"]["site"] == line_of("meant for the pack")
     assert "interior" in findings["early-sync"]["evidence"]
     assert findings["host-staging"]["basis"] == "observed"

@@ -11,8 +11,8 @@ from support import mpis
 from support.built import Job
 from support.processes import missing, run
 
-from overlaptrace.analysis.thresholds import NATIVE_SPIN_NS, PYTHON_SPIN_NS
 from overlaptrace.analysis import analyse
+from overlaptrace.analysis.thresholds import NATIVE_SPIN_NS, PYTHON_SPIN_NS
 from overlaptrace.read import load
 from overlaptrace.render.report_json import report
 from overlaptrace.render.terminal import print_report

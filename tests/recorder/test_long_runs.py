@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 from recorder.tracing import build, calls, recorded, trace_of
-from support.blocks import assert_same_in_blocks
 from support.mpis import overlaptrace, require
 from support.processes import start, stop
+from support.windows import assert_same_in_windows
 
 from overlaptrace.analysis import analyse
 from overlaptrace.diff.comparison import diff
@@ -37,7 +37,7 @@ def test_totals_are_exact_and_the_latest_messages_match(mpi, how, plain, tmp_pat
     env = {"OVERLAPTRACE_PLAIN_WRITES": plain, "OMPI_MCA_mpi_yield_when_idle": "1"}
     trace_of(mpi, tmp_path, *long_run(mpi, how), max_bytes=ROOM, env=env)
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 2 * ROOM
-    found = report(assert_same_in_blocks(tmp_path))
+    found = report(assert_same_in_windows(tmp_path))
     assert found["complete"]
     series = 2 + 2 * (how == "threads")
     assert {name: found["calls"][f"MPI_{name}"]["count"] for name in ("Isend", "Allreduce", "Cancel")} == {

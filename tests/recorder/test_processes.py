@@ -14,7 +14,7 @@ from recorder.tracing import (
     unharmed,
 )
 from support import mpis
-from support.blocks import assert_same_in_blocks
+from support.windows import assert_same_in_windows
 
 from overlaptrace.analysis import analyse
 from overlaptrace.analysis.library import library
@@ -87,7 +87,7 @@ def test_death_in_a_later_session_is_no_clean_end(mpich, tmp_path):
 
 def test_a_spawned_world_has_files_and_ranks_of_its_own(mpi, tmp_path):
     mpi.trace(tmp_path, *build(mpi, "spawn.c"))
-    trace = assert_same_in_blocks(tmp_path).trace
+    trace = assert_same_in_windows(tmp_path).trace
     assert rows(trace.ranks, "world", "ended") == [(world, "finalized") for world in (0, 0, 1, 2, 2)]
     assert messages(trace) == [(0, 1, 0, 4), (1, 0, 0, 4), (2, 2, 1, 4), (3, 4, 2, 4), (4, 3, 2, 4)]
     assert analyse(trace).trace.complete

@@ -26,7 +26,7 @@ def folder(tmp_path):
 
 def in_one_piece(folder):
     analysis = analyse(load(folder))
-    return by_gain(analysis, report_outlook(analysis, lambda: analysis))
+    return by_gain(analysis, report_outlook(analysis))
 
 
 def test_under_mpiexec_the_same_json_is_printed_once(mpich, folder):
@@ -70,7 +70,7 @@ BATCH = {"SLURM_PROCID": "0", "SLURM_NTASKS": "4"}
     ids=["rank", "wrapped", "srun", "batch-script", "one-process", "traced-job", "in-a-ranks-script"],
 )
 def test_mpi_starts_only_if_the_launcher_ran_this_command(env, before, expected):
-    ask = "from overlaptrace.machine import is_one_of_a_launch; print(is_one_of_a_launch())"
+    ask = "from overlaptrace.workers.machine import is_one_of_a_launch; print(is_one_of_a_launch())"
     assert run([*before, sys.executable, "-c", ask, "report", "DIR"], env=env).stdout == f"{expected}\n"
 
 
@@ -79,6 +79,6 @@ def test_the_bar_goes_to_standard_error(shown, capsys, monkeypatch):
     monkeypatch.setattr(progress_bar, "QUIET_SECONDS", 0)
     monkeypatch.setenv("TERM", "xterm")
     with progress_bar.progress_bar(shown) as advance:
-        advance(0.3, "Aligning clocks")
+        advance("Aligning clocks", 0.3)
     printed = capsys.readouterr()
     assert (printed.out, "Aligning clocks" in printed.err, bool(printed.err)) == ("", shown, shown)

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 from scale import random_jobs
-from support.blocks import assert_same_in_blocks, finest_blocks, text_of
 from support.built import Job
 from support.mpis import ROOT
+from support.windows import assert_same_in_windows, finest_blocks, text_of
 
 from overlaptrace import load, spread
 from overlaptrace.analysis import analyse
@@ -31,7 +31,7 @@ def test_random_jobs(tmp_path):
     kinds, deadlocks = set(), 0
     for seed, blocks, processes, parks in CASES:
         folder = random_jobs.write(tmp_path / str(seed), seed)
-        whole = assert_same_in_blocks(
+        whole = assert_same_in_windows(
             folder, random_jobs.cut(folder, blocks, seed), processes=processes, parks=parks
         )
         kinds |= {finding.kind for finding in whole.findings}
@@ -51,7 +51,7 @@ def test_ranks_with_no_operations(tmp_path):
     job = Job(3)
     job[1].send(at=10, took=50, to=2, size=8)
     job[2].recv(at=5, took=60, source=1, size=8)
-    assert_same_in_blocks(job.write(tmp_path, end=100), parks=True)
+    assert_same_in_windows(job.write(tmp_path, end=100), parks=True)
 
 
 @pytest.mark.parametrize("fixture", ["format-1", "gpu-1", "import-1"])

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from overlaptrace.team.processes import run_forked
 from support import mpis
 from support.blocks import text_of
 from support.built import Job
@@ -12,11 +13,10 @@ from support.phased import END, phased_job
 
 from overlaptrace import OverlaptraceError, load, spread
 from overlaptrace.analysis import analyse
-from overlaptrace.arrays.intervals import Axis
 from overlaptrace.analysis.selection import Selection, select
+from overlaptrace.arrays.intervals import Axis
 from overlaptrace.cli import group
 from overlaptrace.read.jobs import find_launch
-from overlaptrace.team.processes import run_forked
 
 MS = 1_000_000
 

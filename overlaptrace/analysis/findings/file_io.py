@@ -51,7 +51,7 @@ def describe(found: Found) -> Wording:
         f"{int(count):,} call{'s' * (count != 1)} of {', '.join(functions)} took "
         f"{format_seconds(ns * 1e-9 / count)}{' each' * (count != 1)}{moved}.",
         _remedy(functions[0], size / max(found.totals["accesses"], 1)),
-        count=int(count),
+        calls=int(count),
     )
 
 

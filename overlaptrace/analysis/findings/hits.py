@@ -45,7 +45,7 @@ def detected(evidence: Evidence) -> dict[Rule, Batched]:
         if hits := rule.detect(evidence):
             site = evidence.site_row(hits.calls) if hits.sites is None else hits.sites
             batch = evidence.places.of_site.take(site).astype(np.int64) << PLACE_SHIFT
-            if hits.habit:
+            if hits.habit and hits.operations is not None:
                 batch |= evidence.derived(_likeness).take(hits.operations)
             found[rule] = Batched(hits, site, batch)
     return found
@@ -109,7 +109,7 @@ def _costly(evidence: Evidence, sums: Sums) -> np.ndarray:
     run_ns, is_costly = sum(time[name] for name in CLASSES if name != "paused"), False
     for own, of_run in ((True, True), (sums["phase"] == STEPS, time["phase"] == STEPS)):
         cost_ns = np.bincount(place, sums["cost_ns"] * own)[place]
-        is_costly |= (cost_ns > 0) & (2 * cost_ns >= SMALLEST_FINDING * (run_ns * of_run).sum())
+        is_costly |= (cost_ns > 0) & (2 * cost_ns >= SMALLEST_FINDING * np.sum(run_ns * of_run))
     return np.unique(sums["batch"][is_costly])
 
 
@@ -162,7 +162,7 @@ def _tables(evidence: Evidence, found: Batched) -> Tally:
 def memberships(evidence: Evidence) -> tuple[np.ndarray, Columns]:
     """Operations are of one class if they, and their other ends, are in the same batches of every rule.
 
-    Returns the class of each, and by class: for each rule its batch, and as "other KIND" that of its other end.
+    Returns the class of each, and by class its batch of each KIND and its other end's, as "other KIND".
     """
     partner, found = evidence.lifetimes.partner, evidence.derived(detected)
     sharing = {
@@ -175,7 +175,7 @@ def memberships(evidence: Evidence) -> tuple[np.ndarray, Columns]:
     # The last is for NONE.
     own_class, batches = np.zeros(len(partner) + 1, np.int32), {"": np.zeros(1, np.int64)}
     for kind, own in sharing.items():
-        rows = own.hits.operations
+        rows = np.asarray(own.hits.operations)
         split = group_numbers(own_class[rows], own.batch)
         member = np.empty(split.max() + 1, np.intp)
         member[split] = np.arange(len(split))

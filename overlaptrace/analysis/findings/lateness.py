@@ -70,7 +70,8 @@ def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedi
         who, (remedy, imbalance) = _fewest(found.cost_by("late_rank")).capitalize(), _remedy(found, remedies)
         return Wording(
             summary,
-            f"{who} {deed} late at {places.leading(place)}: {times} {format_seconds(found.longest_ns * 1e-9)}.",
+            f"{who} {deed} late at {places.leading(place)}: "
+            f"{times} {format_seconds(found.longest_ns * 1e-9)}.",
             remedy,
             places.labels[place],
             imbalance,

@@ -72,7 +72,7 @@ def _owners(classes: Columns, kinds: list[str], batches: list[np.ndarray]) -> tu
     They come costliest first. With no owner, it is their number.
     """
     nobody = len(kinds)
-    own, other = np.full((2, len(classes[KINDS[0]])), nobody)
+    own, other = (np.full(len(classes[KINDS[0]]), nobody) for _ in range(2))
     for number, kind in reversed(list(enumerate(kinds))):
         if kind in _OF_TRANSFER:
             own[np.isin(classes[kind], batches[number])] = number
@@ -115,7 +115,8 @@ def _group(candidates: list[_Candidate], tables: Tally) -> tuple[list[float], Su
             kept_ns = own_ns = max(candidate.cost_ns - shared.sum(), 0.0)
         else:
             is_own = np.isin(classes[candidate.rule.kind], candidate.batches)
-            *shared, kept_ns = np.bincount(message_owner[is_own], class_ns[is_own], number + 1)
+            by_owner = np.bincount(message_owner[is_own], class_ns[is_own], number + 1)
+            shared, kept_ns = by_owner[:number], by_owner[number]
             own_ns = class_ns[owner == number].sum()
         if sum(shared) > kept_ns:
             candidate.group = candidates[int(np.argmax(shared))].group
@@ -152,7 +153,7 @@ def _finding(trace: Trace, context: Context, time: Sums, candidate: _Candidate, 
         ranks=tuple(np.unique(hits["rank"]).tolist()),
         seconds=candidate.cost_ns * 1e-9,
         basis=basis,
-        count=wording.count or int(hits["count"].sum()),
+        count=wording.calls or int(hits["count"].sum()),
         **{
             name: getattr(wording, name)
             for name in ("summary", "evidence", "remedy", "peer_site", "imbalance")

@@ -83,7 +83,7 @@ class Found:
     def median(self, fact: str) -> float:
         values, order = self.sample[fact].to_numpy(float), np.argsort(self.sample[fact].to_numpy(float))
         reached = self.sample["stride"].to_numpy()[order].cumsum()
-        middle = [np.searchsorted(reached, reached[-1] / 2, side) for side in ("left", "right")]  # type: ignore[call-overload]
+        middle = [np.searchsorted(reached, reached[-1] / 2, side) for side in ("left", "right")]
         return float(values[order.take(middle, mode="clip")].mean())
 
     def typical(self, fact: str = "cost_ns") -> str:
@@ -117,7 +117,7 @@ class Wording(NamedTuple):
     peer_site: str | None = None
     imbalance: bool = False
     site: str | None = None  # in place of an unknown one
-    count: int | None = None  # in place of that of the hits
+    calls: int | None = None  # to count in place of the hits
 
 
 @dataclass(frozen=True)

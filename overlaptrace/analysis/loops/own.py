@@ -49,7 +49,7 @@ class Search:
 class StepTimes:
     count: int
     step: np.ndarray  # those that are kept
-    # Their starts and ends if the work between two steps' calls is all the earlier one's, and the later one's.
+    # Their starts and ends if all work between two steps' calls is the earlier one's, and the later one's.
     edges: np.ndarray
     # As in Extents, with the last step's passed_ns.
     first_place: int = 0
@@ -114,7 +114,7 @@ def _marker(loop: Loop, found: Extents) -> tuple[int, int, int] | None:
 def _with_middle(
     loop: Loop, found: Extents, edges: np.ndarray, windows: Sequence[Callable[[], Window]], sites: Sites
 ) -> tuple[int, Callable[[np.ndarray], np.ndarray]] | None:
-    """The number of steps, and a way to get the edges of any, given those of the first and the last window."""
+    """The number of steps, and a way to get the edges of any, given those of the two outer windows."""
     seam_ns = windows[0]().end_ns
     # The two steps beside the seam are parts of others.
     head = int(np.searchsorted(found.first_ns, seam_ns)) - 2

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -233,13 +234,16 @@ def joined(parts: list[Calls], gap_start_ns: int, gap_end_ns: int) -> Iterator[C
     place_of_key, firsts = groups([key := np.concatenate([part.key for part in parts])])
     offsets = firsts_of([len(part.key) for part in parts])
     names = ("start_ns", "end_ns", "settled_ns", "peer", "size")
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in names
+    }
     gap = Intervals.union(np.array([gap_start_ns]), np.array([gap_end_ns]))
     yield dataclasses.replace(
         parts[0],
         place=np.concatenate(
             [place_of_key[first + own.place] for first, own in zip(offsets, parts, strict=False)]
         ).astype(np.intp),
-        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names},
+        **columns,
         does=np.concatenate([part.does for part in parts])[firsts],
         key=key[firsts],
         pauses=parts[0].pauses | gap | parts[-1].pauses,

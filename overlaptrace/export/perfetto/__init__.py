@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from overlaptrace.arrays.intervals import Axis
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.arrays.intervals import Axis
 from overlaptrace.export.cut import Cut
 from overlaptrace.export.perfetto.levels import placed
 from overlaptrace.export.perfetto.writer import Parts, Texts, Writer

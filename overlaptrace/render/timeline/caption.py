@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.render.timeline.phases import MOVING
 from overlaptrace.units import format_bytes, format_seconds
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.render.timeline.opening import extent
 from overlaptrace.trace import NONE, Trace

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.figures import all_figures
 from overlaptrace.outputs import write_text
 from overlaptrace.predict import Outlook

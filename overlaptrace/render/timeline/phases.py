@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace import native
-from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.trace import NONE, WATCHED_WORDS
 
 PHASES = ("posted", "stalled", "moving", "complete")

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace import native
-from overlaptrace.arrays.intervals import Axis, Intervals, clusters
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.arrays import is_ordered
+from overlaptrace.arrays.intervals import Axis, Intervals, clusters
 from overlaptrace.render.timeline.phases import MOVING
 
 STRIP_KINDS = ("transfer", "waiting", "overhead", "file_io", "off_cpu", "hidden", "idle")
