@@ -1,9 +1,11 @@
 """What each rank was doing: computing, resting, or in MPI."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from overlaptrace import native
 from overlaptrace.analysis.device_activity import compute_kernels, kernel_steps, outside_gpu_calls
 from overlaptrace.analysis.loops import Steps
 from overlaptrace.analysis.naps import naps
@@ -15,8 +17,8 @@ from overlaptrace.analysis.thresholds import (
     SHORTEST_WORK_NS,
     SPIN_SHARE_OF_POLL,
 )
-from overlaptrace.arrays import flags_at, is_one_of, starts_run
-from overlaptrace.arrays.intervals import NOTHING, Axis, Intervals, clusters, one_at_a_time
+from overlaptrace.arrays import flags_at, is_one_of, is_ordered
+from overlaptrace.arrays.intervals import NOTHING, Axis, Intervals, count_up_to
 from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
 
 
@@ -46,12 +48,16 @@ class Activity:
     file_io: InMpi
     local: InMpi
 
+    @cached_property
+    def _in_any_call(self) -> Intervals:
+        return Intervals(self.starts, self.ends)
+
     def in_calls(self, selected: np.ndarray | None = None) -> Intervals:
         """The time in communication calls; `selected` has a flag for each row of Trace.calls."""
         if selected is None:
-            return Intervals(self.starts, self.ends)
+            return self._in_any_call
         rows = np.flatnonzero(selected.take(self.calls))
-        return Intervals(self.starts[rows], self.ends[rows])
+        return Intervals(self.starts.take(rows), self.ends.take(rows))
 
     @property
     def naps(self) -> Intervals:
@@ -59,39 +65,15 @@ class Activity:
 
     def call_at(self, time: np.ndarray) -> np.ndarray:
         """The last communication call that began before each time, or NONE."""
-        return np.append(np.int32(NONE), self.calls)[np.searchsorted(self.starts, time)]
+        return np.append(np.int32(NONE), self.calls).take(count_up_to(self.starts, time - 1))
 
 
-def _pack(
-    lane: np.ndarray, start: np.ndarray, end: np.ndarray, length: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Lays rows that overlap one after another, up to their last end. Returns starts, ends and that end."""
-    if not ((start[1:] < end[:-1]) & (lane[1:] == lane[:-1])).any():
-        return np.maximum(end - length, start), end.copy(), end
-    apart = (lane - lane.min()).astype(np.int64) * (int(end.max()) - int(start.min()) + 1)
-    group = clusters(start + apart, end + apart)
-    first = np.flatnonzero(starts_run(group))
-    last = np.append(first[1:], len(group)) - 1
-    group_end, total = np.maximum.reduceat(end, first)[group], np.cumsum(length)
-    laid_end = group_end - (total[last][group] - total)
-    laid_start = np.maximum(laid_end - length, start[first][group])
-    return laid_start, np.maximum(laid_end, laid_start), group_end
-
-
-def _lay_out(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
-    calls = trace.calls
-    lane, start, end = (calls[name].to_numpy() for name in ("lane", "start_ns", "end_ns"))
-    length = calls["busy_ns"].to_numpy() + calls["spin_ns"].to_numpy()
-    laid_start, laid_end, group_end = _pack(lane, start, end, length)
-
-    is_poll = is_one_of(calls["role"], ["test", "probe"])
-    polls = np.flatnonzero(calls["empty"].to_numpy()[:-1] & is_poll[1:] & (lane[:-1] == lane[1:]))
-    gap = start[polls + 1] - group_end[polls]
-    is_python = np.r_[trace.sites["file"].to_numpy(bool) & ~trace.sites["module"].to_numpy(bool), False]
-    allowed = np.where(is_python[calls["site"].to_numpy()[polls]], PYTHON_SPIN_NS, NATIVE_SPIN_NS)
-    allowed = np.clip(SPIN_SHARE_OF_POLL * calls["longest_ns"].to_numpy()[polls], allowed, LONGEST_SPIN_NS)
-    laid_end[polls] += gap * ((gap > 0) & (gap <= allowed))
-    return laid_start, laid_end
+def _lay_out(trace: Trace, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
+    is_python = np.r_[False, trace.sites["file"].to_numpy(bool) & ~trace.sites["module"].to_numpy(bool)]
+    spins = {"share_of_poll": SPIN_SHARE_OF_POLL, "longest_spin_ns": LONGEST_SPIN_NS}
+    spin_ns = np.where(is_python, PYTHON_SPIN_NS, NATIVE_SPIN_NS)
+    laid = native.run("lay_out_calls", axis=axis, calls=trace.calls, spin_ns=spin_ns, **spins)
+    return laid["start"], laid["end"]
 
 
 def _marked_work(trace: Trace, axis: Axis, states: ThreadStates, in_mpi: InMpi) -> Intervals:
@@ -121,20 +103,19 @@ def _file_calls(trace: Trace) -> np.ndarray:
 
 def polls_and_their_ends(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
     """The polls that found nothing, and the next wait or poll of each one's thread that did, or itself."""
-    calls = trace.calls
-    if not len(polls := np.flatnonzero(calls["empty"].to_numpy())):
-        return polls, polls
-    completes = flags_at(trace.operations["complete_call"].to_numpy(), len(calls))
-    ends = np.append(np.flatnonzero(completes & is_one_of(calls["role"], ["wait", "test", "probe"])), NONE)
-    following, lane = ends[np.searchsorted(ends[:-1], polls)], calls["lane"].to_numpy()
-    return polls, np.where((following != NONE) & (lane[following] == lane[polls]), following, polls)
+    found = native.run("ends_of_polls", calls=trace.calls, operations=trace.operations)
+    return found["polls"], found["following"]
 
 
 def _part(in_mpi: InMpi, flags: np.ndarray, inside: Intervals) -> tuple[np.ndarray, InMpi]:
     """The flagged calls' time in a set, with their rows in `in_mpi`. `flags` has one for each call."""
-    rows, start, end = one_at_a_time(np.flatnonzero(flags.take(in_mpi.call)), in_mpi.start, in_mpi.end)
-    owner, start, end = inside.cut(start, end)
-    return rows[owner], InMpi(in_mpi.call[rows[owner]], start, end)
+    if not flags.any():
+        return in_mpi.call[:0], InMpi(*(values[:0] for values in in_mpi))
+    order = None if is_ordered(in_mpi.start) else np.argsort(in_mpi.start, kind="stable")
+    given = in_mpi if order is None else InMpi(*(values.take(order) for values in in_mpi))
+    found = native.run("calls_within", set=inside, given=given, wanted=flags)
+    rows = found.pop("row")
+    return rows if order is None else order.take(rows), InMpi(**found)
 
 
 def _with_kernels(
@@ -168,7 +149,7 @@ def _until_all_came(
 def activity(trace: Trace, steps: Steps, delay_ns: np.ndarray) -> Activity:
     """`delay_ns` is Peers.delay_ns."""
     axis, calls, lanes = Axis(trace), trace.calls, trace.lanes
-    start, end = (axis.at(calls["rank"], time) for time in _lay_out(trace))
+    start, end = _lay_out(trace, axis)
     recorded = axis.intervals(trace.ranks) - axis.intervals(trace.pauses)
     run, states = recorded - axis.intervals(trace.unselected), ThreadStates(trace, axis)
     in_mpi = InMpi(np.arange(len(calls), dtype=np.int32), start, end)

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from overlaptrace import native
 from overlaptrace.analysis import links
 from overlaptrace.analysis.evidence import CALIBRATED, Evidence
 from overlaptrace.analysis.peers import latest_in_group
 from overlaptrace.analysis.thresholds import CALIBRATION_TOLERANCE, FASTEST_COPY, LARGE_BYTES, SLOWEST_COPY
-from overlaptrace.arrays import flags_at, order_within, running_maximum, starts_run
-from overlaptrace.arrays.intervals import Claims, clusters
+from overlaptrace.arrays import flags_at, order_within
+from overlaptrace.arrays.columns import Columns, select
+from overlaptrace.arrays.intervals import NEVER, Claims
 from overlaptrace.trace import NONE
 
 LOW, BEST, HIGH = range(3)
@@ -30,19 +32,6 @@ class Hidden:
     # Its share of the time with any operation outstanding, and of the compute in that time.
     outstanding_ns: np.ndarray
     outstanding_compute_ns: np.ndarray
-
-
-@dataclass(frozen=True)
-class _Episodes:
-    rows: np.ndarray  # of the operations, in order of episode
-    episode: np.ndarray  # of each of those
-    claim: np.ndarray  # its part of its episode
-    # For each episode.
-    bounds_ns: np.ndarray  # three rows; not yet kept from being negative
-    least_ns: np.ndarray
-    room_ns: np.ndarray
-    is_measured: np.ndarray
-    site: np.ndarray
 
 
 def _copy_ns(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
@@ -62,12 +51,13 @@ def _moved_elsewhere(evidence: Evidence, rows: np.ndarray, paid_ns: np.ndarray) 
     return (evidence.lifetimes.size[rows] >= LARGE_BYTES) & (evidence.library.has_progress_thread | too_cheap)
 
 
-def _copies_outside_calls(evidence: Evidence, paid_by_partner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _copies_outside_calls(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """The few operations that take longer alone than was paid for them, and three rows of their times."""
     lifetimes, landed, moved = evidence.lifetimes, evidence.landed, evidence.movement
     rows = np.flatnonzero(np.where(landed.observed, landed.between_calls > 0, lifetimes.size >= LARGE_BYTES))
     paid, observed = moved.paid_ns[rows], landed.observed[rows]
-    unseen = ~observed & _moved_elsewhere(evidence, rows, paid + paid_by_partner[rows])
+    paid_by_partner = moved.paid_ns[lifetimes.partner[rows]] * (lifetimes.partner[rows] != NONE)
+    unseen = ~observed & _moved_elsewhere(evidence, rows, paid + paid_by_partner)
     kept = np.flatnonzero(observed | unseen)
     rows, paid, unseen = rows[kept], paid[kept], unseen[kept]
     alone = paid + _copy_ns(evidence, rows) * np.where(unseen, 1, landed.between_calls[rows])
@@ -75,44 +65,33 @@ def _copies_outside_calls(evidence: Evidence, paid_by_partner: np.ndarray) -> tu
     return rows, alone
 
 
-def _of_receives(evidence: Evidence, sends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`_copies_outside_calls`, and three rows with the time alone of each send's receive."""
-    lifetimes, paid = evidence.lifetimes, evidence.movement.paid_ns
-    paid_by_partner = lifetimes.of_partner(paid)
-    rows, copies = _copies_outside_calls(evidence, paid_by_partner)
-    paid_by_partner = paid_by_partner[sends]
-    if not len(rows):
-        return rows, copies, np.broadcast_to(paid_by_partner, (3, len(sends)))
-
-    def with_copies(times: np.ndarray) -> np.ndarray:
-        alone = paid.copy()
-        alone[rows] = times
-        return alone
-
-    return rows, copies, np.array([lifetimes.of_partner(with_copies(times))[sends] for times in copies])
-
-
-def _messages_on_one_host(evidence: Evidence, partner_complete_ns: np.ndarray) -> np.ndarray:
-    lifetimes, landed, moved = evidence.lifetimes, evidence.landed, evidence.movement
-    sends = np.flatnonzero(lifetimes.is_send & (lifetimes.partner != NONE) & ~lifetimes.inter_node)
-    landed_early = lifetimes.of_partner(landed.observed & (landed.between_calls > 0.5), False)[sends]
-    landed_early |= (
-        partner_complete_ns <= evidence.column("complete_ns") - (lifetimes.complete - lifetimes.last_call)
-    )[sends]
-    rows, copies, of_sends = _of_receives(evidence, sends)
-    senders_copy = lifetimes.of_partner(moved.paid_in_posts_ns)
-
+def _messages_on_one_host(evidence: Evidence) -> np.ndarray:
+    own, landed, moved = evidence.lifetimes, evidence.landed, evidence.movement
+    rows, copies = _copies_outside_calls(evidence)
     alone = np.tile(moved.paid_ns, (3, 1))
     alone[:, rows] = copies
-    # Alone, a receive would also sit through the copy that the sender makes when it posts.
-    alone[HIGH] += senders_copy * (lifetimes.is_receive & (moved.paid_in_posts_ns < moved.paid_ns / 2))
+
     # A send takes as long as its receive does, unless the receiver was only held up by the sender.
-    link_ns = moved.link_ns[sends]
-    longest_copy = np.where(np.isnan(link_ns), moved.volume[sends] / SLOWEST_COPY, link_ns * 2)
-    of_sends = np.minimum(of_sends, longest_copy * (moved.peer_stalled_ns[sends] == 0))
-    alone[LOW, sends] = of_sends[LOW] * (landed_early & (lifetimes.size[sends] >= LARGE_BYTES))
-    alone[BEST, sends] = of_sends[BEST] * (landed_early | moved.polled[sends])
-    alone[HIGH, sends] = of_sends[HIGH]
+    sends = np.flatnonzero(own.is_send & (own.partner != NONE) & ~own.inter_node)
+    receives, complete_ns = own.partner.take(sends).astype(np.intp), evidence.column("complete_ns")
+    waited_ns = own.complete.take(sends) - own.last_call.take(sends)
+    landed_early = (landed.observed & (landed.between_calls > 0.5)).take(receives)
+    landed_early |= complete_ns.take(receives) <= complete_ns.take(sends) - waited_ns
+    link_ns = moved.link_ns.take(sends)
+    longest_copy = np.where(np.isnan(link_ns), moved.volume.take(sends) / SLOWEST_COPY, link_ns * 2)
+    longest_copy *= moved.peer_stalled_ns.take(sends) == 0
+    counts = (
+        landed_early & (own.size.take(sends) >= LARGE_BYTES),
+        landed_early | moved.polled.take(sends),
+        True,
+    )
+    for times, counted in zip(alone, counts, strict=True):
+        times[sends] = np.minimum(times.take(receives), longest_copy) * counted
+
+    # Alone, a receive would also sit through the copy that the sender makes when it posts.
+    alone[HIGH] += own.of_partner(moved.paid_in_posts_ns) * (
+        own.is_receive & (2 * moved.paid_in_posts_ns < moved.paid_ns)
+    )
     return alone
 
 
@@ -120,12 +99,28 @@ def _most_paid(
     number: np.ndarray, complete: np.ndarray, last_call: np.ndarray, paid: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """By a rank that had left each collective before this one's last call, and by any rank."""
+    most = np.zeros(number.max(initial=0) + 1)
+    np.maximum.at(most, number, paid)
+    # In most, no rank leaves before the others' last calls.
+    first_done = np.full(len(most), NEVER)
+    np.minimum.at(first_done, number, complete)
+    best, rows = (
+        np.zeros(len(paid)),
+        np.flatnonzero(flags_at(number[first_done[number] <= last_call], len(most))[number]),
+    )
+    number, complete, last_call, paid, most = (
+        number[rows],
+        complete[rows],
+        last_call[rows],
+        paid[rows],
+        most[number],
+    )
     order = order_within(number, complete)
     most_so_far = np.empty(len(paid))
     most_so_far[order] = pd.Series(paid[order]).groupby(number[order]).cummax()
     done_before = latest_in_group(number, complete, last_call)
-    most = pd.Series(paid).groupby(number).transform("max").to_numpy()
-    return np.where(done_before != NONE, most_so_far[done_before], 0), most
+    best[rows] = np.where(done_before != NONE, most_so_far[done_before], 0)
+    return best, most
 
 
 def _collectives_on_one_host(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
@@ -158,12 +153,12 @@ def _between_hosts(evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, np
     return np.array([wire * (1 - CALIBRATION_TOLERANCE), wire, most]), latency * rounds.astype(float)
 
 
-def _alone_ns(evidence: Evidence, partner_complete_ns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _alone_ns(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """Three rows of times, with NaN for no best estimate, and latencies."""
     lifetimes = evidence.lifetimes
     collectives = np.flatnonzero(lifetimes.is_collective & ~lifetimes.inter_node)
     of_collectives = _collectives_on_one_host(evidence, collectives)
-    alone, latency = _messages_on_one_host(evidence, partner_complete_ns), np.zeros(len(lifetimes.size))
+    alone, latency = _messages_on_one_host(evidence), np.zeros(len(lifetimes.size))
     alone[:, collectives] = of_collectives
     crossing = np.flatnonzero(lifetimes.inter_node)
     alone[:, crossing], latency[crossing] = _between_hosts(evidence, crossing)
@@ -176,101 +171,49 @@ def _alone_ns(evidence: Evidence, partner_complete_ns: np.ndarray) -> tuple[np.n
     return alone, latency
 
 
-def _episodes(
-    evidence: Evidence, rows: np.ndarray, overstay: np.ndarray, alone: np.ndarray, latency: np.ndarray
-) -> _Episodes:
-    lifetimes, exposure, compute = evidence.lifetimes, evidence.exposure, evidence.activity.compute
-    start = np.where(lifetimes.is_send, lifetimes.post, lifetimes.ready)[rows]
-    order = np.argsort(start, kind="stable")
-    rows, start = rows[order], start[order]
-    end = np.maximum(lifetimes.complete[rows] - overstay[rows], start + 1)
-    episode = clusters(start, end)
-    first = np.flatnonzero(starts_run(episode))
-
-    def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(episode, values)
-
-    before_start, before_end = compute.before(start), compute.before(end)
-    last = np.append(first, len(rows))[1:] - 1
-    room = running_maximum(before_end)[last] - before_start[first]
-    paid = total(exposure.transfer_ns[rows] + exposure.overhead_ns[rows] + exposure.lost_ns[rows])
-    outward = (lifetimes.is_send | (evidence.trace.operations["kind"] == "put").to_numpy())[rows]
-    direction = 3 * episode + np.where(lifetimes.is_collective[rows], 2, outward)
-    wait = np.maximum.reduceat(latency[rows], first) if latency.any() else 0.0
-    bounds = np.empty((3, len(first)))
-    for bound, time in enumerate(alone):
-        inwards, outwards, both_ways = np.bincount(direction, time[rows], 3 * len(first)).reshape(-1, 3).T
-        bounds[bound] = both_ways + np.maximum(inwards, outwards) + wait - paid
-    claim = exposure.weight[rows] * (before_end > before_start)
-    return _Episodes(
-        rows=rows.astype(np.int32),
-        episode=episode.astype(np.int32),
-        claim=claim / np.maximum(total(claim), 1)[episode],
-        bounds_ns=np.minimum(bounds, room),
-        least_ns=total(exposure.beside_compute_ns[rows]),
-        room_ns=room,
-        is_measured=~flags_at(episode.compress(evidence.basis[rows] != CALIBRATED), len(first)),
-        site=evidence.post_place[rows[first]],
-    )
-
-
-def _episodes_by_scope(evidence: Evidence) -> tuple[_Episodes, ...]:
-    lifetimes, complete_ns = evidence.lifetimes, evidence.column("complete_ns")
-    partner_complete_ns = lifetimes.of_partner(complete_ns)
-    alone, latency = _alone_ns(evidence, partner_complete_ns)
-    # A send whose Wait comes long after its message was received hides nothing in between.
-    overstay = np.maximum(complete_ns - partner_complete_ns, 0) * (
-        lifetimes.is_send & (lifetimes.partner != NONE)
-    )
-    moving = lifetimes.communicates & (lifetimes.ready < lifetimes.complete)
-    return tuple(
-        _episodes(evidence, np.flatnonzero(moving & scope), overstay, alone, latency)
-        for scope in (lifetimes.inter_node, ~lifetimes.inter_node)
-    )
-
-
-def _kept_shares(evidence: Evidence, between_hosts: _Episodes) -> np.ndarray:
+def _kept_shares(evidence: Evidence, bounds_ns: np.ndarray, episodes: Columns) -> np.ndarray:
     """On a measured link an episode can take longer than it would alone, which offsets what others hid.
 
-    Three rows, with the share of its hidden time that each site keeps.
+    Three rows, with the share of its hidden time that each episode keeps: that of its place.
     """
-    measured = between_hosts.bounds_ns[:, between_hosts.is_measured]
-    site = between_hosts.site[between_hosts.is_measured]
-    known = np.nan_to_num(measured)
-    columns = (*known, *known.clip(0), *np.isnan(measured))
-    sums = np.array([np.bincount(site, values, len(evidence.places.labels)) for values in columns])
-    net, gross, unknown = np.split(sums, 3)
-    return np.where(unknown, np.nan, np.maximum(net, 0) / np.maximum(gross, 1))
+    is_measured, place = episodes["is_measured"], evidence.post_place[episodes["first_row"]]
+    known = np.nan_to_num(bounds_ns)
+    columns = (*known, *known.clip(0), *np.isnan(bounds_ns))
+    net, gross, unknown = np.split(
+        np.array([np.bincount(place, values * is_measured) for values in columns]), 3
+    )
+    kept = np.where(unknown, np.nan, np.maximum(net, 0) / np.maximum(gross, 1))
+    return np.where(is_measured, kept[:, place], 1)
 
 
 def _bounds_ns(evidence: Evidence) -> np.ndarray:
-    scopes = _episodes_by_scope(evidence)
-    if not evidence.trace.links.empty:
-        kept = _kept_shares(evidence, scopes[0])
-    shared = np.zeros((3, len(evidence.lifetimes.size)))
-    for episodes in scopes:
-        bounds = episodes.bounds_ns
-        if episodes.is_measured.any():
-            bounds = bounds * np.where(episodes.is_measured, kept[:, episodes.site], 1)
-        low, best, high = np.minimum(np.maximum(bounds, episodes.least_ns), episodes.room_ns)
+    own, (alone_ns, latency_ns) = evidence.lifetimes, _alone_ns(evidence)
+    given = {"operations": evidence.trace.operations, "lifetimes": own, "exposure": evidence.exposure}
+    given |= {"compute": evidence.activity.compute, "alone_ns": alone_ns, "latency_ns": latency_ns}
+    shared, moving = np.zeros((3, len(own.size))), own.communicates & (own.ready < own.complete)
+    for wanted in filter(np.any, (moving & own.inter_node, moving & ~own.inter_node)):
+        found = native.run("find_episodes", wanted=wanted, is_measured=evidence.basis == CALIBRATED, **given)
+        members, episodes = (
+            select(found[name], slice(n))
+            for name, n in zip(("members", "episodes"), found["counts"], strict=True)
+        )
+        bounds = np.array([episodes[name] for name in ("low_ns", "best_ns", "high_ns")])
+        if episodes["is_measured"].any():
+            bounds *= _kept_shares(evidence, bounds, episodes)
+        low, best, high = np.minimum(np.maximum(bounds, episodes["least_ns"]), episodes["room_ns"])
         best = np.clip(np.where(np.isnan(best), (low + high) / 2, best), low, high)
-        rows, episode = episodes.rows.astype(np.intp), episodes.episode.astype(np.intp)
+        rows, episode = members["row"].astype(np.intp), members["episode"].astype(np.intp)
         for of_operations, of_episodes in zip(shared, (low, best, high), strict=True):
-            of_operations[rows] = of_episodes[episode] * episodes.claim
+            of_operations[rows] = of_episodes.take(episode) * members["claim"]
     return shared
 
 
 def hidden(evidence: Evidence) -> Hidden:
-    lifetimes, activity = evidence.lifetimes, evidence.activity
-    bounds = _bounds_ns(evidence)
-    rows = np.flatnonzero(lifetimes.communicates)
+    own, activity = evidence.lifetimes, evidence.activity
     # A small receive that listens for a message all run long is nobody's idea of overlap.
-    start = np.where(
-        lifetimes.is_receive & lifetimes.nonblocking & (lifetimes.size < LARGE_BYTES),
-        lifetimes.ready,
-        lifetimes.post,
+    start = np.where(own.is_receive & own.nonblocking & (own.size < LARGE_BYTES), own.ready, own.post)
+    owner, weight = np.arange(len(start), dtype=np.int32), evidence.exposure.weight * own.communicates
+    outstanding = Claims(len(start), owner, start, own.complete, weight)
+    return Hidden(
+        _bounds_ns(evidence), outstanding.share(activity.recorded), outstanding.share(activity.compute)
     )
-    outstanding = Claims(
-        len(lifetimes.size), rows, start[rows], lifetimes.complete[rows], evidence.exposure.weight[rows]
-    )
-    return Hidden(bounds, outstanding.share(activity.recorded), outstanding.share(activity.compute))

@@ -20,15 +20,15 @@ KERNEL(operation_lifetimes)
     COLUMN(int64_t, peers, delay_ns);
     SCALAR(int64_t, large_bytes);
     int64_t count = LENGTH(operations_rank);
-    OUTPUT(int64_t, size, count);
-    OUTPUT(int8_t, size_class, count);
-    OUTPUT(int32_t, awaited, count);
-    OUTPUT(int64_t, post, count);
-    OUTPUT(int64_t, posted, count);
-    OUTPUT(int64_t, peer_post, count);
-    OUTPUT(int64_t, ready, count);
-    OUTPUT(int64_t, last_call, count);
-    OUTPUT(int64_t, complete, count);
+    UNSET_OUTPUT(int64_t, size, count);
+    UNSET_OUTPUT(int8_t, size_class, count);
+    UNSET_OUTPUT(int32_t, awaited, count);
+    UNSET_OUTPUT(int64_t, post, count);
+    UNSET_OUTPUT(int64_t, posted, count);
+    UNSET_OUTPUT(int64_t, peer_post, count);
+    UNSET_OUTPUT(int64_t, ready, count);
+    UNSET_OUTPUT(int64_t, last_call, count);
+    UNSET_OUTPUT(int64_t, complete, count);
     FOR (row, count) {
         int kind = operations_kind[row];
         int64_t bytes = kind == KIND_PROBE ? 0 : most(operations_bytes[row], operations_bytes_received[row]);

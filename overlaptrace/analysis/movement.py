@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from overlaptrace import native
 from overlaptrace.analysis import links
 from overlaptrace.analysis.activity import Activity
-from overlaptrace.analysis.exposure import Exposure, in_flight
+from overlaptrace.analysis.exposure import IN_POSTS, IN_TESTS, Exposure, in_flight
 from overlaptrace.analysis.landings import Landings
 from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.thresholds import (
@@ -19,7 +20,7 @@ from overlaptrace.analysis.thresholds import (
     SOCKET_CALL_NS,
     SURE_WINDOW_NS,
 )
-from overlaptrace.arrays import flags_at, is_one_of, range_maxima, scattered
+from overlaptrace.arrays import flags_at, is_one_of, scattered
 from overlaptrace.arrays.intervals import NEVER
 from overlaptrace.trace import NONE, Trace
 
@@ -68,16 +69,9 @@ def cpu_ns(trace: Trace, rows: np.ndarray) -> np.ndarray:
 
 
 def _longest_test(trace: Trace, rows: np.ndarray) -> np.ndarray:
-    calls, operations = trace.calls, trace.operations
-    first, last = (operations[name].to_numpy()[rows] for name in ("post_call", "complete_call"))
-    lane, is_test = calls["lane"].to_numpy(), is_one_of(calls["role"], ["test"])
-    tests, tests_so_far = np.flatnonzero(is_test), np.cumsum(is_test, dtype=np.int32)
-    begin, end = tests_so_far[first] - is_test[first], tests_so_far[last]
-    tested = (last > first) & (lane[last] == lane[first]) & (end > begin)
-    # CPU time in the upper bits and the row in the lower ones, so that the maximum names its call.
-    keyed = np.minimum(cpu_ns(trace, tests) >> 4, 2**31 - 1) << 32 | tests
-    longest = range_maxima(keyed, begin[tested], end[tested]) & 0xFFFFFFFF
-    return scattered(rows[tested], longest.astype(np.int32), len(operations), NONE)
+    order = np.argsort(trace.operations["complete_call"].to_numpy().take(rows), kind="stable")
+    given = {"calls": trace.calls, "operations": trace.operations, "by_completion": rows.take(order)}
+    return native.run("longest_tests", **given)["longest"]
 
 
 def landed_at(lifetimes: Lifetimes, landed: Landings, rows: np.ndarray) -> np.ndarray:
@@ -123,39 +117,27 @@ def _paid(
     through_kernel: np.ndarray,
     last_work_end: np.ndarray,
 ) -> dict[str, np.ndarray]:
-    rows, is_large = (
-        np.flatnonzero(lifetimes.is_receive & lifetimes.communicates),
-        lifetimes.size >= LARGE_BYTES,
-    )
-    began = np.where(
-        (landed.observed & landed.end_to_end & ~through_kernel)[rows],
-        landed.start[rows],
-        lifetimes.post[rows],
-    )
-    receives = in_flight(lifetimes, rows, exposure.weight, began, landed_at(lifetimes, landed, rows))
-
-    def either(of_receives: np.ndarray, of_others: np.ndarray) -> np.ndarray:
-        return np.where(lifetimes.is_receive, of_receives, of_others)
-
-    def paid_in(role: str) -> np.ndarray:
-        time = exposure.transfer_in(role)
-        return either(receives.share(time), exposure.in_flight.share(time))
-
-    if not is_large.any():
-        whole, zeros = receives.share(exposure.transfer), np.broadcast_to(0.0, len(is_large))
-        in_tests = at_end = after_stall = zeros
-    else:
+    is_receive, is_large = lifetimes.is_receive, lifetimes.size >= LARGE_BYTES
+    began, done = lifetimes.post, lifetimes.complete
+    if len(rows := np.flatnonzero(landed.observed & landed.end_to_end)):
+        began, done = began.copy(), done.copy()
+        began[rows] = np.where(through_kernel[rows], began[rows], landed.start[rows])
+        done[rows] = landed_at(lifetimes, landed, rows)
+    receives = in_flight(lifetimes, is_receive & lifetimes.communicates, exposure.weight, began, done)
+    paid_ns = receives.shares(*exposure.paid)[IN_POSTS:]
+    np.copyto(paid_ns, exposure.paid_ns[IN_POSTS:], where=~is_receive)
+    in_tests = at_end = after_stall = np.broadcast_to(0.0, len(is_large))
+    if is_large.any():
         own_end, others_end = (
-            np.where(is_large & side, last_work_end, NEVER)
-            for side in (lifetimes.is_receive, ~lifetimes.is_receive)
+            np.where(is_large & side, last_work_end, NEVER) for side in (is_receive, ~is_receive)
         )
-        afters = (None, own_end, landed.resumed)
-        whole, at_end, after_stall = (receives.share(exposure.transfer, after) for after in afters)
-        at_end += exposure.in_flight.share(exposure.transfer, others_end)
-        in_tests, after_stall = paid_in("test") * is_large, after_stall * is_large
+        at_end = receives.share_after(exposure.transfer, own_end)
+        at_end += exposure.in_flight.share_after(exposure.transfer, others_end)
+        in_tests = paid_ns[IN_TESTS - IN_POSTS] * is_large
+        after_stall = receives.share_after(exposure.transfer, landed.resumed) * is_large
     return {
-        "paid_ns": either(whole, exposure.transfer_ns),
-        "paid_in_posts_ns": paid_in("post"),
+        "paid_ns": paid_ns.sum(axis=0),
+        "paid_in_posts_ns": paid_ns[0],
         "paid_in_tests_ns": in_tests,
         "paid_at_end_ns": at_end,
         "paid_after_stall_ns": after_stall,

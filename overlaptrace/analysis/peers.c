@@ -23,9 +23,9 @@ KERNEL(awaited_peers)
     COLUMN(int64_t, operations, complete_ns);
     INPUT(int32_t, other);
     INPUT(bool, is_buffered); /* by function */
-    OUTPUT(int32_t, partner, LENGTH(other));
-    OUTPUT(int32_t, awaited, LENGTH(other));
-    OUTPUT(int64_t, delay_ns, LENGTH(other));
+    UNSET_OUTPUT(int32_t, partner, LENGTH(other));
+    UNSET_OUTPUT(int32_t, awaited, LENGTH(other));
+    UNSET_OUTPUT(int64_t, delay_ns, LENGTH(other));
     FOR (row, LENGTH(other)) {
         int kind = operations_kind[row];
         int64_t post = other[row] == NONE ? 0 : operations_post_ns[other[row]];

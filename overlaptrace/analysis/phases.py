@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from overlaptrace import native
 from overlaptrace.analysis.loops import Steps
-from overlaptrace.arrays.intervals import Axis
+from overlaptrace.arrays.intervals import Axis, count_up_to
 from overlaptrace.trace import Trace
 from overlaptrace.trace.window import FOREVER, Window
 
@@ -41,5 +40,5 @@ class Phases:
 
     def at(self, time: np.ndarray) -> np.ndarray:
         """The position in PHASES of each time on the axis."""
-        begun = native.run("count_up_to_each", values=self.edges[:, :-1], limits=time)["count"]
-        return ((begun - 1) % len(PHASES)).astype(np.int8)
+        begun = count_up_to(self.edges[:, :-1], time)
+        return begun.astype(np.int8) - 1 & len(PHASES) - 1  # the remainder, as there are four

@@ -20,7 +20,7 @@ KERNEL(last_meetings)
     int64_t count = LENGTH(operations_rank);
     OUTPUT(int64_t, met, count);
     SCRATCH(int32_t, first_of_call, calls); /* one more than each operation, in chains */
-    SCRATCH(int32_t, next_of_call, count);
+    UNSET_SCRATCH(int32_t, next_of_call, count);
     /* Times on the axis, so those that another rank left behind lie before all of this one's. */
     SCRATCH(int64_t, with_peer, ranks);
     SCRATCH(int64_t, with_all, communicators + 1);
@@ -104,9 +104,9 @@ KERNEL(charge_waits)
     SCALAR(int64_t, places);
     SCALAR(int64_t, ranks);
     int64_t count = LENGTH(waits_end), charges = 0;
-    OUTPUT_COLUMN(int32_t, charges, rank, count + places);
-    OUTPUT_COLUMN(int32_t, charges, place, count + places);
-    OUTPUT_COLUMN(double, charges, ns, count + places);
+    UNSET_COLUMN(int32_t, charges, rank, count + places);
+    UNSET_COLUMN(int32_t, charges, place, count + places);
+    UNSET_COLUMN(double, charges, ns, count + places);
     SCRATCH(double, passed_on, count);
     SCRATCH(bool, is_done, count);
     SCRATCH(double, time, places);

@@ -71,23 +71,20 @@ class Run:
     def is_held(self) -> bool:
         return len(self.spans) == 1 and self.spans[0] == Span()
 
-    def _task(self, spans: Sequence[Span], unselected: pd.DataFrame) -> _Task:
+    def _task(self, spans: Sequence[Span]) -> _Task:
         assert self.recording
-        first, last = spans[0].first_ns, spans[-1].last_ns
-        steps = dataclasses.replace(
-            self.context.steps, table=_touching(self.context.steps.table, first, last)
-        )
+        piece, last_ns = self.recording.piece(spans), spans[-1].last_ns
+        steps = _touching(self.context.steps.table, spans[0].first_ns, last_ns)
         context = dataclasses.replace(
-            self.context, steps=steps, windows=max(self.context.windows, len(spans))
+            self.context,
+            steps=dataclasses.replace(self.context.steps, table=steps),
+            windows=max(self.context.windows, len(spans)),
         )
-        return _Task(self.recording.piece(spans), unselected, self.trace.selection, context)
+        unselected = _touching(self.trace.unselected, piece.earliest_ns, last_ns)
+        return _Task(piece, unselected, self.trace.selection, context)
 
     def _tasks(self) -> Iterator[_Task]:
-        # A long call that ends in a window may have begun in any stretch before it.
-        unselected, few = self.trace.unselected, len(self.trace.unselected) <= 4 * len(self.trace.ranks)
-        for span in self.spans:
-            own = unselected if few else _touching(unselected, span.first_ns, span.last_ns)
-            yield self._task([span], own)
+        return (self._task([span]) for span in self.spans)
 
     @cached_property
     def _whole(self) -> Evidence:
@@ -98,8 +95,7 @@ class Run:
         if self.is_held and not spans:
             return summary.in_full(of, self._whole)
         spans = spans or [Span(*self.spans[0][:2], *self.spans[-1][2:])]
-        task = self._task(spans, self.trace.unselected)
-        return summary.in_full(of, task.evidence())
+        return summary.in_full(of, self._task(spans).evidence())
 
     def analyses(self, of: Summary) -> Iterator[Analysis]:
         """With the tables of one window after another."""

@@ -85,18 +85,6 @@ def rows_by_value(keys: np.ndarray) -> list[np.ndarray]:
     return [order[first:last] for first, last in pairwise(edges)]
 
 
-def range_maxima(values: np.ndarray, first: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """The largest of values[first:end] for each range, none of them empty, however many overlap."""
-    found, left, width = np.empty(len(first), values.dtype), np.arange(len(first)), 1
-    # Each of `values` is now the largest of `width` in a row, and two such cover a range under twice as long.
-    while len(left):
-        fits = end[left] - first[left] < 2 * width
-        rows, left = left[fits], left[~fits]
-        found[rows] = np.maximum(values[first[rows]], values[end[rows] - width])
-        values, width = np.maximum(values[:-width], values[width:]), 2 * width
-    return found
-
-
 def scattered(rows: np.ndarray, values: np.ndarray, length: int, otherwise: int = 0) -> np.ndarray:
     """An array with these values at these rows."""
     everywhere = np.full(length, otherwise, values.dtype) if otherwise else np.zeros(length, values.dtype)

@@ -24,6 +24,9 @@ def from_rows(rows: Sequence[dict[str, Any]]) -> Columns:
 
 
 def select(columns: Columns, rows: np.ndarray | slice) -> Columns:
+    if isinstance(rows, np.ndarray) and rows.ndim:  # `take` is far quicker than indexing
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
+        return {name: values.take(rows, axis=0) for name, values in columns.items()}
     return {name: values[rows] for name, values in columns.items()}
 
 

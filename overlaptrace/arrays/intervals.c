@@ -9,8 +9,8 @@ KERNEL(interval_union)
 {
     COLUMN(int64_t, given, start);
     COLUMN(int64_t, given, end);
-    OUTPUT(int64_t, start, LENGTH(given_start));
-    OUTPUT(int64_t, end, LENGTH(given_start));
+    UNSET_OUTPUT(int64_t, start, LENGTH(given_start));
+    UNSET_OUTPUT(int64_t, end, LENGTH(given_start));
     int64_t count = 0;
     FOR (row, LENGTH(given_start)) {
         if (given_end[row] <= given_start[row])
@@ -33,9 +33,9 @@ KERNEL(interval_parts)
     COLUMN(int64_t, given, start);
     COLUMN(int64_t, given, end);
     int64_t count = 0, room = LENGTH(given_start) + set.count;
-    OUTPUT(int64_t, owner, room);
-    OUTPUT(int64_t, start, room);
-    OUTPUT(int64_t, end, room);
+    UNSET_OUTPUT(int64_t, owner, room);
+    UNSET_OUTPUT(int64_t, start, room);
+    UNSET_OUTPUT(int64_t, end, room);
     FOR (row, LENGTH(given_start)) {
         if (given_end[row] <= given_start[row])
             continue;
@@ -62,9 +62,10 @@ KERNEL(interval_time_within)
     MEASURED_INTERVALS(set);
     INPUT(int64_t, start);
     INPUT(int64_t, end);
-    OUTPUT(int64_t, time, LENGTH(start));
+    UNSET_OUTPUT(int64_t, time, LENGTH(start));
+    struct intervals at_ends = set;
     FOR (row, LENGTH(start))
-        time[row] = time_within(&set, start[row], end[row]);
+        time[row] = most(time_before(&at_ends, end[row]) - time_before(&set, start[row]), 0);
 }
 
 /* For each range of ordered values, the first position in it with a value above the limit, or its end. */
@@ -86,7 +87,7 @@ KERNEL(interval_end_of_bulk)
     INPUT(int64_t, start);
     INPUT(int64_t, end);
     SCALAR(double, share);
-    OUTPUT(int64_t, over, LENGTH(start));
+    UNSET_OUTPUT(int64_t, over, LENGTH(start));
     FOR (row, LENGTH(start)) {
         int64_t first = time_before(&set, start[row]), last = time_before(&set, end[row]);
         over[row] = start[row];
@@ -103,17 +104,16 @@ KERNEL(axis_times)
     AXIS(axis);
     INPUT(int32_t, rank);
     INPUT(int64_t, time_ns);
-    OUTPUT(int64_t, time, LENGTH(rank));
+    UNSET_OUTPUT(int64_t, time, LENGTH(rank));
     FOR (row, LENGTH(rank))
         time[row] = on_axis(axis, rank[row], time_ns[row]);
 }
 
-/* As np.searchsorted on the right, for limits that are nearly in order. */
 KERNEL(count_up_to_each)
 {
     INPUT(int64_t, values);
     INPUT(int64_t, limits);
-    OUTPUT(int64_t, count, LENGTH(limits));
+    UNSET_OUTPUT(int64_t, count, LENGTH(limits));
     int64_t found = 0;
     FOR (row, LENGTH(limits))
         count[row] = found = count_up_to(values, LENGTH(values), limits[row], found);
@@ -131,4 +131,66 @@ KERNEL(sums_within)
         if (at < set.count && set.start[at] <= time[row])
             sums[at] += values[row];
     }
+}
+
+KERNEL(interval_lengths)
+{
+    INTERVALS(set);
+    UNSET_OUTPUT(int64_t, before, set.count + 1);
+    before[0] = 0;
+    FOR (row, set.count)
+        before[row + 1] = before[row] + set.end[row] - set.start[row];
+}
+
+KERNEL(interval_time_before)
+{
+    MEASURED_INTERVALS(set);
+    INPUT(int64_t, time);
+    UNSET_OUTPUT(int64_t, before, LENGTH(time));
+    FOR (row, LENGTH(time))
+        before[row] = time_before(&set, time[row]);
+}
+
+/* What a set has in common with another, or else what it has alone. */
+KERNEL(interval_overlap)
+{
+    INTERVALS(set);
+    INTERVALS(other);
+    SCALAR(bool, outside);
+    UNSET_OUTPUT(int64_t, start, set.count + other.count + 1);
+    UNSET_OUTPUT(int64_t, end, set.count + other.count + 1);
+    int64_t count = 0;
+    /* Outside, the n-th part of the other is the gap before its n-th interval. */
+    for (int64_t own = 0, part = 0; own < set.count && part < other.count + outside;) {
+        int64_t from = !outside ? other.start[part] : part ? other.end[part - 1] : INT64_MIN;
+        int64_t to = !outside ? other.end[part] : part < other.count ? other.start[part] : INT64_MAX;
+        start[count] = most(set.start[own], from);
+        end[count] = least(set.end[own], to);
+        count += end[count] > start[count];
+        part += to < set.end[own] ? 1 : (own++, 0);
+    }
+    RESIZE(start, count);
+    RESIZE(end, count);
+}
+
+KERNEL(interval_merge)
+{
+    INTERVALS(set);
+    INTERVALS(other);
+    UNSET_OUTPUT(int64_t, start, set.count + other.count);
+    UNSET_OUTPUT(int64_t, end, set.count + other.count);
+    int64_t count = 0;
+    for (int64_t own = 0, part = 0; own < set.count || part < other.count;) {
+        bool is_own = part == other.count || (own < set.count && set.start[own] <= other.start[part]);
+        int64_t from = is_own ? set.start[own] : other.start[part],
+                to = is_own ? set.end[own++] : other.end[part++];
+        if (count && from <= end[count - 1]) {
+            end[count - 1] = most(end[count - 1], to);
+        } else {
+            start[count] = from;
+            end[count++] = to;
+        }
+    }
+    RESIZE(start, count);
+    RESIZE(end, count);
 }

@@ -6,7 +6,7 @@
 struct intervals {
     const int64_t *start, *end;
     int64_t count;
-    int64_t *before; /* the length of all intervals before each, and then of all */
+    const int64_t *before; /* the length of all intervals before each, and then of all */
     int64_t last_found;
 };
 
@@ -34,7 +34,15 @@ static inline int64_t count_up_to(const int64_t *values, int64_t count, int64_t 
 
 static inline int64_t first_ending_after(struct intervals *set, int64_t time)
 {
-    return set->last_found = count_up_to(set->end, set->count, time, set->last_found);
+    int64_t at = set->last_found;
+    /* Most often it is the same one or the next, which takes no branch that is hard to foresee. */
+    if (at + 2 < set->count) {
+        at += set->end[at] <= time;
+        at += set->end[at] <= time;
+        if (set->end[at] > time && (!at || set->end[at - 1] <= time))
+            return set->last_found = at;
+    }
+    return set->last_found = count_up_to(set->end, set->count, time, at);
 }
 
 static inline int64_t time_before(struct intervals *set, int64_t time)
@@ -43,28 +51,13 @@ static inline int64_t time_before(struct intervals *set, int64_t time)
     return set->before[at] + (at < set->count ? most(time - set->start[at], 0) : 0);
 }
 
-static inline int64_t time_within(struct intervals *set, int64_t start, int64_t end)
-{
-    if (end <= start)
-        return 0;
-    int64_t earlier = time_before(set, start);
-    return time_before(set, end) - earlier;
-}
-
-static inline void measure(struct intervals *set, int64_t *before)
-{
-    FOR (row, set->count)
-        before[row + 1] = before[row] + set->end[row] - set->start[row];
-    set->before = before;
-}
-
 #define INTERVALS(name)                                                                                      \
     COLUMN(int64_t, name, start);                                                                            \
     COLUMN(int64_t, name, end);                                                                              \
     struct intervals name = {.start = name##_start, .end = name##_end, .count = LENGTH(name##_start)}
 
-/* For time_before and time_within. */
+/* For time_before. */
 #define MEASURED_INTERVALS(name)                                                                             \
     INTERVALS(name);                                                                                         \
-    SCRATCH(int64_t, name##_before, name.count + 1);                                                         \
-    measure(&name, name##_before)
+    COLUMN(int64_t, name, lengths_before);                                                                   \
+    name.before = name##_lengths_before

@@ -63,6 +63,11 @@ def clusters(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     return numbers
 
 
+def count_up_to(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """As np.searchsorted on the right, for limits that are nearly in order."""
+    return native.run("count_up_to_each", values=values, limits=limits)["count"]
+
+
 def by_start(given: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     order = np.argsort(given["start"], kind="stable")
     return {edge: np.asarray(times)[order] for edge, times in given.items()}
@@ -97,18 +102,20 @@ class Intervals:
     def __or__(self, other: Intervals) -> Intervals:
         if not len(other.start) or not len(self.start):
             return self if len(self.start) else other
-        return Intervals.union(np.r_[self.start, other.start], np.r_[self.end, other.end])
+        return Intervals(**native.run("interval_merge", set=self, other=other))
 
     def __and__(self, other: Intervals) -> Intervals:
         if not len(other.start) or not len(self.start):
             return NOTHING
-        return Intervals(*other.cut(self.start, self.end)[1:])
+        return Intervals(**native.run("interval_overlap", set=self, other=other, outside=False))
 
     def __invert__(self) -> Intervals:
         return Intervals(np.r_[-1, self.end], np.r_[self.start, NEVER])
 
     def __sub__(self, other: Intervals) -> Intervals:
-        return self & ~other if len(other.start) and len(self.start) else self
+        if not len(other.start) or not len(self.start):
+            return self
+        return Intervals(**native.run("interval_overlap", set=self, other=other, outside=True))
 
     def at_least(self, length: int) -> Intervals:
         long = self.end - self.start >= length
@@ -120,12 +127,17 @@ class Intervals:
         return parts["owner"], parts["start"], parts["end"]
 
     @cached_property
+    def lengths_before(self) -> np.ndarray:
+        """Of all intervals before each, and then of all."""
+        return native.run("interval_lengths", set=self)["before"]
+
+    @property
     def total(self) -> int:
-        return int((self.end - self.start).sum())
+        return int(self.lengths_before[-1])
 
     def before(self, time: np.ndarray) -> np.ndarray:
         """How much of this set lies before each time."""
-        return self.within(np.full(np.shape(time), -NEVER // 2), time)
+        return native.run("interval_time_before", set=self, time=time)["before"].reshape(np.shape(time))
 
     def within(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """How much of this set lies in each interval; 0 for a reversed one."""
@@ -141,12 +153,12 @@ class Intervals:
 
     def holding(self, time: np.ndarray) -> np.ndarray:
         """The interval that each time lies in, or NONE."""
-        row = np.searchsorted(self.end, time, side="right")
+        row = count_up_to(self.end, time)
         return np.where(np.append(self.start, NEVER)[row] <= time, row, NONE)
 
     def last_end(self, time: np.ndarray) -> np.ndarray:
         """The latest end of an interval at or before each time, or -1."""
-        return np.r_[-1, self.end][np.searchsorted(self.end, time, side="right")]
+        return np.r_[-1, self.end].take(count_up_to(self.end, time))
 
 
 NOTHING = Intervals(*np.zeros((2, 0), np.int64))
@@ -159,15 +171,25 @@ class Claims:
         self, owners: int, owner: np.ndarray, start: np.ndarray, end: np.ndarray, weight: np.ndarray
     ) -> None:
         """It is quickest if the intervals are nearly in order."""
-        self._owners = owners
-        self._claims = {"owner": owner, "weight": weight}
+        self._owners, self._claims = owners, {"owner": owner, "start": start, "end": end, "weight": weight}
         found = native.run("claim_edges", start=start, end=end, weight=weight)
         self._edges, self.held = found["edges"], Intervals(**found["held"])
 
-    def share(self, time: Intervals, after: np.ndarray | None = None) -> np.ndarray:
-        """Each owner's part of `time`; with `after`, only of what follows each owner's own instant."""
-        if not len(self.held.start) or not len(time.start):
-            return np.zeros(self._owners)
-        after = np.zeros(0, np.int64) if after is None else after
-        arguments = {"claims": self._claims, "edges": self._edges, "owners": self._owners, "after": after}
-        return native.run("claim_shares", time=time, **arguments)["share"]
+    def share(self, time: Intervals) -> np.ndarray:
+        """Each owner's part of it."""
+        return self.shares(time, np.zeros(0, np.int8))[0] if len(time.start) else np.zeros(self._owners)
+
+    def shares(self, time: Intervals, kind: np.ndarray) -> np.ndarray:
+        """A row of those for each of four kinds of time, given the kind of each interval."""
+        given = {"claims": self._claims, "edges": self._edges, "owners": self._owners}
+        shares = native.run("claim_shares", time=time, kind=kind, **given)["share"]
+        return shares.reshape(4 if len(kind) else 1, -1) if len(time.start) else np.zeros((4, self._owners))
+
+    def share_after(self, time: Intervals, after: np.ndarray) -> np.ndarray:
+        """Of what follows each owner's own instant. An instant of NEVER costs no work."""
+        rows = np.flatnonzero((after < NEVER).take(self._claims["owner"]))
+        owner, start, end, weight = (values.take(rows) for values in self._claims.values())
+        start = np.maximum(start, after.take(owner))
+        owner, start, end, weight = (values.compress(start < end) for values in (owner, start, end, weight))
+        rise = native.run("claim_rises", time=time, edges=self._edges, start=start, end=end)["rise"]
+        return np.bincount(owner, rise * weight, self._owners).astype(float, copy=False)

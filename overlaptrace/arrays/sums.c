@@ -27,7 +27,7 @@ KERNEL(number_groups)
     INPUT(uint64_t, key);
     INPUT(bool, wanted); /* or none at all, for every row */
     int64_t slots = 256, groups = 0;
-    OUTPUT(int32_t, group, LENGTH(key));
+    UNSET_OUTPUT(int32_t, group, LENGTH(key));
     OUTPUT(int64_t, first_row, slots / 4);
     OUTPUT(uint64_t, _table, 2 * slots);
     FOR (row, LENGTH(key)) {

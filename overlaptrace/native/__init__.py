@@ -15,7 +15,9 @@ class _Array(ctypes.Structure):
     _fields_ = (("data", ctypes.c_void_p), ("length", ctypes.c_int64), ("given", ctypes.c_bool))
 
 
-_Provide = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char, ctypes.c_int64, ctypes.POINTER(_Array))
+_Provide = ctypes.CFUNCTYPE(
+    None, ctypes.c_char_p, ctypes.c_char, ctypes.c_int64, ctypes.c_bool, ctypes.POINTER(_Array)
+)
 _INPUT = -1
 
 
@@ -42,13 +44,13 @@ def run(kernel: str, /, **arguments: Any) -> dict[str, Any]:
     inputs: list[np.ndarray] = []
     errors: list[BaseException] = []
 
-    def provide(raw_name: bytes, code: bytes, length: int, answer: Any) -> None:
+    def provide(raw_name: bytes, code: bytes, length: int, zeroed: bool, answer: Any) -> None:
         try:
             name = raw_name.decode()
             if length == _INPUT:
                 inputs.append(array := np.ascontiguousarray(_argument(arguments, name), code.decode()))
             elif name not in made:
-                array = made[name] = np.zeros(length, code.decode())
+                array = made[name] = (np.zeros if zeroed else np.empty)(length, code.decode())
             elif length <= len(made[name]):
                 array = made[name] = made[name][:length]
             else:

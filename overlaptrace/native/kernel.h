@@ -27,15 +27,17 @@ struct array {
 };
 
 struct kernel {
-    void (*provide)(const char *name, char type, int64_t length, struct array *answer);
+    void (*provide)(const char *name, char type, int64_t length, bool zeroed, struct array *answer);
     jmp_buf failed;
 };
 
-/* With a length of NONE, an argument. Else a result of that length: zeros, after what it already held. */
-static inline struct array kernel_array(struct kernel *kernel, const char *name, char type, int64_t length)
+/* With a length of NONE, an argument. Else a result of that length: what it already held, and then zeros if
+ * asked. */
+static inline struct array kernel_array(struct kernel *kernel, const char *name, char type, int64_t length,
+                                        bool zeroed)
 {
     struct array answer = {0};
-    kernel->provide(name, type, length, &answer);
+    kernel->provide(name, type, length, zeroed, &answer);
     if (!answer.given)
         longjmp(kernel->failed, 1);
     return answer;
@@ -57,7 +59,7 @@ static inline struct array kernel_array(struct kernel *kernel, const char *name,
 #define NUMPY_TYPE(type) _Generic((type){0}, bool: '?', int8_t: 'b', uint8_t: 'B', int16_t: 'h', uint16_t: 'H', \
                                   int32_t: 'i', uint32_t: 'I', int64_t: 'l', uint64_t: 'L', double: 'd')
 // clang-format on
-#define ARRAY(type, name, length) kernel_array(kernel, name, NUMPY_TYPE(type), length)
+#define ARRAY(type, name, length) kernel_array(kernel, name, NUMPY_TYPE(type), length, true)
 #define DECLARE(qualifier, type, variable, name, count)                                                      \
     struct array variable##_array = ARRAY(type, name, count);                                                \
     qualifier type *restrict variable = variable##_array.data
@@ -68,6 +70,14 @@ static inline struct array kernel_array(struct kernel *kernel, const char *name,
 #define SCALAR(type, name) const type name = *(type *)ARRAY(type, #name, NONE).data
 #define OUTPUT(type, name, count) DECLARE(, type, name, #name, count)
 #define OUTPUT_COLUMN(type, table, column, count) DECLARE(, type, table##_##column, #table "." #column, count)
+/* For a kernel that sets every element itself, and so need not pay for zeros. */
+#define UNSET(type, variable, name, count)                                                                   \
+    struct array variable##_array = kernel_array(kernel, name, NUMPY_TYPE(type), count, false);              \
+    type *restrict variable = variable##_array.data
+#define UNSET_OUTPUT(type, name, count) UNSET(type, name, #name, count)
+#define UNSET_COLUMN(type, table, column, count) UNSET(type, table##_##column, #table "." #column, count)
+#define UNSET_SCRATCH(type, name, count)                                                                     \
+    type *restrict name = kernel_array(kernel, "_" #name, 'L', ((count) * sizeof(type) + 7) / 8, false).data
 /* Zeroed memory for any type, which lasts until the kernel returns. */
 #define SCRATCH(type, name, count)                                                                           \
     type *restrict name = ARRAY(uint64_t, "_" #name, ((count) * sizeof(type) + 7) / 8).data
@@ -77,7 +87,7 @@ static inline struct array kernel_array(struct kernel *kernel, const char *name,
     (table##_##column =                                                                                      \
          (table##_##column##_array = ARRAY(__typeof__(*table##_##column), #table "." #column, count)).data)
 
-#define FOR(index, count) for (int64_t index = 0, index##_end = (count); index < index##_end; index++)
+#define FOR(index, count) for (int64_t index = 0, index##_bound = (count); index < index##_bound; index++)
 
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }

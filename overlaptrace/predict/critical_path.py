@@ -18,6 +18,8 @@ from overlaptrace.predict.steps import LOCAL, OPAQUE, POLLED_WORK
 from overlaptrace.predict.waits import Waits, held_up_ns, unrecorded_off_cpu_ns
 from overlaptrace.trace import NONE
 
+# The path strays to any rank now and then. One is named for a line if it has this share of the most.
+LEAST_PART_OF_A_RANK = 0.1
 COMPUTE, KERNEL = "compute", "kernel"
 END_OF_RUN, PAUSE = "MPI_Finalize", "MPI_Pcontrol"
 
@@ -36,9 +38,11 @@ class CriticalPath:
             ns = ns * self.sample.weight_at(self.pieces["start_ns"].to_numpy())
             ns *= self.sample.wall_ns / max(ns.sum(), 1)
         pieces = self.pieces.assign(seconds=ns * 1e-9)
-        lines = pieces.groupby(["cause", "site"], as_index=False).agg(
-            seconds=("seconds", "sum"), ranks=("rank", lambda ranks: tuple(np.unique(ranks).tolist()))
-        )
+        parts = pieces.groupby(["cause", "site", "rank"], as_index=False)["seconds"].sum()
+        of_line = parts.groupby(["cause", "site"])["seconds"]
+        named = parts[parts["seconds"] >= LEAST_PART_OF_A_RANK * of_line.transform("max")]
+        ranks = named.groupby(["cause", "site"])["rank"].agg(lambda own: tuple(own.tolist()))
+        lines = pd.concat([of_line.sum(), ranks.rename("ranks")], axis=1).reset_index()
         lines.insert(3, "share", lines["seconds"] / lines["seconds"].sum())
         return lines.sort_values("seconds", ascending=False, kind="stable", ignore_index=True)
 

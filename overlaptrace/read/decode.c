@@ -23,23 +23,30 @@ static const int8_t KIND_OF[16] = {
 /* Straight lines between a rank's anchors, and then its host's drift. */
 struct clock {
     const int64_t *tick, *ns;
-    int64_t count, shift_ns, line, from, to;
+    int64_t count, shift_ns, line, from, to, from_ns;
     double drift, slope;
 };
 
 static inline int64_t nearest(double value) { return (int64_t)(value + 0x1.8p52 - 0x1.8p52); }
 
-static inline int64_t nanoseconds(struct clock *clock, int64_t tick)
+/* Returns the tick, within the first anchor and the last. */
+static __attribute__((noinline)) int64_t find_line(struct clock *clock, int64_t tick)
 {
-    if (tick < clock->from || tick >= clock->to) {
-        tick = clamp(tick, clock->tick[0], clock->tick[clock->count - 1] - 1);
-        int64_t line = clock->line = count_up_to(clock->tick, clock->count, tick, clock->line + 1) - 1;
-        clock->from = clock->tick[line];
-        clock->to = clock->tick[line + 1];
-        clock->slope = (double)(clock->ns[line + 1] - clock->ns[line]) / (clock->to - clock->from);
-    }
-    int64_t time = clock->ns[clock->line] + nearest((tick - clock->from) * clock->slope);
-    return time - nearest(clock->drift * time) + clock->shift_ns;
+    tick = clamp(tick, clock->tick[0], clock->tick[clock->count - 1] - 1);
+    int64_t line = clock->line = count_up_to(clock->tick, clock->count, tick, clock->line + 1) - 1;
+    clock->from = clock->tick[line];
+    clock->to = clock->tick[line + 1];
+    clock->from_ns = clock->ns[line];
+    clock->slope = (double)(clock->ns[line + 1] - clock->ns[line]) / (clock->to - clock->from);
+    return tick;
+}
+
+static inline __attribute__((always_inline)) int64_t nanoseconds(struct clock *clock, int64_t tick)
+{
+    if (tick < clock->from || tick >= clock->to)
+        tick = find_line(clock, tick);
+    int64_t time = clock->from_ns + nearest((tick - clock->from) * clock->slope);
+    return (clock->drift ? time - nearest(clock->drift * time) : time) + clock->shift_ns;
 }
 
 KERNEL(tick_times)
@@ -127,41 +134,41 @@ KERNEL(decode_records)
         landings += kind == RECORD_LANDING;
         references += kind == RECORD_COMPLETION || kind == RECORD_LANDING || kind == RECORD_PROBED_BY;
     }
-    OUTPUT_COLUMN(int32_t, calls, rank, calls);
-    OUTPUT_COLUMN(int32_t, calls, lane, calls);
-    OUTPUT_COLUMN(int16_t, calls, function, calls);
-    OUTPUT_COLUMN(int8_t, calls, role, calls);
-    OUTPUT_COLUMN(int32_t, calls, site, calls);
-    OUTPUT_COLUMN(int64_t, calls, start_ns, calls);
-    OUTPUT_COLUMN(int64_t, calls, end_ns, calls);
-    OUTPUT_COLUMN(int32_t, calls, count, calls);
-    OUTPUT_COLUMN(int64_t, calls, busy_ns, calls);
+    UNSET_COLUMN(int32_t, calls, rank, calls);
+    UNSET_COLUMN(int32_t, calls, lane, calls);
+    UNSET_COLUMN(int16_t, calls, function, calls);
+    UNSET_COLUMN(int8_t, calls, role, calls);
+    UNSET_COLUMN(int32_t, calls, site, calls);
+    UNSET_COLUMN(int64_t, calls, start_ns, calls);
+    UNSET_COLUMN(int64_t, calls, end_ns, calls);
+    UNSET_COLUMN(int32_t, calls, count, calls);
+    UNSET_COLUMN(int64_t, calls, busy_ns, calls);
     OUTPUT_COLUMN(int32_t, calls, spin_ns, calls);
-    OUTPUT_COLUMN(int64_t, calls, longest_ns, calls);
-    OUTPUT_COLUMN(int64_t, calls, cpu_ns, calls);
-    OUTPUT_COLUMN(bool, calls, empty, calls);
-    OUTPUT_COLUMN(bool, calls, open, calls);
+    UNSET_COLUMN(int64_t, calls, longest_ns, calls);
+    UNSET_COLUMN(int64_t, calls, cpu_ns, calls);
+    UNSET_COLUMN(bool, calls, empty, calls);
+    UNSET_COLUMN(bool, calls, open, calls);
     OUTPUT_COLUMN(bool, calls, completes, calls);
-    OUTPUT_COLUMN(int32_t, operations, rank, operations);
-    OUTPUT_COLUMN(int8_t, operations, kind, operations);
-    OUTPUT_COLUMN(int16_t, operations, function, operations);
-    OUTPUT_COLUMN(int8_t, operations, state, operations);
-    OUTPUT_COLUMN(int32_t, operations, post_call, operations);
-    OUTPUT_COLUMN(int32_t, operations, complete_call, operations);
-    OUTPUT_COLUMN(int64_t, operations, post_ns, operations);
-    OUTPUT_COLUMN(int64_t, operations, complete_ns, operations);
-    OUTPUT_COLUMN(int32_t, operations, comm, operations);
-    OUTPUT_COLUMN(int32_t, operations, peer, operations);
-    OUTPUT_COLUMN(int32_t, operations, tag, operations);
-    OUTPUT_COLUMN(int64_t, operations, bytes, operations);
-    OUTPUT_COLUMN(int64_t, operations, bytes_received, operations);
-    OUTPUT_COLUMN(int8_t, operations, memory, operations);
+    UNSET_COLUMN(int32_t, operations, rank, operations);
+    UNSET_COLUMN(int8_t, operations, kind, operations);
+    UNSET_COLUMN(int16_t, operations, function, operations);
+    UNSET_COLUMN(int8_t, operations, state, operations);
+    UNSET_COLUMN(int32_t, operations, post_call, operations);
+    UNSET_COLUMN(int32_t, operations, complete_call, operations);
+    UNSET_COLUMN(int64_t, operations, post_ns, operations);
+    UNSET_COLUMN(int64_t, operations, complete_ns, operations);
+    UNSET_COLUMN(int32_t, operations, comm, operations);
+    UNSET_COLUMN(int32_t, operations, peer, operations);
+    UNSET_COLUMN(int32_t, operations, tag, operations);
+    UNSET_COLUMN(int64_t, operations, bytes, operations);
+    UNSET_COLUMN(int64_t, operations, bytes_received, operations);
+    UNSET_COLUMN(int8_t, operations, memory, operations);
     OUTPUT_COLUMN(uint64_t, operations, address, operations);
     OUTPUT_COLUMN(int8_t, operations, watched_words, operations);
     /* Tells the channels of one envelope apart: 1 for a partitioned message, or a persistent collective's. */
-    OUTPUT_COLUMN(uint32_t, operations, series, operations);
+    UNSET_COLUMN(uint32_t, operations, series, operations);
     /* Messages of one channel match in this order: that of the posts, or of the matched probes. */
-    OUTPUT_COLUMN(int64_t, operations, order_ns, operations);
+    UNSET_COLUMN(int64_t, operations, order_ns, operations);
     OUTPUT_COLUMN(int32_t, landings, operation, landings);
     OUTPUT_COLUMN(int64_t, landings, since_ns, landings);
     OUTPUT_COLUMN(int64_t, landings, seen_ns, landings);
@@ -169,7 +176,7 @@ KERNEL(decode_records)
     OUTPUT_COLUMN(int8_t, landings, first_word, landings);
     OUTPUT_COLUMN(int8_t, landings, last_word, landings);
     SCRATCH(int32_t, operation_at, total); /* one more than the operation in each record */
-    SCRATCH(struct reference, waiting, references);
+    UNSET_SCRATCH(struct reference, waiting, references);
     SCRATCH(int64_t, first_run, LENGTH(lanes_owner) + 1);
     SCRATCH(int64_t, run_at, LENGTH(runs_lane) + 1);
     SCRATCH(int64_t, run_operation, LENGTH(runs_lane) + 1);

@@ -124,8 +124,8 @@ KERNEL(match_operations)
     COLUMN(uint32_t, operations, place);
     INPUT(bool, usable);
     int64_t count = LENGTH(operations_kind), slots = 64, collectives = 0, firsts = 0;
-    OUTPUT(int32_t, partner, count);
-    OUTPUT(int32_t, collective, count);
+    UNSET_OUTPUT(int32_t, partner, count);
+    UNSET_OUTPUT(int32_t, collective, count);
     FOR (row, count)
         firsts += operations_kind[row] == KIND_SEND || operations_kind[row] == KIND_COLLECTIVE;
     while (slots < 2 * firsts)

@@ -31,6 +31,7 @@ class Piece:
     layout: dict[str, Columns | np.ndarray | int]  # the arguments of decode.c, but for the records
     tables: dict[str, Columns]  # those that do not come from these records
     lane_of_thread: dict[tuple[int, int], int]
+    earliest_ns: int  # of the records near its stretch
     start_ns: int
     end_ns: int
     horizon_ns: int

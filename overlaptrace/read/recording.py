@@ -24,6 +24,8 @@ from overlaptrace.trace.window import FOREVER
 
 # The load of a trace is kept as up to this many instants, with equally many records between them.
 MOST_INSTANTS = 1 << 18
+# Tables that grow slowly while a rank makes no calls.
+_SPARSE = ("pauses", "thread_states")
 
 
 class Span(NamedTuple):
@@ -183,15 +185,24 @@ class Recording:
         }
 
     def timed_rows(
-        self, name: str, spans: Sequence[Span] = (Span(),), owners: range | None = None
+        self,
+        name: str,
+        spans: Sequence[Span] = (Span(),),
+        owners: range | None = None,
+        since_ns: np.ndarray | None = None,
     ) -> Columns:
-        """The rows of one of `timed` that touch the spans, on the trace's clock."""
+        """The rows of one of `timed` that touch the spans, on the trace's clock.
+
+        `since_ns` has, by rank, an earlier time from which they are wanted.
+        """
         lowest, highest = self.ranks["rank"][[owners[0], owners[-1]] if owners else [0, -1]]
         firsts, lasts = np.array([(span.first_ns, span.last_ns) for span in spans]).T
 
         def wanted(rank: np.ndarray, start_ns: np.ndarray, end_ns: np.ndarray) -> np.ndarray:
             start_ns, end_ns = (self.timebase.on_trace(rank, time) for time in (start_ns, end_ns))
             touches = np.searchsorted(lasts, start_ns) < np.searchsorted(firsts, end_ns, "right")
+            if since_ns is not None:
+                touches |= (end_ns >= since_ns[rank]) & (start_ns < firsts[0])
             return touches & (rank >= lowest) & (rank <= highest)
 
         rows = self.timebase.shifted(self.timed[name].take(wanted))
@@ -295,7 +306,14 @@ class Recording:
                 outline, ranks=ranks, lanes=outline.lanes[lanes].reset_index(drop=True)
             )
         runs = self._runs(lanes, spans)
-        tables = {name: self.timed_rows(name, spans, owners) for name in self.timed}
+        # A long call, or a loop of naps, may have begun well before the margin.
+        since_ns, whole = np.full(len(outline.hosts), spans[0].first_ns), select(runs, runs["whole"])
+        rank = self.lanes["rank"][whole["lane"]]
+        np.minimum.at(since_ns, rank, self.timebase.on_trace(rank, self.blocks["start_ns"][whole["first"]]))
+        tables = {
+            name: self.timed_rows(name, spans, owners, since_ns if name in _SPARSE else None)
+            for name in self.timed
+        }
         tables["pauses"] = concatenate([self._unread(runs), *filter(None, [tables.get("pauses")])])
         first_lane = scattered(
             self.ranks["rank"], self._firsts["lanes"][:-1] - lanes.start, len(outline.hosts), NONE
@@ -310,6 +328,7 @@ class Recording:
             self._layout(owners or everyone, lanes, runs),
             tables,
             {key: lane + int(first_lane[key[0]]) for key, lane in self.lane_of_thread.items()},
+            int(since_ns.min()),
             spans[0].start_ns,
             spans[-1].end_ns,
             spans[-1].last_ns,

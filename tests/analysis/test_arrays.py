@@ -24,13 +24,6 @@ def test_orders_and_groups(length, dtype, most):
     assert arrays.first_true(values > 0) == [*(values > 0), True].index(True)
 
 
-def test_the_maximum_of_every_range():
-    values = np.random.default_rng(0).integers(0, 1000, 37)
-    first, end = np.triu_indices(len(values) + 1, 1)
-    expected = [values[a:b].max() for a, b in zip(first, end, strict=True)]
-    assert arrays.range_maxima(values, first, end).tolist() == expected
-
-
 @pytest.mark.parametrize("step", [1, 2**31, 2**61])
 def test_groups_of_keys_too_wide_to_pack_into_one(step):
     keys = np.random.default_rng(0).integers(-2, 2, (4, 500)) * step

@@ -14,7 +14,7 @@ KERNEL(shares_of_things)
     /* A thing's first hit at each place, one more than its number, in a chain. */
     SCRATCH(int32_t, first, things);
     SCRATCH(int32_t, next, count);
-    SCRATCH(int32_t, leader, count);
+    UNSET_SCRATCH(int32_t, leader, count);
     FOR (hit, count) {
         int32_t *link = &first[thing[hit]];
         while (*link && place[*link - 1] != place[hit])
@@ -38,7 +38,7 @@ KERNEL(pick_hits)
     INPUT(int64_t, strides);
     SCALAR(int64_t, calls);
     int64_t count = LENGTH(batch), sampled = 0, found = 0;
-    OUTPUT(int64_t, sample, count);
+    UNSET_OUTPUT(int64_t, sample, count);
     OUTPUT(int64_t, worst, LENGTH(batches));
     OUTPUT_COLUMN(double, costs, instance_ns, LENGTH(batches));
     OUTPUT_COLUMN(double, costs, longest_ns, LENGTH(batches));
@@ -46,7 +46,7 @@ KERNEL(pick_hits)
     /* As in shares_of_things, with the call as the thing. */
     SCRATCH(int32_t, first, calls);
     SCRATCH(int32_t, next, count);
-    SCRATCH(int32_t, leader, count);
+    UNSET_SCRATCH(int32_t, leader, count);
     SCRATCH(double, instance_ns, count);
     FOR (hit, count) {
         int32_t *link = &first[call[hit]];

@@ -18,14 +18,14 @@ KERNEL(communicating_calls)
     SCALAR(int64_t, start_ns);
     SCALAR(int64_t, end_ns);
     int64_t total = LENGTH(calls_rank), count = 0;
-    OUTPUT_COLUMN(int32_t, kept, rank, total);
-    OUTPUT_COLUMN(int32_t, kept, lane, total);
-    OUTPUT_COLUMN(int64_t, kept, key, total);
-    OUTPUT_COLUMN(int8_t, kept, role, total);
-    OUTPUT_COLUMN(int64_t, kept, start_ns, total);
-    OUTPUT_COLUMN(int64_t, kept, end_ns, total);
-    OUTPUT_COLUMN(int32_t, kept, peer, total);
-    OUTPUT_COLUMN(int64_t, kept, size, total);
+    UNSET_COLUMN(int32_t, kept, rank, total);
+    UNSET_COLUMN(int32_t, kept, lane, total);
+    UNSET_COLUMN(int64_t, kept, key, total);
+    UNSET_COLUMN(int8_t, kept, role, total);
+    UNSET_COLUMN(int64_t, kept, start_ns, total);
+    UNSET_COLUMN(int64_t, kept, end_ns, total);
+    UNSET_COLUMN(int32_t, kept, peer, total);
+    UNSET_COLUMN(int64_t, kept, size, total);
     SCRATCH(int32_t, last_posted, total); /* one more than the operation */
     FOR (operation, LENGTH(operations_post_call))
         last_posted[operations_post_call[operation]] = operation + 1;
