@@ -166,6 +166,7 @@ KERNEL(split_calls)
     COLUMN(int32_t, late, operation);
     COLUMN(int64_t, starved, until);
     COLUMN(int32_t, starved, operation);
+    COLUMN(int64_t, lifetimes, post);
     INPUT(int32_t, blamed);
     INPUT(bool, is_on_link); /* by operation: a nap delays nothing meanwhile */
     INTERVALS(in_flight);
@@ -189,8 +190,10 @@ KERNEL(split_calls)
         int64_t over = waited[piece] =
             pieces_is_nap[piece] && subject != NONE && !is_on_link[subject] ? end : running;
         if (posted > start) {
-            late_ns[blamed[late_operation[call]]] += posted - start;
-            waiting_ns[blamed[late_operation[call]]] += posted - start;
+            int64_t late = late_operation[call];
+            int64_t culprit = lifetimes_post[blamed[late]] < posted ? blamed[late] : late;
+            late_ns[culprit] += posted - start;
+            waiting_ns[culprit] += posted - start;
         }
         if (over > posted) {
             waiting_ns[subject] += over - posted;

@@ -130,7 +130,7 @@ def exposure(
 
     is_on_link = lifetimes.inter_node & (lifetimes.size >= LARGE_BYTES)
     given = {"in_flight": claims.held, "is_on_link": is_on_link, "call_overhead_ns": CALL_OVERHEAD_NS}
-    split = native.run("split_calls", pieces=pieces, calls=trace.calls, **given, **waits)
+    split = native.run("split_calls", pieces=pieces, calls=trace.calls, lifetimes=lifetimes, **given, **waits)
     paid = Intervals(**split["paid"]), split["kind"]
     paid_ns = claims.shares(*paid)
     return Exposure(

@@ -40,7 +40,12 @@ def assert_same_in_windows(folder, windows=3, selection=WHOLE_RUN):
         assert not run.is_held
         cut, _ = run.summarise()
     found, expected = (leaves(report(summary) | {"root_causes": None}) for summary in (cut, whole))
-    assert found == pytest.approx(expected, rel=1e-6, abs=1e-8)
+    differing = {
+        key: (leaf, found.get(key))
+        for key, leaf in expected.items()
+        if found.get(key) != (pytest.approx(leaf, rel=1e-6, abs=1e-8) if isinstance(leaf, float) else leaf)
+    }
+    assert not differing and found.keys() == expected.keys(), differing
     worst = [[(f.worst_rank, f.start_ns, f.end_ns) for f in summary.findings] for summary in (cut, whole)]
-    assert worst[0] == worst[1]
+    assert worst[0] == worst[1], worst
     return whole
