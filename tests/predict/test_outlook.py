@@ -7,10 +7,7 @@ from gpu.scenes import PERIOD, STEPS, repeated
 from predict.runs import calibrated, gains, halo, loaded, near, outlook_of, path_of, rdma, takes
 from support.built import MIB, Job
 
-from overlaptrace.analysis import analyse
 from overlaptrace.analysis.findings import KINDS
-from overlaptrace.predict import outlook as outlook_module
-from overlaptrace.predict import report_outlook
 from overlaptrace.predict.fixes import FIXES
 
 
@@ -164,13 +161,3 @@ def test_without_an_early_sync_the_message_runs_beside_the_kernel(tmp_path):
 
     gain = gains(repeated(tmp_path, step).trace)["early-sync"]
     assert microseconds(gain) > STEPS * 3900
-
-
-def test_a_report_leaves_a_large_trace_to_predict(tmp_path, monkeypatch):
-    analysis = analyse(loaded(halo(Job(2)), tmp_path, 38_000))
-    monkeypatch.setattr(outlook_module, "MOST_CALLS_IN_REPORT", analysis.call_rows)
-    assert report_outlook(analysis).gains
-    monkeypatch.setattr(outlook_module, "MOST_CALLS_IN_REPORT", analysis.call_rows - 1)
-    outlook = report_outlook(analysis)
-    assert (outlook.gains, outlook.critical_path, outlook.efficiency) == ((), None, None)
-    assert "overlaptrace predict" in outlook.note

@@ -1,11 +1,9 @@
 """Seeded jobs that mix every kind of traffic that crosses ranks, with times that respect causality."""
 
 import random
-from itertools import pairwise
 
 from support.built import KIB, MIB, WORLD, Job
 
-from overlaptrace import load
 from overlaptrace.read.format import Op
 
 HALF = 2
@@ -98,10 +96,3 @@ def write(folder, seed):
     if loses_a_rank:
         next(folder.glob(f"rank{dice.randrange(size)}.*")).unlink()
     return folder
-
-
-def cut(folder, count, seed):
-    """Random blocks, each with a rank that has files."""
-    present = sorted(int(path.name.split(".")[0].removeprefix("rank")) for path in folder.glob("*.otr"))
-    edges = [0, *sorted(random.Random(seed).sample(present[1:], count - 1)), len(load(folder).ranks)]
-    return [range(*ends) for ends in pairwise(edges)]

@@ -8,9 +8,8 @@ from scale import random_jobs
 from support.mpis import overlaptrace
 from support.processes import run
 
-from overlaptrace import load
-from overlaptrace.analysis import analyse
-from overlaptrace.predict import by_gain, report_outlook
+from overlaptrace.analysis import open_run
+from overlaptrace.predict.report import report_of
 from overlaptrace.render import progress_bar
 from overlaptrace.render.report_json import report
 from overlaptrace.render.terminal import print_report
@@ -25,8 +24,8 @@ def folder(tmp_path):
 
 
 def in_one_piece(folder):
-    analysis = analyse(load(folder))
-    return by_gain(analysis, report_outlook(analysis))
+    found = report_of(open_run(folder))
+    return found.summary, found.outlook
 
 
 def test_under_mpiexec_the_same_json_is_printed_once(mpich, folder):

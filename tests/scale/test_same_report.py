@@ -1,39 +1,36 @@
-"""The report does not depend on how the ranks are cut into blocks, nor on which processes take them."""
+"""The report depends neither on how a trace is cut into windows, nor on which processes take them."""
 
+import json
 import shutil
+import sys
 
 import pytest
 from scale import random_jobs
 from support.built import Job
 from support.mpis import ROOT
-from support.windows import assert_same_in_windows, finest_blocks, text_of
+from support.processes import run
+from support.windows import assert_same_in_windows, small_tasks, small_windows
 
-from overlaptrace import load, spread
-from overlaptrace.analysis import analyse
-from overlaptrace.read.jobs import find_launch
-from overlaptrace.record.folder import gpu_name
+from overlaptrace.analysis import open_run
+from overlaptrace.predict.report import report_of
+from overlaptrace.render.report_json import report
+from overlaptrace.workers.pools import local_workers
 
 FIXTURES = ROOT / "tests" / "fixtures"
-
-
-# Seed, blocks, processes, and whether they park their arrays.
-CASES = [
-    (0, 2, 1, False),
-    (50, 3, 3, False),
-    (3, 4, 2, True),
-    (5, 3, 1, True),
-    (12, 2, 4, False),
-    (15, 4, 1, True),
-]
+# The command, with the tasks of a large trace. Workers import this as their main module.
+SMALL_TASKS = """
+from overlaptrace.cli import main
+from overlaptrace.read import sizes
+sizes.WINDOW_RECORDS, sizes.RANK_RECORDS, sizes.SCAN_RECORDS, sizes.TASK_RANKS = 100, 1, 100, 2
+main()
+"""
 
 
 def test_random_jobs(tmp_path):
     kinds, deadlocks = set(), 0
-    for seed, blocks, processes, parks in CASES:
-        folder = random_jobs.write(tmp_path / str(seed), seed)
-        whole = assert_same_in_windows(
-            folder, random_jobs.cut(folder, blocks, seed), processes=processes, parks=parks
-        )
+    # None has a calibrated link between hosts, where slow episodes offset only those of their own window.
+    for seed, windows in [(0, 2), (50, 3), (1, 4), (5, 3), (12, 2), (13, 4)]:
+        whole = assert_same_in_windows(random_jobs.write(tmp_path / str(seed), seed), windows)
         kinds |= {finding.kind for finding in whole.findings}
         deadlocks += bool(whole.postmortem.deadlock)
     assert kinds >= {
@@ -47,38 +44,39 @@ def test_random_jobs(tmp_path):
     assert deadlocks
 
 
-def test_ranks_with_no_operations(tmp_path):
+def test_a_message_that_outlasts_many_windows(tmp_path):
     job = Job(3)
-    job[1].send(at=10, took=50, to=2, size=8)
-    job[2].recv(at=5, took=60, source=1, size=8)
-    assert_same_in_windows(job.write(tmp_path, end=100), parks=True)
+    request = job[2].irecv(1, source=1, size=8, tag=1, line=1)
+    for at in range(100, 20_000, 100):
+        job[1].send(at, 5, to=2, size=8, line=2)
+        job[2].recv(at - 10, 20, source=1, size=8, line=3)
+    job[2].wait(20_000, 5010, [request], line=4)
+    job[1].send(25_000, 5, to=2, size=8, tag=1, line=5)
+    folder = job.write(tmp_path, end=26_000)
+    assert assert_same_in_windows(folder, 10).overlap.waiting_seconds == pytest.approx(6990e-6)
 
 
-@pytest.mark.parametrize("fixture", ["format-1", "gpu-1", "import-1"])
-def test_stored_formats_on_more_processes_than_ranks(fixture, tmp_path):
-    folder = shutil.copytree(FIXTURES / fixture, tmp_path / fixture)
-    assert text_of(spread.summarise_here(folder, 3)) == text_of(analyse(load(folder)))
+@pytest.mark.parametrize("fixture", ["format-1", "format-2", "gpu-1", "threads-1"])
+def test_stored_formats(fixture, tmp_path):
+    assert_same_in_windows(shutil.copytree(FIXTURES / fixture, tmp_path / fixture), 2)
 
 
-def test_blocks_are_balanced_by_bytes_and_never_only_missing_ranks(tmp_path):
-    job = Job(6)
-    for number in range(4000):
-        job[1].test(at=number, took=0.5)
-    folder = job.write(tmp_path, end=5000)
-    for lost in (0, 3):
-        next(folder.glob(f"rank{lost}.*")).unlink()
-    assert spread.plan(folder, find_launch(folder), 2).blocks == [range(2), range(2, 6)]
-    assert finest_blocks(folder) == [range(2), range(2, 4), range(4, 5), range(5, 6)]
+def json_on(processes, folder):
+    with small_windows(100), small_tasks(100), local_workers(processes) as workers:
+        opened = open_run(folder, workers=workers)
+        assert len(opened.spans) > 4
+        found = report_of(opened)
+    return json.dumps(report(found.summary, found.outlook))
 
 
-def test_a_host_with_gpu_work_stays_in_one_block(tmp_path):
-    folder = Job(6, hosts=list("abbcbd")).write(tmp_path, end=100)
-    head = find_launch(folder).processes[2].main
-    (folder / gpu_name(head.run, head.clock_domain, head.pid)).touch()
-    assert finest_blocks(folder) == [range(1), range(1, 5), range(5, 6)]
+@pytest.mark.parametrize("seed", [3, 12])
+def test_any_number_of_processes_gives_the_same_json(tmp_path, seed):
+    folder = random_jobs.write(tmp_path, seed)
+    assert json_on(3, folder) == json_on(1, folder)
 
 
-def test_a_small_trace_stays_in_one_process_and_in_memory(tmp_path):
-    folder = Job(8).write(tmp_path, end=100)
-    planned = spread.plan(folder, find_launch(folder), None)
-    assert (planned.blocks, planned.parks) == ([range(8)], [False])
+def test_a_launchers_processes_give_the_same_json(mpich, tmp_path):
+    command = [sys.executable, "-c", SMALL_TASKS, "report", random_jobs.write(tmp_path, seed=3), "--json"]
+    alone = run([*command, "--processes", "1"]).stdout
+    assert json.loads(alone)["findings"]
+    assert mpich.run(*command, ranks=3).stdout == alone

@@ -5,18 +5,16 @@ import json
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from overlaptrace.team.processes import run_forked
 from support import mpis
-from support.blocks import text_of
 from support.built import Job
 from support.phased import END, phased_job
+from support.windows import assert_same_in_windows
 
-from overlaptrace import OverlaptraceError, load, spread
+from overlaptrace import OverlaptraceError, load
 from overlaptrace.analysis import analyse
 from overlaptrace.analysis.selection import Selection, select
 from overlaptrace.arrays.intervals import Axis
 from overlaptrace.cli import group
-from overlaptrace.read.jobs import find_launch
 
 MS = 1_000_000
 
@@ -80,11 +78,8 @@ def test_any_two_halves_add_up_to_the_whole(trace):
 
 
 @pytest.mark.parametrize("selection", [Selection(first_step=6, region="halo"), Selection(region="output")])
-def test_blocks_and_processes_give_the_same_report(folder, trace, selection):
-    planned = spread.plan(folder, find_launch(folder), 2, block_bytes=1)
-    assert len(planned.blocks) == 4
-    shared = run_forked(2, lambda forked: spread.carry_out(planned, folder, forked, selection=selection))
-    assert text_of(shared) == text_of(analyse(select(trace, selection)))
+def test_windows_give_the_same_report(folder, selection):
+    assert_same_in_windows(folder, 8, selection)
 
 
 def test_an_imported_trace_can_be_selected():

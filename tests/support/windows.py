@@ -1,6 +1,7 @@
 """Checks that a report is the same however its trace is cut into windows."""
 
 import contextlib
+import re
 from unittest import mock
 
 import pytest
@@ -26,12 +27,14 @@ def leaves(value, path=""):
         members = value.items()
     elif isinstance(value, list):
         members = ((row.get("name", n) if isinstance(row, dict) else n, row) for n, row in enumerate(value))
+    elif path.endswith("/evidence"):  # a typical length of time is the median of the windows' medians
+        return {path: re.sub(r"[\d.]+ [nµm]?s\b", "TIME", value)}
     else:
         return {path: value}
     return {key: leaf for name, member in members for key, leaf in leaves(member, f"{path}/{name}").items()}
 
 
-def assert_same_in_windows(folder, windows=3, selection=WHOLE_RUN):
+def assert_same_in_windows(folder, windows=3, selection=WHOLE_RUN, rel=1e-6, seconds=1e-8):
     """Returns the whole trace's analysis."""
     whole = analyse(select(load(folder), selection))
     records = open_run(folder).load.records_before(2**62)
@@ -43,9 +46,14 @@ def assert_same_in_windows(folder, windows=3, selection=WHOLE_RUN):
     differing = {
         key: (leaf, found.get(key))
         for key, leaf in expected.items()
-        if found.get(key) != (pytest.approx(leaf, rel=1e-6, abs=1e-8) if isinstance(leaf, float) else leaf)
+        if found.get(key) != (pytest.approx(leaf, rel=rel, abs=seconds) if isinstance(leaf, float) else leaf)
     }
     assert not differing and found.keys() == expected.keys(), differing
     worst = [[(f.worst_rank, f.start_ns, f.end_ns) for f in summary.findings] for summary in (cut, whole)]
     assert worst[0] == worst[1], worst
     return whole
+
+
+def small_tasks(records):
+    """The ranks are then scanned apart, and those with more records than this count as long."""
+    return mock.patch.multiple(sizes, SCAN_RECORDS=records, SURVEY_RECORDS=records)

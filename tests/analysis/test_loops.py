@@ -6,8 +6,6 @@ import random
 
 import pandas as pd
 import pytest
-from overlaptrace.team.processes import run_forked
-from overlaptrace.team.turns import run_blocks
 from support.loop_shapes import (
     SHAPES,
     conjugate_gradients,
@@ -228,7 +226,7 @@ def suite_of_benchmarks(p):
 def test_no_clear_step_is_none(program):
     steps = find_steps(trace_of(run(program, 4)))
     assert (steps.count, len(steps.table)) == (0, 0)
-    assert steps.table.dtypes.astype(str).tolist() == ["int32", "int64", "int64", "int64"]
+    assert steps.table.dtypes.astype(str).tolist() == ["int32", *["int64"] * 4]
 
 
 def marking(outer, inner="stencil", ranks=range(9)):
@@ -285,24 +283,6 @@ def test_a_selection_changes_nothing():
     trace = trace_of(run(stages_and_a_solver))
     selected = dataclasses.replace(trace, unselected=table("unselected", rank=[0], end_ns=[10**8]))
     pd.testing.assert_frame_equal(find_steps(selected).table, find_steps(trace).table)
-
-
-@pytest.mark.parametrize("program", [manager_and_workers, marking("step", ranks=[2])])
-def test_blocks_of_one_rank_find_what_the_whole_trace_does(program):
-    whole = trace_of(run(program, 4))
-
-    def work(team):
-        def own(name):
-            rows = getattr(whole, name)
-            return rows[rows["rank"] == team.index].reset_index(drop=True)
-
-        block = {name: own(name) for name in ("ranks", "calls", "operations", "regions")}
-        block["operations"]["post_call"] -= (whole.calls["rank"] < team.index).sum()
-        steps = find_steps(dataclasses.replace(whole, **block), team)
-        return team.combine(steps.table, lambda tables: pd.concat(tables, ignore_index=True))
-
-    in_blocks = run_forked(1, lambda processes: run_blocks(work, [0, 4], processes))
-    pd.testing.assert_frame_equal(in_blocks, find_steps(whole).table)
 
 
 def generated(seed):
