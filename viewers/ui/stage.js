@@ -14,7 +14,7 @@ import { byId } from "./dom.js";
 
 const PICK_PIXELS = 3;
 // Long enough for the first frame to reach the screen.
-const REHEARSAL_DELAY_MS = 50;
+const INDEXING_DELAY_MS = 50;
 const [lanes, scroller, overview, legend] = ["lanes", "scroller", "overview", "legend"].map(byId);
 
 export const stage = { layout: null, palette: null, matcher: null };
@@ -38,7 +38,7 @@ export function draw() {
 }
 
 /** Draws the whole run unseen, which builds the indexes that the first zoom out would otherwise wait for. */
-function rehearse() {
+function buildIndexes() {
   const [start, end] = outline.extent;
   const scene = { ...currentScene(), state: { ...state, view: { start, end } } };
   drawScene(sizedContext(new OffscreenCanvas(1, 1), scene.width, scene.height), scene);
@@ -125,5 +125,5 @@ export function startStage() {
     fitCanvas();
     draw();
   }).observe(scroller);
-  requestAnimationFrame(() => setTimeout(rehearse, REHEARSAL_DELAY_MS));
+  requestAnimationFrame(() => setTimeout(buildIndexes, INDEXING_DELAY_MS));
 }
