@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from overlaptrace.analysis.results import Summary
+from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.predict import Gain, Outlook
 from overlaptrace.units import format_ranks, format_seconds
 
@@ -73,3 +75,15 @@ def outlook_json(outlook: Outlook) -> dict[str, Any]:
         "efficiency": outlook.efficiency and dataclasses.asdict(outlook.efficiency),
         "critical_path": lines and [line | {"ranks": list(line["ranks"])} for line in lines],
     }
+
+
+def root_cause_texts(summary: Summary, everything: bool = False) -> list[str]:
+    """Of them all, or of the largest if it costs as much as a finding."""
+    causes = summary.root_causes
+    if not everything:
+        causes = causes[causes["seconds"] >= SMALLEST_FINDING * summary.run_seconds][:1]
+    return [
+        f"{format_seconds(seconds)} of waiting began with the time before {site[:LONGEST_NAME]} "
+        f"on {format_ranks(list(ranks))}"
+        for site, ranks, seconds in causes[["site", "ranks", "seconds"]].itertuples(index=False)
+    ]

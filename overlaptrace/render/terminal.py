@@ -11,9 +11,8 @@ from rich.text import Text
 from overlaptrace.analysis.library import library
 from overlaptrace.analysis.recorder_overhead import recorder_overhead
 from overlaptrace.analysis.results import Summary
-from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.predict import Outlook
-from overlaptrace.render.outlook import LONGEST_NAME, outlook_rows
+from overlaptrace.render.outlook import outlook_rows, root_cause_texts
 from overlaptrace.render.report_figures import figure_rows
 from overlaptrace.render.report_findings import finding_lines
 from overlaptrace.render.report_json import clock_error_seconds
@@ -23,7 +22,7 @@ from overlaptrace.render.verdict import deadlock_text, headline, last_call_text
 from overlaptrace.units import counted, format_bytes, format_ranks, format_seconds
 
 # How many of each thing fit on one screen.
-GAPS, LAST_CALLS, PATH_LINES, ROOT_CAUSES = 5, 8, 2, 1
+GAPS, LAST_CALLS, PATH_LINES = 5, 8, 2
 WIDEST_COLUMNS = 110
 
 
@@ -68,21 +67,6 @@ def _recorder_cost(ranks: pd.DataFrame) -> Iterator[Text]:
         )
 
 
-def _root_cause_rows(summary: Summary, everything: bool) -> Iterator[tuple[str, str]]:
-    causes = summary.root_causes
-    shown = (
-        causes
-        if everything
-        else causes[causes["seconds"] >= SMALLEST_FINDING * summary.run_seconds][:ROOT_CAUSES]
-    )
-    for number, cause in enumerate(shown.itertuples()):
-        where = f"before {cause.site[:LONGEST_NAME]} on {format_ranks(list(cause.ranks))}"
-        yield (
-            "Root cause" * (number == 0),
-            f"{format_seconds(cause.seconds)} of waiting began with the time {where}",
-        )
-
-
 def _incomplete(summary: Summary, everything: bool) -> Iterator[RenderableType]:
     gaps, postmortem = summary.trace.gaps, summary.postmortem
     lines = list(gaps if everything else gaps[:GAPS])
@@ -124,7 +108,7 @@ def print_report(
     if figures := [
         *figure_rows(summary, everything),
         *outlook_rows(outlook, None if everything else PATH_LINES),
-        *_root_cause_rows(summary, everything),
+        *(("Root cause" * (n == 0), line) for n, line in enumerate(root_cause_texts(summary, everything))),
     ]:
         caveat = [] if summary.trace.complete else [text("These figures cover only what was recorded.")]
         blocks.append([*caveat, _grid(figures)])

@@ -1,4 +1,4 @@
-// The top of the page: the verdict, apparent against hidden overlap, and the findings.
+// The top of the page: the verdict, apparent against hidden overlap, the root cause and the findings.
 
 import { outline } from "../data/model.js";
 import { formatDuration, formatShare } from "../format.js";
@@ -60,6 +60,7 @@ export function startVerdict() {
   const sentences = outline.verdict.split(/(?<=\. )/);
   byId("verdict").replaceChildren(...sentences.map((sentence) => element("span", {}, sentence)));
   byId("meters").append(...meters(outline.overlap));
+  byId("root-causes").append(...outline.root_causes.map((text) => element("p", {}, element("b", {}, "Root cause"), text)));
   const none = element("li", { className: "none" }, "No findings: none of the known causes costs 1% of the run.");
   byId("findings").append(...(outline.findings.length ? outline.findings.map(findingEntry) : [none]));
   byId("notices").append(...outline.notices.map((text) => element("p", {}, text)));

@@ -10,7 +10,7 @@ from overlaptrace.analysis.library import library
 from overlaptrace.analysis.places import stack_of
 from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.predict import Gain, Outlook
-from overlaptrace.render.outlook import gain_text, short_gain
+from overlaptrace.render.outlook import gain_text, root_cause_texts, short_gain
 from overlaptrace.render.stacks import place_text, stack_text
 from overlaptrace.render.timeline.detail import Cut, Detail
 from overlaptrace.render.timeline.opening import extent
@@ -40,6 +40,7 @@ def outline(
         "verdict": headline(analysis),
         "about": _about(trace),
         "overlap": dataclasses.asdict(analysis.overlap),
+        "root_causes": root_cause_texts(analysis),
         "run_seconds": analysis.run_seconds,
         "findings": [
             _finding(finding, analysis, tables)
