@@ -7,7 +7,11 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from overlaptrace.analysis.results import Analysis
+from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.results import Analysis, Summary
+from overlaptrace.analysis.selection import Selected
+from overlaptrace.arrays import is_one_of
+from overlaptrace.arrays.sums import Sums
 from overlaptrace.predict.critical_path import CriticalPath
 from overlaptrace.predict.sweep import Sweep
 from overlaptrace.trace import NONE, Trace
@@ -32,14 +36,27 @@ _MOST_BARS = 256
 _MOST_POINTS = 1500
 _MOST_LINES, _LONGEST_LABEL = 10, 40
 _MOST_CELLS_A_SIDE = 128
+_OF_A_SAMPLE = ", from a sample"
 
 
-def all_figures(analysis: Analysis, path: CriticalPath | None = None) -> list[go.Figure]:
-    charts = (exposed_by_cause, overlap_per_step, test_duration_against_bytes, communication_matrix)
-    return [chart(analysis) for chart in charts] + ([critical_path_by_line(path)] if path else [])
+def all_figures(
+    analysis: Analysis,
+    path: CriticalPath | None = None,
+    *,
+    sent: Sums | None = None,
+    is_sample: bool = False,
+) -> list[go.Figure]:
+    """For an analysis with the tables of only a sample, `sent` is the sum of all windows' `bytes_sent`."""
+    return [
+        exposed_by_cause(analysis),
+        overlap_per_step(analysis),
+        test_duration_against_bytes(analysis, is_sample),
+        communication_matrix(analysis, sent),
+        *([critical_path_by_line(path)] if path else []),
+    ]
 
 
-def exposed_by_cause(analysis: Analysis) -> go.Figure:
+def exposed_by_cause(analysis: Summary) -> go.Figure:
     """Stacked bars, one a rank. Over 256 ranks, each bar is the mean of a run of neighbours."""
     title = "Exposed time by cause and rank"
     causes = analysis.causes[analysis.causes["seconds"] > 0]
@@ -62,13 +79,15 @@ def exposed_by_cause(analysis: Analysis) -> go.Figure:
     return figure.update_layout(barmode="stack", xaxis=_whole_ticks(len(ranks)))
 
 
-def overlap_per_step(analysis: Analysis) -> go.Figure:
+def overlap_per_step(analysis: Summary) -> go.Figure:
     """Hidden and exposed time in each step, as the mean over ranks."""
     title = "Overlap per step"
     if not len(analysis.steps):
         return _empty(title, "Nothing in this run repeats as a step.")
     step = analysis.steps["step"] + 1  # as --steps counts them
     times = analysis.steps.groupby(step)[["exposed_ns", "hidden_ns"]].mean().fillna(0) / 1e9
+    if analysis.typical_step and len(times) < analysis.typical_step["total"]:
+        title += _OF_A_SAMPLE
     times, width = _mean_of_runs(times)
     unit, scale = _time_unit(times.sum(axis=1).max())
     figure = _figure(title, _run_title("step", width), f"communication per rank ({unit})")
@@ -84,20 +103,20 @@ def overlap_per_step(analysis: Analysis) -> go.Figure:
     return figure.update_layout(barmode="stack", bargap=gap, xaxis=_whole_ticks(len(times)))
 
 
-def test_duration_against_bytes(analysis: Analysis) -> go.Figure:
+def test_duration_against_bytes(analysis: Analysis, is_sample: bool = False) -> go.Figure:
     """One point a Test or Wait call. A duration that grows with the bytes means the call does the copy.
 
     Each series shows at most 1,500 calls, evenly spread by duration and with the longest among them.
     """
-    title = "Test and Wait duration against bytes moved"
+    title = "Test and Wait duration against bytes moved" + _OF_A_SAMPLE * is_sample
     calls = analysis.trace.calls
     landed, completed = _bytes_by_call(analysis.trace)
     moved = np.where(completed > landed, completed, landed)
     single = (calls["count"] == 1).to_numpy() & ~calls["open"].to_numpy()
     duration = np.where(single, calls["busy_ns"], calls["longest_ns"]) / 1e9
-    polls = calls["role"].isin(("test", "wait")).to_numpy()
+    polls = calls["role"].isin(("test", "wait")).to_numpy() & Selected(analysis.trace).touches(calls)
     if not polls.any():
-        return _empty(title, "This run made no Test or Wait call.")
+        return _empty(title, f"This {'sample has' if is_sample else 'run made'} no Test or Wait call.")
 
     unit, scale = _time_unit(duration[polls].max())
     power = min(int(np.log2(max(moved[polls].max(), 1))) // 10, 3)
@@ -105,7 +124,7 @@ def test_duration_against_bytes(analysis: Analysis) -> go.Figure:
     figure = _figure(title, f"received in the call ({byte_unit})", f"duration ({unit})")
     for role, colour, symbol in (("test", _VERMILION, "circle"), ("wait", _BLUE, "diamond")):
         for basis, chosen in (("observed", completed <= landed), ("inferred", completed > landed)):
-            rows = np.flatnonzero((calls["role"] == role).to_numpy() & chosen)
+            rows = np.flatnonzero((calls["role"] == role).to_numpy() & polls & chosen)
             if not len(rows):
                 continue
             rows = rows[np.argsort(-duration[rows], kind="stable")][:: -(-len(rows) // _MOST_POINTS)]
@@ -129,18 +148,32 @@ def test_duration_against_bytes(analysis: Analysis) -> go.Figure:
 test_duration_against_bytes.__test__ = False  # type: ignore[attr-defined]
 
 
-def communication_matrix(analysis: Analysis) -> go.Figure:
+def _cells(trace: Trace) -> tuple[int, int]:
+    """Of the matrix: the ranks in a cell, and the cells along a side."""
+    count = int(trace.ranks["rank"].max()) + 1
+    width = -(-count // _MOST_CELLS_A_SIDE)
+    return width, -(-count // width)
+
+
+def bytes_sent(evidence: Evidence) -> Sums:
+    """By cell of the matrix, for the messages that arrived in one window."""
+    own, (width, side) = evidence.lifetimes, _cells(evidence.trace)
+    arrived = own.is_receive & ~is_one_of(evidence.trace.operations["state"], ["pending"])
+    rows = np.flatnonzero(arrived & (own.partner != NONE) & own.selected & evidence.owned)
+    rank = evidence.column("rank")
+    cell = rank[own.partner[rows]] // width * side + rank[rows] // width
+    return Sums.by({"cell": cell}, bytes=evidence.column("bytes")[rows])
+
+
+def communication_matrix(analysis: Analysis, cells: Sums | None = None) -> go.Figure:
     """Point-to-point bytes from each sender to each receiver. Over 128 ranks, neighbours share a cell."""
     title = "Communication matrix"
-    messages = analysis.trace.messages
-    if not len(messages):
+    cells = bytes_sent(analysis.evidence) if cells is None else cells
+    if not len(cells):
         return _empty(title, "This run has no point-to-point messages.")
-    count = int(analysis.trace.ranks["rank"].max()) + 1
-    width = -(-count // _MOST_CELLS_A_SIDE)
-    side = -(-count // width)
-    cell = messages["sender"].to_numpy() // width * side + messages["receiver"].to_numpy() // width
-    sent = np.bincount(cell, messages["bytes"], side * side).reshape(side, side)
-    used = np.bincount(cell, minlength=side * side).reshape(side, side) > 0
+    width, side = _cells(analysis.trace)
+    sent = np.bincount(cells["cell"], cells["bytes"], side * side).reshape(side, side)
+    used = np.bincount(cells["cell"], minlength=side * side).reshape(side, side) > 0
     ticks = np.linspace(0, sent.max(), 3)
     figure = _figure(title, _run_title("receiver", width), _run_title("sender", width))
     figure.add_heatmap(
@@ -165,7 +198,8 @@ def critical_path_by_line(path: CriticalPath) -> go.Figure:
     seconds = path.lines.pivot_table("seconds", "site", "cause", aggfunc="sum", fill_value=0)
     seconds = seconds.loc[seconds.sum(axis=1).nlargest(_MOST_LINES).index]
     unit, scale = _time_unit(seconds.sum(axis=1).max())
-    figure = _figure("Critical path by line and cause", f"time on the path ({unit})")
+    title = "Critical path by line and cause" + _OF_A_SAMPLE * bool(path.sample)
+    figure = _figure(title, f"time on the path ({unit})")
     colours = itertools.cycle(colour for colour in _CAUSE_COLOURS if colour != _GREY)
     for cause in seconds.sum()[lambda total: total > 0].sort_values(ascending=False).index:
         figure.add_bar(
@@ -241,13 +275,14 @@ def _bytes_by_call(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _mean_of_runs(table: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-    width = -(-len(table) // _MOST_BARS)
-    means = table.groupby(np.arange(len(table)) // width).mean()
-    return means.set_axis(table.index[::width]), width
+    """The index is in order, and may skip numbers."""
+    numbers = table.index.to_numpy()
+    width = int(numbers[-1] - numbers[0]) // _MOST_BARS + 1
+    return table.groupby(numbers - (numbers - numbers[0]) % width).mean(), width
 
 
 def _run_title(name: str, width: int) -> str:
-    return name if width == 1 else f"{name} (in groups of {width})"
+    return name if width == 1 else f"{name} (in groups of {width:,})"
 
 
 def _whole_ticks(count: int) -> dict[str, int]:

@@ -10,6 +10,7 @@ import click
 from overlaptrace.cli import print_error
 from overlaptrace.cli._reading import working
 from overlaptrace.errors import OverlaptraceError
+from overlaptrace.outputs import write_text
 from overlaptrace.record import folder as trace_folder
 from overlaptrace.record.job import become_rank, default_folder, run_around
 from overlaptrace.record.launchers import rank_context
@@ -26,11 +27,13 @@ def report_and_draw(folder: Path, to_stderr: bool = True) -> None:
         from overlaptrace.analysis import open_run
         from overlaptrace.predict import report_of
         from overlaptrace.render.terminal import print_report
-        from overlaptrace.render.timeline import write_timeline
+        from overlaptrace.render.timeline import RunTimeline
 
-        report = report_of(open_run(folder, workers=workers))
+        timeline = RunTimeline.of(run := open_run(folder, workers=workers))
+        report = report_of(run, *timeline.talliers)
+    # The verdict comes first, so that it stands even if the page cannot be written.
     print_report(report.summary, stderr=to_stderr, outlook=report.outlook)
-    write_timeline(report.analysis, page := trace_folder.TIMELINE.path_in(folder), outlook=report.outlook)
+    write_text(page := trace_folder.TIMELINE.path_in(folder), timeline.render(report))
     click.echo(f"Timeline: {printable(str(page))}", err=to_stderr)
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from overlaptrace.cli._reading import working
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.errors import OverlaptraceError
+from overlaptrace.outputs import write_text
 from overlaptrace.record.folder import TIMELINE
 from overlaptrace.units import printable
 
@@ -47,22 +49,23 @@ def command(folder: Path, selection: Selection, output: Path | None, ranks: str 
     if output and not output.parent.is_dir():
         raise OverlaptraceError(f"cannot write {output}: there is no folder {output.parent}; create it first")
 
-    from overlaptrace.analysis import analyse
-    from overlaptrace.analysis.selection import EmptySelection, Selected, select
-    from overlaptrace.predict import by_gain, report_outlook
-    from overlaptrace.read import load
-    from overlaptrace.render.timeline import write_timeline
+    with working() as workers:
+        from overlaptrace.analysis import open_run
+        from overlaptrace.analysis.selection import EmptySelection, Selected
+        from overlaptrace.predict import report_of
+        from overlaptrace.render.timeline import RunTimeline
 
-    output = output or TIMELINE.path_in(folder)
-    trace, start_ns, end_ns = load(folder, job=selection.job), selection.start_ns, selection.end_ns
-    if selection.has_steps or selection.region:
-        trace = select(trace, selection)
-        start_ns, end_ns = Selected(trace).span
-    else:
-        # A window within MPI_Init or a pause has no verdict of its own, but there is something to draw.
-        with contextlib.suppress(EmptySelection):
-            trace = select(trace, selection)
-    analysis = analyse(trace)
-    analysis, outlook = by_gain(analysis, report_outlook(analysis))
-    write_timeline(analysis, output, ranks=chosen, start_ns=start_ns, end_ns=end_ns, outlook=outlook)
+        is_by_time = not selection.has_steps and not selection.region
+        try:
+            run = open_run(folder, selection, workers)
+        except EmptySelection:
+            if not is_by_time:
+                raise
+            # A window within MPI_Init or a pause has no verdict of its own, but there is something to draw.
+            run = open_run(folder, replace(selection, start_ns=None, end_ns=None), workers)
+        span = (selection.start_ns, selection.end_ns) if is_by_time else Selected(run.trace).span
+        timeline = RunTimeline.of(run, chosen, *span)
+        report = report_of(run, *timeline.talliers)
+        workers.announce("Drawing the timeline")
+        write_text(output := output or TIMELINE.path_in(folder), timeline.render(report))
     click.echo(printable(str(output)))

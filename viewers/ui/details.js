@@ -1,7 +1,7 @@
 // The tooltip and the detail panel.
 
 import { describe, describeFinding } from "../data/describe.js";
-import { outline } from "../data/model.js";
+import { outline, rankByNumber, summaryOnly } from "../data/model.js";
 import { state, subscribe, update } from "../state.js";
 import { byId, element } from "./dom.js";
 import { holdsInstance, reveal } from "./navigate.js";
@@ -41,7 +41,13 @@ function currentSubject() {
   const finding = outline.findings[state.finding];
   if (!finding) return null;
   const subject = describeFinding(finding);
-  if (!holdsInstance(finding)) subject.more.push(["Worst instance", `on rank ${finding.worst_rank}, outside this page's cut`]);
+  const { worst_rank: rank, start_ns: start, end_ns: end } = finding;
+  if (!holdsInstance(finding)) {
+    subject.more.push(["Worst instance", `on rank ${rank}, outside this page's cut`]);
+  } else if (summaryOnly(rankByNumber.get(rank), { start, end }).length) {
+    const window = `--from ${Math.floor(start / 1000)}us --to ${Math.ceil(end / 1000)}us`;
+    subject.more.push(["Worst instance", `not all in this page; run overlaptrace view with ${window}`]);
+  }
   return subject;
 }
 

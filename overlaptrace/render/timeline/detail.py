@@ -21,6 +21,12 @@ class Cut:
     ranks: np.ndarray
     start_ns: int
     end_ns: int
+    is_all_the_time: bool
+    read: Intervals  # the part of it for which there are tables
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.start_ns, self.end_ns
 
 
 @dataclass(frozen=True)
@@ -38,13 +44,20 @@ class Detail:
         return (ended_before < begun_by_end) & np.isin(table["rank"].to_numpy(), self.ranks)
 
 
-def cut_of(trace: Trace, ranks: Iterable[int] | None, start_ns: int | None, end_ns: int | None) -> Cut:
+def cut_of(
+    trace: Trace,
+    ranks: Iterable[int] | None,
+    start_ns: int | None,
+    end_ns: int | None,
+    bounds: tuple[int, int] | None = None,
+) -> Cut:
+    """`bounds` is the extent of a trace that lacks its events."""
     held = trace.ranks["rank"].to_numpy()
     chosen = held if ranks is None else np.unique(np.fromiter(ranks, np.int64))
     if len(absent := np.setdiff1d(chosen, held)) or not len(chosen):
         lacking = f"has no {format_ranks(absent.tolist())}" if len(absent) else "was asked for no rank"
         raise OverlaptraceError(f"this trace {lacking}; choose from {format_ranks(held.tolist())}")
-    first, last = extent(trace)
+    first, last = bounds or extent(trace)
     start = first if start_ns is None else max(start_ns, first)
     end = last if end_ns is None else min(end_ns, last)
     if start >= end:
@@ -52,7 +65,7 @@ def cut_of(trace: Trace, ranks: Iterable[int] | None, start_ns: int | None, end_
             f"the window holds no time; give a start before its end, within the trace's "
             f"{format_seconds(first / 1e9)} to {format_seconds(last / 1e9)}"
         )
-    return Cut(chosen, start, end)
+    return Cut(chosen, start, end, (start, end) == (first, last), Intervals(*np.array([[start], [end]])))
 
 
 def _event_starts(trace: Trace, detail: Detail) -> tuple[np.ndarray, np.ndarray]:
@@ -76,16 +89,16 @@ def count_events(trace: Trace, detail: Detail) -> int:
 
 
 def choose_detail(analysis: Analysis, cut: Cut, opening: tuple[int, int], most_events: int) -> Detail:
-    """All of the cut, or else windows round the opening step and each finding's worst instance."""
+    """All that was read, or else windows round the opening step and each finding's worst instance."""
     trace = analysis.trace
-    whole = Detail(cut.ranks, Intervals(np.array([cut.start_ns]), np.array([cut.end_ns])), whole=True)
+    whole = Detail(cut.ranks, cut.read, whole=cut.read.total == cut.end_ns - cut.start_ns)
     if count_events(trace, whole) <= most_events:
         return whole
 
     wanted = np.array([opening, *((finding.start_ns, finding.end_ns) for finding in analysis.findings)])
-    wanted = wanted[(wanted[:, 1] >= cut.start_ns) & (wanted[:, 0] <= cut.end_ns)]
+    wanted = wanted[cut.read.within(wanted[:, 0] - 1, wanted[:, 1] + 1) > 0]
     if not len(wanted):
-        wanted = np.array([[cut.start_ns, cut.start_ns + 1]])
+        wanted = np.array([[0, 1]]) + cut.read.start[0]
     ranks = _affordable_ranks(analysis, Detail(cut.ranks, Intervals.union(*wanted.T), False), most_events)
     starts = np.sort(_event_starts(trace, Detail(ranks, whole.windows, False))[1])
     first, last = np.searchsorted(starts, wanted.T)
@@ -95,7 +108,7 @@ def choose_detail(analysis: Analysis, cut: Cut, opening: tuple[int, int], most_e
         last, spare = np.minimum(last, first + most_events // len(wanted)), 0
     bounds = np.concatenate([[cut.start_ns], starts, [cut.end_ns]]).clip(cut.start_ns, cut.end_ns)
     begin, end = bounds[np.maximum(first - spare, 0)], bounds[np.minimum(last + spare + 1, len(bounds) - 1)]
-    return Detail(ranks, Intervals.union(begin, end), whole=False)
+    return Detail(ranks, Intervals.union(begin, end) & cut.read, whole=False)
 
 
 def _affordable_ranks(analysis: Analysis, wanted: Detail, most_events: int) -> np.ndarray:

@@ -3,7 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.results import Analysis
+from overlaptrace.analysis.exposure import EXPOSED_CLASSES
+from overlaptrace.analysis.results import Analysis, Summary
+from overlaptrace.arrays.intervals import NOTHING, Intervals
+from overlaptrace.predict.sample import Sample
 from overlaptrace.trace import Trace
 
 # More calls than this on one rank are no longer told apart across a screen.
@@ -22,42 +25,55 @@ def extent(trace: Trace) -> tuple[int, int]:
 
 
 def opening_window(
-    analysis: Analysis, *, rank: int | None = None, within: tuple[int, int] | None = None
+    analysis: Analysis,
+    *,
+    rank: int | None = None,
+    within: tuple[int, int] | None = None,
+    sample: Sample | None = None,
 ) -> tuple[int, int]:
     """Start and end, in nanoseconds, of a typical step of `rank`: by default the one that paid most."""
     rank = leading_rank(analysis, analysis.trace.ranks["rank"].to_numpy()) if rank is None else rank
     start, end = within or extent(analysis.trace)
-    steps = analysis.steps
-    steps = steps[(steps["start_ns"] >= start) & (steps["end_ns"] <= end)]
-    if (steps["rank"] == rank).any():
-        first, last = _typical(steps, rank)
-        shift = min(_idle_tail(analysis.trace, rank, first, last) // 2, first - start)
-        return first - shift, last - shift
-    return _middle_stretch(analysis, rank, start, end)
+    if not (step := typical_step(analysis, rank, (start, end), sample)):
+        return _middle_stretch(analysis, rank, start, end)
+    first, last = step
+    shift = min(_idle_tail(analysis.trace, rank, first, last) // 2, first - start)
+    return first - shift, last - shift
 
 
-def leading_rank(analysis: Analysis, ranks: np.ndarray) -> int:
+def exposed_by_rank(summary: Summary) -> pd.Series:
+    return summary.account_by_rank()[[f"{name}_ns" for name in EXPOSED_CLASSES]].sum(axis=1)
+
+
+def leading_rank(summary: Summary, ranks: np.ndarray) -> int:
     """Of `ranks`, the one with the worst finding, else the one with the most exposed time."""
-    for finding in analysis.findings:
+    for finding in summary.findings:
         if finding.worst_rank in ranks:
             return finding.worst_rank
-    exposed = analysis.exposed[analysis.exposed["rank"].isin(ranks)]
-    if not len(exposed):
-        return int(ranks[0])
-    return int(np.bincount(exposed["rank"], exposed["end_ns"] - exposed["start_ns"] + 1).argmax())
+    return int(ranks[exposed_by_rank(summary).reindex(ranks, fill_value=0).argmax()])
 
 
-def _typical(steps: pd.DataFrame, rank: int) -> tuple[int, int]:
-    """The step in which all ranks came nearest to their medians of length and of exposed time."""
+def typical_step(
+    summary: Summary, rank: int, within: tuple[int, int], sample: Sample | None
+) -> tuple[int, int] | None:
+    """The step in which all ranks came nearest to their medians of length and of exposed time.
+
+    One in the sample comes first, since only there is the critical path known.
+    """
+    steps = summary.steps
+    steps = steps[(steps["start_ns"] >= within[0]) & (steps["end_ns"] <= within[1])]
+    if not (steps["rank"] == rank).any():
+        return None
     times = pd.DataFrame({"length": steps["end_ns"] - steps["start_ns"], "exposed": steps["exposed_ns"]})
     distance = (times - times.groupby(steps["rank"]).transform("median")).abs().sum(axis=1)
     own = steps.assign(distance=distance.groupby(steps["step"]).transform("mean"))[steps["rank"] == rank]
+    start, end = own["start_ns"].to_numpy(), own["end_ns"].to_numpy()
     # The last step has no true end, and a very short one is only part of an iteration.
     unusual = own["warm_up"] | (own["step"] == own["step"].max())
-    length = own["end_ns"] - own["start_ns"]
-    unusual |= length < length.quantile(0.75) / 4
-    step = own.iloc[np.lexsort((own["distance"], unusual))[0]]
-    return int(step["start_ns"]), int(step["end_ns"])
+    unusual |= end - start < np.quantile(end - start, 0.75) / 4
+    replayed = Intervals.union(sample.starts, sample.ends) if sample else NOTHING
+    best = np.lexsort((own["distance"], replayed.within(start, end) < end - start, unusual))[0]
+    return int(start[best]), int(end[best])
 
 
 def _idle_tail(trace: Trace, rank: int, start: int, end: int) -> int:

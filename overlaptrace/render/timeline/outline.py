@@ -13,7 +13,7 @@ from overlaptrace.predict import Gain, Outlook
 from overlaptrace.render.outlook import gain_text, root_cause_texts, short_gain
 from overlaptrace.render.stacks import place_text, stack_text
 from overlaptrace.render.timeline.detail import Cut, Detail
-from overlaptrace.render.timeline.opening import extent
+from overlaptrace.render.timeline.opening import exposed_by_rank
 from overlaptrace.render.timeline.phases import MOVING
 from overlaptrace.render.timeline.tables import PageTables
 from overlaptrace.render.verdict import deadlock_text, headline, last_call_text
@@ -48,7 +48,11 @@ def outline(
             | _gain(outlook.gain(number))
             for number, finding in enumerate(analysis.findings)
         ],
-        "notices": [*_scope_notices(analysis, cut, detail), *_unfinished_notices(analysis)],
+        "notices": [
+            *_scope_notices(analysis, cut, detail),
+            *_path_notices(outlook),
+            *_unfinished_notices(analysis),
+        ],
         "notes": list(filter(None, [*analysis.notes, outlook.note])),
         "extent": [cut.start_ns, cut.end_ns],
         "windows": np.stack([detail.windows.start, detail.windows.end], axis=1).tolist(),
@@ -81,13 +85,11 @@ def _gain(gain: Gain | None) -> dict[str, Any]:
 
 def rank_outlines(analysis: Analysis, cut: Cut, detail: Detail, leader: int) -> list[dict[str, Any]]:
     ranks = analysis.trace.ranks[analysis.trace.ranks["rank"].isin(cut.ranks)]
-    exposed = analysis.exposed
-    exposed_ns = (exposed["end_ns"] - exposed["start_ns"]).groupby(exposed["rank"]).sum()
     return (
         ranks[["rank", "host"]]
         .assign(
             ended=ranks["ended"].astype(str),
-            exposed_ns=exposed_ns.reindex(ranks["rank"], fill_value=0).to_numpy(),
+            exposed_ns=exposed_by_rank(analysis).reindex(ranks["rank"], fill_value=0).to_numpy(),
             detailed=ranks["rank"].isin(detail.ranks),
             unfolded=ranks["rank"].isin(_unfolded_ranks(analysis, cut, leader)),
         )
@@ -145,19 +147,26 @@ def _scope_notices(analysis: Analysis, cut: Cut, detail: Detail) -> list[str]:
     notices, limits = [], []
     if len(cut.ranks) < len(analysis.trace.ranks):
         limits.append(format_ranks(cut.ranks.tolist()))
-    if (cut.start_ns, cut.end_ns) != extent(analysis.trace):
+    if not cut.is_all_the_time:
         limits.append(f"{format_seconds(cut.start_ns / 1e9)} to {format_seconds(cut.end_ns / 1e9)}")
     if limits or analysis.trace.selection:
         covered = f"The verdict and the charts cover {analysis.trace.selection or 'the whole trace'}."
         notices.append(f"The lanes are cut to {', '.join(limits)}. " * bool(limits) + covered)
     if not detail.whole:
         share = detail.windows.total / (cut.end_ns - cut.start_ns)
+        percent = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
         on_ranks = (
             "" if len(detail.ranks) == len(cut.ranks) else f", on {format_ranks(detail.ranks.tolist())}"
         )
         notices.append(
             "This trace is too large to embed. The page holds a summary of all of it, and full detail round "
-            f"a typical step and the findings ({share:.1%} of the time{on_ranks}). For another part, run "
-            "overlaptrace view with --from, --to or --ranks."
+            f"a typical step and the findings ({percent} of the time{on_ranks}, underlined in the overview). "
+            "For another part, run overlaptrace view with --from and --to, or --steps."
         )
     return notices
+
+
+def _path_notices(outlook: Outlook) -> list[str]:
+    if not outlook.critical_path or not (sample := outlook.critical_path.sample):
+        return []
+    return [f"The critical path is drawn only where it is known, from {sample}."]

@@ -1,33 +1,32 @@
 """Puts a trace's data into the viewer, keeping the file small enough to copy and open."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from plotly.graph_objects import Figure
 
 from overlaptrace.analysis.results import Analysis
-from overlaptrace.arrays.intervals import Axis, Intervals
+from overlaptrace.arrays.intervals import Axis
 from overlaptrace.figures import all_figures
 from overlaptrace.outputs import write_text
 from overlaptrace.predict import Outlook
 from overlaptrace.render.timeline import html
 from overlaptrace.render.timeline.caption import caption
-from overlaptrace.render.timeline.columns import encode_rank
 from overlaptrace.render.timeline.detail import Cut, choose_detail, count_events, cut_of
 from overlaptrace.render.timeline.opening import leading_rank, opening_window
 from overlaptrace.render.timeline.outline import outline, rank_outlines
+from overlaptrace.render.timeline.overview import BIN_KINDS, bin_edges, binned_shares, encode_shares
 from overlaptrace.render.timeline.phases import request_phases
-from overlaptrace.render.timeline.strip import BIN_KINDS, binned_shares, strip_table
+from overlaptrace.render.timeline.strip import strip_table
 from overlaptrace.render.timeline.tables import PageTables
 
 # Calls, requests, regions and GPU work. More than this would make the page slow to open.
 MOST_EVENTS = 2_500_000
 # Compressed. As base64, and with plotly.js beside it, this keeps a page under 25 MB.
 _MOST_EVENT_BYTES = 16_000_000
-_MOST_BINS, _FEWEST_BINS, _SUMMARY_BYTES = 512, 64, 2_000_000
 
 
 def write_timeline(
@@ -59,9 +58,24 @@ def render_timeline(
     With an `outlook`, it shows the critical path and what each fix would gain.
     """
     outlook = outlook or Outlook()
-    cut = cut_of(analysis.trace, ranks, start_ns, end_ns)
+    cut, path = cut_of(analysis.trace, ranks, start_ns, end_ns), outlook.critical_path
+    leader, sample = leading_rank(analysis, cut.ranks), path.sample if path else None
+    opening = opening or opening_window(analysis, rank=leader, within=cut.span, sample=sample)
+    figures = all_figures(analysis, path) if charts else []
+    return page_text(analysis, outlook, cut, opening, figures, most_events=most_events)
+
+
+def page_text(
+    analysis: Analysis,
+    outlook: Outlook,
+    cut: Cut,
+    opening: tuple[int, int],
+    figures: Sequence[Figure],
+    shares: np.ndarray | None = None,
+    most_events: int = MOST_EVENTS,
+) -> str:
+    """Unless all of the cut was read, it needs the overview's `shares`."""
     leader = leading_rank(analysis, cut.ranks)
-    opening = opening or opening_window(analysis, rank=leader, within=(cut.start_ns, cut.end_ns))
     axis = Axis(analysis.trace)
     compute = axis.intervals(analysis.compute) | axis.intervals(analysis.aside_of("idle"))
     phases = request_phases(analysis, axis, compute)
@@ -70,15 +84,15 @@ def render_timeline(
     while True:
         detail = choose_detail(analysis, cut, opening, most_events)
         tables = PageTables(analysis, phases, strip, outlook.critical_path, detail)
-        encoded = [encode_rank(of_rank) for of_rank in tables.by_rank(cut.ranks)]
+        encoded = tables.encoded(cut.ranks)
         events = zlib.compress(b"".join(data for _, data in encoded), level=4)
         if len(events) <= _MOST_EVENT_BYTES or not most_events:
             break
         fitting = count_events(analysis.trace, detail) * _MOST_EVENT_BYTES / len(events)
         most_events = int(0.9 * min(fitting, most_events))
 
-    summary, bins = _summary(strip, axis, compute, cut, by_rank=not detail.whole)
-    figures = all_figures(analysis, outlook.critical_path) if charts else []
+    if shares is None:
+        shares = binned_shares(strip, axis, compute, cut.ranks, bin_edges(cut))
     description: dict[str, Any] = outline(analysis, outlook, cut, detail, tables, phases) | {
         "ranks": [
             rank | {"rows": rows, "bytes": len(data)}
@@ -89,18 +103,7 @@ def render_timeline(
         "leader": leader,
         "caption": caption(analysis, phases, leader, opening),
         "charts": len(figures),
-        "bins": bins,
+        "bins": shares.shape[-1],
         "bin_kinds": BIN_KINDS,
     }
-    return html.assemble(description, events, summary, figures)
-
-
-def _summary(
-    strip: pd.DataFrame, axis: Axis, compute: Intervals, cut: Cut, *, by_rank: bool
-) -> tuple[bytes, int]:
-    """Shares in 255ths, as [kind, bin]: first the mean of the ranks, then each rank if asked."""
-    bins = int(np.clip(_SUMMARY_BYTES // (len(cut.ranks) * len(BIN_KINDS)), _FEWEST_BINS, _MOST_BINS))
-    edges = np.linspace(cut.start_ns, cut.end_ns, bins + 1).astype(np.int64)
-    shares = binned_shares(strip, axis, compute, cut.ranks, edges)
-    shares = np.concatenate([shares.mean(axis=0, keepdims=True), shares if by_rank else shares[:0]])
-    return zlib.compress(np.round(shares.clip(0, 1) * 255).astype(np.uint8).tobytes()), bins
+    return html.assemble(description, events, encode_shares(shares, by_rank=not detail.whole), figures)

@@ -1,4 +1,4 @@
-"""The strip beside each rank's name: its account of time, and what was hidden, in full and in bins.
+"""The strip beside each rank's name: its account of time, and what was hidden.
 
 `compute` is all that can hide communication, so it holds the rank's idle time too.
 """
@@ -13,8 +13,6 @@ from overlaptrace.arrays.intervals import Axis, Intervals, clusters
 from overlaptrace.render.timeline.phases import MOVING
 
 STRIP_KINDS = ("transfer", "waiting", "overhead", "file_io", "off_cpu", "hidden", "idle")
-# Bottom to top in a bin. Here "compute" is what has no communication hidden behind it.
-BIN_KINDS = (*STRIP_KINDS, "compute")
 
 
 def strip_table(analysis: Analysis, axis: Axis, compute: Intervals, phases: pd.DataFrame) -> pd.DataFrame:
@@ -69,14 +67,3 @@ def _in_real_time(computed: Intervals, compute: Intervals) -> tuple[np.ndarray, 
     _, start, end = stretches.cut(computed.start, computed.end)
     shift = (compute.start - stretches.start)[np.searchsorted(stretches.end, start, side="right")]
     return start + shift, end + shift
-
-
-def binned_shares(
-    strip: pd.DataFrame, axis: Axis, compute: Intervals, ranks: np.ndarray, edges_ns: np.ndarray
-) -> np.ndarray:
-    """[rank, kind, bin]: the share of each bin that each of BIN_KINDS takes, from 0 to 1."""
-    points = axis.at(np.repeat(ranks, len(edges_ns)), np.tile(edges_ns, len(ranks)))
-    kinds = [axis.intervals(strip[strip["kind"] == kind]) for kind in range(len(STRIP_KINDS))]
-    covered = np.stack([np.diff(s.before(points).reshape(len(ranks), -1)) for s in (*kinds, compute)], axis=1)
-    covered[:, -1] -= covered[:, STRIP_KINDS.index("hidden")] + covered[:, STRIP_KINDS.index("idle")]
-    return covered / np.maximum(np.diff(edges_ns), 1)

@@ -1,13 +1,11 @@
 """The events that a page embeds, as integer columns grouped by rank."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.predict.critical_path import CriticalPath
-from overlaptrace.render.timeline.columns import Table
+from overlaptrace.render.timeline.columns import Table, encode_ranks
 from overlaptrace.render.timeline.detail import Detail
 from overlaptrace.trace import NONE
 
@@ -77,16 +75,8 @@ class PageTables:
     def column_names(self) -> dict[str, list[str]]:
         return {name: list(columns) for name, (_, columns) in self._tables.items()}
 
-    def by_rank(self, ranks: np.ndarray) -> Iterator[dict[str, Table]]:
-        edges = {
-            name: np.searchsorted(rank, np.stack([ranks, ranks + 1], axis=1).astype(rank.dtype))
-            for name, (rank, _) in self._tables.items()
-        }
-        for slot in range(len(ranks)):
-            yield {
-                name: {column: values[slice(*edges[name][slot])] for column, values in columns.items()}
-                for name, (_, columns) in self._tables.items()
-            }
+    def encoded(self, ranks: np.ndarray) -> list[tuple[dict[str, int], bytes]]:
+        return encode_ranks(self._tables, ranks)
 
     def _add(self, name: str, rows: _Rows, source: pd.DataFrame, columns: Table) -> None:
         self._tables[name] = (rows.rank, columns)
@@ -101,7 +91,7 @@ class PageTables:
         costs = analysis.costs.iloc[requests.rows]
         landings = trace.landings
         seen_words = np.bincount(landings["operation"], landings["words"], len(trace.operations))
-        cause = costs["cause"].astype(str).astype("category")
+        cause = costs["cause"].cat.remove_unused_categories()
         columns = {
             "start": requests["post_ns"],
             "end": np.maximum(requests["complete_ns"], requests["post_ns"]),
@@ -135,7 +125,10 @@ def _path_table(path: CriticalPath | None) -> pd.DataFrame:
     pieces = path.pieces if path else pd.DataFrame(columns=["rank", "start_ns", "end_ns", "cause", "site"])
     pieces = pieces.astype({"rank": "int32", "start_ns": "int64", "end_ns": "int64"})
     pieces = pieces.astype({"cause": "category", "site": "category"})
-    return pieces.assign(from_rank=pieces["rank"].shift(fill_value=NONE))
+    from_rank = pieces["rank"].shift(fill_value=NONE)
+    if path and path.sample:  # nothing is known to lead into one of its stretches
+        from_rank = from_rank.where(pieces["start_ns"] <= pieces["end_ns"].shift(fill_value=0), NONE)
+    return pieces.assign(from_rank=from_rank)
 
 
 def _call_columns(calls: _Rows) -> Table:

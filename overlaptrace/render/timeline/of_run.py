@@ -1,0 +1,121 @@
+"""The page of a trace folder of any size. Of a large one it reads the events of only some stretches."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from overlaptrace.analysis import Run
+from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.run import Tallier
+from overlaptrace.arrays.intervals import Intervals
+from overlaptrace.arrays.sums import Tally
+from overlaptrace.figures import all_figures, bytes_sent
+from overlaptrace.predict import Report
+from overlaptrace.read import sizes
+from overlaptrace.read.recording import Load
+from overlaptrace.render.timeline.detail import Cut, cut_of
+from overlaptrace.render.timeline.opening import extent, leading_rank, opening_window, typical_step
+from overlaptrace.render.timeline.overview import summed_shares, window_bins
+from overlaptrace.render.timeline.page import MOST_EVENTS, page_text, render_timeline
+from overlaptrace.trace.window import FOREVER
+
+# In windows of the usual size: a cut is read whole up to the first, and else stretches of the second in all.
+_WHOLE_WINDOWS, _DETAIL_WINDOWS = 1.5, 0.25
+# Each stretch takes some blocks of every rank however short it is, and together these fill about a window.
+_MOST_STRETCHES = 9
+# With thousands of ranks they hold more events than this, and the page is quicker to make without some ranks.
+_MOST_STRETCH_EVENTS = 1_000_000
+# Records of each rank that are read on either side of a stretch, for what crosses its edges.
+_MARGIN_RANK_RECORDS = 32
+
+
+def _records(load: Load, start_ns: int, end_ns: int) -> float:
+    return load.records_before(end_ns) - load.records_before(start_ns)
+
+
+def _fits(load: Load, start_ns: int, end_ns: int) -> bool:
+    return _records(load, start_ns, end_ns) <= _WHOLE_WINDOWS * sizes.WINDOW_RECORDS
+
+
+def _tally(cut: Cut, evidence: Evidence) -> Tally:
+    return {"overview": window_bins(cut, evidence), "bytes sent": bytes_sent(evidence)}
+
+
+def _round(load: Load, start_ns: int, end_ns: int, records: float, most_records: float) -> tuple[int, int]:
+    """A stretch with at least `records` round these times. If they hold too many, it keeps their end."""
+    before, through = load.records_before(start_ns), load.records_before(end_ns)
+    if through - before > most_records:
+        return min(load.time_after(through - most_records), end_ns - 1), end_ns + 1
+    spare = max(records - (through - before), 0) / 2
+    return min(load.time_after(before - spare), start_ns), max(load.time_after(through + spare), end_ns + 1)
+
+
+def _typical(report: Report, load: Load, cut: Cut) -> tuple[int, int]:
+    """A step, with room before it for the opening view. If there is none, the middle of the calls."""
+    leader = leading_rank(report.summary, cut.ranks)
+    if step := typical_step(report.summary, leader, cut.span, report.sample):
+        return max(step[0] - (step[1] - step[0]) // 2, cut.start_ns), step[1]
+    middle = load.time_after(load.records_before(cut.start_ns) + _records(load, *cut.span) / 2)
+    if sample := report.sample:
+        middles = (sample.starts + sample.ends) // 2
+        middle = middles[np.abs(middles - middle).argmin()]
+    middle = int(np.clip(middle, cut.start_ns, cut.end_ns - 1))
+    return middle, middle
+
+
+def _stretches(report: Report, load: Load, cut: Cut) -> tuple[Intervals, tuple[int, int]]:
+    """Round a typical step and the findings' worst instances; and the part of them to open in."""
+    first, last = _typical(report, load, cut)
+    worst = [(f.start_ns, f.end_ns) for f in report.summary.findings if f.worst_rank in cut.ranks]
+    worst = [(start, end) for start, end in worst if end >= cut.start_ns and start <= cut.end_ns]
+    wanted = list(dict.fromkeys([(first, last), *worst]))[:_MOST_STRETCHES]
+    records = _DETAIL_WINDOWS * sizes.WINDOW_RECORDS / len(wanted)
+    most_records = sizes.window_records(len(report.run.trace.ranks)) / max(len(wanted), 2)
+    edges = np.array([_round(load, *times, records, most_records) for times in wanted]).clip(*cut.span)
+    start, end = edges[0].tolist()
+    return Intervals.union(*edges.T), (max(start, first), last) if first < last else (start, end)
+
+
+@dataclass(frozen=True, eq=False)
+class RunTimeline:
+    """Give `talliers` to `report_of`, and its report to `render`."""
+
+    cut: Cut
+    load: Load | None  # None if the run's own tables are all that it takes
+
+    @staticmethod
+    def of(
+        run: Run, ranks: Iterable[int] | None = None, start_ns: int | None = None, end_ns: int | None = None
+    ) -> "RunTimeline":
+        if not run.load or not run.recording or (run.is_held and _fits(run.load, -FOREVER, FOREVER)):
+            return RunTimeline(cut_of(run.trace, ranks, start_ns, end_ns), None)
+        first, last = extent(run.trace)
+        bounds = min(first, int(run.load.instants[0])), max(last, run.recording.timebase.end_ns)
+        return RunTimeline(cut_of(run.trace, ranks, start_ns, end_ns, bounds), run.load)
+
+    @property
+    def talliers(self) -> list[Tallier]:
+        return [partial(_tally, self.cut)] if self.load else []
+
+    def render(self, report: Report) -> str:
+        run, outlook, cut, load = report.run, report.outlook, self.cut, self.load
+        if not load:
+            analysis = run.analysis(report.summary) if report.sample else report.analysis
+            return render_timeline(
+                analysis, ranks=cut.ranks, start_ns=cut.start_ns, end_ns=cut.end_ns, outlook=outlook
+            )
+        sent, is_sample = report.tables["bytes sent"], bool(report.sample)
+        figures = all_figures(report.analysis, outlook.critical_path, sent=sent, is_sample=is_sample)
+        within, shares, most_events = cut.span, None, MOST_EVENTS
+        if not _fits(load, *cut.span):
+            read, within = _stretches(report, load, cut)
+            cut, most_events = replace(cut, read=read), _MOST_STRETCH_EVENTS
+            shares = summed_shares(cut, report.tables["overview"])
+        margin = _MARGIN_RANK_RECORDS * len(run.trace.ranks)
+        edges = zip(cut.read.start.tolist(), cut.read.end.tolist(), strict=True)
+        analysis = run.analysis(report.summary, [load.span(start, end + 1, margin) for start, end in edges])
+        leader = leading_rank(analysis, cut.ranks)
+        opening = opening_window(analysis, rank=leader, within=within, sample=report.sample)
+        return page_text(analysis, outlook, cut, opening, figures, shares, most_events)
