@@ -9,6 +9,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from support.built import Job
 from support.mpis import ROOT
 from support.processes import run
 from support.windows import small_windows
@@ -113,6 +114,27 @@ def test_a_selection_that_does_not_fit_is_summarised(folder):
     found, expected = (make(folder, selection, [2, 3]) for make in (in_windows, page_of))
     assert not outline(found)["whole"]
     assert np.abs(overview(found).astype(int) - overview(expected)).max() <= 1
+
+
+def killed_pipeline(folder):
+    """Rank 1 always has a receive pending, wherever its records are cut."""
+    job = Job(2)
+    pending = job[1].irecv(900, 0, 8)
+    for at in range(1000, 61_000, 100):
+        job[0].send(at + 40, 5, 1, 8)
+        following = job[1].irecv(at, 0, 8)
+        job[1].wait(at + 10, 40, [pending])
+        pending = following
+    return job.write(folder, None)
+
+
+def test_a_killed_run_keeps_its_end_and_no_request_outlives_its_stretch(tmp_path):
+    with small_windows(400):
+        facts = outline(page_of(killed_pipeline(tmp_path)))
+    assert len(facts["windows"]) > 1 and facts["windows"][-1][1] == facts["extent"][1]
+    own = load(tmp_path).operations.query("rank == 1")
+    touching = [(own["complete_ns"] >= start) & (own["post_ns"] <= end) for start, end in facts["windows"]]
+    assert facts["ranks"][1]["rows"]["requests"] == np.any(touching, axis=0).sum()
 
 
 def test_unread_time_is_drawn_as_a_summary(open_page, tmp_path, large):

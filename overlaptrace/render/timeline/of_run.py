@@ -67,11 +67,12 @@ def _typical(report: Report, load: Load, cut: Cut) -> tuple[int, int]:
 
 
 def _stretches(report: Report, load: Load, cut: Cut) -> tuple[Intervals, tuple[int, int]]:
-    """Round a typical step and the findings' worst instances; and the part of them to open in."""
+    """Round a typical step, an untimely end and the findings' worst instances; and the part to open in."""
     first, last = _typical(report, load, cut)
     worst = [(f.start_ns, f.end_ns) for f in report.summary.findings if f.worst_rank in cut.ranks]
     worst = [(start, end) for start, end in worst if end >= cut.start_ns and start <= cut.end_ns]
-    wanted = list(dict.fromkeys([(first, last), *worst]))[:_MOST_STRETCHES]
+    ending = [(cut.end_ns - 1, cut.end_ns)] * (not report.run.trace.complete)
+    wanted = list(dict.fromkeys([(first, last), *ending, *worst]))[:_MOST_STRETCHES]
     records = _DETAIL_WINDOWS * sizes.WINDOW_RECORDS / len(wanted)
     most_records = sizes.window_records(len(report.run.trace.ranks)) / max(len(wanted), 2)
     edges = np.array([_round(load, *times, records, most_records) for times in wanted]).clip(*cut.span)
@@ -115,8 +116,10 @@ class RunTimeline:
             cut, most_events = replace(cut, read=read), _MOST_STRETCH_EVENTS
             shares = summed_shares(cut, report.tables["overview"])
         margin = _MARGIN_RANK_RECORDS * len(run.trace.ranks)
-        edges = zip(cut.read.start.tolist(), cut.read.end.tolist(), strict=True)
-        analysis = run.analysis(report.summary, [load.span(start, end + 1, margin) for start, end in edges])
+        # Only a span with no end takes in the requests that never completed.
+        ends = np.where(cut.read.end < extent(run.trace)[1], cut.read.end + 1, FOREVER)
+        edges = zip(cut.read.start.tolist(), ends.tolist(), strict=True)
+        analysis = run.analysis(report.summary, [load.span(*own, margin) for own in edges])
         leader = leading_rank(analysis, cut.ranks)
         opening = opening_window(analysis, rank=leader, within=within, sample=report.sample)
         return page_text(analysis, outlook, cut, opening, figures, shares, most_events)

@@ -50,6 +50,9 @@ class PageTables:
         self.labels: dict[str, dict[str, list[str]]] = {}
 
         kept_operations = detail.holds(trace.operations, "post_ns", "complete_ns")
+        # One that was posted beside what was read, and whose end was not read, seems to last for ever.
+        is_endless = (trace.operations["kind"] == "other") & (trace.operations["complete_call"] == NONE)
+        kept_operations &= ~is_endless.to_numpy() | detail.holds(trace.operations, "post_ns", "post_ns")
         kept_calls = np.append(detail.holds(trace.calls), False)
         for column in ("post_call", "complete_call"):
             kept_calls[trace.operations[column].to_numpy()[kept_operations]] = True
