@@ -148,7 +148,8 @@ def _scope_notices(analysis: Analysis, cut: Cut, detail: Detail) -> list[str]:
     if len(cut.ranks) < len(analysis.trace.ranks):
         limits.append(format_ranks(cut.ranks.tolist()))
     if not cut.is_all_the_time:
-        limits.append(f"{format_seconds(cut.start_ns / 1e9)} to {format_seconds(cut.end_ns / 1e9)}")
+        start, end, length = (format_seconds(ns / 1e9) for ns in (*cut.span, cut.end_ns - cut.start_ns))
+        limits.append(f"{start} to {end}" if start != end else f"{length} from {start}")
     if limits or analysis.trace.selection:
         covered = f"The verdict and the charts cover {analysis.trace.selection or 'the whole trace'}."
         notices.append(f"The lanes are cut to {', '.join(limits)}. " * bool(limits) + covered)
