@@ -20,6 +20,7 @@ lint: $(MPICH)/.lint $(MPICH)/.test node_modules/.package-lock.json
 	$(MPICH)/bin/ruff check .
 	$(MPICH)/bin/ruff format --check .
 	$(MPICH)/bin/mypy
+	$(MPICH)/bin/lint-imports --no-cache --no-logo
 	$(MPICH)/bin/clang-format --dry-run --Werror $(filter %.c %.h,$(RECORDER_SOURCES) $(LOOP_SOURCES))
 	$(MPICH)/bin/cmake -S interpose -B build/strict -DOVERLAPTRACE_WERROR=ON -DCMAKE_BUILD_TYPE=Release \
 	    -DPython_EXECUTABLE=$(abspath $(MPICH)/bin/python) --log-level=WARNING
