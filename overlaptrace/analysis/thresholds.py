@@ -92,3 +92,8 @@ EARLY_START_NS, MOST_EARLY_STARTS = 20_000, 0.01
 MOST_STARVED = 0.1
 # In a job that is still running, ranks that have waited less than this may be about to go on.
 SHORTEST_HANG_SECONDS = 1.0
+
+# Collectives
+
+# The longest usual algorithm is a ring, which a reduction goes round twice: to reduce, and to hand out.
+ROUNDS_FOR_EACH_PEER = 2

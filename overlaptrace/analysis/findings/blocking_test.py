@@ -11,9 +11,9 @@ from overlaptrace.trace import NONE
 
 
 def detect(evidence: Evidence) -> Hits:
-    own, landed, answered = evidence.lifetimes, evidence.landed, evidence.derived(progress)
+    landed, answered = evidence.landed, evidence.derived(progress)
     # A Test that carries a receive is in the lifetime of the sends beside it too.
-    eligible = answered.tested & ~(own.is_send & own.of_partner(answered.tested))
+    eligible = answered.tested & ~answered.tested_at_receiver
     rows = np.flatnonzero(eligible & (answered.blocking_test != NONE))
     basis = np.where(landed.observed[rows] & landed.end_to_end[rows], OBSERVED, INFERRED)
     cost_ns = evidence.movement.paid_in_tests_ns[rows]
