@@ -143,13 +143,23 @@ def _paid(evidence: Evidence, large: _Requests) -> _Paid:
     return _Paid(paid - copying, in_posts - copying, idle)
 
 
+def _shows_carrier(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+    """Whether sightings tell if one call carried it. They do not if all landed in it or just before it."""
+    landed, activity = evidence.landed, evidence.activity
+    watched = landed.observed[rows] & landed.end_to_end[rows]
+    at = np.flatnonzero(watched & (landed.carrier[rows] == NONE) & (landed.between_calls[rows] == 0))
+    last_call = activity.call_start[activity.call_at(landed.end[rows[at]])]
+    watched[at] = activity.in_calls().within(landed.start[rows[at]], last_call) > 0
+    return watched
+
+
 def _blocking_test(evidence: Evidence, large: _Requests, paid: _Paid) -> tuple[np.ndarray, np.ndarray]:
     """The Test that surely carried each request, or NONE; and whether one may have carried it, or a round.
 
     Wall time would flag any Test that was descheduled, so the call must have used the CPU for the copy.
     """
     trace, landed, moved, rows = evidence.trace, evidence.landed, evidence.movement, large.rows
-    watched, in_tests = landed.observed[rows] & landed.end_to_end[rows], moved.paid_in_tests_ns[rows]
+    watched, in_tests = _shows_carrier(evidence, rows), moved.paid_in_tests_ns[rows]
     call = np.where(watched, landed.carrier[rows], moved.longest_test[rows])
     used, took = cpu_ns(trace, call), evidence.column("longest_ns", "calls").take(call)
     is_test = evidence.has_role(call, "test")

@@ -144,3 +144,13 @@ def test_polls_that_wait_for_a_sleeping_peer_do_not_make_a_no(tmp_path, peer_wak
     in_turn(job[1], 15_200, rest, request)
     job[0].wait(peer_wakes, end - peer_wakes, [job[0].collective("Ialltoall", 100, 1, MIB, line=10)])
     assert answers(job.analyse(tmp_path, end + 10)) == (expected, False)
+
+
+@pytest.mark.parametrize(("earlier_test", "expected"), [(False, True), (True, False)])
+def test_a_look_some_time_before_the_only_test_leaves_it_to_timing(tmp_path, earlier_test, expected):
+    job = Job(2)
+    job[0].wait(10_200, 1, [job[0].isend(100, 1, 256 * KIB, line=10)])
+    receive = job[1].irecv(100, 0, 256 * KIB, line=20)
+    in_turn(job[1], 10_000 - 20 * earlier_test, [20] * earlier_test + [100], receive)
+    job[1].landed(receive, 9980, 10_100)
+    assert answers(job.analyse(tmp_path, 10_300)) == (expected, False)
