@@ -1,6 +1,7 @@
 """A trace, selected and cut into windows of time. A window holds all ranks, so it is analysed by itself."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -134,12 +135,12 @@ def _spans(trace: Trace, load: Load) -> list[Span]:
     """With equally many records in each. They cover what is selected."""
     start, end = Selected(trace).span
     start, end = -FOREVER if start is None else start, FOREVER if end is None else end + 1
-    before, most = load.records_before(start), sizes.window_records(len(trace.ranks))
+    before, ranks = load.records_before(start), len(trace.ranks)
     records = load.records_before(end) - before
-    count = max(round(records / most), 1)
+    count = max(math.ceil(records / sizes.window_records(ranks)), 1)
     inner = np.clip([load.time_after(before + records * n / count) for n in range(1, count)], start, end)
     edges = sorted({start, end, *map(int, inner)})
-    return [load.span(*edge, most * sizes.MARGIN) for edge in pairwise(edges)]
+    return [load.span(*edge, sizes.margin_records(ranks)) for edge in pairwise(edges)]
 
 
 def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = ALONE) -> Run:
@@ -160,6 +161,7 @@ def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = 
     trace = select(recording.with_marks(regions=selection.region is not None), selection, steps)
     spans = _spans(trace, records)
     context = Context.of(trace, steps, device_spans(recording.device_zones()), len(spans))
+    workers = workers.within_memory(sizes.window_records(len(trace.ranks)) * sizes.RECORD_BYTES)
     return Run(trace, context, recording, records, spans, workers)
 
 

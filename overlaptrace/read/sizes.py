@@ -2,17 +2,19 @@
 
 import numpy as np
 
-# A window of this many records takes a worker about 200 MB, and far longer than its fixed costs.
-WINDOW_RECORDS = 1 << 20
-# With many ranks it grows, to give each rank this many: a read of 32 KiB, and some whole steps.
-RANK_RECORDS = 1 << 10
-# The share of a window that is read on either side too, so that what crosses its edges is seen whole.
+# A window of this many records takes far longer than its fixed costs. A worker needs up to this much memory
+# for each record of it.
+WINDOW_RECORDS, RECORD_BYTES = 1 << 19, 1 << 10
+# With many ranks it grows, to give each rank some whole steps: this many records, while that makes no more
+# than this many windows' worth, and never fewer than an eighth of them.
+RANK_RECORDS, MOST_GROWTH = 1 << 10, 4
+# This share of a window is read on either side too, so that what crosses its edges is seen whole.
 MARGIN = 1 / 16
 # Records are read in blocks, of which a rank has this many in a window.
 WINDOW_BLOCKS, LARGEST_BLOCK_RECORDS = 32, 1 << 10
 # A task of the scan takes whole ranks with this many records. So does one of the survey, which takes a longer
 # rank in pieces of that size.
-SCAN_RECORDS, SURVEY_RECORDS = 1 << 22, 1 << 20
+SCAN_RECORDS, SURVEY_RECORDS = 1 << 22, 1 << 19
 # Either has at most this many ranks, and a task that only opens files has this many.
 TASK_RANKS, FILES_OF_A_TASK = 256, 4096
 # Clocks are fitted to the operations in about this many records.
@@ -20,11 +22,18 @@ CLOCK_RECORDS = 1 << 20
 
 
 def window_records(ranks: int) -> int:
-    return max(WINDOW_RECORDS, RANK_RECORDS * ranks)
+    wanted = RANK_RECORDS * ranks
+    return max(WINDOW_RECORDS, min(wanted, MOST_GROWTH * WINDOW_RECORDS), wanted // 8)
+
+
+def margin_records(ranks: int) -> float:
+    """A narrow window has half the margin of one that gives its ranks all they want."""
+    return MARGIN * max(window_records(ranks), RANK_RECORDS * ranks / 2)
 
 
 def block_records(ranks: int) -> int:
-    return max(min(window_records(ranks) // ranks // WINDOW_BLOCKS, LARGEST_BLOCK_RECORDS), 1)
+    widest = max(WINDOW_RECORDS // ranks, RANK_RECORDS)
+    return max(min(widest // WINDOW_BLOCKS, LARGEST_BLOCK_RECORDS), 1)
 
 
 def groups(weights: np.ndarray, most_weight: int, most_members: int) -> list[range]:

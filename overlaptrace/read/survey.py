@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -61,15 +61,31 @@ def _count_from_the_end(places: np.ndarray, parts: list[Columns]) -> None:
     places[later["row"]] += np.uint32(_END_OF_A_CHANNEL) - lengths[later["queue"]]
 
 
-def _survey(task: _Task) -> _Survey:
-    decode = lru_cache(maxsize=1)(lambda number: task.pieces[number].decode())
-    found, numbering, later = (
-        _Survey(np.zeros(len(task.operations), np.uint32), [], [], np.zeros(0, int)),
-        Numbering(),
-        [],
-    )
-    for number, piece in enumerate(task.pieces):
-        tables, rows = decode(number), in_ranges(*piece.operations)
+class _Surveyor:
+    """Takes a task's pieces in order."""
+
+    def __init__(self, task: _Task) -> None:
+        self._task, self._numbering, self._next = task, Numbering(), 0
+        self._later: list[Columns] = []
+        self._found = _Survey(np.zeros(len(task.operations), np.uint32), [], [], np.zeros(0, int))
+
+    def decode(self, number: int) -> dict[str, Columns]:
+        """Surveys the piece too if it is next, so that a visitor's pass over a long rank serves for both."""
+        tables = (piece := self._task.pieces[number]).decode()
+        if number == self._next:
+            self._take(piece, tables)
+            self._next += 1
+        return tables
+
+    def finish(self) -> _Survey:
+        while self._next < len(self._task.pieces):
+            self.decode(self._next)
+        if self._later:
+            _count_from_the_end(self._found.places, self._later)
+        return self._found
+
+    def _take(self, piece: Piece, tables: dict[str, Columns]) -> None:
+        task, found, rows = self._task, self._found, in_ranges(*piece.operations)
         calls, operations = tables["calls"], tables["operations"]
         if piece.stretches:
             goes, passed = in_stretch(tables, piece.stretches)
@@ -77,35 +93,38 @@ def _survey(task: _Task) -> _Survey:
             passed &= piece.holds(operations["post_ns"])
             found.left_out.append(totals_of(gone, select(operations, passed), piece.functions.categories))
         if len(task.pieces) > 1:
-            own = np.flatnonzero(piece.holds(operations["post_ns"]))
+            held = np.flatnonzero(piece.holds(operations["post_ns"]))
+            # With one thread they lie in a row, and a slice copies nothing.
+            own = slice(held[0], held[-1] + 1) if len(held) and held[-1] - held[0] < len(held) else held
             operations, rows = select(operations, own), rows[own]
         pending = rows[operations["state"] == _PENDING]
         found.pending = np.append(found.pending, pending)[-MOST_PENDING * len(piece.outline.ranks) :]
         rows -= task.operations.start
         counted = task.counted and select(task.counted, piece.holds(task.counted["order_ns"]))
-        place, queue = numbering.places(operations, counted)
+        place, queue = self._numbering.places(operations, counted)
         found.places[rows] = place
         if task.from_the_end and piece.stretches:
             is_later = operations["order_ns"] > piece.stretches["own_start_ns"][operations["rank"]]
             is_later &= operations["kind"] != _COLLECTIVE
             is_there = (operations["kind"] == _RECEIVE) & (operations["state"] != _PENDING)
             arrived = (operations["kind"] == _SEND) | is_there
-            later.append(select({"row": rows, "queue": queue, "arrived": arrived}, is_later))
+            self._later.append(select({"row": rows, "queue": queue, "arrived": arrived}, is_later))
             queue = queue * ~is_later
         if task.host.any():
             kept = may_bound_clocks(operations, place, queue, task.host, task.clock_stride)
             found.causal.append(
                 {name: operations[name][kept] for name in CAUSAL_COLUMNS} | {"place": place[kept]}
             )
-    if later:
-        _count_from_the_end(found.places, later)
+
+
+def _survey(task: _Task) -> _Survey:
+    surveyor = _Surveyor(task)
 
     def window(number: int) -> Window:
-        return task.pieces[number].window(decode(number))
+        return task.pieces[number].window(surveyor.decode(number))
 
-    if task.visitor:
-        found.visited = task.visitor([partial(window, number) for number in range(len(task.pieces))])
-    return found
+    visited = task.visitor and task.visitor([partial(window, number) for number in range(len(task.pieces))])
+    return dataclasses.replace(surveyor.finish(), visited=visited)
 
 
 def pieces_of(recording: Recording, owners: range) -> list[Piece]:

@@ -7,7 +7,7 @@ the same result.
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 Task = TypeVar("Task")
@@ -21,6 +21,14 @@ class Workers:
     executor: Executor | None = None
     count: int = 1  # with this process, which takes a task whenever the others have enough
     on_progress: OnProgress | None = None
+    memory_bytes: int | None = (
+        None  # that they share, if they are on one machine and their number was left open
+    )
+
+    def within_memory(self, task_bytes: int) -> "Workers":
+        if self.memory_bytes is None:
+            return self
+        return replace(self, count=max(min(self.count, self.memory_bytes // task_bytes), 1))
 
     def announce(self, phase: str, share: float = 0.0) -> None:
         if self.on_progress:

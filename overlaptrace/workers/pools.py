@@ -30,7 +30,8 @@ def _start_worker(parent: int) -> None:
 @contextmanager
 def local_workers(count: int | None = None, on_progress: OnProgress | None = None) -> Iterator[Workers]:
     """By default as many as the cores and the memory allow. They are forked when a phase has two tasks."""
-    count = count or min(machine.usable_cores(), machine.usable_memory_bytes() // WORKER_BYTES)
+    memory_bytes = None if count else machine.usable_memory_bytes()
+    count = count or min(machine.usable_cores(), (memory_bytes or 0) // WORKER_BYTES)
     if count <= 1:
         yield Workers(on_progress=on_progress)
         return
@@ -38,7 +39,7 @@ def local_workers(count: int | None = None, on_progress: OnProgress | None = Non
     context = multiprocessing.get_context("fork")
     with ProcessPoolExecutor(count - 1, context, _start_worker, (os.getpid(),)) as executor:
         try:
-            yield Workers(executor, count, on_progress)
+            yield Workers(executor, count, on_progress, memory_bytes)
         except BrokenProcessPool as error:
             raise OverlaptraceError(
                 f"one of the {count} processes was killed. "

@@ -112,10 +112,14 @@ def _marker(loop: Loop, found: Extents) -> tuple[int, int, int] | None:
 
 
 def _with_middle(
-    loop: Loop, found: Extents, edges: np.ndarray, windows: Sequence[Callable[[], Window]], sites: Sites
+    loop: Loop,
+    found: Extents,
+    edges: np.ndarray,
+    windows: Sequence[Callable[[], Window]],
+    sites: Sites,
+    seam_ns: int,
 ) -> tuple[int, Callable[[np.ndarray], np.ndarray]] | None:
     """The number of steps, and a way to get the edges of any, given those of the two outer windows."""
-    seam_ns = windows[0]().end_ns
     # The two steps beside the seam are parts of others.
     head = int(np.searchsorted(found.first_ns, seam_ns)) - 2
     tail = head + 3
@@ -151,12 +155,12 @@ def _with_middle(
 
 
 def _detect(
-    search: Search, calls: Calls, windows: Sequence[Callable[[], Window]], sites: Sites, ranks: int
+    search: Search, calls: Calls, windows: Sequence[Callable[[], Window]], sites: Sites, first: Window
 ) -> tuple[tuple[int, ...], StepTimes] | None:
     """With the rounds of each of its loops."""
     if (innermost := innermost_loop(calls)) is None:
         return None
-    loops, is_whole = nest(innermost), len(windows) <= 2
+    loops, is_whole, ranks = nest(innermost), len(windows) <= 2, max(len(first.trace.hosts), 1)
     if search.count and is_whole:
         if not (loops := [loop for loop in loops if len(loop) % search.count == 0]):
             return None
@@ -167,7 +171,7 @@ def _detect(
         counts, step = tuple(map(len, loops)), search.kept(len(loops[-1]), ranks)
         edges = edges[..., step]
     else:
-        if not (whole := _with_middle(loops[-1], found, edges, windows, sites)) or whole[0] % (
+        if not (whole := _with_middle(loops[-1], found, edges, windows, sites, first.end_ns)) or whole[0] % (
             search.count or 1
         ):
             return None
@@ -211,7 +215,7 @@ def own_steps(search: Search, windows: Sequence[Callable[[], Window]]) -> list[O
     if len(windows) > 1:
         of_ranks = joined([*of_ranks, *sequences(last := windows[-1](), sites)], first.end_ns, last.start_ns)
     for calls in of_ranks:
-        if detected := _detect(search, calls, windows, sites, max(len(trace.hosts), 1)):
+        if detected := _detect(search, calls, windows, sites, first):
             is_paused, is_cut_short = calls.is_paused, calls.rank in cut_short
             vote, own = Vote(detected[0], is_cut_short or is_paused), tuple(marked.get(calls.rank, ()))
             found[calls.rank] = OwnSteps(calls.rank, own, vote, is_cut_short and not is_paused, detected[1])

@@ -23,7 +23,7 @@ from overlaptrace.trace.window import FOREVER
 
 # In windows of the usual size: a cut is read whole up to the first, and else stretches of the second in all.
 # A page takes about 400 bytes a record to make, on top of what the report holds.
-_WHOLE_WINDOWS, _DETAIL_WINDOWS = 0.75, 0.25
+_WHOLE_WINDOWS, _DETAIL_WINDOWS = 1, 0.5
 # Each stretch takes some blocks of every rank however short it is, and together these fill about a window.
 _MOST_STRETCHES = 9
 # With thousands of ranks they hold more events than this, and the page is quicker to make without some ranks.
