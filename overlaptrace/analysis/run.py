@@ -1,10 +1,10 @@
 """A trace, selected and cut into windows of time. A window holds all ranks, so it is analysed by itself."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 from pathlib import Path
 
 import numpy as np
@@ -48,8 +48,9 @@ def _tables(talliers: Sequence[Tallier], evidence: Evidence) -> Tally:
     return {name: table for tallier in talliers for name, table in tallier(evidence).items()}
 
 
-def _tally(talliers: Sequence[Tallier], task: _Task) -> Tally:
-    return _tables(talliers, task.evidence())
+def _tally(work: tuple[_Task, Tallier]) -> Tally:
+    task, tallier = work
+    return tallier(task.evidence())
 
 
 def _touching(rows: pd.DataFrame, first_ns: int, last_ns: int) -> pd.DataFrame:
@@ -117,14 +118,16 @@ class Run:
         end = self.load.span(FOREVER - 1, FOREVER, sizes.window_records(len(self.trace.ranks)) / 2)
         return postmortem(self.recording.piece([end]).window().trace)
 
+    def tally(self, phase: str, talliers: Iterable[Tallier]) -> Tally:
+        """One pass over the run, with a tallier for each window in turn."""
+        if self.is_held:
+            return next(iter(talliers))(self._whole)
+        work = zip(self._tasks(), talliers, strict=False)
+        return add_up(self.workers.map(phase, _tally, work, len(self.spans)))
+
     def summarise(self, *talliers: Tallier) -> tuple[Summary, Tally]:
         """With the sum of the talliers' tables."""
-        talliers = (summary.tally, *talliers)
-        if self.is_held:
-            tally = _tables(talliers, self._whole)
-        else:
-            work = partial(_tally, talliers)
-            tally = add_up(self.workers.map("Accounting for time", work, self._tasks(), len(self.spans)))
+        tally = self.tally("Accounting for time", repeat(partial(_tables, (summary.tally, *talliers))))
         return summary.conclude(self.trace, self.context, tally, self._postmortem()), tally
 
 

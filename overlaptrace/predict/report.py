@@ -29,7 +29,10 @@ class Report:
 
 
 def report_of(run: Run, *talliers: Tallier) -> Report:
-    summary, tables = run.summarise(*talliers)
+    return report_from(run, *run.summarise(*talliers))
+
+
+def report_from(run: Run, summary: Summary, tables: Tally) -> Report:
     report = Report(run, summary, Outlook(), tables, choose_sample(run, summary), None)
     if not run.trace.complete:
         return report
