@@ -15,8 +15,6 @@ from pathlib import Path
 
 from harness import HERE, cpu_hog, mpis, print_header, print_row
 
-from overlaptrace import load
-from overlaptrace.analysis import Analysis, analyse
 from overlaptrace.check.judge import judge
 from overlaptrace.check.results import FAILED, INCONCLUSIVE, PASSED
 from overlaptrace.check.rules import Baseline
@@ -25,6 +23,7 @@ from overlaptrace.diff.baseline import write_baseline
 from overlaptrace.diff.comparison import UNCHANGED, diff
 from overlaptrace.diff.measure import measure
 from overlaptrace.diff.merge import merge
+from overlaptrace.diff.reading import Reading
 
 SOURCE = HERE / "programs" / "exchange.c"
 BASELINE_RUNS = 3
@@ -83,7 +82,7 @@ CASES = (
 )
 
 
-def record(case: Case, folder: Path) -> list[Analysis]:
+def record(case: Case, folder: Path) -> list[Reading]:
     folder = folder / case.setup.name.replace(" ", "-") / case.name.replace(",", "").replace(" ", "-")
     folder.mkdir(parents=True, exist_ok=True)
     traces = [folder / f"run{number}" for number in range(case.runs)]
@@ -99,11 +98,11 @@ def record(case: Case, folder: Path) -> list[Analysis]:
         with cpu_hog(int(case.hog)):
             for trace in wanted:
                 mpi.trace(trace, *program, env=BOUND | case.setup.env | case.env)
-    return [analyse(load(trace)) for trace in traces]
+    return [Reading(trace) for trace in traces]
 
 
-def tally(case: Case, runs: list[Analysis], baseline: Path, verbose: bool) -> list[object]:
-    checks = [judge(run, [Baseline(str(baseline))], Path()) for run in runs]
+def tally(case: Case, runs: list[Reading], baseline: Path, verbose: bool) -> list[object]:
+    checks = [judge(run, [Baseline(str(baseline))]) for run in runs]
     statuses = Counter(check.status for check in checks)
     # The cause that counts is the first that the user reads.
     first = [next((one for one in check.outcomes if one.status == FAILED), None) for check in checks]
@@ -119,7 +118,7 @@ def tally(case: Case, runs: list[Analysis], baseline: Path, verbose: bool) -> li
     return [len(runs), *(statuses[status] for status in (PASSED, INCONCLUSIVE, FAILED)), right, named]
 
 
-def false_changes(runs: list[Analysis], side: int) -> str:
+def false_changes(runs: list[Reading], side: int) -> str:
     """Of all ways to take two disjoint sets from like runs, how many `diff` calls different."""
     profiles = [measure(run) for run in runs]
     sets = itertools.combinations(range(len(runs)), side)

@@ -11,21 +11,23 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from overlaptrace.analysis import Analysis, analyse
+from overlaptrace.analysis import Analysis, Summary
 from overlaptrace.check import text as check_text
 from overlaptrace.check.judge import judge
 from overlaptrace.check.results import INCONCLUSIVE, PASSED
 from overlaptrace.check.rules import Rule, parse_rules, project_rules, read_rules
+from overlaptrace.check.timeline import write_findings
 from overlaptrace.diff.baseline import write_baseline
 from overlaptrace.diff.merge import merge
+from overlaptrace.diff.reading import Reading
 from overlaptrace.diff.sides import fit_profile
 from overlaptrace.errors import OverlaptraceError
-from overlaptrace.read import load
 from overlaptrace.render import report_json
 from overlaptrace.render.verdict import deadlock_text, last_call_text
 from overlaptrace.units import printable
@@ -51,13 +53,16 @@ class Report(dict[str, Any]):
     `scope` takes region, file, size, min_size and max_size. Shares and sizes may be text: "80%", "1 MiB".
     """
 
-    def __init__(
-        self, analysis: Analysis, folder: Path, output: str, timeline: Path, options: Options
-    ) -> None:
-        super().__init__(report_json.report(analysis))
-        self.analysis, self.folder, self.output = analysis, folder, output
+    def __init__(self, reading: Reading, output: str, timeline: Path, options: Options) -> None:
+        super().__init__(report_json.report(reading.summary))
+        self._reading, self.folder, self.output = reading, reading.folder, output
         self.timeline = timeline  # written once the test has failed
         self._options = options
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        """With the tables of the whole trace, however large it is."""
+        return self._reading.run.analysis(self._reading.summary)
 
     def __repr__(self) -> str:
         return f"<Report of {self.folder}>"
@@ -84,7 +89,7 @@ class Report(dict[str, Any]):
         __tracebackhide__ = True
         file = self._options.root / path
         if self._options.update_baselines:
-            write_baseline(merge([fit_profile(self.analysis, self.folder)]), file)
+            write_baseline(merge([fit_profile(self._reading)]), file)
         elif not file.exists():
             raise AssertionError(f"there is no baseline {file}; write it with `pytest --overlap-update`")
         else:
@@ -94,7 +99,7 @@ class Report(dict[str, Any]):
 
     def _assert(self, rules: Sequence[Rule]) -> None:
         __tracebackhide__ = True
-        check = dataclasses.replace(judge(self.analysis, rules, self.folder), timeline=self.timeline)
+        check = dataclasses.replace(judge(self._reading, rules), timeline=self.timeline)
         if check.status == PASSED:
             for warning in (warning for outcome in check.outcomes for warning in outcome.warnings):
                 warnings.warn(printable(warning), stacklevel=3)
@@ -107,10 +112,8 @@ class Report(dict[str, Any]):
         raise AssertionError(message)
 
     def keep_timeline(self) -> Path:
-        from overlaptrace.render.timeline import write_timeline  # plotly is slow to import
-
         self.timeline.parent.mkdir(parents=True, exist_ok=True)
-        write_timeline(self.analysis, self.timeline)
+        write_findings(self._reading.run, self._reading.summary, self.timeline)
         return self.timeline
 
 
@@ -144,8 +147,8 @@ def _stop(job: subprocess.Popen[bytes]) -> None:
             return
 
 
-def _last_calls(analysis: Analysis) -> list[str]:
-    postmortem = analysis.postmortem
+def _last_calls(summary: Summary) -> list[str]:
+    postmortem = summary.postmortem
     lines = [f"Deadlock: {deadlock_text(postmortem.deadlock)}"] if postmortem.deadlock else []
     return lines + [
         f"Rank {call.rank} {last_call_text(call)}." for call in postmortem.last_calls[:LAST_CALLS_SHOWN]
@@ -195,17 +198,17 @@ class Tracer:
         printed = log.read_text(errors="replace")
 
         try:
-            analysis = analyse(load(folder))
+            reading = Reading(folder)
         except OverlaptraceError as error:
             problem, lines = problem or "left no trace", [str(error)]
         else:
             timeline = self.options.keep_in / f"timeline{self._launches}.html"
-            self.reports.append(report := Report(analysis, folder, printed, timeline, self.options))
+            self.reports.append(report := Report(reading, printed, timeline, self.options))
             # Under the launcher of another MPI, each process takes itself for a whole job.
-            if not problem and (size := int((analysis.trace.ranks["world"] == 0).sum())) != ranks:
+            if not problem and (size := int((reading.trace.ranks["world"] == 0).sum())) != ranks:
                 problem = f"ran as a job of {size}, not of {ranks} ranks; is the launcher of the same MPI?"
             if not problem:
                 return report
-            lines = _last_calls(analysis)
+            lines = _last_calls(reading.summary)
         lines = [f"`{shlex.join(launch)}` {problem}.", *lines, *printed.splitlines()[-OUTPUT_LINES_SHOWN:]]
         raise AssertionError("\n".join(map(printable, lines)))

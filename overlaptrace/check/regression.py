@@ -2,15 +2,15 @@
 
 import dataclasses
 
-from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.analysis.results import Finding, Summary
 from overlaptrace.check.limits import FILE_IO, is_waiting, share_text
 from overlaptrace.check.results import FAILED, INCONCLUSIVE, PASSED, Blame, Outcome
 from overlaptrace.check.rules import Baseline
 from overlaptrace.diff.comparison import step_row, unlike_steps
 from overlaptrace.diff.measure import measure, user_site_of
 from overlaptrace.diff.merge import merge
-from overlaptrace.diff.operations import Operations
 from overlaptrace.diff.profile import Cost, Profile, excess_starvation, setup_differences
+from overlaptrace.diff.reading import Reading
 from overlaptrace.diff.sites import match_findings, match_sites
 from overlaptrace.diff.statistics import ZERO, change
 from overlaptrace.diff.structure import Change, structural_changes
@@ -37,23 +37,21 @@ def _scale(before: Profile, after: Profile) -> float:
     return max(compute, min(ratio("operations"), ratio("bytes") or ratio("operations"))) or 1.0
 
 
-def _finding(cost: Cost, analysis: Analysis) -> Finding:
+def _finding(cost: Cost, summary: Summary) -> Finding:
     """The costliest at its site, if `cost` stands for several callers."""
-    alike = [f for f in analysis.findings if (f.kind, f.site) == (cost.kind, cost.site)]
+    alike = [f for f in summary.findings if (f.kind, f.site) == (cost.kind, cost.site)]
     return max(alike, key=lambda finding: (user_site_of(finding) == cost.user_site, finding.seconds))
 
 
-def _structural(name: str, found: Change, analysis: Analysis) -> Outcome:
-    cause = _finding(found.finding, analysis)
-    figure = f"{found.sentence} It costs {share_text(cause.seconds / analysis.run_seconds)} of the run."
+def _structural(name: str, found: Change, summary: Summary) -> Outcome:
+    cause = _finding(found.finding, summary)
+    figure = f"{found.sentence} It costs {share_text(cause.seconds / summary.run_seconds)} of the run."
     if not found.certain:
         figure += " The machine was busy, which can explain that."
     return Outcome(name, FAILED if found.certain else INCONCLUSIVE, figure, *Blame.on(cause))
 
 
-def _blame(
-    before: Profile, after: Profile, matched: dict[str, str], scale: float, analysis: Analysis
-) -> Blame:
+def _blame(before: Profile, after: Profile, matched: dict[str, str], scale: float, summary: Summary) -> Blame:
     """The finding that grew most, among those for waiting or those for transfer, whichever grew more."""
     grew = {name: after.totals[name].mean - before.totals[name].mean * scale for name in after.totals}
     suspects = [
@@ -66,7 +64,7 @@ def _blame(
         >= SHARE_OF_GROWTH * max(grew["waiting"], grew["transfer"])
     ]
     if suspects:
-        return Blame.on(_finding(max(suspects, key=lambda suspect: suspect[0])[1], analysis))
+        return Blame.on(_finding(max(suspects, key=lambda suspect: suspect[0])[1], summary))
     lines = {matched.get(site.label): (site.exposed or ZERO).mean * scale for site in before.sites}
     posting = [site for site in after.sites if site.exposed]
     worst = max(
@@ -76,7 +74,7 @@ def _blame(
 
 
 def _timing(
-    name: str, tolerance: float, before: Profile, after: Profile, matched: dict[str, str], analysis: Analysis
+    name: str, tolerance: float, before: Profile, after: Profile, matched: dict[str, str], reading: Reading
 ) -> Outcome:
     scale = _scale(before, after)
     expected, exposed = before.totals["exposed"].times(scale), after.totals["exposed"]
@@ -89,10 +87,10 @@ def _timing(
         f"That is {growth.estimate / run:+.0%} of the baseline's run ({growth.low / run:+.0%} to "
         f"{growth.high / run:+.0%}), with {share_text(tolerance)} allowed."
     )
-    blame = _blame(before, after, matched, scale, analysis)
+    blame = _blame(before, after, matched, scale, reading.summary)
     imbalance = after.imbalance_seconds - before.imbalance_seconds * scale
     if growth.estimate > allowed and imbalance > growth.estimate / 2:
-        busiest = analysis.trace.ranks["rank"].iat[int(Operations(analysis).work_by_rank.argmax())]
+        busiest = reading.trace.ranks["rank"].iat[int(reading.work_by_rank.argmax())]
         figure += (
             f" Rank {busiest} is late: it computes for {format_seconds(after.imbalance_seconds)} longer "
             "than the mean rank."
@@ -142,12 +140,12 @@ def _with_step(
     return [timing, Outcome(name, FAILED, figure)]
 
 
-def against_baseline(rule: Baseline, before: Profile, analysis: Analysis) -> list[Outcome]:
-    after = merge([measure(analysis)])
+def against_baseline(rule: Baseline, before: Profile, reading: Reading) -> list[Outcome]:
+    after = merge([measure(reading)])
     matched = match_sites(before.sites, after.sites)
     name = f"{rule}, of {before.selection}" if before.selection else str(rule)
     structure = [
-        _structural(f"{name}: structure", found, analysis)
+        _structural(f"{name}: structure", found, reading.summary)
         for found in structural_changes(before, after, matched)
     ]
     first, *rest = structure or [
@@ -156,10 +154,10 @@ def against_baseline(rule: Baseline, before: Profile, analysis: Analysis) -> lis
     warnings = [f"The baseline differs: {phrase}." for phrase in setup_differences(before.setup, after.setup)]
     if before.sites and after.sites and not matched:
         warnings.append("No call site of the baseline is in this trace. Is it of the same program?")
-    if (analysis.trace.ranks["gpu"] == "absent").any():
+    if (reading.trace.ranks["gpu"] == "absent").any():
         warnings.append("The work on the GPU was not recorded, so only the time in MPI is compared.")
     first = dataclasses.replace(first, warnings=tuple(warnings))
     if rule.tolerance is None:
         return [first, *rest]
-    timing = _timing(f"{name}: exposed time", rule.tolerance, before, after, matched, analysis)
+    timing = _timing(f"{name}: exposed time", rule.tolerance, before, after, matched, reading)
     return [first, *rest, *_with_step(f"{name}: time of a step", rule.tolerance, before, after, timing)]

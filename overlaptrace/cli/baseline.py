@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from overlaptrace.cli._reading import working
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.units import printable
 
@@ -32,10 +33,11 @@ def command(folders: tuple[str, ...], selection: Selection, output: Path | None)
     Give three or more runs of one job if you can: the file then knows how much they vary. It remembers
     a selection, which `check` and `diff` then apply to the other side.
     """
-    from overlaptrace.diff.baseline import to_json, write_baseline
-    from overlaptrace.diff.sides import read_side
+    with working() as workers:
+        from overlaptrace.diff.baseline import to_json, write_baseline
+        from overlaptrace.diff.sides import read_side
 
-    profile = read_side(folders, selection).profile
+        profile = read_side(folders, selection, workers).profile
     if output:
         write_baseline(profile, output)
         part = f"{profile.selection} of " * bool(profile.selection)

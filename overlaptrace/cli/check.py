@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from overlaptrace.cli._reading import working
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.outputs import write_bytes
 
@@ -71,24 +72,23 @@ def command(
 
     Exits 0 if all passed, 1 if one failed, 2 for bad usage or input, and 3 if inconclusive.
     """
-    from overlaptrace.analysis import analyse
-    from overlaptrace.analysis.selection import select
-    from overlaptrace.check import text
-    from overlaptrace.check.judge import judge
-    from overlaptrace.check.junit import junit as as_junit
-    from overlaptrace.check.markdown import markdown as as_markdown
-    from overlaptrace.check.results import EXIT_CODES
-    from overlaptrace.check.rules import parse_rules, project_rules, read_rules
-    from overlaptrace.check.timeline import with_timeline
-    from overlaptrace.read import load
+    with working() as workers:
+        from overlaptrace.check import text
+        from overlaptrace.check.judge import judge
+        from overlaptrace.check.junit import junit as as_junit
+        from overlaptrace.check.markdown import markdown as as_markdown
+        from overlaptrace.check.results import EXIT_CODES
+        from overlaptrace.check.rules import parse_rules, project_rules, read_rules
+        from overlaptrace.check.timeline import with_timeline
+        from overlaptrace.diff.reading import Reading
 
-    if any(flags[limit] not in (None, ()) for limit in ("min_hidden", "max_exposed", "forbid")):
-        flags["region"], selection = selection.region, dataclasses.replace(selection, region=None)
-    rules = parse_rules({key: value for key, value in flags.items() if value not in (None, ())})
-    rules += [rule for file in files for rule in read_rules(file)]
-    rules = rules or project_rules(Path())
-    analysis = analyse(select(load(folder, job=selection.job), selection))
-    check = with_timeline(judge(analysis, rules, folder, selection), analysis)
+        if any(flags[limit] not in (None, ()) for limit in ("min_hidden", "max_exposed", "forbid")):
+            flags["region"], selection = selection.region, dataclasses.replace(selection, region=None)
+        rules = parse_rules({key: value for key, value in flags.items() if value not in (None, ())})
+        rules += [rule for file in files for rule in read_rules(file)]
+        rules = rules or project_rules(Path())
+        reading = Reading(folder, selection, workers)
+        check = with_timeline(judge(reading, rules), reading)
     click.echo(json.dumps(text.as_json(check), indent=1) if as_json else text.text(check))
     if junit:
         _write(junit, as_junit(check))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from overlaptrace.cli._reading import working
 from overlaptrace.cli._selection import selection_options
 from overlaptrace.outputs import write_text
 
@@ -32,11 +33,12 @@ def command(
     Each side is a trace, a folder of traces, several joined by commas, a quoted pattern such as
     'old/run*', or a baseline file. A change is no error: to fail on one, use `check --baseline`.
     """
-    from overlaptrace.diff import text as diff_text
-    from overlaptrace.diff.comparison import diff
-    from overlaptrace.diff.sides import analyse_part, read_sides
+    with working() as workers:
+        from overlaptrace.diff import text as diff_text
+        from overlaptrace.diff.comparison import diff
+        from overlaptrace.diff.sides import read_sides
 
-    sides, names = read_sides(before, after, selection), (before, after)
+        sides, names = read_sides(before, after, selection, workers), (before, after)
     found = diff(sides[0].profile, sides[1].profile)
     if as_json:
         click.echo(json.dumps(diff_text.as_json(found, names), indent=1, allow_nan=False))
@@ -49,7 +51,6 @@ def command(
     if html:
         from overlaptrace.diff.html import page
 
-        old, new = (
-            analyse_part(side.typical, side.profile.selection) if side.typical else None for side in sides
-        )
+        with working() as workers:
+            old, new = (side.excerpt(workers) for side in sides)
         write_text(html, page(found, names, (old, new)))

@@ -2,9 +2,8 @@
 
 import html
 
-from overlaptrace.analysis.results import Analysis
-from overlaptrace.analysis.selection import Selected
 from overlaptrace.diff.comparison import FASTER, SLOWER, UNCHANGED, Diff
+from overlaptrace.diff.excerpt import Excerpt
 from overlaptrace.diff.text import about, headline, tables
 from overlaptrace.render.timeline import opening_window, render_timeline
 from overlaptrace.render.timeline.page import MOST_EVENTS
@@ -71,12 +70,12 @@ def _table(diff: Diff) -> str:
     return "\n".join(["<table>", *rows, "</table>"])
 
 
-def _opening(run: Analysis) -> tuple[int, int]:
-    first, last = Selected(run.trace).span
-    return opening_window(run, within=None if first is None or last is None else (first, last))
+def _opening(run: Excerpt) -> tuple[int, int]:
+    analysis, first, last = run
+    return opening_window(analysis, within=None if first is None or last is None else (first, last))
 
 
-def page(diff: Diff, names: tuple[str, str], runs: tuple[Analysis | None, Analysis | None]) -> str:
+def page(diff: Diff, names: tuple[str, str], runs: tuple[Excerpt | None, Excerpt | None]) -> str:
     """`runs` are the ones to draw; None for a side that is only a baseline file."""
     windows = [_opening(run) if run else (0, 0) for run in runs]
     length = max(end - start for start, end in windows)
@@ -88,11 +87,10 @@ def page(diff: Diff, names: tuple[str, str], runs: tuple[Analysis | None, Analys
         if run is None:
             body.append('<p class="note">A baseline file holds no timeline.</p>')
             continue
-        first, last = Selected(run.trace).span
         timeline = render_timeline(
-            run,
-            start_ns=first,
-            end_ns=last,
+            run.analysis,
+            start_ns=run.start_ns,
+            end_ns=run.end_ns,
             opening=(start, start + length),
             charts=False,
             most_events=MOST_EVENTS // 2,

@@ -1,42 +1,33 @@
-"""One run's operations, with what is needed to select some of them and to sum their time."""
+"""One window's operations, with what is needed to select some of them and to sum their time."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.device_costs import lacks_gpu_data
-from overlaptrace.analysis.places import UNKNOWN_PLACE
-from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.analysis import account, overlap
+from overlaptrace.analysis.evidence import OBSERVED, Evidence
+from overlaptrace.analysis.findings.ranking import in_window
+from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.selection import Selected
-from overlaptrace.arrays.intervals import Axis, Claims
-from overlaptrace.diff.statistics import BATCHES, Measure, total_of
-from overlaptrace.trace import NONE, Frame, table
+from overlaptrace.arrays import is_one_of
+from overlaptrace.arrays.columns import Columns, concatenate
+from overlaptrace.arrays.intervals import Claims
+from overlaptrace.arrays.sums import Sums
+from overlaptrace.diff.batches import Counts, Series
+from overlaptrace.diff.statistics import BATCHES, RARE
+from overlaptrace.trace import NONE, table
 
 
-def unfit(analysis: Analysis) -> str | None:
-    """Why nothing can be concluded from this trace, if that is so."""
-    gaps = analysis.trace.gaps
-    if gaps:
-        return f"the trace is incomplete. {gaps[0]}" + f" It has {len(gaps) - 1} more gaps." * (len(gaps) > 1)
-    if analysis.overlap.apparent is None or not analysis.run_seconds:
-        where = f" in {analysis.trace.selection}" * bool(analysis.trace.selection)
-        return f"the trace holds no communication{where}."
-    return None
-
-
-def _with_kernels(analysis: Analysis, axis: Axis) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Trace.operations and Analysis.costs, followed by a row for each kernel of NCCL or its like."""
-    work = analysis.trace.device_work
-    work = work[work["communication"] & (work["mpi_call"] == NONE)]
-    if work.empty:
-        return analysis.trace.operations, analysis.costs
-    start, end = (axis.at(work["rank"], work[edge]) for edge in ("start_ns", "end_ns"))
+def _kernels(evidence: Evidence, work: pd.DataFrame) -> tuple[pd.DataFrame, Columns]:
+    """As rows of Trace.operations, and their costs."""
+    start, end = (evidence.activity.axis.at(work["rank"], work[edge]) for edge in ("start_ns", "end_ns"))
     claims = Claims(len(work), np.arange(len(work)), start, end, np.ones(len(work)))
-    running, hidden = claims.share(claims.held), claims.share(axis.intervals(analysis.compute))
+    running, hidden = claims.share(claims.held), claims.share(evidence.derived(account.work))
     # The launch places a kernel in a region, so it stands for both the post and the completion.
     launch = work["launch_ns"].where(work["launch_ns"] != NONE, work["start_ns"])
-    kernels = table(
+    rows = table(
         "operations",
         rank=work["rank"],
         kind="collective",
@@ -45,120 +36,122 @@ def _with_kernels(analysis: Analysis, axis: Axis) -> tuple[pd.DataFrame, pd.Data
         complete_ns=launch + 1,
         bytes=work["bytes"],
     )
-    costs = pd.DataFrame(
-        dict.fromkeys(["hidden_low_ns", "hidden_ns", "hidden_high_ns", "outstanding_compute_ns"], hidden)
-    ).assign(
-        transfer_ns=running - hidden,
-        outstanding_ns=running,
-        waiting_ns=0.0,
-        overhead_ns=0.0,
-        basis="observed",
-    )
-    return (
-        pd.concat([analysis.trace.operations, kernels], ignore_index=True),
-        pd.concat([analysis.costs, costs], ignore_index=True),
-    )
+    costs = dict.fromkeys(evidence.derived(overlap.costs), np.zeros(len(work)))
+    costs |= dict.fromkeys(["hidden_low_ns", "hidden_ns", "hidden_high_ns", "outstanding_compute_ns"], hidden)
+    costs |= {"transfer_ns": running - hidden, "outstanding_ns": running}
+    return rows, costs | {"basis": np.full(len(work), OBSERVED)}
 
 
 class Operations:
-    """Arrays have a value for each row of `table`. Times are seconds for each rank."""
+    """Arrays have a value for each row of `table`: Trace.operations, then each kernel of NCCL or its like."""
 
-    def __init__(self, analysis: Analysis) -> None:
-        self.analysis, self.trace = analysis, analysis.trace
-        self.axis = Axis(self.trace)
-        self.table, self.costs = rows, costs = _with_kernels(analysis, self.axis)
-        self.ranks = len(self.trace.ranks)
-        self.run_seconds = analysis.run_seconds / self.ranks
-        self.lacks_gpu_data = lacks_gpu_data(self.trace)
-        self.is_mpi = np.arange(len(rows)) < len(self.trace.operations)
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.axis, trace = evidence, evidence.activity.axis, evidence.trace
+        rows, self.owned, work = trace.operations, evidence.owned, trace.device_work
+        self.costs = evidence.derived(overlap.costs) | {"basis": evidence.basis}
+        if len(work := work[work["communication"] & (work["mpi_call"] == NONE)]):
+            kernels, costs = _kernels(evidence, work)
+            rows = pd.concat([rows, kernels], ignore_index=True).astype({"function": "category"})
+            self.costs = concatenate([self.costs, costs])
+            self.owned = np.r_[self.owned, evidence.window.holds(work["end_ns"].to_numpy())]
+        self.table, self.is_mpi = rows, np.arange(len(rows)) < len(trace.operations)
         self.size = np.maximum(rows["bytes"].to_numpy(), rows["bytes_received"].to_numpy())
-        self.selected = Selected(self.trace).touches(rows, "post_ns", "complete_ns")
-        self.communicates = (
-            self.selected
-            & (~rows["kind"].isin(["io", "other"]) & ~rows["state"].isin(["cancelled", "failed"])).to_numpy()
-        )
-        self.is_io = self.selected & (rows["kind"] == "io").to_numpy()
-        site = np.r_[self.trace.calls["site"].to_numpy(), NONE]
-        # Rows of Trace.sites. NONE picks the last entry of `labels`.
-        self.post_site, self.complete_site = site[rows["post_call"]], site[rows["complete_call"]]
-        self.labels = np.array([*self.trace.sites["label"], UNKNOWN_PLACE], object)
-        # For each label: the user's own frame, where that is not the one that made the call.
-        stacks = zip(self.trace.sites["stack"], self.trace.sites["user_frame"], strict=True)
-        self.user_frames: list[Frame | None] = [
-            *(stack[at] if at > 0 else None for stack, at in stacks),
-            None,
-        ]
-        self.user_labels = np.array([frame.label if frame else "" for frame in self.user_frames], object)
-        self.post = self.axis.at(rows["rank"], rows["post_ns"])
-        self.complete = self.axis.at(rows["rank"], rows["complete_ns"])
-        self.waiting_ns = costs["waiting_ns"].to_numpy(float)
-        self.paid_ns = (costs["transfer_ns"] + costs["overhead_ns"]).to_numpy(float)
-        self.exposed_ns = self.waiting_ns + self.paid_ns
-
-    @cached_property
-    def _batches(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each line's operations are cut up apart, so that a program's phases do not pass for noise."""
-        line = pd.factorize(self.labels + "\n" + self.user_labels)[0][self.post_site]
-        keys = [self.table["rank"].to_numpy(), line, self.selected, pd.factorize(self.table["function"])[0]]
-        groups = pd.Series(self.post).groupby(keys)
-        place, count = groups.rank(method="first").to_numpy(int) - 1, groups.transform("size").to_numpy(int)
-        batch = np.where(count >= BATCHES, place * BATCHES // count, -1)
-        return batch, count / pd.Series(self.post).groupby([*keys, batch]).transform("size").to_numpy()
-
-    def total(self, values_ns: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Measure:
-        """Of `values_ns[rows]`."""
-        batch, weight = self._batches
-        return total_of(values_ns[rows], batch[rows], weight[rows]).times(1e-9 / self.ranks)
-
-    def whole(self, values_ns: np.ndarray, seconds: float) -> Measure:
-        """For a figure of the whole run, summed over ranks: some of it may belong to no operation."""
-        measure = self.total(values_ns)
-        return Measure(seconds / self.ranks, measure.error, measure.freedom)
-
-    def costs_of(self, finding: Finding) -> np.ndarray:
-        """In nanoseconds."""
-        rows = finding.costs_ns.index.to_numpy(int)
-        return np.bincount(rows, finding.costs_ns.to_numpy(float), len(self.table))
-
-    @cached_property
-    def region_names(self) -> list[str]:
-        regions = self.trace.regions
-        return sorted(set(regions["name"][regions["source"] == "marked"]))
+        self.selection = Selected(trace)
+        self.selected = self.selection.touches(rows, "post_ns", "complete_ns")
+        is_void = is_one_of(rows["kind"], ["io", "other"]) | is_one_of(rows["state"], ["cancelled", "failed"])
+        self.communicates = self.selected & ~is_void
+        self.is_io = self.selected & is_one_of(rows["kind"], ["io"])
+        # Rows of Trace.sites, or NONE.
+        site = np.append(evidence.column("site", "calls"), NONE)
+        self.post_site, self.complete_site = (site[rows[call]] for call in ("post_call", "complete_call"))
+        self.post_place = evidence.places.of_site[self.post_site]
+        self.post, self.complete = (self.axis.at(rows["rank"], rows[at]) for at in ("post_ns", "complete_ns"))
+        self.paid_ns = self.costs["transfer_ns"] + self.costs["overhead_ns"].astype(float)
+        self.exposed_ns = self.costs["waiting_ns"] + self.paid_ns
+        self.regions = trace.regions[trace.regions["source"] == "marked"]
 
     def in_region(self, name: str) -> np.ndarray:
         """Posted or completed inside it, at any depth."""
-        regions = self.trace.regions
-        inside = self.axis.intervals(regions[(regions["source"] == "marked") & (regions["name"] == name)])
+        inside = self.axis.intervals(self.regions[self.regions["name"] == name])
         return inside.within(self.post, self.post + 1) + inside.within(self.complete - 1, self.complete) > 0
 
     @cached_property
-    def starved_by_rank(self) -> np.ndarray:
-        """Seconds that each rank was ready to run and had no CPU; 0 where the trace does not say."""
-        ranks = self.trace.ranks
-        starved_ns = ranks["starved_ns"].to_numpy()
-        if self.trace.left_out:  # the kernel's total is of the whole run
-            off_cpu = (
-                self.analysis.account.groupby("rank")["off_cpu_ns"].sum().reindex(ranks["rank"], fill_value=0)
-            )
-            starved_ns = np.where(ranks["threads"] == "sampled", off_cpu, starved_ns)
-        return np.clip(starved_ns * 1e-9, 0, self.run_seconds)
+    def lines(self) -> Series:
+        """Of the owned. Each line's are apart, so that a program's phases do not pass for noise."""
+        keys = self.table[["rank", "function"]].assign(place=self.post_place, selected=self.selected)
+        return Series(keys[self.owned], self.complete[self.owned])
 
     @cached_property
-    def work_by_rank(self) -> np.ndarray:
-        """Seconds of compute and of sleep, without the time that lacked a CPU."""
-        seconds, ranks = self.analysis.own_ns * 1e-9, self.trace.ranks
-        # With no record of its threads, only the sum of a rank's time without a CPU is known.
-        unplaced_ns = (ranks["starved_ns"] * (ranks["threads"] == "none")).to_numpy()
-        had_cpu = 1 - np.clip(
-            unplaced_ns / np.maximum((ranks["end_ns"] - ranks["start_ns"]).to_numpy(), 1), 0, 1
-        )
-        return seconds.reindex(ranks["rank"], fill_value=0).to_numpy(float) * had_cpu
+    def collectives(self) -> pd.DataFrame:
+        """function, size (a power of two), ranks, paid_ns and complete_ns of each.
 
-    @property
-    def starved_seconds(self) -> float:
-        """The most exposed time that this can have caused.
-
-        A rank without a CPU holds up all the others. In a large job many such moments coincide, so the sum
-        over ranks would excuse anything, and only the two worst ranks count.
+        The window that owns its first member has it.
         """
-        return float(np.sort(self.starved_by_rank)[-2:].sum())
+        trace, rows = (
+            self.evidence.trace,
+            self.table[["collective", "function", "rank", "comm", "complete_ns"]],
+        )
+        rows = rows.assign(size=self.size, paid_ns=self.paid_ns, owned=self.owned, counts=self.communicates)
+        rows = rows[rows["collective"] != NONE]
+        most = rows[rows["counts"]].groupby("collective")[["size", "paid_ns"]].max()
+        first = rows.loc[rows.groupby("collective")["rank"].idxmin()[most.index]]
+        used, comm = np.unique(first["comm"], return_inverse=True)
+        members: list = [trace.communicators["members"].iat[own] if own != NONE else [] for own in used]
+        is_own, size = first["owned"].to_numpy(), most["size"].to_numpy(float)
+        # The first may lie beyond the margin, or else be in the stretch that a long run has left out.
+        if self.evidence.context.windows > 1 and not trace.left_out:
+            is_own = is_own & (first["rank"] == np.array([min(own, default=NONE) for own in members])[comm])
+        return first[["function", "complete_ns"]].assign(
+            size=np.where(size > 0, 2 ** np.round(np.log2(np.maximum(size, 1))), 0).astype(np.int64),
+            ranks=np.array([*map(len, members)], np.int64)[comm],
+            paid_ns=most["paid_ns"].to_numpy(),
+        )[is_own]
+
+    @cached_property
+    def shapes(self) -> Series:
+        """Of `collectives`."""
+        calls = self.collectives
+        return Series(calls[["function", "size", "ranks"]], calls["complete_ns"].to_numpy())
+
+
+@dataclass(frozen=True, eq=False)
+class Batched:
+    """A window's operations, once the findings and the lengths of all series are known."""
+
+    operations: Operations
+    findings: tuple[Finding, ...]
+    lines: Counts
+    shapes: Counts
+
+    @cached_property
+    def _batches(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each operation's, and the factor that scales that up to the whole run."""
+        owned, (place, count) = self.operations.owned, self.operations.lines.places(self.lines)
+        own = place * BATCHES // count
+        length = -own * count // BATCHES - -(own + 1) * count // BATCHES
+        batch, weight = np.zeros(len(owned), np.int8), np.zeros(len(owned))
+        batch[owned], weight[owned] = np.where(count >= BATCHES, own, RARE), count / length
+        return batch, weight
+
+    def total(self, values_ns: np.ndarray, rows: np.ndarray | bool = True, **keys: np.ndarray) -> Sums:
+        """Of the rows that are flagged and owned, for statistics.total_of."""
+        batch, weight = self._batches
+        wanted = self.operations.owned & rows
+        return Sums.by(keys | {"batch": batch}, wanted, ns=values_ns, scaled_ns=values_ns * weight)
+
+    @cached_property
+    def collective_batches(self) -> np.ndarray:
+        """Cut as statistics.typical_of cuts."""
+        place, count = self.operations.shapes.places(self.shapes)
+        length, longer = np.divmod(count, BATCHES)
+        batch = np.maximum(place // (length + 1), (place - longer) // np.maximum(length, 1))
+        return np.where(count >= BATCHES, batch, RARE)
+
+    @cached_property
+    def _findings_here(self) -> tuple[Finding, ...]:
+        return in_window(self.findings, self.operations.evidence)
+
+    def costs_of(self, finding: int) -> np.ndarray:
+        """In nanoseconds."""
+        costs = self._findings_here[finding].costs_ns
+        return np.bincount(costs.index.to_numpy(int), costs.to_numpy(float), len(self.operations.table))

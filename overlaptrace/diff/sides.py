@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from overlaptrace.analysis import Analysis, analyse
-from overlaptrace.analysis.selection import EmptySelection, select
+from overlaptrace.analysis import Summary, open_run
+from overlaptrace.analysis.selection import EmptySelection
 from overlaptrace.diff.baseline import read_baseline
+from overlaptrace.diff.excerpt import Excerpt, excerpt
 from overlaptrace.diff.measure import measure
 from overlaptrace.diff.merge import merge
-from overlaptrace.diff.operations import unfit
 from overlaptrace.diff.profile import Profile, setup_differences
+from overlaptrace.diff.reading import Reading
 from overlaptrace.errors import Inconclusive, OverlaptraceError
-from overlaptrace.read import load
 from overlaptrace.record.folder import rank_files
 from overlaptrace.trace.selection import WHOLE_RUN, Selection
+from overlaptrace.workers import ALONE, Workers
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,13 @@ class Side:
     name: str
     profile: Profile
     # The run with the median exposed time. None for a baseline file.
-    typical: Path | None
+    typical: tuple[Path, Summary] | None
+
+    def excerpt(self, workers: Workers) -> Excerpt | None:
+        if not self.typical:
+            return None
+        folder, summary = self.typical
+        return excerpt(open_run(folder, self.profile.selection, workers), summary)
 
 
 def _expand(name: str) -> list[Path]:
@@ -49,19 +56,22 @@ def _holds_trace(folder: Path) -> bool:
     return bool(rank_files(folder)) or any(folder.glob("launch.*"))
 
 
-def analyse_part(path: Path, selection: Selection) -> Analysis:
+def fit_profile(reading: Reading) -> Profile:
+    """The profile of a single run, for `merge`."""
+    if reason := reading.unfit:
+        remedy = (
+            "Select another part." if reading.selection and reading.trace.complete else "Record it again."
+        )
+        raise Inconclusive(f"cannot compare with {reading.folder}: {reason} {remedy}")
+    return measure(reading)
+
+
+def _read_run(path: Path, selection: Selection, workers: Workers) -> tuple[Profile, Summary]:
     try:
-        return analyse(select(load(path, job=selection.job), selection))
+        reading = Reading(path, selection, workers)
     except EmptySelection as error:
         raise EmptySelection(f"{path}: {error}") from error
-
-
-def fit_profile(analysis: Analysis, name: object, selection: Selection = WHOLE_RUN) -> Profile:
-    """The profile of a single run, for `merge`."""
-    if reason := unfit(analysis):
-        remedy = "Select another part." if selection and analysis.trace.complete else "Record it again."
-        raise Inconclusive(f"cannot compare with {name}: {reason} {remedy}")
-    return measure(analysis, selection)
+    return fit_profile(reading), reading.summary
 
 
 def _paths(names: Sequence[str]) -> list[Path]:
@@ -76,7 +86,7 @@ def _paths(names: Sequence[str]) -> list[Path]:
     return paths
 
 
-def read_side(names: Sequence[str], selection: Selection = WHOLE_RUN) -> Side:
+def read_side(names: Sequence[str], selection: Selection = WHOLE_RUN, workers: Workers = ALONE) -> Side:
     """Each name is a baseline file, a trace, a folder of traces, a pattern, or several joined by commas.
 
     A file keeps its own selection, which must meet every condition of `selection`.
@@ -90,7 +100,7 @@ def read_side(names: Sequence[str], selection: Selection = WHOLE_RUN) -> Side:
                 "leave the selection out, or write a baseline with it"
             )
         return Side(title, profile, None)
-    runs = [fit_profile(analyse_part(path, selection), path, selection) for path in paths]
+    runs, summaries = zip(*(_read_run(path, selection, workers) for path in paths), strict=True)
     for path, run in zip(paths, runs, strict=True):
         if differences := setup_differences(runs[0].setup, run.setup):
             raise OverlaptraceError(
@@ -98,14 +108,17 @@ def read_side(names: Sequence[str], selection: Selection = WHOLE_RUN) -> Side:
                 "Keep like runs together."
             )
     order = sorted(range(len(runs)), key=lambda number: runs[number].totals["exposed"].mean)
-    return Side(title, merge(runs), paths[order[len(order) // 2]])
+    median = order[len(order) // 2]
+    return Side(title, merge(runs), (paths[median], summaries[median]))
 
 
-def read_sides(before: str, after: str, selection: Selection = WHOLE_RUN) -> tuple[Side, Side]:
+def read_sides(
+    before: str, after: str, selection: Selection = WHOLE_RUN, workers: Workers = ALONE
+) -> tuple[Side, Side]:
     """Of the same part of the run: a baseline file's selection holds for the other side too."""
     sides: dict[str, Side] = {}
     for name in sorted({before: None, after: None}, key=lambda name: _paths([name])[0].is_dir()):
-        sides[name] = read_side([name], selection)
+        sides[name] = read_side([name], selection, workers)
         stored = sides[name].profile.selection
         selection = replace(stored, job=selection.job or stored.job)
     old, new = sides[before], sides[after]

@@ -9,7 +9,9 @@ import numpy as np
 CONFIDENCE = 0.95
 # Neighbouring steps are alike, so a run's own scatter is taken between this many consecutive parts of it.
 BATCHES = 5
-# What ran too rarely to fill the batches has no scatter to show. It gets this relative standard error.
+# The batch of what ran too rarely to fill them.
+RARE = -1
+# It has no scatter to show, and gets this relative standard error.
 ERROR_OF_RARE = 0.3
 # Placement and clock speed hold for a whole run, so one run cannot show how far the next will differ. This
 # relative standard error, divided by the number of runs, stands for that.
@@ -67,20 +69,24 @@ def mean_of(samples: np.ndarray) -> Measure:
     return Measure(float(samples.mean()), float(samples.std(ddof=1)) / len(samples) ** 0.5, len(samples) - 1)
 
 
-def total_of(values: np.ndarray, batch: np.ndarray, weight: np.ndarray) -> Measure:
-    """The sum of `values`. `batch` is -1 for a rare one; `weight` scales a batch up to the whole run."""
-    usual = batch >= 0
-    scatter = mean_of(np.bincount(batch[usual], (values * weight)[usual], BATCHES))
+def total_of(batch: np.ndarray, values: np.ndarray, scaled: np.ndarray) -> Measure:
+    """The sum of `values`. `scaled` has them as if their batch were the whole run."""
+    usual = batch != RARE
+    scatter = mean_of(np.bincount(batch[usual], scaled[usual], BATCHES))
     return _with_errors(
         float(values.sum()), [scatter, Measure(0, ERROR_OF_RARE * float(values[~usual].sum()))]
     )
 
 
+def of_medians(medians: Sequence[float]) -> Measure:
+    """Of each batch, or of the one that is RARE. A few stalls do not move them."""
+    return mean_of(np.array(medians)) if len(medians) > 1 else Measure(medians[0], ERROR_OF_RARE * medians[0])
+
+
 def typical_of(values: np.ndarray) -> Measure:
-    """For values in order of time: the mean of the batches' medians, which a few stalls do not move."""
-    if len(values) < BATCHES:
-        return Measure(median := float(np.median(values)), ERROR_OF_RARE * median)
-    return mean_of(np.array([np.median(part) for part in np.array_split(values, BATCHES)]))
+    """For values in order of time."""
+    parts = np.array_split(values, BATCHES if len(values) >= BATCHES else 1)
+    return of_medians([float(np.median(part)) for part in parts])
 
 
 def over_runs(runs: Sequence[Measure], error_between: float = ERROR_BETWEEN_RUNS) -> Measure:

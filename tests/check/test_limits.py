@@ -10,6 +10,8 @@ from markdown_it import MarkdownIt
 from support.built import MIB, Job
 
 from overlaptrace import read
+from overlaptrace.analysis import Run, analyse
+from overlaptrace.diff import reading
 
 
 @pytest.mark.parametrize(
@@ -189,5 +191,5 @@ def test_rules_that_need_the_gpu_are_inconclusive_without_its_data(cli, halo, mo
     folder = halo("hidden")
     trace = read.load(folder)
     without = dataclasses.replace(trace, ranks=trace.ranks.assign(gpu="absent"))
-    monkeypatch.setattr(read, "load", lambda _, job: without)
+    monkeypatch.setattr(reading, "open_run", lambda *_: Run(without, analyse(without).evidence.context))
     assert cli("check", folder, *flags.split())[0] == code

@@ -11,6 +11,7 @@ from support.windows import assert_same_in_windows
 from overlaptrace.analysis import analyse
 from overlaptrace.diff.comparison import diff
 from overlaptrace.diff.measure import measure
+from overlaptrace.diff.reading import Reading
 from overlaptrace.errors import TraceError
 from overlaptrace.read import load
 from overlaptrace.render.report_json import report
@@ -113,8 +114,8 @@ def test_a_damaged_summary_is_named(dropped, tmp_path):
 
 
 def test_a_baseline_stands_for_the_whole_run(dropped):
-    analysis = analyse(load(dropped))
-    profile, ranks = measure(analysis), analysis.trace.ranks
+    reading = Reading(dropped)
+    profile, ranks = measure(reading), reading.trace.ranks
     assert profile.kept_share < 1
     assert profile.totals["run"].mean * 1e9 == pytest.approx(
         (ranks["end_ns"] - ranks["start_ns"]).mean(), rel=0.1
@@ -135,8 +136,8 @@ def test_limits_are_checked_on_the_latest_part(dropped):
 
 
 def test_a_run_compares_with_a_whole_trace_of_itself(dropped, mpich, tmp_path):
-    whole = measure(analyse(trace_of(mpich, tmp_path, *long_run(mpich, "plain", 5000))))
-    kept = measure(analyse(load(dropped)))
+    trace_of(mpich, tmp_path, *long_run(mpich, "plain", 5000))
+    whole, kept = measure(Reading(tmp_path)), measure(Reading(dropped))
     assert kept.operations == pytest.approx(whole.operations, rel=0.05)
     found = diff(whole, kept)
     assert "gone" not in {row.verdict for table in found.tables.values() for row in table}
