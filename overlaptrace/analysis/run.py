@@ -131,7 +131,7 @@ class Run:
         return summary.conclude(self.trace, self.context, tally, self._postmortem()), tally
 
 
-def _held(trace: Trace, selection: Selection | None = None) -> Run:
+def held_run(trace: Trace, selection: Selection | None = None) -> Run:
     steps = find_steps(trace)
     trace = trace if selection is None else select(trace, selection, steps)
     return Run(trace, Context.of(trace, steps, device_spans(with_device(trace))))
@@ -151,7 +151,7 @@ def _spans(trace: Trace, load: Load) -> list[Span]:
 
 def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = ALONE) -> Run:
     if is_imported(folder):
-        return _held(load(folder, job=selection.job), selection)
+        return held_run(load(folder, job=selection.job), selection)
     search = Search(True, tuple(step - 1 for step in (selection.first_step, selection.last_step) if step))
     recording, found = open_recording(folder, None, selection.job, workers, partial(own_steps, search))
     steps, records = recorded_steps(recording, found, search, workers), recording.load()
@@ -171,5 +171,5 @@ def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = 
 
 
 def analyse(trace: Trace) -> Analysis:
-    run = _held(trace)
+    run = held_run(trace)
     return run.analysis(run.summarise()[0])
