@@ -12,7 +12,7 @@ import pandas as pd
 
 from overlaptrace.analysis import summary
 from overlaptrace.analysis.devices import device_spans, with_device
-from overlaptrace.analysis.evidence import Context, Evidence, gather
+from overlaptrace.analysis.evidence import Context, Evidence, T, gather
 from overlaptrace.analysis.loops import find_steps, recorded_steps
 from overlaptrace.analysis.loops.own import Search, own_steps
 from overlaptrace.analysis.postmortem import postmortem, unfinished_ranks
@@ -48,9 +48,9 @@ def _tables(talliers: Sequence[Tallier], evidence: Evidence) -> Tally:
     return {name: table for tallier in talliers for name, table in tallier(evidence).items()}
 
 
-def _tally(work: tuple[_Task, Tallier]) -> Tally:
-    task, tallier = work
-    return tallier(task.evidence())
+def _work(work: tuple[_Task, Callable[[Evidence], T]]) -> T:
+    task, function = work
+    return function(task.evidence())
 
 
 def _touching(rows: pd.DataFrame, first_ns: int, last_ns: int) -> pd.DataFrame:
@@ -118,16 +118,15 @@ class Run:
         end = self.load.span(FOREVER - 1, FOREVER, sizes.window_records(len(self.trace.ranks)) / 2)
         return postmortem(self.recording.piece([end]).window().trace)
 
-    def tally(self, phase: str, talliers: Iterable[Tallier]) -> Tally:
-        """One pass over the run, with a tallier for each window in turn."""
+    def map(self, phase: str, functions: Iterable[Callable[[Evidence], T]]) -> Iterator[T]:
+        """One pass over the run, with a function for each window in turn."""
         if self.is_held:
-            return next(iter(talliers))(self._whole)
-        work = zip(self._tasks(), talliers, strict=False)
-        return add_up(self.workers.map(phase, _tally, work, len(self.spans)))
+            return iter([next(iter(functions))(self._whole)])
+        return self.workers.map(phase, _work, zip(self._tasks(), functions, strict=False), len(self.spans))
 
     def summarise(self, *talliers: Tallier) -> tuple[Summary, Tally]:
         """With the sum of the talliers' tables."""
-        tally = self.tally("Accounting for time", repeat(partial(_tables, (summary.tally, *talliers))))
+        tally = add_up(self.map("Accounting for time", repeat(partial(_tables, (summary.tally, *talliers)))))
         return summary.conclude(self.trace, self.context, tally, self._postmortem()), tally
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from overlaptrace.analysis import open_run
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.results import Finding
-from overlaptrace.arrays.sums import Sums, Tally
+from overlaptrace.arrays.sums import Sums, Tally, add_up
 from overlaptrace.diff.batches import Counts, counts_by_window
 from overlaptrace.diff.operations import Batched, Operations
 from overlaptrace.diff.statistics import Measure, total_of
@@ -78,7 +78,7 @@ class Reading:
         talliers = (
             partial(_batched, tallier, self.summary.findings, *own) for own in zip(*counts, strict=True)
         )
-        return self.run.tally("Measuring", talliers)
+        return add_up(self.run.map("Measuring", talliers))
 
     def total(self, sums: Sums, seconds: float | None = None) -> Measure:
         """From Batched.total. `seconds` is the figure over all ranks, if some of it is no operation's."""
