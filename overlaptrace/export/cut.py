@@ -27,8 +27,9 @@ class Cut:
     """A row stays if it touches the selection, or launched GPU work that does. A reference to one that went
     is NONE."""
 
-    def __init__(self, whole: Trace) -> None:
-        self.selected = selected = Selected(whole)
+    def __init__(self, whole: Trace, selected: Selected | None = None) -> None:
+        """A window does not know all that is selected, so it needs to be told."""
+        self.selected = selected = selected or Selected(whole)
         self._kept = {
             name: selected.touches(getattr(whole, name))
             for name, columns in SCHEMA.items()
@@ -63,6 +64,9 @@ class Cut:
         if not self.trace.selection:
             return table
         return self._rows(table, self._kept["operations"][table["operation"]])
+
+    def kept_operations(self, values: np.ndarray | pd.Series) -> np.ndarray:
+        return np.asarray(values)[self._kept["operations"]]
 
     def _finding(self, finding: Finding) -> Finding:
         worst = self._new_rows("operations", np.array(finding.operations, int))

@@ -65,7 +65,8 @@ def test_a_profile(halo, style, part, windows):
     folder = halo(style, **UNEVEN)
     whole = figures(Reading(folder, part))
     with cut_into(windows, folder):
-        assert not (reading := Reading(folder, part)).run.is_held
+        reading = Reading(folder, part)
+        assert not reading.run.is_held
         assert_alike(figures(reading), whole)
 
 
@@ -73,7 +74,8 @@ def test_a_profile(halo, style, part, windows):
 def test_a_profile_of_a_recorded_run_by_two_workers(fixture):
     whole = figures(Reading(folder := ROOT / "tests/fixtures" / fixture))
     with cut_into(3, folder), local_workers(2) as workers:
-        assert not (reading := Reading(folder, workers=workers)).run.is_held
+        reading = Reading(folder, workers=workers)
+        assert not reading.run.is_held
         assert_alike(figures(reading), whole)
 
 

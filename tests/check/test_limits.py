@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from support.built import MIB, Job
 
 from overlaptrace import read
-from overlaptrace.analysis import Run, analyse
+from overlaptrace.analysis.run import held_run
 from overlaptrace.diff import reading
 
 
@@ -191,5 +191,5 @@ def test_rules_that_need_the_gpu_are_inconclusive_without_its_data(cli, halo, mo
     folder = halo("hidden")
     trace = read.load(folder)
     without = dataclasses.replace(trace, ranks=trace.ranks.assign(gpu="absent"))
-    monkeypatch.setattr(reading, "open_run", lambda *_: Run(without, analyse(without).evidence.context))
+    monkeypatch.setattr(reading, "open_run", lambda *_: held_run(without))
     assert cli("check", folder, *flags.split())[0] == code

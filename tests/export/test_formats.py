@@ -17,6 +17,7 @@ from viewer import scenes
 
 import overlaptrace as package
 from overlaptrace.analysis import analyse
+from overlaptrace.analysis.run import held_run
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.export.otf2 import write_otf2
 from overlaptrace.export.parquet import write_parquet
@@ -163,7 +164,7 @@ def test_overlapping_polls_of_a_subset_of_ranks(tmp_path):
     assert order == [
         (kind, name) for name in ("MPI_Test", "MPI_Iprobe", "poll") for kind in ("ENTER", "LEAVE")
     ]
-    write_perfetto(analyse(tangled()), tmp_path / "out.pftrace")
+    write_perfetto(held_run(tangled()), tmp_path / "out.pftrace")
     names, _ = perfetto_slices(tmp_path / "out.pftrace")
     assert [names[name] for name in ("MPI_Test", "MPI_Iprobe", "poll", "solve")] == [1, 1, 1, 1]
 
@@ -178,7 +179,7 @@ def test_otf2_gives_peers_by_their_place_in_the_communicator(tmp_path):
 
 def test_perfetto_has_a_flow_for_each_message_and_launch(tmp_path):
     trace = scenes.hostile()
-    write_perfetto(analyse(trace), tmp_path / "out.pftrace")
+    write_perfetto(held_run(trace), tmp_path / "out.pftrace")
     names, flows = perfetto_slices(tmp_path / "out.pftrace")
     assert (names["MPI_Testall"], names["moving"], names[f"region {scenes.HOSTILE}"]) == (48, 96, 12)
     ends = collections.Counter((a.track_event.name, b.track_event.name) for a, b in flows)

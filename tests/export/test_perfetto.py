@@ -1,6 +1,7 @@
 """The compiled encoder, read back by Perfetto's own schema."""
 
 import collections
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from support.mpis import ROOT
 from viewer import scenes
 
 from overlaptrace import load
-from overlaptrace.analysis import analyse
+from overlaptrace.analysis.run import held_run
 from overlaptrace.export.perfetto import levels, write_perfetto
 from overlaptrace.export.perfetto.writer import Parts, Texts, Writer
 from overlaptrace.trace import NONE, table
@@ -82,17 +83,15 @@ def test_parts_are_cut_to_fit_and_a_flow_ends_inside_the_slice(tmp_path):
 
 
 def test_each_row_takes_the_lowest_level_that_is_free(monkeypatch):
-    class Tracks:
-        def track(self, rank, name, level):
-            return level
-
+    tracks = SimpleNamespace(busy_until={}, track=lambda rank, name, level: level)
     monkeypatch.setattr(levels, "ROWS_PER_PIECE", 64)
     random = np.random.default_rng(0)
     rank, name, start, length = (random.integers(0, most, 2000) for most in (3, 2, 500, 60))
     rows = pd.DataFrame({"rank": rank, "start_ns": start, "end_ns": start + length})
     found = np.full(len(rows), NONE)
-    for some, level in levels.placed(Tracks(), rows, Texts(name, ["a", "b"])):
-        found[some] = level
+    for window in (np.flatnonzero(start // 200 == number) for number in range(3)):
+        for some, level in levels.placed(tracks, rows.iloc[window], Texts(name[window], ["a", "b"])):
+            found[window[some]] = level
     ends = collections.defaultdict(lambda: np.zeros(len(rows), int))
     for row in np.argsort(start, kind="stable"):
         end = ends[rank[row], name[row]]
@@ -102,16 +101,16 @@ def test_each_row_takes_the_lowest_level_that_is_free(monkeypatch):
 
 @pytest.mark.parametrize("fixture", [None, "gpu-1", "threads-1", "import-1"])
 def test_the_size_of_a_piece_changes_nothing(tmp_path, monkeypatch, fixture):
-    analysis = analyse(load(ROOT / "tests/fixtures" / fixture) if fixture else scenes.hostile())
-    write_perfetto(analysis, tmp_path / "whole")
+    run = held_run(load(ROOT / "tests/fixtures" / fixture) if fixture else scenes.hostile())
+    write_perfetto(run, tmp_path / "whole")
     monkeypatch.setattr(levels, "ROWS_PER_PIECE", 7)
-    write_perfetto(analysis, tmp_path / "pieces")
+    write_perfetto(run, tmp_path / "pieces")
     assert events(tmp_path / "pieces") == events(tmp_path / "whole") != {}
 
 
 def test_calls_carry_their_arguments(tmp_path):
     trace = load(ROOT / "tests/fixtures/format-2")
-    write_perfetto(analyse(trace), tmp_path / "out")
+    write_perfetto(held_run(trace), tmp_path / "out")
     found = {
         (time, name): arguments
         for track in events(tmp_path / "out").values()

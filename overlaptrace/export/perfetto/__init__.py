@@ -1,39 +1,44 @@
 """Perfetto's native format: a process for each rank, and flows for messages and kernel launches."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.results import Analysis
-from overlaptrace.arrays.intervals import Axis
-from overlaptrace.export.cut import Cut
+from overlaptrace.analysis import Run
+from overlaptrace.analysis.selection import Selected
 from overlaptrace.export.perfetto.levels import placed
+from overlaptrace.export.perfetto.slices import slices_of
 from overlaptrace.export.perfetto.writer import Parts, Texts, Writer
 from overlaptrace.outputs import whole_file
-from overlaptrace.render.timeline.phases import PHASES, POSTED, request_phases
-from overlaptrace.render.timeline.strip import STRIP_KINDS, strip_table
-from overlaptrace.trace import NONE, Trace
+from overlaptrace.render.timeline.strip import STRIP_KINDS
+from overlaptrace.trace import NONE
 from overlaptrace.units import format_bytes
 
 _REQUEST_TRACKS = {"receive": "Receives", "send": "Sends", "collective": "Collectives"}
 
 
-def write_perfetto(analysis: Analysis, path: str | Path) -> None:
-    cut, axis = Cut(analysis.trace), Axis(analysis.trace)
-    trace, lanes = cut.trace, _lane_names(cut.trace)
-    compute = axis.intervals(analysis.compute)
-    phases = request_phases(analysis, axis, compute)
+def write_perfetto(run: Run, path: str | Path) -> None:
+    """Workers find each window's slices, and this process writes them, one window after another."""
+    ends, communicators = (
+        (run.spans[0].start_ns, run.spans[-1].end_ns - 1),
+        run.trace.communicators["name"].tolist(),
+    )
     with whole_file(path) as file:
-        writer = Writer(file, trace.ranks)
-        _write_strip(writer, cut.timed(strip_table(analysis, axis, compute, phases)))
-        del compute
-        _write_regions(writer, trace, lanes)
-        _write_calls(writer, trace, lanes)
-        _write_device_calls(writer, trace, lanes)
-        _write_device_work(writer, trace, lanes)
-        _write_requests(writer, cut, cut.of_operations(phases))
+        writer, find = (
+            Writer(file, run.trace.ranks),
+            partial(slices_of, run.summarise()[0], Selected(run.trace), ends),
+        )
+        for own in run.map("Writing", repeat(find)):
+            _write_strip(writer, own.strip)
+            _write_regions(writer, own.regions, own.lanes)
+            _write_calls(writer, own.calls, own.sites, own.lanes)
+            _write_device_calls(writer, own.device_calls, own.sites, own.lanes)
+            _write_device_work(writer, own.device_work, own.lanes)
+            _write_requests(writer, own.requests, own.phases, own.sites, communicators)
         writer.flush()
 
 
@@ -62,31 +67,22 @@ def _same(text: str, count: int) -> Texts:
     return Texts(np.zeros(count, np.int8), [text])
 
 
-def _lane_names(trace: Trace) -> np.ndarray:
-    lanes = trace.lanes
-    names = lanes["name"].where(lanes["name"] != "", lanes["kind"].astype(str))
-    # Tracks of one name would be shown as one.
-    repeat = names.groupby([lanes["rank"], names]).cumcount()
-    return np.asarray(names.where(repeat == 0, names + " (" + (repeat + 1).astype(str) + ")"), object)
-
-
 def _write_strip(writer: Writer, strip: pd.DataFrame) -> None:
     names = [kind if kind == "hidden" else f"exposed {kind}" for kind in STRIP_KINDS]
     for piece in _pieces(writer, strip, _same("Hidden and exposed", len(strip))):
         writer.slices(piece.track, Texts(piece["kind"], names), *piece.times())
 
 
-def _write_regions(writer: Writer, trace: Trace, lanes: np.ndarray) -> None:
-    regions = trace.regions.sort_values("depth", kind="stable")
+def _write_regions(writer: Writer, regions: pd.DataFrame, lanes: np.ndarray) -> None:
+    regions = regions.sort_values("depth", kind="stable")
     titles = np.concatenate(["Regions, " + lanes, "Python stack, " + lanes])
     title = regions["lane"].to_numpy() + len(lanes) * (regions["source"] == "sampled").to_numpy()
     for piece in _pieces(writer, regions, Texts(title, titles)):
         writer.slices(piece.track, piece.texts("name"), *piece.times())
 
 
-def _write_calls(writer: Writer, trace: Trace, lanes: np.ndarray) -> None:
-    sites = trace.sites["label"].tolist()
-    for calls in _pieces(writer, trace.calls, Texts(trace.calls["lane"].to_numpy(), lanes)):
+def _write_calls(writer: Writer, table: pd.DataFrame, sites: list[str], lanes: np.ndarray) -> None:
+    for calls in _pieces(writer, table, Texts(table["lane"].to_numpy(), lanes)):
         count = calls["count"]
         facts: dict[str, Texts | np.ndarray] = {
             "site": Texts(calls["site"], sites),
@@ -98,10 +94,9 @@ def _write_calls(writer: Writer, trace: Trace, lanes: np.ndarray) -> None:
         writer.slices(calls.track, calls.texts("function"), *calls.times(), facts)
 
 
-def _write_device_calls(writer: Writer, trace: Trace, lanes: np.ndarray) -> None:
-    sites = trace.sites["label"].tolist()
-    titles = Texts(trace.device_calls["lane"].to_numpy(), "GPU calls, " + lanes)
-    for calls in _pieces(writer, trace.device_calls, titles):
+def _write_device_calls(writer: Writer, table: pd.DataFrame, sites: list[str], lanes: np.ndarray) -> None:
+    titles = Texts(table["lane"].to_numpy(), "GPU calls, " + lanes)
+    for calls in _pieces(writer, table, titles):
         facts = {"kind": calls.texts("kind"), "site": Texts(calls["site"], sites)}
         writer.slices(calls.track, calls.texts("function"), *calls.times(), facts)
 
@@ -120,14 +115,12 @@ def _launch_tracks(writer: Writer, work: pd.DataFrame, lanes: np.ndarray) -> np.
     return tracks[launched.to_numpy()]
 
 
-def _write_device_work(writer: Writer, trace: Trace, lanes: np.ndarray) -> None:
-    table = trace.device_work
+def _write_device_work(writer: Writer, table: pd.DataFrame, lanes: np.ndarray) -> None:
     launch_tracks = _launch_tracks(writer, table, lanes)
     for work in _pieces(writer, table, Texts(table["lane"].to_numpy(), lanes)):
         launches, size = launch_tracks[work.rows], work["bytes"]
         known = launches != NONE
-        # The numbers up to there are the messages'.
-        flow = (len(trace.operations) + work.rows + 1) * known
+        flow = writer.new_flows(len(known)) * known
         launch_ns = np.minimum(work["launch_ns"], work["start_ns"])[known]
         writer.slices(launches[known], _same("launch", len(launch_ns)), launch_ns, flow=flow[known])
         facts: dict[str, Texts | np.ndarray] = {
@@ -155,37 +148,19 @@ def _request_names(requests: _Piece, sends: np.ndarray, receives: np.ndarray) ->
     return Texts(codes, names)
 
 
-def _phase_parts(phases: pd.DataFrame) -> Parts:
-    code = phases["phase"].to_numpy(np.int8) + len(PHASES) * phases["observed"].to_numpy(np.int8)
-    code[phases["phase"].to_numpy() == POSTED] = NONE
-    names = Texts(code, [*(f"{phase} (inferred)" for phase in PHASES), *PHASES])
-    # Converted here once, or the compiled loop would have it done for every piece.
-    start, end = (np.ascontiguousarray(phases[edge], np.int64) for edge in ("start_ns", "end_ns"))
-    return Parts(start, end, names)
-
-
-def _write_requests(writer: Writer, cut: Cut, phases: pd.DataFrame) -> None:
-    trace = cut.trace
-    renamed = {"post_ns": "start_ns", "complete_ns": "end_ns"}
-    columns = {renamed.get(name, name): column for name, column in trace.operations.items()}
-    table = cut.selected.shortened(pd.DataFrame(columns, copy=False))
-    communicators, sites = trace.communicators["name"].tolist(), trace.sites["label"].tolist()
-    site_of_call = np.append(trace.calls["site"], np.int32(NONE))
-    flows = np.zeros(len(table), np.int64)
-    flows[trace.messages["send"]] = flows[trace.messages["receive"]] = trace.messages["send"] + 1
-    parts = _phase_parts(phases)
-    first_phase = np.append(0, np.bincount(phases["operation"], minlength=len(table)).cumsum())
-
+def _write_requests(
+    writer: Writer, table: pd.DataFrame, phases: Parts, sites: list[str], communicators: list[str]
+) -> None:
     kinds = table["kind"].array
     titles = Texts(kinds.codes, [_REQUEST_TRACKS.get(kind, "Other requests") for kind in kinds.categories])
     for requests in _pieces(writer, table, titles):
-        kind, flow = kinds.codes[requests.rows], flows[requests.rows]
+        kind, flow = kinds.codes[requests.rows], requests["flow"]
         sends, receives = (kind == kinds.categories.get_loc(name) for name in ("send", "receive"))
         facts: dict[str, Texts | np.ndarray] = {
             **{name: requests.texts(name) for name in ("function", "state")},
             **{name: requests[name] for name in ("peer", "tag", "bytes")},
             "communicator": Texts(requests["comm"], communicators),
-            "site": Texts(site_of_call[requests["post_call"]], sites),
+            "site": Texts(requests["site"], sites),
         }
         writer.slices(
             requests.track,
@@ -195,5 +170,5 @@ def _write_requests(writer: Writer, cut: Cut, phases: pd.DataFrame) -> None:
             flow=flow * sends,
             # A flow binds to the start of a slice, and a receive often starts before its send does.
             closing=("received", flow * receives),
-            parts=(parts, first_phase[requests.rows], first_phase[requests.rows + 1]),
+            parts=(phases, requests["first_part"], requests["end_part"]),
         )

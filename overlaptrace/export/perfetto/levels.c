@@ -33,40 +33,41 @@ static int64_t pop(struct heap *heap)
     return level;
 }
 
-/* Each slice takes the lowest level of its group that is free at its start. `order` has the rows by group,
- * and `level` follows it. If a group's rows do not come in order of start, `unordered` is all that counts. */
+/* Each slice takes the lowest level of its group that is free at its start. `order` has the rows by group and
+ * then by start, and `level` follows it. `earlier` has each group's count of levels from earlier windows, and
+ * when each of them is free; `levels` and `busy_until` are the same for the next window. */
 KERNEL(slice_levels)
 {
     INPUT(int64_t, order);
-    INPUT(int64_t, group);
+    INPUT(bool, opens_group);
     INPUT(int64_t, start_ns);
     INPUT(int64_t, end_ns);
+    COLUMN(int64_t, earlier, count);
+    COLUMN(int64_t, earlier, end_ns);
+    int64_t room = LENGTH(order) + LENGTH(earlier_end_ns);
     OUTPUT(int32_t, level, LENGTH(order));
-    OUTPUT(bool, opens_group, LENGTH(order));
-    OUTPUT(bool, unordered, 1);
-    int64_t largest = 0, first = 0;
-    FOR (at, LENGTH(order)) {
-        if (!at || group[order[at]] != group[order[at - 1]]) {
-            opens_group[first = at] = true;
-        } else if (start_ns[order[at]] < start_ns[order[at - 1]]) {
-            *unordered = true;
-            return;
-        }
-        largest = most(largest, at - first + 1);
-    }
-
-    SCRATCH(struct entry, by_end, largest);
-    SCRATCH(struct entry, by_level, largest);
+    OUTPUT(int64_t, levels, LENGTH(earlier_count));
+    OUTPUT(int64_t, busy_until, room);
+    SCRATCH(struct entry, by_end, room);
+    SCRATCH(struct entry, by_level, room);
     struct heap busy = {by_end, 0}, vacant = {by_level, 0};
+    int64_t group = NONE, first = 0, known = 0;
     FOR (at, LENGTH(order)) {
         int64_t row = order[at];
-        if (opens_group[at])
+        if (opens_group[at]) {
+            first += busy.count + vacant.count;
             busy.count = vacant.count = 0;
+            group++;
+            FOR (own, earlier_count[group])
+                push(&busy, (struct entry){busy_until[first + own] = earlier_end_ns[known++], own});
+        }
         while (busy.count && by_end[0].key <= start_ns[row]) {
             int64_t freed = pop(&busy);
             push(&vacant, (struct entry){freed, freed});
         }
         level[at] = vacant.count ? pop(&vacant) : busy.count;
-        push(&busy, (struct entry){end_ns[row], level[at]});
+        push(&busy, (struct entry){busy_until[first + level[at]] = end_ns[row], level[at]});
+        levels[group] = busy.count + vacant.count;
     }
+    RESIZE(busy_until, first + busy.count + vacant.count);
 }

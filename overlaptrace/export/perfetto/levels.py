@@ -6,17 +6,19 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace import native
-from overlaptrace.arrays import is_ordered, order_by, order_within
+from overlaptrace.arrays import firsts_of, is_ordered, order_by, order_within, starts_run
 from overlaptrace.export.perfetto.writer import Texts, Writer
 
 # Enough to outweigh the Python round each piece, which then takes a few megabytes.
 ROWS_PER_PIECE = 1 << 15
+_NO_LEVELS = np.zeros(0, np.int64)
 
 
 def placed(writer: Writer, table: pd.DataFrame, names: Texts) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Some rows at a time, and the track of each. The table has rank, start_ns and end_ns.
 
-    A track's rows come in order of start, and a rank's tracks are listed in order of their first start.
+    A track's rows follow those of earlier windows, and come in order of start. A rank's tracks are
+    listed in order of their first start.
     """
     if table.empty:
         return
@@ -26,22 +28,29 @@ def placed(writer: Writer, table: pd.DataFrame, names: Texts) -> Iterator[tuple[
     group += rank * np.int64(len(distinct))
 
     order = np.arange(len(group)) if is_ordered(group) else order_by(group)
-    found = native.run("slice_levels", order=order, group=group, start_ns=start, end_ns=end)
-    if found["unordered"][0]:
+    opens = starts_run(group[order])
+    if (~opens[1:] & (np.diff(start[order]) < 0)).any():
         order = order_within(group, start)
-        found = native.run("slice_levels", order=order, group=group, start_ns=start, end_ns=end)
-    level, opening = found["level"], np.flatnonzero(found["opens_group"])
-    del group, found
-
-    first_row, levels = order[opening], np.maximum.reduceat(level, opening) + 1
-    first_track = np.cumsum(levels) - levels
-    tracks = np.empty(levels.sum(), np.int64)
+    first_row = order[opening := np.flatnonzero(opens)]
+    keys = [(int(rank[row]), names.choices[names.codes[row]]) for row in first_row.tolist()]
+    earlier = [writer.busy_until.get(key, _NO_LEVELS) for key in keys]
+    found = native.run(
+        "slice_levels",
+        order=order,
+        opens_group=opens,
+        start_ns=start,
+        end_ns=end,
+        earlier={"count": [*map(len, earlier)], "end_ns": np.concatenate(earlier)},
+    )
+    level, first_track = found["level"], firsts_of(found["levels"])
+    writer.busy_until.update(zip(keys, np.split(found["busy_until"].copy(), first_track[1:-1]), strict=True))
+    tracks = np.empty(first_track[-1], np.int64)
     for at in np.lexsort((first_row, start[first_row])).tolist():
-        owner, name = int(rank[first_row[at]]), names.choices[names.codes[first_row[at]]]
-        tracks[first_track[at] :][: levels[at]] = [writer.track(owner, name, n) for n in range(levels[at])]
+        (owner, name), own = keys[at], tracks[first_track[at] : first_track[at + 1]]
+        own[:] = [writer.track(owner, name, number) for number in range(len(own))]
 
     edges = np.append(opening, len(order))
     for first in range(0, len(order), ROWS_PER_PIECE):
         piece = slice(first, first + ROWS_PER_PIECE)
-        lowest = np.repeat(first_track, np.diff(edges.clip(piece.start, piece.stop)))
+        lowest = np.repeat(first_track[:-1], np.diff(edges.clip(piece.start, piece.stop)))
         yield order[piece], tracks[lowest + level[piece]]

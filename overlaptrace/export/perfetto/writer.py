@@ -63,6 +63,9 @@ class Writer:
         self._pending = schema.Trace()
         self._tracks: dict[tuple[int, str, int], int] = {}
         self._processes: dict[int, int] = {}
+        # For each rank and name of a track: when the last slice of each of its levels ends.
+        self.busy_until: dict[tuple[int, str], np.ndarray] = {}
+        self._flows = 0
         # By field of InternedData, each of which numbers its strings from 1.
         self._interned: dict[str, dict[str, int]] = {}
         self._packet().sequence_flags = schema.TracePacket.SEQ_INCREMENTAL_STATE_CLEARED
@@ -91,6 +94,10 @@ class Writer:
             track.name = _encodable(name)
             track.sibling_order_rank = len(self._tracks)
         return self._tracks[key]
+
+    def new_flows(self, count: int) -> np.ndarray:
+        self._flows += count
+        return np.arange(self._flows - count, self._flows) + 1
 
     def _intern(self, field: str, texts: Sequence[str] | np.ndarray) -> list[int]:
         known = self._interned.setdefault(field, {"": NONE})
