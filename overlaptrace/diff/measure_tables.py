@@ -25,7 +25,8 @@ def _windows(operations: Operations) -> tuple[np.ndarray, np.ndarray]:
     evidence = operations.evidence
     calls, compute = evidence.trace.calls, evidence.derived(account.work)
     failed = calls["empty"].to_numpy() & is_one_of(calls["role"], ["test"])
-    starts = np.r_[np.sort(evidence.activity.call_start[failed], kind="stable"), NEVER]
+    starts = operations.axis.at(*(evidence.column(name, "calls")[failed] for name in ("rank", "start_ns")))
+    starts = np.r_[np.sort(starts, kind="stable"), NEVER]
     first_test = np.minimum(starts[np.searchsorted(starts, operations.post)], operations.complete)
     window = compute.within(operations.post, operations.complete)
     return window, compute.within(first_test, operations.complete) > window / 2

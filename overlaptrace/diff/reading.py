@@ -36,7 +36,7 @@ def _regions(operations: Operations) -> Sums:
 
 
 def _count(evidence: Evidence) -> Tally:
-    operations, window = evidence.derived(Operations), evidence.window.start_ns
+    operations, window = Operations(evidence), evidence.window.start_ns
     own = operations.owned & operations.communicates
     return {
         "series of lines": operations.lines.counted(window),
