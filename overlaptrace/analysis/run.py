@@ -2,10 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ import pandas as pd
 
 from overlaptrace.analysis import summary
 from overlaptrace.analysis.devices import device_spans, with_device
-from overlaptrace.analysis.evidence import Context, Evidence, gather
+from overlaptrace.analysis.evidence import Context, Evidence, T, gather
 from overlaptrace.analysis.loops import find_steps, recorded_steps
 from overlaptrace.analysis.loops.own import Search, own_steps
 from overlaptrace.analysis.postmortem import postmortem, unfinished_ranks
@@ -49,8 +49,9 @@ def _tables(talliers: Sequence[Tallier], evidence: Evidence) -> Tally:
     return {name: table for tallier in talliers for name, table in tallier(evidence).items()}
 
 
-def _tally(talliers: Sequence[Tallier], task: _Task) -> Tally:
-    return _tables(talliers, task.evidence())
+def _work(work: tuple[_Task, Callable[[Evidence], T]]) -> T:
+    task, function = work
+    return function(task.evidence())
 
 
 def _touching(rows: pd.DataFrame, first_ns: int, last_ns: int) -> pd.DataFrame:
@@ -114,18 +115,19 @@ class Run:
         end = self.load.span(FOREVER - 1, FOREVER, sizes.window_records(len(self.trace.ranks)) / 2)
         return postmortem(self.recording.piece([end]).window().trace)
 
+    def map(self, phase: str, functions: Iterable[Callable[[Evidence], T]]) -> Iterator[T]:
+        """One pass over the run, with a function for each window in turn."""
+        if self.is_held:
+            return iter([next(iter(functions))(self._whole)])
+        return self.workers.map(phase, _work, zip(self._tasks(), functions, strict=False), len(self.spans))
+
     def summarise(self, *talliers: Tallier) -> tuple[Summary, Tally]:
         """With the sum of the talliers' tables."""
-        talliers = (summary.tally, *talliers)
-        if self.is_held:
-            tally = _tables(talliers, self._whole)
-        else:
-            work = partial(_tally, talliers)
-            tally = add_up(self.workers.map("Accounting for time", work, self._tasks(), len(self.spans)))
+        tally = add_up(self.map("Accounting for time", repeat(partial(_tables, (summary.tally, *talliers)))))
         return summary.conclude(self.trace, self.context, tally, self._postmortem()), tally
 
 
-def _held(trace: Trace, selection: Selection | None = None) -> Run:
+def held_run(trace: Trace, selection: Selection | None = None) -> Run:
     steps = find_steps(trace)
     trace = trace if selection is None else select(trace, selection, steps)
     return Run(trace, Context.of(trace, steps, device_spans(with_device(trace))))
@@ -145,7 +147,7 @@ def _spans(trace: Trace, load: Load) -> list[Span]:
 
 def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = ALONE) -> Run:
     if is_imported(folder):
-        return _held(load(folder, job=selection.job), selection)
+        return held_run(load(folder, job=selection.job), selection)
     search = Search(True, tuple(step - 1 for step in (selection.first_step, selection.last_step) if step))
     recording, found = open_recording(folder, None, selection.job, workers, partial(own_steps, search))
     steps, records = recorded_steps(recording, found, search, workers), recording.load()
@@ -166,5 +168,5 @@ def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = 
 
 
 def analyse(trace: Trace) -> Analysis:
-    run = _held(trace)
+    run = held_run(trace)
     return run.analysis(run.summarise()[0])
