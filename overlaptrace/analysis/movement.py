@@ -1,4 +1,4 @@
-"""Which calls paid for each operation's transfer, from sightings where there are any and else from timing."""
+"""Which calls paid for each operation's transfer, from landings where there are any and else from timing."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -47,7 +47,7 @@ class Movement:
     has_window: np.ndarray
     offered_window: np.ndarray  # the program left work between the post and the completion
     # How long the other end sat in MPI through this end's last stretch of work, getting nowhere.
-    # Large receives are left out: their sightings say more. It needs both ends, so stalls.py fills it in.
+    # Large receives are left out: their landings say more. It needs both ends, so stalls.py fills it in.
     peer_stalled_ns: np.ndarray
 
     @property

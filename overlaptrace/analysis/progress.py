@@ -144,7 +144,7 @@ def _paid(evidence: Evidence, large: _Requests) -> _Paid:
 
 
 def _shows_carrier(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
-    """Whether sightings tell if one call carried it. They do not if all landed in it or just before it."""
+    """Whether landings tell if one call carried it. They do not if all landed in it or just before it."""
     landed, activity = evidence.landed, evidence.activity
     watched = landed.observed[rows] & landed.end_to_end[rows]
     at = np.flatnonzero(watched & (landed.carrier[rows] == NONE) & (landed.between_calls[rows] == 0))

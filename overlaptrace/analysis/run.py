@@ -99,15 +99,6 @@ class Run:
         spans = spans or [Span(*self.spans[0][:2], *self.spans[-1][2:])]
         return summary.in_full(of, self._task(spans).evidence())
 
-    def analyses(self, of: Summary) -> Iterator[Analysis]:
-        """With the tables of one window after another."""
-        if self.is_held:
-            yield self.analysis(of)
-            return
-        for number, task in enumerate(self._tasks()):
-            self.workers.announce("Reading calls", number / len(self.spans))
-            yield summary.in_full(of, task.evidence())
-
     def _postmortem(self) -> Postmortem:
         if self.is_held or unfinished_ranks(self.trace).empty:
             return postmortem(self.trace)

@@ -53,19 +53,26 @@ KERNEL(number_groups)
     RESIZE(first_row, groups);
 }
 
+/* Neighbouring rows add to sums of their own, so that an addition need not wait for the one before. */
+enum { LANES = 4, MOST_GROUPS_IN_LANES = 1024 };
+
 #define ADD_UP(type)                                                                                         \
     KERNEL(add_up_##type)                                                                                    \
     {                                                                                                        \
         INPUT(int32_t, group);                                                                               \
         INPUT(type, values); /* or none at all, to count the rows */                                         \
         SCALAR(int64_t, groups);                                                                             \
-        OUTPUT(double, sums, groups + 1); /* the first is for NONE */                                        \
+        int64_t lanes = groups <= MOST_GROUPS_IN_LANES ? LANES : 1;                                          \
+        OUTPUT(double, sums, groups);                                                                        \
+        SCRATCH(type, parts, (groups + 1) * lanes); /* the first are for NONE */                             \
         if (LENGTH(values))                                                                                  \
             FOR (row, LENGTH(group))                                                                         \
-                sums[group[row] + 1] += values[row];                                                         \
+                parts[(group[row] + 1) * lanes + (row & (lanes - 1))] += values[row];                        \
         else                                                                                                 \
             FOR (row, LENGTH(group))                                                                         \
-                sums[group[row] + 1]++;                                                                      \
+                parts[(group[row] + 1) * lanes + (row & (lanes - 1))]++;                                     \
+        FOR (part, groups * lanes)                                                                           \
+            sums[part / lanes] += parts[lanes + part];                                                       \
     }
 ADD_UP(double)
 ADD_UP(int64_t)

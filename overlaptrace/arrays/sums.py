@@ -34,7 +34,7 @@ class Sums:
             kernel = "add_up_int64_t" if column is None or column.dtype == np.int64 else "add_up_double"
             return native.run(
                 kernel, group=group, values=() if column is None else column, groups=len(first)
-            )["sums"][1:]
+            )["sums"]
 
         return Sums(select(keys, first), {name: added(column) for name, column in values.items()})
 

@@ -9,7 +9,7 @@ from overlaptrace.analysis.movement import landed_at
 from overlaptrace.analysis.thresholds import HABIT, SMALLEST_WINDOW
 from overlaptrace.arrays.intervals import Intervals
 
-# Without sightings: at least this share of the cost was still to pay after the polls and the work.
+# Without landings: at least this share of the cost was still to pay after the polls and the work.
 LEFT_OVER = 0.25
 # Between hosts, a transfer that keeps this share of its final rate during the work does not stand still.
 BUSY_RATE = 2 / 3
