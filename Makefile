@@ -30,7 +30,6 @@ lint: $(MPICH)/.lint $(MPICH)/.test node_modules/.package-lock.json
 bench:
 	$(MAKE) bench-recording ARGS=
 	$(MAKE) bench-analysis ARGS=
-	$(MAKE) bench-scale ARGS=real
 
 # These need root, for two hosts on one machine.
 accuracy: $(MPICH)/.test $(OPENMPI)/.ready $(INTEL)/.ready

@@ -1,4 +1,7 @@
+# What the analysis costs, beside the release. ARGS="speed predict --scale 0.02" picks parts and shrinks them.
 .PHONY: bench-analysis
 
-bench-analysis: $(MPICH)/.recorder $(MPICH)/.test $(OPENMPI)/.ready
+# An installed package has its bytecode, so the working tree gets it too.
+bench-analysis: $(MPICH)/.recorder $(MPICH)/.test
+	$(MPICH)/bin/python -m compileall -q overlaptrace
 	$(MPICH)/bin/python benchmarks/analysis.py $(ARGS)

@@ -1,181 +1,280 @@
-"""How fast `load` and `report` are on one core, how much memory they take, and how both grow.
+"""The analysis's time, memory and scratch files, beside an earlier release's. See docs/performance.md.
 
-    python benchmarks/analysis.py [speed] [growth] [peers] [--rounds 5] [--keep DIR] [--pipit PYTHON]
+    python benchmarks/analysis.py [PART...] [--scale 0.02] [--rounds 3] [--release COMMIT] [--keep DIR]
 
-Each reading is a fresh process on one core, and readings take turns. Figures are medians over the rounds.
-docs/performance.md says what is counted.
+It fails if a command does, or if the JSON depends on the number of processes.
 """
 
 import argparse
+import hashlib
 import json
-import os
 import shutil
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+import venv
+from collections.abc import Callable, Iterator
+from dataclasses import astuple, dataclass, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
-from generate import Job, generate
+from generate import Job
 from harness import HERE, mpis, print_header, print_row
+from usage import Usage, measure
 
-import overlaptrace
-
+RELEASE = "b87a971"
+# What the generator writes for a call, and what a rank's file takes besides.
+CALL_BYTES, FILE_BYTES = 51, 4096
 TINY = Job(ranks=2, calls=300, ranks_per_host=1)
-GENERATED = {
-    "halo, 64 ranks": Job(ranks=64, calls=10_000_000),
-    "halo, 2 ranks": Job(ranks=2, calls=4_000_000),
-    "halo, 4,096 ranks": Job(ranks=4096, calls=4_000_000),
-}
-# Ranks and rounds of programs/small_messages.c.
-RECORDED = {"small messages, 2 ranks": (2, 660_000), "small messages, 32 ranks": (32, 40_000)}
-# Ranks and pending requests grow with the calls of a rank, and the steps, held the same.
-_BASE, _BUSY = Job(ranks=64, calls=1_000_000), Job(ranks=16, calls=1_000_000, pending=4000)
-TENFOLD = {
-    "calls": (_BASE, replace(_BASE, calls=10_000_000)),
-    "ranks": (_BASE, replace(_BASE, ranks=640, calls=10_000_000)),
-    "pending requests": (_BUSY, replace(_BUSY, pending=40_000, calls=10_000_000)),
-}
-# Small, since Pipit and the OTF2 writer are slow.
-FOR_PEERS = Job(ranks=16, calls=300_000)
+# The label of a row, and one version's cell.
+Cells = Iterator[tuple[str, str]]
 
 
-class Reading(NamedTuple):
-    seconds: float
-    user_seconds: float = float("nan")
-    bytes: float = float("nan")
+def made(folder: Path, make: Callable[[Path], object]) -> Path:
+    if not folder.exists():
+        unfinished = folder.with_name(f"{folder.name}.part")
+        shutil.rmtree(unfinished, ignore_errors=True)
+        make(unfinished)
+        unfinished.rename(folder)
+    return folder
 
 
-class Traces:
-    """Makes each trace once."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-
-    def _made(self, name: str, make: Callable[[Path], object]) -> Path:
-        folder, unfinished = self._root / name, self._root / f"{name}.part"
-        if not folder.exists():
-            shutil.rmtree(unfinished, ignore_errors=True)
-            make(unfinished)
-            unfinished.rename(folder)
-        return folder
-
-    def generated(self, job: Job) -> Path:
-        return self._made("-".join(map(str, vars(job).values())), partial(generate, job=job))
-
-    def recorded(self, ranks: int, rounds: int) -> Path:
-        def record(folder: Path) -> None:
-            # Open MPI's ranks yield the core while they wait, so they may outnumber the cores.
-            mpi = mpis.require("openmpi")
-            program = mpi.build(HERE / "programs/small_messages.c")
-            mpi.trace(folder, *program, rounds, ranks=ranks, timeout=900)
-
-        return self._made(f"small-{ranks}-{rounds}", record)
-
-    def exported(self, job: Job) -> Path:
-        source = self.generated(job)
-        export = partial(mpis.overlaptrace, "export", source, "--format", "otf2", "-o", timeout=900)
-        return self._made(f"{source.name}.otf2", export)
+def install(commit: str, folder: Path) -> None:
+    """It takes its dependencies from this environment, so that only overlaptrace differs."""
+    venv.create(folder, symlinks=True)
+    source, python = folder / "source.tar.gz", folder / "bin/python"
+    measure("git", "-C", HERE.parent, "archive", "--prefix=source/", "-o", source, commit)
+    measure(sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-deps", source)
+    next(folder.glob("lib/*/site-packages")).joinpath("shared.pth").write_text(sysconfig.get_path("purelib"))
 
 
-def on_one_core(*command: object) -> str:
-    core = {max(os.sched_getaffinity(0))}
-    pin = partial(os.sched_setaffinity, 0, core)
-    words = [str(word) for word in command]
-    return subprocess.run(words, preexec_fn=pin, stdout=subprocess.PIPE, text=True, check=True).stdout
+@dataclass(frozen=True)
+class Version:
+    name: str
+    python: Path
+    root: Path  # holds the traces
+    scale: float
+    rounds: int
 
+    @property
+    def is_release(self) -> bool:
+        return self.python != Path(sys.executable)
 
-def read(tool: str, tiny: Path, large: Path, python: str = sys.executable) -> Reading:
-    output = on_one_core(python, HERE / "programs/timed_reading.py", tool, tiny, large)
-    return Reading(**json.loads(output.splitlines()[-1]))
+    @property
+    def overlaptrace(self) -> tuple[object, ...]:
+        # Without -P, the package in the current folder would come first.
+        return self.python, "-P", "-m", "overlaptrace"
 
+    def job(self, ranks: int, calls: int, release_calls: int = 0) -> Job:
+        """`release_calls` is for where all of them would take the release minutes, or too much memory."""
+        return Job(ranks, max(round(self.scale * ((self.is_release and release_calls) or calls)), 1))
 
-def whole_process(*command: object) -> Reading:
-    started = time.perf_counter()
-    on_one_core(*command)
-    return Reading(time.perf_counter() - started)
+    def trace(self, job: Job) -> Path:
+        """Each version has the same calls, in its own file format."""
 
+        def generate(folder: Path) -> None:
+            needed = 2 * (CALL_BYTES * job.written_calls + FILE_BYTES * job.ranks)
+            if (free := shutil.disk_usage(self.root).free) < needed:
+                sys.exit(
+                    f"{size(job)} and their scratch files need {gigabytes(needed)}, and {self.root} has "
+                    f"{gigabytes(free)} free. Name another disk with --keep, or lower --scale."
+                )
+            options = (f"--{name.replace('_', '-')}={value}" for name, value in vars(job).items())
+            measure(self.python, HERE / "generate.py", folder, *options)
 
-def medians(readers: Sequence[Callable[[], Reading]], rounds: int) -> list[Reading]:
-    readings = [[reader() for reader in readers] for _ in range(rounds)]
-    return [Reading(*map(statistics.median, zip(*own, strict=True))) for own in zip(*readings, strict=True)]
+        return made(self.root / "-".join(map(str, (self.name, *astuple(job)))), generate)
 
+    @cache  # noqa: B019
+    def usage(self, job: Job, command: str, *options: object) -> Usage:
+        """Of the whole command, with as many processes as it chooses."""
+        return measure(*self.overlaptrace, command, self.trace(job), *options)
 
-def calls_in(folder: Path) -> int:
-    return len(overlaptrace.load(folder).calls)
+    def timed(self, job: Job, *command: object) -> Usage:
+        """On one core, and without the start."""
+        words = (self.python, HERE / "programs/timed_command.py", self.trace(TINY), self.trace(job), *command)
+        usage = measure(*words, one_core=True)
+        times, output = usage.output.split(b"\n", 1)
+        seconds, cpu_seconds = map(float, times.split())
+        return usage._replace(seconds=seconds, cpu_seconds=cpu_seconds, output=output)
 
-
-def speed(traces: Traces, options: argparse.Namespace) -> None:
-    tiny = traces.generated(TINY)
-    folders = {f"Generated {name}": traces.generated(job) for name, job in GENERATED.items()}
-    folders |= {f"Recorded {name}": traces.recorded(*size) for name, size in RECORDED.items()}
-    print_header("Trace", "Calls", "`load`, calls/s", "Bytes a call", "`report`, calls/s", "Bytes a call")
-    for name, folder in folders.items():
-        calls = calls_in(folder)
-        readings = medians([partial(read, tool, tiny, folder) for tool in ("load", "report")], options.rounds)
-        cells = [(f"{calls / one.seconds / 1e6:.2f} M", f"{one.bytes / calls:.0f}") for one in readings]
-        print_row([name, f"{calls / 1e6:.1f} M", *cells[0], *cells[1]])
-    command = (sys.executable, "-m", "overlaptrace", "report", tiny, "--json")
-    (start,) = medians([partial(whole_process, *command)], options.rounds)
-    print(f"\nNot counted: starting `report` and reading a tiny trace takes {start.seconds:.2f} s.")
-
-
-def growth(traces: Traces, options: argparse.Namespace) -> None:
-    tiny = traces.generated(TINY)
-    print_header("Ten times the", "From", "`load`, time", "User time", "`report`, time", "User time")
-    for name, jobs in TENFOLD.items():
-        folders = [traces.generated(job) for job in jobs]
-        readers = [partial(read, tool, tiny, folder) for tool in ("load", "report") for folder in folders]
-        readings = medians(readers, options.rounds)
-        ratios = [
-            ratio
-            for small, large in (readings[:2], readings[2:])
-            for ratio in (large.seconds / small.seconds, large.user_seconds / small.user_seconds)
+    def in_turns(self, *readers: Callable[[], Usage]) -> list[Usage]:
+        """With the median of each one's times."""
+        rounds = [[reader() for reader in readers] for _ in range(self.rounds)]
+        return [
+            own[0]._replace(
+                seconds=statistics.median(usage.seconds for usage in own),
+                cpu_seconds=statistics.median(usage.cpu_seconds for usage in own),
+            )
+            for own in zip(*rounds, strict=True)
         ]
-        start = f"{jobs[0].ranks} ranks, {jobs[0].calls:,} calls, {2 * jobs[0].pending:,} pending"
-        print_row([name, start, *(f"{ratio:.1f}x" for ratio in ratios)])
 
 
-def peers(traces: Traces, options: argparse.Namespace) -> None:
-    ours = [traces.generated(job) for job in (TINY, FOR_PEERS)]
-    theirs = [traces.exported(job) for job in (TINY, FOR_PEERS)]
+def gigabytes(count: int) -> str:
+    return f"{count / 1e9:.2f} GB"
 
-    def print_silently() -> Reading:
-        tiny, large = (whole_process("otf2-print", "--silent", next(f.glob("*.otf2"))) for f in theirs)
-        return Reading(large.seconds - tiny.seconds)
 
-    readers = {f"`{tool}`": partial(read, tool, *ours) for tool in ("load", "report")}
-    if shutil.which("otf2-print"):
-        readers["`otf2-print --silent`"] = print_silently
-    if options.pipit:
-        readers["Pipit's `from_otf2`"] = partial(read, "pipit", *theirs, options.pipit)
-    calls, readings = calls_in(ours[1]), medians(list(readers.values()), options.rounds)
-    print_header("Reader", "Time, over that of `load`", "Bytes a call")
-    for name, reading in zip(readers, readings, strict=True):
-        memory = f"{reading.bytes / calls:,.0f}" if reading.bytes > 0 else ""
-        print_row([name, f"{reading.seconds / readings[0].seconds:.2f}", memory])
+def millions(count: float) -> str:
+    return f"{count / 1e6:.3g} M"
+
+
+def size(job: Job) -> str:
+    return f"{millions(job.written_calls)} calls"
+
+
+def ratio(usage: Usage, base: Usage) -> str:
+    return f"{usage.seconds / base.seconds:.2f}x (CPU {usage.cpu_seconds / base.cpu_seconds:.2f}x)"
+
+
+def rate(job: Job, usage: Usage) -> str:
+    wall, cpu = (millions(job.written_calls / seconds) for seconds in (usage.seconds, usage.cpu_seconds))
+    return f"{wall} (CPU {cpu}) at {size(job)}"
+
+
+def speed(version: Version) -> Cells:
+    job, now = version.job(16, 4_000_000), replace(version, name="now", python=Path(sys.executable))
+    if not shutil.which("otf2-print"):
+        sys.exit("otf2-print is not installed; run `apt-get install otf2-tools`, or leave out `speed`")
+    export = partial(measure, *now.overlaptrace, "export", now.trace(job), "--format", "otf2", "-o")
+    anchor = next(made(Path(f"{now.trace(job)}.otf2"), export).glob("*.otf2"))
+    peer, start, report, *summary = version.in_turns(
+        partial(measure, "otf2-print", "--silent", anchor, one_core=True),
+        partial(measure, *version.overlaptrace, "report", version.trace(TINY), "--json", one_core=True),
+        partial(version.timed, job, "report", "--json"),
+        *[partial(version.timed, job, "summary")] * (not version.is_release),
+    )
+    yield "`report` on one core, against `otf2-print --silent`", ratio(report, peer)
+    yield "Its calls a second", rate(job, report)
+    yield "Its start, which is not counted", f"{start.seconds:.2f} s"
+    added = ratio(report, *summary) if summary else ""
+    has_path = json.loads(report.output).get("critical_path")
+    yield "With gains and the critical path, against without", added if has_path else "off at this size"
+
+
+def memory(version: Version) -> Cells:
+    job = version.job(2, 60_000_000, release_calls=2_000_000)
+    for command, *options in (("report", "--json"), ("view", "-o", version.root / "output")):
+        peak = gigabytes(version.usage(job, command, *options).memory_bytes)
+        yield f"Memory of `{command}`, 2 ranks", f"{peak} at {millions(job.written_calls / 2)} calls a rank"
+
+
+def _wide_job(version: Version) -> Job:
+    return version.job(4096, 100_000_000, release_calls=10_000_000)
+
+
+def scratch(version: Version) -> Cells:
+    for job in (version.job(2, 60_000_000, release_calls=2_000_000), _wide_job(version)):
+        trace_bytes = sum(path.stat().st_size for path in version.trace(job).glob("*.otr"))
+        share = version.usage(job, "report", "--json").scratch_bytes / trace_bytes
+        yield f"Scratch files, against the trace, {job.ranks:,} ranks", f"{share:.2f}x at {size(job)}"
+
+
+def _cost(job: Job, usage: Usage) -> str:
+    times = f"{usage.seconds:.1f} s (CPU {usage.cpu_seconds:.1f} s)"
+    return f"{times}, {gigabytes(usage.memory_bytes)} at {size(job)}"
+
+
+def predict(version: Version) -> Cells:
+    job = version.job(16, 2_000_000)
+    yield "`predict`", _cost(job, version.usage(job, "predict", "--json"))
+
+
+def perfetto(version: Version) -> Cells:
+    job = version.job(16, 4_000_000, release_calls=200_000)
+    usage = version.timed(job, "export", "--format", "perfetto", "-o", version.root / "output")
+    yield "Perfetto export on one core, calls a second", rate(job, usage)
+
+
+def wide(version: Version) -> Cells:
+    job = _wide_job(version)
+    yield f"`report`, {job.ranks:,} ranks", _cost(job, version.usage(job, "report", "--json"))
+
+
+def growth(version: Version) -> Cells:
+    base = version.job(64, 1_000_000)
+    longer = replace(base, calls=10 * base.ranks * base.steps * base.calls_per_step)
+    pairs = {
+        "calls": (base, longer),
+        "ranks, and so calls": (base, replace(longer, ranks=10 * base.ranks)),
+        "sites, and calls too": (replace(base, variants=10), replace(longer, variants=100)),
+    }
+    for name, jobs in pairs.items():
+        small, large = version.in_turns(*(partial(version.timed, job, "report", "--json") for job in jobs))
+        yield f"Time for ten times the {name}", f"{ratio(large, small)} from {size(base)}"
+
+
+PARTS = {part.__name__: part for part in (speed, memory, scratch, predict, perfetto, wide, growth)}
+
+
+def compare(parts: list[str], versions: list[Version]) -> Iterator[str]:
+    """Prints the table, and yields what failed."""
+    print_header("", *("The release" if version.is_release else "Now" for version in versions))
+    for part in parts:
+        columns: list[dict[str, str]] = [{} for _ in versions]
+        for version, column in zip(versions, columns, strict=True):
+            try:
+                column.update(PARTS[part](version))
+            except subprocess.CalledProcessError as error:
+                yield f"{part}, {version.name}: {error}"
+        for label in max(columns, key=len):
+            print_row([label, *(column.get(label, "failed") for column in columns)])
+    print()
+
+
+def processes(now: Version, folder: Path | None) -> Iterator[str]:
+    """Prints a table of its own, and yields what failed."""
+    # At any scale it has several windows, for the processes to share.
+    folder = folder or now.trace(Job(64, max(now.job(64, 20_000_000).calls, 3_000_000)))
+    report = (*now.overlaptrace, "report", folder, "--json")
+    ways = {f"-j {count}": (*report, "-j", count) for count in (1, 2, 4)}
+    ways |= {f"mpiexec -n {count}": mpis.require("mpich").command(*report, ranks=count) for count in (2, 4)}
+    print_header("Processes", "Time", "Speed-up", "CPU time", "Memory of all", "Hash of the JSON")
+    usages: list[Usage] = []
+    for way, command in ways.items():
+        usages.append(usage := measure(*command))
+        speed_up, digest = usages[0].seconds / usage.seconds, hashlib.sha256(usage.output).hexdigest()[:8]
+        times = (f"{usage.seconds:.1f} s", f"{speed_up:.2f}x", f"{usage.cpu_seconds:.1f} s")
+        print_row([f"`{way}`", *times, gigabytes(usage.memory_bytes), digest])
+        if usage.output != usages[0].output:
+            yield f"The JSON of {way} differs from that of one process."
+
+
+def run(options: argparse.Namespace, names: list[str], root: Path) -> Iterator[str]:
+    versions = [now := Version("now", Path(sys.executable), root, options.scale, options.rounds)]
+    if parts := [name for name in names if name in PARTS]:
+        if options.release != "none":
+            found = measure("git", "-C", HERE, "rev-parse", "--short", f"{options.release}^{{commit}}")
+            commit = found.output.decode().strip()
+            python = made(root / commit, partial(install, commit)) / "bin/python"
+            versions.insert(0, replace(now, name=commit, python=python))
+        yield from compare(parts, versions)
+    if "processes" in names:
+        yield from processes(now, options.trace)
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (speed, growth, peers)}
+    names = [*PARTS, "processes"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"{', '.join(tables)}; all by default")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--keep", metavar="DIR", type=Path, help="keep the traces here, and use them again")
-    parser.add_argument("--pipit", metavar="PYTHON", help="an interpreter that has Pipit and otf2")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(names)}; all by default")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the calls of every trace")
+    parser.add_argument("--rounds", type=int, default=3, help="of the parts speed and growth")
+    parser.add_argument("--release", metavar="COMMIT", default=RELEASE, help=f"{RELEASE} by default, or none")
+    parser.add_argument("--keep", metavar="DIR", type=Path, help="keep and reuse the traces and the release")
+    parser.add_argument("--trace", metavar="DIR", type=Path, help="a trace of your own, for processes")
     options = parser.parse_args()
-    if unknown := set(options.tables) - tables.keys():
-        parser.error(f"there is no table {', '.join(sorted(unknown))}")
-    with tempfile.TemporaryDirectory() as scratch:
-        traces = Traces(options.keep or Path(scratch))
-        for name in options.tables or tables:
-            tables[name](traces, options)
-            print()
+    if unknown := set(options.parts) - set(names):
+        parser.error(f"there is no part {', '.join(sorted(unknown))}")
+    if not options.scale > 0 or options.rounds < 1:
+        parser.error("--scale and --rounds must be above 0")
+    with tempfile.TemporaryDirectory() as temporary:
+        (root := Path(options.keep or temporary).resolve()).mkdir(parents=True, exist_ok=True)
+        try:
+            sys.exit("\n".join(run(options, options.parts or names, root)) or None)
+        except subprocess.CalledProcessError as error:
+            sys.exit(str(error))
+        finally:
+            (root / "output").unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Writes a large trace in the real file format, with no MPI job.
 
     python benchmarks/generate.py DIR [--ranks 64] [--calls 1000000] [--ranks-per-host 16] [--pending 4]
+                                      [--variants 1]
 
 The program is a solver in a ring. Each step posts a halo of large, watched messages, computes, polls for each
 receive in turn, passes a token on, waits for its sends, joins an Allreduce and swaps small messages. Every
@@ -13,6 +14,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,6 +52,9 @@ SITES = {
     "small wait": ("MPI_Waitall", "wait", 72),
     "finalize": ("MPI_Finalize", "lifecycle", 90),
 }
+LINES_OF_A_VARIANT = 100
+# A record has 16 bits for its site.
+MOST_VARIANTS = 0xFFFF // len(SITES)
 Fields = dict[str, Any]
 
 
@@ -59,6 +64,7 @@ class Job:
     calls: int = 1_000_000  # of all ranks; rounded to whole steps
     ranks_per_host: int = 16
     pending: int = 4  # halo receives that a rank has posted at once, and as many sends
+    variants: int = 1  # copies of a step's code, each with sites of its own; the steps take them in turn
     seed: int = 0
 
     @property
@@ -68,6 +74,10 @@ class Job:
     @property
     def steps(self) -> int:
         return max(round(self.calls / self.ranks / self.calls_per_step), 1)
+
+    @property
+    def written_calls(self) -> int:
+        return self.ranks * (self.steps * self.calls_per_step + 2)
 
     @property
     def reduced_ns(self) -> int:
@@ -114,6 +124,19 @@ def fact(name: str, value: object) -> bytes:
     return definition(Definition.FACT, 0, f"{name}={value}".encode())
 
 
+def site_definitions(variants: int) -> Iterator[bytes]:
+    """In the format of the overlaptrace that is installed, which a benchmark's older release may be."""
+    if fmt.VERSION > 1:
+        yield definition(Definition.SOURCE, 1, b"python\0solver.py\0main")
+    for number, (variant, (function, role, line)) in enumerate(product(range(variants), SITES.values()), 1):
+        line += LINES_OF_A_VARIANT * variant
+        if fmt.VERSION > 1:
+            place = struct.pack("<Q", 1 << fmt.FRAME_SOURCE_SHIFT | line)
+        else:
+            place = f"python\0solver.py\0{line}\0main".encode()
+        yield definition(Definition.SITE, number, f"{ROLES.index(role)}\0{function}\0".encode() + place)
+
+
 class Steps:
     """The records of some steps. All steps have the same layout, so each field is filled for all at once."""
 
@@ -128,13 +151,15 @@ class Steps:
             self._columns.append((slice(first + place, self._length, len(records)), fields))
         return np.arange(first, self._length, len(records))
 
-    def encode(self, first_slot: int) -> bytes:
+    def encode(self, first_slot: int, variant: Any = 0) -> bytes:
         raw = np.zeros((self._count, self._length * fmt.RECORD_BYTES), np.uint8)
         records = raw.view(fmt.RECORD)
         step_slot = first_slot + np.arange(self._count)[:, None] * self._length
         for columns, fields in self._columns:
             for name, values in fields.items():
                 records[name][:, columns] = values
+            if fields["kind"] in (Kind.CALL, Kind.FOLD):
+                records["small"][:, columns] = fields["small"] + len(SITES) * variant
             if fields["kind"] in (Kind.COMPLETION, Kind.LANDING):
                 records["large"][:, columns] += step_slot
         return raw.tobytes()
@@ -264,10 +289,7 @@ class Rank:
         header = fmt.HEADER.pack(fmt.MAGIC, fmt.VERSION, 0, *identity, *state, 0)
         parts = [header[:-4], struct.pack("<I", fmt.header_checksum(header))]
         parts += [fact("mpi", "MPICH Version: 5.0.2"), fact("watch", "read"), fact("program", "solver")]
-        parts.append(definition(Definition.SOURCE, 1, b"python\0solver.py\0main"))
-        for number, (function, role, line) in enumerate(SITES.values(), 1):
-            head, frame = f"{ROLES.index(role)}\0{function}\0".encode(), 1 << fmt.FRAME_SOURCE_SHIFT | line
-            parts.append(definition(Definition.SITE, number, head + struct.pack("<Q", frame)))
+        parts += site_definitions(self.job.variants)
         world = fmt.COMMUNICATOR.pack(Origin.WORLD, 0, 0, 1, 0, 0) + struct.pack("<3i", 0, 1, self.job.ranks)
         return b"".join([*parts, definition(Definition.COMMUNICATOR, WORLD, world)])
 
@@ -281,7 +303,8 @@ class Rank:
         with (folder / f"rank{self.number}.{1:016x}.{self.number + 1:08x}.t0.otr").open("wb") as file:
             file.write(self._opening() + self._lifecycle("init", -40_000, 0))
             for numbers in self.job.batches():
-                file.write(self._steps(numbers).encode(file.tell() // fmt.RECORD_BYTES))
+                variant = np.array(numbers)[:, None] % self.job.variants
+                file.write(self._steps(numbers).encode(file.tell() // fmt.RECORD_BYTES, variant))
             file.write(self._lifecycle("finalize", end, end + 40_000) + fact("finalized", 1))
 
 
@@ -292,7 +315,7 @@ def generate(folder: Path, job: Job) -> int:
         raise FileExistsError(f"{folder} is not empty")
     for number in range(job.ranks):
         Rank(job, number).write(folder)
-    return job.ranks * (job.steps * job.calls_per_step + 2)
+    return job.written_calls
 
 
 def main() -> None:
@@ -302,8 +325,10 @@ def main() -> None:
         parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=default)
     options = vars(parser.parse_args())
     folder, job = options.pop("folder"), Job(**options)
-    if min(job.ranks, job.calls, job.ranks_per_host, job.pending) < 1 or job.seed < 0:
+    if min(job.ranks, job.calls, job.ranks_per_host, job.pending, job.variants) < 1 or job.seed < 0:
         parser.error("counts must be 1 or more, and the seed 0 or more")
+    if job.variants > MOST_VARIANTS:
+        parser.error(f"there can be at most {MOST_VARIANTS:,} variants")
     try:
         print(f"{generate(folder, job):,} calls of {job.ranks:,} ranks in {folder}")
     except OSError as error:
