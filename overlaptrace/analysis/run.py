@@ -1,10 +1,11 @@
 """A trace, selected and cut into windows of time. A window holds all ranks, so it is analysed by itself."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 
 from overlaptrace.analysis import summary
 from overlaptrace.analysis.devices import device_spans, with_device
-from overlaptrace.analysis.evidence import Context, Evidence, gather
+from overlaptrace.analysis.evidence import Context, Evidence, T, gather
 from overlaptrace.analysis.loops import find_steps, recorded_steps
 from overlaptrace.analysis.loops.own import Search, own_steps
 from overlaptrace.analysis.postmortem import postmortem, unfinished_ranks
@@ -48,8 +49,9 @@ def _tables(talliers: Sequence[Tallier], evidence: Evidence) -> Tally:
     return {name: table for tallier in talliers for name, table in tallier(evidence).items()}
 
 
-def _tally(talliers: Sequence[Tallier], task: _Task) -> Tally:
-    return _tables(talliers, task.evidence())
+def _work(work: tuple[_Task, Callable[[Evidence], T]]) -> T:
+    task, function = work
+    return function(task.evidence())
 
 
 def _touching(rows: pd.DataFrame, first_ns: int, last_ns: int) -> pd.DataFrame:
@@ -113,18 +115,19 @@ class Run:
         end = self.load.span(FOREVER - 1, FOREVER, sizes.window_records(len(self.trace.ranks)) / 2)
         return postmortem(self.recording.piece([end]).window().trace)
 
+    def map(self, phase: str, functions: Iterable[Callable[[Evidence], T]]) -> Iterator[T]:
+        """One pass over the run, with a function for each window in turn."""
+        if self.is_held:
+            return iter([next(iter(functions))(self._whole)])
+        return self.workers.map(phase, _work, zip(self._tasks(), functions, strict=False), len(self.spans))
+
     def summarise(self, *talliers: Tallier) -> tuple[Summary, Tally]:
         """With the sum of the talliers' tables."""
-        talliers = (summary.tally, *talliers)
-        if self.is_held:
-            tally = _tables(talliers, self._whole)
-        else:
-            work = partial(_tally, talliers)
-            tally = add_up(self.workers.map("Accounting for time", work, self._tasks(), len(self.spans)))
+        tally = add_up(self.map("Accounting for time", repeat(partial(_tables, (summary.tally, *talliers)))))
         return summary.conclude(self.trace, self.context, tally, self._postmortem()), tally
 
 
-def _held(trace: Trace, selection: Selection | None = None) -> Run:
+def held_run(trace: Trace, selection: Selection | None = None) -> Run:
     steps = find_steps(trace)
     trace = trace if selection is None else select(trace, selection, steps)
     return Run(trace, Context.of(trace, steps, device_spans(with_device(trace))))
@@ -134,17 +137,17 @@ def _spans(trace: Trace, load: Load) -> list[Span]:
     """With equally many records in each. They cover what is selected."""
     start, end = Selected(trace).span
     start, end = -FOREVER if start is None else start, FOREVER if end is None else end + 1
-    before, most = load.records_before(start), sizes.window_records(len(trace.ranks))
+    before, ranks = load.records_before(start), len(trace.ranks)
     records = load.records_before(end) - before
-    count = max(round(records / most), 1)
+    count = max(math.ceil(records / sizes.window_records(ranks)), 1)
     inner = np.clip([load.time_after(before + records * n / count) for n in range(1, count)], start, end)
     edges = sorted({start, end, *map(int, inner)})
-    return [load.span(*edge, most * sizes.MARGIN) for edge in pairwise(edges)]
+    return [load.span(*edge, sizes.margin_records(ranks)) for edge in pairwise(edges)]
 
 
 def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = ALONE) -> Run:
     if is_imported(folder):
-        return _held(load(folder, job=selection.job), selection)
+        return held_run(load(folder, job=selection.job), selection)
     search = Search(True, tuple(step - 1 for step in (selection.first_step, selection.last_step) if step))
     recording, found = open_recording(folder, None, selection.job, workers, partial(own_steps, search))
     steps, records = recorded_steps(recording, found, search, workers), recording.load()
@@ -160,9 +163,10 @@ def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = 
     trace = select(recording.with_marks(regions=selection.region is not None), selection, steps)
     spans = _spans(trace, records)
     context = Context.of(trace, steps, device_spans(recording.device_zones()), len(spans))
+    workers = workers.within_memory(sizes.window_records(len(trace.ranks)) * sizes.RECORD_BYTES)
     return Run(trace, context, recording, records, spans, workers)
 
 
 def analyse(trace: Trace) -> Analysis:
-    run = _held(trace)
+    run = held_run(trace)
     return run.analysis(run.summarise()[0])
