@@ -155,19 +155,18 @@ def _between_hosts(evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, np
 
 def _alone_ns(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """Three rows of times, with NaN for no best estimate, and latencies."""
-    lifetimes = evidence.lifetimes
+    trace, lifetimes = evidence.trace, evidence.lifetimes
     collectives = np.flatnonzero(lifetimes.is_collective & ~lifetimes.inter_node)
     of_collectives = _collectives_on_one_host(evidence, collectives)
     alone, latency = _messages_on_one_host(evidence), np.zeros(len(lifetimes.size))
     alone[:, collectives] = of_collectives
     crossing = np.flatnonzero(lifetimes.inter_node)
     alone[:, crossing], latency[crossing] = _between_hosts(evidence, crossing)
-    # In one window of a complete trace, a peer that is absent only posted long before or after.
-    if evidence.context.windows == 1 or not evidence.trace.complete:
-        peer_unknown = np.flatnonzero(
-            (lifetimes.is_send | lifetimes.is_receive) & (lifetimes.partner == NONE)
-        )
-        alone[:, peer_unknown] = np.array([[0], [np.nan], [UNBOUNDED]])
+    peer_unknown = (lifetimes.is_send | lifetimes.is_receive) & (lifetimes.partner == NONE)
+    if trace.complete and not trace.imported_from and len(trace.ranks) == len(trace.hosts):
+        # The other end was recorded, and is absent only because it was posted long before or after.
+        peer_unknown &= evidence.column("peer") == NONE
+    alone[:, np.flatnonzero(peer_unknown)] = np.array([[0], [np.nan], [UNBOUNDED]])
     return alone, latency
 
 

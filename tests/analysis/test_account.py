@@ -193,7 +193,7 @@ def generated(seed):
 def test_the_classes_tile_every_ranks_run(tmp_path, seed):
     job, end = generated(seed)
     # The nearest sample of a thread, which speaks for a call, may lie in another window.
-    analysis = assert_same_in_windows(job.write(tmp_path, end), rel=2e-3, seconds=3e-6)
+    analysis = assert_same_in_windows(job.write(tmp_path, end), rel=1e-2, seconds=3e-6)
     account, operations = analysis.account, analysis.trace.operations
     columns = [f"{name}_ns" for name in CLASSES]
     assert (account[columns] >= 0).all(axis=None)

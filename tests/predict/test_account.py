@@ -91,7 +91,8 @@ def test_a_napping_loop_is_one_wait_that_can_end_sooner(tmp_path):
     for rank in job.ranks:
         rank.collective("Barrier", 4002 if rank.index else 3401, 1 if rank.index else 602, line=30)
     trace = job.load(tmp_path, 4003)
-    assert gains(trace)["sleeping-poll"].seconds * 1e6 == near(600)
+    # The replay's message also takes a latency, which the nap hid.
+    assert gains(trace)["sleeping-poll"].seconds * 1e6 == near(600, within=5)
     lines = outlook_of(trace)[1].critical_path.lines
     assert lines.iloc[0][["cause", "ranks"]].tolist() == ["compute", (0,)]
     assert lines.iloc[1][["cause", "site"]].tolist() == ["sleeping-poll", "app.c:21"]

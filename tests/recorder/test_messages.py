@@ -14,7 +14,7 @@ from recorder.tracing import (
 )
 from support import mpis
 
-from overlaptrace.analysis import summarise
+from overlaptrace.analysis import analyse
 from overlaptrace.read import load
 
 pytestmark = pytest.mark.alone
@@ -30,7 +30,7 @@ def trace(request, tmp_path_factory):
 def test_nothing_is_left_open_or_unmatched(trace):
     assert trace.gaps == ()
     assert "pending" not in set(trace.operations["state"])
-    totals = summarise(trace).messages
+    totals = analyse(trace).messages
     assert (totals["unmatched"], totals["received_before_sent"]) == (0, 0)
 
 

@@ -85,6 +85,6 @@ def test_parquet_takes_any_path_and_replaces_only_its_own_files(tmp_path):
 
 def test_running_out_of_memory_is_no_regression(tmp_path):
     starved = "import overlaptrace.read as read, overlaptrace.cli as cli\n"
-    starved += "read.load = lambda *_, **__: bytearray(1 << 62)\ncli.main()"
+    starved += "read.find_launch = lambda *_, **__: bytearray(1 << 62)\ncli.main()"
     done = run([sys.executable, "-c", starved, "check", FIXTURE, "--min-hidden", "0.5"], check=False)
     assert (done.returncode, done.stderr.startswith("overlaptrace: ran out of memory")) == (2, True)
