@@ -213,6 +213,8 @@ def hidden(evidence: Evidence) -> Hidden:
     start = np.where(own.is_receive & own.nonblocking & (own.size < LARGE_BYTES), own.ready, own.post)
     owner, weight = np.arange(len(start), dtype=np.int32), evidence.exposure.weight * own.communicates
     outstanding = Claims(len(start), owner, start, own.complete, weight)
-    return Hidden(
-        _bounds_ns(evidence), outstanding.share(activity.recorded), outstanding.share(activity.compute)
-    )
+    outstanding_ns, none = outstanding.share(activity.recorded), np.zeros((3, len(start)))
+    # A program with only blocking calls needs none of the rest.
+    if not (compute := outstanding.held & activity.compute).total:
+        return Hidden(none, outstanding_ns, none[0])
+    return Hidden(_bounds_ns(evidence), outstanding_ns, outstanding.share(compute))

@@ -50,6 +50,7 @@ class _Requests(NamedTuple):
     """The large requests. Every array has a value for each of `rows`, and times are on the axis."""
 
     rows: np.ndarray
+    partner: np.ndarray  # its position among them, or NONE
     takes_in: np.ndarray
     peers: np.ndarray  # how many other ranks take part
     kept_bytes: np.ndarray  # of a collective: what the rank may copy from itself
@@ -89,7 +90,8 @@ def _requests(evidence: Evidence) -> _Requests:
     work_end = evidence.activity.work.end_of_bulk(post, done, BULK_OF_WORK)
     of_rank = evidence.exposure.transfer.within(post, done)
     share = np.minimum((evidence.movement.paid_ns[rows] + 1) / (of_rank + 1), 1)
-    return _Requests(rows, takes_in, peers, kept, work_end, done, share)
+    partner = scattered(rows, np.arange(len(rows)), len(own.size) + 1, NONE).take(own.partner.take(rows))
+    return _Requests(rows, partner, takes_in, peers, kept, work_end, done, share)
 
 
 def _greatest_member(evidence: Evidence, rows: np.ndarray, value: np.ndarray, most: np.ndarray) -> np.ndarray:
@@ -98,12 +100,6 @@ def _greatest_member(evidence: Evidence, rows: np.ndarray, value: np.ndarray, mo
     if len(at := np.flatnonzero(number != NONE)):
         found[at] = np.append(at, NONE)[latest_in_group(number[at], value[at], most[at])]
     return found
-
-
-def _position(rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """In `rows`, which are in order, or NONE."""
-    at = np.searchsorted(rows, wanted)
-    return np.where(np.append(rows, NONE - 1)[at] == wanted, at, NONE)
 
 
 def _idle_ns(evidence: Evidence, large: _Requests) -> np.ndarray:
@@ -115,7 +111,7 @@ def _idle_ns(evidence: Evidence, large: _Requests) -> np.ndarray:
     to_ns = evidence.column("post_ns")[rows] - own.post[rows]
     start_ns, done_ns = large.work_end + to_ns, large.done + to_ns
     member = _greatest_member(evidence, rows, start_ns, done_ns)
-    peer = np.where(own.is_collective[rows], member, _position(rows, own.partner[rows]))
+    peer = np.where(own.is_collective[rows], member, large.partner)
     at = np.flatnonzero((peer != NONE) & (start_ns[peer] > start_ns) & (start_ns[peer] <= done_ns))
     peer = peer[at]
     start, back = large.work_end[at], start_ns[peer] - to_ns[at]
@@ -237,7 +233,7 @@ def _receiver(evidence: Evidence, large: _Requests) -> np.ndarray:
     own, rows = evidence.lifetimes, large.rows
     paid = (evidence.movement.paid_ns[rows].astype(np.int64) + 1) * large.takes_in
     member = _greatest_member(evidence, rows, paid, np.full(len(rows), paid.max(initial=0)))
-    found = np.where(own.is_send[rows], _position(rows, own.partner[rows]), member)
+    found = np.where(own.is_send[rows], large.partner, member)
     return np.where(~large.takes_in & (found != NONE) & large.takes_in[found], found, NONE)
 
 

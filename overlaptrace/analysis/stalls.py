@@ -9,7 +9,8 @@ from overlaptrace.analysis.landings import Landings
 from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.movement import Movement, landed_at
 from overlaptrace.analysis.thresholds import BULK_OF_WORK, FASTEST_COPY, LARGE_BYTES
-from overlaptrace.arrays.columns import Columns
+from overlaptrace.arrays import order_by
+from overlaptrace.arrays.columns import Columns, select
 from overlaptrace.trace import NONE, Trace
 
 
@@ -28,7 +29,9 @@ def _last_stretches(
     rows, end = rows[end > lifetimes.ready[rows]], end[end > lifetimes.ready[rows]]
     start = np.maximum(activity.in_calls().last_end(end - 1), lifetimes.ready[rows])
     to_ns = trace.operations["post_ns"].to_numpy()[rows] - lifetimes.post[rows]
-    return {"row": rows, "start_ns": start + to_ns, "end_ns": end + to_ns}
+    # By peer, so that the questions to the peers' intervals come nearly in order.
+    order = order_by(trace.operations["peer"].to_numpy().take(rows))
+    return select({"row": rows, "start_ns": start + to_ns, "end_ns": end + to_ns}, order)
 
 
 def _sat_through(

@@ -13,6 +13,9 @@ import pandas as pd
 from overlaptrace import native
 from overlaptrace.arrays.columns import Columns, concatenate, groups, select
 
+# NumPy adds up fewer rows than this in less time than it takes to call a compiled loop.
+FEW_ROWS = 1 << 13
+
 
 @dataclass(frozen=True)
 class Sums:
@@ -29,7 +32,9 @@ class Sums:
         )
 
         def added(column: np.ndarray | None) -> np.ndarray:
-            if column is not None and column.strides == (0,) and not column[:1].any():
+            if len(group) < FEW_ROWS:
+                return np.bincount(group + 1, column, len(first) + 1)[1:].astype(float)
+            if column is not None and column.strides == (0,) and not column[0]:
                 return np.zeros(len(first))
             kernel = "add_up_int64_t" if column is None or column.dtype == np.int64 else "add_up_double"
             return native.run(

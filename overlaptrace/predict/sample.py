@@ -16,9 +16,9 @@ from overlaptrace.read.recording import Load, Span
 from overlaptrace.trace import Trace
 from overlaptrace.units import format_seconds
 
-# A replay takes some 16 times as long for each record as the rest of a report does. It takes at least the
-# first of these many records, and at most the second, unless the ranks need more.
-SHARE_OF_RECORDS, FEWEST_RECORDS, MOST_RECORDS = 1 / 24, 1 << 17, 1 << 19
+# A record costs its replays over ten times what it costs the rest of a report, so they take this share. That
+# is at least the first of these many records, and at most the second, unless the ranks need more.
+SHARE_OF_RECORDS, FEWEST_RECORDS, MOST_RECORDS = 1 / 64, 1 << 17, 1 << 19
 # A stretch has this many records of each rank, and its margins this many, for the replay to settle in.
 RANK_RECORDS, MARGIN_RANK_RECORDS = 256, 32
 # It has this many steps, if they take no more than this many times its records.

@@ -97,7 +97,8 @@ class Piece:
         frames = {name: self._frame(name, tables[name]) for name in SCHEMA.keys() & tables.keys()}
         trace = dataclasses.replace(self.outline, **frames)
         if self.stretches or self.horizon_ns < FOREVER or self.start_ns > -FOREVER:
-            paused = (axis := Axis(trace)).intervals(trace.pauses)
+            axis = Axis(dataclasses.replace(self.outline, pauses=trace.pauses))
+            paused = axis.intervals(trace.pauses)
             trace = dataclasses.replace(trace, pauses=table("pauses", **axis.table(paused.start, paused.end)))
         trace = with_gpu(trace, tables, self.lane_of_thread)
         return Window(trace, self.start_ns, self.end_ns, self.horizon_ns, places)

@@ -129,10 +129,9 @@ def _tables(evidence: Evidence, found: Batched) -> Tally:
     for name, key in hits.keys.items():
         tables[f"by {name}"] = Sums.by({"batch": batch, name: key}, owned, cost_ns=hits.cost_ns)
     if hits.habit:
-        eligible = Sums.by(
-            {"like": evidence.derived(_likeness)}, hits.habit.eligible & evidence.owned, count=None
-        )
-        tables["habit"] = Sums(eligible.keys, {"fewest": eligible["count"] * hits.habit.least_share})
+        eligible = np.bincount(evidence.derived(_likeness).compress(hits.habit.eligible & evidence.owned))
+        like = np.flatnonzero(eligible)
+        tables["habit"] = Sums({"like": like}, {"fewest": eligible[like] * hits.habit.least_share})
     if not len(batches := _costly(evidence, sums)):
         return tables
 

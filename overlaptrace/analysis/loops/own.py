@@ -19,6 +19,7 @@ from overlaptrace.analysis.loops.marked import call_times, marked_steps
 from overlaptrace.analysis.loops.nesting import nest
 from overlaptrace.analysis.loops.sequence import Calls, Sites, joined, sequences
 from overlaptrace.analysis.loops.thresholds import FEWEST_ROUNDS, REGULAR
+from overlaptrace.arrays import distinct
 from overlaptrace.trace.window import Window
 
 # A run keeps the times of about this many steps of all ranks, and of this many on each. The first few are
@@ -42,7 +43,7 @@ class Search:
         # At no fixed distance, since the program's own period may be the same.
         spread = (np.arange(most) + np.random.default_rng(0).random(most)) * (count / most)
         wanted = np.array([*self.wanted, *(step + 1 for step in self.wanted), count - 1])
-        return np.unique(np.r_[np.arange(KEPT_FIRST_STEPS), spread.astype(int), wanted[wanted < count]])
+        return distinct(np.r_[np.arange(KEPT_FIRST_STEPS), spread.astype(int), wanted[wanted < count]])
 
 
 @dataclass(frozen=True)
