@@ -25,6 +25,8 @@ _REFERENCES = {
     "partner": "operations",
     "site": "sites",
     "comm": "communicators",
+    "collective": "collectives",
+    "user_frame": "frames",
 }
 
 
@@ -57,9 +59,14 @@ def _table(name: str, archive: Any, texts: dict[str, list[str]]) -> pd.DataFrame
 
 
 def _check(tables: dict[str, pd.DataFrame], hosts: tuple[str, ...]) -> None:
-    ranks = tables["ranks"]["rank"]
-    if ranks.empty or not ranks.between(0, len(hosts) - 1).all():
+    """The compiled loops trust what is checked here."""
+    ranks, calls = tables["ranks"]["rank"], tables["calls"]
+    if ranks.empty or not ranks.between(0, len(hosts) - 1).all() or (np.diff(ranks) <= 0).any():
         raise ValueError("it has no valid ranks")
+    if not tables["operations"]["peer"].between(NONE, len(hosts) - 1).all():
+        raise ValueError("operations.peer is out of range")
+    if not pd.MultiIndex.from_frame(calls[["lane", "start_ns"]]).is_monotonic_increasing:
+        raise ValueError("its calls are out of order")
     for name, rows in tables.items():
         if "rank" in rows and not rows["rank"].isin(ranks).all():
             raise ValueError(f"its {name} name an unknown rank")

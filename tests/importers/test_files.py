@@ -149,6 +149,35 @@ def write_export(path, tables):
     return path
 
 
+@pytest.mark.parametrize(
+    ("column", "values", "complaint"),
+    [
+        ("operations.peer", [2, 0], "operations.peer is out of range"),
+        ("operations.collective", [-(2**30), 0], "operations.collective is out of range"),
+        ("sites.user_frame", [0, 1], "sites.user_frame is out of range"),
+        ("calls.lane", [1, 0], "out of order"),
+        ("ranks.rank", [1, 0], "no valid ranks"),
+    ],
+)
+def test_a_folder_with_impossible_values_is_refused(tmp_path, column, values, complaint):
+    a, b = 5 << 24, 6 << 24
+    tables = {
+        "StringIds(id, value)": [(0, "MPI_Send"), (1, "MPI_Recv")],
+        "MPI_RANKS(globalTid, rank)": [(a + 5, 0), (b + 6, 1)],
+        "MPI_P2P_EVENTS(start, end, globalTid, textId, commHandle, tag, remoteRank, size)": [
+            (0, 9, a + 5, 0, 77, 3, 1, 8),
+            (0, 9, b + 6, 1, 88, 3, 0, 8),
+        ],
+    }
+    import_into(folder := tmp_path / "out", [write_export(tmp_path / "export", tables)])
+    assert len(overlaptrace.load(folder).messages) == 1
+    arrays = dict(np.load(folder / "imported.npz"))
+    arrays[column][:] = values
+    np.savez(folder / "imported.npz", **arrays)
+    with pytest.raises(TraceError, match=complaint):
+        overlaptrace.load(folder)
+
+
 def test_a_database_of_another_kind_is_refused(tmp_path):
     with pytest.raises(TraceError, match="not one from"):
         read_profiles([write_export(tmp_path / "other.db", {"people(name)": []})])
