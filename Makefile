@@ -44,7 +44,7 @@ predictions: $(MPICH)/.test $(OPENMPI)/.ready
 include $(wildcard tests/*/targets.mk benchmarks/*.mk)
 
 test-slow: $(MPICH)/.test $(OPENMPI)/.ready
-	$(MPICH)/bin/python -m pytest -m slow tests/samples tests/probe $(ARGS)
+	$(MPICH)/bin/python -m pytest -m slow tests/samples tests/probe tests/run/test_install.py $(ARGS)
 
 intel: $(INTEL)/.ready
 
