@@ -14,6 +14,7 @@ import pandas as pd
 from overlaptrace import native
 from overlaptrace.arrays import distinct, firsts_of, in_ranges, scattered, starts_run
 from overlaptrace.arrays.columns import Columns, concatenate, select
+from overlaptrace.arrays.intervals import NOTHING, Axis, Intervals
 from overlaptrace.read.catalogue import Catalogue
 from overlaptrace.read.pieces import Piece
 from overlaptrace.read.spool import Stream
@@ -106,6 +107,10 @@ class Recording:
         lanes = table("lanes", **{name: self.lanes[name] for name in ("rank", "name", "main")})
         return dataclasses.replace(self.facts, ranks=rows, lanes=lanes)
 
+    @cached_property
+    def _axis(self) -> Axis:
+        return Axis(self.outline)
+
     def load(self, owners: range | None = None) -> Load:
         """Of these ranks, or of all with their GPUs' records."""
         lanes = self._firsts["lanes"][[owners.start, owners.stop] if owners else [0, -1]]
@@ -168,6 +173,16 @@ class Recording:
             "whole": whole[begins],
         }
 
+    def _times(self, lane: np.ndarray, first: np.ndarray, end: np.ndarray) -> Columns:
+        """rank, start_ns and end_ns of these ranges of blocks."""
+        rank, starts = self.lanes["rank"][lane].astype(np.int32), self.blocks["start_ns"]
+        end_ns = self.timebase.on_trace(rank, starts.take(end, mode="clip"))
+        return {
+            "rank": rank,
+            "start_ns": self.timebase.on_trace(rank, starts[first]),
+            "end_ns": np.where(end == self._firsts["blocks"][lane + 1], self.timebase.end_ns, end_ns),
+        }
+
     def _unread(self, runs: Columns) -> Columns:
         """The time in which a main thread made calls that are in no run, as rows of Trace.pauses."""
         runs, firsts = select(runs, self.lanes["main"][runs["lane"]]), self._firsts["blocks"]
@@ -175,25 +190,18 @@ class Recording:
         is_last = np.roll(is_first, -1)
         first = np.r_[np.where(is_first, firsts[lane], np.roll(runs["end"], 1)), runs["end"][is_last]]
         end, lane = np.r_[runs["first"], firsts[lane[is_last] + 1]], np.r_[lane, lane[is_last]]
-        first, end, lane = (values[first < end] for values in (first, end, lane))
-        rank, starts = self.lanes["rank"][lane].astype(np.int32), self.blocks["start_ns"]
-        end_ns = self.timebase.on_trace(rank, starts.take(end, mode="clip"))
-        return {
-            "rank": rank,
-            "start_ns": self.timebase.on_trace(rank, starts[first]),
-            "end_ns": np.where(end == firsts[lane + 1], self.timebase.end_ns, end_ns),
-        }
+        return self._times(*(values[first < end] for values in (lane, first, end)))
 
     def timed_rows(
         self,
         name: str,
         spans: Sequence[Span] = (Span(),),
         owners: range | None = None,
-        since_ns: np.ndarray | None = None,
+        also: Intervals = NOTHING,
     ) -> Columns:
         """The rows of one of `timed` that touch the spans, on the trace's clock.
 
-        `since_ns` has, by rank, an earlier time from which they are wanted.
+        `also` has more times at which they are wanted, on the outline's axis.
         """
         lowest, highest = self.ranks["rank"][[owners[0], owners[-1]] if owners else [0, -1]]
         firsts, lasts = np.array([(span.first_ns, span.last_ns) for span in spans]).T
@@ -201,8 +209,8 @@ class Recording:
         def wanted(rank: np.ndarray, start_ns: np.ndarray, end_ns: np.ndarray) -> np.ndarray:
             start_ns, end_ns = (self.timebase.on_trace(rank, time) for time in (start_ns, end_ns))
             touches = np.searchsorted(lasts, start_ns) < np.searchsorted(firsts, end_ns, "right")
-            if since_ns is not None:
-                touches |= (end_ns >= since_ns[rank]) & (start_ns < firsts[0])
+            if len(also.start):
+                touches |= also.within(self._axis.at(rank, start_ns), self._axis.at(rank, end_ns)) > 0
             return touches & (rank >= lowest) & (rank <= highest)
 
         rows = self.timebase.shifted(self.timed[name].take(wanted))
@@ -306,12 +314,11 @@ class Recording:
                 outline, ranks=ranks, lanes=outline.lanes[lanes].reset_index(drop=True)
             )
         runs = self._runs(lanes, spans)
-        # A long call, or a loop of naps, may have begun well before the margin.
-        since_ns, whole = np.full(len(outline.hosts), spans[0].first_ns), select(runs, runs["whole"])
-        rank = self.lanes["rank"][whole["lane"]]
-        np.minimum.at(since_ns, rank, self.timebase.on_trace(rank, self.blocks["start_ns"][whole["first"]]))
+        # A long call, a loop of naps or a lasting request may have begun well before the margin.
+        rank, start_ns, end_ns = self._times(runs["lane"], runs["first"], runs["end"]).values()
+        earlier = Intervals.union(*self._axis.at(rank, np.minimum([start_ns, end_ns], spans[0].first_ns)))
         tables = {
-            name: self.timed_rows(name, spans, owners, since_ns if name in _SPARSE else None)
+            name: self.timed_rows(name, spans, owners, earlier if name in _SPARSE else NOTHING)
             for name in self.timed
         }
         tables["pauses"] = concatenate([self._unread(runs), *filter(None, [tables.get("pauses")])])
@@ -328,7 +335,7 @@ class Recording:
             self._layout(owners or everyone, lanes, runs),
             tables,
             {key: lane + int(first_lane[key[0]]) for key, lane in self.lane_of_thread.items()},
-            int(since_ns.min()),
+            int(start_ns[runs["whole"]].min(initial=spans[0].first_ns)),
             spans[0].start_ns,
             spans[-1].end_ns,
             spans[-1].last_ns,

@@ -9,6 +9,7 @@ from scale import random_jobs
 from support.built import Job
 from support.mpis import ROOT
 from support.processes import run
+from support.threaded import ThreadedJob
 from support.windows import assert_same_in_windows, small_tasks, small_windows
 
 from overlaptrace.analysis import open_run
@@ -44,9 +45,12 @@ def test_random_jobs(tmp_path):
     assert deadlocks
 
 
-def test_a_message_that_outlasts_many_windows(tmp_path):
-    job = Job(3)
+@pytest.mark.parametrize("posted_with_no_core", [False, True])
+def test_a_message_that_outlasts_many_windows(tmp_path, posted_with_no_core):
+    job = (ThreadedJob if posted_with_no_core else Job)(3)
     request = job[2].irecv(1, source=1, size=8, tag=1, line=1)
+    if posted_with_no_core:
+        job.main(2).lacks_core(0.5, 3)
     for at in range(100, 20_000, 100):
         job[1].send(at, 5, to=2, size=8, line=2)
         job[2].recv(at - 10, 20, source=1, size=8, line=3)

@@ -27,8 +27,8 @@ def leaves(value, path=""):
         members = value.items()
     elif isinstance(value, list):
         members = ((row.get("name", n) if isinstance(row, dict) else n, row) for n, row in enumerate(value))
-    elif path.endswith("/evidence"):  # a typical length of time is the median of the windows' medians
-        return {path: re.sub(r"[\d.]+ [nµm]?s\b", "TIME", value)}
+    elif path.endswith("/evidence"):  # a typical time or size is that of a sample from each window
+        return {path: re.sub(r"[\d.]+ [nµm]?s\b|about [\d.]+ (Ki|Mi)?B", "TYPICAL", value)}
     else:
         return {path: value}
     return {key: leaf for name, member in members for key, leaf in leaves(member, f"{path}/{name}").items()}
