@@ -1,6 +1,7 @@
 """The command line: one module a subcommand, and the one place that turns errors into exit codes."""
 
 import importlib
+import signal
 import sys
 from pathlib import Path
 
@@ -22,6 +23,14 @@ class _LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         return importlib.import_module(f"overlaptrace.cli.{COMMANDS[cmd_name]}").command
+
+    def invoke(self, ctx: click.Context) -> object:
+        """Click would exit with 1 on an interrupt, which is the code of a failed check."""
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("\nAborted!", err=True)
+            ctx.exit(128 + signal.SIGINT)
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

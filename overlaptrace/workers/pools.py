@@ -1,30 +1,16 @@
 """The two kinds of executor: a pool of processes on this machine, and the processes of a launcher."""
 
-import ctypes
-import multiprocessing
-import os
-import signal
-import sys
 from collections.abc import Iterator
-from concurrent.futures import Executor
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor
 from contextlib import contextmanager
 from typing import cast
 
 from overlaptrace.errors import LaunchError, OverlaptraceError
 from overlaptrace.workers import OnProgress, Workers, machine
+from overlaptrace.workers.forked import ForkedPool
 
-PR_SET_PDEATHSIG = 1
 # What a worker takes for a window of the usual size, with some to spare.
 WORKER_BYTES = 1 << 30
-
-
-def _start_worker(parent: int) -> None:
-    """The parent takes an interrupt for all, and no worker outlives it, however it ends."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        sys.exit()
 
 
 @contextmanager
@@ -35,20 +21,14 @@ def local_workers(count: int | None = None, on_progress: OnProgress | None = Non
     if count <= 1:
         yield Workers(on_progress=on_progress)
         return
-    others = set(multiprocessing.active_children())
-    context = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(count - 1, context, _start_worker, (os.getpid(),)) as executor:
+    with ForkedPool(count - 1) as executor:
         try:
             yield Workers(executor, count, on_progress, memory_bytes)
-        except BrokenProcessPool as error:
+        except BrokenExecutor as error:
             raise OverlaptraceError(
-                f"one of the {count} processes was killed. "
-                "If memory ran out, ask for fewer with --processes, or use a larger machine."
+                f"one of the {count} processes was killed. If memory ran out, use a larger machine, or fewer "
+                "cores: `taskset -c 0 overlaptrace ...` takes one."
             ) from error
-        except BaseException:
-            for child in set(multiprocessing.active_children()) - others:
-                child.kill()
-            raise
 
 
 @contextmanager
