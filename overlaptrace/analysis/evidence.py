@@ -50,6 +50,13 @@ class Context:
         return Context(steps, phase_edges(trace, steps), places(trace), library(trace), device_spans, windows)
 
 
+def owning_ns(operations: pd.DataFrame) -> np.ndarray:
+    """An operation is the window's in which it ends. One whose end no record names goes by its post."""
+    by_post = is_one_of(operations["kind"], ["put", "get", "io"])
+    by_post |= operations["complete_call"].to_numpy() == NONE
+    return np.where(by_post, operations["post_ns"].to_numpy(), operations["complete_ns"].to_numpy())
+
+
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """Its arrays cover the margins too. Only what is `owned`, or lies in `counted`, goes into a sum."""
@@ -117,11 +124,7 @@ class Evidence:
 
     @cached_property
     def owned(self) -> np.ndarray:
-        """An operation is the window's in which it ends. One whose end no record names goes by its post."""
-        by_post = is_one_of(self.trace.operations["kind"], ["put", "get", "io"])
-        by_post |= self.column("complete_call") == NONE
-        holds = self.window.holds
-        return np.where(by_post, holds(self.column("post_ns")), holds(self.column("complete_ns")))
+        return self.window.holds(owning_ns(self.trace.operations))
 
     @cached_property
     def phases(self) -> Phases:

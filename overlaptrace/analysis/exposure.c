@@ -108,12 +108,15 @@ KERNEL(blamed_operations)
     }
 }
 
-/* Between `begin` and `end`, an operation is in flight in its posting call, and once it is ready. */
+/* Between `begin` and `end`, an operation is in flight in its posting call, and once it is ready. A lasting
+ * one is so only from its last call, unless `begin` or `end` says when it moved. */
 KERNEL(operations_in_flight)
 {
     COLUMN(int64_t, lifetimes, post);
     COLUMN(int64_t, lifetimes, posted);
     COLUMN(int64_t, lifetimes, ready);
+    COLUMN(int64_t, lifetimes, last_call);
+    COLUMN(bool, lifetimes, is_lasting);
     INPUT(bool, wanted);
     INPUT(int64_t, begin);
     INPUT(int64_t, end);
@@ -126,6 +129,8 @@ KERNEL(operations_in_flight)
     FOR (row, LENGTH(wanted)) {
         int64_t posted = lifetimes_posted[row],
                 resumed = most(most(lifetimes_ready[row], posted), begin[row]);
+        if (lifetimes_is_lasting[row] && end[row] >= lifetimes_last_call[row] && begin[row] <= posted)
+            resumed = most(resumed, lifetimes_last_call[row]);
         /* Most are ready by the end of that call, and make one interval of the two. */
         claims_owner[count] = claims_owner[count + 1] = row;
         claims_weight[count] = claims_weight[count + 1] = weight[row];

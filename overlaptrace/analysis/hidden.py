@@ -190,7 +190,9 @@ def _bounds_ns(evidence: Evidence) -> np.ndarray:
     given = {"operations": evidence.trace.operations, "lifetimes": own, "exposure": evidence.exposure}
     given |= {"compute": evidence.activity.compute, "alone_ns": alone_ns, "latency_ns": latency_ns}
     shared, moving = np.zeros((3, len(own.size))), own.communicates & (own.ready < own.complete)
-    for wanted in filter(np.any, (moving & own.inter_node, moving & ~own.inter_node)):
+    # A lasting request would chain all that it outlasts into one episode.
+    group = np.where(moving, own.inter_node + 2 * own.is_lasting.view(np.int8), NONE)
+    for wanted in filter(np.any, (group == number for number in range(4))):
         found = native.run("find_episodes", wanted=wanted, is_measured=evidence.basis == CALIBRATED, **given)
         members, episodes = (
             select(found[name], slice(n))
@@ -209,8 +211,10 @@ def _bounds_ns(evidence: Evidence) -> np.ndarray:
 
 def hidden(evidence: Evidence) -> Hidden:
     own, activity = evidence.lifetimes, evidence.activity
-    # A small receive that listens for a message all run long is nobody's idea of overlap.
-    start = np.where(own.is_receive & own.nonblocking & (own.size < LARGE_BYTES), own.ready, own.post)
+    # A small request that listens for a message all run long, or lies forgotten, is nobody's idea of overlap.
+    is_small = own.size < LARGE_BYTES
+    start = np.where(own.is_receive & own.nonblocking & is_small, own.ready, own.post)
+    np.maximum(start, own.last_call, out=start, where=own.is_lasting & is_small)
     owner, weight = np.arange(len(start), dtype=np.int32), evidence.exposure.weight * own.communicates
     outstanding = Claims(len(start), owner, start, own.complete, weight)
     outstanding_ns, none = outstanding.share(activity.recorded), np.zeros((3, len(start)))

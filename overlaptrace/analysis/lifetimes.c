@@ -19,6 +19,8 @@ KERNEL(operation_lifetimes)
     COLUMN(int32_t, peers, awaited);
     COLUMN(int64_t, peers, delay_ns);
     SCALAR(int64_t, large_bytes);
+    SCALAR(int64_t, lasting_operations);
+    SCALAR(int64_t, lasting_bytes);
     int64_t count = LENGTH(operations_rank);
     UNSET_OUTPUT(int64_t, size, count);
     UNSET_OUTPUT(int8_t, size_class, count);
@@ -28,6 +30,7 @@ KERNEL(operation_lifetimes)
     UNSET_OUTPUT(int64_t, peer_post, count);
     UNSET_OUTPUT(int64_t, ready, count);
     UNSET_OUTPUT(int64_t, last_call, count);
+    UNSET_OUTPUT(bool, is_lasting, count);
     UNSET_OUTPUT(int64_t, complete, count);
     FOR (row, count) {
         int kind = operations_kind[row];
@@ -42,6 +45,10 @@ KERNEL(operation_lifetimes)
         posted[row] = least(activity_call_end[operations_post_call[row]], end);
         last_call[row] = call == NONE ? end : clamp(activity_call_start[call], start, end);
         peer_post[row] = start + peers_delay_ns[row];
+        int64_t later = row + lasting_operations + bytes / lasting_bytes;
+        is_lasting[row] = later < count && operations_rank[later] == operations_rank[row] &&
+                          operations_post_ns[later] > operations_post_ns[row] &&
+                          operations_post_ns[later] - operations_post_ns[row] < last_call[row] - start;
         /* A small send is usually buffered. It held its call up only if that ended soon after the receive
          * came. */
         bool unheld = (kind == KIND_SEND) & (bytes < large_bytes) & (end - met > met - last_call[row]);

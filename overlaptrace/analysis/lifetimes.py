@@ -7,7 +7,7 @@ import numpy as np
 from overlaptrace import native
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.peers import Peers
-from overlaptrace.analysis.thresholds import LARGE_BYTES
+from overlaptrace.analysis.thresholds import LARGE_BYTES, LASTING_BYTES, LASTING_OPERATIONS
 from overlaptrace.arrays import is_one_of
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.trace.window import Window
@@ -25,6 +25,7 @@ class Lifetimes:
     communicates: np.ndarray  # selected; not file access, nor cancelled or failed
     selected: np.ndarray  # posted or completed in the selected part of the trace
     nonblocking: np.ndarray
+    is_lasting: np.ndarray  # so many others were posted before its last call that it is no part of their time
     inter_node: np.ndarray
     size: np.ndarray  # bytes, in the larger direction
     size_class: np.ndarray  # 0 for no data, else n for sizes from 4 ** (n - 1) to under 4 ** n
@@ -74,7 +75,8 @@ def _unmet_beyond_horizon(window: Window) -> np.ndarray:
 def lifetimes(window: Window, activity: Activity, peers: Peers) -> Lifetimes:
     trace, operations = window.trace, window.trace.operations
     given = {"axis": activity.axis, "operations": operations, "activity": activity, "peers": peers}
-    times = native.run("operation_lifetimes", large_bytes=LARGE_BYTES, **given)
+    limits = {"lasting_operations": LASTING_OPERATIONS, "lasting_bytes": LASTING_BYTES}
+    times = native.run("operation_lifetimes", large_bytes=LARGE_BYTES, **limits, **given)
     unmet = _unmet_beyond_horizon(window)
     times["ready"][unmet], times["awaited"][unmet] = times["complete"][unmet], NONE
     selected, kind = np.ones(len(operations), bool), operations["kind"]

@@ -55,10 +55,12 @@ struct profile {
     double *time;     /* by place */
     int32_t *touched; /* the places with any */
     int64_t places;
+    int64_t all_places, block; /* calls in a block */
+    const double *before;      /* for each block, the time by place of all calls before it */
 };
 
-/* A longer stretch is judged by this many of its calls, the last. */
-enum { MOST_CALLS = 1 << 12 };
+/* Only so many of a rank's waits in one stretch pass a cost on, the last. */
+enum { MOST_WAITS = 1 << 12 };
 
 static inline void add_time(struct profile *profile, int64_t place, double ns, bool is_late)
 {
@@ -69,18 +71,32 @@ static inline void add_time(struct profile *profile, int64_t place, double ns, b
     profile->time[place] += is_late ? ns : -ns;
 }
 
+static inline int64_t own_time(const struct profile *profile, int64_t call, int64_t from, int64_t to)
+{
+    int64_t gap = least(profile->start[call], to) - (call ? most(profile->end[call - 1], from) : from);
+    return most(gap, 0) + most(least(profile->end[call], to) - most(profile->waited[call], from), 0);
+}
+
 /* Adds the late rank's time, or takes away that of the rank that waited. `guess` is a call near `to`. */
 static inline void add_stretch(struct profile *profile, int64_t from, int64_t to, int64_t *guess,
                                bool is_late)
 {
-    int64_t last = *guess = count_up_to(profile->end, profile->count, to - 1, *guess);
-    for (int64_t call = least(last, profile->count - 1); call >= 0 && last - call < MOST_CALLS; call--) {
-        int64_t before = call ? most(profile->end[call - 1], from) : from;
-        int64_t gap = least(profile->start[call], to) - before;
-        int64_t inside = least(profile->end[call], to) - most(profile->waited[call], from);
-        add_time(profile, profile->place[call], most(gap, 0) + most(inside, 0), is_late);
-        if (before == from)
+    int64_t last = *guess = count_up_to(profile->end, profile->count, to - 1, *guess), block = profile->block;
+    for (int64_t call = least(last, profile->count - 1); call >= 0; call--) {
+        add_time(profile, profile->place[call], own_time(profile, call, from, to), is_late);
+        if (!call || profile->end[call - 1] <= from)
             break;
+        if (call % block)
+            continue;
+        /* Whole blocks of a long stretch are taken at once. */
+        int64_t first = count_up_to(profile->end, profile->count, from, call) / block + 1;
+        if (first < call / block) {
+            const double *through = profile->before + call / block * profile->all_places;
+            FOR (place, profile->all_places)
+                add_time(profile, place,
+                         through[place] - profile->before[first * profile->all_places + place], is_late);
+            call = first * block;
+        }
     }
 }
 
@@ -90,6 +106,7 @@ KERNEL(charge_waits)
     COLUMN(int64_t, waits, end);
     COLUMN(int64_t, waits, length);
     COLUMN(int64_t, waits, met);
+    COLUMN(int64_t, waits, resumed); /* the late rank's calls are known from then on */
     COLUMN(int64_t, waits, origin);
     COLUMN(int64_t, waits, shift);
     COLUMN(int32_t, waits, late_place);
@@ -112,8 +129,19 @@ KERNEL(charge_waits)
     SCRATCH(double, time, places);
     SCRATCH(int32_t, touched, places);
     SCRATCH(int64_t, guesses, 2 * ranks); /* the wait and the call of each rank that were last looked at */
-    struct profile profile = {pieces_start,       pieces_waited, pieces_end, pieces_place,
-                              LENGTH(pieces_end), time,          touched,    0};
+    int64_t block = 1024 + places, blocks = LENGTH(pieces_end) / block;
+    SCRATCH(double, before, (blocks + 1) * places);
+    struct profile profile = {pieces_start, pieces_waited, pieces_end, pieces_place, LENGTH(pieces_end),
+                              time,         touched,       0,          places,       block,
+                              before};
+    FOR (number, count ? blocks : 0) {
+        double *sums = before + (number + 1) * places;
+        FOR (place, places)
+            sums[place] = sums[place - places];
+        /* A rank's first call follows the last of the rank before it, and is never within a stretch. */
+        for (int64_t call = most(number * block, 1); call < (number + 1) * block; call++)
+            sums[pieces_place[call]] += own_time(&profile, call, 0, INT64_MAX);
+    }
 
     FOR (turn, count) {
         int64_t wait = latest_first[turn], end = waits_end[wait], shift = waits_shift[wait];
@@ -128,7 +156,7 @@ KERNEL(charge_waits)
         int64_t *guess = &guesses[2 * waits_late_rank[wait]];
         int64_t last = *guess = count_up_to(waits_end, count, end + shift, *guess), first = last;
         double theirs = 0, own = 0;
-        for (; first && waits_end[first - 1] > from + shift && last - first < MOST_CALLS; first--) {
+        for (; first && waits_end[first - 1] > from + shift && last - first < MOST_WAITS; first--) {
             if (waits_shift[first - 1] == -shift) { /* the late rank had waited for this one until then */
                 from = waits_end[first - 1] - shift;
                 break;
@@ -136,7 +164,7 @@ KERNEL(charge_waits)
             theirs +=
                 !is_done[first - 1] * least(waits_length[first - 1], waits_end[first - 1] - from - shift);
         }
-        for (int64_t earlier = wait; earlier >= 0 && waits_end[earlier] > from && wait - earlier < MOST_CALLS;
+        for (int64_t earlier = wait; earlier >= 0 && waits_end[earlier] > from && wait - earlier < MOST_WAITS;
              earlier--)
             own += least(waits_length[earlier], waits_end[earlier] - from);
 
@@ -148,22 +176,31 @@ KERNEL(charge_waits)
         if (share == 1)
             continue;
 
-        add_stretch(&profile, from + shift, end + shift, guess + 1, true);
-        add_stretch(&profile, from, end, &guesses[2 * waits_rank[wait] + 1], false);
+        int64_t resumed = clamp(waits_resumed[wait] - shift, from, end);
+        add_stretch(&profile, resumed + shift, end + shift, guess + 1, true);
+        add_stretch(&profile, resumed, end, &guesses[2 * waits_rank[wait] + 1], false);
         double excess = 0;
         FOR (at, profile.places)
             excess += time[touched[at]] > 0 ? time[touched[at]] : 0;
-        if (charges + profile.places >= LENGTH(charges_ns)) {
-            RESIZE_COLUMN(charges, rank, 2 * charges + places + 1);
-            RESIZE_COLUMN(charges, place, 2 * charges + places + 1);
-            RESIZE_COLUMN(charges, ns, 2 * charges + places + 1);
+        if (charges + profile.places + 1 >= LENGTH(charges_ns)) {
+            RESIZE_COLUMN(charges, rank, 2 * charges + places + 2);
+            RESIZE_COLUMN(charges, place, 2 * charges + places + 2);
+            RESIZE_COLUMN(charges, ns, 2 * charges + places + 2);
+        }
+        cost *= 1 - share;
+        double unseen = (double)(resumed - end + waits_length[wait]) / waits_length[wait];
+        if (unseen > 0) {
+            charges_rank[charges] = waits_late_rank[wait];
+            charges_place[charges] = NONE;
+            charges_ns[charges++] = cost * unseen;
+            cost *= 1 - unseen;
         }
         FOR (at, profile.places + !excess) {
             bool is_excess = at < profile.places;
             if (!is_excess || time[touched[at]] > 0) {
                 charges_rank[charges] = waits_late_rank[wait];
                 charges_place[charges] = is_excess ? touched[at] : waits_late_place[wait];
-                charges_ns[charges++] = cost * (1 - share) * (is_excess ? time[touched[at]] / excess : 1);
+                charges_ns[charges++] = cost * (is_excess ? time[touched[at]] / excess : 1);
             }
             if (is_excess)
                 time[touched[at]] = 0;

@@ -13,8 +13,27 @@ from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.places import Places
 from overlaptrace.analysis.thresholds import MOST_OF_A_CAUSE, SMALLEST_ROOT_CAUSE
 from overlaptrace.arrays import is_ordered
+from overlaptrace.arrays.columns import Columns
 from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import NONE
+from overlaptrace.trace.window import FOREVER
+
+
+def _during_long_waits(evidence: Evidence, pieces: Columns) -> Sums:
+    """The ranks' own time by place, from when one began a wait that outlasts the window and its margin.
+
+    The window in which that wait ends knows who was late, but not what that rank did here.
+    """
+    own, window, axis = evidence.lifetimes, evidence.window, evidence.activity.axis
+    complete_ns = evidence.column("complete_ns")
+    rows = np.flatnonzero((complete_ns > window.horizon_ns) & (evidence.exposure.late_ns >= 1))
+    since_ns = (complete_ns[rows] - (own.complete[rows] - own.last_call[rows])).min(initial=FOREVER)
+    at = np.arange(len(pieces["end"]) if since_ns < window.end_ns else 0)
+    rank, end = axis.rank_of(pieces["end"][at]), pieces["end"][at]
+    first, last = (axis.at(rank, edge) for edge in (max(since_ns, window.start_ns), window.end_ns))
+    gap = evidence.counted.within(np.maximum(np.r_[0, end][:-1], first), pieces["start"][at])
+    inside = np.minimum(end, last) - np.maximum(pieces["waited"][at], first)
+    return Sums.by({"place": pieces["place"][at], "rank": rank}, ns=gap + inside.clip(0))
 
 
 def tally(evidence: Evidence) -> Tally:
@@ -45,6 +64,7 @@ def tally(evidence: Evidence) -> Tally:
         "met": met[rows],
         "origin": origin[np.searchsorted(ranks_of, np.arange(ranks)).clip(max=len(origin) - 1)][rank],
         "shift": axis.origin_of(late_rank := evidence.column("rank")[late]) - axis.origin_of(rank),
+        "resumed": (~evidence.activity.recorded).last_end(own.post[late]),
         "late_rank": late_rank,
         "late_place": evidence.post_place[late],
         "owned": evidence.owned[rows],
@@ -53,19 +73,24 @@ def tally(evidence: Evidence) -> Tally:
         "charge_waits",
         waits=waits,
         latest_first=np.argsort(axis.origin_of(rank) - end),
-        pieces=pieces | {"place": evidence.place_of(pieces["call"])},
+        pieces=(pieces := pieces | {"place": evidence.place_of(pieces["call"])}),
         places=len(evidence.places.labels),
         ranks=ranks,
     )["charges"]
     return {
         "root causes": Sums.by({name: charges[name] for name in ("place", "rank")}, ns=charges["ns"]),
         "waited": Sums.total(ns=waits["length"][waits["owned"]]),
+        "during long waits": _during_long_waits(evidence, pieces),
     }
 
 
 def root_causes(places: Places, tables: Tally) -> pd.DataFrame:
     """Summary.root_causes. Waiting that leads out of its window is taken to have the causes of the rest."""
     charges = tables["root causes"].over("place", "rank").frame()
+    is_unseen, seen = charges["place"] == NONE, tables["during long waits"].over("place", "rank").frame()
+    unseen_ns = seen["rank"].map(charges[is_unseen].set_index("rank")["ns"]).fillna(0)
+    seen["ns"] = unseen_ns * seen["ns"] / seen.groupby("rank")["ns"].transform("sum").clip(lower=1)
+    charges = pd.concat([charges[~is_unseen], seen[seen["ns"] > 0]])
     charges["ns"] *= tables["waited"].totals()["ns"] / max(charges["ns"].sum(), 1)
     charges["site"] = [places.leading(place) for place in charges["place"].tolist()]
     records = []

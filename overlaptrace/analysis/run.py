@@ -13,12 +13,13 @@ import pandas as pd
 
 from overlaptrace.analysis import summary
 from overlaptrace.analysis.devices import device_spans, with_device
-from overlaptrace.analysis.evidence import Context, Evidence, T, gather
+from overlaptrace.analysis.evidence import Context, Evidence, T, gather, owning_ns
 from overlaptrace.analysis.loops import find_steps, recorded_steps
 from overlaptrace.analysis.loops.own import Search, own_steps
 from overlaptrace.analysis.postmortem import postmortem, unfinished_ranks
 from overlaptrace.analysis.results import Analysis, Postmortem, Summary
 from overlaptrace.analysis.selection import Selected, select
+from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.arrays.sums import Tally, add_up
 from overlaptrace.read import is_imported, load, open_recording, sizes
 from overlaptrace.read.pieces import Piece
@@ -54,8 +55,8 @@ def _work(work: tuple[_Task, Callable[[Evidence], T]]) -> T:
     return function(task.evidence())
 
 
-def _touching(rows: pd.DataFrame, first_ns: int, last_ns: int) -> pd.DataFrame:
-    return rows[(rows["end_ns"].to_numpy() >= first_ns) & (rows["start_ns"].to_numpy() <= last_ns)]
+def _touching(rows: pd.DataFrame, times: Intervals) -> pd.DataFrame:
+    return rows[times.within(rows["start_ns"].to_numpy() - 1, rows["end_ns"].to_numpy() + 1) > 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,36 +69,42 @@ class Run:
     load: Load | None = None
     spans: Sequence[Span] = (Span(),)  # of the windows
     workers: Workers = field(default=ALONE, repr=False)
+    # Windows outside a selection, for the operations that reach into it and are owned there.
+    outer_spans: Sequence[Span] = ()
+
+    @property
+    def windows(self) -> list[Span]:
+        return sorted([*self.spans, *self.outer_spans], key=lambda span: span.start_ns)
 
     @property
     def is_held(self) -> bool:
         return len(self.spans) == 1 and self.spans[0] == Span()
 
-    def _task(self, spans: Sequence[Span]) -> _Task:
+    def _task(self, spans: Sequence[Span], lasting: bool = False) -> _Task:
         assert self.recording
-        piece, last_ns = self.recording.piece(spans), spans[-1].last_ns
-        steps = _touching(self.context.steps.table, spans[0].first_ns, last_ns)
+        piece = self.recording.piece(spans, lasting=lasting)
+        loaded = Intervals(np.array([spans[0].first_ns]), np.array([spans[-1].last_ns]))
+        steps = _touching(self.context.steps.table, loaded)
         context = dataclasses.replace(
             self.context,
             steps=dataclasses.replace(self.context.steps, table=steps),
             windows=max(self.context.windows, len(spans)),
         )
-        unselected = _touching(self.trace.unselected, piece.earliest_ns, last_ns)
-        return _Task(piece, unselected, self.trace.selection, context)
+        return _Task(piece, _touching(self.trace.unselected, piece.times), self.trace.selection, context)
 
     def _tasks(self) -> Iterator[_Task]:
-        return (self._task([span]) for span in self.spans)
+        return (self._task([span]) for span in self.windows)
 
     @cached_property
     def _whole(self) -> Evidence:
         return gather(Window(self.trace), self.context)
 
-    def analysis(self, of: Summary, spans: Sequence[Span] = ()) -> Analysis:
-        """With the tables of these stretches; by default, of all that is selected."""
+    def analysis(self, of: Summary, spans: Sequence[Span] = (), lasting: bool = False) -> Analysis:
+        """With the tables of these stretches; by default, of all that is selected. See Recording.piece."""
         if self.is_held and not spans:
             return summary.in_full(of, self._whole)
         spans = spans or [Span(*self.spans[0][:2], *self.spans[-1][2:])]
-        return summary.in_full(of, self._task(spans).evidence())
+        return summary.in_full(of, self._task(spans, lasting).evidence())
 
     def _postmortem(self) -> Postmortem:
         if self.is_held or unfinished_ranks(self.trace).empty:
@@ -110,7 +117,8 @@ class Run:
         """One pass over the run, with a function for each window in turn."""
         if self.is_held:
             return iter([next(iter(functions))(self._whole)])
-        return self.workers.map(phase, _work, zip(self._tasks(), functions, strict=False), len(self.spans))
+        work = zip(self._tasks(), functions, strict=False)
+        return self.workers.map(phase, _work, work, len(self.windows))
 
     def summarise(self, *talliers: Tallier) -> tuple[Summary, Tally]:
         """With the sum of the talliers' tables."""
@@ -136,6 +144,21 @@ def _spans(trace: Trace, load: Load) -> list[Span]:
     return [load.span(*edge, sizes.margin_records(ranks)) for edge in pairwise(edges)]
 
 
+def _outer_spans(recording: Recording, load: Load, trace: Trace, spans: Sequence[Span]) -> list[Span]:
+    """Round the instants that own the operations which cross the edges of a selection's windows."""
+    if not trace.selection:
+        return []
+    start, end, ranks = spans[0].start_ns, spans[-1].end_ns, len(trace.ranks)
+    edges = [Span(edge - 1, edge, edge, edge + 1) for edge in (start, end)]
+    operations = recording.piece(edges, lasting=True).window().trace.operations
+    owning = owning_ns(operations)[Selected(trace).touches(operations, "post_ns", "complete_ns")]
+    owning = np.unique(owning[(owning < start) | (owning >= end)])
+    window = np.searchsorted(load.instants, owning) * load.records // sizes.window_records(ranks)
+    groups = np.split(owning, np.flatnonzero(np.diff(window) + np.diff(owning >= end)) + 1)
+    margin = sizes.margin_records(ranks)
+    return [load.span(int(own[0]), int(own[-1]) + 1, margin) for own in groups if len(own)]
+
+
 def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = ALONE) -> Run:
     if is_imported(folder):
         return held_run(load(folder, job=selection.job), selection)
@@ -155,7 +178,8 @@ def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = 
     spans = _spans(trace, records)
     context = Context.of(trace, steps, device_spans(recording.device_zones()), len(spans))
     workers = workers.within_memory(sizes.window_records(len(trace.ranks)) * sizes.RECORD_BYTES)
-    return Run(trace, context, recording, records, spans, workers)
+    outer_spans = _outer_spans(recording, records, trace, spans)
+    return Run(trace, context, recording, records, spans, workers, outer_spans)
 
 
 def analyse(trace: Trace) -> Analysis:

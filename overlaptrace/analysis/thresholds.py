@@ -55,6 +55,9 @@ SPARSER = 2
 CALL_OVERHEAD_NS = 1000
 # Operations in flight together share time by their bytes, and each counts for this many more.
 WEIGHT_OF_AN_OPERATION = 1024
+# A request is lasting if its rank posts this many others before its last call, and one more for each so many
+# of its bytes. Each of those calls could move a fragment of it, so it is over long before most of them.
+LASTING_OPERATIONS, LASTING_BYTES = 256, 1024
 # A peer's send and receive are equally late if they lie within this share of the wait of each other.
 EQUALLY_LATE = 0.1
 # Work shorter than this share of the exposed transfer beside it is no window, unless it is plainly meant.

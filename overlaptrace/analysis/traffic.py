@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.arrays import is_one_of
+from overlaptrace.arrays import flags_at, is_one_of, starts_run
 from overlaptrace.arrays.columns import Columns, group_numbers, select
 from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import NONE, LeftOut, Trace
@@ -13,7 +13,9 @@ from overlaptrace.trace import NONE, LeftOut, Trace
 def _calls(evidence: Evidence) -> Sums:
     activity, counted = evidence.activity, evidence.window.holds(evidence.column("start_ns", "calls"))
     if evidence.trace.selection:
-        counted &= activity.run.within(activity.call_start, activity.call_end) > 0
+        # A call goes by its first selected moment, since its start may lie in no window.
+        call, start, _ = activity.run.cut(activity.call_start, activity.call_end)
+        counted = flags_at(call[starts_run(call) & (evidence.core.holding(start) != NONE)], len(counted))
     function, count, busy_ns = (evidence.column(name, "calls") for name in ("function", "count", "busy_ns"))
     found = Sums.by({"function": function}, counted, rows=None, count=count, ns=busy_ns)
     names = evidence.trace.calls["function"].cat.categories.to_numpy(object)

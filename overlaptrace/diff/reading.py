@@ -73,7 +73,7 @@ class Reading:
 
     def tally(self, tallier: BatchTallier) -> Tally:
         """The second pass."""
-        windows = [span.start_ns for span in self.run.spans]
+        windows = [span.start_ns for span in self.run.windows]
         counts = (counts_by_window(self.tables[f"series of {name}"], windows) for name in ("lines", "shapes"))
         talliers = (
             partial(_batched, tallier, self.summary.findings, *own) for own in zip(*counts, strict=True)
@@ -101,11 +101,10 @@ class Reading:
         """Seconds that each rank was ready to run and had no CPU; 0 where the trace does not say."""
         ranks = self.trace.ranks
         starved_ns = ranks["starved_ns"].to_numpy()
-        if self.trace.left_out:  # the kernel's total is of the whole run
-            off_cpu = (
-                self.summary.account.groupby("rank")["off_cpu_ns"].sum().reindex(ranks["rank"], fill_value=0)
-            )
-            starved_ns = np.where(ranks["threads"] == "sampled", off_cpu, starved_ns)
+        if self.trace.left_out or self.trace.selection:  # the kernel's total is of the whole run
+            off_cpu = self.summary.account.groupby("rank")["off_cpu_ns"].sum()
+            is_sampled = ranks["threads"] == "sampled"
+            starved_ns = np.where(is_sampled, off_cpu.reindex(ranks["rank"], fill_value=0), starved_ns)
         return np.clip(starved_ns * 1e-9, 0, self.run_seconds)
 
     @cached_property

@@ -16,7 +16,7 @@ from overlaptrace.trace import SCHEMA
 _ABOUT = OwnFile("trace.json", rb'^\{\n  "command": ')
 _ANALYSIS_TABLES = (
     *("account", "compute", "exposed", "aside", "functions"),
-    *("progress", "costs", "causes", "steps", "devices"),
+    *("progress", "costs", "causes", "root_causes", "steps", "devices"),
 )
 
 

@@ -89,7 +89,7 @@ def _flight_ns(
 ) -> np.ndarray:
     """For each operation: from when its peers are ready until it is done, if no bulk data is in its way."""
     # The receive of a rendezvous waits for its answer to go and the data to come.
-    latencies = np.where((graph.role == RECEIVE) & ~how.eager, 2, routes.rounds)
+    latencies = routes.rounds * np.where((graph.role == RECEIVE) & ~how.eager, 2, 1)
     crossing = (routes.wire_bytes - network.burst_bytes * ~graph.bulk) * network.ns_per_byte
     crossing = np.maximum(crossing + queued, 0)
     return np.where(

@@ -52,7 +52,9 @@ def traced_hosts(graph: Graph) -> np.ndarray:
 
 
 def routes(graph: Graph, host: np.ndarray, on_network: np.ndarray) -> Routes:
-    rounds, wire_bytes = np.ones(len(graph.role)), graph.evidence.movement.volume.astype(float)
+    # A message from a rank to itself crosses no link.
+    rounds = (graph.evidence.column("peer") != graph.rank).astype(float)
+    wire_bytes = graph.evidence.movement.volume.astype(float)
     rows = np.flatnonzero(graph.role == COLLECTIVE)
     number, rank = graph.collective[rows], graph.rank[rows]
     direct, own_data = (
@@ -70,12 +72,11 @@ def routes(graph: Graph, host: np.ndarray, on_network: np.ndarray) -> Routes:
 
 def own_latency_ns(graph: Graph, waited: Waits, routes: Routes, remote: bool) -> float | None:
     """How much later than its send a small message is received, less what a receive costs in any case."""
-    times, evidence = graph.recorded, graph.evidence
+    times = graph.recorded
     step = np.flatnonzero((graph.column("kind") == WAIT) & (waited.last_operation != NONE))
     last = waited.last_operation[step]
     role, rounds, ready = graph.role[last], routes.rounds[last], waited.ready[last]
-    to_itself = (evidence.column("peer") == graph.rank)[last] & (role != COLLECTIVE)
-    usable = ~graph.awaits(graph.bulk)[step] & (routes.on_network[last] == remote) & (rounds > 0) & ~to_itself
+    usable = ~graph.awaits(graph.bulk)[step] & (routes.on_network[last] == remote) & (rounds > 0)
     taken, had_to_wait = (times.end - waited.until)[step], ready >= times.start[step]
 
     def shown_by(calls: np.ndarray) -> float | None:

@@ -51,7 +51,7 @@ def _cost_in_sample(base: Baseline, finding: Finding) -> float:
     lost_ns = finding.costs_ns.to_numpy()
     # A cost that began before its stretch cannot be mended in the replay.
     is_held = base.sample.holds(np.maximum(post, complete - lost_ns.astype(np.int64)), complete)
-    return float(np.dot(lost_ns * is_held, base.sample.weight_at(complete - 1)))
+    return float(np.dot(is_held, base.sample.stands_for(complete - lost_ns, complete)))
 
 
 def _gain(base: Baseline, finding: Finding) -> Gain | None:
@@ -78,10 +78,12 @@ def full_outlook(analysis: Analysis, base: Baseline) -> Outlook:
     path = critical_path(graph, base.fitted, analysis, base.sample)
     ideal_ns = base.length_ns(ideal(graph, model))
     ratios = efficiency(analysis, len(graph.first), ideal_ns, base.measured_ns)
-    note = f"The gains, the critical path and the efficiencies come from {base.sample}." * bool(base.sample)
+    of_sample = f"critical path and the efficiencies come from {base.sample}."
     if abs(base.error) > LARGEST_ERROR:
         poor = f"No gains are predicted: a replay with nothing changed is off by {base.error:+.0%}."
-        return Outlook(path, ratios, note=f"{poor * bool(analysis.findings)} {note}".strip())
+        notes = [poor] * bool(analysis.findings) + [f"The {of_sample}"] * bool(base.sample)
+        return Outlook(path, ratios, note=" ".join(notes))
+    note = f"The gains, the {of_sample}" * bool(base.sample)
     return Outlook(path, ratios, tuple(_gain(base, finding) for finding in analysis.findings), note)
 
 

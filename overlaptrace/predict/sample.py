@@ -1,6 +1,7 @@
 """The stretches that are replayed of a run that is too large to replay whole.
 
-The run is cut into strata, at its phases, at even shares of its calls and of its time, and round the worst
+Stalls, in which next to no call is made for far longer than usual, are set apart and drawn by their length.
+The rest is cut into strata, at its phases, at even shares of its calls and of its time, and round the worst
 instances of rare findings. A stratum with few calls is taken whole. Of any other, some whole steps from its
 middle stand for it.
 """
@@ -11,7 +12,8 @@ from itertools import pairwise
 import numpy as np
 
 from overlaptrace.analysis import Run, Summary
-from overlaptrace.arrays.intervals import Axis, Intervals
+from overlaptrace.arrays import scattered
+from overlaptrace.arrays.intervals import NOTHING, Axis, Intervals
 from overlaptrace.read.recording import Load, Span
 from overlaptrace.trace import Trace
 from overlaptrace.units import format_seconds
@@ -23,7 +25,10 @@ SHARE_OF_RECORDS, FEWEST_RECORDS, MOST_RECORDS = 1 / 64, 1 << 17, 1 << 19
 RANK_RECORDS, MARGIN_RANK_RECORDS = 256, 32
 # It has this many steps, if they take no more than this many times its records.
 FEWEST_STEPS, MOST_GROWTH = 2, 8
-MOST_CUTS, MOST_RARE_FINDINGS = 8, 8
+MOST_CUTS, MOST_RARE_FINDINGS, MOST_STALLS = 8, 8, 16
+# A block of records has stalled if it takes this many times as long as is usual, and as a step does. Stalls
+# are set apart if they are this share of the run.
+STALL_BLOCKS, STALL_STEPS, LEAST_STALLED = 8, 2, 0.01
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,15 @@ class Sample:
         """0 outside the stretches."""
         at = np.searchsorted(self.ends, time_ns, "right").clip(max=len(self.spans) - 1)
         return self.weights[at] * ((self.starts[at] <= time_ns) & (time_ns < self.ends[at]))
+
+    def stands_for(self, start_ns: np.ndarray, end_ns: np.ndarray) -> np.ndarray:
+        """The nanoseconds of the run, for each of these times."""
+        edges, through = (
+            np.c_[self.starts, self.ends].ravel(),
+            np.cumsum(self.weights * (self.ends - self.starts)),
+        )
+        reached = np.c_[np.r_[0, through[:-1]], through].ravel()
+        return np.interp(end_ns, edges, reached) - np.interp(start_ns, edges, reached)
 
     def holds(self, start_ns: np.ndarray, end_ns: np.ndarray) -> np.ndarray:
         """Whether each of these times lies within the stretches and their margins."""
@@ -105,6 +119,29 @@ def _stretch(
     return first, min(first + max(round(steps * step_ns) if steps else length, 1), end)
 
 
+def _stalls(load: Load, running: Intervals, step_ns: float) -> Intervals:
+    """One in a stretch would count many times over, and one between stretches not at all."""
+    instants = np.unique(np.r_[running.start[0], load.instants, running.end[-1]])
+    lengths = running.within(instants[:-1], instants[1:])
+    is_stall = lengths > max(STALL_BLOCKS * np.median(lengths[lengths > 0]), STALL_STEPS * step_ns)
+    is_stall &= LEAST_STALLED * running.total <= lengths[is_stall].sum()
+    return Intervals.union(instants[:-1][is_stall], instants[1:][is_stall])
+
+
+def _drawn(stalls: Intervals, running: Intervals, most: int) -> list[tuple[int, int, float]]:
+    """Start, end and weight. The longest stand for themselves, and the others are drawn at even shares."""
+    lengths = running.within(stalls.start, stalls.end)
+    order = np.argsort(-lengths, kind="stable")
+    left, shares = np.cumsum(lengths[order][::-1])[::-1], most - np.arange(len(order))
+    sure = int(np.r_[lengths[order] * shares >= left, False].argmin())
+    weights = scattered(order[:sure], np.ones(sure), len(order))
+    if len(others := np.sort(order[sure:])):
+        share = left[sure] / (most - sure)
+        drawn = others[np.searchsorted(np.cumsum(lengths[others]), (np.arange(most - sure) + 0.5) * share)]
+        weights[drawn] = share / lengths[drawn]
+    return [(int(stalls.start[at]), int(stalls.end[at]), weights[at]) for at in np.flatnonzero(weights)]
+
+
 def choose_sample(run: Run, summary: Summary, fewest_records: int = FEWEST_RECORDS) -> Sample | None:
     """None if all can be replayed."""
     if not (load := run.load) or not (running := _running(run.trace)).total:
@@ -118,16 +155,22 @@ def choose_sample(run: Run, summary: Summary, fewest_records: int = FEWEST_RECOR
         return None
     cuts = int(np.clip(budget / (2 * RANK_RECORDS * ranks), 1, MOST_CUTS))
     step_ns = 1e9 * ((summary.typical_step or {}).get("seconds") or 0)
-    edges = _edges(summary, load, running, cuts)
-    records = max(budget / max(len(edges) - 3, cuts), RANK_RECORDS * ranks)
-    spans, weights = [], []
-    for start, end in pairwise(edges):
-        own = _stretch(load, running, start, end, records, step_ns)
-        whole_ns, own_ns = running.within(*np.array([(start, end), own]).T).tolist()
-        if own_ns:
-            spans.append(load.span(*own, MARGIN_RANK_RECORDS * ranks))
-            weights.append(whole_ns / own_ns)
-    lengths = running.within(*np.array([(span.start_ns, span.end_ns) for span in spans]).T)
-    return Sample(
-        spans, np.array(weights) * running.total / np.dot(weights, lengths), int(lengths.sum()), running.total
-    )
+    # Each stall takes some blocks of every rank, and together they may take as many as the strata.
+    most_stalls = min(int(budget / (2 * RANK_RECORDS * ranks)), MOST_STALLS)
+    stalls = _stalls(load, running, step_ns) if most_stalls else NOTHING
+    chosen = _drawn(stalls, running, most_stalls)
+    if (busy := running - stalls).total:
+        edges = _edges(summary, load, busy, cuts)
+        records = max(budget / max(len(edges) - 3, cuts), RANK_RECORDS * ranks)
+        for start, end in pairwise(edges):
+            own = _stretch(load, busy, start, end, records, step_ns)
+            whole_ns, own_ns = busy.within(*np.array([(start, end), own]).T).tolist()
+            parts = Intervals(*np.array([own]).T) - stalls
+            if own_ns:
+                chosen += [(*part, whole_ns / own_ns) for part in np.c_[parts.start, parts.end].tolist()]
+    starts, ends, weights = map(np.array, zip(*sorted(chosen), strict=True))
+    lengths = running.within(starts, ends)
+    edges = np.c_[starts, ends][lengths > 0].tolist()
+    spans = [load.span(start, end, MARGIN_RANK_RECORDS * ranks) for start, end in edges]
+    weights = weights[lengths > 0] * running.total / np.dot(weights, lengths)
+    return Sample(spans, weights, int(lengths.sum()), running.total)

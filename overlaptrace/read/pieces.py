@@ -9,7 +9,7 @@ import pandas as pd
 from overlaptrace import native
 from overlaptrace.arrays import is_ordered, order_within
 from overlaptrace.arrays.columns import Columns, group_numbers, select
-from overlaptrace.arrays.intervals import Axis
+from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.errors import TraceError
 from overlaptrace.read import format as fmt
 from overlaptrace.read.gpu import with_gpu
@@ -31,7 +31,7 @@ class Piece:
     layout: dict[str, Columns | np.ndarray | int]  # the arguments of decode.c, but for the records
     tables: dict[str, Columns]  # those that do not come from these records
     lane_of_thread: dict[tuple[int, int], int]
-    earliest_ns: int  # of the records near its stretch
+    times: Intervals  # its stretch with the margins, and the other times in which some of its records lie
     start_ns: int
     end_ns: int
     horizon_ns: int

@@ -133,7 +133,18 @@ class Recording:
         marks = np.arange(len(order)) * (total / max(len(order), 1))
         return Load(time[order][np.searchsorted(reached, marks, "right")], max(total / max(len(order), 1), 1))
 
-    def _near_blocks(self, lanes: slice, spans: Sequence[Span]) -> np.ndarray:
+    def _blocks_across(self, spans: Sequence[Span]) -> np.ndarray:
+        """Those that post an operation before a span's margin, whose end lies in a block after that."""
+        one, other = self.block_links["one"], self.block_links["other"]
+        rank = self.lanes["rank"][np.searchsorted(self._firsts["blocks"], one, "right") - 1]
+        firsts = np.array([span.first_ns for span in spans])
+        before, after = (
+            np.searchsorted(firsts, self.timebase.on_trace(rank, self.blocks["start_ns"][blocks]), "right")
+            for blocks in (one, other)
+        )
+        return one[before < after]
+
+    def _near_blocks(self, lanes: slice, spans: Sequence[Span], lasting: bool) -> np.ndarray:
         """A block stands for the time from its first call to the next block's."""
         first, end = self._firsts["blocks"][:-1][lanes], self._firsts["blocks"][1:][lanes]
 
@@ -148,15 +159,15 @@ class Recording:
             (np.maximum(begun_by(span.first_ns - 2) - 1, first), begun_by(span.last_ns + 2)) for span in spans
         )
         near = [in_ranges(*edges) for edges in ranges]
-        if self.pending_blocks is not None and spans[-1].end_ns == FOREVER:
-            near.append(
-                self.pending_blocks[(self.pending_blocks >= first[0]) & (self.pending_blocks < end[-1])]
-            )
-        return distinct(np.concatenate(near))
+        far = [self._blocks_across(spans)] if lasting else []
+        if self.pending_blocks is not None and (lasting or spans[-1].end_ns == FOREVER):
+            far.append(self.pending_blocks)
+        return distinct(np.concatenate(near + [own[(own >= first[0]) & (own < end[-1])] for own in far]))
 
-    def _runs(self, lanes: slice, spans: Sequence[Span]) -> Columns:
+    def _runs(self, lanes: slice, spans: Sequence[Span], lasting: bool) -> Columns:
         """lane, first and end block, and `whole`: both ends of all its operations are among the runs."""
-        near, links, firsts = self._near_blocks(lanes, spans), self.block_links, self._firsts["blocks"]
+        near = self._near_blocks(lanes, spans, lasting)
+        links, firsts = self.block_links, self._firsts["blocks"]
         lane = np.searchsorted(firsts, near, "right") - 1
         linked = links["other"][
             in_ranges(*(np.searchsorted(links["one"], near, side) for side in ("left", "right")))
@@ -303,8 +314,10 @@ class Recording:
         times = {name.removeprefix("gap_"): self.timebase.on_trace(rank, self.ranks[name]) for name in names}
         return {name: scattered(rank, values, len(self.facts.hosts)) for name, values in times.items()}
 
-    def piece(self, spans: Sequence[Span] = (Span(),), owners: range | None = None) -> Piece:
-        """The spans are in order."""
+    def piece(
+        self, spans: Sequence[Span] = (Span(),), owners: range | None = None, lasting: bool = False
+    ) -> Piece:
+        """The spans are in order. With `lasting`, it has the requests that are pending throughout one too."""
         outline, everyone = self.outline, range(len(self.ranks["rank"]))
         lanes = slice(*self._firsts["lanes"][[owners.start, owners.stop] if owners else [0, -1]].tolist())
         if owners:
@@ -313,14 +326,14 @@ class Recording:
             outline = dataclasses.replace(
                 outline, ranks=ranks, lanes=outline.lanes[lanes].reset_index(drop=True)
             )
-        runs = self._runs(lanes, spans)
-        # A long call, a loop of naps or a lasting request may have begun well before the margin.
-        rank, start_ns, end_ns = self._times(runs["lane"], runs["first"], runs["end"]).values()
-        earlier = Intervals.union(*self._axis.at(rank, np.minimum([start_ns, end_ns], spans[0].first_ns)))
-        tables = {
-            name: self.timed_rows(name, spans, owners, earlier if name in _SPARSE else NOTHING)
-            for name in self.timed
-        }
+        runs = self._runs(lanes, spans, lasting)
+        # Records also lie beyond the margins: of a long call, a loop of naps or a lasting request.
+        rank, *edges = self._times(runs["lane"], runs["first"], runs["end"]).values()
+        times, is_main = np.array(edges), self.lanes["main"][runs["lane"]]
+        also = dict.fromkeys(_SPARSE, Intervals.union(*self._axis.at(rank, times)))
+        # Another thread may have so few calls that one block spans the regions of the whole run.
+        also["regions"] = Intervals.union(*self._axis.at(rank[is_main], times[:, is_main]))
+        tables = {name: self.timed_rows(name, spans, owners, also.get(name, NOTHING)) for name in self.timed}
         tables["pauses"] = concatenate([self._unread(runs), *filter(None, [tables.get("pauses")])])
         first_lane = scattered(
             self.ranks["rank"], self._firsts["lanes"][:-1] - lanes.start, len(outline.hosts), NONE
@@ -335,7 +348,7 @@ class Recording:
             self._layout(owners or everyone, lanes, runs),
             tables,
             {key: lane + int(first_lane[key[0]]) for key, lane in self.lane_of_thread.items()},
-            int(start_ns[runs["whole"]].min(initial=spans[0].first_ns)),
+            Intervals.union(*np.c_[times, (spans[0].first_ns, spans[-1].last_ns)]),
             spans[0].start_ns,
             spans[-1].end_ns,
             spans[-1].last_ns,

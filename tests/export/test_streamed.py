@@ -86,3 +86,18 @@ def test_a_message_and_a_request_that_outlast_many_windows(tmp_path):
     receiver.wait(30_010, 60, [slow, receiver.irecv(30_000, 0, 8, tag=1)])
     whole, cut = whole_and_cut(job.write(tmp_path / "trace", 30_200), tmp_path / "out", margin=0.1)
     assert len(cut[1]) == 600 and cut[:2] == whole[:2]
+
+
+def test_a_selection_keeps_the_requests_that_span_it(tmp_path):
+    job = Job(2)
+    for number, rank in enumerate(job.ranks):
+        completed, _pending = (rank.irecv(10 + tag, 1 - number, 4096, tag=tag) for tag in (1, 2))
+        for at in range(100, 30_000, 100):
+            rank.wait(at + 50, 5, [rank.irecv(at, 1 - number, 8), rank.isend(at + 2, 1 - number, 8)])
+        rank.send(30_000, 5, 1 - number, 4096, tag=1)
+        rank.wait(30_010, 5, [completed])
+    folder = job.write(tmp_path / "trace", 30_200)
+    start_ns = int(open_run(folder).trace.ranks["start_ns"].min()) + 10_000_000
+    whole, cut = whole_and_cut(folder, tmp_path / "out", Selection(start_ns, start_ns + 10_000_000), 0.1)
+    for slices, _, _ in (whole, cut):
+        assert sum(count for (_, name, *_), count in slices.items() if name.startswith("4 KiB from")) == 4

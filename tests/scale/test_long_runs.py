@@ -7,6 +7,7 @@ from support.built import Job
 from support.windows import small_tasks, small_windows
 
 from overlaptrace.analysis import open_run
+from overlaptrace.predict import prepare
 from overlaptrace.predict import report as reports
 from overlaptrace.predict.sample import choose_sample
 
@@ -26,13 +27,12 @@ def imbalanced(folder, slow_work):
 
 @pytest.fixture
 def report_of(monkeypatch):
-    monkeypatch.setattr(reports, "choose_sample", partial(choose_sample, fewest_records=1000))
-
-    def of(folder):
+    def of(folder, whole_share=0.5, fewest_records=1000):
+        monkeypatch.setattr(reports, "choose_sample", partial(choose_sample, fewest_records=fewest_records))
         with small_windows(3000, margin=1 / 16), small_tasks(1500):
             found = reports.report_of(open_run(folder))
         assert len(found.run.spans) > 2
-        assert found.sample.own_ns < found.sample.wall_ns / 2
+        assert found.sample.own_ns < found.sample.wall_ns * whole_share
         return found
 
     return of
@@ -61,3 +61,55 @@ def test_the_steps_of_a_long_rank_are_all_counted(tmp_path, report_of):
     folder, _ = imbalanced(tmp_path, lambda step: 200)
     typical = report_of(folder).summary.typical_step
     assert (typical["total"], typical["seconds"]) == (STEPS, pytest.approx(204e-6))
+
+
+@pytest.mark.parametrize("stalls", [[1007], range(77, STEPS, 75)], ids=["one", "forty"])
+def test_stalls_count_once_each(tmp_path, report_of, stalls):
+    stalled = 200_000 if len(stalls) == 1 else 20_000
+
+    def slow_work(step):
+        return 110 + stalled * (step in stalls)
+
+    folder, _ = imbalanced(tmp_path, slow_work)
+    found, slow = report_of(folder, whole_share=0.8, fewest_records=2000), sum(map(slow_work, range(STEPS)))
+    assert found.outlook.gain(0).seconds * 1e6 == pytest.approx((slow - 100 * STEPS) / 2, rel=0.05)
+    assert found.outlook.efficiency.load_balance == pytest.approx((slow + 100 * STEPS) / 2 / slow, rel=0.02)
+    assert found.outlook.critical_path.lines["seconds"].iloc[0] * 1e6 == pytest.approx(slow, rel=0.02)
+
+
+def two_loops_before_a_send(folder, rounds=4000):
+    """Rank 0 waits all run long. Rank 1 works for 9 a round in the loop of line 1, and for 1 in the next."""
+    job, at = Job(2), 0
+    for line, work in ((1, 9), (2, 1)):
+        for _ in range(rounds):
+            request = job[1].irecv(at + work + 0.01, source=1, size=8, took=0.01, line=line)
+            job[1].send(at + work + 0.02, 0.01, to=1, size=8, line=line)
+            job[1].wait(at + work + 0.03, 0.01, [request], line=line)
+            at += work + 0.04
+    job[1].send(at, 1, to=0, size=8, line=3)
+    job[0].recv(0, at + 2, source=1, size=8, line=4)
+    return job.write(folder, at + 3), at
+
+
+@pytest.mark.parametrize("window_records", [10**6, 6000], ids=["whole", "windows"])
+def test_a_long_wait_is_traced_to_all_the_work_in_it(tmp_path, window_records):
+    folder, waited = two_loops_before_a_send(tmp_path)
+    with small_windows(window_records, margin=1 / 16):
+        summary, _ = open_run(folder).summarise()
+    causes = summary.root_causes
+    assert [site.rpartition(":")[2] for site in causes["site"]] == ["1", "2"]
+    assert causes["ranks"].tolist() == [(1,), (1,)]
+    assert (causes["seconds"] * 1e6 / waited).tolist() == pytest.approx([0.9, 0.1], abs=0.02)
+    assert summary.findings[0].remedy.startswith("Balance the work")
+
+
+def test_messages_to_oneself_take_no_latency_in_a_replay(tmp_path):
+    job, at = Job(2), 0
+    for _ in range(100):
+        request = job[1].irecv(at + 1, source=1, size=8, took=0.1)
+        job[1].send(at + 1.1, 0.1, to=1, size=8)
+        job[1].wait(at + 1.2, 0.1, [request])
+        at += 1.3
+    job[1].send(at, 1, to=0, size=8)
+    job[0].recv(0, at + 5, source=1, size=8)
+    assert prepare(job.load(tmp_path, at + 6)).error == pytest.approx(0, abs=0.01)

@@ -12,9 +12,11 @@ from support.processes import run
 from support.threaded import ThreadedJob
 from support.windows import assert_same_in_windows, small_tasks, small_windows
 
+from overlaptrace import load
 from overlaptrace.analysis import open_run
 from overlaptrace.predict.report import report_of
 from overlaptrace.render.report_json import report
+from overlaptrace.trace.selection import Selection
 from overlaptrace.workers.pools import local_workers
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -58,6 +60,45 @@ def test_a_message_that_outlasts_many_windows(tmp_path, posted_with_no_core):
     job[1].send(25_000, 5, to=2, size=8, tag=1, line=5)
     folder = job.write(tmp_path, end=26_000)
     assert assert_same_in_windows(folder, 10).overlap.waiting_seconds == pytest.approx(6990e-6)
+
+
+def with_lasting_requests(folder):
+    """Each rank posts a small send in its set-up, and waits for it after 600 exchanges."""
+    job = Job(2)
+    for rank in job.ranks:
+        other = 1 - rank.index
+        rank.region("set-up", 1, 50)
+        lasting = rank.isend(10, to=other, size=8, tag=1, line=1)
+        for at in range(100, 60_100, 100):
+            requests = [rank.irecv(at, other, 64, line=2), rank.isend(at + 1, other, 64, line=3)]
+            rank.wait(at + 50, 10, requests, line=4)
+        rank.recv(60_200, 2, source=other, size=8, tag=1, line=5)
+        rank.wait(60_300, 1, [lasting], line=6)
+    return job.write(folder, end=61_000)
+
+
+def test_a_lasting_request_takes_no_time_from_those_that_it_outlasts(tmp_path):
+    whole = assert_same_in_windows(with_lasting_requests(tmp_path), 4)
+    by_region = whole.breakdowns["region"].set_index("name")
+    assert by_region.loc["set-up", ["count", "exposed_seconds"]].tolist() == [2, pytest.approx(4e-6)]
+
+
+def test_a_selection_counts_a_request_that_was_posted_in_it(tmp_path):
+    whole = assert_same_in_windows(with_lasting_requests(tmp_path), 2, Selection(region="set-up"))
+    assert whole.breakdowns["region"]["count"].sum() == 2
+
+
+def test_a_selection_has_the_finding_of_a_wait_that_ends_after_it(tmp_path):
+    job = Job(3)
+    for at in range(100, 20_000, 100):
+        job[1].send(at, 5, to=2, size=8, line=2)
+        job[2].recv(at, 6, source=1, size=8, line=3)
+    job[1].send(25_000, 5, to=0, size=8, line=5)
+    job[0].recv(0, 25_006, source=1, size=8, line=4)
+    folder = job.write(tmp_path, end=26_000)
+    start_ns = int(load(folder).ranks["start_ns"].min()) + 5_000_000
+    whole = assert_same_in_windows(folder, 10, Selection(start_ns=start_ns, end_ns=start_ns + 5_000_000))
+    assert (whole.findings[0].kind, whole.findings[0].seconds) == ("late-sender", pytest.approx(0.005))
 
 
 @pytest.mark.parametrize("fixture", ["format-1", "format-2", "gpu-1", "threads-1"])

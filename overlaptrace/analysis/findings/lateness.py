@@ -5,6 +5,7 @@ import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
+from overlaptrace.analysis.phases import PHASES
 from overlaptrace.analysis.thresholds import MOST_OF_A_CAUSE
 from overlaptrace.arrays import is_one_of
 from overlaptrace.trace import NONE
@@ -30,13 +31,10 @@ def _fewest(by_rank: pd.Series) -> str:
 
 
 def _remedy(found: Found, remedies: tuple[str, str]) -> tuple[str, bool]:
-    """And whether the late ranks had more to do, in the phase of most waiting."""
-    late_ns, waited_ns = found.cost_by("late_rank"), found.cost_by("rank")
-    ns = (
-        found.account.where(found.account["phase"] == found.cost_by("phase").idxmax())
-        .frame()
-        .set_index("rank")
-    )
+    """And whether the late ranks had more to do, in the phases through which most waiting lasts."""
+    late_ns, waited_ns, phase = found.cost_by("late_rank"), found.cost_by("rank"), found.account["phase"]
+    first, last = divmod(int(found.cost_by("phases").idxmax()), len(PHASES))
+    ns = found.account.where((phase >= first) & (phase <= last)).over("rank").frame().set_index("rank")
     lost_ns = _mean(waited_ns, waited_ns)
 
     def explains(own_ns: pd.Series) -> bool:
@@ -62,6 +60,11 @@ def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedi
         rows = np.flatnonzero(is_own & (waiting > 0) & (awaited != NONE))
         late = awaited[rows]
         keys = {"late_rank": evidence.column("rank")[late], "late_place": evidence.post_place[late]}
+        # A wait may outlast a phase, and the late rank may be in another.
+        end = evidence.lifetimes.peer_post[rows]
+        times = (end - waiting[rows].astype(int), end - 1, evidence.lifetimes.post[late] - 1)
+        phases = np.array([evidence.phases.at(time) for time in times])
+        keys["phases"] = phases.min(axis=0) * len(PHASES) + phases.max(axis=0)
         return Hits(rows, evidence.column("complete_call")[rows], waiting[rows], keys=keys, things=late)
 
     def describe(found: Found) -> Wording:

@@ -4,8 +4,20 @@ import numpy as np
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
-from overlaptrace.analysis.thresholds import HABIT, LARGE_BYTES
+from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS, HABIT, LARGE_BYTES
 from overlaptrace.arrays import scattered
+from overlaptrace.arrays.intervals import NEVER
+
+# Compute that is too short to count as work still leaves no room to gain, if it is this many times the cost.
+AMPLE = 2
+
+
+def _after_ample_compute(evidence: Evidence) -> np.ndarray:
+    """The unbroken compute just before the completing call is long beside all that the operation cost."""
+    own, exposure, compute = evidence.lifetimes, evidence.exposure, evidence.activity.compute
+    began = np.append(compute.start, NEVER)[compute.holding(own.last_call - 1)]
+    length = own.last_call - np.maximum(began, own.posted)
+    return length > AMPLE * np.maximum(exposure.transfer_ns + exposure.overhead_ns, CALL_OVERHEAD_NS)
 
 
 def _polled_amid_work(evidence: Evidence) -> np.ndarray:
@@ -29,6 +41,8 @@ def detect(evidence: Evidence) -> Hits:
     if len(unseen := ranks["rank"][ranks["gpu"] == "absent"]):
         eligible &= ~np.isin(evidence.column("rank"), unseen)
     waits = ~moved.offered_window & ~_polled_amid_work(evidence)
+    if (waits & own.nonblocking).any():
+        waits &= ~_after_ample_compute(evidence)
     rows = np.flatnonzero(eligible & waits & ~own.of_partner(moved.peer_stalled_ns > 0))
     call, cost_ns = evidence.column("complete_call")[rows], evidence.exposure.transfer_ns[rows]
     return Hits(rows, call, cost_ns, habit=Habit(eligible, HABIT))
@@ -45,7 +59,7 @@ def describe(found: Found) -> Wording:
     remedy = f"{change} work that does not need this data between the post and the wait."
     if found.on_one_host:
         remedy += " Within a node that gains little unless a spare core makes the copy."
-    functions = ", ".join(found.commonest("function")[:2])
+    functions = ", ".join(sorted(found.commonest("function")[:2]))
     return Wording(summary, f"{found.things} ({functions}) had next to no compute beside them.", remedy)
 
 

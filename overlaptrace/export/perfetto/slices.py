@@ -80,29 +80,23 @@ def _phase_parts(phases: pd.DataFrame) -> Parts:
     return Parts(start, end, names)
 
 
-def _requests(evidence: Evidence, cut: Cut, phases: pd.DataFrame, ends: tuple[int, int]) -> pd.DataFrame:
-    """The window that owns a request knows its phases best. One that leaves the selection has no owner."""
+def _requests(evidence: Evidence, cut: Cut, phases: pd.DataFrame) -> pd.DataFrame:
+    """The window that owns a request knows its phases best."""
     operations = cut.trace.operations
-    post, complete = (operations[edge].to_numpy() for edge in ("post_ns", "complete_ns"))
-    is_own = np.where(
-        (post >= ends[0]) & (complete <= ends[1]),
-        cut.kept_operations(evidence.owned),
-        evidence.window.holds(np.where(complete > ends[1], post, complete).clip(*ends)),
-    )
     first_part = firsts_of(np.bincount(phases["operation"], minlength=len(operations)))
     requests = operations[_REQUEST_COLUMNS.split()].assign(
-        start_ns=post,
-        end_ns=complete,
+        start_ns=operations["post_ns"],
+        end_ns=operations["complete_ns"],
         site=np.append(cut.trace.calls["site"], np.int32(NONE))[operations["post_call"]],
         flow=_message_flows(cut, evidence.window),
         first_part=first_part[:-1],
         end_part=first_part[1:],
     )
-    return cut.selected.shortened(requests[is_own])
+    return cut.selected.shortened(requests[cut.kept_operations(evidence.owned)])
 
 
 def slices_of(summary: Summary, selected: Selected, ends: tuple[int, int], evidence: Evidence) -> Slices:
-    """`ends` are the first and the last instant of all windows."""
+    """`ends` are the first and the last instant of what is selected."""
     analysis, window, axis = in_full(summary, evidence), evidence.window, evidence.activity.axis
     cut, compute = Cut(analysis.trace, selected), axis.intervals(analysis.compute)
     trace, phases = cut.trace, request_phases(analysis, axis, compute)
@@ -119,6 +113,6 @@ def slices_of(summary: Summary, selected: Selected, ends: tuple[int, int], evide
         calls=starting_here(trace.calls[_CALL_COLUMNS.split()]),
         device_calls=starting_here(trace.device_calls),
         device_work=starting_here(trace.device_work),
-        requests=_requests(evidence, cut, phases, ends),
+        requests=_requests(evidence, cut, phases),
         phases=_phase_parts(phases),
     )

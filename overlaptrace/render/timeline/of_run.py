@@ -119,7 +119,7 @@ class RunTimeline:
         # Only a span with no end takes in the requests that never completed.
         ends = np.where(cut.read.end < extent(run.trace)[1], cut.read.end + 1, FOREVER)
         edges = zip(cut.read.start.tolist(), ends.tolist(), strict=True)
-        analysis = run.analysis(report.summary, [load.span(*own, margin) for own in edges])
+        analysis = run.analysis(report.summary, [load.span(*own, margin) for own in edges], lasting=True)
         leader = leading_rank(analysis, cut.ranks)
         opening = opening_window(analysis, rank=leader, within=within, sample=report.sample)
         return page_text(analysis, outlook, cut, opening, figures, shares, most_events)
