@@ -335,6 +335,19 @@ def test_a_receiver_that_holds_up_a_small_synchronous_send_is_named(tmp_path):
     assert "receiver made no progress" in finding.summary
 
 
+@pytest.mark.parametrize(("work", "is_found"), [(1, True), (12, False)])
+def test_short_work_is_a_window_for_a_message_that_costs_far_less(tmp_path, work, is_found):
+    job = Job(2)
+    for at in range(0, 100 * (work + 6), work + 6):
+        for number, rank in enumerate(job.ranks):
+            requests = [
+                rank.irecv(at, 1 - number, 64, took=0.5),
+                rank.isend(at + 1, 1 - number, 64, took=0.5),
+            ]
+            rank.wait(at + 1.5 + work, 4, requests)
+    assert ("no-overlap-window" in kinds(job.analyse(tmp_path, at + 20))) == is_found
+
+
 def test_both_ends_of_a_message_count_as_one(tmp_path):
     job = Job(2)
     job[0].send(100, 500, 1, MIB)

@@ -42,11 +42,12 @@ int main(int count, char **words)
     start(threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     MPI_Comm comm = WORLD, second;
     MPI_Comm_dup(WORLD, &second);
+    /* Posted before the second thread starts: a later window would read this call without that thread's. */
+    MPI_Request lasting, last;
+    MPI_Irecv(&late, 1, MPI_INT, other, 32000, WORLD, &lasting);
     pthread_t thread;
     if (threaded)
         pthread_create(&thread, NULL, exchange_beside, &second);
-    MPI_Request lasting, last;
-    MPI_Irecv(&late, 1, MPI_INT, other, 32000, WORLD, &lasting);
     for (int step = 0; step < steps; step++) {
         if (step == steps / 2)
             MPI_Comm_dup(WORLD, &comm);

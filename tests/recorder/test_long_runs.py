@@ -38,8 +38,7 @@ def test_totals_are_exact_and_the_latest_messages_match(mpi, how, plain, tmp_pat
     env = {"OVERLAPTRACE_PLAIN_WRITES": plain, "OMPI_MCA_mpi_yield_when_idle": "1"}
     trace_of(mpi, tmp_path, *long_run(mpi, how), max_bytes=ROOM, env=env)
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 2 * ROOM
-    # With tags, the lasting receive loses its send. Only a window that holds it shares time out to it.
-    found = report(analyse(load(tmp_path)) if how == "tags" else assert_same_in_windows(tmp_path))
+    found = report(assert_same_in_windows(tmp_path))
     assert found["complete"]
     series = 2 + 2 * (how == "threads")
     assert {name: found["calls"][f"MPI_{name}"]["count"] for name in ("Isend", "Allreduce", "Cancel")} == {
@@ -56,7 +55,9 @@ def test_totals_are_exact_and_the_latest_messages_match(mpi, how, plain, tmp_pat
     trace = load(tmp_path)
     assert_matched_rightly(trace)
     for _, made in calls(trace).groupby("rank"):
-        assert {"MPI_Init_thread", "MPI_Comm_dup", "MPI_Finalize"} <= set(made["function"])
+        assert {"MPI_Init_thread", "MPI_Finalize"} <= set(made["function"])
+    # The gap begins equally long after each rank's MPI_Init, so one that left it early may lose this call.
+    assert "MPI_Comm_dup" in set(calls(trace)["function"])
 
 
 def test_a_run_that_fits_is_whole_though_it_has_parts(mpich, tmp_path):
