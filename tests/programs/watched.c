@@ -6,6 +6,7 @@
 
 enum { WORDS = 1 << 15, BYTES = 8 * WORDS, OLD = 0x11, NEW = 0x77 };
 static unsigned char sent[BYTES], buffer[BYTES], expected[BYTES];
+static useconds_t pause_us;
 
 static void check_filled(const unsigned char *bytes, int received)
 {
@@ -25,6 +26,7 @@ static void deliver(MPI_Request *request, int bytes)
     MPI_Barrier(WORLD);
     MPI_Send(sent, bytes, MPI_BYTE, other, 0, WORLD);
     MPI_Wait(request, MPI_STATUS_IGNORE);
+    usleep(pause_us);
 }
 
 static unsigned char *mapped(void)
@@ -190,8 +192,9 @@ static void buffers_freed_early(void)
     MPI_Barrier(WORLD);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    pause_us = argc > 1 ? (useconds_t)atoi(argv[1]) : 0;
     start(MPI_THREAD_SINGLE);
     other %= size;
     memset(sent, NEW, BYTES);

@@ -1,5 +1,7 @@
 """Watching sees what lands, and leaves every buffer as MPI alone would. watched.c checks the bytes."""
 
+import os
+
 import pytest
 from recorder.tracing import EVERY_MPI, WHEELS, build, operations, trace_of, unharmed
 from support import mpis
@@ -10,13 +12,17 @@ pytestmark = pytest.mark.alone
 
 RUNS = [(name, "mark", None) for name in EVERY_MPI] + [(name, "read", None) for name in WHEELS]
 RUNS.append(("mpich", "mark", 100e-6))
+# Under ThreadSanitizer a receive's looks take 200 µs, and twenty of them use up what watching may spend at
+# once. A pause after each earns that back, so that no receive is passed over.
+PAUSE_US = 150_000 if "TSAN_OPTIONS" in os.environ else 0
 
 
 @pytest.fixture(scope="module", params=RUNS, ids=lambda run: "-".join(map(str, filter(None, run))))
 def trace(request, tmp_path_factory):
     name, watch, interval = request.param
     mpi, folder = mpis.require(name), tmp_path_factory.mktemp("watched")
-    return trace_of(mpi, folder, *build(mpi, "watched.c"), watch=watch, watch_every_seconds=interval)
+    program = [*build(mpi, "watched.c"), PAUSE_US]
+    return trace_of(mpi, folder, *program, watch=watch, watch_every_seconds=interval)
 
 
 def seen(trace, case):
