@@ -43,8 +43,9 @@ predictions: $(MPICH)/.test $(OPENMPI)/.ready
 
 include $(wildcard tests/*/targets.mk benchmarks/*.mk)
 
-test-slow: $(MPICH)/.test $(OPENMPI)/.ready
-	$(MPICH)/bin/python -m pytest -m slow tests/samples tests/probe tests/run/test_install.py $(ARGS)
+test-slow: $(MPICH)/.lint $(OPENMPI)/.ready intel cuda
+	$(MPICH)/bin/python -m pytest -m slow --ignore tests/reader --ignore tests/run/test_slurm.py \
+	    --ignore tests/recorder/test_mpi4py_suite.py $(ARGS)
 
 intel: $(INTEL)/.ready
 

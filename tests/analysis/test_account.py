@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 from support.built import MIB, Job
+from support.cases import slow
 from support.threaded import ThreadedJob
 from support.windows import assert_same_in_windows
 
@@ -189,7 +190,7 @@ def generated(seed):
     return job, 3000 * rounds
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", [*range(8), *map(slow, range(8, 25))])
 def test_the_classes_tile_every_ranks_run(tmp_path, seed):
     job, end = generated(seed)
     # The nearest sample of a thread, which speaks for a call, may lie in another window.

@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from support.cases import slow
 from support.mpis import ROOT
 from support.windows import leaves, small_windows
 
@@ -56,7 +57,7 @@ def assert_alike(found, expected):
     assert not {key: pair for key, pair in pairs.items() if not is_alike(*pair)}
 
 
-@pytest.mark.parametrize("windows", [2, 7])
+@pytest.mark.parametrize("windows", [slow(2), 7])
 @pytest.mark.parametrize("style", ["deferred", "polled", "blocking-test"])
 @pytest.mark.parametrize(
     "part", [Selection(), Selection(first_step=4, last_step=40), Selection(region="halo")]

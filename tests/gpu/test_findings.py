@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from gpu import on_hardware
+from support.cases import slow
 from support.mpis import SAMPLES
 from support.windows import assert_same_in_windows
 
@@ -17,6 +18,7 @@ from overlaptrace.render.report_json import report
 pytestmark = pytest.mark.alone
 
 STEPS = 4
+both_cudas = pytest.mark.parametrize("cuda", [slow(12), 13], indirect=True)
 OF_THE_EXCHANGE = {"blocking-test", "deferred-start", "serialized-messages", "host-staging", "early-sync"}
 
 
@@ -46,6 +48,7 @@ def answers(found):
     return row["test_blocks"], row["start_transfers"], row["basis"]
 
 
+@both_cudas
 def test_copies_that_run_one_after_another_inside_test(halo, cuda):
     found, findings = halo(cuda, "serialized", "in-test")
     assert {kind: (f["site"], f["basis"]) for kind, f in findings.items()} == {
@@ -60,6 +63,7 @@ def test_copies_that_run_one_after_another_inside_test(halo, cuda):
     assert all(device["idle_communication_seconds"] > 0.045 for device in found["devices"])
 
 
+@both_cudas
 def test_copies_that_start_begins_run_beside_the_kernel(halo, cuda):
     found, findings = halo(cuda, "overlapped", "in-start", work_ms=200, ranks=1)
     assert findings == {}
@@ -78,6 +82,7 @@ def test_copies_that_a_test_only_starts_are_late_but_block_nothing(halo, cuda13)
     assert answers(found)[1:] == (False, "observed")
 
 
+@both_cudas
 def test_a_device_sync_for_the_pack_and_staging_by_the_program(halo, cuda, tmp_path):
     found, findings = halo(cuda, "early-sync")
     # No copy goes from one rank's GPU to the other's, so this host can be cut as two would be.

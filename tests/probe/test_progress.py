@@ -2,6 +2,7 @@
 
 import pytest
 from support import mpis
+from support.cases import slow
 
 from overlaptrace.probe.ranks import catalog
 
@@ -20,10 +21,10 @@ def answers(row):
     [
         # All four messages land in one Test, so their order cannot be seen.
         ("openmpi", {}, (True, False, None)),
-        ("mpich", {}, (True, False, False)),
-        ("mpich", {"MPIR_CVAR_CH4_CMA_ENABLE": "0"}, (False, False, False)),
+        slow("mpich", {}, (True, False, False)),
+        slow("mpich", {"MPIR_CVAR_CH4_CMA_ENABLE": "0"}, (False, False, False)),
         ("openmpi", {"OMPI_MCA_smsc": "^cma"}, (False, False, True)),
-        ("intel", mpis.INTEL_FRAGMENTS, (False, False, False)),
+        slow("intel", mpis.INTEL_FRAGMENTS, (False, False, False)),
         ("mpich", {"MPIR_CVAR_ASYNC_PROGRESS": "1"}, (False, True, None)),
     ],
     ids=["openmpi", "mpich", "mpich-fragments", "openmpi-fragments", "intel", "mpich-progress-thread"],
@@ -34,6 +35,7 @@ def test_known_behaviours(probe, name, env, expected):
     assert row["landed_before_test"] == (1 if row["start_transfers"] else 0)
 
 
+@pytest.mark.slow
 def test_default_probe_fills_every_table(mpich, probe):
     found = probe(mpich, timeout=240)
     sizes = (MIB // 4, MIB, 8 * MIB)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import mpis, processes
+from support.cases import slow
 
 from overlaptrace.probe.ranks import catalog
 
@@ -32,6 +33,7 @@ def processes_marked(mark):
 
 
 @pytest.mark.alone
+@pytest.mark.parametrize("mpi", ["mpich", slow("openmpi")], indirect=True)
 def test_matrix_shows_exactly_the_three_faults_and_leaves_no_process(mpi, probe, with_faults):
     mark = uuid.uuid4().hex
     env = {"FAULTS": "crash,hang,wrong", "TEST_MARK": mark}
@@ -66,7 +68,7 @@ def test_a_crash_that_does_not_recur_is_noted_and_blames_no_cell(mpich, probe, w
     assert "crash: SIGSEGV" in found["notes"][-1]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [slow(signal.SIGINT), signal.SIGTERM])
 def test_an_interrupted_probe_leaves_no_process_and_no_trace(mpich, with_faults, tmp_path, number):
     if signal.getsignal(number) == signal.SIG_IGN:
         pytest.skip("this signal is ignored here, and the probe would inherit that")

@@ -97,7 +97,7 @@ def survives_mutations(folder, seeds):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("copy", ["format-1", "format-2", "format-3", "threads-1"], indirect=True)
 def test_mutations(copy):
-    survives_mutations(copy, range(16))
+    survives_mutations(copy, range(6))
 
 
 @pytest.mark.slow

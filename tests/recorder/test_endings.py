@@ -10,6 +10,7 @@ import time
 import pytest
 from recorder.tracing import build, counts, line_of, recorded
 from support import mpis
+from support.cases import slow
 from support.processes import start, stop
 
 from overlaptrace.analysis import analyse
@@ -122,7 +123,7 @@ def test_ranks_in_different_collectives(mpich, tmp_path, capsys):
     assert "waiting for rank 1, which called MPI_Barrier instead" in printed(tmp_path, capsys)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize("number", [signal.SIGINT, slow(signal.SIGTERM)], ids=["SIGINT", "SIGTERM"])
 def test_a_signal_reaches_a_hung_job(mpi, number, tmp_path, capsys):
     job = mpi.command(*build(mpi, "endings.c"), "straggler")
     with running(mpi, [sys.executable, "-m", "overlaptrace", "run", "-o", tmp_path, "--", *job]) as process:

@@ -45,6 +45,7 @@ def test_gcc_is_preferred_to_a_sites_wrapper(configure, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_compiler_that_adds_libraries_is_refused(configure, tmp_path):
     configure(f"-DCMAKE_C_COMPILER={tmp_path}/cc")
     done = run([CMAKE, "--build", tmp_path / "build"], check=False, timeout=240)

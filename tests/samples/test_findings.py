@@ -5,6 +5,7 @@ import re
 
 import pytest
 from support import mpis
+from support.cases import slow
 from support.mpis import SAMPLES
 
 import overlaptrace
@@ -63,10 +64,6 @@ def test_on_one_host(traced, mpi, sample, variant):
     check_findings(traced(mpi, sample, variant, "--steps 12"), sample, variant)
 
 
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
-
-
 @pytest.mark.parametrize(
     ("sample", "variant", "more"),
     [
@@ -74,8 +71,8 @@ def slow(*values):
         slow("halo3d.py", "post-wait", ""),
         slow("halo3d.py", "persistent", ""),
         ("halo3d.py", "test-after-start", ""),
-        ("halo3d.py", "polling", ""),
-        ("reductions.py", "wait", "--operation iallreduce"),
+        slow("halo3d.py", "polling", ""),
+        slow("reductions.py", "wait", "--operation iallreduce"),
         ("reductions.py", "polling", "--operation iallreduce"),
         *(
             slow("reductions.py", variant, f"--operation {operation}")
