@@ -176,7 +176,7 @@ def _cost(job: Job, usage: Usage) -> str:
 
 
 def predict(version: Version) -> Cells:
-    job = version.job(16, 2_000_000)
+    job = version.job(16, 2_000_000, release_calls=200_000)
     yield "`predict`", _cost(job, version.usage(job, "predict", "--json"))
 
 

@@ -58,18 +58,24 @@ def _inter_node(trace: Trace) -> np.ndarray:
     )
 
 
+def lacks_members(trace: Trace, rows: np.ndarray) -> np.ndarray:
+    """Whether each of these operations is a collective that the trace has of only some of its ranks."""
+    number, comm = (trace.operations[name].to_numpy() for name in ("collective", "comm"))
+    used, place = np.unique(comm[rows], return_inverse=True)
+    members = trace.communicators["members"]
+    sizes = np.array([len(members.iat[own]) if own != NONE else 0 for own in used.tolist()])[place]
+    return (number[rows] != NONE) & (np.bincount(number + 1)[number[rows] + 1] < sizes)
+
+
 def _unmet_beyond_horizon(window: Window) -> np.ndarray:
     """The operations that outlast a window, and lack a peer in it. They wait for all of its time."""
-    operations, members = window.trace.operations, window.trace.communicators["members"]
+    operations = window.trace.operations
     rows = np.flatnonzero(operations["complete_ns"].to_numpy() > window.horizon_ns)
     if not len(rows):
         return rows
-    number, comm, partner = (operations[name].to_numpy() for name in ("collective", "comm", "partner"))
-    used, place = np.unique(comm[rows], return_inverse=True)
-    sizes = np.array([len(members.iat[own]) if own != NONE else 0 for own in used.tolist()])[place]
     is_message = is_one_of(operations["kind"], ["send", "receive", "probe"])[rows]
-    absent = (number[rows] != NONE) & (np.bincount(number + 1)[number[rows] + 1] < sizes)
-    return rows[absent | (is_message & (partner[rows] == NONE))]
+    unmatched = is_message & (operations["partner"].to_numpy()[rows] == NONE)
+    return rows[lacks_members(window.trace, rows) | unmatched]
 
 
 def lifetimes(window: Window, activity: Activity, peers: Peers) -> Lifetimes:

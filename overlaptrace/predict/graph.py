@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.lifetimes import lacks_members
 from overlaptrace.analysis.thresholds import LARGE_BYTES
 from overlaptrace.arrays import flags_at, is_one_of, scattered, starts_run
 from overlaptrace.arrays.columns import group_numbers
@@ -210,7 +211,9 @@ def _roles(evidence: Evidence, post_step: np.ndarray) -> np.ndarray:
     role[usable & is_one_of(operations["kind"], ["probe"]) & (partner != NONE) & (role[partner] == SEND)] = (
         PROBE
     )
-    role[usable & lifetimes.is_collective & (evidence.column("collective") != NONE)] = COLLECTIVE
+    # Where a rank is missing, as at the edge of a sample, the wait for it would pass for the call's own cost.
+    rows = np.flatnonzero(usable & lifetimes.is_collective & (evidence.column("collective") != NONE))
+    role[rows[~lacks_members(evidence.trace, rows)]] = COLLECTIVE
     return role
 
 

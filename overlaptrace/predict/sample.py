@@ -26,9 +26,11 @@ RANK_RECORDS, MARGIN_RANK_RECORDS = 256, 32
 # It has this many steps, if they take no more than this many times its records.
 FEWEST_STEPS, MOST_GROWTH = 2, 8
 MOST_CUTS, MOST_RARE_FINDINGS, MOST_STALLS = 8, 8, 16
-# A block of records has stalled if it takes this many times as long as is usual, and as a step does. Stalls
-# are set apart if they are this share of the run.
-STALL_BLOCKS, STALL_STEPS, LEAST_STALLED = 8, 2, 0.01
+# A gap between the starts of blocks is a stall if it is this many times the usual one, a step, and the usual
+# longest of as many gaps as there are ranks: ranks in lockstep begin their blocks together.
+STALL_GAPS, STALL_STEPS, STALL_ROUNDS = 8, 2, 2
+# Stalls are set apart if they are this share of the run.
+LEAST_STALLED = 0.01
 
 
 @dataclass(frozen=True)
@@ -119,13 +121,20 @@ def _stretch(
     return first, min(first + max(round(steps * step_ns) if steps else length, 1), end)
 
 
-def _stalls(load: Load, running: Intervals, step_ns: float) -> Intervals:
+def _stalls(load: Load, running: Intervals, ranks: int, step_ns: float) -> Intervals:
     """One in a stretch would count many times over, and one between stretches not at all."""
     instants = np.unique(np.r_[running.start[0], load.instants, running.end[-1]])
     lengths = running.within(instants[:-1], instants[1:])
-    is_stall = lengths > max(STALL_BLOCKS * np.median(lengths[lengths > 0]), STALL_STEPS * step_ns)
+    gaps = lengths[lengths > 0]
+    longest = np.maximum.reduceat(gaps, np.arange(0, len(gaps), ranks))
+    is_stall = lengths > max(
+        STALL_GAPS * np.median(gaps), STALL_STEPS * step_ns, STALL_ROUNDS * np.median(longest)
+    )
     is_stall &= LEAST_STALLED * running.total <= lengths[is_stall].sum()
-    return Intervals.union(instants[:-1][is_stall], instants[1:][is_stall])
+    # A fix moves work within the steps on either side, so those belong to the stall.
+    beside = int(max(step_ns, np.median(gaps)))
+    edges = np.array([instants[:-1][is_stall] - beside, instants[1:][is_stall] + beside])
+    return Intervals.union(*edges.clip(instants[0], instants[-1]))
 
 
 def _drawn(stalls: Intervals, running: Intervals, most: int) -> list[tuple[int, int, float]]:
@@ -157,7 +166,7 @@ def choose_sample(run: Run, summary: Summary, fewest_records: int = FEWEST_RECOR
     step_ns = 1e9 * ((summary.typical_step or {}).get("seconds") or 0)
     # Each stall takes some blocks of every rank, and together they may take as many as the strata.
     most_stalls = min(int(budget / (2 * RANK_RECORDS * ranks)), MOST_STALLS)
-    stalls = _stalls(load, running, step_ns) if most_stalls else NOTHING
+    stalls = _stalls(load, running, ranks, step_ns) if most_stalls else NOTHING
     chosen = _drawn(stalls, running, most_stalls)
     if (busy := running - stalls).total:
         edges = _edges(summary, load, busy, cuts)

@@ -27,11 +27,11 @@ def imbalanced(folder, slow_work):
 
 @pytest.fixture
 def report_of(monkeypatch):
-    def of(folder, whole_share=0.5, fewest_records=1000):
+    def of(folder, whole_share=0.5, fewest_records=1000, window_records=3000):
         monkeypatch.setattr(reports, "choose_sample", partial(choose_sample, fewest_records=fewest_records))
-        with small_windows(3000, margin=1 / 16), small_tasks(1500):
+        with small_windows(window_records, margin=1 / 16), small_tasks(1500):
             found = reports.report_of(open_run(folder))
-        assert len(found.run.spans) > 2
+        assert len(found.run.spans) > 1
         assert found.sample.own_ns < found.sample.wall_ns * whole_share
         return found
 
@@ -64,17 +64,33 @@ def test_the_steps_of_a_long_rank_are_all_counted(tmp_path, report_of):
 
 
 @pytest.mark.parametrize("stalls", [[1007], range(77, STEPS, 75)], ids=["one", "forty"])
-def test_stalls_count_once_each(tmp_path, report_of, stalls):
+@pytest.mark.parametrize("window_records", [3000, 5000])
+def test_stalls_count_once_each(tmp_path, report_of, stalls, window_records):
     stalled = 200_000 if len(stalls) == 1 else 20_000
 
     def slow_work(step):
         return 110 + stalled * (step in stalls)
 
     folder, _ = imbalanced(tmp_path, slow_work)
-    found, slow = report_of(folder, whole_share=0.8, fewest_records=2000), sum(map(slow_work, range(STEPS)))
+    found, slow = (
+        report_of(folder, 0.8, fewest_records=2000, window_records=window_records),
+        sum(map(slow_work, range(STEPS))),
+    )
     assert found.outlook.gain(0).seconds * 1e6 == pytest.approx((slow - 100 * STEPS) / 2, rel=0.05)
     assert found.outlook.efficiency.load_balance == pytest.approx((slow + 100 * STEPS) / 2 / slow, rel=0.02)
     assert found.outlook.critical_path.lines["seconds"].iloc[0] * 1e6 == pytest.approx(slow, rel=0.02)
+
+
+def test_ranks_in_lockstep_have_no_stalls_between_their_blocks(tmp_path):
+    job = Job(8)
+    for step in range(2000):
+        for rank in range(8):
+            job[rank].collective("Allreduce", 100 * step + 90 + rank, 10 - rank, 8, line=10)
+    with small_windows(8 * 64 * 16, margin=1 / 16):
+        run = open_run(job.write(tmp_path, 200_000))
+        sample = choose_sample(run, run.summarise()[0], fewest_records=4096)
+    # One stratum, and so one stretch.
+    assert len(sample.spans) == 1
 
 
 def two_loops_before_a_send(folder, rounds=4000):

@@ -25,6 +25,7 @@ SMALL_TASKS = """
 from overlaptrace.cli import main
 from overlaptrace.read import sizes
 sizes.WINDOW_RECORDS, sizes.RANK_RECORDS, sizes.SCAN_RECORDS, sizes.TASK_RANKS = 100, 1, 100, 2
+sizes.SMALLEST_BLOCK_RECORDS = 1
 main()
 """
 

@@ -17,7 +17,9 @@ from overlaptrace.trace.selection import WHOLE_RUN
 @contextlib.contextmanager
 def small_windows(records, margin=1.0):
     """A small trace is then cut as a large one is."""
-    with mock.patch.multiple(sizes, WINDOW_RECORDS=records, RANK_RECORDS=1, MARGIN=margin):
+    with mock.patch.multiple(
+        sizes, WINDOW_RECORDS=records, RANK_RECORDS=1, SMALLEST_BLOCK_RECORDS=1, MARGIN=margin
+    ):
         yield
 
 
