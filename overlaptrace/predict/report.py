@@ -6,11 +6,14 @@ from functools import cached_property
 from overlaptrace.analysis import Analysis, Run, Summary
 from overlaptrace.analysis.run import Tallier
 from overlaptrace.arrays.sums import Tally
+from overlaptrace.errors import Inconclusive
 from overlaptrace.predict.baseline import Baseline, baseline
 from overlaptrace.predict.ordering import by_gain
 from overlaptrace.predict.outlook import Outlook, report_outlook
 from overlaptrace.predict.sample import MOST_RECORDS, Sample, choose_sample
 from overlaptrace.predict.sources import Probe
+from overlaptrace.read import sizes
+from overlaptrace.workers.machine import usable_memory_bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,19 @@ class Report:
         return self.replayed or self.run.analysis(self.summary, self.sample.spans if self.sample else ())
 
 
+def _lack_of_memory(run: Run, sample: Sample | None) -> str:
+    """A replay holds some steps of every rank in one process. To be killed for that would lose the report."""
+    if not (load := run.load) or run.is_held:
+        return ""
+    ranks, spans = len(run.trace.ranks), sample.spans if sample else run.spans
+    records = sum(load.records_before(span.last_ns) - load.records_before(span.first_ns) for span in spans)
+    needed = sizes.RECORD_BYTES * (records + len(spans) * sizes.spare_records(ranks))
+    if needed <= (free := usable_memory_bytes()):
+        return ""
+    shortage = f"about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free"
+    return f"a replay of {ranks:,} ranks needs {shortage}"
+
+
 def report_of(run: Run, *talliers: Tallier) -> Report:
     return report_from(run, *run.summarise(*talliers))
 
@@ -36,6 +52,8 @@ def report_from(run: Run, summary: Summary, tables: Tally) -> Report:
     report = Report(run, summary, Outlook(), tables, choose_sample(run, summary), None)
     if not run.trace.complete:
         return report
+    if lack := _lack_of_memory(run, report.sample):
+        return replace(report, outlook=Outlook(note=f"No gains or critical path are given: {lack}."))
     run.workers.announce("Replaying")
     analysis, outlook = by_gain(report.analysis, report_outlook(report.analysis, report.sample))
     summary = replace(summary, findings=analysis.findings)
@@ -46,6 +64,8 @@ def baseline_of(run: Run, probe: Probe | None = None) -> tuple[Analysis, Baselin
     """For predictions, which can afford a larger sample than a report."""
     summary, _ = run.summarise()
     sample = choose_sample(run, summary, MOST_RECORDS)
+    if lack := _lack_of_memory(run, sample):
+        raise Inconclusive(f"cannot predict: {lack}.")
     run.workers.announce("Replaying")
     analysis = run.analysis(summary, sample.spans if sample else ())
     return analysis, baseline(analysis, sample, probe)

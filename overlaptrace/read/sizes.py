@@ -10,8 +10,8 @@ WINDOW_RECORDS, RECORD_BYTES = 1 << 19, 1 << 10
 RANK_RECORDS, MOST_GROWTH = 1 << 10, 4
 # This share of a window is read on either side too, so that what crosses its edges is seen whole.
 MARGIN = 1 / 16
-# Records are read in blocks, and a stretch of time takes about two more of each rank than it needs. A rank
-# has this many in a window, within these sizes; smaller ones would make the index of blocks too large.
+# Records are read in blocks. A rank has this many in a window, within these sizes; smaller ones would make
+# the index of blocks too large.
 WINDOW_BLOCKS, SMALLEST_BLOCK_RECORDS, LARGEST_BLOCK_RECORDS = 64, 32, 1 << 10
 # A task of the scan takes whole ranks with this many records. So does one of the survey, which takes a longer
 # rank in pieces of that size.
@@ -36,6 +36,11 @@ def block_records(ranks: int) -> int:
     return int(
         np.clip(WINDOW_RECORDS // ranks // WINDOW_BLOCKS, SMALLEST_BLOCK_RECORDS, LARGEST_BLOCK_RECORDS)
     )
+
+
+def spare_records(ranks: int) -> int:
+    """About so many are read with any stretch of time, since blocks are read whole."""
+    return 2 * ranks * block_records(ranks)
 
 
 def groups(weights: np.ndarray, most_weight: int, most_members: int) -> list[range]:

@@ -7,6 +7,7 @@ from support.built import Job
 from support.windows import small_tasks, small_windows
 
 from overlaptrace.analysis import open_run
+from overlaptrace.errors import Inconclusive
 from overlaptrace.predict import prepare
 from overlaptrace.predict import report as reports
 from overlaptrace.predict.sample import choose_sample
@@ -55,6 +56,18 @@ def test_a_sample_gives_the_gain_and_the_path_of_the_whole_run(tmp_path, report_
     assert path.iloc[0][["cause", "ranks"]].tolist() == ["compute", (1,)]
     assert path["seconds"].iloc[0] * 1e6 == pytest.approx(slow, rel=0.03)
     assert "sample" in found.outlook.note
+
+
+def test_a_replay_that_memory_cannot_hold_costs_only_the_gains(tmp_path, report_of, monkeypatch):
+    folder, _ = imbalanced(tmp_path, lambda step: 200)
+    monkeypatch.setattr(reports, "usable_memory_bytes", lambda: 100_000)
+    found = report_of(folder)
+    assert [finding.kind for finding in found.summary.findings] == ["late-arrival"]
+    assert (found.outlook.critical_path, found.outlook.gain(0)) == (None, None)
+    assert "a replay of 2 ranks needs about" in found.outlook.note
+    monkeypatch.setattr(reports, "choose_sample", choose_sample)
+    with pytest.raises(Inconclusive, match="GB of memory"):
+        reports.baseline_of(found.run)
 
 
 def test_the_steps_of_a_long_rank_are_all_counted(tmp_path, report_of):
