@@ -36,7 +36,7 @@ def _lack_of_memory(run: Run, sample: Sample | None) -> str:
     if not (load := run.load) or run.is_held:
         return ""
     ranks, spans = len(run.trace.ranks), sample.spans if sample else run.spans
-    records = sum(load.records_before(span.last_ns) - load.records_before(span.first_ns) for span in spans)
+    records = sum(load.records_between(span.first_ns, span.last_ns) for span in spans)
     needed = sizes.RECORD_BYTES * (records + len(spans) * sizes.spare_records(ranks))
     if needed <= (free := usable_memory_bytes()):
         return ""

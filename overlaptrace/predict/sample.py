@@ -155,17 +155,15 @@ def choose_sample(run: Run, summary: Summary, fewest_records: int = FEWEST_RECOR
     """None if all can be replayed."""
     if not (load := run.load) or not (running := _running(run.trace)).total:
         return None
-    ranks, total = (
-        len(run.trace.ranks),
-        load.records_before(running.end[-1]) - load.records_before(running.start[0]),
-    )
+    ranks, total = len(run.trace.ranks), load.records_between(running.start[0], running.end[-1])
     budget = max(min(SHARE_OF_RECORDS * total, MOST_RECORDS), fewest_records, RANK_RECORDS * ranks)
     if total <= 1.5 * budget:
         return None
-    cuts = int(np.clip(budget / (2 * RANK_RECORDS * ranks), 1, MOST_CUTS))
+    stretches = int(budget / (2 * RANK_RECORDS * ranks))
+    cuts = min(max(stretches, 1), MOST_CUTS)
     step_ns = 1e9 * ((summary.typical_step or {}).get("seconds") or 0)
     # Each stall takes some blocks of every rank, and together they may take as many as the strata.
-    most_stalls = min(int(budget / (2 * RANK_RECORDS * ranks)), MOST_STALLS)
+    most_stalls = min(stretches, MOST_STALLS)
     stalls = _stalls(load, running, ranks, step_ns) if most_stalls else NOTHING
     chosen = _drawn(stalls, running, most_stalls)
     if (busy := running - stalls).total:

@@ -48,6 +48,9 @@ class Load:
     def records_before(self, time_ns: int) -> float:
         return int(np.searchsorted(self.instants, time_ns)) * self.records
 
+    def records_between(self, start_ns: int, end_ns: int) -> float:
+        return self.records_before(end_ns) - self.records_before(start_ns)
+
     def time_after(self, records: float) -> int:
         at = round(records / self.records)
         return -FOREVER if at <= 0 else FOREVER if at >= len(self.instants) else int(self.instants[at])

@@ -32,12 +32,8 @@ _MOST_STRETCH_EVENTS = 1_000_000
 _MARGIN_RANK_RECORDS = 32
 
 
-def _records(load: Load, start_ns: int, end_ns: int) -> float:
-    return load.records_before(end_ns) - load.records_before(start_ns)
-
-
 def _fits(load: Load, start_ns: int, end_ns: int) -> bool:
-    return _records(load, start_ns, end_ns) <= _WHOLE_WINDOWS * sizes.WINDOW_RECORDS
+    return load.records_between(start_ns, end_ns) <= _WHOLE_WINDOWS * sizes.WINDOW_RECORDS
 
 
 def _tally(cut: Cut, evidence: Evidence) -> Tally:
@@ -58,7 +54,7 @@ def _typical(report: Report, load: Load, cut: Cut) -> tuple[int, int]:
     leader = leading_rank(report.summary, cut.ranks)
     if step := typical_step(report.summary, leader, cut.span, report.sample):
         return max(step[0] - (step[1] - step[0]) // 2, cut.start_ns), step[1]
-    middle = load.time_after(load.records_before(cut.start_ns) + _records(load, *cut.span) / 2)
+    middle = load.time_after(load.records_before(cut.start_ns) + load.records_between(*cut.span) / 2)
     if sample := report.sample:
         middles = (sample.starts + sample.ends) // 2
         middle = middles[np.abs(middles - middle).argmin()]
