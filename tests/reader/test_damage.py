@@ -10,6 +10,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from recorder.tracing import build, counts, recorded
+from support.cases import slow
 
 from overlaptrace.analysis import analyse
 from overlaptrace.errors import TraceError
@@ -96,8 +97,9 @@ def survives_mutations(folder, seeds):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("copy", ["format-1", "format-2", "format-3", "threads-1"], indirect=True)
-def test_mutations(copy):
-    survives_mutations(copy, range(6))
+@pytest.mark.parametrize("seeds", [range(6), slow(range(6, 16))], ids=["first", "further"])
+def test_mutations(copy, seeds):
+    survives_mutations(copy, seeds)
 
 
 @pytest.mark.slow

@@ -36,14 +36,14 @@ def assert_matched_rightly(trace):
 @pytest.mark.parametrize(
     ("mpi", "how", "plain"),
     [
-        *[
-            ("mpich", "plain", "1"),
-            ("mpich", "threads", "0"),
-            ("openmpi", "plain", "0"),
-            ("openmpi", "tags", "0"),
-        ],
-        *[slow("mpich", "plain", "0"), slow("mpich", "tags", "0")],
-        *[slow("openmpi", "plain", "1"), slow("openmpi", "threads", "0")],
+        slow("mpich", "plain", "0"),
+        ("mpich", "plain", "1"),
+        slow("mpich", "tags", "0"),
+        ("mpich", "threads", "0"),
+        ("openmpi", "plain", "0"),
+        slow("openmpi", "plain", "1"),
+        ("openmpi", "tags", "0"),
+        slow("openmpi", "threads", "0"),
     ],
     indirect=["mpi"],
 )
@@ -98,7 +98,7 @@ def test_a_running_job_can_be_read_while_it_drops_parts(mpich, tmp_path):
     job = start(mpich.command(*recorded(tmp_path, *long_run(mpich, "plain", 10**9), max_bytes=4 * ROOM)))
     try:
         seen = []
-        while len(seen) < 6:
+        while len(seen) < 10:
             if len(list(tmp_path.glob("*.otl"))) == 2:
                 seen.append(report(analyse(load(tmp_path)))["calls"]["MPI_Allreduce"]["count"])
             assert job.poll() is None

@@ -32,7 +32,7 @@ def report_of(monkeypatch):
         monkeypatch.setattr(reports, "choose_sample", partial(choose_sample, fewest_records=fewest_records))
         with small_windows(window_records, margin=1 / 16), small_tasks(1500):
             found = reports.report_of(open_run(folder))
-        assert len(found.run.spans) > 1
+        assert len(found.run.spans) > 2
         assert found.sample.own_ns < found.sample.wall_ns * whole_share
         return found
 

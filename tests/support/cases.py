@@ -1,6 +1,6 @@
 import pytest
 
 
-def slow(*values, id=None):
+def slow(*values):
     """A case that only `make test-slow` runs."""
-    return pytest.param(*values, marks=pytest.mark.slow, id=id)
+    return pytest.param(*values, marks=pytest.mark.slow)
