@@ -90,7 +90,8 @@ def _point_to_point() -> dict[str, Rule]:
     partitions = "(struct buffer){buf, (int)partitions * $count, datatype}"
     rules["Psend_init"] = _persistent(_message("PARTITIONED_SEND", "dest", partitions))
     rules["Precv_init"] = _persistent(_message("PARTITIONED_RECEIVE", "source", partitions), partitions)
-    rules |= dict.fromkeys(("Pready", "Pready_range", "Pready_list"), Rule("POST"))
+    marks = Rule("POST", "request_marked_ready(c, request);")
+    rules |= dict.fromkeys(("Pready", "Pready_range", "Pready_list"), marks)
     rules["Parrived"] = Rule("TEST", on_success="c->found = *(int *)flag;")
 
     for name, message in (("probe", "0"), ("mprobe", "message")):
@@ -230,7 +231,6 @@ def _communicators() -> dict[str, Rule]:
     forget = "holder_forget(HOLDER_COMMUNICATOR, comm);"
     rules["Comm_free"] = Rule("LOCAL", forget, unrecorded=f"if (recorder_state == RECORDER_ACTIVE) {forget}")
     rules["Comm_disconnect"] = Rule("LIFECYCLE", forget, unrecorded=rules["Comm_free"].unrecorded)
-    rules["Type_free"] = Rule(before="datatypes_forget();", unrecorded="datatypes_forget();")
     return rules
 
 
@@ -261,8 +261,9 @@ def _one_sided() -> dict[str, Rule]:
         rules[name], rules[f"{name}_all"] = _blocking(sync_one), _blocking(sync_all)
     rules["Win_complete"] = _blocking(sync_all)
     rules["Win_fence"] = _blocking(_meeting(window) + sync_all)
+    rules["Win_lock"] = _blocking(sync_one.replace("OP_SYNC", "OP_OTHER"))
     rules |= dict.fromkeys(
-        ("Win_lock", "Win_lock_all", "Win_post", "Win_start", "Win_wait"), Rule("BLOCKING")
+        ("Win_lock_all", "Win_post", "Win_start", "Win_wait"), Rule("BLOCKING")
     )
     rules["Win_test"] = Rule("TEST", on_success="c->found = *(int *)flag;")
     for name in ("Win_create", "Win_create_dynamic", "Win_allocate", "Win_allocate_shared"):
@@ -312,6 +313,10 @@ _RULES = {
     "Session_finalize": Rule("LIFECYCLE", "communicators_end_session(session);", on_success=_ENDED),
     "Abort": Rule("LIFECYCLE"),
     "Pcontrol": Rule(after="pause_set_level(c, (int)level);"),
+    "Type_commit": Rule(on_success="datatype_committed(datatype);"),
+    # A copy of a committed type needs no commit of its own.
+    "Type_dup": Rule(on_success="datatype_committed(newtype);"),
+    "Type_free": Rule(before="datatype_forget(datatype);", unrecorded="datatype_forget(datatype);"),
     **_point_to_point(),
     **_requests(),
     **_communicators(),

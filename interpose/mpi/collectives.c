@@ -120,7 +120,7 @@ void describe_collective(struct call *call, enum shape shape, word comm, int roo
     operation->bytes_received = traffic.received;
     operation->envelope.tag = (int32_t)(traffic.received > INT32_MAX ? INT32_MAX : traffic.received);
     bool sends_own_buffer = traffic.sent && send.address != abi.in_place;
-    describe_buffer(operation,
+    describe_buffer(call,
                     sends_own_buffer   ? send.address
                     : traffic.received ? receive.address
                                        : 0,

@@ -1,12 +1,47 @@
 #include "mpi/datatypes.h"
 
+#include "core/handles.h"
+#include "mpi/grain.h"
 #include "pmpi/abi.h"
 #include "pmpi/library.h"
 #include "watch/layout.h"
 
+#include <stdlib.h>
+
 _Atomic uint64_t datatypes_generation = 1;
 
-void datatypes_forget(void) { datatypes_generation++; }
+/* Finding a grain takes as long as making the type, so it is done once and kept. */
+struct committed {
+    struct entry entry;
+    struct grain grain;
+};
+static struct handle_map grains;
+
+void datatype_committed(word handle_address)
+{
+    word handle = handle_at(handle_address, 0);
+    struct grain grain = grain_of(handle);
+    struct committed *kept = grain.block_bytes ? allocate(sizeof *kept) : NULL;
+    if (kept)
+        *kept = (struct committed){{.handle = handle}, grain};
+    free(kept ? map_put(&grains, &kept->entry) : map_take(&grains, handle));
+}
+
+void datatype_forget(word handle_address)
+{
+    if (handle_address)
+        free(map_take(&grains, handle_at(handle_address, 0)));
+    datatypes_generation++;
+}
+
+static struct grain kept_grain(word handle)
+{
+    struct shard *shard = map_lock(&grains, handle);
+    const struct committed *kept = (struct committed *)*shard_find(shard, handle);
+    struct grain grain = kept ? kept->grain : (struct grain){0};
+    unlock(&shard->held);
+    return grain;
+}
 
 static inline struct datatype *look_up(struct call *call, word handle)
 {
@@ -16,6 +51,7 @@ static inline struct datatype *look_up(struct call *call, word handle)
         cached->handle = handle;
         cached->generation = now;
         cached->value.size = 0;
+        cached->value.grain = kept_grain(handle);
         if (cached->value.layout)
             cached->value.layout->count = 0;
         if (abi_is_datatype(handle))
@@ -26,8 +62,15 @@ static inline struct datatype *look_up(struct call *call, word handle)
 
 uint64_t datatype_bytes(struct call *call, word datatype, int64_t count)
 {
-    int64_t size = count > 0 ? look_up(call, handle_of(datatype))->size : 0, bytes;
-    return size > 0 && !__builtin_mul_overflow(size, count, &bytes) ? (uint64_t)bytes : 0;
+    if (count <= 0)
+        return 0;
+    const struct datatype *type = look_up(call, handle_of(datatype));
+    struct grain *finest = &call->thread->finest;
+    if (unlikely(type->grain.block_bytes) &&
+        (!finest->block_bytes || type->grain.block_bytes < finest->block_bytes))
+        *finest = type->grain;
+    int64_t bytes;
+    return type->size > 0 && !__builtin_mul_overflow(type->size, count, &bytes) ? (uint64_t)bytes : 0;
 }
 
 const struct layout *datatype_layout(struct call *call, word datatype, int64_t count)

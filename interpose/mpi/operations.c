@@ -11,8 +11,11 @@ struct operation *describe_plain(struct call *call, enum operation_kind kind, in
     return operation;
 }
 
-void describe_buffer(struct operation *operation, word address, uint64_t bytes)
+void describe_buffer(struct call *call, word address, uint64_t bytes)
 {
+    struct operation *operation = &call->operations[call->operation_count - 1];
+    operation->grain = call->thread->finest;
+    call->thread->finest.block_bytes = 0;
     operation->address = address;
     operation->bytes = bytes;
     operation->envelope.bytes = saturated(bytes);
@@ -26,21 +29,22 @@ void describe_message(struct call *call, enum operation_kind kind, struct buffer
         return;
     struct operation *operation = describe_plain(call, kind, peer, communicator_of(call, comm).id);
     operation->envelope.tag = tag < 0 ? TAG_UNKNOWN : tag;
-    describe_buffer(operation, buffer.address, datatype_bytes(call, buffer.datatype, buffer.count));
+    describe_buffer(call, buffer.address, datatype_bytes(call, buffer.datatype, buffer.count));
 }
 
 void describe_one_sided(struct call *call, enum operation_kind kind, struct buffer buffer, int target,
                         word window)
 {
-    if (target != abi.proc_null)
-        describe_buffer(describe_plain(call, kind, target, holder_id(HOLDER_WINDOW, window)), buffer.address,
-                        datatype_bytes(call, buffer.datatype, buffer.count));
+    if (target == abi.proc_null)
+        return;
+    describe_plain(call, kind, target, holder_id(HOLDER_WINDOW, window));
+    describe_buffer(call, buffer.address, datatype_bytes(call, buffer.datatype, buffer.count));
 }
 
 void describe_file_access(struct call *call, struct buffer buffer, word file)
 {
-    describe_buffer(describe_plain(call, OP_IO, PEER_UNKNOWN, holder_id(HOLDER_FILE, file)), buffer.address,
-                    datatype_bytes(call, buffer.datatype, buffer.count));
+    describe_plain(call, OP_IO, PEER_UNKNOWN, holder_id(HOLDER_FILE, file));
+    describe_buffer(call, buffer.address, datatype_bytes(call, buffer.datatype, buffer.count));
 }
 
 void operation_write(struct call *call, struct operation *operation, uint16_t site)
@@ -70,6 +74,10 @@ void operation_write(struct call *call, struct operation *operation, uint16_t si
                                      .medium = operation->channel,
                                      .large = operation->address,
                                      .pair = {operation->bytes, operation->bytes_received}});
+    if (operation->grain.block_bytes)
+        log_put(log, (struct record){.kind = RECORD_GRAIN,
+                                     .flags = operation->grain.constructor,
+                                     .pair = {operation->grain.block_bytes, operation->grain.stride_bytes}});
 }
 
 void operations_post(struct call *call, uint8_t flags)

@@ -21,8 +21,8 @@ void describe_one_sided(struct call *call, enum operation_kind kind, struct buff
 void describe_file_access(struct call *call, struct buffer buffer, word file);
 /* An operation with no buffer, on the communicator, window or file numbered `id`. */
 struct operation *describe_plain(struct call *call, enum operation_kind kind, int peer, uint32_t id);
-/* Gives an operation its buffer. */
-void describe_buffer(struct operation *operation, word address, uint64_t bytes);
+/* Gives the call's last operation its buffer, whose datatypes have just been sized. */
+void describe_buffer(struct call *call, word address, uint64_t bytes);
 
 static inline enum operation_kind kind_of(const struct operation *operation) { return operation->flags & 15; }
 
@@ -43,13 +43,14 @@ void receive_watch(struct call *call, struct buffer buffer, bool may_mark);
  */
 void post_any_message(struct call *call, uint8_t flags, struct buffer buffer, int peer, int tag, word comm);
 
-/* The same, done in place for a small message in host memory whose communicator and type are at hand. */
+/* The same, done in place for a small, contiguous message in host memory whose communicator and type are at
+ * hand. */
 INLINE void post_message(struct call *call, uint8_t flags, struct buffer buffer, int peer, int tag, word comm)
 {
     const struct communicator *communicator = communicator_cached(call->thread, comm);
     const struct datatype *datatype = datatype_cached(call->thread, buffer.datatype);
     uint64_t bytes;
-    if (unlikely(!communicator) || unlikely(!datatype) ||
+    if (unlikely(!communicator) || unlikely(!datatype) || unlikely(datatype->grain.block_bytes) ||
         unlikely(__builtin_mul_overflow((uint64_t)buffer.count, (uint64_t)datatype->size, &bytes)) ||
         unlikely(bytes >= SMALLEST_WATCHED) || unlikely(peer == abi.proc_null) || unlikely(!call->slot) ||
         unlikely(PEEK(gpu_runtimes))) {

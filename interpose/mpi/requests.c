@@ -86,3 +86,12 @@ void request_cancelling(word request_at)
     if (request)
         request->cancel_asked = true;
 }
+
+void request_marked_ready(struct call *call, word handle)
+{
+    const struct request *request = request_claim(handle_of(handle), 0, true);
+    if (request && request->active && request->operation_count && request->operations->place.slot)
+        call_put(call, (struct record){.kind = RECORD_READY,
+                                       .medium = request->operations->place.thread,
+                                       .large = request->operations->place.slot});
+}

@@ -26,6 +26,8 @@ void requests_start(struct call *call, int count, word requests);
 /* After the Start call. */
 void requests_started(struct call *call, int result, int count, word requests);
 void request_cancelling(word request_at);
+/* Before MPI_Pready and its kin, after which another thread may complete the request. */
+void request_marked_ready(struct call *call, word handle);
 
 enum { MOST_SPARES = 4096, MOST_TWINS_SEARCHED = 16 };
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Site numbers have 16 bits. A quarter are kept for single frames, and the last few for no frame. */
-enum { LAST_WHOLE_SITE = 3 << 14, LAST_PLACED_SITE = UINT16_MAX - FUNCTION_COUNT - 1 };
+enum { LAST_WHOLE_SITE = 3 << 14, LAST_PLACED_SITE = UINT16_MAX - RECORDED_COUNT - 1 };
 /* So that one recursive function leaves numbers for the rest of the program. */
 enum { MOST_STACKS_THROUGH_A_FRAME = 4096 };
 

@@ -15,7 +15,7 @@ struct frames {
 
 struct numbering {
     struct table sources, sites, stacks_through;
-    uint16_t last_source, last_site, unplaced[FUNCTION_COUNT];
+    uint16_t last_source, last_site, unplaced[RECORDED_COUNT];
 };
 
 /* `more` is a module's build identifier, or a Python function. 0 if the numbers have run out. */

@@ -33,6 +33,7 @@ static struct {
     void *PyCode_Type;
 } api;
 static bool api_found;
+void (*_Atomic python_after_visit)(void);
 
 /* Byte offsets in CPython's own structures. mpi4py gives up the GIL round each MPI call, and taking it
  * back would stall behind other threads; a thread's frames hold still while it is in C. */
@@ -178,6 +179,9 @@ void python_visit(unsigned depth, bool (*visit)(const struct python_frame *, voi
     /* Making frame objects could start a collection, whose finalizers may call MPI. */
     bool collects = api.PyGC_Disable && api.PyGC_Disable();
     walk(depth, visit, argument);
+    void (*after)(void) = python_after_visit;
+    if (after && layout_confirmed)
+        after();
     if (collects)
         api.PyGC_Enable();
     api.PyErr_Restore(type, value, traceback);

@@ -25,3 +25,6 @@ void python_visit(unsigned depth, bool (*visit)(const struct python_frame *, voi
 /* Gives `take` the first frame that python_visit would, and never waits for the GIL. False if there is none,
  * or the interpreter's layout is unknown. */
 bool python_peek(unsigned depth, void (*take)(const struct python_frame *, void *), void *argument);
+/* If set, each python_visit ends with it: the GIL is then held, and an exception that it raises is dropped.
+ */
+extern void (*_Atomic python_after_visit)(void);

@@ -83,10 +83,10 @@ static bool may_unwind(struct sites *sites, uint64_t now)
     return sites->frames_allowed > 0;
 }
 
-/* Local calls are many, and where they come from matters little. */
+/* MPI's local calls are many, and where they come from matters little. */
 static unsigned frames_wanted(enum function function)
 {
-    return function_roles[function] == ROLE_LOCAL ? 1 : DEEPEST_STACK;
+    return function < FUNCTION_COUNT && function_roles[function] == ROLE_LOCAL ? 1 : DEEPEST_STACK;
 }
 
 static bool add_python_frame(const struct python_frame *found, void *argument)

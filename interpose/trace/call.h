@@ -12,6 +12,7 @@ struct operation {
     uint32_t channel; /* of a persistent collective: its place among those of its communicator, from 1 */
     struct envelope envelope;
     uint64_t address, bytes, bytes_received;
+    struct grain grain;
     struct place place;
     struct watch *watch;
 };

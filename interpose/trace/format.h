@@ -6,7 +6,7 @@
 
 #define FORMAT_MAGIC "OVLTRACE"
 enum {
-    FORMAT_VERSION = 3,
+    FORMAT_VERSION = 4,
     HEADER_BYTES = 256,
     RECORD_BYTES = 32,
     HEADER_SLOTS = HEADER_BYTES / RECORD_BYTES
@@ -54,7 +54,13 @@ enum record_kind {
     /* Only in a summary: */
     RECORD_COUNT,
     RECORD_TOTAL,
+    /* Since version 4: */
+    RECORD_GRAIN, /* of the derived datatype of the operation before it */
+    RECORD_READY, /* names the partitioned send that the call before it marks ready */
+    RECORD_KINDS
 };
+
+enum constructor { MADE_AS_VECTOR = 1, MADE_AS_INDEXED, MADE_AS_STRUCT, MADE_AS_SUBARRAY, MADE_AS_RESIZED };
 
 /* The low four bits of the flags of a call or an operation. */
 enum operation_kind {

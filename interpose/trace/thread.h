@@ -19,8 +19,15 @@ struct communicator {
     bool inter;
 };
 
+/* Of a datatype that is not contiguous: the mean length of its blocks, and from one's start to the next's. */
+struct grain {
+    uint32_t block_bytes, stride_bytes;
+    uint8_t constructor; /* an enum constructor */
+};
+
 struct datatype {
     int64_t size;
+    struct grain grain;
     struct layout *layout; /* of the last watched receive that used it */
 };
 
@@ -61,6 +68,7 @@ struct thread {
         uint64_t generation;
         struct datatype value;
     } datatypes[1 << CACHED_HANDLE_BITS];
+    struct grain finest; /* of the datatypes that were sized for the operation being described */
     struct request *spare_requests;
     unsigned spare_request_count;
     void *scratch;

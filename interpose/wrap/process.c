@@ -14,9 +14,11 @@
 #include "pmpi/redirect.h"
 #include "threads/callers.h"
 #include "threads/collector.h"
+#include "threads/cpus.h"
 #include "trace/replace.h"
 #include "watch/watch.h"
 #include "wrap/measure_overhead.h"
+#include "wrap/pickling.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -82,6 +84,7 @@ static bool start(void)
     if (!redirect_covers(library_functions[PREFIX_PMPI][F_Get_processor_name]))
         log_fact(&this_thread->log, "unredirected=1");
     watch_start();
+    pickling_start();
     return true;
 }
 
@@ -112,6 +115,7 @@ static void label(struct call *call, int rank, int size, bool spawned)
         return;
     log_relabel(&call->thread->log, rank, size, spawned);
     facts_of_mpi(&call->thread->log);
+    facts_of_cpus(&call->thread->log);
     overhead_start(measure_overhead());
 }
 
@@ -141,6 +145,7 @@ void process_session_started(struct call *call, word session_at)
 void process_world_ending(struct call *call)
 {
     fact_of_starvation(&call->thread->log, "end");
+    facts_of_cpus(&call->thread->log); /* the program may have bound itself since */
     if (settings.calibrate)
         calibrate_at_end(call);
     communicators_end_world();

@@ -85,6 +85,12 @@ static int64_t operation_named(const struct finder *finder, const struct record 
                : operation_in(finder, lane, record->large);
 }
 
+static inline bool is_reference(int kind)
+{
+    return kind == RECORD_COMPLETION || kind == RECORD_LANDING || kind == RECORD_PROBED_BY ||
+           kind == RECORD_READY;
+}
+
 /* A record that names an operation, which another lane may hold, and so waits until all are there. */
 struct reference {
     int32_t at, call, lane, operation;
@@ -132,7 +138,7 @@ KERNEL(decode_records)
         calls += is_call(&records[at]);
         operations += operation != OP_NONE && operation != OP_AWAITS;
         landings += kind == RECORD_LANDING;
-        references += kind == RECORD_COMPLETION || kind == RECORD_LANDING || kind == RECORD_PROBED_BY;
+        references += is_reference(kind);
     }
     UNSET_COLUMN(int32_t, calls, rank, calls);
     UNSET_COLUMN(int32_t, calls, lane, calls);
@@ -165,10 +171,15 @@ KERNEL(decode_records)
     UNSET_COLUMN(int8_t, operations, memory, operations);
     OUTPUT_COLUMN(uint64_t, operations, address, operations);
     OUTPUT_COLUMN(int8_t, operations, watched_words, operations);
+    OUTPUT_COLUMN(int8_t, operations, datatype, operations);
+    OUTPUT_COLUMN(int32_t, operations, block_bytes, operations);
+    OUTPUT_COLUMN(int32_t, operations, stride_bytes, operations);
     /* Tells the channels of one envelope apart: 1 for a partitioned message, or a persistent collective's. */
     UNSET_COLUMN(uint32_t, operations, series, operations);
     /* Messages of one channel match in this order: that of the posts, or of the matched probes. */
     UNSET_COLUMN(int64_t, operations, order_ns, operations);
+    UNSET_COLUMN(int32_t, readies, operation, references);
+    UNSET_COLUMN(int32_t, readies, call, references);
     OUTPUT_COLUMN(int32_t, landings, operation, landings);
     OUTPUT_COLUMN(int64_t, landings, since_ns, landings);
     OUTPUT_COLUMN(int64_t, landings, seen_ns, landings);
@@ -256,8 +267,11 @@ KERNEL(decode_records)
                 operations_address[operation] = record->large;
                 operations_bytes[operation] = record->pair[0];
                 operations_bytes_received[operation] = record->pair[1];
-            } else if (record->kind == RECORD_COMPLETION || record->kind == RECORD_LANDING ||
-                       record->kind == RECORD_PROBED_BY) {
+            } else if (record->kind == RECORD_GRAIN && operation != NONE) {
+                operations_datatype[operation] = record->flags;
+                operations_block_bytes[operation] = record->pair[0];
+                operations_stride_bytes[operation] = record->pair[1];
+            } else if (is_reference(record->kind)) {
                 waiting[references++] = (struct reference){at, call, lane, operation};
             }
 
@@ -299,6 +313,7 @@ KERNEL(decode_records)
         run_operation[run + 1] = operation + 1;
     }
 
+    int64_t readies = 0;
     FOR (number, references) {
         struct reference *reference = &waiting[number];
         const struct record *record = &records[reference->at];
@@ -317,10 +332,16 @@ KERNEL(decode_records)
                 operations_tag[named] = record->status.tag;
                 operations_bytes[named] = record->status.bytes;
             }
+        } else if (named != NONE && record->kind == RECORD_READY) {
+            readies_operation[readies] = named;
+            readies_call[readies++] = reference->call;
         } else if (named != NONE && reference->operation != NONE) {
             operations_order_ns[reference->operation] = operations_post_ns[named];
         }
     }
+
+    RESIZE_COLUMN(readies, operation, readies);
+    RESIZE_COLUMN(readies, call, readies);
 
     landings = 0;
     FOR (number, references) {

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 MAGIC = b"OVLTRACE"
-VERSION = 3
+VERSION = 4
 HEADER = struct.Struct("<8sIIQQQQdiiiBBBxI68s108xI")
 HEADER_STARTED = struct.Struct("<144xQQ")
 WINDOW = struct.Struct("<Q?23x")
@@ -39,6 +39,8 @@ class Kind(IntEnum):
     RECOUNT = 19
     COUNT = 20
     TOTAL = 21
+    GRAIN = 22
+    READY = 23
 
 
 class Op(IntEnum):

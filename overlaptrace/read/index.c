@@ -68,7 +68,11 @@ static bool is_sound(const struct record *record, const struct state *state, con
     case RECORD_LINK:
         return record->flags <= 1 && record->pair[0] <= MOST_BYTES && record->pair[1] <= MOST_BYTES;
     case RECORD_TOTAL: return record->small <= limits->sites;
-    default: return record->kind != RECORD_UNWRITTEN && record->kind <= RECORD_TOTAL;
+    case RECORD_GRAIN:
+        return state->has_call && record->flags <= MADE_AS_RESIZED && record->pair[0] <= INT32_MAX &&
+               record->pair[1] <= INT32_MAX;
+    case RECORD_READY: return state->has_call;
+    default: return record->kind != RECORD_UNWRITTEN && record->kind < RECORD_KINDS;
     }
 }
 
@@ -156,14 +160,16 @@ KERNEL(index_records)
         } else if (record->kind == RECORD_SLOW) {
             is_picked = state.in_lifecycle_call || !is_main;
             *latest_tick = most(*latest_tick, record->large);
-        } else if (record->kind == RECORD_COMPLETION || record->kind == RECORD_LANDING) {
+        } else if (record->kind == RECORD_COMPLETION || record->kind == RECORD_LANDING ||
+                   record->kind == RECORD_READY) {
             int64_t target = record->medium == thread ? row_of_slot(dropped, record->large) : NONE;
             if (target < state.previous_block_row || target > row) {
                 links_row[links] = row;
                 links_thread[links] = record->medium;
                 links_slot[links++] = record->large;
             }
-        } else if (record->kind >= RECORD_ANCHOR && record->kind != RECORD_PROBED_BY) {
+        } else if (record->kind >= RECORD_ANCHOR && record->kind != RECORD_PROBED_BY &&
+                   record->kind != RECORD_GRAIN) {
             is_picked = true;
             note_definition(record, &state);
         }

@@ -99,9 +99,11 @@ def _numbers(stays: np.ndarray) -> np.ndarray:
 
 
 def without_operations(tables: dict[str, Columns], passed: np.ndarray) -> dict[str, Columns]:
-    landings = select(tables["landings"], ~passed[tables["landings"]["operation"]])
-    landings["operation"] = renumber(landings["operation"], _numbers(~passed))
-    return tables | {"operations": select(tables["operations"], ~passed), "landings": landings}
+    kept = {"operations": select(tables["operations"], ~passed)}
+    for name in ("landings", "readies"):
+        kept[name] = rows = select(tables[name], ~passed[tables[name]["operation"]])
+        rows["operation"] = renumber(rows["operation"], _numbers(~passed))
+    return tables | kept
 
 
 def without_stretch(tables: dict[str, Columns], stretches: Columns) -> dict[str, Columns]:
@@ -116,6 +118,8 @@ def without_stretch(tables: dict[str, Columns], stretches: Columns) -> dict[str,
     tables = without_operations(tables, passed)
     for name in ("post_call", "complete_call"):
         tables["operations"][name] = renumber(tables["operations"][name], _numbers(~goes))
+    readies = tables["readies"] | {"call": renumber(tables["readies"]["call"], _numbers(~goes))}
+    tables["readies"] = select(readies, readies["call"] != NONE)
     return tables | {"calls": select(calls, ~goes), "pauses": concatenate([tables["pauses"], paused])}
 
 

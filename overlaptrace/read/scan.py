@@ -1,5 +1,6 @@
 """The first phase: scans a group of ranks into tables that can be laid end to end with other groups'."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -44,6 +45,10 @@ def _number(text: str | None) -> int:
     return int(text[:18]) if text and text[:18].isdecimal() else NONE
 
 
+def _mask(text: str) -> str:
+    return text if re.fullmatch("[0-9a-f]{1,256}", text) else ""
+
+
 def _rank_row(rank: ScannedRank, gpu: DecodedGpu, views: int) -> dict[str, Any]:
     head, facts = rank.process.main, rank.facts
     starved = [_number(facts.get(f"starved_at_{moment}")) for moment in ("start", "end")]
@@ -61,6 +66,7 @@ def _rank_row(rank: ScannedRank, gpu: DecodedGpu, views: int) -> dict[str, Any]:
         "overhead_ns": _number(facts.get("overhead_ns")),
         "mpi": " ".join(facts.get("mpi", "").split()),
         "rdma": facts.get("rdma") == "1",
+        **{name: _mask(facts.get(name, "")) for name in ("cpus", "host_cpus")},
         "threads": rank.thread_recording,
         "gpu": gpu.state,
         "gpu_problem": gpu.problem,

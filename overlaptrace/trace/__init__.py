@@ -25,6 +25,8 @@ COMMUNICATION_ROLES = ("post", "blocking", "wait", "test", "probe")
 OPERATION_KINDS = ("send", "receive", "collective", "probe", "put", "get", "io", "other")
 OPERATION_STATES = ("complete", "pending", "cancelled", "freed", "failed")
 MEMORY_KINDS = ("unknown", "host", "pinned", "device", "managed")
+# The constructor that cut a datatype into blocks, with its kin; "" for a contiguous one.
+DATATYPES = ("", "vector", "indexed", "struct", "subarray", "resized")
 SCOPES = ("intra-node", "inter-node")
 # "absent": the rank used a GPU, or may have, and its work there was not recorded.
 GPU_STATES = ("none", "recorded", "absent")
@@ -95,6 +97,9 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "overhead_ns": ("int64", NONE),  # the recorder's estimate of its own cost, over all threads
         "mpi": ("object", ""),  # the library's own version text
         "rdma": ("bool", False),  # it had a network device open that writes straight to memory
+        # Masks in hexadecimal, or "": the CPUs that its threads may use, and all that a binding could give them.
+        "cpus": ("object", ""),
+        "host_cpus": ("object", ""),
         "clock_error_ns": ("float64", 0.0),  # NaN: nothing ties this rank's clock to the others
         "clock_offset_ns": ("int64", 0),  # its host's clock less the first host's, at its first record
         "clock_drift": ("float64", 0.0),
@@ -157,7 +162,13 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "partner": ("int32", NONE),  # the other end of a message; for a probe, the send it found
         "collective": ("int32", NONE),  # the same number on every rank that took part
         "watched_words": ("int8", 0),  # how many of the watched words lie within the received bytes
+        # Of a datatype that is not contiguous, or of a collective's finest: its blocks' mean length and spacing.
+        "datatype": (_one_of(*DATATYPES), ""),
+        "block_bytes": ("int32", 0),
+        "stride_bytes": ("int32", 0),
     },
+    # One row for each MPI_Pready and its kin, with the partitioned send that it is for.
+    "readies": {"operation": ("int32", NONE), "call": ("int32", NONE)},
     # Watched words of a receive that changed after since_ns and no later than seen_ns.
     "landings": {
         "operation": ("int32", NONE),
@@ -299,6 +310,7 @@ class Trace:
     calls: pd.DataFrame = field(default_factory=partial(table, "calls"))
     operations: pd.DataFrame = field(default_factory=partial(table, "operations"))
     landings: pd.DataFrame = field(default_factory=partial(table, "landings"))
+    readies: pd.DataFrame = field(default_factory=partial(table, "readies"))
     communicators: pd.DataFrame = field(default_factory=partial(table, "communicators"))
     regions: pd.DataFrame = field(default_factory=partial(table, "regions"))
     thread_states: pd.DataFrame = field(default_factory=partial(table, "thread_states"))
