@@ -262,9 +262,7 @@ def _one_sided() -> dict[str, Rule]:
     rules["Win_complete"] = _blocking(sync_all)
     rules["Win_fence"] = _blocking(_meeting(window) + sync_all)
     rules["Win_lock"] = _blocking(sync_one.replace("OP_SYNC", "OP_OTHER"))
-    rules |= dict.fromkeys(
-        ("Win_lock_all", "Win_post", "Win_start", "Win_wait"), Rule("BLOCKING")
-    )
+    rules |= dict.fromkeys(("Win_lock_all", "Win_post", "Win_start", "Win_wait"), Rule("BLOCKING"))
     rules["Win_test"] = Rule("TEST", on_success="c->found = *(int *)flag;")
     for name in ("Win_create", "Win_create_dynamic", "Win_allocate", "Win_allocate_shared"):
         copied = "holder_copied(c, HOLDER_WINDOW, comm, win);"

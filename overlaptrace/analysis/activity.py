@@ -68,10 +68,14 @@ class Activity:
         return np.append(np.int32(NONE), self.calls).take(count_up_to(self.starts, time - 1))
 
 
+def python_sites(trace: Trace) -> np.ndarray:
+    """For NONE, and then for each site: whether Python called MPI."""
+    return np.r_[False, trace.sites["file"].to_numpy(bool) & ~trace.sites["module"].to_numpy(bool)]
+
+
 def _lay_out(trace: Trace, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
-    is_python = np.r_[False, trace.sites["file"].to_numpy(bool) & ~trace.sites["module"].to_numpy(bool)]
     spins = {"share_of_poll": SPIN_SHARE_OF_POLL, "longest_spin_ns": LONGEST_SPIN_NS}
-    spin_ns = np.where(is_python, PYTHON_SPIN_NS, NATIVE_SPIN_NS)
+    spin_ns = np.where(python_sites(trace), PYTHON_SPIN_NS, NATIVE_SPIN_NS)
     laid = native.run("lay_out_calls", axis=axis, calls=trace.calls, spin_ns=spin_ns, **spins)
     return laid["start"], laid["end"]
 

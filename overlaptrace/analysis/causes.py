@@ -18,7 +18,8 @@ def tally(evidence: Evidence) -> Tally:
     late_ns, overslept_ns = exposure.late_ns[rows], exposure.overslept_ns[rows]
     waited_for = np.where(own.is_collective[rows], 2, own.is_send[rows]) + 3 * (own.awaited[rows] == NONE)
     ns = {name: late_ns * (waited_for == code) for code, name in enumerate(_LATE)}
-    ns |= {"sleeping-poll": overslept_ns, "starved-peer": exposure.waiting_ns[rows] - late_ns - overslept_ns}
+    ns |= {"sleeping-poll": overslept_ns, "busy-peer": exposure.stalled_ns[rows]}
+    ns["starved-peer"] = exposure.waiting_ns[rows] - late_ns - overslept_ns - ns["busy-peer"]
     tables = {"waiting": Sums.by({"rank": evidence.column("rank")[rows]}, **ns)}
     if len((exposed := gpu.exposed & evidence.core).start):
         rank = np.r_[evidence.activity.axis.rank_of(exposed.start), evidence.column("rank")]
@@ -31,16 +32,22 @@ def tally(evidence: Evidence) -> Tally:
 
 
 def causes(time: Sums, by_finding: Sums, tables: Tally) -> pd.DataFrame:
-    """Summary.causes, given each rank's account, and its transfer time by `cause` that findings explain."""
-    parts = [by_finding.frame().pivot(index="rank", columns="cause", values="ns")]
+    """Summary.causes, given each rank's account, and the transfer and overhead that findings explain."""
+    parts = [
+        by_finding.frame().pivot(index="rank", columns="cause", values=name)
+        for name in ("overhead", "transfer")
+    ]
     parts += [tables[name].frame().set_index("rank") for name in ("on GPUs", "waiting") if name in tables]
     account = time.frame().set_index("rank")
-    *moving, waiting = (part.reindex(account.index).fillna(0) for part in parts)
+    overhead, *moving, waiting = (part.reindex(account.index).fillna(0) for part in parts)
     rest = {
         "waiting": account["waiting"] - waiting.sum(axis=1),
         "transfer": account["transfer"] - sum(part.sum(axis=1) for part in moving),
-        "overhead": account["overhead"],
+        "overhead": account["overhead"] - overhead.sum(axis=1),
     }
-    ns = pd.concat([*moving, waiting, pd.DataFrame(rest)], axis=1).rename_axis(columns="cause").stack()
+    ns = pd.concat(
+        [own.rename_axis(columns="cause").stack() for own in (overhead, *moving, waiting, pd.DataFrame(rest))]
+    )
+    ns = ns.groupby(["rank", "cause"]).sum()
     table = (ns[ns >= 1] * 1e-9).rename("seconds").reset_index()[["cause", "rank", "seconds"]]
     return table.astype({"cause": object}).sort_values(["cause", "rank"], ignore_index=True)

@@ -1,6 +1,5 @@
 """What one window of a trace shows: all that figures and findings are drawn from, stage upon stage."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,7 +20,7 @@ from overlaptrace.analysis.movement import Movement, movement
 from overlaptrace.analysis.peers import peers
 from overlaptrace.analysis.phases import Phases, phase_edges
 from overlaptrace.analysis.places import Places, places
-from overlaptrace.analysis.stalls import peer_stalled_ns
+from overlaptrace.analysis.stalls import Stalls, stalls
 from overlaptrace.analysis.starved_peers import starved_until
 from overlaptrace.analysis.thresholds import LARGE_BYTES
 from overlaptrace.arrays import is_one_of
@@ -66,6 +65,7 @@ class Evidence:
     activity: Activity
     lifetimes: Lifetimes
     landed: Landings
+    stalls: Stalls
     exposure: Exposure
     movement: Movement
     copies: Copies
@@ -113,6 +113,13 @@ class Evidence:
         """False for NONE."""
         return (self.column("role", "calls").take(call) == ROLES.index(role)) & (call != NONE)
 
+    def sent(self, rows: np.ndarray) -> np.ndarray:
+        """When the message of each of these matched receives or probes was sent, on its own rank's axis."""
+        call = self.lifetimes.ready_call[self.column("partner")[rows]]
+        return (
+            self.lifetimes.post[rows] - self.column("post_ns")[rows] + self.column("start_ns", "calls")[call]
+        )
+
     @cached_property
     def post_place(self) -> np.ndarray:
         return self.place_of(self.column("post_call"))
@@ -153,9 +160,9 @@ def gather(window: Window, context: Context) -> Evidence:
     own = lifetimes(window, doing, others)
     copies = link_copies(trace, doing, own)
     landed = with_device_copies(landings(trace, doing), trace, doing, copies.deliveries)
-    exposed = exposure(trace, doing, own, landed.moved_data, starved_until(trace, doing, own))
-    moved = movement(trace, doing, own, landed, exposed)
-    moved = dataclasses.replace(
-        moved, peer_stalled_ns=peer_stalled_ns(trace, doing, own, landed, exposed, moved)
+    stalled = stalls(trace, doing, own)
+    exposed = exposure(trace, doing, own, landed.moved_data, starved_until(trace, doing, own), stalled)
+    moved = movement(trace, doing, own, landed, exposed, stalled)
+    return Evidence(
+        window, context, doing, own, landed, stalled, exposed, moved, copies, _basis(own, landed, moved)
     )
-    return Evidence(window, context, doing, own, landed, exposed, moved, copies, _basis(own, landed, moved))

@@ -1,14 +1,14 @@
 #include "arrays/intervals.h"
 #include "trace/codes.h"
 
-/* For each call: the latest `until` among the wanted operations that it completes, and that operation, or
+/* For each call: the latest `until` among the wanted operations that it waits for, and that operation, or
  * else 0 and NONE. A poll that found nothing waits for what its thread completes next, as far as that had
  * been posted. */
 KERNEL(last_awaited)
 {
     COLUMN(int8_t, calls, role);
-    COLUMN(int32_t, operations, complete_call);
     COLUMN(int64_t, lifetimes, post);
+    INPUT(int32_t, waiting_call); /* by operation */
     INPUT(int64_t, call_end);
     INPUT(bool, moved_data); /* by call */
     INPUT(int64_t, polls);
@@ -27,7 +27,7 @@ KERNEL(last_awaited)
     FOR (call, calls)
         last[call] = operation[call] = NONE;
     FOR (row, LENGTH(wanted)) {
-        int64_t call = operations_complete_call[row];
+        int64_t call = waiting_call[row];
         if (!wanted[row] || call == NONE)
             continue;
         int64_t best = operation[call];
@@ -157,8 +157,8 @@ enum { OVERHEAD, IN_POST, IN_TEST, IN_OTHER };
     (name##_start[name##_count] = (from), name##_end[name##_count] = (to), name##_count += (to) > (from))
 #define FINISH(name) (RESIZE_COLUMN(name, start, name##_count), RESIZE_COLUMN(name, end, name##_count))
 
-/* Each piece of a call waits for its peer to post, then for that peer to run, pays for the call itself, and
- * is transfer from there on, as far as any operation is in flight. */
+/* Each piece of a call waits for its peer to post, then for that peer to be in MPI, pays for the call itself,
+ * and is transfer from there on, as far as any operation is in flight. */
 KERNEL(split_calls)
 {
     COLUMN(int32_t, pieces, call);
@@ -169,8 +169,8 @@ KERNEL(split_calls)
     COLUMN(bool, calls, empty);
     COLUMN(int64_t, late, until);
     COLUMN(int32_t, late, operation);
-    COLUMN(int64_t, starved, until);
-    COLUMN(int32_t, starved, operation);
+    COLUMN(int64_t, held, until);
+    COLUMN(int32_t, held, operation);
     COLUMN(int64_t, lifetimes, post);
     INPUT(int32_t, blamed);
     INPUT(bool, is_on_link); /* by operation: a nap delays nothing meanwhile */
@@ -189,9 +189,8 @@ KERNEL(split_calls)
     UNSET_OUTPUT(int8_t, kind, LENGTH(paid_start));
     FOR (piece, count) {
         int64_t call = pieces_call[piece], start = pieces_start[piece], end = pieces_end[piece];
-        int64_t posted = clamp(late_until[call], start, end),
-                running = clamp(starved_until[call], posted, end);
-        int64_t subject = starved_operation[call];
+        int64_t posted = clamp(late_until[call], start, end), running = clamp(held_until[call], posted, end);
+        int64_t subject = held_operation[call];
         int64_t over = waited[piece] =
             pieces_is_nap[piece] && subject != NONE && !is_on_link[subject] ? end : running;
         if (posted > start) {

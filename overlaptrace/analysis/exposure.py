@@ -8,12 +8,14 @@ import numpy as np
 from overlaptrace import native
 from overlaptrace.analysis.activity import Activity, polls_and_their_ends
 from overlaptrace.analysis.lifetimes import Lifetimes
+from overlaptrace.analysis.stalls import Stalls
 from overlaptrace.analysis.thresholds import (
     CALL_OVERHEAD_NS,
     EQUALLY_LATE,
     LARGE_BYTES,
     WEIGHT_OF_AN_OPERATION,
 )
+from overlaptrace.arrays import scattered
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.arrays.intervals import NOTHING, Claims, Intervals
 from overlaptrace.trace import NONE, Trace
@@ -38,11 +40,12 @@ class Exposure:
     # The rest are for each operation, in nanoseconds.
     waiting_ns: np.ndarray
     late_ns: np.ndarray  # the part of its waiting before its peer had posted
-    overslept_ns: np.ndarray  # and the part in naps after that
+    overslept_ns: np.ndarray  # the part in naps after that
+    stalled_ns: np.ndarray  # and the part for a peer that made no progress
     paid_ns: np.ndarray  # a row for each of KINDS_OF_TIME
     transfer_ns: np.ndarray
     beside_compute_ns: np.ndarray  # call time, not waiting, that another thread hid
-    # Call time after its peer had posted that is none of these, nor hidden: no core, naps, or unselected.
+    # Call time after its peer had posted that was neither paid nor hidden: waiting, no core, or unselected.
     lost_ns: np.ndarray
 
     @property
@@ -61,14 +64,17 @@ def in_flight(
 
 
 def _waits(
-    trace: Trace, activity: Activity, lifetimes: Lifetimes, moved_data: np.ndarray, starved_until: np.ndarray
+    trace: Trace, activity: Activity, lifetimes: Lifetimes, moved_data: np.ndarray, held: Columns
 ) -> dict[str, Any]:
-    """Whom each call waited for, and until when: a peer that was `late`, and one that was `starved`."""
+    """Whom each call waited for, and until when: a peer that was `late`, and one that `held` it up then.
+
+    `held` has that time, `until`, and the call, for each operation.
+    """
     polls, following = polls_and_their_ends(trace)
     given = {"calls": trace.calls, "operations": trace.operations, "lifetimes": lifetimes}
     met = np.where(lifetimes.awaited != NONE, lifetimes.peer_post, lifetimes.ready)
 
-    def last(wanted: np.ndarray, time: np.ndarray) -> Columns:
+    def last(wanted: np.ndarray, time: np.ndarray, call: np.ndarray) -> Columns:
         if not wanted.any():
             return {
                 "until": np.zeros(len(moved_data), np.int64),
@@ -80,27 +86,36 @@ def _waits(
             "polls": polls,
             "following": following,
         }
-        return native.run("last_awaited", wanted=wanted, time=time, among_equals=met, **given, **more)
+        return native.run(
+            "last_awaited", wanted=wanted, time=time, waiting_call=call, among_equals=met, **given, **more
+        )
 
-    is_late = (
-        lifetimes.communicates
-        & (met != lifetimes.post)
-        & (trace.operations["complete_call"].to_numpy() != NONE)
-    )
+    complete_call = trace.operations["complete_call"].to_numpy()
+    is_late = lifetimes.communicates & (met != lifetimes.post) & (complete_call != NONE)
     # A nap is charged to the operation that was ready last, even if no peer lacked a core.
-    is_held = lifetimes.communicates & ((starved_until > 0) | activity.is_nap.any())
+    is_held = (held["until"] > 0) | (lifetimes.communicates & activity.is_nap.any())
     blamed = native.run("blamed_operations", is_late=is_late, equally_late=EQUALLY_LATE, **given)["blamed"]
-    return {"late": last(is_late, met), "starved": last(is_held, starved_until), "blamed": blamed}
+    return {
+        "late": last(is_late, met, complete_call),
+        "held": last(is_held, held["until"], held["call"]),
+        "blamed": blamed,
+    }
 
 
 def exposure(
-    trace: Trace, activity: Activity, lifetimes: Lifetimes, moved_data: np.ndarray, starved_until: np.ndarray
+    trace: Trace,
+    activity: Activity,
+    lifetimes: Lifetimes,
+    moved_data: np.ndarray,
+    starved_until: np.ndarray,
+    stalls: Stalls,
 ) -> Exposure:
     """`moved_data` flags the calls in which bytes were seen to land."""
-    waits, weight = (
-        _waits(trace, activity, lifetimes, moved_data, starved_until),
-        lifetimes.size + WEIGHT_OF_AN_OPERATION,
-    )
+    held = {"until": starved_until.copy(), "call": trace.operations["complete_call"].to_numpy().copy()}
+    stalled = stalls.rows[is_later := stalls.until >= starved_until[stalls.rows]]
+    held["until"][stalled], held["call"][stalled] = stalls.until[is_later], stalls.call[is_later]
+    waits = _waits(trace, activity, lifetimes, moved_data, held)
+    weight = lifetimes.size + WEIGHT_OF_AN_OPERATION
     claims = in_flight(lifetimes, lifetimes.communicates, weight, lifetimes.post, lifetimes.complete)
 
     # It takes another thread, or a GPU, to compute during a call.
@@ -133,6 +148,7 @@ def exposure(
     split = native.run("split_calls", pieces=pieces, calls=trace.calls, lifetimes=lifetimes, **given, **waits)
     paid = Intervals(**split["paid"]), split["kind"]
     paid_ns = claims.shares(*paid)
+    held_ns = split["waiting_ns"][stalled] - split["late_ns"][stalled] - split["overslept_ns"][stalled]
     return Exposure(
         pieces=pieces | {name: split[name] for name in ("waited", "transfer_ns")},
         exposed=Intervals(pieces["start"], pieces["end"]) | activity.local.time(),
@@ -142,6 +158,7 @@ def exposure(
         in_flight=claims,
         weight=weight,
         **{name: split[name] for name in ("waiting_ns", "late_ns", "overslept_ns")},
+        stalled_ns=scattered(stalled, held_ns, len(weight)),
         paid_ns=paid_ns,
         transfer_ns=paid_ns[IN_POSTS:].sum(axis=0),
         beside_compute_ns=claims.share(beside_compute),

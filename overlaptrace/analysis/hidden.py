@@ -79,7 +79,7 @@ def _messages_on_one_host(evidence: Evidence) -> np.ndarray:
     landed_early |= complete_ns.take(receives) <= complete_ns.take(sends) - waited_ns
     link_ns = moved.link_ns.take(sends)
     longest_copy = np.where(np.isnan(link_ns), moved.volume.take(sends) / SLOWEST_COPY, link_ns * 2)
-    longest_copy *= moved.peer_stalled_ns.take(sends) == 0
+    longest_copy *= ~moved.held_peer.take(sends)
     counts = (
         landed_early & (own.size.take(sends) >= LARGE_BYTES),
         landed_early | moved.polled.take(sends),

@@ -9,6 +9,7 @@ from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.peers import Peers
 from overlaptrace.analysis.thresholds import LARGE_BYTES, LASTING_BYTES, LASTING_OPERATIONS
 from overlaptrace.arrays import is_one_of
+from overlaptrace.arrays.columns import Columns
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.trace.window import Window
 
@@ -31,6 +32,7 @@ class Lifetimes:
     size_class: np.ndarray  # 0 for no data, else n for sizes from 4 ** (n - 1) to under 4 ** n
     partner: np.ndarray  # of a send or a receive
     awaited: np.ndarray  # the peer's operation that was posted last, if after this one
+    ready_call: np.ndarray  # the call that its peer waits for: its post, or its last MPI_Pready
     post: np.ndarray
     posted: np.ndarray  # the end of the posting call
     peer_post: np.ndarray  # of `awaited`
@@ -78,11 +80,27 @@ def _unmet_beyond_horizon(window: Window) -> np.ndarray:
     return rows[lacks_members(window.trace, rows) | unmatched]
 
 
+def _await_partitions(trace: Trace, activity: Activity, peers: Peers, times: Columns) -> None:
+    """Both ends of a partitioned message are ready once it has been started, and its first partition is."""
+    sends = np.unique(trace.readies["operation"])
+    rows = np.r_[sends, peers.partner[sends]]
+    sends, rows = np.r_[sends, sends][rows != NONE], rows[rows != NONE]
+    post_ns, other = trace.operations["post_ns"].to_numpy(), peers.partner[rows]
+    ready_ns = np.maximum(
+        trace.calls["start_ns"].to_numpy()[peers.first_ready_call[sends]],
+        post_ns[np.where(other != NONE, other, rows)],
+    )
+    ready = activity.axis.at(trace.operations["rank"].to_numpy()[rows], ready_ns)
+    times["ready"][rows] = ready.clip(times["post"][rows], times["complete"][rows])
+
+
 def lifetimes(window: Window, activity: Activity, peers: Peers) -> Lifetimes:
     trace, operations = window.trace, window.trace.operations
     given = {"axis": activity.axis, "operations": operations, "activity": activity, "peers": peers}
     limits = {"lasting_operations": LASTING_OPERATIONS, "lasting_bytes": LASTING_BYTES}
     times = native.run("operation_lifetimes", large_bytes=LARGE_BYTES, **limits, **given)
+    if not trace.readies.empty:
+        _await_partitions(trace, activity, peers, times)
     unmet = _unmet_beyond_horizon(window)
     times["ready"][unmet], times["awaited"][unmet] = times["complete"][unmet], NONE
     selected, kind = np.ones(len(operations), bool), operations["kind"]
@@ -102,5 +120,6 @@ def lifetimes(window: Window, activity: Activity, peers: Peers) -> Lifetimes:
         nonblocking=operations["post_call"].to_numpy() != operations["complete_call"].to_numpy(),
         inter_node=_inter_node(trace),
         partner=peers.partner,
+        ready_call=peers.ready_call,
         **times,
     )

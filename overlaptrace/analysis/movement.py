@@ -11,6 +11,7 @@ from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.exposure import IN_POSTS, IN_TESTS, Exposure, in_flight
 from overlaptrace.analysis.landings import Landings
 from overlaptrace.analysis.lifetimes import Lifetimes
+from overlaptrace.analysis.stalls import Stalls
 from overlaptrace.analysis.thresholds import (
     BULK_OF_WORK,
     FASTEST_COPY,
@@ -46,9 +47,9 @@ class Movement:
     window_ns: np.ndarray  # work from when it was ready until it had landed, or completed
     has_window: np.ndarray
     offered_window: np.ndarray  # the program left work between the post and the completion
-    # How long the other end sat in MPI through this end's last stretch of work, getting nowhere.
-    # Large receives are left out: their landings say more. It needs both ends, so stalls.py fills it in.
-    peer_stalled_ns: np.ndarray
+    # The other end sat in MPI through this end's work, getting nowhere. Large receives are left out: their
+    # landings say more.
+    held_peer: np.ndarray
 
     @property
     def calibrated(self) -> np.ndarray:
@@ -145,7 +146,12 @@ def _paid(
 
 
 def movement(
-    trace: Trace, activity: Activity, lifetimes: Lifetimes, landed: Landings, exposure: Exposure
+    trace: Trace,
+    activity: Activity,
+    lifetimes: Lifetimes,
+    landed: Landings,
+    exposure: Exposure,
+    stalls: Stalls,
 ) -> Movement:
     through_kernel, ranks = lifetimes.inter_node, trace.ranks
     if (has_rdma := ranks["rdma"].to_numpy()).any():
@@ -161,7 +167,8 @@ def movement(
         rounds=scattered(np.flatnonzero(lifetimes.is_collective), rounds, len(volume), 1),
         through_kernel=through_kernel,
         longest_test=_longest_test(trace, np.flatnonzero(lifetimes.size >= LARGE_BYTES)),
-        peer_stalled_ns=np.zeros(0, np.int64),
+        held_peer=flags_at(stalls.busy, len(volume))
+        & (lifetimes.is_send | (lifetimes.is_receive & (lifetimes.size < LARGE_BYTES))),
         **_paid(lifetimes, landed, exposure, through_kernel, windows.pop("last_work_end")),
         **windows,
     )

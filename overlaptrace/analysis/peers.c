@@ -22,13 +22,14 @@ KERNEL(awaited_peers)
     COLUMN(int64_t, operations, post_ns);
     COLUMN(int64_t, operations, complete_ns);
     INPUT(int32_t, other);
+    INPUT(int64_t, offered_ns);
     INPUT(bool, is_buffered); /* by function */
     UNSET_OUTPUT(int32_t, partner, LENGTH(other));
     UNSET_OUTPUT(int32_t, awaited, LENGTH(other));
     UNSET_OUTPUT(int64_t, delay_ns, LENGTH(other));
     FOR (row, LENGTH(other)) {
         int kind = operations_kind[row];
-        int64_t post = other[row] == NONE ? 0 : operations_post_ns[other[row]];
+        int64_t post = other[row] == NONE ? 0 : offered_ns[other[row]];
         /* The polls before a probe that succeeds were waiting for its message. */
         bool in_time = (other[row] != NONE) & ((post > operations_post_ns[row]) | (kind == KIND_PROBE)) &
                        (post <= operations_complete_ns[row]) & !is_buffered[operations_function[row]];

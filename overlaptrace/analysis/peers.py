@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from overlaptrace import native
-from overlaptrace.arrays import order_within
+from overlaptrace.arrays import order_within, starts_run
 from overlaptrace.trace import NONE, Trace
 
 _BUFFERED = ("MPI_Bsend", "MPI_Ibsend", "MPI_Bsend_init")
@@ -18,6 +18,10 @@ class Peers:
     partner: np.ndarray  # of a send or a receive
     awaited: np.ndarray  # the peer's operation that was posted last, if after this one
     delay_ns: np.ndarray  # from this one's post to that of `awaited`
+    # A partitioned send can begin with its first MPI_Pready, and its peer waits for the last. For all other
+    # operations, both are the posting call.
+    first_ready_call: np.ndarray
+    ready_call: np.ndarray
 
 
 def latest_in_group(group: np.ndarray, time: np.ndarray, limit: np.ndarray) -> np.ndarray:
@@ -38,6 +42,18 @@ def latest_in_group(group: np.ndarray, time: np.ndarray, limit: np.ndarray) -> n
     return found
 
 
+def _ready_calls(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
+    post_call = trace.operations["post_call"].to_numpy()
+    if trace.readies.empty:
+        return post_call, post_call
+    operation, call = (trace.readies[name].to_numpy() for name in ("operation", "call"))
+    order = order_within(operation, trace.calls["start_ns"].to_numpy()[call])
+    operation, call, first, last = operation[order], call[order], post_call.copy(), post_call.copy()
+    is_last = np.roll(is_first := starts_run(operation), -1)
+    first[operation[is_first]], last[operation[is_last]] = call[is_first], call[is_last]
+    return first, last
+
+
 def peers(trace: Trace) -> Peers:
     operations = trace.operations
     number, post, complete = (
@@ -47,4 +63,7 @@ def peers(trace: Trace) -> Peers:
     # The last rank to arrive before this one left.
     other[rows] = np.append(rows, NONE)[latest_in_group(number[rows], post[rows], complete[rows])]
     is_buffered = operations["function"].cat.categories.isin(_BUFFERED)
-    return Peers(**native.run("awaited_peers", operations=operations, other=other, is_buffered=is_buffered))
+    first, last = _ready_calls(trace)
+    offered_ns = post if trace.readies.empty else trace.calls["start_ns"].to_numpy()[last]
+    given = {"operations": operations, "other": other, "offered_ns": offered_ns, "is_buffered": is_buffered}
+    return Peers(**native.run("awaited_peers", **given), first_ready_call=first, ready_call=last)

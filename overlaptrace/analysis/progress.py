@@ -249,7 +249,7 @@ def progress(evidence: Evidence) -> Progress:
     in_start, in_background, deferred = _where_it_moved(evidence, large, paid)
     in_background = np.where(follows, (in_background | in_start)[receiver], in_background)
     deferred = np.where(follows, deferred[receiver] | (deferred & own.is_collective[rows]), deferred)
-    held_peer = moved.peer_stalled_ns > 0
+    held_peer = moved.held_peer
     begins = moves & ~deferred & ~held_peer[rows]
 
     def spread(values: np.ndarray, otherwise: int = 0) -> np.ndarray:

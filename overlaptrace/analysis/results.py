@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.cores import Cores
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.trace import Frame, Trace
 
@@ -51,6 +52,14 @@ class Finding:
     steps_seconds: float = 0.0  # the part of `seconds` that was paid in the steps
     # Of a finding about lateness: the late ranks had more work, or more sleep, than those that waited.
     imbalance: bool = False
+    fix: str = ""  # its key in predict.fixes.FIXES, where that is not its kind
+    example: str | None = None  # a few lines that show the remedy, in the program's language
+    # It is waiting that goes away when the cause that leads its group is mended.
+    follows: bool = False
+    # In an Analysis, of a finding about calls alone: the cost at each row of Trace.calls.
+    call_costs_ns: pd.Series = field(
+        default_factory=lambda: pd.Series(dtype=float), compare=False, repr=False
+    )
 
     @property
     def leading_site(self) -> str:
@@ -140,6 +149,7 @@ class Summary:
     # Sentences for the reader: what is unknown, and which option would settle it.
     notes: tuple[str, ...]
     postmortem: Postmortem
+    cores: Cores
     # One row for each GPU of each rank: rank, device, overlap, copy_overlap (NaN with nothing to overlap),
     # and the counts and seconds of analysis.devices.COLUMNS.
     devices: pd.DataFrame

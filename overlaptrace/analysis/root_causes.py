@@ -64,9 +64,9 @@ def tally(evidence: Evidence) -> Tally:
         "met": met[rows],
         "origin": origin[np.searchsorted(ranks_of, np.arange(ranks)).clip(max=len(origin) - 1)][rank],
         "shift": axis.origin_of(late_rank := evidence.column("rank")[late]) - axis.origin_of(rank),
-        "resumed": (~evidence.activity.recorded).last_end(own.post[late]),
+        "resumed": (~evidence.activity.recorded).last_end(evidence.activity.call_start[own.ready_call[late]]),
         "late_rank": late_rank,
-        "late_place": evidence.post_place[late],
+        "late_place": evidence.place_of(own.ready_call[late]),
         "owned": evidence.owned[rows],
     }
     charges = native.run(

@@ -7,6 +7,7 @@ import numpy as np
 from overlaptrace.analysis import (
     account,
     causes,
+    cores,
     devices,
     notes,
     overlap,
@@ -23,7 +24,7 @@ from overlaptrace.analysis.results import CLASSES, Analysis, Postmortem, Summary
 from overlaptrace.arrays.sums import Tally
 from overlaptrace.trace import SCHEMA, Trace, table
 
-_SUBJECTS = (account, hits, causes, overlap, progress, steps, traffic, notes, devices, root_causes)
+_SUBJECTS = (account, hits, causes, cores, overlap, progress, steps, traffic, notes, devices, root_causes)
 
 
 def tally(evidence: Evidence) -> Tally:
@@ -33,7 +34,8 @@ def tally(evidence: Evidence) -> Tally:
 
 def conclude(trace: Trace, context: Context, tables: Tally, postmortem: Postmortem) -> Summary:
     time = tables["account"].over("rank", "phase")
-    findings, owners = ranking.rank_findings(trace, context, time, tables)
+    host = cores.cores(trace, tables["cores"])
+    findings, owners = ranking.rank_findings(trace, context, host, time, tables)
     overall, breakdowns = overlap.figures(trace, context.places, time, tables)
     if lacks_gpu_data(trace):
         overall, breakdowns = overlap.without_verdict(overall, breakdowns)
@@ -63,6 +65,7 @@ def conclude(trace: Trace, context: Context, tables: Tally, postmortem: Postmort
         messages=traffic.message_totals(trace, tables),
         notes=notes.notes(trace, overall, own, tables),
         postmortem=postmortem,
+        cores=host,
         devices=devices.devices_table(tables.get("devices")),
     )
 

@@ -7,6 +7,8 @@ Those that find the time steps stand in loops/thresholds.py, and those of one fi
 
 # The recorder watches receives from this size up. Libraries buffer most sends below it.
 LARGE_BYTES = 16 << 10
+# Up to this size a message costs more for being one than for its bytes, through memory or an RDMA network.
+SMALL_BYTES = 4 << 10
 # Below this size one fragment can be the whole message, so a Test that carries it proves nothing.
 SMALLEST_BLOCKING_BYTES = 256 << 10
 # File systems move at least this much at a time: a stripe of Lustre's, or a block of GPFS's.
@@ -69,10 +71,14 @@ BULK_OF_WORK = 0.9
 
 # Bytes a nanosecond, that is GB/s, for one message through memory or an RDMA network.
 FASTEST_COPY, SLOWEST_COPY = 50.0, 1.0
+# What a plain loop reads and writes in that time, on one core.
+USUAL_COPY = 10.0
 # Taking bytes that have already arrived out of the kernel's socket buffer costs no more than this.
 SLOWEST_SOCKET_COPY, SOCKET_CALL_NS = 0.5, 200_000
 # How far a link's time in the run may stray from its calibration.
 CALIBRATION_TOLERANCE = 0.15
+# A message that took this many times its calibrated time was held up by something else than the link.
+SLOWER_THAN_LINK = 1 + 2 * CALIBRATION_TOLERANCE
 # With fewer changed words than this, a receive counts as unobserved.
 FEWEST_WORDS = 4
 

@@ -36,7 +36,8 @@ class Cut:
             if columns.keys() >= _TIMED and name not in ("ranks", "unselected")
         }
         self._kept["operations"] = selected.touches(whole.operations, "post_ns", "complete_ns")
-        self._kept["landings"] = self._kept["operations"][whole.landings["operation"]]
+        for name in ("landings", "readies"):
+            self._kept[name] = self._kept["operations"][getattr(whole, name)["operation"]]
         launches = whole.device_work["device_call"].to_numpy()[self._kept["device_work"]]
         self._kept["device_calls"][launches[launches != NONE]] = True
         self.trace = whole

@@ -31,7 +31,8 @@ def write_parquet(analysis: Analysis, folder: str | Path) -> None:
     folder, trace = Path(folder), analysis.trace
     if folder.exists() and not folder.is_dir():
         raise OverlaptraceError(f"{folder} is a file, and a Parquet export is a folder; choose another name")
-    fields = [field.name for field in dataclasses.fields(Finding) if field.name not in ("hits", "costs_ns")]
+    internal = ("hits", "costs_ns", "call_costs_ns", "fix")
+    fields = [field.name for field in dataclasses.fields(Finding) if field.name not in internal]
     findings = pd.DataFrame({name: [getattr(f, name) for f in analysis.findings] for name in fields})
     tables = {
         **{name: getattr(trace, name) for name in (*SCHEMA, "messages")},

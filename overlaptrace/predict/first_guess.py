@@ -159,6 +159,7 @@ def first_guess(graph: Graph, measured: Measured, defaults: Defaults) -> Guess:
         gap_ns=graph.column("gap").astype(float),
         gap_progresses=_between(graph, graph.complete_step[deferred], graph.deadline_step[deferred]),
         cost_ns=np.maximum(_call_costs(graph, how, own_ns, transfers.carries_bulk()) + lost, 0),
+        lost_ns=lost,
         after_step=graph.after["step"].to_numpy(),
         after_lag_ns=graph.after["lag"].to_numpy(float),
         protocols=how,

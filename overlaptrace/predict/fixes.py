@@ -6,12 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from overlaptrace import native
+from overlaptrace.analysis.findings.lateness import MARK_READY
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.thresholds import SMALLEST_WINDOW
-from overlaptrace.arrays import flags_at, order_by, starts_run
+from overlaptrace.arrays import order_by, scattered, starts_run
 from overlaptrace.arrays.columns import group_numbers
-from overlaptrace.predict.graph import SEND, UNTIED, Graph
+from overlaptrace.arrays.intervals import Intervals
+from overlaptrace.predict import savings
+from overlaptrace.predict.graph import SEND, Graph
 from overlaptrace.predict.model import Model
+from overlaptrace.predict.savings import involved
 from overlaptrace.predict.scenario import with_progress
 from overlaptrace.predict.steps import WORK_AFTER_A_POLL_NS, on_main
 from overlaptrace.predict.waits import WAITING, held_up_ns, next_call
@@ -30,16 +34,8 @@ class Fix:
     mend: Callable[[Graph, Model, Finding], Model | None]
     # The messages then move during compute, so it matters which core copies them.
     moves_copies: bool = False
-
-
-def involved(graph: Graph, finding: Finding) -> np.ndarray:
-    """Flags its operations, with the other ends of its messages and all ranks of its collectives."""
-    count = len(graph.role)
-    flags = flags_at(finding.costs_ns.index.to_numpy(np.int64), count) & (graph.role != UNTIED)
-    return (
-        graph.at_either_end(flags)
-        | np.append(flags_at(graph.collective[flags], count), False)[graph.collective]
-    )
+    removes_calls: bool = False
+    needs_peers: bool = True  # it says nothing of operations that are not tied to theirs
 
 
 def _progress(graph: Graph, model: Model, finding: Finding) -> Model:
@@ -175,12 +171,28 @@ def _stay_awake(graph: Graph, model: Model, finding: Finding) -> Model:
     return replace(model, cost_ns=np.maximum(model.cost_ns - saved, 0))
 
 
-def _without_file_access(graph: Graph, model: Model, finding: Finding) -> Model:
-    evidence, call = graph.evidence, graph.column("call")
-    places, place = evidence.places, evidence.place_of(call)
-    here = (places.labels[place] == finding.site) & (places.user_labels[place] == finding.user_site)
-    here &= np.isin(call, evidence.activity.file_io.call)
-    return replace(model, cost_ns=np.where(here, 0.0, model.cost_ns))
+def _polled(graph: Graph, model: Model, finding: Finding) -> Model:
+    return _progress(graph, savings.without_stalls(graph, model, finding), finding)
+
+
+def _marked_ready_at_once(graph: Graph, model: Model, finding: Finding) -> Model:
+    sends = np.flatnonzero(involved(graph, finding) & (graph.role == SEND))
+    step_of_call = scattered(
+        graph.column("call"), np.arange(len(graph.steps)), len(graph.trace.calls) + 1, NONE
+    )
+    post_step, started = model.post_step.copy(), step_of_call[graph.evidence.column("post_call")[sends]]
+    post_step[sends[started != NONE]] = started[started != NONE]
+    return _progress(graph, replace(model, post_step=post_step), finding)
+
+
+def _work_while_waiting(graph: Graph, model: Model, finding: Finding) -> Model:
+    """As much of the work that follows each wait as its early messages allow is done before it."""
+    step, ns = graph.complete_step[finding.costs_ns.index], finding.costs_ns.to_numpy()
+    step, ns = step[step != NONE], ns[step != NONE]
+    work = np.cumsum(model.gap_ns).astype(np.int64)
+    moved = Intervals.union(work[step], work[step] + ns.astype(np.int64))
+    gap_ns = model.gap_ns - moved.within(np.r_[0, work[:-1]], work) + np.bincount(step, ns, len(work))
+    return replace(model, gap_ns=np.maximum(gap_ns, 0))
 
 
 _PROGRESS = Fix("these messages moved during the compute", _progress, moves_copies=True)
@@ -197,12 +209,31 @@ FIXES = {
     "late-receiver": _TOGETHER,
     "late-arrival": _TOGETHER,
     "sleeping-poll": Fix("the loop ended as soon as the message was there", _stay_awake),
-    "file-io": Fix("this file access were gone or hidden", _without_file_access),
+    "file-io": Fix("this file access were gone or hidden", savings.without_file_access),
     "incast": Fix("each rank began with the peer after itself", _rotate),
     "host-staging": Fix("the copies through the host were gone", _unstage),
     "early-sync": Fix("the sync did not wait for the long kernel", _sync_less),
+    "busy-peer": Fix(
+        "the peer made progress while it computes", _polled, moves_copies=True, needs_peers=False
+    ),
+    "shared-core": Fix("each rank and thread had a core of its own", savings.with_own_cores),
+    "unexpected-messages": Fix("each receive found its message at once", savings.matched_at_once),
+    "slow-datatype": Fix(
+        "plain loops packed it at the speed of memory", savings.packed_by_hand, needs_peers=False
+    ),
+    "small-messages": Fix(
+        "each run of them were one message", savings.fused, removes_calls=True, needs_peers=False
+    ),
+    "small-collectives": Fix("each run of them were one call", savings.fused, removes_calls=True),
+    "wait-for-all": Fix("each message's part of the work began when it arrived", _work_while_waiting),
+    "needless-barrier": Fix("this barrier were gone", savings.without_barrier),
+    "repeated-creation": Fix("it were made only once", savings.without_calls),
+    "pickling": Fix("nothing were pickled", savings.without_calls),
+    MARK_READY: Fix(
+        "the partitions were ready, and moved, as soon as the send was started", _marked_ready_at_once
+    ),
 }
 
 
 def fix_for(finding: Finding) -> Fix | None:
-    return _BALANCE if finding.imbalance else FIXES.get(finding.kind)
+    return _BALANCE if finding.imbalance else FIXES.get(finding.fix or finding.kind)

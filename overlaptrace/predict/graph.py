@@ -133,6 +133,10 @@ class Graph:
         """For each step, the sum over the operations that it completes."""
         return np.bincount(self.complete_step + 1, values, len(self.steps) + 1)[1:]
 
+    def steps_of(self, calls: np.ndarray) -> np.ndarray:
+        """Flags the steps of these rows of Trace.calls."""
+        return np.append(flags_at(calls, len(self.trace.calls)), False)[self.column("call")]
+
     def awaits(self, flags: np.ndarray) -> np.ndarray:
         """For each step, whether it completes any of the flagged operations."""
         return flags_at(self.complete_step[flags], len(self.steps))
@@ -253,9 +257,8 @@ def build(evidence: Evidence) -> Graph:
 
     step_of_call = scattered(steps["call"], np.arange(count), len(trace.calls) + 1, NONE)
     step_of_call[NONE] = NONE
-    post_step, complete_step = (
-        step_of_call[evidence.column(name)] for name in ("post_call", "complete_call")
-    )
+    post_step = step_of_call[evidence.lifetimes.ready_call]
+    complete_step = step_of_call[evidence.column("complete_call")]
     complete_step[~is_one_of(trace.operations["state"], ["complete"])] = NONE
     role = _roles(evidence, post_step)
     needs = np.where(role != UNTIED, evidence.column("partner"), NONE).astype(np.int64)

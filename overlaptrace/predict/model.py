@@ -63,6 +63,7 @@ class Model:
     gap_ns: np.ndarray
     gap_progresses: np.ndarray  # MPI gets progress all through the gap
     cost_ns: np.ndarray  # the step's own time, which comes after any waiting
+    lost_ns: np.ndarray  # the part of that which went to a nap, or to the lack of a core
     after_step: np.ndarray  # for each row of Graph.after: the step that waits, or NONE
     after_lag_ns: np.ndarray  # and how long after the earlier step
 

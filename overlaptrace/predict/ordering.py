@@ -1,31 +1,60 @@
-"""Puts findings in the order of what fixing them gains."""
+"""Puts findings in the order of what fixing them gains, with consequences under their causes."""
 
 from dataclasses import replace
 from typing import TypeVar
 
-from overlaptrace.analysis.results import Summary
+from overlaptrace.analysis.findings import RULE_OF
+from overlaptrace.analysis.results import Finding, Summary
+from overlaptrace.predict.consequences import may_cause
 from overlaptrace.predict.outlook import Outlook
 
 SomeSummary = TypeVar("SomeSummary", bound=Summary)
 
 
+def _folded(findings: tuple[Finding, ...], outlook: Outlook) -> list[Finding]:
+    """A group of waiting whose first finding follows from a cause joins that one's group."""
+    seconds, target = {finding.group: finding.group_seconds for finding in findings}, {}
+    with_cause = {finding.group for finding in findings if may_cause(finding)}
+    for number, cause in outlook.causes.items():
+        group = findings[number].group
+        if group not in with_cause and (not number or findings[number - 1].group != group):
+            target[group] = findings[cause]
+            seconds[findings[cause].group] += seconds[group]
+    folded = []
+    for finding in findings:
+        if lead := target.get(finding.group):
+            remedy = f"This follows from {lead.kind} at {lead.leading_site}. Mend that first."
+            finding = replace(finding, group=lead.group, follows=True, remedy=remedy, example=None)
+        folded.append(replace(finding, group_seconds=seconds[finding.group]))
+    return folded
+
+
 def by_gain(summary: SomeSummary, outlook: Outlook) -> tuple[SomeSummary, Outlook]:
     """A group stays together, and goes by its best finding. Gains of the same whole percent go by cost.
 
-    Where a gain is unknown, the finding's share of all ranks' time stands in for it.
+    Where a gain is unknown, the finding's share of all ranks' time stands in for it. A consequence has none.
     """
     if not any(outlook.gains):
         return summary, outlook
-    findings = summary.findings
+    findings = _folded(summary.findings, outlook)
+    gains = [None if finding.follows else gain for finding, gain in zip(findings, outlook.gains, strict=True)]
     percent = [
         round(100 * (gain.share if gain else finding.seconds / summary.run_seconds))
-        for finding, gain in zip(findings, outlook.gains, strict=True)
+        for finding, gain in zip(findings, gains, strict=True)
     ]
-    best: dict[int, int] = {}
-    for finding, own in zip(findings, percent, strict=True):
-        best[finding.group] = max(best.get(finding.group, 0), own)
-    # The sorts are stable, and the findings come in order of cost.
-    place = {group: number for number, group in enumerate(sorted(best, key=lambda group: -best[group]))}
-    order = sorted(range(len(findings)), key=lambda n: (place[findings[n].group], -percent[n]))
-    ordered = tuple(replace(findings[n], group=place[findings[n].group]) for n in order)
-    return replace(summary, findings=ordered), replace(outlook, gains=tuple(outlook.gains[n] for n in order))
+    # The sorts are stable, and the findings come in order of precedence.
+    groups: dict[int, list[int]] = {}
+    for number in sorted(range(len(findings)), key=lambda number: findings[number].follows):
+        groups.setdefault(findings[number].group, []).append(number)
+    for members in groups.values():
+        deepest = RULE_OF[findings[members[0]].kind].weight
+        weighted = {n: percent[n] * min(RULE_OF[findings[n].kind].weight, deepest) for n in members}
+        members.sort(key=lambda number: (findings[number].follows, -weighted[number]))
+    ranked = sorted(
+        groups.values(), key=lambda members: -max(percent[n] for n in members if not findings[n].follows)
+    )
+    ordered = tuple(
+        replace(findings[n], group=place) for place, members in enumerate(ranked) for n in members
+    )
+    gains = [gains[number] for members in ranked for number in members]
+    return replace(summary, findings=ordered), replace(outlook, gains=tuple(gains), causes={})

@@ -1,17 +1,22 @@
 """What a replay adds to a report: the critical path, the efficiencies, and what each fix would gain."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from overlaptrace.analysis.findings import file_io
+from overlaptrace.analysis.recorder_overhead import recorder_overhead
 from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.errors import Inconclusive
 from overlaptrace.predict.baseline import Baseline, baseline, refusal
+from overlaptrace.predict.consequences import goes_away, may_cause, may_follow
 from overlaptrace.predict.critical_path import CriticalPath, critical_path
 from overlaptrace.predict.efficiency import Efficiency, efficiency
-from overlaptrace.predict.fixes import fix_for, involved
+from overlaptrace.predict.fixes import fix_for
+from overlaptrace.predict.model import Model
+from overlaptrace.predict.replay import replay
 from overlaptrace.predict.sample import Sample
+from overlaptrace.predict.savings import involved
 from overlaptrace.predict.scenario import ideal, with_progress
 
 # With a larger error in the unchanged replay, a gain would be a guess.
@@ -36,6 +41,8 @@ class Outlook:
     efficiency: Efficiency | None = None
     gains: tuple[Gain | None, ...] = ()  # one for each of Analysis.findings, or none at all
     note: str = ""  # why something is missing, or comes from a sample
+    # For findings that merely follow from another, by position: that one's.
+    causes: Mapping[int, int] = field(default_factory=dict)
 
     def gain(self, number: int) -> Gain | None:
         return self.gains[number] if self.gains else None
@@ -43,34 +50,73 @@ class Outlook:
 
 def _cost_in_sample(base: Baseline, finding: Finding) -> float:
     """What the sample says that the finding costs in the whole run."""
-    if not base.sample or finding.kind == file_io.RULE.kind:
+    if not base.sample:
         return finding.seconds * 1e9
-    post, complete = (
-        base.graph.evidence.column(name)[finding.costs_ns.index] for name in ("post_ns", "complete_ns")
-    )
-    lost_ns = finding.costs_ns.to_numpy()
+    evidence, of_calls = base.graph.evidence, finding.costs_ns.empty
+    costs = finding.call_costs_ns if of_calls else finding.costs_ns
+    rows, lost_ns = costs.index.to_numpy(np.int64), costs.to_numpy()
+    complete = (evidence.column("end_ns", "calls") if of_calls else evidence.column("complete_ns"))[rows]
+    began = complete - lost_ns.astype(np.int64)
     # A cost that began before its stretch cannot be mended in the replay.
-    is_held = base.sample.holds(np.maximum(post, complete - lost_ns.astype(np.int64)), complete)
+    is_held = base.sample.holds(
+        began if of_calls else np.maximum(evidence.column("post_ns")[rows], began), complete
+    )
     return float(np.dot(is_held, base.sample.stands_for(complete - lost_ns, complete)))
 
 
-def _gain(base: Baseline, finding: Finding) -> Gain | None:
+def _of_whole_run(before_ns: float, after_ns: float, scale: float) -> float:
+    """The cost is known for the whole run, so only the gain for each second of it comes from a sample.
+
+    `scale` is that cost over the sample's. What is left of the run changes by no more than that either.
+    """
+    gain_ns = max(before_ns - after_ns, 0.0)
+    return float(np.median([gain_ns, gain_ns * scale, before_ns - (before_ns - gain_ns) / scale]))
+
+
+def _recording_ns(base: Baseline, mended: Model) -> float:
+    """What it cost a rank to record the calls that a fix removes. An untraced run cannot gain that."""
+    overhead = recorder_overhead(base.graph.trace.ranks)
+    gone = np.mean(2 * mended.cost_ns < base.fitted.model.cost_ns)
+    return float(min(overhead.share, 0.5) * gone * base.replayed_ns) if overhead else 0.0
+
+
+def _gain(base: Baseline, finding: Finding, others: Sequence[Finding]) -> tuple[Gain | None, list[int]]:
+    """And the positions of those others whose waiting the fix takes away."""
     fix, graph, cost_ns = fix_for(finding), base.graph, _cost_in_sample(base, finding)
     flags = involved(graph, finding)
     untied = len(finding.costs_ns) and not flags.any()
-    if fix is None or untied or not cost_ns or (model := fix.mend(graph, base.fitted.model, finding)) is None:
-        return None
-    models = [model]
-    if fix.moves_copies and (flags & graph.bulk).any():
-        models.append(with_progress(graph, model, flags, offloaded=True))
+    if not fix or (untied and fix.needs_peers) or not cost_ns:
+        return None, []
+    if (model := fix.mend(graph, base.fitted.model, finding)) is None:
+        return None, []
     try:
-        gains = [max(base.replayed_ns - base.length_ns(mended), 0.0) for mended in models]
+        lengths = [base.stopwatch.length_ns(times := replay(graph, model))]
+        if fix.moves_copies and (flags & graph.bulk).any():
+            lengths.append(base.length_ns(with_progress(graph, model, flags, offloaded=True)))
     except Inconclusive:  # the program, mended in this way, would deadlock
-        return None
-    # The cost is known for the whole run, so only the gain for each second of it comes from a sample.
-    gains = [min(ns * finding.seconds * 1e9 / cost_ns, base.replayed_ns) for ns in gains]
-    figures = [figure for ns in gains for figure in (ns * 1e-9, ns / base.replayed_ns)]
-    return Gain(figures[0], figures[1], fix.assumes, *figures[2:])
+        return None, []
+    recording_ns = _recording_ns(base, model) * fix.removes_calls
+    gains = [_of_whole_run(base.replayed_ns, ns, finding.seconds * 1e9 / cost_ns) for ns in lengths]
+    gains = [ns - min(recording_ns, ns / 2) for ns in gains]
+    figures = [
+        figure for ns in gains for figure in (ns * 1e-9, min(ns / (base.replayed_ns - recording_ns), 1))
+    ]
+    gone = [
+        number
+        for number, other in enumerate(others if may_cause(finding) else ())
+        if may_follow(other) and goes_away(base, other, finding, model, times)
+    ]
+    return Gain(figures[0], figures[1], fix.assumes, *figures[2:]), gone
+
+
+def _gains(base: Baseline, findings: Sequence[Finding]) -> tuple[tuple[Gain | None, ...], dict[int, int]]:
+    """Outlook.gains and Outlook.causes."""
+    tried = [_gain(base, finding, findings) for finding in findings]
+    share, causes = [gain.share if gain else 0.0 for gain, _ in tried], dict[int, int]()
+    for cause in np.argsort(share, kind="stable").tolist():
+        # Waiting that only moves elsewhere gains less than mending it would.
+        causes |= {number: cause for number in tried[cause][1] if share[cause] >= share[number]}
+    return tuple(gain for gain, _ in tried), causes
 
 
 def full_outlook(analysis: Analysis, base: Baseline) -> Outlook:
@@ -84,7 +130,8 @@ def full_outlook(analysis: Analysis, base: Baseline) -> Outlook:
         notes = [poor] * bool(analysis.findings) + [f"The {of_sample}"] * bool(base.sample)
         return Outlook(path, ratios, note=" ".join(notes))
     note = f"The gains, the {of_sample}" * bool(base.sample)
-    return Outlook(path, ratios, tuple(_gain(base, finding) for finding in analysis.findings), note)
+    gains, causes = _gains(base, analysis.findings)
+    return Outlook(path, ratios, gains, note, causes)
 
 
 def report_outlook(analysis: Analysis, sample: Sample | None = None) -> Outlook:

@@ -53,7 +53,8 @@ def unrecorded_off_cpu_ns(graph: Graph, waited: Waits) -> np.ndarray:
 
 def held_up_ns(graph: Graph) -> np.ndarray:
     """For each operation: its waiting after the peer had posted, for a nap or for a peer that had no core."""
-    return graph.evidence.exposure.waiting_ns - graph.evidence.exposure.late_ns
+    exposure = graph.evidence.exposure
+    return exposure.waiting_ns - exposure.late_ns - exposure.stalled_ns
 
 
 class TransferTime:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, geometric_mean, median
 
+from overlaptrace.mpi_settings import Setting
 from overlaptrace.probe.ranks.thresholds import SMALLEST_CHANGE
 from overlaptrace.probe.results import FAILURES, CellKey, Probe, Trial
-from overlaptrace.probe.settings import Setting
 from overlaptrace.units import format_bytes
 
 

@@ -7,10 +7,10 @@ import time
 from collections.abc import Sequence
 
 from overlaptrace.errors import LaunchError
+from overlaptrace.mpi_settings import Setting
 from overlaptrace.probe import library, ranking, settings
 from overlaptrace.probe.job import Launch
 from overlaptrace.probe.results import Probe, Trial
-from overlaptrace.probe.settings import Setting
 from overlaptrace.probe.survey import Selection, Survey, Watcher, groups, identify
 
 

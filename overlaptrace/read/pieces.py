@@ -69,7 +69,7 @@ class Piece:
         return data
 
     def decode(self) -> dict[str, Columns]:
-        """Calls, operations, landings and readies. The operations are all that the records hold, in their order."""
+        """Calls, operations, landings and readies. The operations are all in the records, in order."""
         tables = native.run("decode_records", data=self._records(), **self.layout)
         landings = select(tables["landings"], slice(tables.pop("landing_count")[0]))
         if not is_ordered(landings["operation"]) or not is_ordered(landings["seen_ns"]):

@@ -81,6 +81,9 @@ def root_cause_texts(summary: Summary, everything: bool = False) -> list[str]:
     """Of them all, or of the largest if it costs as much as a finding."""
     causes = summary.root_causes
     if not everything:
+        # A finding that the waiting follows from says more than the work before a line does.
+        explained = sum(finding.seconds for finding in summary.findings if finding.follows)
+        causes = causes[causes["seconds"] > 2 * explained]
         causes = causes[causes["seconds"] >= SMALLEST_FINDING * summary.run_seconds][:1]
     return [
         f"{format_seconds(seconds)} of waiting began with the time before {site[:LONGEST_NAME]} "

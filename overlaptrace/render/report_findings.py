@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
-from overlaptrace.analysis.findings import early_sync, file_io, host_staging
+from overlaptrace.analysis.findings import early_sync, file_io, host_staging, shared_core
 from overlaptrace.analysis.overlap import OTHER_CALLS
 from overlaptrace.analysis.results import Finding, Summary
 from overlaptrace.analysis.thresholds import SMALLEST_FINDING
@@ -42,19 +42,27 @@ def _title(summary: Summary, finding: Finding, gain: Gain | None) -> Text:
     return Text.assemble((finding.kind, "bold yellow"), printable(details))
 
 
-def _explained(finding: Finding, number: int, said: dict[str, int], with_remedy: bool) -> Iterator[Text]:
+def _explained(
+    finding: Finding, number: int, said: dict[str, int], with_remedy: bool, with_example: bool
+) -> Iterator[Text]:
     """`said` has the number of the group that first said each sentence."""
     yield text(finding.evidence if finding.summary in said else f"{finding.summary} {finding.evidence}")
     said.setdefault(finding.summary, number)
     if with_remedy and said.get(finding.remedy) != number:
         remedy = f"As for {said[finding.remedy]}." if finding.remedy in said else finding.remedy
         yield Text.assemble(("Fix: ", "green"), printable(remedy))
+        if with_example and finding.example and finding.remedy not in said:
+            yield from (text(f"     {line}", "cyan") for line in finding.example.splitlines())
         said.setdefault(finding.remedy, number)
 
 
 def _unexplained(summary: Summary, leads: list[Finding]) -> Iterator[Text]:
     exposed = summary.overlap.exposed_seconds
-    unexplained = exposed - sum(lead.group_seconds for lead in leads if lead.kind != file_io.RULE.kind)
+    unexplained = exposed - sum(lead.group_seconds for lead in leads)
+    for kind, name in ((file_io.RULE.kind, "file_io"), (shared_core.RULE.kind, "off_cpu")):
+        unexplained += min(
+            sum(own.seconds for own in summary.findings if own.kind == kind), summary.seconds()[name]
+        )
     if unexplained < max(NOTABLE_SHARE * summary.run_seconds, exposed / 2):
         return
     lines = summary.breakdowns["caller"]
@@ -90,16 +98,19 @@ def finding_lines(summary: Summary, outlook: Outlook, everything: bool) -> Itera
             rest = "those below" if others else "the line's other MPI calls"
             title.append(f"; {format_seconds(lead.group_seconds)} ({share}) with {rest}")
         yield title
-        lines = list(_explained(lead, number, said, with_remedy=True))
+        lines = list(_explained(lead, number, said, with_remedy=True, with_example=everything or number == 1))
         if (gain := gains[lead]) and (everything or needs_spare_core(gain)):
             lines.append(Text.assemble(("Gain: ", "green"), gain_text(gain)))
         if everything and (stack := stack_text(lead.stack)):
             lines.append(Text.assemble(("Stack: ", "dim"), printable(stack)))
         for other in others:
-            lines.append(Text.assemble(("same messages: ", "dim"), _title(summary, other, gains[other])))
+            relation = "follows from it: " if other.follows else "same messages: "
+            lines.append(Text.assemble((relation, "dim"), _title(summary, other, gains[other])))
             # A GPU finding has a cause and a remedy of its own, whichever finding leads its group.
             if everything or other.kind in (host_staging.RULE.kind, early_sync.RULE.kind):
-                lines += _explained(other, number, said, with_remedy=other.remedy not in said)
+                lines += _explained(
+                    other, number, said, other.remedy not in said and not other.follows, everything
+                )
         yield from (Padding(line, (0, 0, 0, 3), expand=False) for line in lines)
     if left_out:
         yield text(

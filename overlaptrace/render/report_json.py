@@ -58,7 +58,17 @@ def _frame(frame: Frame) -> dict[str, Any]:
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
-    internal = ("operations", "worst_rank", "start_ns", "end_ns", "costs_ns", "imbalance", "hits")
+    internal = (
+        "operations",
+        "worst_rank",
+        "start_ns",
+        "end_ns",
+        "costs_ns",
+        "call_costs_ns",
+        "imbalance",
+        "fix",
+        "hits",
+    )
     fields = {key: value for key, value in vars(finding).items() if key not in internal}
     return fields | {"ranks": list(finding.ranks), "stack": [*map(_frame, finding.stack)]}
 

@@ -97,7 +97,7 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "overhead_ns": ("int64", NONE),  # the recorder's estimate of its own cost, over all threads
         "mpi": ("object", ""),  # the library's own version text
         "rdma": ("bool", False),  # it had a network device open that writes straight to memory
-        # Masks in hexadecimal, or "": the CPUs that its threads may use, and all that a binding could give them.
+        # Hexadecimal masks, or "": the CPUs that its threads may use, and all that a binding could give.
         "cpus": ("object", ""),
         "host_cpus": ("object", ""),
         "clock_error_ns": ("float64", 0.0),  # NaN: nothing ties this rank's clock to the others
@@ -162,7 +162,7 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "partner": ("int32", NONE),  # the other end of a message; for a probe, the send it found
         "collective": ("int32", NONE),  # the same number on every rank that took part
         "watched_words": ("int8", 0),  # how many of the watched words lie within the received bytes
-        # Of a datatype that is not contiguous, or of a collective's finest: its blocks' mean length and spacing.
+        # Of a datatype with gaps, or of a collective's finest: its blocks' mean length and spacing.
         "datatype": (_one_of(*DATATYPES), ""),
         "block_bytes": ("int32", 0),
         "stride_bytes": ("int32", 0),

@@ -227,6 +227,7 @@ export function describeFinding(finding) {
   return {
     title: `${finding.kind}: ${finding.summary}`,
     facts: known([["Evidence", finding.evidence], ["Remedy", finding.remedy], ["Predicted gain", finding.gain]]),
+    code: finding.example,
     more: known([
       ["Cost", cost], ["Source", finding.site], ["Peer's source", finding.peer_site],
       ["Paid by", finding.ranks], ["Basis", finding.basis], ["Stack", finding.stack],

@@ -68,6 +68,7 @@ function showDetails() {
   panel.replaceChildren(
     element("div", { className: "heading" }, element("h2", {}, subject.title), ...links, close),
     factList(subject.facts),
+    ...(subject.code ? [element("pre", { className: "example" }, subject.code)] : []),
     factList(subject.more),
   );
   // The panel takes its room from the lanes.

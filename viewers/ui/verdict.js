@@ -35,7 +35,7 @@ function findingEntry(finding, position, findings) {
   const same = findings[position - 1]?.group === finding.group;
   const share = outline.run_seconds ? ` · ${formatShare(finding.seconds / outline.run_seconds)} of the run` : "";
   const gain = finding.short_gain === null || same ? "" : ` · fix gains ${finding.short_gain}`;
-  const cost = formatDuration(finding.seconds * 1e9) + (same ? " of the same time" : share) + gain;
+  const cost = formatDuration(finding.seconds * 1e9) + (finding.follows ? " that follows from it" : same ? " of the same time" : share) + gain;
   const where = [finding.site, finding.ranks, finding.basis].filter(Boolean).join(" · ");
   const button = element(
     "button",

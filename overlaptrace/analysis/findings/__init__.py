@@ -3,16 +3,26 @@
 from overlaptrace.analysis.findings import (
     blocking_start,
     blocking_test,
+    busy_peer,
     deferred_start,
     early_sync,
     file_io,
     host_staging,
     incast,
     lateness,
+    needless_barrier,
     no_overlap_window,
+    pickling,
+    repeated_creation,
     serialized_messages,
+    shared_core,
     sleeping_poll,
+    slow_datatype,
+    small_collectives,
+    small_messages,
     stalled_transfer,
+    unexpected_messages,
+    wait_for_all,
 )
 
 # Among findings of equal cost, the earlier comes first.
@@ -31,5 +41,16 @@ RULES = (
     host_staging.RULE,
     early_sync.RULE,
     file_io.RULE,
+    busy_peer.RULE,
+    shared_core.RULE,
+    unexpected_messages.RULE,
+    slow_datatype.RULE,
+    small_messages.RULE,
+    small_collectives.RULE,
+    wait_for_all.RULE,
+    needless_barrier.RULE,
+    repeated_creation.RULE,
+    pickling.RULE,
 )
-KINDS = tuple(rule.kind for rule in RULES)
+RULE_OF = {rule.kind: rule for rule in RULES}
+KINDS = tuple(RULE_OF)

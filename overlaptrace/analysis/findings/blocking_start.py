@@ -29,7 +29,7 @@ def detect(evidence: Evidence) -> Hits:
 def describe(found: Found) -> Wording:
     how = "landed" if found.basis == "observed" else "took most of their time"
     remedy = "Post from a helper thread, or split the message, so that the compute can begin sooner."
-    if found.on_one_host and found.mostly("is_receive"):
+    if was_waiting := found.on_one_host and found.mostly("is_receive"):
         remedy = (
             "The message was already waiting, so the post copied it. Post the receive before the peer sends."
         )
@@ -37,6 +37,7 @@ def describe(found: Found) -> Wording:
         "The call that should only start the transfer carries it out.",
         f"{found.things} {how} inside the posting call, at {found.typical()} each.",
         remedy,
+        example="post-early" * was_waiting,
     )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.findings.remedies import make_progress
+from overlaptrace.analysis.findings.remedies import make_progress, progress_example
 from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording, both_ends_ns
 from overlaptrace.analysis.progress import progress
 from overlaptrace.analysis.thresholds import HABIT, HABIT_BESIDE_A_PROGRESS_THREAD
@@ -12,7 +12,7 @@ from overlaptrace.trace import NONE
 
 def detect(evidence: Evidence) -> Hits:
     own, moved, deferred = evidence.lifetimes, evidence.movement, evidence.derived(progress).deferred
-    held_peer, eligible = moved.peer_stalled_ns > 0, own.communicates & own.nonblocking
+    held_peer, eligible = moved.held_peer, own.communicates & own.nonblocking
     rows = np.flatnonzero(deferred & eligible)
     # A message is named once: at its receive, unless the sender is the one that held it up.
     other = own.partner[rows]
@@ -24,24 +24,17 @@ def detect(evidence: Evidence) -> Hits:
         both_ends_ns(evidence, rows),
         evidence.basis[rows],
         Habit(eligible, HABIT_BESIDE_A_PROGRESS_THREAD if evidence.library.has_progress_thread else HABIT),
-        facts={"peer_stalled_ns": moved.peer_stalled_ns[rows], "window_ns": moved.window_ns[rows]},
+        facts={"window_ns": moved.window_ns[rows]},
     )
 
 
 def describe(found: Found) -> Wording:
-    if found.mostly(found.sample["peer_stalled_ns"] > 0):
-        busy, idle = ("sender", "receiver") if found.mostly("is_send") else ("receiver", "sender")
-        return Wording(
-            f"The {busy} made no progress: its message moved only once it called MPI again.",
-            f"For {found.things} the {idle} had posted, and sat in MPI for "
-            f"{found.typical('peer_stalled_ns')} while the {busy} computed.",
-            make_progress(found),
-        )
     how = "landed" if found.basis == "observed" else "were paid for"
     return Wording(
         "Start does not begin the transfer: a later call pays for it.",
         f"With both sides posted, {found.things} {how} only after {found.typical('window_ns')} of compute.",
         make_progress(found),
+        example=progress_example(found),
     )
 
 

@@ -55,4 +55,4 @@ def describe(found: Found) -> Wording:
     )
 
 
-RULE = Rule("file-io", detect, describe, has_own_cost=True)
+RULE = Rule("file-io", detect, describe, has_own_cost=True, depth=1)

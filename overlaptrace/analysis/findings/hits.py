@@ -44,7 +44,9 @@ def detected(evidence: Evidence) -> dict[Rule, Batched]:
     for rule in RULES:
         if hits := rule.detect(evidence):
             site = evidence.site_row(hits.calls) if hits.sites is None else hits.sites
-            batch = evidence.places.of_site.take(site).astype(np.int64) << PLACE_SHIFT
+            batch = (
+                evidence.places.of_site.take(site).astype(np.int64) * (not rule.is_about_job) << PLACE_SHIFT
+            )
             if hits.habit and hits.operations is not None:
                 batch |= evidence.derived(_likeness).take(hits.operations)
             found[rule] = Batched(hits, site, batch)
@@ -119,7 +121,7 @@ def _tables(evidence: Evidence, found: Batched) -> Tally:
     owned = (
         evidence.owned[hits.operations]
         if hits.operations is not None
-        else evidence.window.holds(evidence.column("end_ns", "calls")[call])
+        else evidence.window.holds(evidence.column("end_ns", "calls")[call]) | hits.all_owned
     )
     keys = {"batch": batch, "site": found.site, "rank": evidence.column("rank", "calls").take(call)}
     keys |= {"phase": evidence.phases.at(paid_at), "basis": np.broadcast_to(hits.basis, len(batch))}
@@ -169,7 +171,7 @@ def memberships(evidence: Evidence) -> tuple[np.ndarray, Columns]:
         for rule, own in found.items()
         if len(own.batch)
         and own.hits.operations is not None
-        and (not rule.has_own_cost or own.hits.shared_ns)
+        and (not rule.has_own_cost or own.hits.shared_ns or rule.depth)
     }
     # The last is for NONE.
     own_class, batches = np.zeros(len(partner) + 1, np.int32), {"": np.zeros(1, np.int64)}
@@ -194,16 +196,15 @@ def memberships(evidence: Evidence) -> tuple[np.ndarray, Columns]:
 
 
 def _classes(evidence: Evidence) -> Tally:
-    """The transfer time of each class by rank, and what else its operations' findings have in common."""
+    """The time of each class by rank, and what else its operations' findings have in common."""
     number, batches = evidence.derived(memberships)
     # The same in all windows.
     name = np.zeros(len(batches[RULES[0].kind]), np.uint64)
     for values in batches.values():
         name = (name ^ name >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15) + values.astype(np.uint64)
     name = name.view(np.int64)
-    transfer = Sums.by(
-        {"class": number, "rank": evidence.column("rank")}, evidence.owned, ns=evidence.exposure.transfer_ns
-    )
+    times = {name: getattr(evidence.exposure, f"{name}_ns") for name in ("transfer", "overhead", "stalled")}
+    transfer = Sums.by({"class": number, "rank": evidence.column("rank")}, evidence.owned, **times)
     tables = {
         "classes": {"class": name, **batches},
         "transfer": Sums(transfer.keys | {"class": name[transfer["class"]]}, transfer.sums),

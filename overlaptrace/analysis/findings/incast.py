@@ -73,6 +73,7 @@ def describe(found: Found) -> Wording:
         "Many ranks send to the same rank at the same moment.",
         f"{found.things} went to {targets}, from {FEWEST_SENDERS} or more ranks at a time.",
         "Rotate the order of peers, starting from rank + 1, or use a collective.",
+        example="rotate",
     )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.findings import needless_barrier, wait_for_all
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
 from overlaptrace.analysis.phases import PHASES
 from overlaptrace.analysis.thresholds import MOST_OF_A_CAUSE
@@ -13,6 +14,7 @@ from overlaptrace.units import format_ranks, format_seconds
 
 # Equal work differs by nearly this ratio from core to core, and evening it out would gain under 1%.
 UNEVEN = 1.02
+MARK_READY = "mark-ready"
 ASLEEP = "The late ranks slept for much of that time, as on a timer, a lock or a file. Shorten or share that."
 IN_FILES = "The late ranks spent longer in MPI-IO before it. Shorten or share that."
 NO_CORE = "The late ranks lacked a core for at least as long. Give each rank and thread one of its own."
@@ -51,33 +53,56 @@ def _remedy(found: Found, remedies: tuple[str, str]) -> tuple[str, bool]:
     return NO_CORE if _mean(ns["off_cpu"], late_ns) >= lost_ns else remedies[0], False
 
 
-def _rule(kind: str, operation_kinds: list[str], summary: str, deed: str, remedies: tuple[str, str]) -> Rule:
+def _before_any_partition(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+    """The part of these waits in which the sender had started, but had marked nothing ready."""
+    own, post_ns = evidence.lifetimes, evidence.column("post_ns")
+    started = own.post[rows] - post_ns[rows] + post_ns[own.awaited[rows]]
+    began = np.maximum(own.peer_post[rows] - evidence.exposure.late_ns[rows], started)
+    return np.maximum(own.ready[rows] - began, 0)
+
+
+def _rule(
+    kind: str, operation_kinds: list[str], summary: str, deed: str, remedies: tuple[str, str], example: str
+) -> Rule:
     """`remedies` are for work that is balanced, and for work that is not."""
 
     def detect(evidence: Evidence) -> Hits:
-        waiting, awaited = evidence.exposure.late_ns, evidence.lifetimes.awaited
+        own, waiting = evidence.lifetimes, evidence.exposure.late_ns
         is_own = is_one_of(evidence.trace.operations["kind"], operation_kinds)
-        rows = np.flatnonzero(is_own & (waiting > 0) & (awaited != NONE))
-        late = awaited[rows]
-        keys = {"late_rank": evidence.column("rank")[late], "late_place": evidence.post_place[late]}
+        rows = np.flatnonzero(is_own & (waiting > 0) & (own.awaited != NONE))
+        late_call = own.ready_call[late := own.awaited[rows]]
+        keys = {"late_rank": evidence.column("rank")[late], "late_place": evidence.place_of(late_call)}
         # A wait may outlast a phase, and the late rank may be in another.
-        end = evidence.lifetimes.peer_post[rows]
-        times = (end - waiting[rows].astype(int), end - 1, evidence.lifetimes.post[late] - 1)
+        end = own.peer_post[rows]
+        times = (end - waiting[rows].astype(int), end - 1, evidence.activity.call_start[late_call] - 1)
         phases = np.array([evidence.phases.at(time) for time in times])
         keys["phases"] = phases.min(axis=0) * len(PHASES) + phases.max(axis=0)
-        return Hits(rows, evidence.column("complete_call")[rows], waiting[rows], keys=keys, things=late)
+        causes = {
+            module.RULE.kind: evidence.derived(module.costs_ns) for module in (wait_for_all, needless_barrier)
+        }
+        shared = {cause: ns[rows] for cause, ns in causes.items() if ns[rows].any()}
+        addends = {"unready_ns": _before_any_partition(evidence, rows)}
+        call = evidence.column("complete_call")[rows]
+        return Hits(rows, call, waiting[rows], keys=keys, addends=addends, things=late, shared_ns=shared)
 
     def describe(found: Found) -> Wording:
         times = f"{found.count:,} times, by up to" if found.count > 1 else "once, by"
         places, place = found.context.places, int(found.cost_by("late_place").idxmax())
-        who, (remedy, imbalance) = _fewest(found.cost_by("late_rank")).capitalize(), _remedy(found, remedies)
+        who = _fewest(found.cost_by("late_rank")).capitalize()
+        when = f"late at {places.leading(place)}: {times} {format_seconds(found.longest_ns * 1e-9)}."
+        if operation_kinds[0] == "receive" and 2 * found.totals["unready_ns"] > found.totals["cost_ns"]:
+            return Wording(
+                "The receiver waits for partitions that have not been marked ready yet.",
+                f"{who} had started the send, but called MPI_Pready {when}",
+                "Call MPI_Pready for each partition as soon as it is filled, before any other work.",
+                places.labels[place],
+                example="pready",
+                fix=MARK_READY,
+            )
+        remedy, imbalance = _remedy(found, remedies)
+        shown = example * (remedy == remedies[0])
         return Wording(
-            summary,
-            f"{who} {deed} late at {places.leading(place)}: "
-            f"{times} {format_seconds(found.longest_ns * 1e-9)}.",
-            remedy,
-            places.labels[place],
-            imbalance,
+            summary, f"{who} {deed} {when}", remedy, places.labels[place], imbalance, example=shown
         )
 
     return Rule(kind, detect, describe, has_own_cost=True)
@@ -93,6 +118,7 @@ LATE_SENDER = _rule(
         "does not need this message before waiting for it.",
         "Balance the work before the send, or send sooner. A faster network would not help.",
     ),
+    "send-early",
 )
 LATE_RECEIVER = _rule(
     "late-receiver",
@@ -100,6 +126,7 @@ LATE_RECEIVER = _rule(
     "The sender waits for a receive that has not been posted yet.",
     "posted the receive",
     ("Post the receive before the work; if its size is unknown, post for the largest.",) * 2,
+    "post-early",
 )
 LATE_ARRIVAL = _rule(
     "late-arrival",
@@ -111,4 +138,6 @@ LATE_ARRIVAL = _rule(
         "start it as a nonblocking collective and compute meanwhile.",
         "Balance the work before it, or start it as a nonblocking collective and compute meanwhile.",
     ),
+    "nonblocking-collective",
 )
+KINDS = tuple(rule.kind for rule in (LATE_SENDER, LATE_RECEIVER, LATE_ARRIVAL))

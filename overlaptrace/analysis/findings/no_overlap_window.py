@@ -5,7 +5,7 @@ import numpy as np
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS, HABIT, LARGE_BYTES
-from overlaptrace.arrays import scattered
+from overlaptrace.arrays import flags_at, scattered
 from overlaptrace.arrays.intervals import NEVER
 
 # Compute that is too short to count as work still leaves no room to gain, if it is this many times the cost.
@@ -43,7 +43,7 @@ def detect(evidence: Evidence) -> Hits:
     waits = ~moved.offered_window & ~_polled_amid_work(evidence)
     if (waits & own.nonblocking).any():
         waits &= ~_after_ample_compute(evidence)
-    rows = np.flatnonzero(eligible & waits & ~own.of_partner(moved.peer_stalled_ns > 0))
+    rows = np.flatnonzero(eligible & waits & ~flags_at(evidence.stalls.rows, len(waits)))
     call, cost_ns = evidence.column("complete_call")[rows], evidence.exposure.transfer_ns[rows]
     return Hits(rows, call, cost_ns, habit=Habit(eligible, HABIT))
 
@@ -60,7 +60,12 @@ def describe(found: Found) -> Wording:
     if found.on_one_host:
         remedy += " Within a node that gains little unless a spare core makes the copy."
     functions = ", ".join(sorted(found.commonest("function")[:2]))
-    return Wording(summary, f"{found.things} ({functions}) had next to no compute beside them.", remedy)
+    return Wording(
+        summary,
+        f"{found.things} ({functions}) had next to no compute beside them.",
+        remedy,
+        example="overlap",
+    )
 
 
 RULE = Rule("no-overlap-window", detect, describe)

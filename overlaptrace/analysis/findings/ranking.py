@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.cores import Cores
 from overlaptrace.analysis.evidence import BASES, Context, Evidence
-from overlaptrace.analysis.findings import KINDS, RULES
+from overlaptrace.analysis.findings import KINDS, RULE_OF, RULES
+from overlaptrace.analysis.findings.examples import example
 from overlaptrace.analysis.findings.hits import PLACE_SHIFT, detected, instance_calls, memberships
 from overlaptrace.analysis.findings.rule import Found, Rule
 from overlaptrace.analysis.phases import PHASES, STEPS
@@ -19,7 +21,6 @@ from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import NONE, Trace
 
 MOST_OPERATIONS_SHOWN = 64
-_OF_TRANSFER = {rule.kind for rule in RULES if not rule.has_own_cost}
 
 
 @dataclass
@@ -36,6 +37,10 @@ class _Candidate:
     @property
     def batches(self) -> np.ndarray:
         return np.unique(self.hits["batch"])
+
+
+def _precedence(rule: Rule, cost_ns: float) -> tuple[int, int]:
+    return -round(cost_ns) * rule.weight, KINDS.index(rule.kind)
 
 
 def _habitual(hits: Sums, habit: Sums | None) -> Sums:
@@ -63,18 +68,25 @@ def _candidates(time: Sums, tables: Tally) -> list[_Candidate]:
         found += [
             _Candidate(rule, own, hits.where(place == own)) for own in np.flatnonzero(is_costly).tolist()
         ]
-    return sorted(found, key=lambda candidate: -round(candidate.cost_ns))
+    found = [
+        own
+        for own in found
+        if own.hits["count"].sum() >= own.rule.fewest_hits * len(np.unique(own.hits["rank"]))
+    ]
+    return sorted(found, key=lambda candidate: _precedence(candidate.rule, candidate.cost_ns))
 
 
-def _owners(classes: Columns, kinds: list[str], batches: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """For each class, which of these findings owns its transfer time, and which its messages' at either end.
+def _owners(
+    classes: Columns, kinds: list[str], batches: list[np.ndarray], time: str = "transfer"
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each class, which of these findings owns this time of it, and which its messages' at either end.
 
-    They come costliest first. With no owner, it is their number.
+    They come in order of precedence. With no owner, it is their number.
     """
     nobody = len(kinds)
     own, other = (np.full(len(classes[KINDS[0]]), nobody) for _ in range(2))
     for number, kind in reversed(list(enumerate(kinds))):
-        if kind in _OF_TRANSFER:
+        if not RULE_OF[kind].has_own_cost and time in ("transfer", RULE_OF[kind].also_counts):
             own[np.isin(classes[kind], batches[number])] = number
             other[np.isin(classes[f"other {kind}"], batches[number])] = number
     return np.where(own != nobody, own, other), np.minimum(own, other)
@@ -98,15 +110,17 @@ def _shared_ns(
 
 
 def _group(candidates: list[_Candidate], tables: Tally) -> tuple[list[float], Sums]:
-    """Numbers the groups. Returns their costs, and the transfer time by rank and by the `cause` that owns it.
+    """Numbers the groups. Returns their costs, and the transfer and overhead that each `cause` owns, by rank.
 
-    The costliest finding owns an operation. One that finds most of its cost owned joins that one's group.
+    The first finding owns an operation. One that finds most of its cost owned joins that one's group.
     """
     classes = select(tables["classes"], np.unique(tables["classes"]["class"], return_index=True)[1])
     kinds, transfer = [candidate.rule.kind for candidate in candidates], tables["transfer"]
-    owner, message_owner = _owners(classes, kinds, [candidate.batches for candidate in candidates])
+    batches = [candidate.batches for candidate in candidates]
+    owner, message_owner = _owners(classes, kinds, batches)
     row = np.searchsorted(classes["class"], transfer["class"])
-    class_ns, costs = np.bincount(row, transfer["ns"], len(owner)), list[float]()
+    class_ns, costs = np.bincount(row, transfer["transfer"], len(owner)), list[float]()
+    owners = {time: _owners(classes, kinds, batches, time)[0][row] for time in transfer.sums}
     # A cost that may be shared is placed once those that may share it are.
     later = {kind: KINDS.index(kind) for kind in kinds if f"{kind} shared" in tables}
     for number, candidate in sorted(enumerate(candidates), key=lambda pair: later.get(pair[1].rule.kind, 0)):
@@ -117,18 +131,23 @@ def _group(candidates: list[_Candidate], tables: Tally) -> tuple[list[float], Su
             is_own = np.isin(classes[candidate.rule.kind], candidate.batches)
             by_owner = np.bincount(message_owner[is_own], class_ns[is_own], number + 1)
             shared, kept_ns = by_owner[:number], by_owner[number]
-            own_ns = class_ns[owner == number].sum()
+            own_ns = sum(transfer[time][own == number].sum() for time, own in owners.items())
         if sum(shared) > kept_ns:
             candidate.group = candidates[int(np.argmax(shared))].group
         else:
             candidate.group = len(costs)
             costs.append(0.0)
         costs[candidate.group] += float(own_ns)
-    keys = {"rank": transfer["rank"], "cause": np.array([*kinds, ""], object)[owner[row]]}
-    return costs, Sums.by(keys, owner[row] < len(kinds), ns=transfer["ns"])
+    by = np.r_[owners["transfer"], owners["overhead"]]
+    keys = {"rank": np.tile(transfer["rank"], 2), "cause": np.array([*kinds, ""], object)[by]}
+    none = np.zeros(len(row))
+    ns = {"transfer": np.r_[transfer["transfer"], none], "overhead": np.r_[none, transfer["overhead"]]}
+    return costs, Sums.by(keys, by < len(kinds), **ns)
 
 
-def _finding(trace: Trace, context: Context, time: Sums, candidate: _Candidate, tables: Tally) -> Finding:
+def _finding(
+    trace: Trace, context: Context, cores: Cores, time: Sums, candidate: _Candidate, tables: Tally
+) -> Finding:
     kind, hits, batches = candidate.rule.kind, candidate.hits, candidate.batches
     worst, sample = (
         select(own := tables[f"{kind} {n}"], np.isin(own["batch"], batches)) for n in ("worst", "sample")
@@ -136,18 +155,23 @@ def _finding(trace: Trace, context: Context, time: Sums, candidate: _Candidate, 
     by = {name.split()[-1]: sums for name, sums in tables.items() if name.startswith(f"{kind} by ")}
     by = {name: sums.where(np.isin(sums["batch"], batches)) for name, sums in by.items()}
     basis = BASES[int(np.bincount(hits["basis"], hits["cost_ns"]).argmax())]
-    found = Found(trace, context, time, hits, by, pd.DataFrame(sample), worst["longest_ns"].max(), basis)
+    found = Found(
+        trace, context, cores, time, hits, by, pd.DataFrame(sample), worst["longest_ns"].max(), basis
+    )
     wording, by_phase = (
         candidate.rule.describe(found),
         np.bincount(hits["phase"], hits["cost_ns"], len(PHASES)),
     )
     # The earliest of the lowest rank, among equals.
     instance = select(worst, np.lexsort((worst["call_end_ns"], worst["rank"], -worst["instance_ns"]))[0])
+    site = int(found.cost_by("site").idxmax())
+    place = context.places.of_site[site]
     return Finding(
         kind=kind,
-        site=wording.site or context.places.labels[candidate.place],
-        user_site=context.places.user_labels[candidate.place],
-        stack=stack_of(trace, int(found.cost_by("site").idxmax())),
+        site=wording.site or context.places.labels[place],
+        user_site=context.places.user_labels[place],
+        stack=stack_of(trace, site),
+        example=example(wording.example, trace, site),
         phase=None if by_phase.argmax() == len(PHASES) - 1 else PHASES[by_phase.argmax()],
         steps_seconds=float(by_phase[STEPS]) * 1e-9,
         ranks=tuple(np.unique(hits["rank"]).tolist()),
@@ -156,7 +180,7 @@ def _finding(trace: Trace, context: Context, time: Sums, candidate: _Candidate, 
         count=wording.calls or int(hits["count"].sum()),
         **{
             name: getattr(wording, name)
-            for name in ("summary", "evidence", "remedy", "peer_site", "imbalance")
+            for name in ("summary", "evidence", "remedy", "peer_site", "imbalance", "fix")
         },
         group=candidate.group,
         group_seconds=0.0,
@@ -168,13 +192,13 @@ def _finding(trace: Trace, context: Context, time: Sums, candidate: _Candidate, 
 
 
 def rank_findings(
-    trace: Trace, context: Context, time: Sums, tables: Tally
+    trace: Trace, context: Context, cores: Cores, time: Sums, tables: Tally
 ) -> tuple[tuple[Finding, ...], Sums]:
-    """The findings, worst first, and each rank's transfer time by the kind of finding that explains it."""
+    """The findings, worst first, and each rank's transfer and overhead by the kind that explains it."""
     candidates = _candidates(time, tables)
     costs, explained = _group(candidates, tables)
     place = np.argsort(np.argsort(-np.array(costs), kind="stable")).tolist()
-    findings = (_finding(trace, context, time, candidate, tables) for candidate in candidates)
+    findings = (_finding(trace, context, cores, time, candidate, tables) for candidate in candidates)
     grouped = (
         dataclasses.replace(f, group=place[f.group], group_seconds=costs[f.group] * 1e-9) for f in findings
     )
@@ -196,13 +220,16 @@ def in_window(findings: tuple[Finding, ...], evidence: Evidence) -> tuple[Findin
                     operations=tuple(rows[is_worst][:MOST_OPERATIONS_SHOWN].tolist()),
                     costs_ns=pd.Series(own.hits.cost_ns[hits], pd.Index(rows, copy=False), copy=False),
                 )
+            else:
+                costs_ns = pd.Series(own.hits.cost_ns[hits], own.hits.calls[hits])
+                finding = dataclasses.replace(finding, call_costs_ns=costs_ns)
         placed.append(finding)
     return tuple(placed)
 
 
 def operation_causes(findings: tuple[Finding, ...], evidence: Evidence) -> pd.Categorical:
     """For each operation, the kind of finding that its transfer time counts under, or ""."""
-    ranked = sorted(findings, key=lambda finding: (-round(finding.seconds * 1e9), KINDS.index(finding.kind)))
+    ranked = sorted(findings, key=lambda finding: _precedence(RULE_OF[finding.kind], finding.seconds * 1e9))
     kinds, (number, classes) = [finding.kind for finding in ranked], evidence.derived(memberships)
     owner, _ = _owners(classes, kinds, [finding.hits.batches for finding in ranked if finding.hits])
     codes = np.array([*(KINDS.index(kind) + 1 for kind in kinds), 0], np.int8)

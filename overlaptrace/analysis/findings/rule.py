@@ -1,5 +1,6 @@
 """What a finding's module provides: a Rule, which detects hits in a window and words those of one line."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.cores import Cores
 from overlaptrace.analysis.evidence import INFERRED, Context, Evidence
-from overlaptrace.arrays import flags_at
+from overlaptrace.arrays import flags_at, is_one_of
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.arrays.sums import Sums
 from overlaptrace.trace import Trace
 from overlaptrace.units import format_bytes, format_seconds
+
+MOST_LINES_NAMED = 3
 
 
 class Habit(NamedTuple):
@@ -42,6 +46,7 @@ class Hits:
     span_ns: tuple[np.ndarray, np.ndarray] | None = None
     # The parts of an own cost that are counted under "transfer" too, or under another rule's kind.
     shared_ns: Columns = field(default_factory=dict)
+    all_owned: bool = False  # the costs lie within the window, wherever their calls end
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Found:
 
     trace: Trace
     context: Context
+    cores: Cores
     account: Sums  # by rank and phase
     hits: Sums  # count, things, cost_ns and the addends, by site, rank, phase and basis
     by: Mapping[str, Sums]
@@ -101,6 +107,11 @@ class Found:
         about = "about " if (self.sample["size"] != size).any() else ""
         return f"{self.count:,} {noun}{'s' * (self.count != 1)} of {about}{format_bytes(size)}"
 
+    def lines(self, key: str) -> list[str]:
+        """Of a key that holds places: the costliest few, as their user knows them."""
+        places = self.cost_by(key).sort_values(ascending=False, kind="stable").index
+        return list(dict.fromkeys(map(self.context.places.leading, places)))[:MOST_LINES_NAMED]
+
     @property
     def on_one_host(self) -> bool:
         return self.mostly(~self.sample["inter_node"], self.sample["weight"])
@@ -118,6 +129,8 @@ class Wording(NamedTuple):
     imbalance: bool = False
     site: str | None = None  # in place of an unknown one
     calls: int | None = None  # to count in place of the hits
+    example: str = ""  # its name in examples.toml
+    fix: str = ""  # as in Finding
 
 
 @dataclass(frozen=True)
@@ -127,9 +140,35 @@ class Rule:
     describe: Callable[[Found], Wording]
     # Else its cost is its operations' transfer time, which only the costliest finding about them counts.
     has_own_cost: bool = False
+    # Beside transfer, it counts its operations' "overhead", or their waiting while "stalled".
+    also_counts: str = ""
+    # 0 for what is seen, 1 for a cause of that, and 2 for a cause of a cause. Among findings about the same
+    # seconds the deeper leads, unless the other is twice as large for each level between them.
+    depth: int = 0
+    is_about_job: bool = False  # all its hits are one finding, which names the costliest line
+    fewest_hits: int = 0  # of an average rank that has any
+
+    @property
+    def weight(self) -> int:
+        return 2**self.depth
 
 
-def both_ends_ns(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
-    """The transfer time of these operations and of their other ends, unless those are among them."""
-    partner, ns = evidence.lifetimes.partner[rows], evidence.exposure.transfer_ns
+def both_ends_ns(evidence: Evidence, rows: np.ndarray, ns: np.ndarray | None = None) -> np.ndarray:
+    """The transfer time, or `ns`, of these operations and of those other ends that are not among them."""
+    partner, ns = evidence.lifetimes.partner[rows], evidence.exposure.transfer_ns if ns is None else ns
     return ns[rows] + ns[partner] * ((partner >= 0) & ~flags_at(rows, len(ns))[partner])
+
+
+def first_lines(evidence: Evidence, calls: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Hits.sites that make one finding of each group: the site of its first line by name."""
+    site = evidence.site_row(calls)
+    order = evidence.places.of_site[site].astype(np.int64) << 32 | site + 1
+    first = np.full(group.max(initial=0) + 1, np.iinfo(np.int64).max)
+    np.minimum.at(first, group, order)
+    return ((first[group] & 0xFFFFFFFF) - 1).astype(np.int32)
+
+
+def matches(evidence: Evidence, pattern: str, of: str = "calls") -> np.ndarray:
+    """For each row of a table: whether its function's whole name has this pattern."""
+    function = getattr(evidence.trace, of)["function"]
+    return is_one_of(function, [name for name in function.cat.categories if re.fullmatch(pattern, name)])

@@ -102,6 +102,7 @@ def describe(found: Found) -> Wording:
         "Messages that are ready together move one after another.",
         f"{found.things} {how}, adding {found.typical()} each.",
         remedy,
+        example="waitany",
     )
 
 

@@ -17,7 +17,8 @@ def describe(found: Found) -> Wording:
         "The loop sleeps between its polls, and goes on sleeping once the peer is ready.",
         f"It overslept {f'{count:,} times' if count > 1 else 'once'}, by {found.typical()} each.",
         "Block in MPI_Wait or MPI_Probe instead, or take far shorter naps.",
+        example="block",
     )
 
 
-RULE = Rule("sleeping-poll", detect, describe, has_own_cost=True)
+RULE = Rule("sleeping-poll", detect, describe, has_own_cost=True, depth=1)

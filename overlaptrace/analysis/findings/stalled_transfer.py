@@ -3,7 +3,7 @@
 import numpy as np
 
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
-from overlaptrace.analysis.findings.remedies import make_progress
+from overlaptrace.analysis.findings.remedies import make_progress, progress_example
 from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
 from overlaptrace.analysis.movement import landed_at
 from overlaptrace.analysis.thresholds import HABIT, SMALLEST_WINDOW
@@ -77,6 +77,7 @@ def describe(found: Found) -> Wording:
         "The transfer begins, then stands still between MPI calls.",
         f"{found.things} {seen}.",
         make_progress(found),
+        example=progress_example(found),
     )
 
 

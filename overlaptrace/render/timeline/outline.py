@@ -24,7 +24,7 @@ from overlaptrace.units import format_ranks, format_seconds
 _FEW_RANKS = 2
 _MOST_LAST_CALLS = 16
 _FINDING_FIELDS = (
-    *("kind", "peer_site", "seconds", "count", "basis", "group"),
+    *("kind", "peer_site", "seconds", "count", "basis", "group", "follows", "example"),
     *("summary", "evidence", "remedy", "worst_rank", "start_ns", "end_ns"),
 )
 # These are about how the bytes moved, so the long wait before that is left out of the frame.

@@ -1,0 +1,53 @@
+"""The peer had posted, or needed no post, but made no progress."""
+
+import numpy as np
+
+from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.findings.remedies import progress_thread
+from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
+from overlaptrace.trace import NONE
+from overlaptrace.units import counted, format_ranks
+
+
+def detect(evidence: Evidence) -> Hits | None:
+    stalls, ns = evidence.stalls, evidence.exposure.stalled_ns
+    if not (waited := ns[stalls.rows] > 0).any():
+        return None
+    rows, busy = stalls.rows[waited], stalls.busy[waited]
+    # The line to change is the peer's. The target of one-sided access has none.
+    waiting_call = stalls.call[waited]
+    call = np.where(busy != NONE, evidence.column("post_call")[busy], waiting_call)
+    keys = {"busy_rank": stalls.busy_rank[waited], "waiting_place": evidence.place_of(waiting_call)}
+    facts = {"is_one_sided": busy == NONE}
+    return Hits(rows, waiting_call, ns[rows], sites=evidence.site_row(call), keys=keys, facts=facts)
+
+
+def describe(found: Found) -> Wording:
+    busy, is_one_sided = format_ranks(found.cost_by("busy_rank").index.tolist()), found.mostly("is_one_sided")
+    place = int(found.cost_by("waiting_place").idxmax())
+    calls = counted(int(found.totals["count"]), "call")
+    if is_one_sided:
+        summary = "One-sided access waits for a target that computes without calling MPI."
+        remedy = f"On {busy}, call MPI_Iprobe now and then during the compute."
+    else:
+        peer = (
+            "peer" if found.mostly("is_collective") else "receiver" if found.mostly("is_send") else "sender"
+        )
+        summary = f"The {peer} had posted, but made no progress: it computed without calling MPI."
+        remedy = f"On {busy}, call MPI_Test on this request now and then during the compute."
+        remedy += " That ends the waiting; the copy still takes a core." * found.on_one_host
+    if found.context.library.has_progress_thread:
+        remedy += " The progress thread is on, but did not keep up."
+    elif thread := progress_thread(found, found.mostly("through_kernel")):
+        remedy += f" {thread}"
+    return Wording(
+        summary,
+        f"{calls} at {found.context.places.leading(place)} sat in MPI for "
+        f"{found.typical()} each, and ended just after {busy} came back to it.",
+        remedy,
+        None if is_one_sided else found.context.places.labels[place],
+        example="probe" if is_one_sided else "poll",
+    )
+
+
+RULE = Rule("busy-peer", detect, describe, also_counts="stalled", depth=1)

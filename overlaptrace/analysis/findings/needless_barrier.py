@@ -1,0 +1,59 @@
+"""A barrier only adds waiting: the rank that it waits for is the next to wait."""
+
+import numpy as np
+
+from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording, matches
+from overlaptrace.analysis.thresholds import HABIT_OF_BLOCKING
+from overlaptrace.arrays import flags_at, scattered
+from overlaptrace.trace import NONE
+
+# In a program that calls any of these, a barrier may be what makes it correct.
+_NEED_ORDER = ("MPI_Win_", "MPI_File_", "MPI_Rsend", "MPI_Irsend")
+
+
+def _waits(evidence: Evidence) -> np.ndarray:
+    if evidence.trace.calls["function"].cat.categories.astype(str).str.startswith(_NEED_ORDER).any():
+        return np.zeros(0, np.intp)
+    rows = np.flatnonzero(matches(evidence, "MPI_Barrier", "operations"))
+    return rows[(evidence.exposure.late_ns[rows] > 0) & (evidence.lifetimes.awaited[rows] != NONE)]
+
+
+def costs_ns(evidence: Evidence) -> np.ndarray:
+    """For each operation. It is all of its waiting for the last rank, or none."""
+    own, exposure, call = evidence.lifetimes, evidence.exposure, evidence.column("complete_call")
+    if not len(rows := evidence.derived(_waits)):
+        return np.zeros(len(call))
+    late, ns, calls = own.awaited[rows], exposure.late_ns[rows], len(evidence.trace.calls) + 1
+    collectives = np.sort(own.complete[own.is_collective], kind="stable")
+    following = collectives.take(np.searchsorted(collectives, own.complete[late], "right"), mode="clip")
+    last = evidence.activity.axis.origin_of(evidence.column("rank")[late]) + evidence.activity.axis.span
+    waits_next = 2 * exposure.waiting.within(own.complete[late], np.minimum(following, last)) >= ns
+
+    # A rank that MPI held up since the ranks were last in step only passes that delay on.
+    is_exchange = own.is_receive & flags_at(call[own.is_send], calls)[call]
+    in_step = np.r_[0, np.sort(own.complete[own.is_collective | is_exchange], kind="stable")]
+    since = np.maximum(
+        in_step[np.searchsorted(in_step, own.post[late], "right") - 1], last - evidence.activity.axis.span
+    )
+    was_held = 2 * (exposure.exposed | evidence.activity.off_cpu).within(since, own.post[late]) >= ns
+    return scattered(rows, ns * (waits_next & ~was_held), len(call))
+
+
+def detect(evidence: Evidence) -> Hits:
+    waits, ns = evidence.derived(_waits), evidence.derived(costs_ns)
+    rows = waits[ns[waits] > 0]
+    habit = Habit(flags_at(waits, len(ns)), HABIT_OF_BLOCKING)
+    return Hits(rows, evidence.column("complete_call")[rows], ns[rows], habit=habit)
+
+
+def describe(found: Found) -> Wording:
+    return Wording(
+        "A barrier only adds waiting: the ranks take turns at being late.",
+        f"At {found.count:,} barriers, ranks waited {found.typical()} each for one that then waited too.",
+        "Remove it, unless it orders files, shared memory or timers. Messages and collectives need none.",
+        example="no-barrier",
+    )
+
+
+RULE = Rule("needless-barrier", detect, describe, has_own_cost=True, depth=1, fewest_hits=2)

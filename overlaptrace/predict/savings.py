@@ -1,0 +1,151 @@
+"""Fixes that take time out of calls, or out of the gaps between them. fixes.py has those that move it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from overlaptrace.analysis.activity import python_sites
+from overlaptrace.analysis.cores import crowding
+from overlaptrace.analysis.findings.slow_datatype import by_hand_ns
+from overlaptrace.analysis.results import Finding
+from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS, SHORTEST_WORK_NS, USUAL_COPY
+from overlaptrace.arrays import flags_at, starts_run
+from overlaptrace.arrays.intervals import Intervals
+from overlaptrace.predict.graph import UNTIED, Graph, largest_in_group
+from overlaptrace.predict.model import Model
+from overlaptrace.predict.steps import LOCAL, WAIT
+from overlaptrace.trace import NONE
+
+# A byte is packed or unpacked, and copied into MPI or out of it.
+COPIES_AT_EACH_END = 2
+# This much of the time between two calls in a row is the loop, the language's binding and the recorder.
+NATIVE_LOOP_NS, PYTHON_LOOP_NS = 200, 2000
+
+
+def involved(graph: Graph, finding: Finding) -> np.ndarray:
+    """Flags its operations, with the other ends of its messages and all ranks of its collectives."""
+    count = len(graph.role)
+    flags = flags_at(finding.costs_ns.index.to_numpy(np.int64), count) & (graph.role != UNTIED)
+    return (
+        graph.at_either_end(flags)
+        | np.append(flags_at(graph.collective[flags], count), False)[graph.collective]
+    )
+
+
+def _with_untied(graph: Graph, finding: Finding) -> np.ndarray:
+    return involved(graph, finding) | flags_at(finding.costs_ns.index.to_numpy(np.int64), len(graph.role))
+
+
+def _by_step(graph: Graph, calls: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Sums the values at the steps of their calls."""
+    by_call = np.bincount(calls + 1, values, len(graph.trace.calls) + 1)
+    return np.append(by_call[1:], 0)[graph.column("call")]
+
+
+def _share_of_steps(graph: Graph, flags: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """For each step: how much of what it posts and completes is flagged."""
+    ends = [graph.evidence.column(name) for name in ("post_call", "complete_call")]
+    own, whole = (sum(_by_step(graph, end, values) for end in ends) for values in (weight * flags, weight))
+    return own / np.maximum(whole, 1)
+
+
+def _on_axis(graph: Graph, edge: str) -> np.ndarray:
+    return graph.evidence.activity.axis.at(graph.column("rank"), graph.column(edge))
+
+
+def _gaps_without(graph: Graph, model: Model, time: Intervals) -> np.ndarray:
+    start = _on_axis(graph, "start")
+    return np.maximum(model.gap_ns - time.within(start - graph.column("gap"), start), 0)
+
+
+def fused(graph: Graph, model: Model, finding: Finding) -> Model:
+    """The calls of each run cost only their bytes, and it waits once, at its end."""
+    flags, size = _with_untied(graph, finding), graph.size
+    share = _share_of_steps(graph, flags, graph.evidence.exposure.weight)
+    goes_on = (
+        (share > 0)
+        & np.roll(share > 0, 1)
+        & ~starts_run(graph.column("lane"))
+        & (model.gap_ns < SHORTEST_WORK_NS)
+    )
+    waits = np.where(graph.column("kind") != LOCAL, np.arange(len(share)), NONE)
+    last_wait = largest_in_group(np.cumsum(~goes_on), waits)
+    left_ns = (
+        _by_step(graph, graph.evidence.column("post_call"), size * flags) * COPIES_AT_EACH_END / USUAL_COPY
+    )
+    loop_ns = np.where(python_sites(graph.trace)[graph.column("site") + 1], PYTHON_LOOP_NS, NATIVE_LOOP_NS)
+    left_ns += CALL_OVERHEAD_NS * ((last_wait == waits) & (waits != NONE))
+    return replace(
+        model,
+        cost_ns=model.cost_ns * (1 - share) + np.minimum(model.cost_ns * share, left_ns),
+        gap_ns=np.maximum(model.gap_ns - loop_ns * goes_on, 0),
+        awaited_in=np.where(
+            flags & (model.awaited_in != NONE), last_wait[model.awaited_in], model.awaited_in
+        ),
+    )
+
+
+def matched_at_once(graph: Graph, model: Model, finding: Finding) -> Model:
+    searches = graph.steps_of(graph.evidence.column("post_call")[finding.costs_ns.index])
+    return replace(
+        model, cost_ns=np.where(searches, np.minimum(model.cost_ns, CALL_OVERHEAD_NS), model.cost_ns)
+    )
+
+
+def packed_by_hand(graph: Graph, model: Model, finding: Finding) -> Model:
+    """All times of these messages shrink alike, to the estimate for plain loops."""
+    evidence, flags, rows = graph.evidence, _with_untied(graph, finding), finding.costs_ns.index.to_numpy()
+    ends = 1 + (evidence.lifetimes.partner[rows] != NONE)
+    saved = 1 - np.dot(by_hand_ns(evidence, rows), ends) / finding.costs_ns.sum()
+    return replace(
+        model,
+        cost_ns=model.cost_ns * (1 - saved * _share_of_steps(graph, flags, evidence.exposure.weight)),
+        copy_ns=model.copy_ns * (1 - saved * flags),
+        wire_bytes=model.wire_bytes * (1 - saved * flags),
+    )
+
+
+def without_stalls(graph: Graph, model: Model, finding: Finding) -> Model:
+    """Where no protocol explains a stall, as with one-sided access, it is in the call's own cost."""
+    stalls, ns = graph.evidence.stalls, graph.evidence.exposure.stalled_ns * _with_untied(graph, finding)
+    stalled_ns = _by_step(graph, stalls.call, ns[stalls.rows])
+    return replace(model, cost_ns=np.maximum(model.cost_ns - stalled_ns, 0))
+
+
+def _without(graph: Graph, model: Model, calls: np.ndarray) -> Model:
+    activity, steps = graph.evidence.activity, graph.steps_of(calls)
+    return replace(
+        model,
+        cost_ns=model.cost_ns * ~steps,
+        gap_ns=_gaps_without(
+            graph, model, Intervals.union(activity.call_start[calls], activity.call_end[calls])
+        ),
+        awaited_in=np.where(np.append(steps, False)[model.awaited_in], NONE, model.awaited_in),
+    )
+
+
+def without_calls(graph: Graph, model: Model, finding: Finding) -> Model:
+    return _without(graph, model, finding.call_costs_ns.index.to_numpy(np.int64))
+
+
+def without_barrier(graph: Graph, model: Model, finding: Finding) -> Model:
+    """Also those of its line at which nobody waited."""
+    evidence = graph.evidence
+    rows = np.isin(evidence.post_place, evidence.post_place[np.flatnonzero(involved(graph, finding))])
+    rows &= evidence.column("function") == evidence.column("function")[finding.costs_ns.index[0]]
+    return _without(graph, model, evidence.column("post_call")[rows])
+
+
+def without_file_access(graph: Graph, model: Model, finding: Finding) -> Model:
+    return replace(
+        model, cost_ns=model.cost_ns * ~graph.steps_of(finding.call_costs_ns.index.to_numpy(np.int64))
+    )
+
+
+def with_own_cores(graph: Graph, model: Model, finding: Finding) -> Model:
+    found, start, end = graph.evidence.derived(crowding), _on_axis(graph, "start"), _on_axis(graph, "end")
+    in_waits = np.minimum(model.lost_ns, found.crowded.within(start, end))
+    saved_ns = np.where(graph.column("kind") == WAIT, in_waits, found.lost.within(start, end))
+    return replace(
+        model, cost_ns=np.maximum(model.cost_ns - saved_ns, 0), gap_ns=_gaps_without(graph, model, found.lost)
+    )
