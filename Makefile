@@ -6,7 +6,7 @@ INTEL := .venvs/intel
 RECORDER_SOURCES := $(shell find interpose -type f -not -name '*.pyc')
 LOOP_SOURCES := $(shell find overlaptrace -name '*.[ch]' -not -path '*/include/*') overlaptrace/native/CMakeLists.txt
 
-.PHONY: demo test test-slow lint bench accuracy predictions intel clean
+.PHONY: demo test test-slow lint bench accuracy predictions causes tuning intel clean
 
 demo: $(MPICH)/.recorder
 	$(MPICH)/bin/overlaptrace demo
@@ -40,6 +40,12 @@ accuracy: $(MPICH)/.test $(OPENMPI)/.ready $(INTEL)/.ready
 
 predictions: $(MPICH)/.test $(OPENMPI)/.ready
 	$(MPICH)/bin/python benchmarks/predictions.py
+
+causes: $(MPICH)/.test $(OPENMPI)/.ready
+	$(MPICH)/bin/python benchmarks/causes.py $(ARGS)
+
+tuning: $(MPICH)/.test
+	$(MPICH)/bin/python benchmarks/tuning.py
 
 include $(wildcard tests/*/targets.mk benchmarks/*.mk)
 

@@ -30,7 +30,7 @@ def elapsed(output: str) -> float:
 def measure(
     mpi: mpis.Mpi, command: list[str], ranks: int, repeats: int
 ) -> tuple[list[str], float, float, float]:
-    """The first finding of each traced run; and medians of the first's gain, and of the two untraced times."""
+    """The first finding of each traced run; and medians of its gain, and of the two untraced times."""
     kinds, gains, written, fixed = [], [], [], []
     for _ in range(repeats):
         written.append(elapsed(mpi.run(*command, ranks=ranks, env=UNBOUND).stdout))

@@ -50,7 +50,7 @@ void probed_receive(struct call *call, struct buffer buffer, word message_at, ui
     struct operation *receive =
         describe_plain(call, OP_RECEIVE, message->envelope.peer, message->envelope.comm);
     receive->envelope.tag = message->envelope.tag;
-    describe_buffer(receive, buffer.address, datatype_bytes(call, buffer.datatype, buffer.count));
+    describe_buffer(call, buffer.address, datatype_bytes(call, buffer.datatype, buffer.count));
     operations_post(call, flags);
     if (message->probe.slot)
         call_put(call, (struct record){.kind = RECORD_PROBED_BY,

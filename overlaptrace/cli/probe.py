@@ -1,12 +1,12 @@
 """overlaptrace probe"""
 
-import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from overlaptrace.cli._signals import exiting_on_signals
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.probe.ranks import catalog
 from overlaptrace.units import parse_bytes, parse_seconds
@@ -90,11 +90,7 @@ def _run(launcher: tuple[str, ...], options: dict[str, Any]) -> "Probe":
         name: _timeout(options[name]) for name in ("timeout", "start_timeout") if options[name]
     }
     launch = job.Launch(launcher, options["python"] or sys.executable, **timeouts)
-    # Leaving by an exception lets the running job be cleaned up.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, lambda received, _: sys.exit(128 + received))
-    with ProgressBar() as bar:
+    with exiting_on_signals(), ProgressBar() as bar:
         return run.run_probe(
             launch,
             selection,

@@ -16,7 +16,7 @@ USUALLY, HARDLY_EVER = 0.75, 0.1
 SMALLEST_SHARE_OF_NEW_CODE = 0.05
 # From this share of the run without a CPU, the fragments of a message can pile up for a single Test.
 HEAVY_STARVATION = 0.1
-_UNPROGRESSED = ("deferred-start", "stalled-transfer")
+_UNPROGRESSED = ("deferred-start", "stalled-transfer", "busy-peer")
 # The program's own order of calls decides these, whatever the timing.
 _BY_DESIGN = ("host-staging", "early-sync")
 

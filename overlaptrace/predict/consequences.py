@@ -1,5 +1,7 @@
 """Which waiting merely follows from another finding: it goes away in the replay with that one mended."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from overlaptrace.analysis.findings import RULE_OF, lateness, needless_barrier
@@ -9,6 +11,18 @@ from overlaptrace.predict.graph import Graph, Times
 from overlaptrace.predict.model import Model
 from overlaptrace.predict.savings import involved
 from overlaptrace.trace import NONE
+
+# A cause whose fix removes the first of these shares of some waiting is listed before that. With the second,
+# the waiting is folded under it.
+NOTABLE_SHARE, MOST = 1 / 3, 1 / 2
+
+
+class Consequence(NamedTuple):
+    """Findings go by their positions."""
+
+    waiting: int
+    cause: int
+    share: float  # of the waiting
 
 
 def may_follow(finding: Finding) -> bool:
@@ -28,8 +42,8 @@ def _waiting_ns(graph: Graph, model: Model, times: Times, rows: np.ndarray) -> f
     return float(longest.sum())
 
 
-def goes_away(base: Baseline, finding: Finding, cause: Finding, mended: Model, times: Times) -> bool:
-    """Whether most of its waiting does. `times` are those of the replay of `mended`."""
+def share_removed(base: Baseline, finding: Finding, cause: Finding, mended: Model, times: Times) -> float:
+    """Of its waiting. `times` are those of the replay of `mended`."""
     graph, rows, ns = base.graph, finding.costs_ns.index.to_numpy(np.int64), finding.costs_ns.to_numpy()
     # A replay gives like calls one cost, and so lacks the waiting that comes of their scatter. Among the
     # cause's own calls, that waiting is the cause's.
@@ -39,4 +53,4 @@ def goes_away(base: Baseline, finding: Finding, cause: Finding, mended: Model, t
         if is_among_own
         else min(ns.sum(), _waiting_ns(graph, base.fitted.model, base.fitted.times, rows))
     )
-    return 2 * _waiting_ns(graph, mended, times, rows) < before_ns
+    return 1 - _waiting_ns(graph, mended, times, rows) / before_ns if before_ns > 0 else 0.0

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from overlaptrace.analysis.findings import RULE_OF
 from overlaptrace.analysis.results import Finding, Summary
-from overlaptrace.predict.consequences import may_cause
+from overlaptrace.predict.consequences import MOST, may_cause
 from overlaptrace.predict.outlook import Outlook
 
 SomeSummary = TypeVar("SomeSummary", bound=Summary)
@@ -15,14 +15,16 @@ def _folded(findings: tuple[Finding, ...], outlook: Outlook) -> list[Finding]:
     """A group of waiting whose first finding follows from a cause joins that one's group."""
     seconds, target = {finding.group: finding.group_seconds for finding in findings}, {}
     with_cause = {finding.group for finding in findings if may_cause(finding)}
-    for number, cause in outlook.causes.items():
-        group = findings[number].group
-        if group not in with_cause and (not number or findings[number - 1].group != group):
+    for waiting, cause, share in outlook.consequences:
+        group = findings[waiting].group
+        if share > MOST and group not in with_cause and (not waiting or findings[waiting - 1].group != group):
             target[group] = findings[cause]
-            seconds[findings[cause].group] += seconds[group]
+    for group, lead in target.items():
+        seconds[lead.group] += seconds[group]
     folded = []
     for finding in findings:
-        if lead := target.get(finding.group):
+        if finding.group in target:
+            lead = target[finding.group]
             remedy = f"This follows from {lead.kind} at {lead.leading_site}. Mend that first."
             finding = replace(finding, group=lead.group, follows=True, remedy=remedy, example=None)
         folded.append(replace(finding, group_seconds=seconds[finding.group]))
@@ -50,11 +52,17 @@ def by_gain(summary: SomeSummary, outlook: Outlook) -> tuple[SomeSummary, Outloo
         deepest = RULE_OF[findings[members[0]].kind].weight
         weighted = {n: percent[n] * min(RULE_OF[findings[n].kind].weight, deepest) for n in members}
         members.sort(key=lambda number: (findings[number].follows, -weighted[number]))
-    ranked = sorted(
-        groups.values(), key=lambda members: -max(percent[n] for n in members if not findings[n].follows)
-    )
+    best = {
+        group: max(percent[n] for n in members if not findings[n].follows)
+        for group, members in groups.items()
+    }
+    order = {group: (-percent, True) for group, percent in best.items()}
+    for waiting, cause, _ in outlook.consequences:
+        if (group := findings[cause].group) != findings[waiting].group:
+            order[group] = min(order[group], (-best[findings[waiting].group], False))
+    ranked = [groups[group] for group in sorted(groups, key=order.__getitem__)]
     ordered = tuple(
         replace(findings[n], group=place) for place, members in enumerate(ranked) for n in members
     )
     gains = [gains[number] for members in ranked for number in members]
-    return replace(summary, findings=ordered), replace(outlook, gains=tuple(gains), causes={})
+    return replace(summary, findings=ordered), replace(outlook, gains=tuple(gains), consequences=())

@@ -1,7 +1,7 @@
 """What a replay adds to a report: the critical path, the efficiencies, and what each fix would gain."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from overlaptrace.analysis.recorder_overhead import recorder_overhead
 from overlaptrace.analysis.results import Analysis, Finding
 from overlaptrace.errors import Inconclusive
 from overlaptrace.predict.baseline import Baseline, baseline, refusal
-from overlaptrace.predict.consequences import goes_away, may_cause, may_follow
+from overlaptrace.predict.consequences import NOTABLE_SHARE, Consequence, may_cause, may_follow, share_removed
 from overlaptrace.predict.critical_path import CriticalPath, critical_path
 from overlaptrace.predict.efficiency import Efficiency, efficiency
 from overlaptrace.predict.fixes import fix_for
@@ -41,8 +41,7 @@ class Outlook:
     efficiency: Efficiency | None = None
     gains: tuple[Gain | None, ...] = ()  # one for each of Analysis.findings, or none at all
     note: str = ""  # why something is missing, or comes from a sample
-    # For findings that merely follow from another, by position: that one's.
-    causes: Mapping[int, int] = field(default_factory=dict)
+    consequences: tuple[Consequence, ...] = ()  # until ordering.by_gain has acted on them
 
     def gain(self, number: int) -> Gain | None:
         return self.gains[number] if self.gains else None
@@ -80,43 +79,50 @@ def _recording_ns(base: Baseline, mended: Model) -> float:
     return float(min(overhead.share, 0.5) * gone * base.replayed_ns) if overhead else 0.0
 
 
-def _gain(base: Baseline, finding: Finding, others: Sequence[Finding]) -> tuple[Gain | None, list[int]]:
-    """And the positions of those others whose waiting the fix takes away."""
+def _gain(
+    base: Baseline, finding: Finding, others: Sequence[Finding]
+) -> tuple[Gain | None, dict[int, float]]:
+    """And the share that the fix removes of the others' waiting, by their positions."""
     fix, graph, cost_ns = fix_for(finding), base.graph, _cost_in_sample(base, finding)
     flags = involved(graph, finding)
     untied = len(finding.costs_ns) and not flags.any()
     if not fix or (untied and fix.needs_peers) or not cost_ns:
-        return None, []
+        return None, {}
     if (model := fix.mend(graph, base.fitted.model, finding)) is None:
-        return None, []
+        return None, {}
     try:
         lengths = [base.stopwatch.length_ns(times := replay(graph, model))]
         if fix.moves_copies and (flags & graph.bulk).any():
             lengths.append(base.length_ns(with_progress(graph, model, flags, offloaded=True)))
     except Inconclusive:  # the program, mended in this way, would deadlock
-        return None, []
+        return None, {}
     recording_ns = _recording_ns(base, model) * fix.removes_calls
     gains = [_of_whole_run(base.replayed_ns, ns, finding.seconds * 1e9 / cost_ns) for ns in lengths]
     gains = [ns - min(recording_ns, ns / 2) for ns in gains]
     figures = [
         figure for ns in gains for figure in (ns * 1e-9, min(ns / (base.replayed_ns - recording_ns), 1))
     ]
-    gone = [
-        number
+    gone = {
+        number: share_removed(base, other, finding, model, times)
         for number, other in enumerate(others if may_cause(finding) else ())
-        if may_follow(other) and goes_away(base, other, finding, model, times)
-    ]
+        if may_follow(other)
+    }
     return Gain(figures[0], figures[1], fix.assumes, *figures[2:]), gone
 
 
-def _gains(base: Baseline, findings: Sequence[Finding]) -> tuple[tuple[Gain | None, ...], dict[int, int]]:
-    """Outlook.gains and Outlook.causes."""
+def _gains(
+    base: Baseline, findings: Sequence[Finding]
+) -> tuple[tuple[Gain | None, ...], tuple[Consequence, ...]]:
     tried = [_gain(base, finding, findings) for finding in findings]
-    share, causes = [gain.share if gain else 0.0 for gain, _ in tried], dict[int, int]()
-    for cause in np.argsort(share, kind="stable").tolist():
-        # Waiting that only moves elsewhere gains less than mending it would.
-        causes |= {number: cause for number in tried[cause][1] if share[cause] >= share[number]}
-    return tuple(gain for gain, _ in tried), causes
+    gained = [gain.share if gain else 0.0 for gain, _ in tried]
+    consequences = (
+        Consequence(waiting, cause, share)
+        for cause, (_, gone) in enumerate(tried)
+        for waiting, share in gone.items()
+        # Waiting that only moves to another line is gone too, but then next to nothing is gained.
+        if share >= NOTABLE_SHARE and 2 * gained[cause] >= gained[waiting]
+    )
+    return tuple(gain for gain, _ in tried), tuple(sorted(consequences, key=lambda own: gained[own.cause]))
 
 
 def full_outlook(analysis: Analysis, base: Baseline) -> Outlook:
@@ -130,8 +136,8 @@ def full_outlook(analysis: Analysis, base: Baseline) -> Outlook:
         notes = [poor] * bool(analysis.findings) + [f"The {of_sample}"] * bool(base.sample)
         return Outlook(path, ratios, note=" ".join(notes))
     note = f"The gains, the {of_sample}" * bool(base.sample)
-    gains, causes = _gains(base, analysis.findings)
-    return Outlook(path, ratios, gains, note, causes)
+    gains, consequences = _gains(base, analysis.findings)
+    return Outlook(path, ratios, gains, note, consequences)
 
 
 def report_outlook(analysis: Analysis, sample: Sample | None = None) -> Outlook:

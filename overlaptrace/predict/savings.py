@@ -18,7 +18,7 @@ from overlaptrace.trace import NONE
 
 # A byte is packed or unpacked, and copied into MPI or out of it.
 COPIES_AT_EACH_END = 2
-# This much of the time between two calls in a row is the loop, the language's binding and the recorder.
+# On average, this much of the time between calls in a row is the loop, the binding and the recorder.
 NATIVE_LOOP_NS, PYTHON_LOOP_NS = 200, 2000
 
 
@@ -69,16 +69,17 @@ def fused(graph: Graph, model: Model, finding: Finding) -> Model:
         & (model.gap_ns < SHORTEST_WORK_NS)
     )
     waits = np.where(graph.column("kind") != LOCAL, np.arange(len(share)), NONE)
-    last_wait = largest_in_group(np.cumsum(~goes_on), waits)
+    last_wait = largest_in_group(run := np.cumsum(~goes_on), waits)
     left_ns = (
         _by_step(graph, graph.evidence.column("post_call"), size * flags) * COPIES_AT_EACH_END / USUAL_COPY
     )
     loop_ns = np.where(python_sites(graph.trace)[graph.column("site") + 1], PYTHON_LOOP_NS, NATIVE_LOOP_NS)
+    of_loop = np.bincount(run, loop_ns * goes_on) / np.maximum(np.bincount(run, model.gap_ns * goes_on), 1)
     left_ns += CALL_OVERHEAD_NS * ((last_wait == waits) & (waits != NONE))
     return replace(
         model,
         cost_ns=model.cost_ns * (1 - share) + np.minimum(model.cost_ns * share, left_ns),
-        gap_ns=np.maximum(model.gap_ns - loop_ns * goes_on, 0),
+        gap_ns=model.gap_ns * (1 - goes_on * np.minimum(of_loop, 1)[run]),
         awaited_in=np.where(
             flags & (model.awaited_in != NONE), last_wait[model.awaited_in], model.awaited_in
         ),

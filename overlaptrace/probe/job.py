@@ -5,7 +5,6 @@ import contextlib
 import os
 import select
 import shlex
-import signal
 import subprocess
 import sys
 import time
@@ -19,11 +18,10 @@ from overlaptrace.errors import LaunchError
 from overlaptrace.probe.ranks import channel
 from overlaptrace.record import settings as recording
 from overlaptrace.record.launchers import forwarding
+from overlaptrace.record.supervised import Supervised
 
 Cell = dict[str, Any]
 
-_JOB_VARIABLE = "OVERLAPTRACE_PROBE_JOB"
-_STOP_SECONDS = 3.0
 _POLL_SECONDS = 0.1
 
 
@@ -59,20 +57,15 @@ class Job:
         self.output: collections.deque[str] = collections.deque(maxlen=200)
         self.trace = launch.traces / self._identity if launch.traces else None
         command = [*launch.launcher, launch.python, str(script), channel.encode_plan(plan)]
-        variables = {**launch.environment, _JOB_VARIABLE: self._identity}
+        variables = dict(launch.environment)
         environment = os.environ | variables
         if self.trace:
             settings, run = recording.Settings(calibrate=launch.calibrate), int(self._identity[:16], 16)
             variables |= recording.variables(settings, self.trace, run, environment)
             command, environment = forwarding(command, variables)
         try:
-            self._process = subprocess.Popen(
-                command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
+            self._process = Supervised(
+                command, environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
             )
         except OSError as error:
             raise LaunchError(
@@ -84,18 +77,8 @@ class Job:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # The launcher goes first and gently, so that it can end ranks on other hosts.
-        self._process.terminate()
-        self.wait(_STOP_SECONDS)
-        deadline = time.monotonic() + _STOP_SECONDS
-        while (survivors := self._survivors()) and time.monotonic() < deadline:
-            for pid in survivors:
-                with contextlib.suppress(OSError):
-                    os.kill(pid, signal.SIGKILL)
-            time.sleep(0.01)
-        self._process.kill()
         with self._process:
-            pass
+            self._process.stop()
 
     def wait(self, seconds: float) -> int | None:
         """The launcher's exit code, if it ends in time."""
@@ -126,13 +109,3 @@ class Job:
             if time.monotonic() > deadline:
                 self.timed_out = True
                 return
-
-    def _survivors(self) -> list[int]:
-        """Launchers put ranks in sessions of their own, so the job's processes are known by their mark."""
-        mark = f"{_JOB_VARIABLE}={self._identity}".encode()
-        found = []
-        for entry in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                if mark in (entry / "environ").read_bytes():
-                    found.append(int(entry.name))
-        return found

@@ -29,7 +29,7 @@ class Ending(NamedTuple):
     kept_older_trace: bool  # since the job never started MPI
 
 
-def _require_program(program: str) -> None:
+def require_program(program: str) -> None:
     if shutil.which(program):
         return
     what = "program" if find_launcher([program]) is None else "launcher"
@@ -110,7 +110,7 @@ def run_around(
     output: IO[bytes] | None = None,
 ) -> Ending:
     """Runs a launcher, or a program that needs none."""
-    _require_program(command[0])
+    require_program(command[0])
     run = int.from_bytes(os.urandom(8))
     values = {**(more_variables or {}), **variables(settings, folder, run)}
     words, environment = forwarding(command, values | trace_folder.prepare(folder, run, force))
@@ -125,7 +125,7 @@ def become_rank(
     command: Sequence[str], folder: Path, settings: Settings, force: bool, context: RankContext
 ) -> NoReturn:
     """Replaces this process with the program, so that the launcher deals with it directly."""
-    _require_program(command[0])
+    require_program(command[0])
     values = variables(settings, folder, context.world)
     values |= trace_folder.prepare(folder, context.world, force, context.rank)
     # Python ignores these two, and the program would inherit that.

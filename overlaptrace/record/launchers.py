@@ -72,13 +72,15 @@ def _widened(exported: str, names: Sequence[str]) -> str:
     return exported if "ALL" in exported.upper().split(",") else ",".join([*kept, *names])
 
 
-def forwarding(command: Sequence[str], values: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+def forwarding(
+    command: Sequence[str], values: Mapping[str, str], base: Mapping[str, str] = os.environ
+) -> tuple[list[str], dict[str, str]]:
     """The command and environment that get `values` to ranks on other hosts.
 
     Hydra, Slurm and PALS pass the whole environment on unless told not to. Open MPI passes only what it is
     asked to, by -x or by a list in a variable, and refuses a mix of the two.
     """
-    words, environment, names = list(command), os.environ | dict(values), list(values)
+    words, environment, names = list(command), {**base, **values}, list(values)
     listed = "".join(f";{name}" for name in names)
     # A script may hide the launcher that reads these.
     for name in environment.keys() & {"SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"}:

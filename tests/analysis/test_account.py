@@ -123,8 +123,9 @@ def test_a_sender_held_its_peer_up_though_they_then_took_turns_on_a_core(tmp_pat
     for turn in range(50):
         job.main(turn % 2).lacks_core(60_000 + 4000 * turn, 63_990 + 4000 * turn)
     findings = job.analyse(tmp_path, 261_000).findings
-    assert [(finding.kind, finding.site) for finding in findings] == [("deferred-start", "app.c:10")]
-    assert "sender made no progress" in findings[0].summary
+    (busy,) = (finding for finding in findings if finding.kind == "busy-peer")
+    assert {(finding.site, finding.group) for finding in findings} == {("app.c:10", 0)}
+    assert busy.seconds == pytest.approx(0.0599)
 
 
 def test_a_pause_is_in_no_share(tmp_path):

@@ -172,10 +172,12 @@ def test_a_sender_that_makes_no_progress_is_not_a_late_sender(tmp_path):
     job[0].wait(30_000, 2000, [job[0].isend(100, 1, 8 * MIB, line=10)])
     job[1].recv(100, 31_900, 0, 8 * MIB)
     analysis = job.analyse(tmp_path, 33_000)
-    (finding,) = analysis.findings
-    assert (finding.kind, finding.site, finding.ranks) == ("deferred-start", "app.c:10", (0,))
-    assert "sender made no progress" in finding.summary
-    assert analysis.overlap.waiting_seconds == 0
+    assert [(f.kind, f.site, f.ranks, f.group) for f in analysis.findings] == [
+        ("busy-peer", "app.c:10", (1,), 0),
+        ("deferred-start", "app.c:10", (0,), 0),
+    ]
+    assert "The sender had posted" in analysis.findings[0].summary
+    assert analysis.overlap.waiting_seconds == pytest.approx(29_900 * US)
     assert analysis.overlap.hidden_high < 0.01
 
 
@@ -331,8 +333,8 @@ def test_a_receiver_that_holds_up_a_small_synchronous_send_is_named(tmp_path):
     job[1].wait(5000, 3, [job[1].irecv(100, 0, 8, line=20)])
     job[0].send(110, 4895, 1, 8)
     (finding,) = job.analyse(tmp_path, 6000).findings
-    assert (finding.kind, finding.site) == ("deferred-start", "app.c:20")
-    assert "receiver made no progress" in finding.summary
+    assert (finding.kind, finding.site) == ("busy-peer", "app.c:20")
+    assert "The receiver had posted" in finding.summary
 
 
 @pytest.mark.parametrize(("work", "is_found"), [(1, True), (12, False)])

@@ -8,6 +8,7 @@ from predict.runs import calibrated, gains, halo, loaded, near, outlook_of, path
 from support.built import MIB, Job
 
 from overlaptrace.analysis.findings import KINDS
+from overlaptrace.analysis.findings.lateness import MARK_READY
 from overlaptrace.predict.fixes import FIXES
 
 
@@ -73,7 +74,7 @@ def test_the_efficiencies_multiply_to_the_share_of_compute(tmp_path):
 
 
 def test_every_finding_has_a_fix():
-    assert set(FIXES) == set(KINDS)
+    assert set(FIXES) == {*KINDS, MARK_READY}
 
 
 def test_progress_gains_nothing_on_one_host_without_a_spare_core(tmp_path):

@@ -49,18 +49,6 @@ static void swap(int count)
     MPI_Sendrecv(out, count, MPI_DOUBLE, right, 0, in, count, MPI_DOUBLE, left, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
-static void gather(int count, int stride)
-{
-    for (int i = 0; i < count; i++)
-        out[i] = field[i * stride];
-}
-
-static void scatter(int count, int stride)
-{
-    for (int i = 0; i < count; i++)
-        ghost[i * stride] = in[i];
-}
-
 CASE cells_nonblocking(void)
 {
     int messages = fixed ? 1 : 600, count = fixed ? 3 * 600 : 3;
@@ -121,24 +109,23 @@ CASE parameters(void)
     work(0.5);
 }
 
-CASE every_other_value(void)
+CASE one_channel_of_an_image(void)
 {
-    enum { COUNT = MOST / 16 };
-    static MPI_Datatype inner, type;
+    enum { COUNT = 1 << 16 };
+    short *image = (short *)field, *theirs = (short *)ghost, *from = (short *)out, *to = (short *)in;
+    static MPI_Datatype type;
     if (!step) {
-        MPI_Type_create_resized(MPI_DOUBLE, 0, 2 * sizeof(double), &inner);
-        MPI_Type_create_struct(1, (int[]){1}, (MPI_Aint[]){0}, &inner, &type);
+        MPI_Type_create_subarray(2, (int[]){COUNT, 3}, (int[]){COUNT, 1}, (int[]){0, 0}, MPI_ORDER_C, MPI_SHORT, &type);
         MPI_Type_commit(&type);
     }
     if (fixed) {
-        gather(COUNT, 2);
-        swap(COUNT);
-        scatter(COUNT, 2);
-    } else {
-        MPI_Irecv(ghost, COUNT, type, left, 0, WORLD, &requests[0]);
-        MPI_Isend(field, COUNT, type, right, 0, WORLD, &requests[1]); /* every_other_value */
-        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
-    }
+        for (int i = 0; i < size * COUNT; i++)
+            from[i] = image[3 * i];
+        MPI_Alltoall(from, COUNT, MPI_SHORT, to, COUNT, MPI_SHORT, WORLD);
+        for (int i = 0; i < size * COUNT; i++)
+            theirs[3 * i] = to[i];
+    } else
+        MPI_Alltoall(image, 1, type, theirs, 1, type, WORLD); /* one_channel_of_an_image */
     work(1);
 }
 
@@ -349,6 +336,15 @@ CASE window_in_each_step(void)
     work(0.5);
 }
 
+/* For two hosts. The work is a sleep, so that on any machine a core is free for a progress thread. */
+CASE large_exchange(void)
+{
+    MPI_Irecv(in, MOST, MPI_DOUBLE, left, 0, WORLD, &requests[0]);
+    MPI_Isend(out, MOST, MPI_DOUBLE, right, 0, WORLD, &requests[1]);
+    usleep(70000);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
 #define PROGRAM(name, steps) {#name, name, steps}
 static const struct {
     const char *name;
@@ -360,7 +356,7 @@ static const struct {
     PROGRAM(single_puts, 200),
     PROGRAM(sums_and_maxima, 500),
     PROGRAM(parameters, 500),
-    PROGRAM(every_other_value, 200),
+    PROGRAM(one_channel_of_an_image, 200),
     PROGRAM(particles, 200),
     PROGRAM(shuffled_tags, 10),
     PROGRAM(pieces_in_turn, 50),
@@ -377,6 +373,7 @@ static const struct {
     PROGRAM(barrier_in_each_step, 160),
     PROGRAM(split_in_each_step, 5000),
     PROGRAM(window_in_each_step, 400),
+    PROGRAM(large_exchange, 20),
 };
 
 int main(int count, char **words)

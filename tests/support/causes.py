@@ -31,7 +31,7 @@ CAUSES = {
         Cause("sums_and_maxima", "small-collectives"),
         Cause("parameters", "small-collectives"),
         Cause("python_sums", "small-collectives", file="causes.py"),
-        Cause("every_other_value", "slow-datatype"),
+        Cause("one_channel_of_an_image", "slow-datatype"),
         Cause("particles", "slow-datatype"),
         Cause("shuffled_tags", "unexpected-messages"),
         Cause("pieces_in_turn", "wait-for-all"),

@@ -29,8 +29,8 @@ def analysed(mpi, folder, case, env=None):
 def test_a_sender_that_makes_no_progress_is_not_late(mpi, tmp_path):
     analysis = analysed(mpi, tmp_path, "idle-sender", SENDER_DRIVEN)
     worst = analysis.findings[0]
-    assert (worst.kind, worst.site, worst.ranks) == ("deferred-start", line_of("idle send"), (0,))
-    assert "sender made no progress" in worst.summary
+    assert (worst.kind, worst.site, worst.ranks) == ("busy-peer", line_of("idle send"), (1,))
+    assert "The sender had posted" in worst.summary
     assert sum(f.seconds for f in analysis.findings if f.kind == "late-sender") < worst.seconds / 4
 
 
