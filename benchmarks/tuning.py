@@ -34,7 +34,7 @@ def main() -> None:
     results = [tune(mpis.require("mpich"), ["rows_both_ways", "fixed", "40"], *UNREAD) for _ in range(TRIES)]
     quiet, trials = sum(own["best"] is None for own in results), sum(len(own["trials"]) for own in results)
     print(
-        f"\nWith nothing to gain, it recommended nothing in {quiet} of {TRIES} tries, of {trials} trials in all."
+        f"\nWith nothing to gain, {quiet} of {TRIES} tries recommended nothing, with {trials} trials in all."
     )
 
 

@@ -63,4 +63,7 @@ void facts_of_cpus(struct log *log)
     }
     note(log, "cpus", &all);
     note(log, "host_cpus", &host);
+    char boot[64];
+    if (read_small_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot))
+        log_fact(log, "machine=%llx", (unsigned long long)hash_text(HASH_START, boot));
 }

@@ -9,6 +9,7 @@ import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.arrays import is_one_of
+from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.arrays.intervals import NOTHING, Intervals
 from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import Trace
@@ -20,8 +21,8 @@ def _count(masks: pd.Series) -> np.ndarray:
     return np.array([int(mask or "0", 16).bit_count() for mask in distinct], np.int64)[codes]
 
 
-def _sets(ranks: pd.DataFrame, *columns: str) -> np.ndarray:
-    return ranks.groupby(list(columns), sort=False).ngroup().to_numpy()
+def machines(ranks: pd.DataFrame) -> pd.Series:
+    return ranks["machine"].where(ranks["machine"] != "", ranks["host"])
 
 
 def _when_more(evidence: Evidence, group: np.ndarray, most: np.ndarray, *states: str) -> Intervals:
@@ -52,7 +53,8 @@ def crowding(evidence: Evidence) -> Crowding:
     ranks, activity = evidence.trace.ranks, evidence.activity
     if not activity.threads.queued.total or not (cpus := _count(ranks["cpus"])).any():
         return Crowding()
-    sharing, host = _sets(ranks, "host", "cpus"), _sets(ranks, "host")
+    host = pd.factorize(machines(ranks))[0]
+    sharing = group_numbers(host, pd.factorize(ranks["cpus"])[0]).astype(np.int64)
     # MPI's progress thread spins, and its states are not recorded.
     spinning = evidence.library.has_progress_thread
     most = np.where(cpus > 0, cpus - spinning * np.bincount(sharing)[sharing], np.iinfo(np.int32).max)
@@ -106,7 +108,7 @@ def cores(trace: Trace, sums: Sums) -> Cores:
     ranks, ns = trace.ranks, sums.frame().set_index("rank").reindex(trace.ranks["rank"], fill_value=0)
     needed = np.where(ranks["threads"] == "none", 1, ns["wanted_ns"] / ns["outside_ns"].clip(lower=1))
     hosts = []
-    for _, own in ranks.assign(needed=needed)[ranks["host_cpus"] != ""].groupby("host"):
+    for _, own in ranks.assign(needed=needed)[ranks["host_cpus"] != ""].groupby(machines(ranks)):
         count, usable = (
             reduce(or_, (int(mask or "0", 16) for mask in own[name].unique())).bit_count()
             for name in ("host_cpus", "cpus")

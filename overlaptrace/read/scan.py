@@ -45,7 +45,7 @@ def _number(text: str | None) -> int:
     return int(text[:18]) if text and text[:18].isdecimal() else NONE
 
 
-def _mask(text: str) -> str:
+def _hexadecimal(text: str) -> str:
     return text if re.fullmatch("[0-9a-f]{1,256}", text) else ""
 
 
@@ -66,7 +66,7 @@ def _rank_row(rank: ScannedRank, gpu: DecodedGpu, views: int) -> dict[str, Any]:
         "overhead_ns": _number(facts.get("overhead_ns")),
         "mpi": " ".join(facts.get("mpi", "").split()),
         "rdma": facts.get("rdma") == "1",
-        **{name: _mask(facts.get(name, "")) for name in ("cpus", "host_cpus")},
+        **{name: _hexadecimal(facts.get(name, "")) for name in ("cpus", "host_cpus", "machine")},
         "threads": rank.thread_recording,
         "gpu": gpu.state,
         "gpu_problem": gpu.problem,

@@ -100,6 +100,7 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         # Hexadecimal masks, or "": the CPUs that its threads may use, and all that a binding could give.
         "cpus": ("object", ""),
         "host_cpus": ("object", ""),
+        "machine": ("object", ""),  # the same for hosts that are containers on one set of CPUs
         "clock_error_ns": ("float64", 0.0),  # NaN: nothing ties this rank's clock to the others
         "clock_offset_ns": ("int64", 0),  # its host's clock less the first host's, at its first record
         "clock_drift": ("float64", 0.0),

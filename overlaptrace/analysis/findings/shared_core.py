@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from overlaptrace.analysis.cores import crowding
+from overlaptrace.analysis.cores import crowding, machines
 from overlaptrace.analysis.evidence import OBSERVED, Evidence
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
 from overlaptrace.arrays import flags_at
@@ -61,7 +61,9 @@ def _cores_text(mask: str) -> str:
 def describe(found: Found) -> Wording:
     ranks, cores, library = found.trace.ranks.set_index("rank"), found.cores, found.context.library
     worst = ranks.loc[found.cost_by("rank").idxmax()]
-    sharing = ranks.index[(ranks["host"] == worst["host"]) & (ranks["cpus"] == worst["cpus"])].tolist()
+    sharing = ranks.index[
+        (machines(ranks) == machines(ranks)[worst.name]) & (ranks["cpus"] == worst["cpus"])
+    ].tolist()
     are_ranks = len(sharing) > int(worst["cpus"], 16).bit_count()
     who = format_ranks(sharing) if are_ranks else f"the threads of {format_ranks(sharing)}"
     by_binding = (
@@ -77,7 +79,10 @@ def describe(found: Found) -> Wording:
         )
     else:
         needed = max(round(cores.needed), cores.ranks, cores.count + 1)
-        remedy = f"Run fewer ranks or threads on a host, or find more cores: {needed}, and not {cores.count}."
+        remedy = (
+            f"The job needs {needed} cores where it has {cores.count}, so spread it over more. On these alone, "
+            "run fewer ranks or threads: that gains little, but shows what communication really costs."
+        )
     lost = format_seconds(found.totals["own_ns"] * 1e-9)
     return Wording(
         f"{'Ranks' if are_ranks else 'Threads'} take turns on a core.",
