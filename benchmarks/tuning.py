@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from harness import mpis, print_header, print_row
+from support.causes import program
 
 TRIES = 20
 UNREAD = ("--try", "UNREAD_A=1", "--try", "UNREAD_B=1")
 
 
 def tune(mpi: mpis.Mpi, arguments: Sequence[str], *options: str) -> dict[str, Any]:
-    command = mpi.command(*mpi.build("causes.c", "-O3"), *arguments)
+    command = mpi.command(*program(mpi), *arguments)
     with tempfile.TemporaryDirectory() as folder:
         done = mpis.overlaptrace(
             "tune", "--json", *options, "--", *command, env=mpi.env, cwd=folder, timeout=900

@@ -10,6 +10,7 @@ from overlaptrace.analysis.findings.slow_datatype import by_hand_ns
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS, SHORTEST_WORK_NS, USUAL_COPY
 from overlaptrace.arrays import flags_at, starts_run
+from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.predict.graph import UNTIED, Graph, largest_in_group
 from overlaptrace.predict.model import Model
@@ -47,6 +48,13 @@ def _share_of_steps(graph: Graph, flags: np.ndarray, weight: np.ndarray) -> np.n
     ends = [graph.evidence.column(name) for name in ("post_call", "complete_call")]
     own, whole = (sum(_by_step(graph, end, values) for end in ends) for values in (weight * flags, weight))
     return own / np.maximum(whole, 1)
+
+
+def _all_of_their_lines(graph: Graph, rows: np.ndarray) -> np.ndarray:
+    """Every call that posted an operation from the same line as one of these, with the same function."""
+    evidence = graph.evidence
+    line = group_numbers(evidence.post_place, evidence.column("function"))
+    return evidence.column("post_call")[np.isin(line, line[rows])]
 
 
 def _on_axis(graph: Graph, edge: str) -> np.ndarray:
@@ -87,7 +95,8 @@ def fused(graph: Graph, model: Model, finding: Finding) -> Model:
 
 
 def matched_at_once(graph: Graph, model: Model, finding: Finding) -> Model:
-    searches = graph.steps_of(graph.evidence.column("post_call")[finding.costs_ns.index])
+    """At every call of these lines, since the model gives them all one cost."""
+    searches = graph.steps_of(_all_of_their_lines(graph, finding.costs_ns.index.to_numpy()))
     return replace(
         model, cost_ns=np.where(searches, np.minimum(model.cost_ns, CALL_OVERHEAD_NS), model.cost_ns)
     )
@@ -131,10 +140,7 @@ def without_calls(graph: Graph, model: Model, finding: Finding) -> Model:
 
 def without_barrier(graph: Graph, model: Model, finding: Finding) -> Model:
     """Also those of its line at which nobody waited."""
-    evidence = graph.evidence
-    rows = np.isin(evidence.post_place, evidence.post_place[np.flatnonzero(involved(graph, finding))])
-    rows &= evidence.column("function") == evidence.column("function")[finding.costs_ns.index[0]]
-    return _without(graph, model, evidence.column("post_call")[rows])
+    return _without(graph, model, _all_of_their_lines(graph, np.flatnonzero(involved(graph, finding))))
 
 
 def without_file_access(graph: Graph, model: Model, finding: Finding) -> Model:

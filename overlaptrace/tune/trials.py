@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from overlaptrace.diff.statistics import interval, mean_of
+from overlaptrace.diff.statistics import Measure, interval
 from overlaptrace.mpi_settings import Setting
 from overlaptrace.tune.runs import Outcome
 
@@ -56,15 +56,23 @@ class Tuning:
     def plain_job_fails(self) -> bool:
         return len(self.plain.failures) >= MOST_PLAIN_FAILURES
 
+    def _logs(self, trial: Trial) -> np.ndarray:
+        """Of its time over the plain job's, in each round."""
+        plain = self.plain.seconds
+        return np.log([seconds / plain[own] for own, seconds in trial.seconds.items() if own in plain])
+
     def judge(self, trial: Trial) -> Judgement:
         """The intervals of all trials hold together, so that more settings give no more false gains."""
         if trial.failures:
             return Judgement("failed")
-        plain = self.plain.seconds
-        logs = np.log([seconds / plain[own] for own, seconds in trial.seconds.items() if own in plain])
-        if len(logs) < 2:
+        if len(logs := self._logs(trial)) < 2:
             return Judgement("same", math.expm1(logs[0]) if len(logs) else None)
-        found = interval(mean_of(logs), len(self.trials))
+        # A few runs say little about their own scatter, so it is taken to be no less than the usual trial's.
+        # That counts as half of the others' runs, as all are compared with the same plain ones.
+        others = [own for other in self.trials if other is not trial and len(own := self._logs(other)) > 1]
+        scatter = max(logs.std(ddof=1), np.median([own.std(ddof=1) for own in (logs, *others)]))
+        freedom = len(logs) - 1 + sum(len(own) - 1 for own in others) / 2
+        found = interval(Measure(logs.mean(), scatter / math.sqrt(len(logs)), freedom), len(self.trials))
         change, low, high = map(math.expm1, (found.estimate, found.low, found.high))
         if abs(change) < SMALLEST_CHANGE or low <= 0 <= high:
             return Judgement("same", change, low, high)

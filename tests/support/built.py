@@ -19,7 +19,7 @@ import overlaptrace
 from overlaptrace.analysis import analyse
 from overlaptrace.read import format as fmt
 from overlaptrace.read.format import Definition, Kind, Op, Origin
-from overlaptrace.trace import MEMORY_KINDS, ROLES
+from overlaptrace.trace import DATATYPES, MEMORY_KINDS, ROLES
 
 KIB, MIB = 1 << 10, 1 << 20
 WORLD = 1
@@ -70,7 +70,7 @@ class Thread:
         stack = tuple(line) if isinstance(line, list | tuple) else (int(line),)
         if (function, stack) not in self._sites:
             self._sites[function, stack] = number = len(self._sites) + 1
-            head = f"{ROLES.index(role)}\0MPI_{function}\0".encode()
+            head = f"{ROLES.index(role)}\0{'MPI_' * ('.' not in function)}{function}\0".encode()
             self.define(Definition.SITE, number, head + b"".join(map(self._frame, stack)))
         return self._sites[function, stack]
 
@@ -82,11 +82,18 @@ class Thread:
             used = round((took if cpu is None else cpu) * 1000)
             self.put(Kind.SLOW, large=self.tick(at + took), payload=struct.pack("<q", used))
 
-    def operation(self, op, peer, tag, size, lasting, comm=WORLD, received=0, memory="host"):
+    def operation(self, op, peer, tag, size, lasting, comm=WORLD, received=0, memory="host", vector=None):
+        """`vector` is the length of a derived type's blocks, and their stride."""
         flags = op | MEMORY_KINDS.index(memory) << fmt.MEMORY_SHIFT | fmt.OUTLIVES_CALL * lasting
         slot = self.put(Kind.OPERATION, flags, payload=_envelope(peer, tag, size, comm))
         self.put(Kind.DETAIL, large=4096 * slot, payload=struct.pack("<qq", size, received))
+        if vector:
+            self.put(Kind.GRAIN, DATATYPES.index("vector"), payload=struct.pack("<qq", *vector))
         return self.number, slot, op
+
+    def pready(self, at, request, line=1):
+        self.call("Pready", "post", at, 1, line)
+        self.put(Kind.READY, medium=request[0], large=request[1])
 
     def isend(self, at, to, size, took=1, tag=0, line=1, **more):
         self.call("Isend", "post", at, took, line)

@@ -6,6 +6,11 @@ from typing import NamedTuple
 from support import mpis
 
 
+def program(mpi, file="causes.c"):
+    """A call that ends a function must keep that function's line."""
+    return mpi.build(file, "-O3", "-fno-optimize-sibling-calls")
+
+
 class Cause(NamedTuple):
     name: str
     kind: str
@@ -13,7 +18,7 @@ class Cause(NamedTuple):
     file: str = "causes.c"
 
     def command(self, mpi):
-        return [*mpi.build(self.file, "-O3"), self.name]
+        return [*program(mpi, self.file), self.name]
 
     @property
     def line(self):

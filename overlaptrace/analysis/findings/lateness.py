@@ -125,7 +125,11 @@ LATE_RECEIVER = _rule(
     ["send"],
     "The sender waits for a receive that has not been posted yet.",
     "posted the receive",
-    ("Post the receive before the work; if its size is unknown, post for the largest.",) * 2,
+    (
+        "Post the receive before the work; if its size is unknown, post for the largest.",
+        "Balance the work before the receive. Posting it sooner frees the sender, but only until that "
+        "next needs the late rank.",
+    ),
     "post-early",
 )
 LATE_ARRIVAL = _rule(

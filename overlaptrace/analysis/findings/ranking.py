@@ -89,7 +89,9 @@ def _owners(
         if not RULE_OF[kind].has_own_cost and time in ("transfer", RULE_OF[kind].also_counts):
             own[np.isin(classes[kind], batches[number])] = number
             other[np.isin(classes[f"other {kind}"], batches[number])] = number
-    return np.where(own != nobody, own, other), np.minimum(own, other)
+    # An end keeps its own finding, unless the other end has an earlier one that is the cause of both.
+    depth = np.array([*(RULE_OF[kind].depth for kind in kinds), -1])
+    return np.where((other < own) & (depth[other] > depth[own]), other, own), np.minimum(own, other)
 
 
 def _shared_ns(

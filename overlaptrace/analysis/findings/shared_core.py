@@ -80,8 +80,8 @@ def describe(found: Found) -> Wording:
     else:
         needed = max(round(cores.needed), cores.ranks, cores.count + 1)
         remedy = (
-            f"The job needs {needed} cores where it has {cores.count}, so spread it over more. On these alone, "
-            "run fewer ranks or threads: that gains little, but shows what communication really costs."
+            f"The job needs {needed} cores where it has {cores.count}, so spread it over more. On these "
+            "alone, run fewer ranks or threads: that gains little, but shows what communication really costs."
         )
     lost = format_seconds(found.totals["own_ns"] * 1e-9)
     return Wording(

@@ -1,0 +1,429 @@
+"""The causes behind waiting and transfer, with their gains, on built traces. Times are microseconds."""
+
+import random
+
+import numpy as np
+import pytest
+from support.built import KIB, MIB, Job
+from support.threaded import ThreadedJob
+from support.windows import assert_same_in_windows
+
+from overlaptrace import native
+from overlaptrace.analysis import open_run
+from overlaptrace.predict import report_of
+from overlaptrace.read.format import Op
+
+STEPS = 12
+US = 1e-6
+CAUSES = {
+    *(
+        "small-messages",
+        "small-collectives",
+        "busy-peer",
+        "shared-core",
+        "unexpected-messages",
+        "slow-datatype",
+    ),
+    *("wait-for-all", "needless-barrier", "repeated-creation", "pickling"),
+}
+
+
+def reported(folder, step, period, job=None, steps=STEPS):
+    """The report of a job that makes this step so many times. It is the same in windows."""
+    job = job or Job(2)
+    for number in range(steps):
+        step(job, number * period)
+    report = report_of(open_run(job.write(folder, steps * period)))
+    assert_same_in_windows(folder)
+    groups = {finding.group: finding.group_seconds for finding in report.summary.findings}
+    seconds = report.summary.seconds()
+    assert sum(groups.values()) <= report.summary.overlap.exposed_seconds + seconds["off_cpu"] + 1e-9
+    assert report.summary.causes["seconds"].sum() == pytest.approx(report.summary.overlap.exposed_seconds)
+    return report
+
+
+def first(report, kind, line, gain):
+    finding = report.summary.findings[0]
+    assert (finding.kind, finding.site.split(":")[1]) == (kind, str(line))
+    assert report.outlook.gain(0).share == pytest.approx(gain, abs=0.02)
+    assert 0 <= finding.start_ns < finding.end_ns
+    return finding
+
+
+def causes(report):
+    return {finding.kind for finding in report.summary.findings} & CAUSES
+
+
+def followers(report):
+    return [finding.kind for finding in report.summary.findings if finding.follows]
+
+
+def burst(count, size=16, apart=2.1):
+    def step(job, at):
+        for number in range(count):
+            job[0].send(at + apart * number, 2, 1, size, line=10)
+            job[1].recv(at + apart * number, 2.05, 0, size, line=20)
+
+    return step
+
+
+def test_a_burst_of_small_messages_could_be_one(tmp_path):
+    report = reported(tmp_path, burst(100), 420)
+    finding = first(report, "small-messages", 10, 0.5)
+    assert finding.peer_site == "app.c:20"
+    assert finding.seconds == pytest.approx(STEPS * 100 * 4.05 * US)
+    assert "about 100 at a time" in finding.evidence
+    assert {other.group for other in report.summary.findings} == {0}
+    assert report.summary.causes.groupby("cause")["seconds"].sum()["small-messages"] == pytest.approx(
+        finding.seconds
+    )
+
+
+@pytest.mark.parametrize(
+    ("step", "period"),
+    [(burst(7), 60), (burst(100, 8 * KIB), 420), (burst(20, apart=30), 700)],
+    ids=["few", "large", "amid work"],
+)
+def test_other_messages_are_not_said_to_be_many_and_small(tmp_path, step, period):
+    assert not causes(reported(tmp_path, step, period))
+
+
+@pytest.mark.parametrize(("period", "found"), [(42, set()), (400, {"small-messages"})])
+def test_exchanges_are_packable_only_as_an_inner_loop(tmp_path, period, found):
+    def step(job, at):
+        for turn in range(20):
+            job[turn % 2].send(at + 2.1 * turn, 1, 1 - turn % 2, 8, line=10)
+            job[1 - turn % 2].recv(at + 2.1 * turn, 2, turn % 2, 8, line=20)
+
+    assert causes(reported(tmp_path, step, period)) == found
+
+
+def sums(count, late=0, size=8):
+    def step(job, at):
+        for rank, number in np.ndindex(2, count):
+            early = late * (rank == 0 and number == 0)
+            job[rank].collective(
+                "Allreduce", at + late + 5.1 * number - early, 5 + early, size, line=10 + number % 2
+            )
+
+    return step
+
+
+def test_small_collectives_at_several_lines_are_one_finding(tmp_path):
+    report = reported(tmp_path, sums(40), 408)
+    first(report, "small-collectives", 10, 0.49)
+    assert len(report.summary.findings) == 1
+
+
+@pytest.mark.parametrize("step", [sums(2), sums(40, size=8 * KIB)], ids=["a pair", "large"])
+def test_other_collectives_need_no_fusing(tmp_path, step):
+    assert not causes(reported(tmp_path, step, 300))
+
+
+def test_real_imbalance_before_small_collectives_is_not_folded_under_them(tmp_path):
+    report = reported(tmp_path, sums(40, late=300), 700)
+    assert {(f.kind, f.follows) for f in report.summary.findings} == {
+        ("small-collectives", False),
+        ("late-arrival", False),
+    }
+
+
+def flood(order, each_passed=0.02):
+    def step(job, at):
+        for tag in range(400):
+            job[0].send(at + 0.2 * tag, 0.1, 1, 8, tag=tag, line=10)
+        time, left = at + 100, list(range(400))
+        for tag in order:
+            took = 0.5 + each_passed * left.index(tag)
+            job[1].recv(time, took, 0, 8, tag=tag, line=20)
+            left.remove(tag)
+            time += took + 0.1
+        job[0].collective("Barrier", at + 90, time - at - 89, line=11)
+        job[1].collective("Barrier", time, 1, line=21)
+
+    return step
+
+
+def test_a_deep_queue_that_is_searched_leads_its_small_messages_and_the_wait_for_it(tmp_path):
+    report = reported(tmp_path, flood(range(399, -1, -1)), 2000, steps=3)
+    assert "up to 399 deep" in first(report, "unexpected-messages", 20, 0.7).evidence
+    assert followers(report) == ["late-arrival"]
+    assert {finding.group for finding in report.summary.findings} == {0}
+
+
+@pytest.mark.parametrize(
+    "step", [flood(range(400)), flood(range(399, -1, -1), 0)], ids=["in order", "hashed"]
+)
+def test_a_deep_queue_that_costs_nothing_is_no_finding(tmp_path, step):
+    assert "unexpected-messages" not in causes(reported(tmp_path, step, 2000, steps=3))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_messages_passed_over_are_counted(seed):
+    chance = random.Random(seed)
+    place = chance.sample([*range(50), *[-1] * 20], 70)
+    reach = [own if own >= 0 else chance.randint(0, 50) for own in place]
+    expected = [len(set(range(own)) - set(place[:row])) for row, own in enumerate(reach)]
+    assert native.run("passed_over", place=place, reach=reach, messages=50)["passed"].tolist() == expected
+
+
+def strided(took, vector):
+    def step(job, at):
+        job[0].send(at, took, 1, MIB, line=10, vector=vector)
+        job[1].recv(at, took, 0, MIB, line=20, vector=vector)
+
+    return step
+
+
+def test_a_fine_datatype_that_is_slow_leads_the_lack_of_overlap(tmp_path):
+    """Plain loops would take 1 MiB times (4 + 1 + 1) at 10 GB/s, which is 629 µs."""
+    report = reported(tmp_path, strided(9000, (4, 16)), 10_000)
+    assert "(vector) of 262,144 blocks of 4 B" in first(report, "slow-datatype", 10, 0.837).evidence
+    assert {finding.group for finding in report.summary.findings} == {0}
+
+
+@pytest.mark.parametrize(
+    ("took", "vector", "hosts"),
+    [
+        (800, (4, 16), None),
+        (9000, None, None),
+        (9000, (4096, 8192), None),
+        (3500, (8, 8192), None),
+        (9000, (4, 16), "ab"),
+    ],
+    ids=["fast", "contiguous", "long blocks", "a page apart", "a slow link"],
+)
+def test_a_datatype_is_not_blamed_for_what_any_code_would_pay(tmp_path, took, vector, hosts):
+    assert not causes(reported(tmp_path, strided(took, vector), 10_000, Job(2, hosts)))
+
+
+def pieces(sent, then_works=0):
+    def step(job, at):
+        requests = [job[0].irecv(at + tag, 1, 64, tag=tag, line=10) for tag in range(4)]
+        for tag, time in enumerate(sent):
+            job[1].send(at + time, 1, 0, 64, tag=tag, line=20)
+        job[0].wait(at + 5, 3998, requests, line=11)
+        job[0].collective("Allreduce", at + 7990, 5, 8, line=12)
+        job[1].collective("Allreduce", at + 4002 + then_works, 3993 - then_works, 8, line=21)
+
+    return step
+
+
+@pytest.mark.parametrize(
+    ("sent", "gain"), [((1000, 2000, 3000, 4000), 3 / 8), ((100, 3996, 3998, 4000), 1 / 8)]
+)
+def test_work_could_begin_on_the_messages_that_have_come(tmp_path, sent, gain):
+    report = reported(tmp_path, pieces(sent), 8000)
+    (number,) = (n for n, finding in enumerate(report.summary.findings) if finding.kind == "wait-for-all")
+    assert report.outlook.gain(number).share == pytest.approx(gain, abs=0.01)
+    assert report.summary.findings[number].site == "app.c:11"
+    assert (number == 0) == (gain > 1 / 4)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [pieces((3994, 3996, 3998, 4000)), pieces((1000, 2000, 3000, 4000), 3900)],
+    ids=["together", "overworked"],
+)
+def test_a_late_sender_is_not_always_a_wait_for_all(tmp_path, step):
+    report = reported(tmp_path, step, 8000)
+    assert not causes(report)
+    assert "late-sender" in {finding.kind for finding in report.summary.findings}
+
+
+def then_meet(job, at, held_until):
+    """Rank 0 works for 4 ms after it was held up, and rank 1 waits for that."""
+    job[0].collective("Allreduce", at + held_until + 4000, 5, 8, line=13)
+    job[1].collective("Allreduce", at + 5010, held_until - 1005, 8, line=23)
+
+
+def blocked_send(job, at):
+    job[1].wait(at + 5000, 5, [job[1].irecv(at, 0, 32 * KIB, line=20)], line=21)
+    job[0].send(at + 100, 4906, 1, 32 * KIB, line=10)
+    then_meet(job, at, 5006)
+
+
+def test_a_receiver_that_never_polls_leads_the_waiting_that_follows(tmp_path):
+    report = reported(tmp_path, blocked_send, 9020)
+    finding = first(report, "busy-peer", 20, 0.44)
+    assert (finding.peer_site, finding.ranks) == ("app.c:10", (0,))
+    assert finding.seconds == pytest.approx(STEPS * 4900 * US)
+    assert followers(report) == ["late-arrival"]
+    assert "MPI_Testall" in finding.example
+    assert report.outlook.gain(len(report.summary.findings) - 1) is None
+
+
+@pytest.mark.parametrize("where", ["lock", "access"])
+def test_one_sided_access_waits_for_a_busy_target(tmp_path, where):
+    def step(job, at):
+        job[0].call(
+            *(("Win_lock", "blocking") if where == "lock" else ("Get", "post")), at + 100, 4915, line=10
+        )
+        job[0].operation(
+            Op.OTHER if where == "lock" else Op.GET, 1, 0, 8 * (where != "lock"), where != "lock"
+        )
+        job[0].call("Win_unlock", "blocking", at + 5016, 2, line=11)
+        job[0].operation(Op.SYNC, 1, 0, 0, False)
+        then_meet(job, at, 5018)
+
+    report = reported(tmp_path, step, 9030)
+    assert "On rank 1, call MPI_Iprobe" in first(report, "busy-peer", 10, 0.44).remedy
+    assert report.summary.seconds()["transfer"] < 0.01 * report.summary.run_seconds
+
+
+def test_a_transfer_that_goes_on_long_after_the_peers_return_was_not_held_by_it(tmp_path):
+    def step(job, at):
+        job[0].wait(at + 300, 4700, [job[0].isend(at, 1, 32 * KIB, line=10)])
+        job[1].recv(at, 5000, 0, 32 * KIB, line=20)
+
+    assert not causes(reported(tmp_path, step, 6000))
+
+
+@pytest.mark.parametrize(
+    ("facts", "advice"),
+    [
+        (
+            {"cpus": "f", "host_cpus": "f"},
+            "Cores are free for a progress thread: set MPIR_CVAR_ASYNC_PROGRESS=1.",
+        ),
+        (
+            {"cpus": "3", "host_cpus": "f"},
+            "set MPIR_CVAR_ASYNC_PROGRESS=1, and bind each rank to one core more.",
+        ),
+        (
+            {"cpus": "7", "host_cpus": "7"},
+            "No core is free for a progress thread, which would slow this job down.",
+        ),
+        ({}, "Given a spare core for each rank, set MPIR_CVAR_ASYNC_PROGRESS=1."),
+        ({"mpi": "Open MPI v5.0.1", "cpus": "f", "host_cpus": "f"}, "the copy still takes a core."),
+    ],
+)
+def test_a_progress_thread_is_advised_only_where_there_is_one_and_a_core_for_it(tmp_path, facts, advice):
+    assert (
+        reported(tmp_path, blocked_send, 9020, Job(2, **facts), 3).summary.findings[0].remedy.endswith(advice)
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "text"), [("app.cpp", "&done"), ("app.F90", "end do"), ("app.py", "MPI.Request")]
+)
+def test_an_example_is_in_the_programs_language(tmp_path, file, text):
+    assert text in reported(tmp_path, blocked_send, 9020, Job(2, file=file), 3).summary.findings[0].example
+
+
+def partitions(ready):
+    def step(job, at):
+        requests = []
+        for rank, op in enumerate((Op.PARTITIONED_SEND, Op.PARTITIONED_RECEIVE)):
+            job[rank].call("Start", "post", at, 1, line=10)
+            requests.append(job[rank].operation(op, 1 - rank, 0, 64 * KIB, True))
+        for time in ready:
+            job[0].pready(at + time, requests[0], line=11)
+        job[0].wait(at + 4002, 8, requests[:1], line=12)
+        job[1].wait(at + 2, 4008, requests[1:], line=20)
+        job[0].collective("Barrier", at + 4011, 3985, line=13)
+        job[1].collective("Barrier", at + 7990, 6, line=21)
+
+    return step
+
+
+def test_a_partitioned_send_is_late_by_its_pready(tmp_path):
+    report = reported(tmp_path, partitions((3998, 4000)), 8000)
+    finding = first(report, "late-sender", 20, 0.5)
+    assert (finding.peer_site, followers(report)) == ("app.c:11", ["late-arrival"])
+    assert "Call MPI_Pready" in finding.remedy
+    assert report.summary.seconds()["transfer"] < STEPS * 30 * US
+
+
+def test_partitions_that_are_marked_as_they_are_filled_are_not_said_to_be_marked_late(tmp_path):
+    findings = reported(tmp_path, partitions((1000, 2000, 3000, 4000)), 8000).summary.findings
+    assert {finding.kind for finding in findings} == {"late-sender", "late-arrival"}
+    assert not any("Pready" in finding.remedy for finding in findings)
+
+
+def barrier(slow_rank):
+    def step(job, at):
+        for rank in (0, 1):
+            work = 3000 if rank == slow_rank(at // 3010) else 1000
+            job[rank].collective("Barrier", at + work, 3005 - work, line=10)
+
+    return step
+
+
+def test_a_barrier_at_which_ranks_take_turns_only_adds_waiting(tmp_path):
+    report = reported(tmp_path, barrier(lambda step: step % 2), 3010)
+    first(report, "needless-barrier", 10, 1 / 3)
+    assert {finding.group for finding in report.summary.findings} == {0}
+
+
+def test_a_barrier_is_not_blamed_for_a_rank_that_is_always_late(tmp_path):
+    first(reported(tmp_path, barrier(lambda step: 1), 3010), "late-arrival", 10, 1 / 3)
+
+
+def test_a_barrier_may_be_needed_beside_a_window(tmp_path):
+    job = Job(2)
+    job[0].call("Win_sync", "local", 0, 1)
+    assert not causes(reported(tmp_path, barrier(lambda step: step % 2), 3010, job))
+
+
+@pytest.mark.parametrize("made_in", [range(STEPS), range(2)], ids=["every step", "twice"])
+def test_a_communicator_is_made_again_and_again(tmp_path, made_in):
+    def step(job, at):
+        for rank in job.ranks:
+            if at // 1000 in made_in:
+                rank.collective("Comm_split", at + 600, 300, line=10)
+                rank.call("Comm_free", "local", at + 900, 50, line=12)
+            rank.collective("Allreduce", at + 990, 2, 8, line=11)
+
+    report = reported(tmp_path, step, 1000)
+    if len(made_in) == STEPS:
+        assert first(report, "repeated-creation", 10, 0.35).seconds == pytest.approx(2 * STEPS * 350 * US)
+    else:
+        assert not causes(report)
+
+
+def test_pickling_at_both_ends_is_one_finding_that_leads_the_wait_for_it(tmp_path):
+    def step(job, at):
+        job[0].call("pickle.dumps", "local", at + 500, 300, line=10)
+        job[0].send(at + 800, 2, 1, 8 * KIB, line=10)
+        job[1].recv(at + 500, 303, 0, 8 * KIB, line=20)
+        job[1].call("pickle.loads", "local", at + 803, 190, line=20)
+        job[0].collective("Allreduce", at + 803, 192, 8, line=11)
+        job[1].collective("Allreduce", at + 993, 2, 8, line=21)
+
+    report = reported(tmp_path, step, 1000, Job(2, file="app.py"))
+    assert first(report, "pickling", 10, 0.49).seconds == pytest.approx(STEPS * 490 * US)
+    assert sorted(followers(report)) == ["late-arrival", "late-sender"]
+
+
+def in_turns(job, at):
+    for rank in (0, 1):
+        job.main(rank).lacks_core(at + 1000 * rank, at + 1000 * rank + 990)
+        job[rank].collective("Allreduce", at + 1992, 4, 8, line=10)
+
+
+@pytest.mark.parametrize(
+    ("host_cpus", "advice"), [("f", "correct the binding"), ("1", "needs 2 cores where it has 1")]
+)
+def test_ranks_that_share_a_core_are_told_how_to_get_their_own(tmp_path, host_cpus, advice):
+    report = reported(tmp_path, in_turns, 2000, ThreadedJob(2, cpus="1", host_cpus=host_cpus))
+    finding = first(report, "shared-core", 10, 0.495)
+    assert finding.seconds == pytest.approx(2 * STEPS * 990 * US)
+    assert "Ranks 0-1 may run only on core 0 of node0" in finding.evidence
+    assert advice in finding.remedy
+
+
+@pytest.mark.parametrize(
+    ("hosts", "facts", "found"),
+    [
+        (None, {"cpus": "3", "host_cpus": "3"}, False),
+        (None, {}, False),
+        ("ab", {"cpus": "1", "host_cpus": "1"}, False),
+        ("ab", {"cpus": "1", "host_cpus": "1", "machine": "5"}, True),
+    ],
+    ids=["another process", "unknown", "two machines", "two containers"],
+)
+def test_only_the_jobs_own_ranks_are_said_to_share_a_core(tmp_path, hosts, facts, found):
+    assert causes(reported(tmp_path, in_turns, 2000, ThreadedJob(2, hosts, **facts))) == (
+        {"shared-core"} if found else set()
+    )
