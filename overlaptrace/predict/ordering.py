@@ -13,22 +13,25 @@ SomeSummary = TypeVar("SomeSummary", bound=Summary)
 
 def _folded(findings: tuple[Finding, ...], outlook: Outlook) -> list[Finding]:
     """A group of waiting whose first finding follows from a cause joins that one's group."""
-    seconds, target = {finding.group: finding.group_seconds for finding in findings}, {}
-    with_cause = {finding.group for finding in findings if may_cause(finding)}
+    with_cause, joins = {finding.group for finding in findings if may_cause(finding)}, {}
     for waiting, cause, share in outlook.consequences:
         group = findings[waiting].group
         if share > MOST and group not in with_cause and (not waiting or findings[waiting - 1].group != group):
-            target[group] = findings[cause]
-    for group, lead in target.items():
-        seconds[lead.group] += seconds[group]
-    folded = []
-    for finding in findings:
-        if finding.group in target:
-            lead = target[finding.group]
-            remedy = f"This follows from {lead.kind} at {lead.leading_site}. Mend that first."
-            finding = replace(finding, group=lead.group, follows=True, remedy=remedy, example=None)
-        folded.append(replace(finding, group_seconds=seconds[finding.group]))
-    return folded
+            joins[group] = findings[cause].group
+    seconds = {finding.group: finding.group_seconds for finding in findings}
+    for group, target in joins.items():
+        seconds[target] += seconds[group]
+    moved = (
+        replace(own, group=joins.get(own.group, own.group), follows=own.group in joins) for own in findings
+    )
+    return [replace(finding, group_seconds=seconds[finding.group]) for finding in moved]
+
+
+def _placed(finding: Finding, group: int, lead: Finding) -> Finding:
+    if not finding.follows:
+        return replace(finding, group=group)
+    remedy = f"This follows from {lead.kind} at {lead.leading_site}. Mend that first."
+    return replace(finding, group=group, remedy=remedy, example=None)
 
 
 def by_gain(summary: SomeSummary, outlook: Outlook) -> tuple[SomeSummary, Outlook]:
@@ -62,7 +65,9 @@ def by_gain(summary: SomeSummary, outlook: Outlook) -> tuple[SomeSummary, Outloo
             order[group] = min(order[group], (-best[findings[waiting].group], False))
     ranked = [groups[group] for group in sorted(groups, key=order.__getitem__)]
     ordered = tuple(
-        replace(findings[n], group=place) for place, members in enumerate(ranked) for n in members
+        _placed(findings[n], place, findings[members[0]])
+        for place, members in enumerate(ranked)
+        for n in members
     )
     gains = [gains[number] for members in ranked for number in members]
     return replace(summary, findings=ordered), replace(outlook, gains=tuple(gains), consequences=())

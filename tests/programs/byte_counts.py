@@ -117,6 +117,7 @@ def one_sided():
             expect(name, kind, count, peer=other)
 
     window.Lock(other)
+    expect("Win_lock", "other", 0, peer=other)
     access("Get", {"get": 16}, pairs(2), target=(0, 4, MPI.INT))
     access("Rget", {"get": 20}, ints(5))
     access("Rput", {"put": 12}, ints(3))

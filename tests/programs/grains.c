@@ -17,7 +17,22 @@ static void once(int tag, MPI_Datatype *type, int count)
     MPI_Type_free(type);
 }
 
-int main(void)
+static void partitions(void)
+{
+#if MPI_VERSION >= 4
+    MPI_Request requests[2];
+    MPI_Precv_init(to, 2, 8, MPI_BYTE, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, &requests[0]);
+    MPI_Psend_init(from, 2, 8, MPI_BYTE, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, &requests[1]);
+    MPI_Startall(2, requests);
+    for (int part = 0; part < 2; part++)
+        MPI_Pready(part, requests[1]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < 2; i++)
+        MPI_Request_free(&requests[i]);
+#endif
+}
+
+int main(int count, char **words)
 {
     start(MPI_THREAD_SINGLE);
     MPI_Datatype type, inner;
@@ -53,5 +68,7 @@ int main(void)
     once(11, &type, 4);
     MPI_Type_vector(0, 1, 2, MPI_INT, &type);
     once(12, &type, 1);
+    if (count > 1 && !strcmp(words[1], "partitions"))
+        partitions();
     return finish();
 }

@@ -96,7 +96,7 @@ def survives_mutations(folder, seeds):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("copy", ["format-1", "format-2", "format-3", "threads-1"], indirect=True)
+@pytest.mark.parametrize("copy", ["format-1", "format-2", "format-3", "format-4", "threads-1"], indirect=True)
 @pytest.mark.parametrize("seeds", [range(6), slow(range(6, 16))], ids=["first", "further"])
 def test_mutations(copy, seeds):
     survives_mutations(copy, seeds)

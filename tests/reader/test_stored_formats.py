@@ -1,7 +1,7 @@
 """Traces of every stored format stay readable.
 
 format-1 and format-2 are tests/programs/sampler.c on MPICH. format-3 is `long_run.c 400 crash` in 16 KiB a
-rank. threads-1 is `accounts.c openmp_works`.
+rank. format-4 is `grains.c partitions`. threads-1 is `accounts.c openmp_works`.
 """
 
 import pytest
@@ -70,3 +70,16 @@ def test_parts_summaries_and_windows(copy):
     assert (found["calls"]["MPI_Allreduce"]["count"], found["calls"]["MPI_Cancel"]["count"]) == (800, 80)
     assert found["left_out"]["calls"] > 3000
     assert [rank["open_call"] for rank in found["ranks"]] == ["MPI_Bcast", None]
+
+
+@pytest.mark.parametrize("copy", ["format-4"], indirect=True)
+def test_grains_readies_and_cpus(copy):
+    trace = load(copy)
+    sends = trace.operations.query("kind == 'send'")
+    assert rows(sends, "datatype", "block_bytes", "stride_bytes")[:3] == [
+        ("vector", 8, 20),
+        ("", 0, 0),
+        ("indexed", 32, 80),
+    ]
+    assert rows(trace.ranks, "cpus", "host_cpus") == [("3", "3")]
+    assert rows(trace.readies, "operation") == [(sends.index[-1],)] * 2

@@ -130,7 +130,8 @@ def _group(candidates: list[_Candidate], tables: Tally) -> tuple[list[float], Su
             shared = _shared_ns(candidate, candidates, classes, owner, tables)
             kept_ns = own_ns = max(candidate.cost_ns - shared.sum(), 0.0)
         else:
-            is_own = np.isin(classes[candidate.rule.kind], candidate.batches)
+            ends = [classes[side + candidate.rule.kind] for side in ("", "other ")]
+            is_own = np.isin(ends, candidate.batches).any(axis=0)
             by_owner = np.bincount(message_owner[is_own], class_ns[is_own], number + 1)
             shared, kept_ns = by_owner[:number], by_owner[number]
             own_ns = sum(transfer[time][own == number].sum() for time, own in owners.items())

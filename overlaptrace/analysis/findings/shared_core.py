@@ -5,7 +5,7 @@ import numpy as np
 from overlaptrace.analysis.cores import crowding, machines
 from overlaptrace.analysis.evidence import OBSERVED, Evidence
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
-from overlaptrace.arrays import flags_at
+from overlaptrace.arrays import is_one_of, starts_run
 from overlaptrace.trace import NONE
 from overlaptrace.units import counted, format_ranks, format_seconds
 
@@ -13,15 +13,19 @@ from overlaptrace.units import counted, format_ranks, format_seconds
 MOST_CORES_NAMED = 4
 
 
-def _call_after(evidence: Evidence, time: np.ndarray) -> np.ndarray:
-    """The communication call that holds each time, or else its rank's next or its last one, or NONE."""
-    activity = evidence.activity
-    after = np.searchsorted(activity.ends, time, "right")
-    calls, rank = np.append(activity.calls, NONE), np.append(activity.axis.rank_of(activity.starts), NONE)
-    own = activity.axis.rank_of(time)
-    return np.where(
-        rank[after] == own, calls[after], np.where(rank[after - 1] == own, calls[after - 1], NONE)
+def _stretches(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cuts each rank's time at the ends of its calls: the call, and the start and end of its stretch."""
+    activity, rank = evidence.activity, evidence.column("rank", "calls")
+    is_last = np.roll(starts_run(rank), -1)
+    calls = np.flatnonzero(~is_one_of(evidence.trace.calls["role"], ["local"]) | is_last)
+    calls = calls[np.argsort(activity.call_end[calls], kind="stable")]
+    end, origin, is_first = (
+        activity.call_end[calls],
+        activity.axis.origin_of(rank[calls]),
+        starts_run(rank[calls]),
     )
+    start = np.where(is_first, origin, np.roll(end, 1))
+    return calls, start, np.where(np.roll(is_first, -1), origin + activity.axis.span, end)
 
 
 def detect(evidence: Evidence) -> Hits | None:
@@ -32,22 +36,22 @@ def detect(evidence: Evidence) -> Hits | None:
     held_ns = exposure.waiting_ns - exposure.late_ns - exposure.overslept_ns - exposure.stalled_ns
     rows = np.flatnonzero((held_ns >= 1) & evidence.owned)
     rows = rows[found.crowded.holding(evidence.lifetimes.complete[rows] - 1) != NONE]
-    call = np.r_[_call_after(evidence, lost.start), evidence.column("complete_call")[rows]]
-    calls = np.flatnonzero(flags_at(call, len(evidence.trace.calls)))
-
-    def by_call(of_stretches: np.ndarray, of_operations: np.ndarray) -> np.ndarray:
-        return np.bincount(call + 1, np.r_[of_stretches, of_operations], len(evidence.trace.calls) + 1)[
-            calls + 1
-        ]
-
-    own_ns, none = lost.end - lost.start, np.zeros(len(rows))
+    calls, start, end = _stretches(evidence)
+    waited_ns = np.bincount(
+        evidence.column("complete_call")[rows] + 1, held_ns[rows], len(evidence.trace.calls) + 1
+    )
+    cost_ns = lost.within(start, end) + waited_ns[calls + 1]
+    calls, start, end, cost_ns = (values[cost_ns > 0] for values in (calls, start, end, cost_ns))
+    turns = found.lost.start[evidence.core.holding(found.lost.start) != NONE]
     addends = {
-        "own_ns": by_call(own_ns, none),
-        "by_binding_ns": by_call(found.beside_idle_core.within(lost.start, lost.end), none),
+        "own_ns": lost.within(start, end),
+        "by_binding_ns": (found.beside_idle_core & lost).within(start, end),
+        "turns": np.searchsorted(turns, end) - np.searchsorted(turns, start),
     }
-    cost_ns, end_ns = by_call(own_ns, held_ns[rows]), evidence.column("end_ns", "calls")[calls]
-    start_ns = np.minimum(evidence.column("start_ns", "calls")[calls], end_ns - cost_ns.astype(np.int64))
-    return Hits(None, calls, cost_ns, OBSERVED, addends=addends, span_ns=(start_ns, end_ns), all_owned=True)
+    run, axis = evidence.activity.run, evidence.activity.axis
+    shown = axis.table(np.maximum(start, (~run).last_end(end - 1)), evidence.activity.call_end[calls])
+    span_ns = np.minimum(shown["start_ns"], shown["end_ns"] - 1).to_numpy(), shown["end_ns"].to_numpy()
+    return Hits(None, calls, cost_ns, OBSERVED, addends=addends, span_ns=span_ns, all_owned=True)
 
 
 def _cores_text(mask: str) -> str:
@@ -89,6 +93,7 @@ def describe(found: Found) -> Wording:
         f"{who.capitalize()} may run only on {_cores_text(worst['cpus'])} of {worst['host']}. "
         f"For lack of a core, the ranks stood still for {lost} in all.",
         remedy,
+        calls=max(round(found.totals["turns"]), 1),
     )
 
 
