@@ -312,8 +312,7 @@ _RULES = {
     "Abort": Rule("LIFECYCLE"),
     "Pcontrol": Rule(after="pause_set_level(c, (int)level);"),
     "Type_commit": Rule(on_success="datatype_committed(datatype);"),
-    # A copy of a committed type needs no commit of its own.
-    "Type_dup": Rule(on_success="datatype_committed(newtype);"),
+    "Type_dup": Rule(on_success="datatype_copied(oldtype, newtype);"),
     "Type_free": Rule(before="datatype_forget(datatype);", unrecorded="datatype_forget(datatype);"),
     **_point_to_point(),
     **_requests(),

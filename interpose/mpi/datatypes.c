@@ -17,14 +17,38 @@ struct committed {
 };
 static struct handle_map grains;
 
+/* False, with `grain` unchanged, for a type that was never committed. */
+static bool find_grain(word handle, struct grain *grain)
+{
+    struct shard *shard = map_lock(&grains, handle);
+    const struct committed *kept = (struct committed *)*shard_find(shard, handle);
+    if (kept)
+        *grain = kept->grain;
+    unlock(&shard->held);
+    return kept;
+}
+
+static void keep_grain(word handle, struct grain grain)
+{
+    struct committed *kept = allocate(sizeof *kept);
+    if (kept) {
+        *kept = (struct committed){{.handle = handle}, grain};
+        free(map_put(&grains, &kept->entry));
+    }
+}
+
 void datatype_committed(word handle_address)
 {
     word handle = handle_at(handle_address, 0);
-    struct grain grain = grain_of(handle);
-    struct committed *kept = grain.block_bytes ? allocate(sizeof *kept) : NULL;
-    if (kept)
-        *kept = (struct committed){{.handle = handle}, grain};
-    free(kept ? map_put(&grains, &kept->entry) : map_take(&grains, handle));
+    if (!find_grain(handle, &(struct grain){0}))
+        keep_grain(handle, grain_of(handle));
+}
+
+void datatype_copied(word original, word copy_address)
+{
+    struct grain grain;
+    if (find_grain(handle_of(original), &grain))
+        keep_grain(handle_at(copy_address, 0), grain);
 }
 
 void datatype_forget(word handle_address)
@@ -32,15 +56,6 @@ void datatype_forget(word handle_address)
     if (handle_address)
         free(map_take(&grains, handle_at(handle_address, 0)));
     datatypes_generation++;
-}
-
-static struct grain kept_grain(word handle)
-{
-    struct shard *shard = map_lock(&grains, handle);
-    const struct committed *kept = (struct committed *)*shard_find(shard, handle);
-    struct grain grain = kept ? kept->grain : (struct grain){0};
-    unlock(&shard->held);
-    return grain;
 }
 
 static inline struct datatype *look_up(struct call *call, word handle)
@@ -51,7 +66,8 @@ static inline struct datatype *look_up(struct call *call, word handle)
         cached->handle = handle;
         cached->generation = now;
         cached->value.size = 0;
-        cached->value.grain = kept_grain(handle);
+        cached->value.grain = (struct grain){0};
+        find_grain(handle, &cached->value.grain);
         if (cached->value.layout)
             cached->value.layout->count = 0;
         if (abi_is_datatype(handle))

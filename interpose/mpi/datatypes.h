@@ -10,6 +10,8 @@ uint64_t datatype_bytes(struct call *call, word datatype, int64_t count);
 /* Where the watched words of such a buffer lie, or NULL. Valid until the thread's next look-up. */
 const struct layout *datatype_layout(struct call *call, word datatype, int64_t count);
 void datatype_committed(word handle_address);
+/* A copy of a committed type needs no commit of its own. */
+void datatype_copied(word original, word copy_address);
 /* Before a datatype is freed, since MPI may reuse its handle at once. */
 void datatype_forget(word handle_address);
 

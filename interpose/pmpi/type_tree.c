@@ -4,7 +4,9 @@
 
 #include <stdlib.h>
 
-enum { DEEPEST_TYPE = 32 };
+/* A struct may name one large type many times over, and each mention is decoded anew. So all but the first
+ * child of each type share this many arguments, beyond which they are not understood. */
+enum { DEEPEST_TYPE = 32, MOST_ARGUMENTS = 1 << 18, ARGUMENTS_FOR_A_TYPE = 16 };
 
 void type_release(struct type *type)
 {
@@ -36,7 +38,7 @@ static enum combiner envelope(word handle, int64_t counts[4])
     return combiner;
 }
 
-static void parse(struct type *type, word handle, int depth)
+static void parse(struct type *type, word handle, int depth, int64_t *allowed, bool is_charged)
 {
     int64_t counts[4] = {0}, lower;
     type->combiner = envelope(handle, counts);
@@ -45,13 +47,17 @@ static void parse(struct type *type, word handle, int depth)
     if (is_predefined(type->combiner) || type->combiner == COMBINER_OTHER)
         return;
 
+    *allowed -= is_charged * (counts[0] + counts[1] + counts[2] + (counts[3] + 1) * ARGUMENTS_FOR_A_TYPE);
+    bool is_too_much = depth > DEEPEST_TYPE || (is_charged && *allowed < 0);
+    if (is_too_much)
+        counts[0] = counts[1] = counts[2] = counts[3] = 0;
     int64_t integer_count = counts[0], address_count = counts[1], large_count = counts[2],
             child_count = counts[3];
     int *integers = calloc((size_t)integer_count + 1, sizeof *integers);
     word *handles = calloc((size_t)child_count + 1, sizeof *handles);
     type->numbers = calloc((size_t)(integer_count + address_count + large_count) + 1, sizeof *type->numbers);
     type->children = calloc((size_t)child_count + 1, sizeof *type->children);
-    if (!integers || !handles || !type->numbers || !type->children || depth > DEEPEST_TYPE) {
+    if (!integers || !handles || !type->numbers || !type->children || is_too_much) {
         type->combiner = COMBINER_OTHER;
         child_count = integer_count = 0;
     } else if (HAS_PMPI(Type_get_envelope_c))
@@ -65,7 +71,7 @@ static void parse(struct type *type, word handle, int depth)
         type->numbers[i] = integers[i];
     for (; type->child_count < child_count; type->child_count++) {
         word child = handle_at((word)handles, type->child_count);
-        parse(&type->children[type->child_count], child, depth + 1);
+        parse(&type->children[type->child_count], child, depth + 1, allowed, is_charged || type->child_count);
         enum combiner combiner = type->children[type->child_count].combiner;
         if (!is_predefined(combiner) && type->children[type->child_count].numbers)
             PMPI(Type_free, &child);
@@ -77,7 +83,7 @@ static void parse(struct type *type, word handle, int depth)
 struct type type_of(word handle)
 {
     struct type type = {0};
-    parse(&type, handle, 0);
+    parse(&type, handle, 0, &(int64_t){MOST_ARGUMENTS}, false);
     return type;
 }
 

@@ -14,6 +14,7 @@ from overlaptrace.cli._reading import working
 from overlaptrace.cli._signals import exiting_on_signals
 from overlaptrace.errors import Inconclusive, LaunchError, OverlaptraceError
 from overlaptrace.mpi_settings import Setting, assignment
+from overlaptrace.record.folder import rank_files
 from overlaptrace.record.launchers import rank_context
 from overlaptrace.tune.runs import Job, Outcome
 from overlaptrace.units import counted, format_seconds, parse_seconds, printable
@@ -46,6 +47,10 @@ def _diagnose(job: Job, output: Path | None, timeout: float | None) -> tuple["Su
             ) from error
         if (traced := job.trace(folder, timeout)).failure:
             raise LaunchError("\n".join([f"the job itself failed ({traced.failure})", *last_lines(traced)]))
+        if not rank_files(folder):
+            raise LaunchError(
+                "the job made no MPI calls; `overlaptrace doctor` checks whether it can be traced"
+            )
         with working() as workers:
             return report_of(open_run(folder, workers=workers)).summary, traced
 
@@ -99,6 +104,8 @@ def command(
         raise LaunchError(
             "tune starts the job itself, so put it before the launcher: tune -- mpiexec -n 4 ./app"
         )
+    if output and output.is_dir() and any(output.iterdir()):
+        raise LaunchError(f"{output} is not empty; choose another folder with -o")
     job = Job(words)
 
     from overlaptrace.tune import output as printed

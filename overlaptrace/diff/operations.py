@@ -152,6 +152,13 @@ class Batched:
         return in_window(self.findings, self.operations.evidence)
 
     def costs_of(self, finding: int) -> np.ndarray:
-        """In nanoseconds."""
-        costs = self._findings_here[finding].costs_ns
-        return np.bincount(costs.index.to_numpy(int), costs.to_numpy(float), len(self.operations.table))
+        """In nanoseconds. The cost of a call alone goes to the operation that was posted nearest to it."""
+        own, post_call = self._findings_here[finding], self.operations.evidence.column("post_call")
+        rows, ns = own.costs_ns.index.to_numpy(int), own.costs_ns.to_numpy(float)
+        if len(own.call_costs_ns) and len(post_call):
+            order, calls = np.argsort(post_call, kind="stable"), own.call_costs_ns.index.to_numpy(int)
+            after = np.searchsorted(post_call[order], calls)
+            earlier, later = (order.take(after + side, mode="clip") for side in (-1, 0))
+            rows = np.where(abs(calls - post_call[earlier]) < abs(post_call[later] - calls), earlier, later)
+            ns = own.call_costs_ns.to_numpy(float)
+        return np.bincount(rows, ns, len(self.operations.table))

@@ -17,6 +17,8 @@ SMALLEST_SHARE_OF_NEW_CODE = 0.05
 # From this share of the run without a CPU, the fragments of a message can pile up for a single Test.
 HEAVY_STARVATION = 0.1
 _UNPROGRESSED = ("deferred-start", "stalled-transfer", "busy-peer")
+# A busy machine can make these of any line.
+_OF_THE_MACHINE = ("late-", "shared-core")
 # The program's own order of calls decides these, whatever the timing.
 _BY_DESIGN = ("host-staging", "early-sync")
 
@@ -72,7 +74,7 @@ def structural_changes(before: Profile, after: Profile, matched: dict[str, str])
             if line in old_sites and (old := old_sites[line].habits) and (new := new_sites[line].habits)
         ]
         is_costly = cost.seconds.mean >= SMALLEST_SHARE_OF_NEW_CODE * run
-        if cost.kind not in moved and is_costly and not cost.kind.startswith("late-"):
+        if cost.kind not in moved and is_costly and not cost.kind.startswith(_OF_THE_MACHINE):
             reasons += [
                 f"{new_sites[line].calls} at {line} is new" for line in lines if line not in old_sites
             ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from overlaptrace import native
+from overlaptrace.analysis.findings import busy_peer
 from overlaptrace.analysis.findings.lateness import MARK_READY
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.thresholds import SMALLEST_WINDOW
@@ -17,8 +18,8 @@ from overlaptrace.predict.graph import SEND, Graph
 from overlaptrace.predict.model import Model
 from overlaptrace.predict.savings import involved
 from overlaptrace.predict.scenario import with_progress
-from overlaptrace.predict.steps import WORK_AFTER_A_POLL_NS, on_main
-from overlaptrace.predict.waits import WAITING, held_up_ns, next_call
+from overlaptrace.predict.steps import LOCAL, POLLED_WORK, WORK_AFTER_A_POLL_NS, on_main
+from overlaptrace.predict.waits import ANY_CALL, WAITING, held_up_ns, next_call
 from overlaptrace.trace import NONE
 
 # Work hides a transfer for sure if it is this many times as long.
@@ -35,6 +36,7 @@ class Fix:
     # The messages then move during compute, so it matters which core copies them.
     moves_copies: bool = False
     removes_calls: bool = False
+    is_ceiling: bool = True  # else the real remedy does more than the replay
     needs_peers: bool = True  # it says nothing of operations that are not tied to theirs
 
 
@@ -98,10 +100,20 @@ def _forks(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     return rows, worker
 
 
+def _late_steps(graph: Graph, finding: Finding) -> np.ndarray:
+    """For each of its operations: the peer's post, or a busy peer's return to MPI."""
+    evidence, rows, stalls = graph.evidence, finding.costs_ns.index.to_numpy(), graph.evidence.stalls
+    if finding.kind != busy_peer.RULE.kind:
+        return graph.post_step[evidence.lifetimes.awaited[rows]]
+    at = np.searchsorted(stalls.rows, rows)
+    back_ns = stalls.until[at] - evidence.lifetimes.post[rows] + evidence.column("post_ns")[rows]
+    return next_call(graph, (LOCAL, *ANY_CALL), stalls.busy_rank[at], back_ns)[1]
+
+
 def _balance(graph: Graph, model: Model, finding: Finding) -> Model:
     """Each time, work moves from the late rank to those that waited for it, so that all come together."""
-    rows = finding.costs_ns.index.to_numpy()
-    late = graph.post_step[graph.evidence.lifetimes.awaited[rows]]
+    rows, late = finding.costs_ns.index.to_numpy(), _late_steps(graph, finding)
+    model = savings.without_stalls(graph, model, finding) if finding.kind == busy_peer.RULE.kind else model
     # The call that was waiting when the peer came need not be the one that completes the operation.
     came, rank = graph.recorded.start[late], graph.rank[rows]
     in_mpi, step = next_call(graph, WAITING, rank, came)
@@ -110,14 +122,20 @@ def _balance(graph: Graph, model: Model, finding: Finding) -> Model:
         return model
     forks, worker = _forks(graph)
     step, late, waited = worker[step[known]], worker[late[known]], finding.costs_ns.to_numpy()[known]
-    apart = (model.gap_ns > SAME_ARRIVAL * np.median(waited)) | starts_run(graph.column("lane"))
+    polled_ns = model.cost_ns * (graph.column("kind") == POLLED_WORK)
+    work_ns = model.gap_ns + polled_ns
+    apart = (work_ns > SAME_ARRIVAL * np.median(waited)) | starts_run(graph.column("lane"))
     arrival = np.cumsum(apart)[late]
     order = np.lexsort((step, arrival))
     waits = {"arrival": arrival[order], "step": step[order], "late": late[order], "ns": waited[order]}
-    gap_ns = native.run("balance", waits=waits, steps=graph.columns, gap_ns=model.gap_ns)["balanced"]
+    balanced_ns = native.run("balance", waits=waits, steps=graph.columns, gap_ns=work_ns)["balanced"]
+    left_ns = np.minimum(polled_ns, balanced_ns)
+    gap_ns = balanced_ns - left_ns
     lag_ns = model.after_lag_ns.copy()
     lag_ns[forks] += (gap_ns - model.gap_ns)[graph.after["earlier"].to_numpy()[forks] + 1]
-    return replace(model, gap_ns=gap_ns, after_lag_ns=np.maximum(lag_ns, 0))
+    return replace(
+        model, gap_ns=gap_ns, cost_ns=model.cost_ns - polled_ns + left_ns, after_lag_ns=np.maximum(lag_ns, 0)
+    )
 
 
 def _rotate(graph: Graph, model: Model, finding: Finding) -> Model | None:
@@ -228,7 +246,8 @@ FIXES = {
     "wait-for-all": Fix("each message's part of the work began when it arrived", _work_while_waiting),
     "needless-barrier": Fix("this barrier were gone", savings.without_barrier),
     "repeated-creation": Fix("it were made only once", savings.without_calls),
-    "pickling": Fix("nothing were pickled", savings.without_calls),
+    # Buffers also spare the making and freeing of objects, and the first touch of their memory.
+    "pickling": Fix("only the pickling itself were gone", savings.without_calls, is_ceiling=False),
     MARK_READY: Fix(
         "the partitions were ready, and moved, as soon as the send was started", _marked_ready_at_once
     ),

@@ -10,7 +10,7 @@ from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS
 from overlaptrace.arrays import order_within, scattered, starts_run
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.arrays.intervals import Intervals
-from overlaptrace.predict.graph import COLLECTIVE, RECEIVE, SEND, Graph, function_matches
+from overlaptrace.predict.graph import COLLECTIVE, PROBE, RECEIVE, SEND, Graph, function_matches
 from overlaptrace.predict.model import Link
 from overlaptrace.predict.steps import WAIT
 from overlaptrace.predict.waits import Waits
@@ -80,7 +80,7 @@ def own_latency_ns(graph: Graph, waited: Waits, routes: Routes, remote: bool) ->
     taken, had_to_wait = (times.end - waited.until)[step], ready >= times.start[step]
 
     def shown_by(calls: np.ndarray) -> float | None:
-        for kind in (RECEIVE, COLLECTIVE):
+        for kind in (RECEIVE, PROBE, COLLECTIVE):
             own = calls & (role == kind)
             if (own & had_to_wait).any():
                 quickest = QUICKEST_BETWEEN_HOSTS if remote else QUICKEST_WITHIN_HOST

@@ -1,7 +1,7 @@
 """What a replay adds to a report: the critical path, the efficiencies, and what each fix would gain."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class Gain:
     # The same, if a spare core made the copies. None where the fix moves no copies.
     spare_core_seconds: float | None = None
     spare_core_share: float | None = None
+    is_ceiling: bool = field(default=True, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +108,7 @@ def _gain(
         for number, other in enumerate(others if may_cause(finding) else ())
         if may_follow(other)
     }
-    return Gain(figures[0], figures[1], fix.assumes, *figures[2:]), gone
+    return Gain(figures[0], figures[1], fix.assumes, *figures[2:], is_ceiling=fix.is_ceiling), gone
 
 
 def _gains(

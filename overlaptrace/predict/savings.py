@@ -9,7 +9,7 @@ from overlaptrace.analysis.cores import crowding
 from overlaptrace.analysis.findings.slow_datatype import by_hand_ns
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS, SHORTEST_WORK_NS, USUAL_COPY
-from overlaptrace.arrays import flags_at, starts_run
+from overlaptrace.arrays import flags_at, is_one_of, starts_run
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.predict.graph import UNTIED, Graph, largest_in_group
@@ -68,7 +68,10 @@ def _gaps_without(graph: Graph, model: Model, time: Intervals) -> np.ndarray:
 
 def fused(graph: Graph, model: Model, finding: Finding) -> Model:
     """The calls of each run cost only their bytes, and it waits once, at its end."""
-    flags, size = _with_untied(graph, finding), graph.size
+    flags, size, comm = _with_untied(graph, finding), graph.size, graph.evidence.column("comm")
+    flags |= is_one_of(graph.trace.operations["kind"], ["other"]) & np.isin(
+        comm, comm[flags]
+    )  # a window's locks
     share = _share_of_steps(graph, flags, graph.evidence.exposure.weight)
     goes_on = (
         (share > 0)

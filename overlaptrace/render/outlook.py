@@ -21,8 +21,12 @@ _BEFORE_SITE = {
 }
 
 
+def _bound(gain: Gain) -> str:
+    return "up to" if gain.is_ceiling else "at least"
+
+
 def short_gain(gain: Gain) -> str:
-    return f"up to {gain.share:.0%}" if round(gain.share, 2) else "under 1%"
+    return f"{_bound(gain)} {gain.share:.0%}" if round(gain.share, 2) else "under 1%"
 
 
 def needs_spare_core(gain: Gain) -> bool:
@@ -34,7 +38,7 @@ def gain_text(gain: Gain) -> str:
     if not round(gain.share, 2):
         text = f"The run would gain under 1% if {gain.assumes}"
     else:
-        sooner = f"up to {format_seconds(gain.seconds)} ({gain.share:.0%}) sooner"
+        sooner = f"{_bound(gain)} {format_seconds(gain.seconds)} ({gain.share:.0%}) sooner"
         text = f"The run would end {sooner} if {gain.assumes}"
     if needs_spare_core(gain):
         text += f"; {gain.spare_core_share:.0%} with a spare core for the copies"

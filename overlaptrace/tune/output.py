@@ -94,6 +94,8 @@ def as_text(tuning: Tuning, command: Sequence[str], interrupted: bool) -> str:
         lines.append(f"Interrupted after {counted(len(tuning.plain.seconds), 'round')} of {tuning.rounds}.")
     if best := tuning.best:
         lines += ["For your job script:", job_line(command, best.setting.variables)]
+    elif all(tuning.judge(trial).low is None for trial in tuning.trials):
+        lines.append("Too few runs ended to tell any setting from noise.")
     else:
         lines.append("No setting is faster than noise could explain. Run the job as it is.")
     return "\n".join(map(printable, lines))

@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-import stat
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -35,7 +35,7 @@ class Job:
         # The analysis sets variables for its own process, which the job must not inherit.
         self._command, self._environment = tuple(command), dict(os.environ)
         # Each run reads a redirected file from the same place. A pipe or a terminal cannot be read again.
-        self._input_at = os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(os.fstat(0).st_mode) else None
+        self._input_at = os.lseek(0, 0, os.SEEK_CUR) if sys.stdin and os.path.isfile(0) else None
 
     def run(self, variables: Mapping[str, str], timeout_seconds: float | None) -> Outcome:
         words, environment = forwarding(self._command, variables, self._environment)

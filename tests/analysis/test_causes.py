@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 from support.built import KIB, MIB, Job
+from support.mpis import overlaptrace
 from support.threaded import ThreadedJob
 from support.windows import assert_same_in_windows
 
@@ -118,6 +119,15 @@ def test_small_collectives_at_several_lines_are_one_finding(tmp_path):
 @pytest.mark.parametrize("step", [sums(2), sums(40, size=8 * KIB)], ids=["a pair", "large"])
 def test_other_collectives_need_no_fusing(tmp_path, step):
     assert not causes(reported(tmp_path, step, 300))
+
+
+@pytest.mark.parametrize(("period", "found"), [(400, set()), (800, {"small-collectives"})])
+def test_a_time_loop_with_little_work_is_no_run_of_collectives(tmp_path, period, found):
+    def step(job, at):
+        for rank, number in np.ndindex(2, 40):
+            job[rank].collective("Allreduce", at + 10 * number, 2, 8)
+
+    assert causes(reported(tmp_path, step, period)) == found
 
 
 def test_real_imbalance_before_small_collectives_is_not_folded_under_them(tmp_path):
@@ -253,6 +263,26 @@ def test_a_receiver_that_never_polls_leads_the_waiting_that_follows(tmp_path):
     assert report.outlook.gain(len(report.summary.findings) - 1) is None
 
 
+@pytest.mark.parametrize("polls", [False, True])
+def test_a_halo_with_one_overworked_rank_is_to_be_balanced(tmp_path, polls):
+    def step(job, at):
+        for rank, work in enumerate((2000, 6000)):
+            requests = [
+                job[rank].irecv(at, 1 - rank, 32 * KIB, line=10),
+                job[rank].isend(at + 2, 1 - rank, 32 * KIB, line=11),
+            ]
+            if polls:
+                job[rank].test(at + 4, 20, requests, line=12)
+                job[rank].polls(at + 30, work - 31, 100, 10, line=13, function="Iprobe")
+                job[rank].collective("Allreduce", at + work, 6020 - work, 8, line=14)
+            else:
+                job[rank].wait(at + work, 6020 - work, requests, line=12)
+
+    report = reported(tmp_path, step, 6025)
+    finding = first(report, *(("late-arrival", 14) if polls else ("busy-peer", 10)), 0.32)
+    assert finding.remedy.startswith("Balance the work")
+
+
 @pytest.mark.parametrize("where", ["lock", "access"])
 def test_one_sided_access_waits_for_a_busy_target(tmp_path, where):
     def step(job, at):
@@ -360,6 +390,16 @@ def test_a_barrier_is_not_blamed_for_a_rank_that_is_always_late(tmp_path):
     first(reported(tmp_path, barrier(lambda step: 1), 3010), "late-arrival", 10, 1 / 3)
 
 
+def test_a_barrier_just_before_an_exchange_adds_nothing(tmp_path):
+    def step(job, at):
+        barrier(lambda step: step % 2)(job, at)
+        for rank in (0, 1):
+            requests = [job[rank].irecv(at + 3005, 1 - rank, 8), job[rank].isend(at + 3006, 1 - rank, 8)]
+            job[rank].wait(at + 3007, 2, requests)
+
+    assert not causes(reported(tmp_path, step, 3010))
+
+
 def test_a_barrier_may_be_needed_beside_a_window(tmp_path):
     job = Job(2)
     job[0].call("Win_sync", "local", 0, 1)
@@ -394,6 +434,8 @@ def test_pickling_at_both_ends_is_one_finding_that_leads_the_wait_for_it(tmp_pat
     report = reported(tmp_path, step, 1000, Job(2, file="app.py"))
     assert first(report, "pickling", 10, 0.49).seconds == pytest.approx(STEPS * 490 * US)
     assert sorted(followers(report)) == ["late-arrival", "late-sender"]
+    gate = overlaptrace("check", tmp_path, "--forbid", "pickling", "--file", "app.py", check=False)
+    assert (gate.returncode, "Found at app.py:10" in gate.stdout) == (1, True)
 
 
 def in_turns(job, at):

@@ -7,7 +7,8 @@ static void send(int tag, MPI_Datatype type, int count)
 {
     int bytes;
     MPI_Type_size(type, &bytes);
-    MPI_Sendrecv(from + 4096, count, type, 0, tag, to, count * bytes, MPI_BYTE, 0, tag, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(from + 4096, count, type, 0, tag, to, count * bytes, MPI_BYTE, 0, tag, MPI_COMM_SELF,
+                 MPI_STATUS_IGNORE);
 }
 
 static void once(int tag, MPI_Datatype *type, int count)
@@ -42,11 +43,14 @@ int main(int count, char **words)
     once(2, &type, 3);
     MPI_Type_indexed(4, (int[]){1, 3, 0, 4}, (int[]){0, 1, 50, 10}, MPI_DOUBLE, &type);
     once(3, &type, 1);
-    MPI_Type_create_subarray(3, (int[]){8, 10, 6}, (int[]){4, 2, 6}, (int[]){1, 1, 0}, MPI_ORDER_C, MPI_FLOAT, &type);
+    MPI_Type_create_subarray(3, (int[]){8, 10, 6}, (int[]){4, 2, 6}, (int[]){1, 1, 0}, MPI_ORDER_C, MPI_FLOAT,
+                             &type);
     once(4, &type, 1);
-    MPI_Type_create_subarray(2, (int[]){10, 20}, (int[]){1, 20}, (int[]){3, 0}, MPI_ORDER_FORTRAN, MPI_DOUBLE, &type);
+    MPI_Type_create_subarray(2, (int[]){10, 20}, (int[]){1, 20}, (int[]){3, 0}, MPI_ORDER_FORTRAN, MPI_DOUBLE,
+                             &type);
     once(5, &type, 1);
-    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 12}, (MPI_Datatype[]){MPI_DOUBLE, MPI_INT}, &type);
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 12}, (MPI_Datatype[]){MPI_DOUBLE, MPI_INT},
+                           &type);
     once(6, &type, 10);
     MPI_Type_create_resized(MPI_DOUBLE, 0, 24, &type);
     once(7, &type, 10);
@@ -68,6 +72,19 @@ int main(int count, char **words)
     once(11, &type, 4);
     MPI_Type_vector(0, 1, 2, MPI_INT, &type);
     once(12, &type, 1);
+    /* Forty of one large type are too much to decode. */
+    static int places[20000], ones[40];
+    static MPI_Aint starts[40];
+    MPI_Datatype members[40];
+    for (int i = 0; i < 20000; i++)
+        places[i] = 2 * i;
+    MPI_Type_create_indexed_block(20000, 1, places, MPI_CHAR, &inner);
+    for (int i = 0; i < 40; i++)
+        ones[i] = 1, members[i] = inner;
+    for (int blocks = 2; blocks <= 40; blocks += 38) {
+        MPI_Type_create_struct(blocks, ones, starts, members, &type);
+        once(100 + blocks, &type, 1);
+    }
     if (count > 1 && !strcmp(words[1], "partitions"))
         partitions();
     return finish();

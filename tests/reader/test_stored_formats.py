@@ -1,7 +1,7 @@
 """Traces of every stored format stay readable.
 
 format-1 and format-2 are tests/programs/sampler.c on MPICH. format-3 is `long_run.c 400 crash` in 16 KiB a
-rank. format-4 is `grains.c partitions`. threads-1 is `accounts.c openmp_works`.
+rank. format-4 is most of `grains.c partitions`. threads-1 is `accounts.c openmp_works`.
 """
 
 import pytest

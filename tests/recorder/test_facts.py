@@ -26,6 +26,8 @@ def test_the_blocks_of_each_datatype(name, tmp_path):
         *[(tag, "vector", 2, 16) for tag in (8, 9, 10, -1)],
         (11, "", 0, 0),
         (12, "", 0, 0),
+        (102, "struct", 1, 3),
+        (140, "", 0, 0),
     ]
 
 

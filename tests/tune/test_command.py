@@ -58,6 +58,8 @@ def test_an_interrupt_keeps_the_results_and_leaves_no_process(mpich, tmp_path, n
     ("arguments", "env", "message"),
     [
         (["--try", "NOVALUE", "--", "true"], {}, "expected NAME=VALUE"),
+        (["--", "true"], {}, "the job made no MPI calls"),
+        (["-o", "/", "--", "true"], {}, "/ is not empty"),
         (["--", "no-such-launcher"], {}, "cannot find"),
         (["--", "true"], {"PMI_RANK": "0", "PMI_SIZE": "2"}, "put it before the launcher"),
         (["--", "sh", "-c", "echo no deck; exit 4"], {}, "the job itself failed (exit code 4)\n    no deck"),

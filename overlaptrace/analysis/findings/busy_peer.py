@@ -4,7 +4,7 @@ import numpy as np
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings.remedies import progress_thread
-from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
+from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording, mean_over
 from overlaptrace.trace import NONE
 from overlaptrace.units import counted, format_ranks
 
@@ -19,7 +19,29 @@ def detect(evidence: Evidence) -> Hits | None:
     call = np.where(busy != NONE, evidence.column("post_call")[busy], waiting_call)
     keys = {"busy_rank": stalls.busy_rank[waited], "waiting_place": evidence.place_of(waiting_call)}
     facts = {"is_one_sided": busy == NONE}
-    return Hits(rows, waiting_call, ns[rows], sites=evidence.site_row(call), keys=keys, facts=facts)
+    # Progress can gain only what the busy rank then loses, waiting for the one that it held up.
+    axis = evidence.activity.axis
+    back = (
+        stalls.until[waited]
+        + axis.origin_of(keys["busy_rank"])
+        - axis.origin_of(evidence.column("rank")[rows])
+    )
+    addends = {"in_turn_ns": evidence.exposure.waiting.within(back, back + ns[rows].astype(np.int64))}
+    return Hits(
+        rows, waiting_call, ns[rows], sites=evidence.site_row(call), keys=keys, facts=facts, addends=addends
+    )
+
+
+def _is_imbalance(found: Found) -> bool:
+    """Whether balancing, which gains half of the busy ranks' excess of work, beats progress."""
+    ns, waited_ns = found.account.over("rank").frame().set_index("rank"), found.cost_by("rank")
+    own_ns = ns["work"] + ns["idle"]
+    excess_ns = mean_over(own_ns, found.cost_by("busy_rank")) - mean_over(own_ns, waited_ns)
+    lost_ns, totals = mean_over(waited_ns, waited_ns), found.totals
+    return (
+        2 * excess_ns >= lost_ns
+        and min(excess_ns / lost_ns, 1) > 2 * totals["in_turn_ns"] / totals["cost_ns"]
+    )
 
 
 def describe(found: Found) -> Wording:
@@ -40,13 +62,19 @@ def describe(found: Found) -> Wording:
         remedy += " The progress thread is on, but did not keep up."
     elif thread := progress_thread(found, found.mostly("through_kernel")):
         remedy += f" {thread}"
+    example = "probe" if is_one_sided else "poll"
+    if imbalance := _is_imbalance(found):
+        remedy = (
+            f"Balance the work: there is more of it on {busy}. Progress alone would only move the waiting."
+        )
     return Wording(
         summary,
         f"{calls} at {found.context.places.leading(place)} sat in MPI for "
         f"{found.typical()} each, and ended just after {busy} came back to it.",
         remedy,
         None if is_one_sided else found.context.places.labels[place],
-        example="probe" if is_one_sided else "poll",
+        imbalance,
+        example=example * (not imbalance),
     )
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings import needless_barrier, wait_for_all
-from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
+from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording, mean_over
 from overlaptrace.analysis.phases import PHASES
 from overlaptrace.analysis.thresholds import MOST_OF_A_CAUSE
 from overlaptrace.arrays import is_one_of
@@ -20,11 +20,6 @@ IN_FILES = "The late ranks spent longer in MPI-IO before it. Shorten or share th
 NO_CORE = "The late ranks lacked a core for at least as long. Give each rank and thread one of its own."
 
 
-def _mean(own_ns: pd.Series, weights: pd.Series) -> float:
-    """Both are by rank."""
-    return float(np.average(own_ns.reindex(weights.index, fill_value=0), weights=weights))
-
-
 def _fewest(by_rank: pd.Series) -> str:
     """The fewest ranks that account for most of the waiting."""
     ordered = by_rank.sort_values(ascending=False, kind="stable")
@@ -37,20 +32,20 @@ def _remedy(found: Found, remedies: tuple[str, str]) -> tuple[str, bool]:
     late_ns, waited_ns, phase = found.cost_by("late_rank"), found.cost_by("rank"), found.account["phase"]
     first, last = divmod(int(found.cost_by("phases").idxmax()), len(PHASES))
     ns = found.account.where((phase >= first) & (phase <= last)).over("rank").frame().set_index("rank")
-    lost_ns = _mean(waited_ns, waited_ns)
+    lost_ns = mean_over(waited_ns, waited_ns)
 
     def explains(own_ns: pd.Series) -> bool:
         """Whether the late ranks' excess of it is half of what a waiting rank lost."""
-        return 2 * (_mean(own_ns, late_ns) - _mean(own_ns, waited_ns)) >= lost_ns
+        return 2 * (mean_over(own_ns, late_ns) - mean_over(own_ns, waited_ns)) >= lost_ns
 
-    if _mean(ns["work"], late_ns) >= UNEVEN * _mean(ns["work"], waited_ns) and explains(ns["work"]):
+    if mean_over(ns["work"], late_ns) >= UNEVEN * mean_over(ns["work"], waited_ns) and explains(ns["work"]):
         return remedies[1], True
     if explains(ns["idle"]):
         return ASLEEP, True
     if explains(ns["file_io"]):
         return IN_FILES, False
     # Ranks that take turns on a core all lose the same time, and yet wait for one another.
-    return NO_CORE if _mean(ns["off_cpu"], late_ns) >= lost_ns else remedies[0], False
+    return NO_CORE if mean_over(ns["off_cpu"], late_ns) >= lost_ns else remedies[0], False
 
 
 def _before_any_partition(evidence: Evidence, rows: np.ndarray) -> np.ndarray:

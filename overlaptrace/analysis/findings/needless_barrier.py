@@ -6,6 +6,7 @@ from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording, matches
 from overlaptrace.analysis.thresholds import HABIT_OF_BLOCKING
 from overlaptrace.arrays import flags_at, scattered
+from overlaptrace.arrays.intervals import NEVER
 from overlaptrace.trace import NONE
 
 # In a program that calls any of these, a barrier may be what makes it correct.
@@ -25,17 +26,15 @@ def costs_ns(evidence: Evidence) -> np.ndarray:
     if not len(rows := evidence.derived(_waits)):
         return np.zeros(len(call))
     late, ns, calls = own.awaited[rows], exposure.late_ns[rows], len(evidence.trace.calls) + 1
-    collectives = np.sort(own.complete[own.is_collective], kind="stable")
-    following = collectives.take(np.searchsorted(collectives, own.complete[late], "right"), mode="clip")
-    last = evidence.activity.axis.origin_of(evidence.column("rank")[late]) + evidence.activity.axis.span
-    waits_next = 2 * exposure.waiting.within(own.complete[late], np.minimum(following, last)) >= ns
-
-    # A rank that MPI held up since the ranks were last in step only passes that delay on.
+    # Only up to the ranks' next meeting could the one make up for what the other lost.
     is_exchange = own.is_receive & flags_at(call[own.is_send], calls)[call]
-    in_step = np.r_[0, np.sort(own.complete[own.is_collective | is_exchange], kind="stable")]
-    since = np.maximum(
-        in_step[np.searchsorted(in_step, own.post[late], "right") - 1], last - evidence.activity.axis.span
-    )
+    origin = evidence.activity.axis.origin_of(evidence.column("rank")[late])
+    meetings = np.r_[0, np.sort(own.complete[own.is_collective | is_exchange], kind="stable"), NEVER]
+    since = np.maximum(meetings[np.searchsorted(meetings, own.post[late], "right") - 1], origin)
+    until = meetings[np.searchsorted(meetings, own.complete[late], "right")]
+    until = np.minimum(until, origin + evidence.activity.axis.span)
+    waits_next = 2 * exposure.waiting.within(own.complete[late], until) >= ns
+    # A rank that was held up since their last meeting only passes that delay on.
     was_held = 2 * (exposure.exposed | evidence.activity.off_cpu).within(since, own.post[late]) >= ns
     return scattered(rows, ns * (waits_next & ~was_held), len(call))
 

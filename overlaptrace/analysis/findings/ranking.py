@@ -8,7 +8,7 @@ import pandas as pd
 
 from overlaptrace.analysis.cores import Cores
 from overlaptrace.analysis.evidence import BASES, Context, Evidence
-from overlaptrace.analysis.findings import KINDS, RULE_OF, RULES
+from overlaptrace.analysis.findings import KINDS, RULE_OF, RULES, lateness
 from overlaptrace.analysis.findings.examples import example
 from overlaptrace.analysis.findings.hits import PLACE_SHIFT, detected, instance_calls, memberships
 from overlaptrace.analysis.findings.rule import Found, Rule
@@ -135,7 +135,9 @@ def _group(candidates: list[_Candidate], tables: Tally) -> tuple[list[float], Su
             by_owner = np.bincount(message_owner[is_own], class_ns[is_own], number + 1)
             shared, kept_ns = by_owner[:number], by_owner[number]
             own_ns = sum(transfer[time][own == number].sum() for time, own in owners.items())
-        if sum(shared) > kept_ns:
+        # Waiting of which a cause counts a part would else show the same seconds in two groups.
+        has_cause = candidate.rule.kind in lateness.KINDS and sum(shared) > 0
+        if sum(shared) > kept_ns or has_cause:
             candidate.group = candidates[int(np.argmax(shared))].group
         else:
             candidate.group = len(costs)

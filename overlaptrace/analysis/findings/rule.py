@@ -153,6 +153,11 @@ class Rule:
         return 2**self.depth
 
 
+def mean_over(own_ns: pd.Series, weights: pd.Series) -> float:
+    """Both are by rank."""
+    return float(np.average(own_ns.reindex(weights.index, fill_value=0), weights=weights))
+
+
 def both_ends_ns(evidence: Evidence, rows: np.ndarray, ns: np.ndarray | None = None) -> np.ndarray:
     """The transfer time, or `ns`, of these operations and of those other ends that are not among them."""
     partner, ns = evidence.lifetimes.partner[rows], evidence.exposure.transfer_ns if ns is None else ns

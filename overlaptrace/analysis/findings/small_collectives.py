@@ -3,8 +3,8 @@
 import numpy as np
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording, first_lines
-from overlaptrace.analysis.findings.runs import after_work, paid_ns, spans_ns
+from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording, first_lines, matches
+from overlaptrace.analysis.findings.runs import after_work, loops, paid_ns, spans_ns
 from overlaptrace.analysis.thresholds import SMALL_BYTES
 from overlaptrace.arrays.columns import group_numbers
 
@@ -14,12 +14,15 @@ FEWEST_IN_A_ROW = 3
 
 def detect(evidence: Evidence) -> Hits | None:
     own = evidence.lifetimes
-    is_small = own.is_collective & own.communicates & (own.size > 0) & (own.size <= SMALL_BYTES)
+    is_small = own.is_collective & own.communicates & (own.size <= SMALL_BYTES)
+    is_small &= (own.size > 0) | matches(evidence, "MPI_Barrier", "operations")
     if len(rows := np.flatnonzero(is_small)) < FEWEST_IN_A_ROW or not (np.diff(rows) == 1).any():
         return None
     stretch = np.cumsum(evidence.derived(after_work) | ~is_small)[rows]
     run = group_numbers(stretch, *(evidence.column(name)[rows] for name in ("comm", "function")))
     kept = (length := np.bincount(run)[run]) >= FEWEST_IN_A_ROW
+    loop = loops(evidence, rows[kept], run[kept])
+    kept[kept] = loop.is_dense | loop.is_inner
     rows, call = rows[kept], evidence.column("post_call")[rows[kept]]
     return Hits(
         rows,
@@ -38,8 +41,9 @@ def describe(found: Found) -> Wording:
         "Many small collectives follow one another, and the cost is their number.",
         f"{found.things} ({functions}) at {', '.join(found.lines('place'))} came about "
         f"{round(found.median('in_a_row')):,} in a row, and cost a rank {found.typical()} each.",
-        "Fuse those that do not depend on one another into one call on an array.",
-        example="fuse-collectives",
+        "Fuse those that do not depend on one another into one call on an array."
+        + " Keep one barrier at most." * ("Barrier" in functions),
+        example="no-barrier" if functions == "MPI_Barrier" else "fuse-collectives",
     )
 
 

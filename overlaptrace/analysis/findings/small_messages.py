@@ -4,35 +4,14 @@ import numpy as np
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording, both_ends_ns, first_lines
-from overlaptrace.analysis.findings.runs import after_work, paid_ns, spans_ns
+from overlaptrace.analysis.findings.runs import after_work, loops, paid_ns, spans_ns
 from overlaptrace.analysis.thresholds import SMALL_BYTES
-from overlaptrace.arrays import is_one_of, starts_run
+from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.trace import NONE
 
 # A stencil sends a few faces to a neighbour that lies on both sides, and packing those gains little.
 FEWEST_IN_A_ROW = 8
-# A loop of exchanges with no work round it is the time loop itself, in which each needs the last. Interrupts
-# and the recorder's own writing are shorter than this, and take less than this share of the time.
-SHORTEST_PHASE_NS, LEAST_WORK_SHARE = 100_000, 0.02
-
-
-def _may_be_packed(evidence: Evidence, rows: np.ndarray, run: np.ndarray) -> np.ndarray:
-    """A run in which nothing was received can. Any other must be an inner loop that does little else."""
-    own, activity, rank = evidence.lifetimes, evidence.activity, evidence.column("rank")[rows]
-    first, last = np.full(run.max() + 1, np.iinfo(np.int64).max), np.zeros(run.max() + 1, np.int64)
-    np.minimum.at(first, run, own.post[rows])
-    np.maximum.at(last, run, own.post[rows])
-    takes_in = own.is_receive | is_one_of(evidence.trace.operations["kind"], ["get"])
-    received = np.sort(own.complete[takes_in], kind="stable")
-    exchanges = np.searchsorted(received, first) < np.searchsorted(received, last)
-    is_dense = 2 * activity.compute.within(first, last) < last - first
-
-    firsts = np.flatnonzero(starts_run(rank))
-    start, end = np.minimum.reduceat(own.post[rows], firsts), np.maximum.reduceat(own.post[rows], firsts)
-    work_ns = (activity.work - activity.off_cpu).at_least(SHORTEST_PHASE_NS).within(start, end)
-    works = (work_ns >= LEAST_WORK_SHARE * (end - start)).repeat(np.diff(firsts, append=len(rows)))
-    return ~exchanges[run] | (is_dense[run] & works)
 
 
 def detect(evidence: Evidence) -> Hits | None:
@@ -47,7 +26,9 @@ def detect(evidence: Evidence) -> Hits | None:
     run = group_numbers(stretch, peer[rows], evidence.column("comm")[rows], evidence.column("kind")[rows])
     if not (kept := (length := np.bincount(run)[run]) >= FEWEST_IN_A_ROW).any():
         return None
-    kept[kept] = _may_be_packed(evidence, rows[kept], group_numbers(run[kept]))
+    # Of exchanges, each may need the last, so they take both signs.
+    loop = loops(evidence, rows[kept], run[kept])
+    kept[kept] = np.where(loop.receives, loop.is_dense & loop.is_inner, loop.is_dense | loop.is_inner)
     rows, run, call = rows[kept], run[kept], evidence.column("post_call")[rows[kept]]
     other = np.where(own.partner[rows] != NONE, own.partner[rows], rows)
     return Hits(
