@@ -60,7 +60,7 @@ def _long_waits(trace: Trace, own: Lifetimes) -> Columns:
 def _absences(trace: Trace, activity: Activity) -> Intervals:
     """Stretches outside MPI. Folded polls count for all the time that they span."""
     calls, axis = trace.calls, activity.axis
-    folds = axis.intervals(calls[calls["count"].to_numpy() > 1])
+    folds = axis.intervals(calls.loc[calls["count"].to_numpy() > 1, ["rank", "start_ns", "end_ns"]])
     away = activity.recorded - activity.in_calls() - folds - activity.file_io.time()
     return away.at_least(int(links.longest_copy_ns(np.zeros(1))[0]))
 

@@ -23,6 +23,8 @@ from overlaptrace.units import format_seconds
 SHARE_OF_RECORDS, FEWEST_RECORDS, MOST_RECORDS = 1 / 64, 1 << 17, 1 << 19
 # A stretch has this many records of each rank, and its margins this many, for the replay to settle in.
 RANK_RECORDS, MARGIN_RANK_RECORDS = 256, 32
+# Ranks fall into step only where they wait, so a margin is a whole step, if that is no more than this.
+MOST_MARGIN_RECORDS = 1 << 15
 # It has this many steps, if they take no more than this many times its records.
 FEWEST_STEPS, MOST_GROWTH = 2, 8
 MOST_CUTS, MOST_RARE_FINDINGS, MOST_STALLS = 8, 8, 16
@@ -178,6 +180,8 @@ def choose_sample(run: Run, summary: Summary, fewest_records: int = FEWEST_RECOR
     starts, ends, weights = map(np.array, zip(*sorted(chosen), strict=True))
     lengths = running.within(starts, ends)
     edges = np.c_[starts, ends][lengths > 0].tolist()
-    spans = [load.span(start, end, MARGIN_RANK_RECORDS * ranks) for start, end in edges]
+    step_records = total * step_ns / running.total
+    margin = max(MARGIN_RANK_RECORDS * ranks, step_records * (step_records <= MOST_MARGIN_RECORDS))
+    spans = [load.span(start, end, margin) for start, end in edges]
     weights = weights[lengths > 0] * running.total / np.dot(weights, lengths)
     return Sample(spans, weights, int(lengths.sum()), running.total)

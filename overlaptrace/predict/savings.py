@@ -44,17 +44,22 @@ def _by_step(graph: Graph, calls: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _share_of_steps(graph: Graph, flags: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """For each step: how much of what it posts and completes is flagged."""
+    """For each step: how much of what it posts and completes is flagged.
+
+    At the edge of a sample a step may have none of its operations. It then goes by the rest of its line.
+    """
     ends = [graph.evidence.column(name) for name in ("post_call", "complete_call")]
     own, whole = (sum(_by_step(graph, end, values) for end in ends) for values in (weight * flags, weight))
-    return own / np.maximum(whole, 1)
+    site = graph.column("site") + 1
+    of_line = np.bincount(site, own) / np.maximum(np.bincount(site, whole), 1)
+    return np.where(whole > 0, own / np.maximum(whole, 1), of_line[site] * (site > 0))
 
 
-def _all_of_their_lines(graph: Graph, rows: np.ndarray) -> np.ndarray:
-    """Every call that posted an operation from the same line as one of these, with the same function."""
+def _of_their_lines(graph: Graph, rows: np.ndarray) -> np.ndarray:
+    """Flags every operation from the same line as one of these, with the same function and size class."""
     evidence = graph.evidence
-    line = group_numbers(evidence.post_place, evidence.column("function"))
-    return evidence.column("post_call")[np.isin(line, line[rows])]
+    line = group_numbers(evidence.post_place, evidence.column("function"), evidence.lifetimes.size_class)
+    return np.isin(line, line[rows])
 
 
 def _on_axis(graph: Graph, edge: str) -> np.ndarray:
@@ -68,7 +73,9 @@ def _gaps_without(graph: Graph, model: Model, time: Intervals) -> np.ndarray:
 
 def fused(graph: Graph, model: Model, finding: Finding) -> Model:
     """The calls of each run cost only their bytes, and it waits once, at its end."""
-    flags, size, comm = _with_untied(graph, finding), graph.size, graph.evidence.column("comm")
+    # By line, since a run is longer than the margin of a sample, which so holds only one end of many.
+    flags = _of_their_lines(graph, np.flatnonzero(_with_untied(graph, finding)))
+    size, comm = graph.size, graph.evidence.column("comm")
     flags |= is_one_of(graph.trace.operations["kind"], ["other"]) & np.isin(
         comm, comm[flags]
     )  # a window's locks
@@ -99,7 +106,8 @@ def fused(graph: Graph, model: Model, finding: Finding) -> Model:
 
 def matched_at_once(graph: Graph, model: Model, finding: Finding) -> Model:
     """At every call of these lines, since the model gives them all one cost."""
-    searches = graph.steps_of(_all_of_their_lines(graph, finding.costs_ns.index.to_numpy()))
+    receives = _of_their_lines(graph, finding.costs_ns.index.to_numpy())
+    searches = graph.steps_of(graph.evidence.column("post_call")[receives])
     return replace(
         model, cost_ns=np.where(searches, np.minimum(model.cost_ns, CALL_OVERHEAD_NS), model.cost_ns)
     )
@@ -143,7 +151,8 @@ def without_calls(graph: Graph, model: Model, finding: Finding) -> Model:
 
 def without_barrier(graph: Graph, model: Model, finding: Finding) -> Model:
     """Also those of its line at which nobody waited."""
-    return _without(graph, model, _all_of_their_lines(graph, np.flatnonzero(involved(graph, finding))))
+    barriers = _of_their_lines(graph, np.flatnonzero(involved(graph, finding)))
+    return _without(graph, model, graph.evidence.column("post_call")[barriers])
 
 
 def without_file_access(graph: Graph, model: Model, finding: Finding) -> Model:
