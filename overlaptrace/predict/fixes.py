@@ -36,6 +36,7 @@ class Fix:
     # The messages then move during compute, so it matters which core copies them.
     moves_copies: bool = False
     removes_calls: bool = False
+    within_cost: bool = False  # its replay also hides waiting, which is another finding's to gain
     is_ceiling: bool = True  # else the real remedy does more than the replay
     needs_peers: bool = True  # it says nothing of operations that are not tied to theirs
 
@@ -222,7 +223,9 @@ FIXES = {
     "deferred-start": _PROGRESS,
     "stalled-transfer": _PROGRESS,
     "serialized-messages": _PROGRESS,
-    "no-overlap-window": Fix("the work that follows could run beside them", _wait_later, moves_copies=True),
+    "no-overlap-window": Fix(
+        "the work that follows could run beside them", _wait_later, moves_copies=True, within_cost=True
+    ),
     "late-sender": _TOGETHER,
     "late-receiver": _TOGETHER,
     "late-arrival": _TOGETHER,

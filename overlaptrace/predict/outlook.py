@@ -99,7 +99,8 @@ def _gain(
         return None, {}
     recording_ns = _recording_ns(base, model) * fix.removes_calls
     gains = [_of_whole_run(base.replayed_ns, ns, finding.seconds * 1e9 / cost_ns) for ns in lengths]
-    gains = [ns - min(recording_ns, ns / 2) for ns in gains]
+    most_ns = finding.seconds * 1e9 if fix.within_cost else base.replayed_ns
+    gains = [min(ns - min(recording_ns, ns / 2), most_ns) for ns in gains]
     figures = [
         figure for ns in gains for figure in (ns * 1e-9, min(ns / (base.replayed_ns - recording_ns), 1))
     ]

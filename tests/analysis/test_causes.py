@@ -241,6 +241,18 @@ def test_a_late_sender_is_not_always_a_wait_for_all(tmp_path, step):
     assert "late-sender" in {finding.kind for finding in report.summary.findings}
 
 
+def test_a_small_transfer_is_not_promised_the_waiting_beside_it(tmp_path):
+    def step(job, at):
+        job[1].send(at + 3800, 200, 0, MIB, line=20)
+        job[0].recv(at, 4000, 1, MIB, line=10)
+        job[0].collective("Barrier", at + 7990, 5)
+        job[1].collective("Barrier", at + 4001, 3994)
+
+    report = reported(tmp_path, step, 8000)
+    gains = {finding.kind: report.outlook.gain(n).share for n, finding in enumerate(report.summary.findings)}
+    assert gains["no-overlap-window"] <= 200 / 8000 < gains["late-sender"]
+
+
 def then_meet(job, at, held_until):
     """Rank 0 works for 4 ms after it was held up, and rank 1 waits for that."""
     job[0].collective("Allreduce", at + held_until + 4000, 5, 8, line=13)

@@ -18,7 +18,7 @@ PAGE_MISS_NS = 20
 # A link of unknown rate may be as slow as 1 Gbit/s.
 SLOWEST_LINK = 0.125
 # The estimate of a plain loop is no better than this factor.
-SLOWER = 1.5
+SLOWER = 1.25
 
 
 def by_hand_ns(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
