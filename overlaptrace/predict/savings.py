@@ -8,7 +8,7 @@ from overlaptrace.analysis.activity import python_sites
 from overlaptrace.analysis.cores import crowding
 from overlaptrace.analysis.findings.slow_datatype import by_hand_ns
 from overlaptrace.analysis.results import Finding
-from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS, SHORTEST_WORK_NS, USUAL_COPY
+from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS, PYTHON_SPIN_NS, SHORTEST_WORK_NS, USUAL_COPY
 from overlaptrace.arrays import flags_at, is_one_of, starts_run
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.arrays.intervals import Intervals
@@ -20,7 +20,7 @@ from overlaptrace.trace import NONE
 # A byte is packed or unpacked, and copied into MPI or out of it.
 COPIES_AT_EACH_END = 2
 # On average, this much of the time between calls in a row is the loop, the binding and the recorder.
-NATIVE_LOOP_NS, PYTHON_LOOP_NS = 200, 2000
+NATIVE_LOOP_NS, PYTHON_LOOP_NS = 200, PYTHON_SPIN_NS
 
 
 def involved(graph: Graph, finding: Finding) -> np.ndarray:

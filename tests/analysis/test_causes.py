@@ -195,7 +195,7 @@ def test_a_fine_datatype_that_is_slow_leads_the_lack_of_overlap(tmp_path):
 @pytest.mark.parametrize(
     ("took", "vector", "hosts"),
     [
-        (800, (4, 16), None),
+        (750, (4, 16), None),
         (9000, None, None),
         (9000, (4096, 8192), None),
         (3500, (8, 8192), None),

@@ -98,6 +98,7 @@ def test_exports_can_be_sourced(saved, tmp_path):
     assert processes.run(["sh", "-c", script], cwd=tmp_path).stdout == f"crash\nMPI {AWKWARD}\n"
 
 
+@pytest.mark.slow
 def test_page_draws_its_charts_offline(saved, tmp_path):
     from playwright.sync_api import sync_playwright
 
@@ -117,6 +118,7 @@ def test_page_draws_its_charts_offline(saved, tmp_path):
     assert (errors, len(requests)) == ([], 1)
 
 
+@pytest.mark.slow
 def test_the_reported_command_reproduces_the_run(mpich):
     env = {"MPIR_CVAR_CH4_CMA_ENABLE": "0"}
     first = json.loads(overlaptrace("probe", "--json", *QUICK, "--", *mpich.command(), env=env).stdout)

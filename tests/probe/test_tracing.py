@@ -10,6 +10,7 @@ def is_only_timed(row):
     return row["alone_seconds"] > 0 and all(row[name] is None for name in TRACED)
 
 
+@pytest.mark.slow
 def test_a_crash_under_the_recorder_costs_one_cells_verdicts(mpich, probe, with_faults, tmp_path):
     options = "--only progress --operations isend,ibcast,ireduce --sizes 4KiB"
     found = probe(with_faults(mpich), options, {"FAULTS": "traced-dies", "TMPDIR": str(tmp_path)})
@@ -24,6 +25,7 @@ def test_a_launcher_that_drops_the_recorder_gives_unknowns(mpich, probe):
     assert "pass on LD_PRELOAD" in found["notes"][-1]
 
 
+@pytest.mark.slow
 def test_a_folder_that_a_host_cannot_see_gives_unknowns(two_hosts, probe, tmp_path):
     # Each rank has a mount namespace of its own.
     hide = ("sh", "-c", f'[ "$PMI_RANK" = 0 ] || mount -t tmpfs own {tmp_path}; exec "$@"', "sh")

@@ -94,6 +94,7 @@ def test_a_late_crash_shows_its_last_calls(mpich, tmp_path):
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_a_running_job_can_be_read_while_it_drops_parts(mpich, tmp_path):
     job = start(mpich.command(*recorded(tmp_path, *long_run(mpich, "plain", 10**9), max_bytes=4 * ROOM)))
     try:

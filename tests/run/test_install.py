@@ -37,6 +37,8 @@ def test_one_install_traces_both_mpis(tmp_path, source):
         assert (summary["complete"], summary["calls"]["MPI_Allreduce"]["count"]) == (True, 2)
         assert (folder / "timeline.html").exists()
     assert "halo.c" in run([command, "samples"], cwd=tmp_path).stdout
+    shown = "from overlaptrace.analysis.findings.examples import *; print(examples()['poll']['c'])"
+    assert "MPI_Testall" in run([venv / "bin/python", "-c", shown], cwd=tmp_path).stdout
     where = "from overlaptrace.resources import *; print(recorder_library(), viewers_folder(), sep=chr(10))"
     paths = run([venv / "bin/python", "-c", where], cwd=tmp_path).stdout.splitlines()
     assert [path.startswith(str(venv)) for path in paths] == [True, True]

@@ -121,6 +121,7 @@ def test_any_number_of_processes_gives_the_same_json(tmp_path, seed):
     assert json_on(3, folder) == json_on(1, folder)
 
 
+@pytest.mark.slow
 def test_a_launchers_processes_give_the_same_json(mpich, tmp_path):
     command = [sys.executable, "-c", SMALL_TASKS, "report", random_jobs.write(tmp_path, seed=3), "--json"]
     alone = run([*command, "--processes", "1"]).stdout

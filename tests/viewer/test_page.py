@@ -198,6 +198,7 @@ def test_a_garbled_link_opens_the_usual_view(halo, open_page, halo_file):
     expect(garbled.page.locator("#details")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_dark_theme_and_png(open_page, halo_file):
     timeline = open_page(halo_file, scheme="dark")
     lanes = timeline.page.locator("#lanes").bounding_box()
