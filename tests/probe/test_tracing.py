@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import pytest
+
 TRACED = ("test_blocks", "start_transfers", "landed_before_test", "tests", "start_seconds")
 ISEND = "--only progress --operations isend --sizes 256KiB"
 
