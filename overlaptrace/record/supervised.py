@@ -19,9 +19,13 @@ class Supervised(subprocess.Popen[bytes]):
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str], **streams: Any) -> None:
         self._identity = uuid.uuid4().hex
-        super().__init__(
-            command, env={**environment, _MARK: self._identity}, start_new_session=True, **streams
-        )
+        try:
+            super().__init__(
+                command, env={**environment, _MARK: self._identity}, start_new_session=True, **streams
+            )
+        except (KeyboardInterrupt, SystemExit):  # the launcher may have begun already
+            self._kill_survivors()
+            raise
 
     def _survivors(self) -> list[int]:
         """Launchers put ranks in sessions of their own, so the job's processes are known by their mark."""
@@ -32,6 +36,14 @@ class Supervised(subprocess.Popen[bytes]):
                     found.append(int(entry.name))
         return found
 
+    def _kill_survivors(self) -> None:
+        deadline = time.monotonic() + STOP_SECONDS
+        while (survivors := self._survivors()) and time.monotonic() < deadline:
+            for pid in survivors:
+                with contextlib.suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+            time.sleep(0.01)
+
     def stop(self) -> None:
         # The launcher goes first and gently, so that it can end ranks on other hosts.
         try:
@@ -39,11 +51,6 @@ class Supervised(subprocess.Popen[bytes]):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self.wait(STOP_SECONDS)
         finally:
-            deadline = time.monotonic() + STOP_SECONDS
-            while (survivors := self._survivors()) and time.monotonic() < deadline:
-                for pid in survivors:
-                    with contextlib.suppress(OSError):
-                        os.kill(pid, signal.SIGKILL)
-                time.sleep(0.01)
+            self._kill_survivors()
             self.kill()
             self.wait()

@@ -48,7 +48,11 @@ class Job:
                 process = Supervised(words, environment, stdin=stdin, stdout=output, stderr=output)
             except OSError as error:
                 raise LaunchError(f"cannot start {words[0]}: {error.strerror}") from error
-            code = _wait(process, timeout_seconds)
+            try:
+                code = _wait(process, timeout_seconds)
+            finally:
+                if process.returncode != 0:
+                    process.stop()
             seconds = time.monotonic() - began
             if code == 0:
                 return Outcome(seconds)
@@ -74,8 +78,4 @@ def _wait(process: Supervised, timeout_seconds: float | None) -> int | None:
         ended.set()
 
     threading.Thread(target=notice, daemon=True).start()
-    try:
-        return process.wait() if ended.wait(timeout_seconds) else None
-    finally:
-        if process.returncode != 0:
-            process.stop()
+    return process.wait() if ended.wait(timeout_seconds) else None

@@ -42,7 +42,9 @@ def test_failures_and_hangs_are_marked_and_the_rest_go_on(mpich, tmp_path, monke
 
 @pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
 def test_an_interrupt_keeps_the_results_and_leaves_no_process(mpich, tmp_path, number):
-    process = start(tune(mpich, "--json", "--repeats", "1000", "--try", "MODE=x"), cwd=tmp_path)
+    # A shell's background job, such as these tests may be, inherits an ignored SIGINT.
+    command = ["env", "--default-signal=INT", *tune(mpich, "--json", "--repeats", "1000", "--try", "MODE=x")]
+    process = start(command, cwd=tmp_path)
     try:
         next(line for line in process.stderr if line.startswith("[4/"))
         process.send_signal(number)
