@@ -104,7 +104,7 @@ def sums(count, late=0, size=8):
         for rank, number in np.ndindex(2, count):
             early = late * (rank == 0 and number == 0)
             job[rank].collective(
-                "Allreduce", at + late + 5.1 * number - early, 5 + early, size, line=10 + number % 2
+                "Allreduce", at + late + 5.1 * number - early, 5 + early, size, line=9 + number % 2
             )
 
     return step
@@ -112,7 +112,7 @@ def sums(count, late=0, size=8):
 
 def test_small_collectives_at_several_lines_are_one_finding(tmp_path):
     report = reported(tmp_path, sums(40), 408)
-    first(report, "small-collectives", 10, 0.49)
+    first(report, "small-collectives", 9, 0.49)
     assert len(report.summary.findings) == 1
 
 

@@ -13,7 +13,7 @@ from overlaptrace.analysis.evidence import INFERRED, Context, Evidence
 from overlaptrace.arrays import flags_at, is_one_of
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.arrays.sums import Sums
-from overlaptrace.trace import Trace
+from overlaptrace.trace import NONE, Trace
 from overlaptrace.units import format_bytes, format_seconds
 
 MOST_LINES_NAMED = 3
@@ -165,12 +165,12 @@ def both_ends_ns(evidence: Evidence, rows: np.ndarray, ns: np.ndarray | None = N
 
 
 def first_lines(evidence: Evidence, calls: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Hits.sites that make one finding of each group: the site of its first line by name."""
-    site = evidence.site_row(calls)
-    order = evidence.places.of_site[site].astype(np.int64) << 32 | site + 1
-    first = np.full(group.max(initial=0) + 1, np.iinfo(np.int64).max)
-    np.minimum.at(first, group, order)
-    return ((first[group] & 0xFFFFFFFF) - 1).astype(np.int32)
+    """Hits.sites that make one finding of each group: its site with the lowest line, or the first by name."""
+    in_order = np.lexsort((evidence.places.of_site, np.append(evidence.column("line", "sites"), 0)))
+    first = np.full(group.max(initial=0) + 1, len(in_order))
+    np.minimum.at(first, group, np.argsort(in_order)[evidence.site_row(calls)])
+    site = in_order[first[group]].astype(np.int32)
+    return np.where(site == len(in_order) - 1, np.int32(NONE), site)
 
 
 def matches(evidence: Evidence, pattern: str, of: str = "calls") -> np.ndarray:
