@@ -3,8 +3,10 @@
 import random
 
 import pytest
-from analysis.test_causes import blocked_send, in_turns, reported, sums
+from analysis.test_causes import sums
+from analysis.test_causes_of_waiting import blocked_send, in_turns
 from support.built import Job
+from support.stepped import reported
 from support.threaded import ThreadedJob
 
 from overlaptrace.mpi_settings import Setting

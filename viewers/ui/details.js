@@ -67,8 +67,7 @@ function showDetails() {
   const close = button("Close", () => update(state.selection ? { selection: null } : { finding: null }));
   panel.replaceChildren(
     element("div", { className: "heading" }, element("h2", {}, subject.title), ...links, close),
-    factList(subject.facts),
-    ...(subject.code ? [element("pre", { className: "example" }, subject.code)] : []),
+    factList([...subject.facts, ...(subject.code ? [["For example", element("pre", { className: "example" }, subject.code)]] : [])]),
     factList(subject.more),
   );
   // The panel takes its room from the lanes.

@@ -1,0 +1,286 @@
+"""The causes behind waiting, with their gains, on built traces. Times are microseconds."""
+
+
+import pytest
+from support.built import KIB, MIB, Job
+from support.mpis import overlaptrace
+from support.stepped import STEPS, US, causes, first, followers, reported
+from support.threaded import ThreadedJob
+
+from overlaptrace.read.format import Op
+
+
+def pieces(sent, then_works=0):
+    def step(job, at):
+        requests = [job[0].irecv(at + tag, 1, 64, tag=tag, line=10) for tag in range(4)]
+        for tag, time in enumerate(sent):
+            job[1].send(at + time, 1, 0, 64, tag=tag, line=20)
+        job[0].wait(at + 5, 3998, requests, line=11)
+        job[0].collective("Allreduce", at + 7990, 5, 8, line=12)
+        job[1].collective("Allreduce", at + 4002 + then_works, 3993 - then_works, 8, line=21)
+
+    return step
+
+
+@pytest.mark.parametrize(
+    ("sent", "gain"), [((1000, 2000, 3000, 4000), 3 / 8), ((100, 3996, 3998, 4000), 1 / 8)]
+)
+def test_work_could_begin_on_the_messages_that_have_come(tmp_path, sent, gain):
+    report = reported(tmp_path, pieces(sent), 8000)
+    (number,) = (n for n, finding in enumerate(report.summary.findings) if finding.kind == "wait-for-all")
+    assert report.outlook.gain(number).share == pytest.approx(gain, abs=0.01)
+    assert report.summary.findings[number].site == "app.c:11"
+    assert (number == 0) == (gain > 1 / 4)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [pieces((3994, 3996, 3998, 4000)), pieces((1000, 2000, 3000, 4000), 3900)],
+    ids=["together", "overworked"],
+)
+def test_a_late_sender_is_not_always_a_wait_for_all(tmp_path, step):
+    report = reported(tmp_path, step, 8000)
+    assert not causes(report)
+    assert "late-sender" in {finding.kind for finding in report.summary.findings}
+
+
+def test_a_small_transfer_is_not_promised_the_waiting_beside_it(tmp_path):
+    def step(job, at):
+        job[1].send(at + 3800, 200, 0, MIB, line=20)
+        job[0].recv(at, 4000, 1, MIB, line=10)
+        job[0].collective("Barrier", at + 7990, 5)
+        job[1].collective("Barrier", at + 4001, 3994)
+
+    report = reported(tmp_path, step, 8000)
+    gains = {finding.kind: report.outlook.gain(n).share for n, finding in enumerate(report.summary.findings)}
+    assert gains["no-overlap-window"] <= 200 / 8000 < gains["late-sender"]
+
+
+def then_meet(job, at, held_until):
+    """Rank 0 works for 4 ms after it was held up, and rank 1 waits for that."""
+    job[0].collective("Allreduce", at + held_until + 4000, 5, 8, line=13)
+    job[1].collective("Allreduce", at + 5010, held_until - 1005, 8, line=23)
+
+
+def blocked_send(job, at):
+    job[1].wait(at + 5000, 5, [job[1].irecv(at, 0, 32 * KIB, line=20)], line=21)
+    job[0].send(at + 100, 4906, 1, 32 * KIB, line=10)
+    then_meet(job, at, 5006)
+
+
+def test_a_receiver_that_never_polls_leads_the_waiting_that_follows(tmp_path):
+    report = reported(tmp_path, blocked_send, 9020)
+    finding = first(report, "busy-peer", 20, 0.44)
+    assert (finding.peer_site, finding.ranks) == ("app.c:10", (0,))
+    assert finding.seconds == pytest.approx(STEPS * 4900 * US)
+    assert followers(report) == ["late-arrival"]
+    assert "MPI_Testall" in finding.example
+    assert report.outlook.gain(len(report.summary.findings) - 1) is None
+
+
+@pytest.mark.parametrize("polls", [False, True])
+def test_a_halo_with_one_overworked_rank_is_to_be_balanced(tmp_path, polls):
+    def step(job, at):
+        for rank, work in enumerate((2000, 6000)):
+            requests = [
+                job[rank].irecv(at, 1 - rank, 32 * KIB, line=10),
+                job[rank].isend(at + 2, 1 - rank, 32 * KIB, line=11),
+            ]
+            if polls:
+                job[rank].test(at + 4, 20, requests, line=12)
+                job[rank].polls(at + 30, work - 31, 100, 10, line=13, function="Iprobe")
+                job[rank].collective("Allreduce", at + work, 6020 - work, 8, line=14)
+            else:
+                job[rank].wait(at + work, 6020 - work, requests, line=12)
+
+    report = reported(tmp_path, step, 6025)
+    finding = first(report, *(("late-arrival", 14) if polls else ("busy-peer", 10)), 0.32)
+    assert finding.remedy.startswith("Balance the work")
+
+
+@pytest.mark.parametrize("where", ["lock", "access"])
+def test_one_sided_access_waits_for_a_busy_target(tmp_path, where):
+    def step(job, at):
+        job[0].call(
+            *(("Win_lock", "blocking") if where == "lock" else ("Get", "post")), at + 100, 4915, line=10
+        )
+        job[0].operation(
+            Op.OTHER if where == "lock" else Op.GET, 1, 0, 8 * (where != "lock"), where != "lock"
+        )
+        job[0].call("Win_unlock", "blocking", at + 5016, 2, line=11)
+        job[0].operation(Op.SYNC, 1, 0, 0, False)
+        then_meet(job, at, 5018)
+
+    report = reported(tmp_path, step, 9030)
+    assert "On rank 1, call MPI_Iprobe" in first(report, "busy-peer", 10, 0.44).remedy
+    assert report.summary.seconds()["transfer"] < 0.01 * report.summary.run_seconds
+
+
+def test_a_transfer_that_goes_on_long_after_the_peers_return_was_not_held_by_it(tmp_path):
+    def step(job, at):
+        job[0].wait(at + 300, 4700, [job[0].isend(at, 1, 32 * KIB, line=10)])
+        job[1].recv(at, 5000, 0, 32 * KIB, line=20)
+
+    assert not causes(reported(tmp_path, step, 6000))
+
+
+@pytest.mark.parametrize(
+    ("facts", "advice"),
+    [
+        (
+            {"cpus": "f", "host_cpus": "f"},
+            "Cores are free for a progress thread: set MPIR_CVAR_ASYNC_PROGRESS=1.",
+        ),
+        (
+            {"cpus": "3", "host_cpus": "f"},
+            "set MPIR_CVAR_ASYNC_PROGRESS=1, and bind each rank to one core more.",
+        ),
+        (
+            {"cpus": "7", "host_cpus": "7"},
+            "No core is free for a progress thread, which would slow this job down.",
+        ),
+        ({}, "Given a spare core for each rank, set MPIR_CVAR_ASYNC_PROGRESS=1."),
+        ({"mpi": "Open MPI v5.0.1", "cpus": "f", "host_cpus": "f"}, "the copy still takes a core."),
+    ],
+)
+def test_a_progress_thread_is_advised_only_where_there_is_one_and_a_core_for_it(tmp_path, facts, advice):
+    assert (
+        reported(tmp_path, blocked_send, 9020, Job(2, **facts), 3).summary.findings[0].remedy.endswith(advice)
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "text"), [("app.cpp", "&done"), ("app.F90", "end do"), ("app.py", "MPI.Request")]
+)
+def test_an_example_is_in_the_programs_language(tmp_path, file, text):
+    assert text in reported(tmp_path, blocked_send, 9020, Job(2, file=file), 3).summary.findings[0].example
+
+
+def partitions(ready):
+    def step(job, at):
+        requests = []
+        for rank, op in enumerate((Op.PARTITIONED_SEND, Op.PARTITIONED_RECEIVE)):
+            job[rank].call("Start", "post", at, 1, line=10)
+            requests.append(job[rank].operation(op, 1 - rank, 0, 64 * KIB, True))
+        for time in ready:
+            job[0].pready(at + time, requests[0], line=11)
+        job[0].wait(at + 4002, 8, requests[:1], line=12)
+        job[1].wait(at + 2, 4008, requests[1:], line=20)
+        job[0].collective("Barrier", at + 4011, 3985, line=13)
+        job[1].collective("Barrier", at + 7990, 6, line=21)
+
+    return step
+
+
+def test_a_partitioned_send_is_late_by_its_pready(tmp_path):
+    report = reported(tmp_path, partitions((3998, 4000)), 8000)
+    finding = first(report, "late-sender", 20, 0.5)
+    assert (finding.peer_site, followers(report)) == ("app.c:11", ["late-arrival"])
+    assert "Call MPI_Pready" in finding.remedy
+    assert report.summary.seconds()["transfer"] < STEPS * 30 * US
+
+
+def test_partitions_that_are_marked_as_they_are_filled_are_not_said_to_be_marked_late(tmp_path):
+    findings = reported(tmp_path, partitions((1000, 2000, 3000, 4000)), 8000).summary.findings
+    assert {finding.kind for finding in findings} == {"late-sender", "late-arrival"}
+    assert not any("Pready" in finding.remedy for finding in findings)
+
+
+def barrier(slow_rank):
+    def step(job, at):
+        for rank in (0, 1):
+            work = 3000 if rank == slow_rank(at // 3010) else 1000
+            job[rank].collective("Barrier", at + work, 3005 - work, line=10)
+
+    return step
+
+
+def test_a_barrier_at_which_ranks_take_turns_only_adds_waiting(tmp_path):
+    report = reported(tmp_path, barrier(lambda step: step % 2), 3010)
+    first(report, "needless-barrier", 10, 1 / 3)
+    assert {finding.group for finding in report.summary.findings} == {0}
+
+
+def test_a_barrier_is_not_blamed_for_a_rank_that_is_always_late(tmp_path):
+    first(reported(tmp_path, barrier(lambda step: 1), 3010), "late-arrival", 10, 1 / 3)
+
+
+def test_a_barrier_just_before_an_exchange_adds_nothing(tmp_path):
+    def step(job, at):
+        barrier(lambda step: step % 2)(job, at)
+        for rank in (0, 1):
+            requests = [job[rank].irecv(at + 3005, 1 - rank, 8), job[rank].isend(at + 3006, 1 - rank, 8)]
+            job[rank].wait(at + 3007, 2, requests)
+
+    assert not causes(reported(tmp_path, step, 3010))
+
+
+def test_a_barrier_may_be_needed_beside_a_window(tmp_path):
+    job = Job(2)
+    job[0].call("Win_sync", "local", 0, 1)
+    assert not causes(reported(tmp_path, barrier(lambda step: step % 2), 3010, job))
+
+
+@pytest.mark.parametrize("made_in", [range(STEPS), range(2)], ids=["every step", "twice"])
+def test_a_communicator_is_made_again_and_again(tmp_path, made_in):
+    def step(job, at):
+        for rank in job.ranks:
+            if at // 1000 in made_in:
+                rank.collective("Comm_split", at + 600, 300, line=10)
+                rank.call("Comm_free", "local", at + 900, 50, line=12)
+            rank.collective("Allreduce", at + 990, 2, 8, line=11)
+
+    report = reported(tmp_path, step, 1000)
+    if len(made_in) == STEPS:
+        assert first(report, "repeated-creation", 10, 0.35).seconds == pytest.approx(2 * STEPS * 350 * US)
+    else:
+        assert not causes(report)
+
+
+def test_pickling_at_both_ends_is_one_finding_that_leads_the_wait_for_it(tmp_path):
+    def step(job, at):
+        job[0].call("pickle.dumps", "local", at + 500, 300, line=10)
+        job[0].send(at + 800, 2, 1, 8 * KIB, line=10)
+        job[1].recv(at + 500, 303, 0, 8 * KIB, line=20)
+        job[1].call("pickle.loads", "local", at + 803, 190, line=20)
+        job[0].collective("Allreduce", at + 803, 192, 8, line=11)
+        job[1].collective("Allreduce", at + 993, 2, 8, line=21)
+
+    report = reported(tmp_path, step, 1000, Job(2, file="app.py"))
+    assert first(report, "pickling", 10, 0.49).seconds == pytest.approx(STEPS * 490 * US)
+    assert sorted(followers(report)) == ["late-arrival", "late-sender"]
+    gate = overlaptrace("check", tmp_path, "--forbid", "pickling", "--file", "app.py", check=False)
+    assert (gate.returncode, "Found at app.py:10" in gate.stdout) == (1, True)
+
+
+def in_turns(job, at):
+    for rank in (0, 1):
+        job.main(rank).lacks_core(at + 1000 * rank, at + 1000 * rank + 990)
+        job[rank].collective("Allreduce", at + 1992, 4, 8, line=10)
+
+
+@pytest.mark.parametrize(
+    ("host_cpus", "advice"), [("f", "correct the binding"), ("1", "needs 2 cores where it has 1")]
+)
+def test_ranks_that_share_a_core_are_told_how_to_get_their_own(tmp_path, host_cpus, advice):
+    report = reported(tmp_path, in_turns, 2000, ThreadedJob(2, cpus="1", host_cpus=host_cpus))
+    finding = first(report, "shared-core", 10, 0.495)
+    assert finding.seconds == pytest.approx(2 * STEPS * 990 * US)
+    assert "Ranks 0-1 may run only on core 0 of node0" in finding.evidence
+    assert advice in finding.remedy
+
+
+@pytest.mark.parametrize(
+    ("hosts", "facts", "found"),
+    [
+        (None, {"cpus": "3", "host_cpus": "3"}, False),
+        (None, {}, False),
+        ("ab", {"cpus": "1", "host_cpus": "1"}, False),
+        ("ab", {"cpus": "1", "host_cpus": "1", "machine": "5"}, True),
+    ],
+    ids=["another process", "unknown", "two machines", "two containers"],
+)
+def test_only_the_jobs_own_ranks_are_said_to_share_a_core(tmp_path, hosts, facts, found):
+    assert causes(reported(tmp_path, in_turns, 2000, ThreadedJob(2, hosts, **facts))) == (
+        {"shared-core"} if found else set()
+    )
