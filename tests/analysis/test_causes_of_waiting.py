@@ -1,6 +1,5 @@
 """The causes behind waiting, with their gains, on built traces. Times are microseconds."""
 
-
 import pytest
 from support.built import KIB, MIB, Job
 from support.mpis import overlaptrace

@@ -1,6 +1,5 @@
 """Reports of built jobs that repeat one step, and what they say of causes. Times are microseconds."""
 
-
 import pytest
 
 from overlaptrace.analysis import open_run
