@@ -10,55 +10,68 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import HERE, mpis, print_header, print_row
+from accuracy_table import TRACINGS, Row, print_table
+from harness import HERE, mpis
 
-import overlaptrace
-from overlaptrace.analysis import Overlap, analyse
-from overlaptrace.render.verdict import hidden_text
 from overlaptrace.units import format_bytes
 
 KIB, MIB = 1 << 10, 1 << 20
-TWO_HOSTS = "two hosts"
 EXPERIMENTS = 5
-# The work outlasts the communication by this factor, and over TCP by this much more, since TCP paces itself
-# after a pause.
-WORK_OVER_COMMUNICATION, TCP_MARGIN_SECONDS = 1.5, 0.015
-TOLERANCE = 0.10
+# `run --experiment` needs some blocks of steps.
+TRACED_STEPS = {"default": 40, "calibrated": 40, "experiment": 100}
 
 
 @dataclass(frozen=True)
 class Configuration:
-    where: str
+    mpi: str
+    rate: str  # of the link between two hosts; "" for one host
     style: str
     size: int
+    # The work's time over the communication's. Less than 1 leaves the rest exposed, however well MPI does.
+    work: float = 2
 
     def __str__(self) -> str:
-        return f"{self.where}, {self.style}, {format_bytes(self.size)}"
+        return ", ".join(filter(None, (self.mpi, self.rate, self.style, format_bytes(self.size), f"{self.work:g}x")))
 
 
-CONFIGURATIONS = [
-    *(
-        Configuration(where, style, size)
-        for where in ("mpich", "openmpi")
-        for style in ("wait", "poll", "allreduce")
-        for size in (64 * KIB, MIB, 16 * MIB)
-    ),
-    *(
-        Configuration(TWO_HOSTS, style, size)
-        for style in ("wait", "poll")
-        for size in (256 * KIB, MIB, 8 * MIB)
-    ),
-    Configuration(TWO_HOSTS, "wait", 16 * MIB),
-    Configuration(TWO_HOSTS, "allreduce", MIB),
-    Configuration(TWO_HOSTS, "allreduce-poll", MIB),
-    Configuration(TWO_HOSTS, "alltoall", MIB),
-]
+def _of(mpi: str, rate: str, *rows: tuple) -> list[Configuration]:
+    return [Configuration(mpi, rate, *row) for row in rows]
+
+
+TABLES = {
+    "Two hosts": [
+        *_of("mpich", "1gbit", ("wait", 256 * KIB), ("wait", MIB), ("wait", MIB, 0.5), ("wait", 8 * MIB, 1.2)),
+        *_of("mpich", "1gbit", ("wait-poll", MIB), ("wait-poll", MIB, 0.3), ("wait-poll", 4 * MIB, 0.7)),
+        *_of("mpich", "1gbit", ("allreduce", MIB), ("allreduce-poll", MIB), ("partitioned", MIB)),
+        *_of("mpich", "1gbit", ("varying", 2 * MIB), ("chunks", 2 * MIB)),
+        *_of("openmpi", "1gbit", ("wait", MIB), ("wait-poll", MIB), ("wait-poll", MIB, 0.5)),
+        *_of("openmpi", "1gbit", ("persistent-poll", 512 * KIB), ("allreduce", MIB), ("alltoall-poll", MIB, 0.7)),
+        *_of("mpich", "250mbit", ("one-way", 512 * KIB)),
+        *_of("mpich", "4gbit", ("wait", 2 * MIB)),
+    ],
+    # Never tune on these. Once their results have led to a change, they move to the table above.
+    "Two hosts, held out": [
+        *_of("mpich", "500mbit", ("persistent", 768 * KIB), ("wait", MIB, 0.25), ("alltoall", 512 * KIB, 0.8)),
+        *_of("mpich", "500mbit", ("allreduce", 512 * KIB), ("varying-poll", MIB, 0.6)),
+        *_of("mpich", "2gbit", ("wait", 3 * MIB), ("wait", 12 * MIB, 1.2), ("persistent-poll", 2 * MIB, 0.5)),
+        *_of("mpich", "2gbit", ("allreduce-poll", 3 * MIB), ("one-way", 2 * MIB, 0.6)),
+        *_of("openmpi", "500mbit", ("persistent", MIB), ("wait-poll", 768 * KIB, 0.4), ("partitioned-poll", MIB)),
+        *_of("openmpi", "500mbit", ("allreduce-poll", 512 * KIB), ("one-way-poll", MIB, 0.75)),
+        *_of("openmpi", "2gbit", ("wait-poll", 3 * MIB), ("alltoall", 2 * MIB), ("varying-poll", 4 * MIB)),
+        *_of("openmpi", "2gbit", ("chunks", 4 * MIB), ("wait-poll", 2 * MIB, 0.2)),
+    ],
+    "One host": [
+        configuration
+        for mpi in ("mpich", "openmpi")
+        for configuration in _of(mpi, "", ("wait", MIB), ("wait-poll", 64 * KIB), ("wait-poll", 16 * MIB), ("allreduce", MIB))
+    ],
+}
 
 
 def measure(configuration: Configuration, folder: Path) -> None:
-    """Leaves truth.json and the traces `plain` and `calibrated` in the folder."""
-    remote = configuration.where == TWO_HOSTS
-    mpi = mpis.two_hosts("1gbit") if remote else mpis.require(configuration.where)
+    """Leaves truth.json and a trace for each of TRACINGS in the folder, unless they are there."""
+    remote = bool(configuration.rate)
+    mpi = mpis.two_hosts(configuration.rate, configuration.mpi) if remote else mpis.require(configuration.mpi)
     program = mpi.build(HERE / "three_runs.c")
 
     def arguments(mode: str, rounds: int, steps: int) -> list[object]:
@@ -68,54 +81,37 @@ def measure(configuration: Configuration, folder: Path) -> None:
         output = mpi.run(*arguments("blocks" if remote else "interleaved", rounds, steps)).stdout
         return [float(line) for line in output.split()]
 
-    trial = 100_000
-    alone, work, _ = three_times(trial, 3)
-    rounds = round(trial * (WORK_OVER_COMMUNICATION * alone + TCP_MARGIN_SECONDS * remote) / work)
-    steps = min(max(round(0.1 / alone), 5 if remote else 15), 15 if remote else 500)
-    shares = []
-    for _ in range(EXPERIMENTS):
-        alone, work, both = three_times(rounds, steps)
-        shares.append(min(max(1 - (both - work) / alone, 0), 1))
-    for name, flags in (("plain", []), ("calibrated", ["--calibrate"])):
-        mpi.trace(folder / name, *arguments("both", rounds, 4 * steps), flags=flags)
-    (folder / "truth.json").write_text(json.dumps(shares))
-
-
-def contains(overlap: Overlap, truth: float) -> bool:
-    return overlap.hidden_low - TOLERANCE <= truth <= overlap.hidden_high + TOLERANCE
+    if not (truth := folder / "truth.json").exists():
+        trial = 100_000
+        alone, work, _ = three_times(trial, 9)
+        rounds = round(trial * configuration.work * alone / work)
+        steps = min(max(round(0.15 / alone), 7 if remote else 15), 15 if remote else 500)
+        times = [three_times(rounds, steps) for _ in range(EXPERIMENTS)]
+        shares = [min(max(1 - (both - work) / alone, 0), 1) for alone, work, both in times]
+        folder.mkdir(parents=True, exist_ok=True)
+        step_seconds = statistics.median(both for _, _, both in times)
+        truth.write_text(json.dumps({"shares": shares, "rounds": rounds, "step_seconds": step_seconds}))
+    known = json.loads(truth.read_text())
+    for name, flags in TRACINGS.items():
+        if not (folder / name).exists():
+            steps = max(TRACED_STEPS[name], round(0.3 / known["step_seconds"]))
+            mpi.trace(folder / name, *arguments("both", known["rounds"], steps), flags=flags)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="run the configurations whose name holds this text")
+    parser.add_argument("--only", default="", help="run the rows with this text in 'TABLE: CONFIGURATION'")
     parser.add_argument("--keep", type=Path, help="keep the measurements here, and use those already there")
     options = parser.parse_args()
-    chosen = [configuration for configuration in CONFIGURATIONS if options.only in str(configuration)]
-    close = contained = 0
-    widths = []
-    print_header("Configuration", "Experiment (range of five)", "`--calibrate`", "Off by", "Without")
     with tempfile.TemporaryDirectory() as scratch:
-        for configuration in chosen:
-            folder = Path(options.keep or scratch, str(configuration))
-            if not (folder / "truth.json").exists():
-                measure(configuration, folder)
-            shares = json.loads((folder / "truth.json").read_text())
-            truth = statistics.median(shares)
-            plain, calibrated = (
-                analyse(overlaptrace.load(folder / n)).overlap for n in ("plain", "calibrated")
-            )
-            error = None if calibrated.hidden is None else calibrated.hidden - truth
-            close += error is not None and abs(error) <= TOLERANCE
-            contained += contains(plain, truth)
-            if configuration.where != TWO_HOSTS and configuration.size >= MIB:
-                widths.append(plain.hidden_high - plain.hidden_low)
-            experiment = f"{truth:.0%} ({min(shares) * 100:.0f}-{max(shares):.0%})"
-            off_by = "no figure" if error is None else f"{error * 100:+.0f}"
-            print_row([configuration, experiment, hidden_text(calibrated), off_by, hidden_text(plain)])
-    print(f"\nWith --calibrate, within {TOLERANCE * 100:.0f} points: {close} of {len(chosen)}.")
-    print(f"Without, the bounds hold the truth, give or take as much: {contained} of {len(chosen)}.")
-    if widths:
-        print(f"Widest bounds on one host from 1 MiB up: {max(widths) * 100:.0f} points.")
+
+        def row(configuration: Configuration) -> Row:
+            measure(configuration, folder := Path(options.keep or scratch, str(configuration)))
+            return Row.read(str(configuration), folder)
+
+        for title, configurations in TABLES.items():
+            if chosen := [own for own in configurations if options.only in f"{title}: {own}"]:
+                print_table(title, map(row, chosen))
 
 
 if __name__ == "__main__":

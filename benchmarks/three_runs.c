@@ -5,7 +5,14 @@
  * MODE   interleaved  prints the three median times, taking the three in turn in each step
  *        blocks       the same, each in a block of its own after eight warm-up steps
  *        both         only runs "both", for tracing
- * STYLE  wait, poll, allreduce, allreduce-poll, alltoall
+ * STYLE  wait         Irecv, Isend, work, Waitall
+ *        persistent   the same with Startall
+ *        partitioned  the same with four partitions, all ready before the work
+ *        varying      one to four messages each way, their number drawn anew in each step
+ *        chunks       four sends, each before a quarter of the work
+ *        one-way      the first rank only sends, and the others only receive
+ *        allreduce, alltoall
+ *        With "-poll" after it, the work tests the requests.
  * ROUNDS the work, as a fixed count of operations
  */
 #include <mpi.h>
@@ -13,7 +20,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { COMMUNICATION = 1, WORK = 2, BOTH = 3, WARM_UP = 8 };
+enum { COMMUNICATION = 1, WORK = 2, BOTH = 3, WARM_UP = 8, PARTS = 4 };
 /* About 100 µs of work between polls, and never fewer than this many polls. */
 enum { ROUNDS_BETWEEN_POLLS = 40000, FEWEST_POLLS = 8 };
 
@@ -22,6 +29,9 @@ static double *outgoing, *incoming;
 static int count, rank, size;
 static long rounds, stamp;
 static volatile double sink;
+static MPI_Request requests[2 * PARTS];
+
+static int is(const char *name) { return !strncmp(style, name, strlen(name)); }
 
 static void compute(long operations)
 {
@@ -31,32 +41,74 @@ static void compute(long operations)
     sink = x;
 }
 
-static int post(MPI_Request *requests)
+static void post_receive(int part, int length, MPI_Request *request)
 {
-    if (!strncmp(style, "allreduce", 9))
-        return MPI_Iallreduce(outgoing, incoming, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, requests), 1;
-    if (!strcmp(style, "alltoall"))
-        return MPI_Ialltoall(outgoing, count, MPI_DOUBLE, incoming, count, MPI_DOUBLE, MPI_COMM_WORLD, requests), 1;
-    MPI_Irecv(incoming, count, MPI_DOUBLE, (rank + size - 1) % size, 0, MPI_COMM_WORLD, &requests[0]);
-    MPI_Isend(outgoing, count, MPI_DOUBLE, (rank + 1) % size, 0, MPI_COMM_WORLD, &requests[1]);
-    return 2;
+    MPI_Irecv(incoming + part * length, length, MPI_DOUBLE, (rank + size - 1) % size, part, MPI_COMM_WORLD, request);
 }
 
-static double step(int parts)
+static void post_send(int part, int length, MPI_Request *request)
 {
-    MPI_Request requests[2];
-    MPI_Status statuses[2];
+    MPI_Isend(outgoing + part * length, length, MPI_DOUBLE, (rank + 1) % size, part, MPI_COMM_WORLD, request);
+}
+
+static void prepare(void)
+{
+    int left = (rank + size - 1) % size, right = (rank + 1) % size;
+    if (is("persistent")) {
+        MPI_Recv_init(incoming, count, MPI_DOUBLE, left, 0, MPI_COMM_WORLD, &requests[0]);
+        MPI_Send_init(outgoing, count, MPI_DOUBLE, right, 0, MPI_COMM_WORLD, &requests[1]);
+    } else if (is("partitioned")) {
+        MPI_Precv_init(incoming, PARTS, count / PARTS, MPI_DOUBLE, left, 0, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[0]);
+        MPI_Psend_init(outgoing, PARTS, count / PARTS, MPI_DOUBLE, right, 0, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[1]);
+    }
+}
+
+/* Returns how many requests the step has. */
+static int post(int number)
+{
+    if (is("allreduce"))
+        return MPI_Iallreduce(outgoing, incoming, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, requests), 1;
+    if (is("alltoall"))
+        return MPI_Ialltoall(outgoing, count, MPI_DOUBLE, incoming, count, MPI_DOUBLE, MPI_COMM_WORLD, requests), 1;
+    if (is("one-way"))
+        return rank ? post_receive(0, count, requests) : post_send(0, count, requests), 1;
+    if (is("persistent") || is("partitioned")) {
+        MPI_Startall(2, requests);
+        for (int part = 0; is("partitioned") && part < PARTS; part++)
+            MPI_Pready(part, requests[1]);
+        return 2;
+    }
+    unsigned drawn = (unsigned)number * 2654435761u;
+    int parts = is("chunks") ? PARTS : is("varying") ? 1 + (int)((drawn ^ drawn >> 15) * 2246822519u >> 30) : 1;
+    int length = is("chunks") || is("varying") ? count / PARTS : count;
+    for (int part = 0; part < parts; part++)
+        post_receive(part, length, &requests[part]);
+    for (int part = 0; part < parts; part++)
+        if (is("chunks"))
+            requests[parts + part] = MPI_REQUEST_NULL;
+        else
+            post_send(part, length, &requests[parts + part]);
+    return 2 * parts;
+}
+
+static double step(int parts, int number)
+{
+    MPI_Status statuses[2 * PARTS];
     stamp++;
-    for (long i = 0; i < (strcmp(style, "alltoall") ? 1L : size) * count; i++)
+    for (long i = 0; i < (is("alltoall") ? size : 1L) * count; i++)
         outgoing[i] = (double)stamp;
     MPI_Barrier(MPI_COMM_WORLD);
     double start = MPI_Wtime();
-    int posted = parts & COMMUNICATION ? post(requests) : 0, done = !posted || !strstr(style, "poll");
-    long chunks = rounds / ROUNDS_BETWEEN_POLLS + FEWEST_POLLS;
-    for (long chunk = 0; parts & WORK && chunk < chunks; chunk++) {
-        compute(rounds / chunks);
-        if (!done)
-            MPI_Testall(posted, requests, &done, statuses);
+    int posted = parts & COMMUNICATION ? post(number) : 0, done = !posted || !strstr(style, "poll");
+    long chunks = (rounds / ROUNDS_BETWEEN_POLLS + FEWEST_POLLS) / PARTS;
+    for (int part = 0; part < PARTS; part++) {
+        if (posted && is("chunks"))
+            post_send(part, count / PARTS, &requests[PARTS + part]);
+        for (long chunk = 0; parts & WORK && chunk < chunks; chunk++) {
+            compute(rounds / chunks / PARTS);
+            if (!done)
+                MPI_Testall(posted, requests, &done, statuses);
+        }
     }
     if (posted)
         MPI_Waitall(posted, requests, statuses);
@@ -75,14 +127,18 @@ static void experiment(int interleaved, int steps)
         int run = interleaved ? turn % 3 : turn / (WARM_UP + steps);
         int number = (interleaved ? turn / 3 : turn % (WARM_UP + steps)) - WARM_UP;
         /* Work alone over a network has nothing to warm up. */
-        double seconds = number < 0 && !interleaved && run + 1 == WORK ? 0 : step(run + 1);
+        double seconds = number < 0 && !interleaved && run + 1 == WORK ? 0 : step(run + 1, number);
         if (number >= 0)
             times[run * steps + number] = seconds;
     }
     MPI_Allreduce(MPI_IN_PLACE, times, 3 * steps, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     for (int run = 0; rank == 0 && run < 3; run++) {
         qsort(times + run * steps, (size_t)steps, sizeof *times, by_value);
-        printf("%.9f\n", times[run * steps + steps / 2] / size);
+        double sum = 0;
+        for (int number = 0; number < steps; number++)
+            sum += times[run * steps + number];
+        /* Steps that differ by design have no typical one. */
+        printf("%.9f\n", (is("varying") ? sum / steps : times[run * steps + steps / 2]) / size);
     }
     free(times);
 }
@@ -99,11 +155,14 @@ int main(int argc, char **argv)
     rounds = atol(argv[4]);
     outgoing = calloc((size_t)count * (size_t)size, 8);
     incoming = calloc((size_t)count * (size_t)size, 8);
+    prepare();
     if (strcmp(argv[1], "both"))
         experiment(!strcmp(argv[1], "interleaved"), atoi(argv[5]));
     else
         for (int number = atoi(argv[5]); number > 0; number--)
-            step(BOTH);
+            step(BOTH, number);
+    for (int i = 0; i < 2 && (is("persistent") || is("partitioned")); i++)
+        MPI_Request_free(&requests[i]);
     free(incoming);
     free(outgoing);
     MPI_Finalize();

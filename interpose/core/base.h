@@ -24,6 +24,13 @@ _Static_assert(sizeof(word) == 8, "the recorder needs a 64-bit target");
 
 static inline uint64_t hash_word(uint64_t value) { return value * 0x9e3779b97f4a7c15u >> 32; }
 
+/* Its upper bits are the best. */
+static inline uint64_t hash_words(uint64_t first, uint64_t second)
+{
+    uint64_t mixed = (first + 1) * 0x9e3779b97f4a7c15u;
+    return ((mixed ^ mixed >> 29) + second) * 0xbf58476d1ce4e5b9u;
+}
+
 /* A place in a cache of 2^bits entries. */
 INLINE unsigned cache_index(word key, unsigned bits) { return (uint32_t)key * 0x9e3779b1u >> (32 - bits); }
 

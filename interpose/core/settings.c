@@ -32,6 +32,7 @@ void settings_read(void)
         .replaces = replaces && *replaces ? strdup(replaces) : NULL,
         .gpu_unused = gpu && strstr(gpu, "unused"),
         .calibrate = number("OVERLAPTRACE_CALIBRATE", 10, 0),
+        .experiment = number("OVERLAPTRACE_EXPERIMENT", 10, 0),
         .plain_writes = number("OVERLAPTRACE_PLAIN_WRITES", 10, 0),
     };
 }

@@ -16,6 +16,7 @@ extern struct settings {
     uint64_t max_bytes;          /* OVERLAPTRACE_MAX_BYTES, for all files of one rank */
     char *replaces;              /* OVERLAPTRACE_REPLACES: files in the folder, parted by slashes */
     bool calibrate;              /* OVERLAPTRACE_CALIBRATE */
+    bool experiment;             /* OVERLAPTRACE_EXPERIMENT */
     bool plain_writes;           /* OVERLAPTRACE_PLAIN_WRITES: never write through a mapping */
 } settings;
 

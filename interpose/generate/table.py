@@ -6,7 +6,7 @@ narrowed to its true width.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # pattern -> why there is no wrapper. docs/recorder.md lists the same.
 UNWRAPPED = {
@@ -32,6 +32,8 @@ class Rule:
     on_success: str = ""
     # Runs for a call that is not recorded, as from a callback, to keep the recorder's tables right.
     unrecorded: str = ""
+    # What it adds to a burst of posts, as the fields of a `struct posted`. See experiment/experiment.h.
+    posts: str = ""
 
 
 POST = "operations_post(c, 0);"
@@ -42,6 +44,10 @@ RECEIVED = "receive_returned(c, result, status);"
 BUFFER = "(struct buffer){buf, $count, datatype}"
 
 
+def in_experiment(code: str) -> str:
+    return f"if (unlikely(experiment_runs)) {{ {code} }}"
+
+
 def _blocking(describe: str, role: str = "BLOCKING") -> Rule:
     return Rule(role, describe + POST)
 
@@ -50,8 +56,8 @@ def _nonblocking(describe: str, more: str = "", role: str = "POST") -> Rule:
     return Rule(role, describe + POST_LASTING + more, after=TRACK)
 
 
-def _persistent(describe: str, buffer: str = "(struct buffer){0}") -> Rule:
-    return Rule(on_success=f"{describe} request_prepared(c, {buffer}, request);")
+def _persistent(describe: str, buffer: str = "(struct buffer){0}", partitions: str = "0") -> Rule:
+    return Rule(on_success=f"{describe} request_prepared(c, {buffer}, {partitions}, request);")
 
 
 def _message(kind: str, peer: str, buffer: str = BUFFER, tag: str = "tag") -> str:
@@ -89,9 +95,17 @@ def _point_to_point() -> dict[str, Rule]:
 
     partitions = "(struct buffer){buf, (int)partitions * $count, datatype}"
     rules["Psend_init"] = _persistent(_message("PARTITIONED_SEND", "dest", partitions))
-    rules["Precv_init"] = _persistent(_message("PARTITIONED_RECEIVE", "source", partitions), partitions)
-    marks = Rule("POST", "request_marked_ready(c, request);")
-    rules |= dict.fromkeys(("Pready", "Pready_range", "Pready_list"), marks)
+    rules["Precv_init"] = _persistent(
+        _message("PARTITIONED_RECEIVE", "source", partitions), partitions, "(int)partitions"
+    )
+    for suffix, marked in {
+        "": "1",
+        "_range": "partition_high - partition_low + 1",
+        "_list": "length",
+    }.items():
+        rules[f"Pready{suffix}"] = Rule(
+            "POST", "request_marked_ready(c, request);", posts=f".ready_partitions = (int)({marked})"
+        )
     rules["Parrived"] = Rule("TEST", on_success="c->found = *(int *)flag;")
 
     for name, message in (("probe", "0"), ("mprobe", "message")):
@@ -126,13 +140,17 @@ def _completion(name: str, parameters: list[str]) -> Rule:
     fields = "".join(f", .{field} = {p}" for p, field in outputs.items() if p in parameters)
     frees = str(not name.startswith("Request_get_status")).lower()
     waits = name.startswith("Wait")
+    found = "true" if waits else f"*(int *){'flag' if 'flag' in parameters else 'outcount'}"
     return Rule(
         "WAIT" if waits else "TEST",
         f"struct completing completing = {{.quantifier = COMPLETES_{quantifier}, .frees = {frees}, "
         f".waits = {str(waits).lower()}, .count = {count}, .requests = {requests}{fields}}};"
-        f"{statuses} = completions_expect(c, &completing, {statuses});",
-        after="completions_note(c, &completing, result);",
-        unrecorded=f"completions_unfollowed(F_{name}, {count}, {requests});",
+        + in_experiment(f"experiment_before_completion(c, {count}, {requests});")
+        + f"{statuses} = completions_expect(c, &completing, {statuses});",
+        after="completions_note(c, &completing, result);"
+        + in_experiment(f"experiment_after_completion(c, !result && {found});"),
+        unrecorded=in_experiment(f"experiment_forget({count}, {requests});")
+        + f"completions_unfollowed(F_{name}, {count}, {requests});",
     )
 
 
@@ -142,13 +160,15 @@ def _requests() -> dict[str, Rule]:
             "POST",
             f"requests_start(c, {arguments});",
             after=f"requests_started(c, result, {arguments});",
+            posts=f"{arguments}, 0",
         )
         for name, arguments in (("Start", "1, request"), ("Startall", "(int)count, array_of_requests"))
     }
     rules["Cancel"] = Rule(before="request_cancelling(request);")
+    forget = in_experiment("experiment_forget(1, request);")
     rules["Request_free"] = Rule(
-        before="request_freeing(c, request);",
-        unrecorded="completions_unfollowed(F_Request_free, 1, request);",
+        before=forget + "request_freeing(c, request);",
+        unrecorded=forget + "completions_unfollowed(F_Request_free, 1, request);",
     )
     return rules
 
@@ -325,8 +345,7 @@ def is_wrapped(name: str) -> bool:
     return not any(re.fullmatch(pattern, name) for pattern in UNWRAPPED)
 
 
-def rule_for(name: str, parameters: list[str], large: bool) -> Rule:
-    """`name` has neither the MPI_ prefix nor the _c suffix."""
+def _recording_rule(name: str, parameters: list[str], large: bool) -> Rule:
     if name in _RULES:
         return _RULES[name]
     if re.fullmatch(r"(Wait|Test|Request_get_status_?)(all|any|some)?", name):
@@ -334,3 +353,11 @@ def rule_for(name: str, parameters: list[str], large: bool) -> Rule:
     if found := _COLLECTIVE.fullmatch(name.lower()):
         return _collective(found, parameters, large)
     return _file(name, parameters) if name.startswith("File_") else Rule()
+
+
+def rule_for(name: str, parameters: list[str], large: bool) -> Rule:
+    """`name` has neither the MPI_ prefix nor the _c suffix."""
+    rule = _recording_rule(name, parameters, large)
+    if rule.role == "POST" and rule.after == TRACK:
+        return replace(rule, posts="1, request, 0")
+    return replace(rule, posts="0") if rule.role == "BLOCKING" else rule

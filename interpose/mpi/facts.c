@@ -4,6 +4,8 @@
 #include "core/system.h"
 #include "pmpi/abi.h"
 #include "pmpi/library.h"
+#include "wire/interfaces.h"
+#include "wire/wire.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -130,7 +132,11 @@ void facts_of_mpi(struct log *log)
         PMPI(Get_library_version, version, &length);
     log_fact(log, "mpi=%.*s", (int)strcspn(version, "\n"), version);
     note_transport(log, version);
-    log_fact(log, "rdma=%d", has_rdma_device_open());
+    bool has_rdma = has_rdma_device_open();
+    log_fact(log, "rdma=%d", has_rdma);
+    fact_of_rdma_ports(log);
+    if (has_rdma)
+        wire_forgo();
 }
 
 void fact_of_starvation(struct log *log, const char *moment)

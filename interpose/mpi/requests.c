@@ -17,12 +17,13 @@ void request_enter_in_table(struct call *call, int result, word request_at)
         watch_end(call, watch, LENGTH_UNKNOWN);
 }
 
-void request_prepared(struct call *call, struct buffer buffer, word request_at)
+void request_prepared(struct call *call, struct buffer buffer, int partitions, word request_at)
 {
     struct request *request = request_new(call, request_at);
     if (!request)
         return;
     request->persistent = true;
+    request->partitions = partitions;
     /* The datatype may be freed before the first Start. */
     const struct layout *layout = receive_layout(call, buffer);
     if (layout && (request->layout = allocate(sizeof *layout)))

@@ -17,11 +17,12 @@ struct request {
     uint8_t operation_count;
     bool active, cancel_asked, persistent;
     uint16_t made_by;      /* an enum function, or FUNCTION_COUNT if it was a recent request */
+    int partitions;        /* of a partitioned receive */
     struct layout *layout; /* of a persistent receive that is watched */
 };
 
-/* After an _init call. `buffer` is the receive buffer, if it has one. */
-void request_prepared(struct call *call, struct buffer buffer, word request_at);
+/* After an _init call. `buffer` is the receive buffer, if it has one, with so many partitions. */
+void request_prepared(struct call *call, struct buffer buffer, int partitions, word request_at);
 void requests_start(struct call *call, int count, word requests);
 /* After the Start call. */
 void requests_started(struct call *call, int result, int count, word requests);
@@ -45,6 +46,7 @@ INLINE struct request *request_blank(struct thread *thread, word handle, word va
     request->entry.handle = handle;
     request->variable = variable;
     request->operation_count = 0;
+    request->partitions = 0;
     request->active = request->cancel_asked = request->persistent = false;
     request->made_by = FUNCTION_COUNT;
     return request;

@@ -21,4 +21,7 @@ MOVED(pthread_mutex_trylock)
 MOVED(pthread_once)
 MOVED(pthread_setspecific)
 MOVED(pthread_sigmask)
+MOVED(sem_init)
+MOVED(sem_post)
+MOVED(sem_wait)
 #endif

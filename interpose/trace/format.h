@@ -6,7 +6,7 @@
 
 #define FORMAT_MAGIC "OVLTRACE"
 enum {
-    FORMAT_VERSION = 4,
+    FORMAT_VERSION = 5,
     HEADER_BYTES = 256,
     RECORD_BYTES = 32,
     HEADER_SLOTS = HEADER_BYTES / RECORD_BYTES
@@ -57,6 +57,9 @@ enum record_kind {
     /* Since version 4: */
     RECORD_GRAIN, /* of the derived datatype of the operation before it */
     RECORD_READY, /* names the partitioned send that the call before it marks ready */
+    /* Since version 5: */
+    RECORD_WIRE, /* the bytes that crossed MPI's TCP connections between two looks */
+    RECORD_HOLD, /* the call before it went on until pending requests were done */
     RECORD_KINDS
 };
 

@@ -61,8 +61,11 @@ uint64_t call_make_room(struct call *call, uint64_t now)
 
 void call_start_unusually(struct call *call)
 {
-    if (call_looks_at_entry(call, call->role))
+    bool looks = call_looks_at_entry(call, call->role);
+    if (looks && watch_pending())
         watch_at_entry(call);
+    if (looks && wire_is_wanted())
+        wire_at_entry(call);
     uint64_t now = clock_ticks();
     overhead_charge(call->start, now);
     call->record->large = call->start = now;
@@ -98,6 +101,16 @@ void call_return_unusually(struct call *call, int result)
     if (ticks > thresholds.slow_call)
         finish_slow(call);
 }
+
+void call_look_at_exit(struct call *call)
+{
+    if (watch_pending())
+        watch_at_exit(call);
+    if (wire_is_wanted())
+        wire_at_exit(call);
+}
+
+void call_end_again(struct call *call) { call_return(call, call->role, 0); }
 
 INLINE struct record *open_fold(const struct call *call, uint64_t gap)
 {

@@ -8,6 +8,7 @@
 #include "sites/sites.h"
 #include "trace/call.h"
 #include "watch/watch.h"
+#include "wire/wire.h"
 
 /* The thread that is to record this call, or NULL. */
 struct thread *call_admit(enum function function, struct caller caller);
@@ -15,6 +16,9 @@ struct thread *call_admit(enum function function, struct caller caller);
 uint64_t call_make_room(struct call *call, uint64_t now);
 void call_start_unusually(struct call *call);
 void call_return_unusually(struct call *call, int result);
+void call_look_at_exit(struct call *call);
+/* For a call that has gone on since call_return. */
+void call_end_again(struct call *call);
 void call_fold(struct call *call);
 
 /* False for a call that is not the program's own, or not to be recorded. */
@@ -60,11 +64,16 @@ INLINE bool call_enter(struct call *call, enum function function, enum role role
     return true;
 }
 
+/* At receive buffers, or at the wire. */
+INLINE bool call_looks(enum role role)
+{
+    return role != ROLE_LOCAL && unlikely(PEEK(watch_count) | PEEK(wire_looks_left));
+}
+
 /* After a gap too short to hold work, the last look still stands. */
 INLINE bool call_looks_at_entry(const struct call *call, enum role role)
 {
-    return role != ROLE_LOCAL && unlikely(watch_pending()) &&
-           unlikely(call->start - call->thread->last_exit > thresholds.python_spin);
+    return call_looks(role) && unlikely(call->start - call->thread->last_exit > thresholds.python_spin);
 }
 
 INLINE void call_start(struct call *call, enum role role)
@@ -82,8 +91,8 @@ INLINE void call_return(struct call *call, enum role role, int result)
         call->record->medium = (uint32_t)ticks;
     else
         call_return_unusually(call, result);
-    if (role != ROLE_LOCAL && unlikely(watch_pending()))
-        watch_at_exit(call);
+    if (call_looks(role))
+        call_look_at_exit(call);
 }
 
 INLINE void call_leave(struct call *call, enum role role)

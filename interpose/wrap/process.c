@@ -4,6 +4,7 @@
 #include "core/locks.h"
 #include "core/settings.h"
 #include "core/system.h"
+#include "experiment/experiment.h"
 #include "gpu/ending.h"
 #include "mpi/calibrate.h"
 #include "mpi/communicators.h"
@@ -17,6 +18,7 @@
 #include "threads/cpus.h"
 #include "trace/replace.h"
 #include "watch/watch.h"
+#include "wire/wire.h"
 #include "wrap/measure_overhead.h"
 #include "wrap/pickling.h"
 
@@ -117,6 +119,7 @@ static void label(struct call *call, int rank, int size, bool spawned)
     facts_of_mpi(&call->thread->log);
     facts_of_cpus(&call->thread->log);
     overhead_start(measure_overhead());
+    experiment_start(&call->thread->log);
 }
 
 void process_world_started(struct call *call)
@@ -146,6 +149,7 @@ void process_world_ending(struct call *call)
 {
     fact_of_starvation(&call->thread->log, "end");
     facts_of_cpus(&call->thread->log); /* the program may have bound itself since */
+    wire_end(&call->thread->log);
     if (settings.calibrate)
         calibrate_at_end(call);
     communicators_end_world();

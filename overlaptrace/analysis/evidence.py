@@ -15,6 +15,7 @@ from overlaptrace.analysis.exposure import Exposure, exposure
 from overlaptrace.analysis.landings import Landings, landings
 from overlaptrace.analysis.library import Library, library
 from overlaptrace.analysis.lifetimes import Lifetimes, lifetimes
+from overlaptrace.analysis.links import between_hosts
 from overlaptrace.analysis.loops import Steps
 from overlaptrace.analysis.movement import Movement, movement
 from overlaptrace.analysis.peers import peers
@@ -148,9 +149,10 @@ class Evidence:
         return self.activity.run & self.core
 
 
-def _basis(own: Lifetimes, landed: Landings, moved: Movement) -> np.ndarray:
+def _basis(trace: Trace, own: Lifetimes, landed: Landings) -> np.ndarray:
     basis = INFERRED - (landed.observed | own.of_partner(landed.observed)) * (INFERRED - OBSERVED)
-    basis[moved.calibrated & own.inter_node] = CALIBRATED
+    if link := between_hosts(trace):
+        basis[own.inter_node] = CALIBRATED if link.is_calibrated else OBSERVED
     return basis
 
 
@@ -164,5 +166,5 @@ def gather(window: Window, context: Context) -> Evidence:
     exposed = exposure(trace, doing, own, landed.moved_data, starved_until(trace, doing, own), stalled)
     moved = movement(trace, doing, own, landed, exposed, stalled)
     return Evidence(
-        window, context, doing, own, landed, stalled, exposed, moved, copies, _basis(own, landed, moved)
+        window, context, doing, own, landed, stalled, exposed, moved, copies, _basis(trace, own, landed)
     )

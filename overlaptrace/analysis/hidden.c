@@ -29,7 +29,9 @@ KERNEL(find_episodes)
     int64_t operations = LENGTH(wanted), count = 0, episodes = 0;
     UNSET_SCRATCH(struct timed, sorted, operations + 1);
     UNSET_SCRATCH(struct timed, spare, operations / 2 + 1);
+    UNSET_OUTPUT(int32_t, episode, operations);
     FOR (row, operations) {
+        episode[row] = NONE;
         sorted[count] = (struct timed){
             operations_kind[row] == KIND_SEND ? lifetimes_post[row] : lifetimes_ready[row], row};
         count += wanted[row];
@@ -37,9 +39,13 @@ KERNEL(find_episodes)
     sort_by_time(sorted, count, spare);
     /* Only those with compute beside them, which alone can hide anything. */
     UNSET_COLUMN(int32_t, members, row, count);
-    UNSET_COLUMN(int32_t, members, episode, count);
     UNSET_COLUMN(double, members, claim, count);
     UNSET_COLUMN(int32_t, episodes, first_row, count);
+    UNSET_COLUMN(int64_t, episodes, start, count);
+    UNSET_COLUMN(int64_t, episodes, end, count);
+    UNSET_COLUMN(double, episodes, paid_ns, count);
+    UNSET_COLUMN(double, episodes, latency_ns, count);
+    UNSET_COLUMN(double, episodes, most_ns, count); /* alone, without the latency */
     UNSET_COLUMN(double, episodes, low_ns, count);
     UNSET_COLUMN(double, episodes, best_ns, count);
     UNSET_COLUMN(double, episodes, high_ns, count);
@@ -73,7 +79,7 @@ KERNEL(find_episodes)
             latency = larger(latency, latency_ns[row]);
             episodes_is_measured[episodes] &= is_measured[row];
             members_row[members] = row;
-            members_episode[members] = episodes;
+            episode[row] = episodes;
             claims += members_claim[members] = to > from ? exposure_weight[row] : 0;
             members += to > from;
         }
@@ -84,6 +90,12 @@ KERNEL(find_episodes)
             bounds[bound][episodes] = unpaid > through - before ? through - before : unpaid;
         }
         episodes_first_row[episodes] = sorted[first].code;
+        episodes_start[episodes] = sorted[first].time;
+        episodes_end[episodes] = reach;
+        episodes_paid_ns[episodes] = paid;
+        episodes_latency_ns[episodes] = latency;
+        episodes_most_ns[episodes] =
+            alone[2][BOUNDS - 1] + larger(alone[0][BOUNDS - 1], alone[1][BOUNDS - 1]);
         episodes_least_ns[episodes] = beside;
         episodes_room_ns[episodes] = through - before;
     }

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace import native
-from overlaptrace.analysis import links
-from overlaptrace.analysis.evidence import CALIBRATED, Evidence
+from overlaptrace.analysis import links, wire
+from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.peers import latest_in_group
-from overlaptrace.analysis.thresholds import CALIBRATION_TOLERANCE, FASTEST_COPY, LARGE_BYTES, SLOWEST_COPY
-from overlaptrace.arrays import flags_at, order_within
+from overlaptrace.analysis.thresholds import LARGE_BYTES, QUICK_COPY, SLOWEST_COPY
+from overlaptrace.arrays import flags_at, is_one_of, order_within
 from overlaptrace.arrays.columns import Columns, select
 from overlaptrace.arrays.intervals import NEVER, Claims
 from overlaptrace.trace import NONE
@@ -37,8 +37,8 @@ class Hidden:
 def _copy_ns(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     """For a copy that no call of either rank made."""
     volume, link = evidence.movement.volume[rows], evidence.movement.link_ns[rows]
-    low, high = volume / FASTEST_COPY, volume / SLOWEST_COPY
-    unmeasured = np.array([low, np.sqrt(low * high), high])
+    low = volume / links.memory_ceiling(evidence.trace, rows)
+    unmeasured = np.array([low, volume / np.sqrt(QUICK_COPY * SLOWEST_COPY), volume / SLOWEST_COPY])
     if evidence.trace.links.empty:
         return unmeasured
     # The state of the caches moves a copy's time by a factor of two either way.
@@ -47,8 +47,16 @@ def _copy_ns(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
 
 def _moved_elsewhere(evidence: Evidence, rows: np.ndarray, paid_ns: np.ndarray) -> np.ndarray:
     """Whether an unobserved transfer may have run outside the ranks' calls, given what they paid in all."""
-    too_cheap = paid_ns < evidence.movement.volume[rows] / FASTEST_COPY
+    too_cheap = paid_ns < evidence.movement.volume[rows] / QUICK_COPY
     return (evidence.lifetimes.size[rows] >= LARGE_BYTES) & (evidence.library.has_progress_thread | too_cheap)
+
+
+def _unseen_copy_ns(evidence: Evidence, rows: np.ndarray, paid_ns: np.ndarray) -> np.ndarray:
+    """For those that may have. Cheap calls may just be a fast link: it takes a progress thread to say more."""
+    copy = _copy_ns(evidence, rows)
+    if not evidence.library.has_progress_thread:
+        copy[LOW], copy[BEST] = 0, np.nan
+    return np.array([np.maximum(paid_ns, copy[LOW]), *(paid_ns + copy[BEST:])])
 
 
 def _copies_outside_calls(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
@@ -60,9 +68,8 @@ def _copies_outside_calls(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     unseen = ~observed & _moved_elsewhere(evidence, rows, paid + paid_by_partner)
     kept = np.flatnonzero(observed | unseen)
     rows, paid, unseen = rows[kept], paid[kept], unseen[kept]
-    alone = paid + _copy_ns(evidence, rows) * np.where(unseen, 1, landed.between_calls[rows])
-    alone[LOW] = np.where(unseen, np.maximum(paid, moved.volume[rows] / FASTEST_COPY), alone[LOW])
-    return rows, alone
+    seen = paid + _copy_ns(evidence, rows) * landed.between_calls[rows]
+    return rows, np.where(unseen, _unseen_copy_ns(evidence, rows, paid), seen)
 
 
 def _messages_on_one_host(evidence: Evidence) -> np.ndarray:
@@ -132,7 +139,7 @@ def _collectives_on_one_host(evidence: Evidence, rows: np.ndarray) -> np.ndarray
     )
     last_call_ns = complete[rows] - (lifetimes.complete[rows] - lifetimes.last_call[rows])
     best, most = _most_paid(number[rows] + 1, complete[rows], last_call_ns, evidence.movement.paid_ns[rows])
-    copy = _copy_ns(evidence, rows)
+    copy = _unseen_copy_ns(evidence, rows, np.zeros(len(rows)))
     alone = np.minimum(np.array([np.zeros(len(rows)), best, most]), copy[HIGH])
     return np.where(_moved_elsewhere(evidence, rows, most), np.maximum(alone, copy), alone)
 
@@ -140,17 +147,18 @@ def _collectives_on_one_host(evidence: Evidence, rows: np.ndarray) -> np.ndarray
 def _between_hosts(evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The time on the link, and the latency that an episode pays once."""
     trace, moved = evidence.trace, evidence.movement
-    rounds, latency = moved.rounds[rows], links.latency_between_hosts_ns(trace)
-    if np.isnan(latency):
-        least = moved.volume[rows] / FASTEST_COPY * ~evidence.lifetimes.is_send[rows]
-        return np.array([least, np.full(len(rows), np.nan), np.full(len(rows), UNBOUNDED)]), np.zeros(
-            len(rows)
-        )
-    wire = moved.link_ns[rows] - latency
+    if not (link := links.between_hosts(trace)):
+        # The memory's ceiling counts only for bytes that were seen to land beside work.
+        is_seen = evidence.derived(wire.landed_beside_work)[rows] > 0
+        ceiling = np.where(is_seen, links.memory_ceiling(trace, rows), np.inf)
+        least = moved.volume[rows] / np.minimum(ceiling, links.interface_ceiling(trace, rows))
+        return np.array(np.broadcast_arrays(least, np.nan, UNBOUNDED)), np.zeros(len(rows))
+    on_link, rounds = moved.link_ns[rows] - link.latency_ns, moved.rounds[rows].astype(float)
     # Calibration has one rank a host on the link, and a collective may not use the best algorithm.
-    sharing = np.bincount(trace.host_numbers + 1)[1:].max(initial=1)
-    most = wire * (1 + CALIBRATION_TOLERANCE) * sharing * rounds
-    return np.array([wire * (1 - CALIBRATION_TOLERANCE), wire, most]), latency * rounds.astype(float)
+    sharing = np.bincount(trace.host_numbers + 1)[1:].max(initial=1) if link.is_calibrated else 1
+    return on_link * np.array(
+        np.broadcast_arrays(link.low, 1, link.high * sharing * rounds)
+    ), link.latency_ns * rounds
 
 
 def _alone_ns(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
@@ -185,27 +193,62 @@ def _kept_shares(evidence: Evidence, bounds_ns: np.ndarray, episodes: Columns) -
     return np.where(is_measured, kept[:, place], 1)
 
 
+def _witnessed_ns(evidence: Evidence, episode: np.ndarray, episodes: Columns) -> np.ndarray:
+    """The most that each episode between hosts hid: the time of the bytes that can have crossed beside work.
+
+    `episode` has that of each operation, or NONE.
+    """
+    own, moved, rows = evidence.lifetimes, evidence.movement, np.flatnonzero(episode != NONE)
+    goes_out = is_one_of(evidence.trace.operations["kind"], ["send", "put"])[rows]
+    directions = (~goes_out, goes_out | own.is_collective[rows])
+
+    def by_direction(size: np.ndarray) -> np.ndarray:
+        return np.array(
+            [np.bincount(episode[rows], size * way, len(episodes["start"])) for way in directions]
+        )
+
+    volume, landed = by_direction(moved.volume[rows]), evidence.derived(wire.landed_beside_work)[rows]
+    beside = np.minimum(
+        by_direction(moved.volume[rows] * np.nan_to_num(landed, nan=1)).max(axis=0),
+        wire.crossed_beside_work(evidence, episodes["start"], episodes["end"], volume),
+    )
+    share = np.where(volume.any(axis=0), beside / np.maximum(volume.max(axis=0), 1), 1)
+    # On a link of unknown rate, they took as long for each byte as those that were paid for.
+    by_paid = np.where(share < 1, episodes["paid_ns"] * share / np.maximum(1 - share, 1e-9), UNBOUNDED)
+    return np.where(episodes["is_measured"], episodes["most_ns"] * share + episodes["latency_ns"], by_paid)
+
+
+def _halfway(low: np.ndarray, high: np.ndarray, paid: np.ndarray) -> np.ndarray:
+    """The hidden time whose share lies halfway between those of these two."""
+    return 2 * (low + paid) * (high + paid) / np.maximum(low + high + 2 * paid, 1e-9) - paid
+
+
 def _bounds_ns(evidence: Evidence) -> np.ndarray:
     own, (alone_ns, latency_ns) = evidence.lifetimes, _alone_ns(evidence)
     given = {"operations": evidence.trace.operations, "lifetimes": own, "exposure": evidence.exposure}
     given |= {"compute": evidence.activity.compute, "alone_ns": alone_ns, "latency_ns": latency_ns}
+    given |= {"is_measured": own.inter_node & (alone_ns[HIGH] < UNBOUNDED)}
     shared, moving = np.zeros((3, len(own.size))), own.communicates & (own.ready < own.complete)
     # A lasting request would chain all that it outlasts into one episode.
     group = np.where(moving, own.inter_node + 2 * own.is_lasting.view(np.int8), NONE)
-    for wanted in filter(np.any, (group == number for number in range(4))):
-        found = native.run("find_episodes", wanted=wanted, is_measured=evidence.basis == CALIBRATED, **given)
+    for number in range(4):
+        if not (wanted := group == number).any():
+            continue
+        found = native.run("find_episodes", wanted=wanted, **given)
         members, episodes = (
             select(found[name], slice(n))
             for name, n in zip(("members", "episodes"), found["counts"], strict=True)
         )
         bounds = np.array([episodes[name] for name in ("low_ns", "best_ns", "high_ns")])
+        if number % 2:
+            bounds = np.minimum(bounds, _witnessed_ns(evidence, found["episode"], episodes))
         if episodes["is_measured"].any():
             bounds *= _kept_shares(evidence, bounds, episodes)
         low, best, high = np.minimum(np.maximum(bounds, episodes["least_ns"]), episodes["room_ns"])
-        best = np.clip(np.where(np.isnan(best), (low + high) / 2, best), low, high)
-        rows, episode = members["row"].astype(np.intp), members["episode"].astype(np.intp)
+        best = np.clip(np.where(np.isnan(best), _halfway(low, high, episodes["paid_ns"]), best), low, high)
+        rows = members["row"].astype(np.intp)
         for of_operations, of_episodes in zip(shared, (low, best, high), strict=True):
-            of_operations[rows] = of_episodes.take(episode) * members["claim"]
+            of_operations[rows] = of_episodes.take(found["episode"][rows]) * members["claim"]
     return shared
 
 

@@ -1,12 +1,21 @@
-"""How long bytes take to move: what any machine allows, and what `--calibrate` measured on this one."""
+"""How long bytes take to move: what any machine allows, and what was measured or seen on this one."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.lifetimes import Lifetimes
-from overlaptrace.analysis.thresholds import SLOWEST_COPY
+from overlaptrace.analysis.thresholds import (
+    ARRIVAL_TOLERANCE,
+    CALIBRATION_TOLERANCE,
+    FEWEST_ARRIVALS,
+    HOST_MEMORY_CEILING,
+    OTHER_MEMORY_CEILING,
+    SLOWEST_COPY,
+)
+from overlaptrace.arrays import is_one_of
 from overlaptrace.trace import NONE, Trace
 
 _SPREAD_OVER_HOSTS = re.compile(r"MPI_I?(alltoall|allgather|gather|scatter|reduce_scatter)", re.IGNORECASE)
@@ -52,18 +61,61 @@ def bytes_on_link(trace: Trace, lifetimes: Lifetimes, hosts: np.ndarray) -> np.n
     return volume
 
 
-def latency_between_hosts_ns(trace: Trace) -> float:
-    """NaN if it was not measured."""
-    links = trace.links[trace.links["scope"] == "inter-node"]
-    return float(_exchange_ns(links, np.zeros(1))[0]) if len(links) else np.nan
+class Link(NamedTuple):
+    """Between hosts."""
+
+    times: pd.DataFrame  # as Trace.links
+    # The least and the most time that bytes take, as multiples of that.
+    low: float
+    high: float
+    is_calibrated: bool
+
+    @property
+    def latency_ns(self) -> float:
+        return float(_exchange_ns(self.times, np.zeros(1))[0])
 
 
-def calibrated_ns(trace: Trace, lifetimes: Lifetimes, size: np.ndarray) -> np.ndarray:
-    """How long `size` bytes take on each operation's link; NaN where that was not measured."""
-    if trace.links.empty:
+def _learnt_link(trace: Trace) -> Link | None:
+    """From how fast the job's own bytes arrived. Stalls and bursts are the few, so quartiles pass them over."""
+    size, duration_ns = (trace.arrivals[name].to_numpy() for name in ("bytes", "duration_ns"))
+    if len(size) < FEWEST_ARRIVALS:
+        return None
+    order = np.argsort(pace := duration_ns / size)
+    middles = (np.cumsum(size[order]) - size[order] / 2) / size.sum()
+    quick, usual, slow = np.interp([0.25, 0.5, 0.75], middles, pace[order])
+    round_trips = trace.ranks["round_trip_ns"]
+    latency_ns = round_trips[round_trips != NONE].median() / 2 if (round_trips != NONE).any() else 0.0
+    sizes = np.array([0, 1 << 40])
+    times = pd.DataFrame({"bytes": sizes, "exchange_ns": latency_ns + usual * sizes})
+    return Link(times, quick / usual * (1 - ARRIVAL_TOLERANCE), slow / usual * (1 + ARRIVAL_TOLERANCE), False)
+
+
+def between_hosts(trace: Trace) -> Link | None:
+    if len(trace.links) and len(times := trace.links[trace.links["scope"] == "inter-node"]):
+        return Link(times, 1 - CALIBRATION_TOLERANCE, 1 + CALIBRATION_TOLERANCE, True)
+    return _learnt_link(trace)
+
+
+def link_ns(trace: Trace, lifetimes: Lifetimes, size: np.ndarray) -> np.ndarray:
+    """How long `size` bytes take on each operation's link; NaN where that is not known."""
+    if trace.links.empty and trace.arrivals.empty:
         return np.broadcast_to(np.nan, len(size))
-    times = np.full(len(size), np.nan)
-    for scope, links in trace.links.groupby("scope", observed=True):
-        rows = lifetimes.inter_node == (scope == "inter-node")
-        times[rows] = _exchange_ns(links, size[rows])
+    times, crosses = np.full(len(size), np.nan), lifetimes.inter_node
+    if link := between_hosts(trace):
+        times[crosses] = _exchange_ns(link.times, size[crosses])
+    if len(within := trace.links[trace.links["scope"] == "intra-node"]):
+        times[~crosses] = _exchange_ns(within, size[~crosses])
     return times
+
+
+def memory_ceiling(trace: Trace, rows: np.ndarray) -> np.ndarray:
+    """The most bytes a nanosecond that these operations can have moved, by the memory that they are in."""
+    on_host = is_one_of(trace.operations["memory"], ["host", "pinned"])[rows]
+    return np.where(on_host, HOST_MEMORY_CEILING, OTHER_MEMORY_CEILING)
+
+
+def interface_ceiling(trace: Trace, rows: np.ndarray) -> np.ndarray:
+    """The same, by what their ranks' network interfaces report; infinite where they report nothing."""
+    ranks, rank = trace.ranks, trace.operations["rank"].to_numpy()[rows]
+    megabits = ranks["interface_megabits"].to_numpy()[np.searchsorted(ranks["rank"], rank)]
+    return np.where(megabits > 0, megabits / 8000, np.inf)

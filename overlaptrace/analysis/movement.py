@@ -14,8 +14,8 @@ from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.stalls import Stalls
 from overlaptrace.analysis.thresholds import (
     BULK_OF_WORK,
-    FASTEST_COPY,
     LARGE_BYTES,
+    QUICK_COPY,
     SLOWEST_SOCKET_COPY,
     SMALLEST_WINDOW,
     SOCKET_CALL_NS,
@@ -31,7 +31,7 @@ class Movement:
     """A value for each row of Trace.operations, in nanoseconds."""
 
     volume: np.ndarray  # bytes that must cross the link
-    link_ns: np.ndarray  # their calibrated time, or NaN
+    link_ns: np.ndarray  # their time on a link that was calibrated or learnt, or NaN
     rounds: np.ndarray  # the fewest steps in which a collective can reach all its hosts
     # Bytes between hosts wait in socket buffers, so their landing says little about when they crossed.
     through_kernel: np.ndarray
@@ -51,16 +51,12 @@ class Movement:
     # landings say more.
     held_peer: np.ndarray
 
-    @property
-    def calibrated(self) -> np.ndarray:
-        return ~np.isnan(self.link_ns)
-
     def least_transfer_ns(self, rows: np.ndarray) -> np.ndarray:
         """The least call time that can be most of the transfer, and not only a hand-over."""
         volume, link_ns = self.volume[rows], self.link_ns[rows]
         socket_copy = volume / SLOWEST_SOCKET_COPY + SOCKET_CALL_NS
         crossing = np.where(np.isnan(link_ns), socket_copy, link_ns / 2)
-        return np.where(self.through_kernel[rows], crossing, volume / FASTEST_COPY)
+        return np.where(self.through_kernel[rows], crossing, volume / QUICK_COPY)
 
 
 def cpu_ns(trace: Trace, rows: np.ndarray) -> np.ndarray:
@@ -163,7 +159,7 @@ def movement(
     windows = _windows(trace, activity, lifetimes, landed, exposure)._asdict()
     return Movement(
         volume=volume,
-        link_ns=links.calibrated_ns(trace, lifetimes, volume),
+        link_ns=links.link_ns(trace, lifetimes, volume),
         rounds=scattered(np.flatnonzero(lifetimes.is_collective), rounds, len(volume), 1),
         through_kernel=through_kernel,
         longest_test=_longest_test(trace, np.flatnonzero(lifetimes.size >= LARGE_BYTES)),

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis import links
 from overlaptrace.analysis.evidence import BASES, Evidence
 from overlaptrace.analysis.movement import cpu_ns, landed_at
 from overlaptrace.analysis.peers import latest_in_group
 from overlaptrace.analysis.places import Places
 from overlaptrace.analysis.thresholds import (
     BULK_OF_WORK,
-    FASTEST_COPY,
     ROUNDS_FOR_EACH_PEER,
     SLOWEST_COPY,
     SLOWEST_SOCKET_COPY,
@@ -149,6 +149,10 @@ def _shows_carrier(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     return watched
 
 
+def _fastest_ns(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+    return evidence.movement.volume[rows] / links.memory_ceiling(evidence.trace, rows)
+
+
 def _blocking_test(evidence: Evidence, large: _Requests, paid: _Paid) -> tuple[np.ndarray, np.ndarray]:
     """The Test that surely carried each request, or NONE; and whether one may have carried it, or a round.
 
@@ -169,7 +173,7 @@ def _blocking_test(evidence: Evidence, large: _Requests, paid: _Paid) -> tuple[n
 
     least = moved.least_transfer_ns(rows)
     # On a link of unknown rate, a Test as short as a read of the socket buffer may have been either.
-    least_possible = np.where(np.isnan(moved.link_ns[rows]), moved.volume[rows] / FASTEST_COPY, least)
+    least_possible = np.where(np.isnan(moved.link_ns[rows]), _fastest_ns(evidence, rows), least)
     most_rounds = np.where(evidence.lifetimes.is_collective[rows], ROUNDS_FOR_EACH_PEER * large.peers, 1)
     sure = np.where(carried(least, 0, 1), call, NONE).astype(np.int32)
     return sure, carried(least_possible, paid.idle, most_rounds)
@@ -218,7 +222,8 @@ def _where_it_moved(evidence: Evidence, large: _Requests, paid: _Paid) -> tuple[
     partner = evidence.lifetimes.partner[rows]
     by_partner = moved.paid_ns[partner] * ((partner != NONE) & ~through_kernel)
     rate_known = ~through_kernel | ~np.isnan(moved.link_ns[rows])
-    in_background = rate_known & (paid.whole + most_unpaid + by_partner < least) & ~polled & has_window
+    too_cheap = np.where(through_kernel, least, _fastest_ns(evidence, rows))
+    in_background = rate_known & (paid.whole + most_unpaid + by_partner < too_cheap) & ~polled & has_window
     # Where bytes pass through the kernel, only the time paid tells whether they were still on their way.
     sighted = landed.observed[rows] & ~through_kernel
     return (

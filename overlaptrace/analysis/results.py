@@ -87,6 +87,22 @@ class Overlap:
 
 
 @dataclass(frozen=True)
+class Experiment:
+    """What `run --experiment` measured. It has either the first four, or a reason. See docs/experiment.md."""
+
+    hidden: float | None = None
+    hidden_low: float | None = None
+    hidden_high: float | None = None
+    saved_seconds: float | None = None  # of wall time, in a run with no holds
+    reason: str | None = None
+    # Those that were compared.
+    held_steps: int = 0
+    written_steps: int = 0
+    holds: int = 0
+    timed_out_holds: int = 0
+
+
+@dataclass(frozen=True)
 class LastCall:
     """Where one thread of a rank that did not finish was last seen."""
 
@@ -153,6 +169,7 @@ class Summary:
     # One row for each GPU of each rank: rank, device, overlap, copy_overlap (NaN with nothing to overlap),
     # and the counts and seconds of analysis.devices.COLUMNS.
     devices: pd.DataFrame
+    experiment: Experiment | None = None
 
     def seconds(self, phase: str | None = None) -> dict[str, float]:
         """Each class's time over all ranks, in the whole run or in one phase."""

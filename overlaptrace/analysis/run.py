@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis import summary
+from overlaptrace.analysis import experiment, summary
 from overlaptrace.analysis.devices import device_spans, with_device
 from overlaptrace.analysis.evidence import Context, Evidence, T, gather, owning_ns
-from overlaptrace.analysis.loops import find_steps, recorded_steps
+from overlaptrace.analysis.loops import Steps, find_steps, recorded_steps
 from overlaptrace.analysis.loops.own import Search, own_steps
 from overlaptrace.analysis.postmortem import postmortem, unfinished_ranks
 from overlaptrace.analysis.results import Analysis, Postmortem, Summary
-from overlaptrace.analysis.selection import Selected, select
+from overlaptrace.analysis.selection import Selected, as_written, select
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.arrays.sums import Tally, add_up
 from overlaptrace.read import is_imported, load, open_recording, sizes
@@ -71,6 +71,8 @@ class Run:
     workers: Workers = field(default=ALONE, repr=False)
     # Windows outside a selection, for the operations that reach into it and are owned there.
     outer_spans: Sequence[Span] = ()
+    # Of an experiment: the same run with its held steps selected too.
+    with_holds: "Run | None" = None
 
     @property
     def windows(self) -> list[Span]:
@@ -123,13 +125,25 @@ class Run:
     def summarise(self, *talliers: Tallier) -> tuple[Summary, Tally]:
         """With the sum of the talliers' tables."""
         tally = add_up(self.map("Accounting for time", repeat(partial(_tables, (summary.tally, *talliers)))))
-        return summary.conclude(self.trace, self.context, tally, self._postmortem()), tally
+        found = summary.conclude(self.trace, self.context, tally, self._postmortem())
+        if whole := self.with_holds:
+            tables = add_up(whole.map("Comparing held steps", repeat(experiment.tally)))
+            measured = experiment.experiment(whole.trace, self.context.steps, tables)
+            found = dataclasses.replace(found, experiment=measured)
+        return found, tally
+
+
+def _without_holds(trace: Trace, steps: Steps, run_of: Callable[[Trace], Run]) -> Run:
+    if not trace.has_experiment:
+        return run_of(trace)
+    return dataclasses.replace(run_of(as_written(trace, steps)), with_holds=run_of(trace))
 
 
 def held_run(trace: Trace, selection: Selection | None = None) -> Run:
     steps = find_steps(trace)
     trace = trace if selection is None else select(trace, selection, steps)
-    return Run(trace, Context.of(trace, steps, device_spans(with_device(trace))))
+    context = Context.of(trace, steps, device_spans(with_device(trace)))
+    return _without_holds(trace, steps, partial(Run, context=context))
 
 
 def _spans(trace: Trace, load: Load) -> list[Span]:
@@ -167,19 +181,21 @@ def open_run(folder: Path, selection: Selection = WHOLE_RUN, workers: Workers = 
     steps, records = recorded_steps(recording, found, search, workers), recording.load()
     if len(_spans(recording.outline, records)) == 1:
         trace = select(recording.piece().window().trace, selection, steps)
-        return Run(
-            trace,
-            Context.of(trace, steps, device_spans(with_device(trace))),
-            recording,
-            records,
-            workers=workers,
+        context = Context.of(trace, steps, device_spans(with_device(trace)))
+        return _without_holds(
+            trace, steps, lambda part: Run(part, context, recording, records, workers=workers)
         )
-    trace = select(recording.with_marks(regions=selection.region is not None), selection, steps)
-    spans = _spans(trace, records)
-    context = Context.of(trace, steps, device_spans(recording.device_zones()), len(spans))
-    workers = workers.within_memory(sizes.window_records(len(trace.ranks)) * sizes.RECORD_BYTES)
-    outer_spans = _outer_spans(recording, records, trace, spans)
-    return Run(trace, context, recording, records, spans, workers, outer_spans)
+    workers = workers.within_memory(sizes.window_records(len(recording.outline.ranks)) * sizes.RECORD_BYTES)
+
+    def in_windows(trace: Trace) -> Run:
+        spans = _spans(trace, records)
+        context = Context.of(trace, steps, device_spans(recording.device_zones()), len(spans))
+        return Run(
+            trace, context, recording, records, spans, workers, _outer_spans(recording, records, trace, spans)
+        )
+
+    marked = recording.with_marks(regions=selection.region is not None)
+    return _without_holds(select(marked, selection, steps), steps, in_windows)
 
 
 def analyse(trace: Trace) -> Analysis:

@@ -11,7 +11,7 @@ from overlaptrace.analysis import links
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.peers import latest_in_group
-from overlaptrace.analysis.thresholds import FASTEST_COPY, LARGE_BYTES, SLOWER_THAN_LINK
+from overlaptrace.analysis.thresholds import LARGE_BYTES, QUICK_COPY, SLOWER_THAN_LINK
 from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.columns import Columns, select
 from overlaptrace.arrays.intervals import Intervals
@@ -117,14 +117,12 @@ def stalls(trace: Trace, activity: Activity, own: Lifetimes) -> Stalls:
     polls = activity.in_calls(is_one_of(trace.calls["role"], ["test"]))
     ns = np.where(waits["is_polled"], polls.within(left, back), back - left) - without_core(left, back)
     rest_ns, copy_ns = end - back - without_core(back, end), links.longest_copy_ns(size)
-    link_ns = (
-        links.calibrated_ns(trace, own, own.size.astype(float))[rows] * size / np.maximum(own.size[rows], 1)
-    )
+    link_ns = links.link_ns(trace, own, own.size.astype(float))[rows] * size / np.maximum(own.size[rows], 1)
     beyond_link = np.where(np.isnan(link_ns), ns > 2 * rest_ns, ns + rest_ns > SLOWER_THAN_LINK * link_ns)
     is_on_link = own.inter_node[rows] & (size >= LARGE_BYTES)
     is_held = (ns > copy_ns) & np.where(
         is_on_link, beyond_link & (2 * ns > rest_ns), rest_ns < np.maximum(copy_ns, ns)
     )
-    is_held &= end - back >= own.size[rows] / FASTEST_COPY
+    is_held &= end - back >= own.size[rows] / QUICK_COPY
     is_held &= 2 * away.within(began + shift, back + shift) >= back - began
     return Stalls(*(values[is_held] for values in (rows, waits["call"], back, waits["busy_rank"], busy)))

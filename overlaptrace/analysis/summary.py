@@ -44,7 +44,7 @@ def conclude(trace: Trace, context: Context, tables: Tally, postmortem: Postmort
     own = time.over("rank")
     return Summary(
         trace=dataclasses.replace(
-            trace, **{name: table(name) for name in SCHEMA.keys() - {"ranks", "links"}}
+            trace, **{name: table(name) for name in SCHEMA.keys() - {"ranks", "links", "arrivals", "holds"}}
         ),
         run_seconds=sum(int(time[name].sum()) for name in CLASSES if name != "paused") * 1e-9,
         wall_seconds=tables["wall"].totals()["ns"] * 1e-9,

@@ -69,18 +69,33 @@ BULK_OF_WORK = 0.9
 
 # Links, copies and what was seen of them
 
-# Bytes a nanosecond, that is GB/s, for one message through memory or an RDMA network.
-FASTEST_COPY, SLOWEST_COPY = 50.0, 1.0
+# Bytes a nanosecond, that is GB/s. A message through memory or an RDMA network seldom moves outside these.
+# Calls that were cheaper than the first prove nothing: links between GPUs are several times faster.
+QUICK_COPY, SLOWEST_COPY = 50.0, 1.0
+# What no transfer exceeds, by where it ends. Host memory is reached by one core, or over sixteen lanes of PCIe
+# 6. Any other may be a GPU's, which two ranks can share.
+HOST_MEMORY_CEILING, OTHER_MEMORY_CEILING = 128.0, 4000.0
 # What a plain loop reads and writes in that time, on one core.
 USUAL_COPY = 10.0
 # Taking bytes that have already arrived out of the kernel's socket buffer costs no more than this.
 SLOWEST_SOCKET_COPY, SOCKET_CALL_NS = 0.5, 200_000
 # How far a link's time in the run may stray from its calibration.
 CALIBRATION_TOLERANCE = 0.15
+# A rate is learnt from this many stretches of arrivals or more. Its bounds lie this far outside their quartiles.
+FEWEST_ARRIVALS, ARRIVAL_TOLERANCE = 4, 0.05
 # A message that took this many times its calibrated time was held up by something else than the link.
 SLOWER_THAN_LINK = 1 + 2 * CALIBRATION_TOLERANCE
 # With fewer changed words than this, a receive counts as unobserved.
 FEWEST_WORDS = 4
+
+# The experiment
+
+# It takes so many steps of each kind, and blocks as written, to have a scatter to go by.
+FEWEST_STEPS, FEWEST_BLOCKS = 8, 3
+# A held step is left out if more than this share of its bytes could move beside work all the same.
+MOST_UNHELD = 0.25
+# A step that lies further than this many interquartile ranges outside the quartiles counts as lying there.
+FAR_OUT = 1.0
 
 # GPUs
 

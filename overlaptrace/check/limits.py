@@ -7,7 +7,7 @@ from overlaptrace.check.scope import Scoped
 from overlaptrace.diff.measure import user_site_of
 from overlaptrace.diff.profile import place
 from overlaptrace.diff.reading import Reading
-from overlaptrace.diff.statistics import interval
+from overlaptrace.uncertainty import interval
 from overlaptrace.units import format_ranks, format_seconds
 
 # Shares are sums of floats, and a figure that sits on its limit meets it.

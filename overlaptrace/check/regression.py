@@ -12,8 +12,9 @@ from overlaptrace.diff.merge import merge
 from overlaptrace.diff.profile import Cost, Profile, excess_starvation, setup_differences
 from overlaptrace.diff.reading import Reading
 from overlaptrace.diff.sites import match_findings, match_sites
-from overlaptrace.diff.statistics import ZERO, change
+from overlaptrace.diff.statistics import ZERO
 from overlaptrace.diff.structure import Change, structural_changes
+from overlaptrace.uncertainty import change
 from overlaptrace.units import format_seconds
 
 # Growth that is not proven is inconclusive, rather than passed, from this many times the tolerance.

@@ -19,8 +19,8 @@ from overlaptrace.check.rules import EVERYTHING, Scope, nearest
 from overlaptrace.diff.measure import user_frames
 from overlaptrace.diff.operations import Batched
 from overlaptrace.diff.reading import Reading
-from overlaptrace.diff.statistics import Measure
 from overlaptrace.trace import NONE
+from overlaptrace.uncertainty import Measure
 from overlaptrace.units import format_bytes
 
 # A finding that is spread over several scopes belongs to each that has this much of its cost.

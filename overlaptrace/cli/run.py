@@ -66,6 +66,11 @@ def _report_after_job(folder: Path, code: int) -> None:
 @click.option("--watch-every", metavar="TIME", help="Also look this often, from a thread: 100us, say.")
 @click.option("--calibrate", is_flag=True, help="Time the links and clocks, in up to 2 s. Trace every rank.")
 @click.option(
+    "--experiment",
+    is_flag=True,
+    help="Measure what overlap saves, by holding every other block of steps. It slows those steps.",
+)
+@click.option(
     "--sampling",
     type=click.Choice(SAMPLING_MODES, case_sensitive=False),
     default="auto",
@@ -88,6 +93,7 @@ def command(
     watch: str,
     watch_every: str | None,
     calibrate: bool,
+    experiment: bool,
     sampling: str,
     python_stacks: bool,
     max_size: str,
@@ -107,7 +113,9 @@ def command(
     folder = output or default_folder(context)
     try:
         interval = None if watch_every is None else parse_seconds(watch_every)
-        settings = Settings(watch, interval, calibrate, python_stacks, parse_bytes(max_size), sampling)
+        settings = Settings(
+            watch, interval, calibrate, python_stacks, parse_bytes(max_size), sampling, experiment
+        )
         if context:
             if context.rank == 0 and not output:
                 click.echo(f"overlaptrace: tracing into {folder}", err=True)

@@ -17,8 +17,9 @@ from overlaptrace.diff.profile import (
     starved_share_of_step,
 )
 from overlaptrace.diff.sites import match_findings, match_sites
-from overlaptrace.diff.statistics import ZERO, Interval, Measure, change, sum_of
+from overlaptrace.diff.statistics import ZERO, sum_of
 from overlaptrace.diff.structure import structural_changes
+from overlaptrace.uncertainty import Interval, Measure, change
 from overlaptrace.units import format_bytes
 
 SLOWER, FASTER, UNCHANGED, NEW, GONE = "slower", "faster", "no detectable change", "new", "gone"

@@ -15,8 +15,9 @@ from overlaptrace.diff.batches import median_of, split_by
 from overlaptrace.diff.measure_tables import lines_of, tally
 from overlaptrace.diff.profile import Collective, Cost, Habits, Profile, Setup, Site, Step
 from overlaptrace.diff.reading import Reading
-from overlaptrace.diff.statistics import Measure, of_medians, typical_of
+from overlaptrace.diff.statistics import of_medians, typical_of
 from overlaptrace.trace import Frame, LeftOut, Trace
+from overlaptrace.uncertainty import Measure
 
 MOST_REGIONS = 50
 # A scheduler hands out other devices to each job.

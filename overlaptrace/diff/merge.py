@@ -7,13 +7,8 @@ from statistics import fmean, median
 from typing import TypeVar
 
 from overlaptrace.diff.profile import TOTALS, Habits, Profile, Site, Step
-from overlaptrace.diff.statistics import (
-    ERROR_BETWEEN_RUNS,
-    ERROR_BETWEEN_RUNS_OF_COMPUTE,
-    ZERO,
-    Measure,
-    over_runs,
-)
+from overlaptrace.diff.statistics import ERROR_BETWEEN_RUNS, ERROR_BETWEEN_RUNS_OF_COMPUTE, ZERO, over_runs
+from overlaptrace.uncertainty import Measure
 
 Item = TypeVar("Item")
 

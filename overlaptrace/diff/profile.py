@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from overlaptrace.diff.statistics import Measure
 from overlaptrace.trace.selection import WHOLE_RUN, Selection
+from overlaptrace.uncertainty import Measure
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,9 @@ from overlaptrace.analysis.results import Finding
 from overlaptrace.arrays.sums import Sums, Tally, add_up
 from overlaptrace.diff.batches import Counts, counts_by_window
 from overlaptrace.diff.operations import Batched, Operations
-from overlaptrace.diff.statistics import Measure, total_of
+from overlaptrace.diff.statistics import total_of
 from overlaptrace.trace.selection import WHOLE_RUN, Selection
+from overlaptrace.uncertainty import Measure
 from overlaptrace.workers import ALONE, Workers
 
 BatchTallier = Callable[[Batched], Tally]

@@ -5,8 +5,8 @@ from typing import Any
 
 from overlaptrace.diff.comparison import UNCHANGED, Diff, Row
 from overlaptrace.diff.profile import Profile
-from overlaptrace.diff.statistics import CONFIDENCE
 from overlaptrace.render.markdown import escaped, table
+from overlaptrace.uncertainty import CONFIDENCE
 from overlaptrace.units import format_seconds, printable
 
 SCHEMA_VERSION = 1

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 MAGIC = b"OVLTRACE"
-VERSION = 4
+VERSION = 5
 HEADER = struct.Struct("<8sIIQQQQdiiiBBBxI68s108xI")
 HEADER_STARTED = struct.Struct("<144xQQ")
 WINDOW = struct.Struct("<Q?23x")
@@ -41,6 +41,8 @@ class Kind(IntEnum):
     TOTAL = 21
     GRAIN = 22
     READY = 23
+    WIRE = 24
+    HOLD = 25
 
 
 class Op(IntEnum):

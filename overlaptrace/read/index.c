@@ -72,6 +72,11 @@ static bool is_sound(const struct record *record, const struct state *state, con
         return state->has_call && record->flags <= MADE_AS_RESIZED && record->pair[0] <= INT32_MAX &&
                record->pair[1] <= INT32_MAX;
     case RECORD_READY: return state->has_call;
+    case RECORD_WIRE:
+        /* Another thread may have looked before this one began. */
+        return is_within((int64_t)record->large, 0, limits->latest) && record->pair[0] <= record->large &&
+               record->pair[1] <= MOST_BYTES;
+    case RECORD_HOLD: return in_time && record->flags <= 1 && record->pair[0] <= record->large;
     default: return record->kind != RECORD_UNWRITTEN && record->kind < RECORD_KINDS;
     }
 }

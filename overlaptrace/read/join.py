@@ -21,10 +21,22 @@ from overlaptrace.read.samples import name_addresses
 from overlaptrace.read.scan import Scan
 from overlaptrace.read.store import Rows, TimedTable
 from overlaptrace.read.timebase import Timebase
+from overlaptrace.read.wire import MOST_OF_A_JOB, thinned
 from overlaptrace.trace import NONE, SCOPES, Trace, table
 from overlaptrace.units import format_ranks
 
-_TIMED = ("regions", "pauses", "thread_states", "samples", "unsampled", "gpu_work", "gpu_calls", "gpu_ranges")
+_TIMED = (
+    "regions",
+    "pauses",
+    "wire",
+    "holds",
+    "thread_states",
+    "samples",
+    "unsampled",
+    "gpu_work",
+    "gpu_calls",
+    "gpu_ranges",
+)
 
 
 class _Joined:
@@ -76,11 +88,15 @@ def _facts(scan: Scan, tables: dict[str, Columns], launch: Launch, absent: list[
         lanes=table("lanes"),
         communicators=communicators_table(scan.directory, launch.hosts),
         links=_links(tables.get("links")),
+        arrivals=table(
+            "arrivals", **(thinned(rows, MOST_OF_A_JOB) if (rows := tables.get("arrivals")) else {})
+        ),
         hosts=launch.hosts,
         gaps=(*launch.gaps, *scan.gaps, *(fate.format(format_ranks(ranks)) for fate, ranks in fates.items())),
         settings={name[4:]: value for name, value in scan.facts.items() if name.startswith("env.")},
         watch=scan.facts.get("watch", "off"),
         watch_thinned=bool(tables["ranks"]["watch_thinned"].any()),
+        has_experiment="experiment" in scan.facts,
         transport=scan.facts.get("transport", "").strip(),
         command=scan.facts.get("program", ""),
         left_out=left_out if scan.left_out else None,

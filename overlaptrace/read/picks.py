@@ -1,14 +1,16 @@
-"""What a process recorded beside its calls: its clock, regions, pauses, calibration and counts."""
+"""What a process recorded beside its calls: its clock, regions, pauses, holds, the wire and counts."""
 
 from functools import cached_property
 
 import numpy as np
 
 from overlaptrace import native
+from overlaptrace.arrays import starts_run
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.read import format as fmt
 from overlaptrace.read.format import LONGEST_RUN_NS, Kind, Op
 from overlaptrace.read.index import ThreadIndex
+from overlaptrace.read.wire import arrivals
 from overlaptrace.trace import NONE, OPERATION_KINDS
 from overlaptrace.trace.window import FOREVER
 
@@ -104,6 +106,38 @@ def _links(picks: Picks, rows: np.ndarray) -> Columns:
     return {name: picks.field(field, rows).astype(np.int64) for name, field in fields.items()}
 
 
+def _in_order(picks: Picks, rows: np.ndarray) -> np.ndarray:
+    return rows[picks.field("large", rows).argsort(kind="stable")]
+
+
+def _arrivals(picks: Picks, rows: np.ndarray) -> Columns:
+    return arrivals(_wire(picks, rows), picks.field("flags", _in_order(picks, rows)) != 0)
+
+
+def _wire(picks: Picks, rows: np.ndarray) -> Columns:
+    rows = _in_order(picks, rows)
+    return {
+        "start_ns": np.maximum(picks.times("first", rows), picks.anchors["ns"][1]),
+        "end_ns": np.maximum(picks.times("large", rows), picks.anchors["ns"][1]),
+        "bytes_received": picks.field("second", rows),
+        "bytes_sent": picks.field("medium", rows).astype(np.int64),
+    }
+
+
+def _holds(picks: Picks, rows: np.ndarray) -> Columns:
+    """A row for each run of a block's holds that ended alike."""
+    rows = _in_order(picks, rows)
+    block, timed_out = picks.field("medium", rows), picks.field("flags", rows) != 0
+    first = np.flatnonzero(starts_run(block) | starts_run(timed_out))
+    return {
+        "block": block[first].astype(np.int32),
+        "start_ns": np.minimum.reduceat(picks.times("first", rows), first),
+        "end_ns": np.maximum.reduceat(picks.times("large", rows), first),
+        "count": np.diff(first, append=len(rows)),
+        "timed_out": timed_out[first],
+    }
+
+
 def counted_operations(picks: Picks, rows: np.ndarray, count: np.ndarray, order_ns: np.ndarray) -> Columns:
     """Rows that each stand for `count` operations of a channel. Peers and communicators are as recorded."""
     kind = picks.field("flags", rows)
@@ -129,6 +163,9 @@ def picked_tables(picks: Picks) -> dict[str, Columns]:
         "pauses": (Kind.PAUSE, _pauses),
         "pings": (Kind.PING, _pings),
         "links": (Kind.LINK, _links),
+        "wire": (Kind.WIRE, _wire),
+        "arrivals": (Kind.WIRE, _arrivals),
+        "holds": (Kind.HOLD, _holds),
         "skipped": (Kind.SKIPPED, _skipped),
     }
     return {

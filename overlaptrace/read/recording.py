@@ -234,8 +234,10 @@ class Recording:
         return rows
 
     def with_marks(self, regions: bool) -> Trace:
-        """The outline with its pauses, and with its regions' ranks, names and times if they are asked for."""
-        tables = {"pauses": table("pauses", **self.timed_rows("pauses"))} if "pauses" in self.timed else {}
+        """The outline with its pauses and holds, and with its regions' ranks, names and times if they are asked for."""
+        tables = {
+            name: table(name, **self.timed_rows(name)) for name in ("pauses", "holds") if name in self.timed
+        }
         parts = [
             self.timed_rows(name) for name in ("regions", "gpu_ranges") if regions and name in self.timed
         ]

@@ -27,6 +27,7 @@ class Settings:
     python_stacks: bool = False
     max_bytes: int = DEFAULT_MAX_BYTES
     sampling: str = "auto"
+    experiment: bool = False
 
     def __post_init__(self) -> None:
         if self.max_bytes < SMALLEST_MAX_BYTES:
@@ -104,6 +105,7 @@ def variables(
         "OVERLAPTRACE_SAMPLING": settings.sampling,
         "OVERLAPTRACE_MAX_BYTES": str(min(settings.max_bytes, 2**62)),
         "OVERLAPTRACE_CALIBRATE": str(int(settings.calibrate)),
+        "OVERLAPTRACE_EXPERIMENT": str(int(settings.experiment)),
     }
     if "OVERLAPTRACE_PLAIN_WRITES" in base:
         values["OVERLAPTRACE_PLAIN_WRITES"] = base["OVERLAPTRACE_PLAIN_WRITES"]

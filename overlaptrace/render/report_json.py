@@ -125,6 +125,7 @@ def report(summary: Summary, outlook: Outlook | None = None) -> dict[str, Any]:
         "recorder_overhead": _recorder_overhead(trace.ranks),
         "clock_error_seconds": clock_error_seconds(trace),
         "overlap": dataclasses.asdict(summary.overlap),
+        "experiment": summary.experiment and dataclasses.asdict(summary.experiment),
         "causes": causes.to_dict(),
         "progress": _records(summary.progress),
         "devices": _records(summary.devices),

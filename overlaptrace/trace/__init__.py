@@ -97,6 +97,8 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "overhead_ns": ("int64", NONE),  # the recorder's estimate of its own cost, over all threads
         "mpi": ("object", ""),  # the library's own version text
         "rdma": ("bool", False),  # it had a network device open that writes straight to memory
+        "interface_megabits": ("int64", NONE),  # a second, as its network's interfaces report
+        "round_trip_ns": ("int64", NONE),  # the shortest that the kernel timed on its busiest TCP connection
         # Hexadecimal masks, or "": the CPUs that its threads may use, and all that a binding could give.
         "cpus": ("object", ""),
         "host_cpus": ("object", ""),
@@ -255,6 +257,26 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
     "pauses": {"rank": ("int32", NONE), "start_ns": ("int64", 0), "end_ns": ("int64", 0)},
     # The stretches that a selection leaves out of every figure. Their calls stay, so that all still match.
     "unselected": {"rank": ("int32", NONE), "start_ns": ("int64", 0), "end_ns": ("int64", 0)},
+    # The bytes that crossed a rank's TCP connections to other hosts between two looks. Of those sent, the most
+    # that can have, so one may be in several rows.
+    "wire": {
+        "rank": ("int32", NONE),
+        "start_ns": ("int64", 0),
+        "end_ns": ("int64", 0),
+        "bytes_received": ("int64", 0),
+        "bytes_sent": ("int64", 0),
+    },
+    # Some stretches in which bytes kept arriving over those.
+    "arrivals": {"rank": ("int32", NONE), "bytes": ("int64", 0), "duration_ns": ("int64", 0)},
+    # From `run --experiment`: a row spans `count` holds in a row of one block, which all ended alike.
+    "holds": {
+        "rank": ("int32", NONE),
+        "block": ("int32", 0),
+        "start_ns": ("int64", 0),
+        "end_ns": ("int64", 0),
+        "count": ("int64", 1),
+        "timed_out": ("bool", False),  # they reached their deadlines
+    },
     # From `run --calibrate`: how long two ranks took to exchange a message of this size each way.
     "links": {
         "scope": (_one_of(*SCOPES), "intra-node"),
@@ -321,6 +343,9 @@ class Trace:
     device_calls: pd.DataFrame = field(default_factory=partial(table, "device_calls"))
     pauses: pd.DataFrame = field(default_factory=partial(table, "pauses"))
     unselected: pd.DataFrame = field(default_factory=partial(table, "unselected"))
+    wire: pd.DataFrame = field(default_factory=partial(table, "wire"))
+    arrivals: pd.DataFrame = field(default_factory=partial(table, "arrivals"))
+    holds: pd.DataFrame = field(default_factory=partial(table, "holds"))
     links: pd.DataFrame = field(default_factory=partial(table, "links"))
     # The host of every rank of the launch, held or not; "" where unknown.
     hosts: tuple[str, ...] = ()
@@ -333,6 +358,7 @@ class Trace:
     watch: str = "off"
     # Watching grew costly, so the recorder passed over some receives.
     watch_thinned: bool = False
+    has_experiment: bool = False  # it was recorded with --experiment
     command: str = ""
     # The profiler that made an imported trace; "" for one that overlaptrace recorded.
     imported_from: str = ""

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from overlaptrace.diff.statistics import Measure, interval
 from overlaptrace.mpi_settings import Setting
 from overlaptrace.tune.runs import Outcome
+from overlaptrace.uncertainty import Measure, interval
 
 # Few runs can agree by chance, and a smaller change is not worth a line in a job script.
 SMALLEST_CHANGE = 0.02

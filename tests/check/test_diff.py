@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from support.processes import missing
 
-from overlaptrace.diff.statistics import Measure, change, over_runs, t_quantile
+from overlaptrace.diff.statistics import over_runs
+from overlaptrace.uncertainty import Measure, change, t_quantile
 
 
 @pytest.fixture

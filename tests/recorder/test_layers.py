@@ -9,7 +9,7 @@ from support import mpis
 
 SOURCES = mpis.ROOT / "interpose"
 # From the bottom up. docs/recorder.md says what each holds.
-LAYERS = ["core", "trace", "sites", "threads", "gpu", "pmpi", "watch", "mpi", "wrap"]
+LAYERS = ["core", "trace", "sites", "threads", "gpu", "pmpi", "watch", "wire", "mpi", "experiment", "wrap"]
 OUTSIDE_THE_LAYERS = ["generate", "portable"]
 GENERATED = {"functions.h": "trace", "wrappers.h": "wrap"}
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)

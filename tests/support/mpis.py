@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from support.processes import missing, run
+from support.two_hosts import HOSTS
 
 ROOT = Path(__file__).resolve().parents[2]
 VENVS = ROOT / ".venvs"
@@ -133,14 +134,18 @@ def require_namespaces():
         missing("hosts on one machine need root, iproute2, and network and time namespaces")
 
 
-def two_hosts(rate):
-    """MPICH on two hosts, for two ranks. The second host's clock is 5000 s ahead."""
-    mpich = require("mpich")
+def two_hosts(rate, name="mpich"):
+    """The "mpich" or "openmpi" on two hosts, for two ranks. The second host's clock is 5000 s ahead."""
+    mpi = dataclasses.replace(require(name), name=f"two-hosts-{name}-{rate}")
     require_namespaces()
-    script = (sys.executable, "-I", "-S", Path(__file__).with_name("two_hosts.py"))
-    return dataclasses.replace(
-        mpich,
-        name=f"two-hosts-{rate}",
-        mpiexec=("unshare", "--net", "--mount", *script, "link", rate, *mpich.mpiexec),
-        rank_prefix=(*script, "enter"),
-    )
+    script = (sys.executable, "-I", "-S", str(Path(__file__).with_name("two_hosts.py")))
+    link = ("unshare", "--net", "--mount", *script, "link", rate)
+    if name == "mpich":
+        return dataclasses.replace(mpi, mpiexec=(*link, *mpi.mpiexec), rank_prefix=(*script, "enter"))
+    launcher = (*script, "on", HOSTS[0], *mpi.mpiexec, "--host", ",".join(HOSTS), "--bind-to", "none")
+    settings = {
+        "PRTE_MCA_plm_ssh_agent": " ".join((*script, "ssh")),
+        "OMPI_MCA_pml": "ob1",
+        "OMPI_MCA_btl": "tcp,self",
+    }
+    return dataclasses.replace(mpi, mpiexec=(*link, *launcher), env=mpi.env | settings)

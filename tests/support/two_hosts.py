@@ -1,7 +1,8 @@
-"""Two hosts on one machine, for a two-rank MPICH job.
+"""Two hosts on one machine, for a two-rank job.
 
 `link RATE LAUNCHER...` runs in fresh network and mount namespaces. It builds the hosts and the link
-between them, then becomes the launcher. `enter PROGRAM...` moves a rank to its host.
+between them, then becomes the launcher. `enter PROGRAM...` moves an MPICH rank to its host. Open MPI's ranks
+need a daemon beside them, so its launcher runs `on` the first host, and reaches the second as if by `ssh`.
 """
 
 import os
@@ -39,11 +40,18 @@ def link(rate, *launcher):
     os.execvp(launcher[0], launcher)
 
 
+def on(host, *program):
+    clock = f"--time --monotonic {HOSTS.index(host) * CLOCK_STEP_SECONDS}"
+    namespaces = f"ip netns exec {host} unshare --uts {clock} --fork --kill-child".split()
+    os.execvp("ip", [*namespaces, sys.executable, "-I", "-S", __file__, "name", host, *program])
+
+
 def enter(*program):
-    rank = int(os.environ["PMI_RANK"])
-    clock = f"--time --monotonic {rank * CLOCK_STEP_SECONDS}"
-    namespaces = f"ip netns exec {HOSTS[rank]} unshare --uts {clock} --fork --kill-child".split()
-    os.execvp("ip", [*namespaces, sys.executable, "-I", "-S", __file__, "name", HOSTS[rank], *program])
+    on(HOSTS[int(os.environ["PMI_RANK"])], *program)
+
+
+def ssh(host, *words):
+    on(host, "sh", "-c", " ".join(words))
 
 
 def name(host, *program):
@@ -52,4 +60,4 @@ def name(host, *program):
 
 
 if __name__ == "__main__":
-    {"link": link, "enter": enter, "name": name}[sys.argv[1]](*sys.argv[2:])
+    {"link": link, "on": on, "enter": enter, "ssh": ssh, "name": name}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,22 @@
+/* Witnessing the wire: while large messages are about, the kernel's counts of MPI's TCP bytes are read at the
+ * entries and exits of calls, and now and then by a thread in between. Nothing is sent, and no byte is read. */
+#pragma once
+
+#include "wire/sockets.h"
+
+struct call;
+
+/* Not 0 for a while after a large operation was posted, in a process with connections to other hosts. */
+INTERNAL extern atomic_uint wire_looks_left;
+
+INLINE bool wire_is_wanted(void) { return PEEK(wire_looks_left) != 0; }
+
+void wire_expect_traffic(void);
+void wire_at_entry(struct call *call);
+void wire_at_exit(struct call *call);
+/* Before MPI closes its connections. */
+void wire_end(struct log *log);
+/* For a process whose messages take another way. */
+void wire_forgo(void);
+/* For an experiment's held steps. */
+void wire_look_away(bool away);
