@@ -31,7 +31,9 @@ class Configuration:
     work: float = 2
 
     def __str__(self) -> str:
-        return ", ".join(filter(None, (self.mpi, self.rate, self.style, format_bytes(self.size), f"{self.work:g}x")))
+        return ", ".join(
+            filter(None, (self.mpi, self.rate, self.style, format_bytes(self.size), f"{self.work:g}x"))
+        )
 
 
 def _of(mpi: str, rate: str, *rows: tuple) -> list[Configuration]:
@@ -40,22 +42,38 @@ def _of(mpi: str, rate: str, *rows: tuple) -> list[Configuration]:
 
 TABLES = {
     "Two hosts": [
-        *_of("mpich", "1gbit", ("wait", 256 * KIB), ("wait", MIB), ("wait", MIB, 0.5), ("wait", 8 * MIB, 1.2)),
+        *_of(
+            "mpich", "1gbit", ("wait", 256 * KIB), ("wait", MIB), ("wait", MIB, 0.5), ("wait", 8 * MIB, 1.2)
+        ),
         *_of("mpich", "1gbit", ("wait-poll", MIB), ("wait-poll", MIB, 0.3), ("wait-poll", 4 * MIB, 0.7)),
         *_of("mpich", "1gbit", ("allreduce", MIB), ("allreduce-poll", MIB), ("partitioned", MIB)),
         *_of("mpich", "1gbit", ("varying", 2 * MIB), ("chunks", 2 * MIB)),
         *_of("openmpi", "1gbit", ("wait", MIB), ("wait-poll", MIB), ("wait-poll", MIB, 0.5)),
-        *_of("openmpi", "1gbit", ("persistent-poll", 512 * KIB), ("allreduce", MIB), ("alltoall-poll", MIB, 0.7)),
+        *_of(
+            "openmpi",
+            "1gbit",
+            ("persistent-poll", 512 * KIB),
+            ("allreduce", MIB),
+            ("alltoall-poll", MIB, 0.7),
+        ),
         *_of("mpich", "250mbit", ("one-way", 512 * KIB)),
         *_of("mpich", "4gbit", ("wait", 2 * MIB)),
     ],
     # Never tune on these. Once their results have led to a change, they move to the table above.
     "Two hosts, held out": [
-        *_of("mpich", "500mbit", ("persistent", 768 * KIB), ("wait", MIB, 0.25), ("alltoall", 512 * KIB, 0.8)),
+        *_of(
+            "mpich", "500mbit", ("persistent", 768 * KIB), ("wait", MIB, 0.25), ("alltoall", 512 * KIB, 0.8)
+        ),
         *_of("mpich", "500mbit", ("allreduce", 512 * KIB), ("varying-poll", MIB, 0.6)),
         *_of("mpich", "2gbit", ("wait", 3 * MIB), ("wait", 12 * MIB, 1.2), ("persistent-poll", 2 * MIB, 0.5)),
         *_of("mpich", "2gbit", ("allreduce-poll", 3 * MIB), ("one-way", 2 * MIB, 0.6)),
-        *_of("openmpi", "500mbit", ("persistent", MIB), ("wait-poll", 768 * KIB, 0.4), ("partitioned-poll", MIB)),
+        *_of(
+            "openmpi",
+            "500mbit",
+            ("persistent", MIB),
+            ("wait-poll", 768 * KIB, 0.4),
+            ("partitioned-poll", MIB),
+        ),
         *_of("openmpi", "500mbit", ("allreduce-poll", 512 * KIB), ("one-way-poll", MIB, 0.75)),
         *_of("openmpi", "2gbit", ("wait-poll", 3 * MIB), ("alltoall", 2 * MIB), ("varying-poll", 4 * MIB)),
         *_of("openmpi", "2gbit", ("chunks", 4 * MIB), ("wait-poll", 2 * MIB, 0.2)),
@@ -63,7 +81,9 @@ TABLES = {
     "One host": [
         configuration
         for mpi in ("mpich", "openmpi")
-        for configuration in _of(mpi, "", ("wait", MIB), ("wait-poll", 64 * KIB), ("wait-poll", 16 * MIB), ("allreduce", MIB))
+        for configuration in _of(
+            mpi, "", ("wait", MIB), ("wait-poll", 64 * KIB), ("wait-poll", 16 * MIB), ("allreduce", MIB)
+        )
     ],
 }
 

@@ -43,10 +43,14 @@ class Row:
         return figure.hidden is not None and abs(points(figure.hidden) - self.truth) <= most
 
     def holds_truth(self, figure: Overlap | Experiment) -> bool:
-        return figure.hidden_low is not None and points(figure.hidden_low) <= self.truth <= points(figure.hidden_high)
+        return figure.hidden_low is not None and points(figure.hidden_low) <= self.truth <= points(
+            figure.hidden_high
+        )
 
     def is_in_scatter(self, figure: Experiment) -> bool:
-        return figure.hidden is not None and points(min(self.shares)) <= points(figure.hidden) <= points(max(self.shares))
+        return figure.hidden is not None and points(min(self.shares)) <= points(figure.hidden) <= points(
+            max(self.shares)
+        )
 
 
 def width(figure: Overlap | Experiment) -> int:

@@ -95,7 +95,7 @@ static double step(int parts, int number)
 {
     MPI_Status statuses[2 * PARTS];
     stamp++;
-    for (long i = 0; i < (is("alltoall") ? size : 1L) * count; i++)
+    for (long i = 0, length = (is("alltoall") ? size : 1L) * count; i < length; i++)
         outgoing[i] = (double)stamp;
     MPI_Barrier(MPI_COMM_WORLD);
     double start = MPI_Wtime();

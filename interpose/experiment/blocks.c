@@ -4,7 +4,7 @@
 
 enum {
     /* Blocks grow with the run, so that in the end one holds whole steps, however many rounds those have. */
-    SHORTEST_BLOCK = 8,
+    SHORTEST_BLOCK = 6,
     ROUNDS_FOR_EACH_MORE = 12,
     MOST_SITES_OF_A_ROUND = 256,
     TIMED_ROUNDS = SHORTEST_BLOCK - 1,
@@ -52,6 +52,7 @@ uint64_t longest_hold(void)
         longest = round_ticks[i] > longest ? round_ticks[i] : longest;
         second = shorter > second ? shorter : second;
     }
-    uint64_t ticks = rounds_of_a_hold * second + clock_ticks_in(slack_ns), most = clock_ticks_in(longest_hold_ns);
+    uint64_t ticks = rounds_of_a_hold * second + clock_ticks_in(slack_ns),
+             most = clock_ticks_in(longest_hold_ns);
     return ticks < most ? ticks : most;
 }

@@ -5,7 +5,6 @@
 #include "experiment/blocks.h"
 #include "experiment/foresight.h"
 #include "experiment/hold.h"
-#include "wire/wire.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -61,10 +60,8 @@ static void open_burst(const struct call *call)
 {
     bool was_held = is_held_block();
     blocks_note_burst(site_of_call(call), call->start);
-    if (was_held != is_held_block()) {
+    if (was_held != is_held_block())
         hold_forget_all();
-        wire_look_away(!was_held);
-    }
     burst = (struct burst){
         .number = burst.number + 1,
         .is_open = true,
@@ -120,9 +117,9 @@ static void hold_if_due(struct call *call, void (*end_again)(struct call *))
         lost_ticks > clock_ticks_in(FREE_LOSS_NS) + (start - began) / SHARE_OF_LOSS)
         return;
     bool is_last = forecast.likeliest == NO_MORE_POSTS && !forecast.is_unsure;
-    struct hold hold = {burst.latest.site, burst.number,  current_block(), is_last, receives_to_await(is_last),
-                        start + longest_hold()};
-    enum hold_outcome outcome = hold_requests(hold, &burst.received);
+    struct hold hold = {burst.latest.site,          burst.number,          current_block(), is_last,
+                        receives_to_await(is_last), start + longest_hold()};
+    enum hold_outcome outcome = hold_requests(call, hold, &burst.received);
     if (outcome == NOTHING_TO_HOLD)
         return;
     end_again(call);

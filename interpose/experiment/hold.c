@@ -2,11 +2,12 @@
 
 #include "mpi/completions.h"
 #include "pmpi/library.h"
+#include "wire/wire.h"
 
 enum {
     MOST_LISTED = 512,
-    /* After this many deadlines in a row, such a request is not waited for at such a hold, until the number of
-     * the block has doubled. Its peer may post only after something that this rank has yet to do. */
+    /* After this many deadlines in a row, such a request is not waited for at such a hold, until the number
+     * of the block has doubled. Its peer may post only after something that this rank has yet to do. */
     MOST_STRIKES = 2,
     STRIKES_BITS = 10,
 };
@@ -94,7 +95,8 @@ void hold_forget(int count, word requests)
 
 static struct strikes *strikes_of(const struct pending *pending, struct hold hold)
 {
-    word key = hash_words(hash_words(hold.site, pending->site), 2u * hold.is_last + (pending->burst == hold.burst));
+    word key =
+        hash_words(hash_words(hold.site, pending->site), 2u * hold.is_last + (pending->burst == hold.burst));
     struct strikes *found = &strikes[key >> (64 - STRIKES_BITS)];
     if (found->key != key || hold.block > 2 * found->block + 1)
         *found = (struct strikes){.key = key, .block = hold.block};
@@ -130,9 +132,12 @@ static unsigned poll_once(struct pending *pending, bool by_partition)
     return receives(pending) ? (unsigned)(pending->arrived - before) : 0;
 }
 
-static bool is_open(const struct pending *pending) { return pending->is_awaited && !pending->is_done && !pending->is_gone; }
+static bool is_open(const struct pending *pending)
+{
+    return pending->is_awaited && !pending->is_done && !pending->is_gone;
+}
 
-enum hold_outcome hold_requests(struct hold hold, unsigned *received)
+enum hold_outcome hold_requests(struct call *call, struct hold hold, unsigned *received)
 {
     struct pending *end = listed + listed_count;
     bool any = false, goes_on;
@@ -148,6 +153,7 @@ enum hold_outcome hold_requests(struct hold hold, unsigned *received)
             arrived += is_open(pending) ? poll_once(pending, !hold.is_last) : 0;
             open[receives(pending)] |= is_open(pending);
         }
+        wire_within_call(call);
         goes_on = open[false] || (open[true] && arrived < hold.receives);
     } while (goes_on && clock_ticks() < hold.deadline);
     is_polling = false;
@@ -157,7 +163,8 @@ enum hold_outcome hold_requests(struct hold hold, unsigned *received)
     for (unsigned i = 0; i < listed_count; i++)
         before[i] = listed[i].is_awaited ? strikes_of(&listed[i], hold)->count : 0;
     for (unsigned i = 0; i < listed_count; i++)
-        if (listed[i].is_awaited && (!goes_on || (is_open(&listed[i]) && (!receives(&listed[i]) || arrived < hold.receives))))
+        if (listed[i].is_awaited &&
+            (!goes_on || (is_open(&listed[i]) && (!receives(&listed[i]) || arrived < hold.receives))))
             *strikes_of(&listed[i], hold) =
                 (struct strikes){strikes_of(&listed[i], hold)->key, goes_on ? before[i] + 1 : 0, hold.block};
     *received += arrived;

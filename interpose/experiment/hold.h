@@ -26,6 +26,6 @@ void hold_take_back(const struct call *call);
 void hold_forget(int count, word requests);
 
 /* Adds the receives that it saw arrive to `received`. */
-enum hold_outcome hold_requests(struct hold hold, unsigned *received);
+enum hold_outcome hold_requests(struct call *call, struct hold hold, unsigned *received);
 /* Once the call's time takes in the hold: records that it saw these requests complete. */
 void hold_record_completions(struct call *call);

@@ -1,5 +1,6 @@
 /* Witnessing the wire: while large messages are about, the kernel's counts of MPI's TCP bytes are read at the
- * entries and exits of calls, and now and then by a thread in between. Nothing is sent, and no byte is read. */
+ * entries and exits of calls, and now and then by a thread in between. Nothing is sent, and no byte is read.
+ */
 #pragma once
 
 #include "wire/sockets.h"
@@ -14,9 +15,9 @@ INLINE bool wire_is_wanted(void) { return PEEK(wire_looks_left) != 0; }
 void wire_expect_traffic(void);
 void wire_at_entry(struct call *call);
 void wire_at_exit(struct call *call);
+/* Often, in a loop of the recorder's own. */
+void wire_within_call(struct call *call);
 /* Before MPI closes its connections. */
 void wire_end(struct log *log);
 /* For a process whose messages take another way. */
 void wire_forgo(void);
-/* For an experiment's held steps. */
-void wire_look_away(bool away);

@@ -15,7 +15,14 @@ from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.loops import Steps
 from overlaptrace.analysis.results import Experiment
 from overlaptrace.analysis.selection import held_steps
-from overlaptrace.analysis.thresholds import FAR_OUT, FEWEST_BLOCKS, FEWEST_STEPS, MOST_UNHELD, WIDEST_BOUNDS
+from overlaptrace.analysis.thresholds import (
+    FAR_OUT,
+    FEWEST_BLOCKS,
+    FEWEST_STEPS,
+    MOST_UNHELD,
+    STEPS_OF_AN_EXPERIMENT,
+    WIDEST_BOUNDS,
+)
 from overlaptrace.arrays import starts_run
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.arrays.sums import Tally
@@ -124,8 +131,8 @@ def _obstacle(found: Experiment, all_held: pd.DataFrame, held: pd.DataFrame, wri
         return ""
     if found.timed_out_holds and (2 * len(held) <= len(all_held) or 2 * found.timed_out_holds > found.holds):
         return (
-            f"{counted(found.timed_out_holds, 'hold')} of {found.holds:,} reached the deadline, as when a peer "
-            "posts only after this rank has gone on, so communication and work could not be run apart."
+            f"{counted(found.timed_out_holds, 'hold')} of {found.holds:,} reached the deadline, "
+            "as when a peer posts late, so communication and work could not be run apart."
         )
     if len(all_held) >= FEWEST_STEPS and 2 * len(held) <= len(all_held):
         return (
@@ -133,8 +140,8 @@ def _obstacle(found: Experiment, all_held: pd.DataFrame, held: pd.DataFrame, wri
             "or another thread or a GPU went on."
         )
     return (
-        f"The run is too short, with {counted(len(held), 'usable step')} held and {len(written):,} as written. "
-        "It takes about 40 steps, or 70 where a step has many exchanges."
+        f"The run is too short, with {counted(len(held), 'usable step')} held and {len(written):,} "
+        f"as written. It takes {STEPS_OF_AN_EXPERIMENT} steps, or about 70 where a step has many exchanges."
     )
 
 

@@ -14,7 +14,7 @@ from overlaptrace import native
 from overlaptrace.analysis import links, wire
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.peers import latest_in_group
-from overlaptrace.analysis.thresholds import LARGE_BYTES, QUICK_COPY, SLOWEST_COPY
+from overlaptrace.analysis.thresholds import KERNEL_TCP, LARGE_BYTES, QUICK_COPY, SLOWEST_COPY
 from overlaptrace.arrays import flags_at, is_one_of, order_within
 from overlaptrace.arrays.columns import Columns, select
 from overlaptrace.arrays.intervals import NEVER, Claims
@@ -52,7 +52,7 @@ def _moved_elsewhere(evidence: Evidence, rows: np.ndarray, paid_ns: np.ndarray) 
 
 
 def _unseen_copy_ns(evidence: Evidence, rows: np.ndarray, paid_ns: np.ndarray) -> np.ndarray:
-    """For those that may have. Cheap calls may just be a fast link: it takes a progress thread to say more."""
+    """For those that may have. Cheap calls may just be a fast link, unless there is a progress thread."""
     copy = _copy_ns(evidence, rows)
     if not evidence.library.has_progress_thread:
         copy[LOW], copy[BEST] = 0, np.nan
@@ -193,8 +193,8 @@ def _kept_shares(evidence: Evidence, bounds_ns: np.ndarray, episodes: Columns) -
     return np.where(is_measured, kept[:, place], 1)
 
 
-def _witnessed_ns(evidence: Evidence, episode: np.ndarray, episodes: Columns) -> np.ndarray:
-    """The most that each episode between hosts hid: the time of the bytes that can have crossed beside work.
+def _beside_work(evidence: Evidence, episode: np.ndarray, episodes: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """The most bytes of each episode between hosts that can have crossed beside work, and their share.
 
     `episode` has that of each operation, or NONE.
     """
@@ -212,10 +212,25 @@ def _witnessed_ns(evidence: Evidence, episode: np.ndarray, episodes: Columns) ->
         by_direction(moved.volume[rows] * np.nan_to_num(landed, nan=1)).max(axis=0),
         wire.crossed_beside_work(evidence, episodes["start"], episodes["end"], volume),
     )
-    share = np.where(volume.any(axis=0), beside / np.maximum(volume.max(axis=0), 1), 1)
+    return beside, np.where(volume.any(axis=0), beside / np.maximum(volume.max(axis=0), 1), 1)
+
+
+def _time_of(share: np.ndarray, episodes: Columns) -> np.ndarray:
+    """The most that this share of each episode's bytes took."""
     # On a link of unknown rate, they took as long for each byte as those that were paid for.
     by_paid = np.where(share < 1, episodes["paid_ns"] * share / np.maximum(1 - share, 1e-9), UNBOUNDED)
     return np.where(episodes["is_measured"], episodes["most_ns"] * share + episodes["latency_ns"], by_paid)
+
+
+def _less_kernel_work(
+    low: np.ndarray, best: np.ndarray, size: np.ndarray, episodes: Columns
+) -> tuple[np.ndarray, np.ndarray]:
+    """TCP's work on `size` bytes may have run on the rank's own core, where it looks like compute."""
+    paid = episodes["paid_ns"]
+    kernel = np.minimum(size / KERNEL_TCP, paid)
+    # The low bound's share is what it would be if that had been paid in a call.
+    low = np.maximum((low - kernel) * (paid + 1) / (paid + kernel + 1), np.minimum(episodes["least_ns"], low))
+    return low, np.maximum(best - kernel / 2, low)
 
 
 def _halfway(low: np.ndarray, high: np.ndarray, paid: np.ndarray) -> np.ndarray:
@@ -241,11 +256,14 @@ def _bounds_ns(evidence: Evidence) -> np.ndarray:
         )
         bounds = np.array([episodes[name] for name in ("low_ns", "best_ns", "high_ns")])
         if number % 2:
-            bounds = np.minimum(bounds, _witnessed_ns(evidence, found["episode"], episodes))
+            beside, share = _beside_work(evidence, found["episode"], episodes)
+            bounds = np.minimum(bounds, _time_of(share, episodes))
         if episodes["is_measured"].any():
             bounds *= _kept_shares(evidence, bounds, episodes)
         low, best, high = np.minimum(np.maximum(bounds, episodes["least_ns"]), episodes["room_ns"])
         best = np.clip(np.where(np.isnan(best), _halfway(low, high, episodes["paid_ns"]), best), low, high)
+        if number % 2 and len(evidence.trace.wire):
+            low, best = _less_kernel_work(low, best, beside, episodes)
         rows = members["row"].astype(np.intp)
         for of_operations, of_episodes in zip(shared, (low, best, high), strict=True):
             of_operations[rows] = of_episodes.take(found["episode"][rows]) * members["claim"]

@@ -76,7 +76,7 @@ class Link(NamedTuple):
 
 
 def _learnt_link(trace: Trace) -> Link | None:
-    """From how fast the job's own bytes arrived. Stalls and bursts are the few, so quartiles pass them over."""
+    """From how fast the job's own bytes arrived. The quartiles pass over the odd stall or burst."""
     size, duration_ns = (trace.arrivals[name].to_numpy() for name in ("bytes", "duration_ns"))
     if len(size) < FEWEST_ARRIVALS:
         return None

@@ -13,7 +13,7 @@ from overlaptrace.analysis.thresholds import (
     MOST_EARLY_STARTS,
     MOST_STARVED,
     SMALLEST_FINDING,
-    WIDEST_BOUNDS,
+    WIDE_BOUNDS,
 )
 from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.sums import Sums, Tally
@@ -121,7 +121,16 @@ def _core_notes(trace: Trace, ns: pd.DataFrame) -> Iterator[str]:
             )
 
 
-def notes(trace: Trace, overlap: Overlap, time: Sums, tables: Tally) -> tuple[str, ...]:
+def narrowing_command(trace: Trace, has_many_steps: bool) -> str:
+    """The one that would narrow the bounds on the hidden share, as a sentence; "" if none would."""
+    if trace.imported_from:
+        return ""
+    if has_many_steps and not trace.has_experiment:
+        return "`overlaptrace run --experiment` measures it."
+    return "`overlaptrace run --calibrate` narrows the bounds." * trace.links.empty
+
+
+def notes(trace: Trace, overlap: Overlap, time: Sums, tables: Tally, has_many_steps: bool) -> tuple[str, ...]:
     """`time` is the account by rank."""
     counts, ns = (
         tables["notes"].totals(),
@@ -141,12 +150,15 @@ def notes(trace: Trace, overlap: Overlap, time: Sums, tables: Tally) -> tuple[st
                 else "They came and went too quickly, or the kernel had no room for more."
             )
         )
-    elif width > WIDEST_BOUNDS and trace.complete and trace.links.empty:
-        found.append("The bounds on hidden overlap are too wide for one figure. --calibrate narrows them.")
+    elif width > WIDE_BOUNDS and trace.complete:
+        advice = narrowing_command(trace, has_many_steps)
+        found.append(f"The estimate of what is hidden has wide bounds. {advice}".strip())
 
     if counts["unseen_bytes"] > counts["received_bytes"] / 2:
         if counts["unseen_on_gpu"] > counts["unseen"] / 2:
             reason = "No recorded copy filled the GPU buffers: a network card may write to them directly."
+        elif trace.watch == "off" and trace.has_experiment:
+            reason = "An experiment watches no buffers, since that would slow only the steps as written."
         elif trace.watch == "off":
             reason = "Buffers were not watched. --watch read would observe them."
         elif trace.watch_thinned:

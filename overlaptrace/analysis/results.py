@@ -171,6 +171,11 @@ class Summary:
     devices: pd.DataFrame
     experiment: Experiment | None = None
 
+    @property
+    def measured(self) -> Experiment | None:
+        """The experiment, if it gave a figure."""
+        return self.experiment if self.experiment and self.experiment.hidden is not None else None
+
     def seconds(self, phase: str | None = None) -> dict[str, float]:
         """Each class's time over all ranks, in the whole run or in one phase."""
         rows = self.account if phase is None else self.account[self.account["phase"] == phase]

@@ -21,6 +21,7 @@ from overlaptrace.analysis.doubt import bounds_seconds, doubt
 from overlaptrace.analysis.evidence import Context, Evidence
 from overlaptrace.analysis.findings import hits, ranking
 from overlaptrace.analysis.results import CLASSES, Analysis, Postmortem, Summary
+from overlaptrace.analysis.thresholds import STEPS_OF_AN_EXPERIMENT
 from overlaptrace.arrays.sums import Tally
 from overlaptrace.trace import SCHEMA, Trace, table
 
@@ -63,7 +64,7 @@ def conclude(trace: Trace, context: Context, tables: Tally, postmortem: Postmort
         calls=calls,
         call_rows=call_rows,
         messages=traffic.message_totals(trace, tables),
-        notes=notes.notes(trace, overall, own, tables),
+        notes=notes.notes(trace, overall, own, tables, context.steps.count >= STEPS_OF_AN_EXPERIMENT),
         postmortem=postmortem,
         cores=host,
         devices=devices.devices_table(tables.get("devices")),

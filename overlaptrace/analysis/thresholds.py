@@ -24,8 +24,8 @@ LEAST_PHASE_SHARE = 0.05
 SMALLEST_ROOT_CAUSE = 0.01
 # The ranks that are named for a cause are the fewest that account for this share of it.
 MOST_OF_A_CAUSE = 0.8
-# Bounds on the hidden share that lie further apart than this give no single figure.
-WIDEST_BOUNDS = 0.5
+# Bounds on the hidden share that lie further apart than the first get a note, and than the second no figure.
+WIDE_BOUNDS, WIDEST_BOUNDS = 0.25, 0.5
 
 # Habits: the share of a line's like operations that a finding about transfers takes, so as not to be noise
 
@@ -72,16 +72,18 @@ BULK_OF_WORK = 0.9
 # Bytes a nanosecond, that is GB/s. A message through memory or an RDMA network seldom moves outside these.
 # Calls that were cheaper than the first prove nothing: links between GPUs are several times faster.
 QUICK_COPY, SLOWEST_COPY = 50.0, 1.0
-# What no transfer exceeds, by where it ends. Host memory is reached by one core, or over sixteen lanes of PCIe
-# 6. Any other may be a GPU's, which two ranks can share.
+# What no transfer exceeds, by where it ends. Host memory is reached by one core, or over sixteen lanes of
+# PCIe 6. Any other may be a GPU's, which two ranks can share.
 HOST_MEMORY_CEILING, OTHER_MEMORY_CEILING = 128.0, 4000.0
 # What a plain loop reads and writes in that time, on one core.
 USUAL_COPY = 10.0
 # Taking bytes that have already arrived out of the kernel's socket buffer costs no more than this.
 SLOWEST_SOCKET_COPY, SOCKET_CALL_NS = 0.5, 200_000
+# The kernel's own work on TCP's bytes runs at about this rate, and takes no longer than the calls' part.
+KERNEL_TCP = 2.0
 # How far a link's time in the run may stray from its calibration.
 CALIBRATION_TOLERANCE = 0.15
-# A rate is learnt from this many stretches of arrivals or more. Its bounds lie this far outside their quartiles.
+# A rate is learnt from at least this many stretches of arrivals, with bounds this far outside the quartiles.
 FEWEST_ARRIVALS, ARRIVAL_TOLERANCE = 4, 0.05
 # A message that took this many times its calibrated time was held up by something else than the link.
 SLOWER_THAN_LINK = 1 + 2 * CALIBRATION_TOLERANCE
@@ -92,6 +94,8 @@ FEWEST_WORDS = 4
 
 # It takes so many steps of each kind, and blocks as written, to have a scatter to go by.
 FEWEST_STEPS, FEWEST_BLOCKS = 8, 3
+# The recorder's first five blocks, which give that.
+STEPS_OF_AN_EXPERIMENT = 30
 # A held step is left out if more than this share of its bytes could move beside work all the same.
 MOST_UNHELD = 0.25
 # A step that lies further than this many interquartile ranges outside the quartiles counts as lying there.

@@ -170,14 +170,16 @@ class Tracer:
         cwd: str | os.PathLike[str] | None = None,
         timeout: float = 300,
         calibrate: bool = False,
-        watch: str = "read",
+        watch: str | None = None,
+        experiment: bool = False,
     ) -> Report:
         """Traces a program, or a Python script, on `ranks` ranks. The test fails if it fails or hangs."""
         __tracebackhide__ = True
         self._launches += 1
         folder, log = (self.scratch / f"run{self._launches}{suffix}" for suffix in ("", ".log"))
         launch = [*_launcher(self.options.launcher, ranks), *_program(command)]
-        flags = ["--no-report", "-o", str(folder), "--watch", watch, *["--calibrate"] * calibrate]
+        flags = ["--no-report", "-o", str(folder), *(["--watch", watch] if watch else [])]
+        flags += ["--calibrate"] * calibrate + ["--experiment"] * experiment
         with log.open("wb") as output:
             job = subprocess.Popen(
                 [sys.executable, "-m", "overlaptrace", "run", *flags, "--", *launch],

@@ -1,8 +1,10 @@
 """The rules that need no baseline."""
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
+from overlaptrace.analysis.notes import narrowing_command
+from overlaptrace.analysis.thresholds import STEPS_OF_AN_EXPERIMENT
 from overlaptrace.check.results import FAILED, INCONCLUSIVE, PASSED, Blame, Outcome
-from overlaptrace.check.rules import Forbid, MaxExposed, MinHidden
+from overlaptrace.check.rules import EVERYTHING, Forbid, MaxExposed, MinHidden
 from overlaptrace.check.scope import Scoped
 from overlaptrace.diff.measure import user_site_of
 from overlaptrace.diff.profile import place
@@ -48,8 +50,10 @@ def _blame(reading: Reading, scoped: Scoped, waiting_counts: bool) -> Blame:
 
 
 def min_hidden(rule: MinHidden, reading: Reading, scoped: Scoped) -> Outcome:
-    overlap = scoped.overlap
-    low, high = overlap.hidden_low, overlap.hidden_high
+    overlap, summary = scoped.overlap, reading.summary
+    # An experiment measures all communication together.
+    measured = summary.measured if rule.scope == EVERYTHING else None
+    low, high = (measured or overlap).hidden_low, (measured or overlap).hidden_high
     if lacks_gpu_data(reading.trace):
         return Outcome(str(rule), INCONCLUSIVE, NO_GPU_DATA)
     if low is None or high is None:
@@ -59,16 +63,15 @@ def min_hidden(rule: MinHidden, reading: Reading, scoped: Scoped) -> Outcome:
         if share_text(low) == share_text(high)
         else f"{share_text(low)} to {share_text(high)}"
     )
-    figure = f"Hidden: {bounds} ({overlap.basis})."
+    figure = f"Hidden: {bounds} ({'experiment' if measured else overlap.basis})."
     if low >= rule.share - ROUNDING:
         return Outcome(str(rule), PASSED, figure)
     blame = _blame(reading, scoped, waiting_counts=False)
     if high >= rule.share - ROUNDING:
-        advice = (
-            "Record with `run --calibrate` to narrow them."
-            if reading.trace.links.empty and not reading.trace.imported_from
-            else ""
+        has_many_steps = (
+            reading.run.context.steps.count >= STEPS_OF_AN_EXPERIMENT and rule.scope == EVERYTHING
         )
+        advice = "Run more steps." if measured else narrowing_command(reading.trace, has_many_steps)
         return Outcome(
             str(rule), INCONCLUSIVE, f"{figure} The limit lies between these bounds. {advice}".strip(), *blame
         )

@@ -59,9 +59,8 @@ def _report_after_job(folder: Path, code: int) -> None:
 @click.option(
     "--watch",
     type=click.Choice(WATCH_MODES, case_sensitive=False),
-    default="read",
-    show_default=True,
-    help="How to see bytes land: read a few words of each large receive, mark them first, or neither.",
+    help="How to see bytes land: read a few words of each large receive, mark them first, or neither.  "
+    "[default: read; off with --experiment]",
 )
 @click.option("--watch-every", metavar="TIME", help="Also look this often, from a thread: 100us, say.")
 @click.option("--calibrate", is_flag=True, help="Time the links and clocks, in up to 2 s. Trace every rank.")
@@ -90,7 +89,7 @@ def _report_after_job(folder: Path, code: int) -> None:
 @click.argument("job", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 def command(
     output: Path | None,
-    watch: str,
+    watch: str | None,
     watch_every: str | None,
     calibrate: bool,
     experiment: bool,
@@ -110,6 +109,8 @@ def command(
     The exit code is the job's.
     """
     context = rank_context(job)
+    # Looks would slow only an experiment's steps as written.
+    watch = watch or ("off" if experiment and not watch_every else "read")
     folder = output or default_folder(context)
     try:
         interval = None if watch_every is None else parse_seconds(watch_every)

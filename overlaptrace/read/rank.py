@@ -31,7 +31,7 @@ class ScannedRank:
     process: Process
     picks: Picks
     facts: dict[str, str]
-    # Of regions, pauses, skipped, pings, links, wire, arrivals, holds, thread_states, samples and unsampled, those with rows.
+    # Those of picked_tables and of its threads that have rows.
     tables: dict[str, Columns]
     ended: str
     running: bool

@@ -234,7 +234,7 @@ class Recording:
         return rows
 
     def with_marks(self, regions: bool) -> Trace:
-        """The outline with its pauses and holds, and with its regions' ranks, names and times if they are asked for."""
+        """The outline with its pauses and holds, and if asked with its regions' ranks, names and times."""
         tables = {
             name: table(name, **self.timed_rows(name)) for name in ("pauses", "holds") if name in self.timed
         }

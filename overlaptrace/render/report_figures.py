@@ -7,7 +7,14 @@ import pandas as pd
 from overlaptrace.analysis.devices import IDLE_CAUSES
 from overlaptrace.analysis.exposure import EXPOSED_CLASSES
 from overlaptrace.analysis.results import Overlap, Summary
-from overlaptrace.render.verdict import class_name, hidden_text, percent, run_and_exposed, steps_stand_apart
+from overlaptrace.render.verdict import (
+    class_name,
+    experiment_text,
+    hidden_text,
+    percent,
+    run_and_exposed,
+    steps_stand_apart,
+)
 from overlaptrace.units import counted, format_seconds
 
 # How many of each thing fit on one screen.
@@ -126,6 +133,8 @@ def figure_rows(summary: Summary, everything: bool) -> Rows:
     if summary.run_seconds:
         yield from _time(summary, everything)
         yield from _functions(summary)
+    if summary.experiment:
+        yield "Experiment", experiment_text(summary.experiment)
     if summary.overlap.apparent is not None:
         yield from _overlap(summary, everything)
         yield from _steps(summary, everything)

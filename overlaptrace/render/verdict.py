@@ -1,10 +1,13 @@
 """The verdict in plain sentences, shared by every kind of output."""
 
+from dataclasses import replace
+
 from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.exposure import EXPOSED_CLASSES
-from overlaptrace.analysis.results import LastCall, Overlap, Summary
+from overlaptrace.analysis.results import Experiment, LastCall, Overlap, Summary
+from overlaptrace.analysis.selection import AS_WRITTEN
 from overlaptrace.analysis.thresholds import LEAST_PHASE_SHARE, SMALLEST_FINDING
-from overlaptrace.units import format_seconds
+from overlaptrace.units import counted, format_seconds
 
 MOSTLY = 2 / 3
 # File I/O, and time without a core, enter the verdict from this share of the run.
@@ -21,13 +24,24 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0.0005 <= share < 0.0095 else f"{share:.0%}"
 
 
-def hidden_text(overlap: Overlap) -> str:
+def hidden_text(overlap: Overlap | Experiment) -> str:
     """'3% (0-8%)', '0-99%' where there is no single figure, or 'unknown'."""
     if overlap.hidden_low is None or overlap.hidden_high is None:
         return "unknown"
     low, high = f"{overlap.hidden_low * 100:.0f}", f"{overlap.hidden_high * 100:.0f}"
     bounds = f"{high}%" if low == high else f"{low}-{high}%"
     return bounds if overlap.hidden is None or low == high else f"{overlap.hidden:.0%} ({bounds})"
+
+
+def experiment_text(experiment: Experiment) -> str:
+    if experiment.saved_seconds is None:
+        return f"No figure. {experiment.reason}"
+    timed_out = f"; {counted(experiment.timed_out_holds, 'hold')} reached the deadline"
+    return (
+        f"hidden {hidden_text(experiment)}, which saves {format_seconds(experiment.saved_seconds)} "
+        f"of wall time ({experiment.held_steps:,} held steps against {experiment.written_steps:,} as written"
+        f"{timed_out * bool(experiment.timed_out_holds)})"
+    )
 
 
 def run_and_exposed(summary: Summary, phase: str | None = None) -> tuple[float, float]:
@@ -67,6 +81,8 @@ def _communication(summary: Summary, whole: str, other_costs: bool) -> str:
             cost = f"{percent(exposed / run)} of the time steps ({percent(share)} of {whole} as a whole)"
             overlap, phase, share = _overlap_in_steps(summary), "steps", exposed / run
 
+    if summary.measured:
+        overlap = replace(overlap, hidden=summary.measured.hidden)
     mostly_waiting = share >= SMALLEST_FINDING and (
         summary.seconds(phase)["waiting"] > MOSTLY * run_and_exposed(summary, phase)[1]
     )
@@ -98,7 +114,9 @@ def headline(summary: Summary) -> str:
     if not summary.run_seconds:
         return "No communication was recorded."
     whole = (
-        "the selected part"
+        "the run as written"
+        if summary.trace.selection == AS_WRITTEN
+        else "the selected part"
         if summary.trace.selection
         else "the kept part"
         if summary.trace.left_out

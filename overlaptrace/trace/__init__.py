@@ -257,8 +257,8 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
     "pauses": {"rank": ("int32", NONE), "start_ns": ("int64", 0), "end_ns": ("int64", 0)},
     # The stretches that a selection leaves out of every figure. Their calls stay, so that all still match.
     "unselected": {"rank": ("int32", NONE), "start_ns": ("int64", 0), "end_ns": ("int64", 0)},
-    # The bytes that crossed a rank's TCP connections to other hosts between two looks. Of those sent, the most
-    # that can have, so one may be in several rows.
+    # The bytes that crossed a rank's TCP connections to other hosts between two looks. Of those sent, the
+    # most that can have, so one may be in several rows.
     "wire": {
         "rank": ("int32", NONE),
         "start_ns": ("int64", 0),

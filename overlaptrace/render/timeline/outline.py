@@ -16,7 +16,7 @@ from overlaptrace.render.timeline.detail import Cut, Detail
 from overlaptrace.render.timeline.opening import exposed_by_rank
 from overlaptrace.render.timeline.phases import MOVING
 from overlaptrace.render.timeline.tables import PageTables
-from overlaptrace.render.verdict import deadlock_text, headline, last_call_text
+from overlaptrace.render.verdict import deadlock_text, experiment_text, headline, last_call_text
 from overlaptrace.trace import NONE, SYNC_KINDS, Trace
 from overlaptrace.units import format_ranks, format_seconds
 
@@ -145,6 +145,8 @@ def _unfinished_notices(analysis: Analysis) -> list[str]:
 
 def _scope_notices(analysis: Analysis, cut: Cut, detail: Detail) -> list[str]:
     notices, limits = [], []
+    if analysis.experiment:
+        notices.append(f"Experiment: {experiment_text(analysis.experiment).removesuffix('.')}.")
     if len(cut.ranks) < len(analysis.trace.ranks):
         limits.append(format_ranks(cut.ranks.tolist()))
     if not cut.is_all_the_time:
