@@ -1,11 +1,13 @@
 #include "experiment/blocks.h"
 
-#include "core/clock.h"
+#include "trace/call.h"
 
 enum {
     /* Blocks grow with the run, so that in the end one holds whole steps, however many rounds those have. */
     SHORTEST_BLOCK = 6,
     ROUNDS_FOR_EACH_MORE = 12,
+    /* Rounds are recorded ever more seldom, one more apart for each so many. A block's edges always are. */
+    ROUNDS_RECORDED_ALIKE = 256,
     MOST_SITES_OF_A_ROUND = 256,
     TIMED_ROUNDS = SHORTEST_BLOCK - 1,
 };
@@ -18,8 +20,17 @@ static unsigned site_count;
 static uint64_t rounds, block_ends = SHORTEST_BLOCK, round_began, round_ticks[TIMED_ROUNDS];
 static uint32_t block;
 
-static void begin_round(uint64_t now)
+static void begin_round(struct call *first)
 {
+    static uint64_t next_recorded;
+    uint64_t now = first->start;
+    if (rounds >= next_recorded || rounds + 1 == block_ends) {
+        call_put(first, (struct record){.kind = RECORD_ROUND,
+                                        .medium = saturated(rounds),
+                                        .large = now,
+                                        .pair = {round_began < now ? round_began : now}});
+        next_recorded = rounds + 1 + (rounds + 1 < block_ends) * rounds / ROUNDS_RECORDED_ALIKE;
+    }
     if (block % 2 == 0)
         round_ticks[rounds % TIMED_ROUNDS] = now - round_began;
     site_count = 0;
@@ -30,13 +41,13 @@ static void begin_round(uint64_t now)
     block_ends += length > SHORTEST_BLOCK ? length : SHORTEST_BLOCK;
 }
 
-void blocks_note_burst(word site, uint64_t now)
+void blocks_note_burst(struct call *first, word site)
 {
     for (unsigned i = 0; i < site_count; i++)
         if (sites[i] == site)
-            begin_round(now);
+            begin_round(first);
     if (!site_count)
-        round_began = now;
+        round_began = first->start;
     if (site_count < MOST_SITES_OF_A_ROUND)
         sites[site_count++] = site;
 }

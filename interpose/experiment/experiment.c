@@ -1,10 +1,10 @@
 #include "experiment/experiment.h"
 
 #include "core/settings.h"
-#include "core/system.h"
 #include "experiment/blocks.h"
 #include "experiment/foresight.h"
 #include "experiment/hold.h"
+#include "experiment/peek.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -39,8 +39,10 @@ void experiment_start(struct log *log)
     experiment_runs = !dlsym(RTLD_DEFAULT, "ABT_init") && !dlsym(RTLD_DEFAULT, "qthread_initialize");
     dlerror();
     log_fact(log, "experiment=1");
-    if (!experiment_runs)
-        warn_once("--experiment holds nothing in a program with user-level threads");
+    if (experiment_runs)
+        peek_start();
+    else
+        log_fact(log, "experiment_limit=fibers");
     began = clock_ticks();
 }
 
@@ -56,10 +58,10 @@ static bool followed_work(const struct call *call)
     return call->start > burst.latest_ended + thresholds.slow_call;
 }
 
-static void open_burst(const struct call *call)
+static void open_burst(struct call *call)
 {
     bool was_held = is_held_block();
-    blocks_note_burst(site_of_call(call), call->start);
+    blocks_note_burst(call, site_of_call(call));
     if (was_held != is_held_block())
         hold_forget_all();
     burst = (struct burst){

@@ -1,6 +1,6 @@
 #include "experiment/hold.h"
 
-#include "mpi/completions.h"
+#include "experiment/peek.h"
 #include "pmpi/library.h"
 #include "wire/wire.h"
 
@@ -13,13 +13,14 @@ enum {
 };
 
 static struct pending {
-    word handle, variable, site;
+    word handle, site;
     uint32_t burst;
     uint8_t kind; /* an enum operation_kind */
-    bool is_gone, is_done, is_awaited;
+    bool is_persistent, is_gone, is_done, is_awaited;
     int partitions, arrived;
     const struct call *borrower;
-    status_storage status;
+    word variable;          /* where that keeps the handle */
+    struct place places[2]; /* of its operations */
 } listed[MOST_LISTED];
 static unsigned listed_count;
 /* MPI may call the program back from a poll, and that may name listed requests. They keep their places. */
@@ -43,12 +44,15 @@ void hold_list(const struct request *request, word variable, word site, uint32_t
     if (request->persistent)
         hold_forget(1, variable);
     if (listed_count < MOST_LISTED && kind != OP_IO && kind != OP_OTHER)
-        listed[listed_count++] = (struct pending){.handle = request->entry.handle,
-                                                  .variable = variable,
-                                                  .site = site,
-                                                  .burst = burst,
-                                                  .kind = kind,
-                                                  .partitions = request->partitions};
+        listed[listed_count++] = (struct pending){
+            .handle = request->entry.handle,
+            .site = site,
+            .burst = burst,
+            .kind = kind,
+            .is_persistent = request->persistent,
+            .places = {request->operations[0].place,
+                       request->operation_count > 1 ? request->operations[1].place : (struct place){0}},
+            .partitions = request->partitions};
 }
 
 void hold_forget_all(void) { listed_count = 0; }
@@ -119,13 +123,8 @@ static bool may_await(const struct pending *pending, struct hold hold)
 static unsigned poll_once(struct pending *pending, bool by_partition)
 {
     int flag = 0, before = pending->arrived, parts = pending->partitions ? pending->partitions : 1;
-    /* An error is the program's to find, when it completes the request. */
-    if (PMPI(Request_get_status, pending->handle, &flag, &pending->status)) {
-        pending->is_gone = true;
-        return 0;
-    }
-    pending->is_done = flag;
-    pending->arrived = flag ? parts : 0;
+    pending->is_done = peek_is_done(pending->handle, pending->is_persistent);
+    pending->arrived = pending->is_done ? parts : 0;
     for (int i = 0; !pending->is_done && by_partition && i < pending->partitions; i++)
         pending->arrived += !PMPI(Parrived, pending->handle, i, &flag) && flag;
     pending->arrived = pending->arrived > before ? pending->arrived : before;
@@ -142,7 +141,8 @@ enum hold_outcome hold_requests(struct call *call, struct hold hold, unsigned *r
     struct pending *end = listed + listed_count;
     bool any = false, goes_on;
     for (struct pending *pending = listed; pending < end; pending++) {
-        pending->is_awaited = may_await(pending, hold);
+        pending->is_awaited =
+            may_await(pending, hold) && may_peek(&call->thread->log, pending->is_persistent);
         any |= pending->is_awaited;
     }
     unsigned arrived = 0;
@@ -174,8 +174,12 @@ enum hold_outcome hold_requests(struct call *call, struct hold hold, unsigned *r
 void hold_record_completions(struct call *call)
 {
     for (struct pending *pending = listed; pending < listed + listed_count; pending++) {
-        if (pending->is_done && !pending->is_gone)
-            request_seen_complete(call, pending->handle, pending->variable, &pending->status);
+        for (int i = 0; i < 2 && pending->is_done; i++)
+            if (pending->places[i].slot)
+                call_put(call, (struct record){.kind = RECORD_COMPLETION,
+                                               .flags = COMPLETION_IN_HOLD,
+                                               .medium = pending->places[i].thread,
+                                               .large = pending->places[i].slot});
         pending->is_gone |= pending->is_done;
     }
     sweep();

@@ -331,6 +331,8 @@ _RULES = {
     "Session_finalize": Rule("LIFECYCLE", "communicators_end_session(session);", on_success=_ENDED),
     "Abort": Rule("LIFECYCLE"),
     "Pcontrol": Rule(after="pause_set_level(c, (int)level);"),
+    "Comm_create_errhandler": Rule(on_success=in_experiment("peek_note_error_handler();")),
+    "Win_create_errhandler": Rule(on_success=in_experiment("peek_note_error_handler();")),
     "Type_commit": Rule(on_success="datatype_committed(datatype);"),
     "Type_dup": Rule(on_success="datatype_copied(oldtype, newtype);"),
     "Type_free": Rule(before="datatype_forget(datatype);", unrecorded="datatype_forget(datatype);"),

@@ -162,13 +162,6 @@ void completions_note_all(struct call *call, struct completing *completing, int 
     close_listing(call, &listing);
 }
 
-void request_seen_complete(struct call *call, word handle, word variable, const void *status)
-{
-    struct request *request = request_claim(handle, variable, true);
-    if (request)
-        finish(call, request, status, false, NULL);
-}
-
 void request_freeing(struct call *call, word request_at)
 {
     struct request *request = request_at ? request_remove(handle_at(request_at, 0), request_at) : NULL;

@@ -78,8 +78,6 @@ INLINE void completions_note(struct call *call, const struct completing *complet
     completions_note_all(call, &copy, result);
 }
 
-/* For one that the recorder found complete itself, and has left to the program's own Wait. */
-void request_seen_complete(struct call *call, word handle, word variable, const void *status);
 void request_freeing(struct call *call, word request_at);
 /* For a completion call made from inside another MPI call, as by a callback or by another tool. */
 void completions_unfollowed(enum function function, int count, word requests);

@@ -1,5 +1,7 @@
 #include "trace/call.h"
 
+#include "core/settings.h"
+
 _Atomic enum recorder_state recorder_state;
 atomic_bool recorder_paused;
 _Thread_local struct caller inside_wrapper;
@@ -8,7 +10,8 @@ struct thresholds thresholds;
 void calls_start(void)
 {
     thresholds = (struct thresholds){
-        .cpu_anchor_age = clock_ticks_in(100000),
+        /* An experiment's held steps poll less, so only the others would pay for frequent readings. */
+        .cpu_anchor_age = clock_ticks_in(settings.experiment ? 2000000 : 100000),
         .slow_call = clock_ticks_in(50000),
         .longest_fold = clock_ticks_in(2000000),
         /* The longest gap between polls that is only the loop itself. */

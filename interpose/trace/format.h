@@ -58,8 +58,9 @@ enum record_kind {
     RECORD_GRAIN, /* of the derived datatype of the operation before it */
     RECORD_READY, /* names the partitioned send that the call before it marks ready */
     /* Since version 5: */
-    RECORD_WIRE, /* the bytes that crossed MPI's TCP connections between two looks */
-    RECORD_HOLD, /* the call before it went on until pending requests were done */
+    RECORD_WIRE,  /* the bytes that crossed MPI's TCP connections between two looks */
+    RECORD_HOLD,  /* the call before it went on until pending requests were done */
+    RECORD_ROUND, /* of an experiment */
     RECORD_KINDS
 };
 
@@ -86,7 +87,8 @@ enum { MEMORY_SHIFT = 4, OP_OUTLIVES_CALL = 0x80 };
 
 enum role { ROLE_LOCAL, ROLE_LIFECYCLE, ROLE_IO, ROLE_POST, ROLE_BLOCKING, ROLE_WAIT, ROLE_TEST, ROLE_PROBE };
 enum outcome { OUTCOME_COMPLETE, OUTCOME_PENDING, OUTCOME_CANCELLED, OUTCOME_FREED, OUTCOME_FAILED };
-enum { COMPLETION_HAS_STATUS = 0x80 };
+/* The program's own Wait follows a completion in a hold, and adds only the outcome and the status. */
+enum { COMPLETION_HAS_STATUS = 0x80, COMPLETION_IN_HOLD = 0x40 };
 enum definition_kind { DEFINE_SITE = 1, DEFINE_COMMUNICATOR, DEFINE_FACT, DEFINE_NAME, DEFINE_SOURCE };
 /* A frame of a site is a u64: the number of its source, above an offset or a line. */
 enum { FRAME_SOURCE_SHIFT = 48 };

@@ -12,9 +12,9 @@ import pandas as pd
 
 from overlaptrace import native
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.holds import blocks_of, rounds_as_steps, touched
 from overlaptrace.analysis.loops import Steps
 from overlaptrace.analysis.results import Experiment
-from overlaptrace.analysis.selection import held_steps
 from overlaptrace.analysis.thresholds import (
     FAR_OUT,
     FEWEST_BLOCKS,
@@ -24,11 +24,16 @@ from overlaptrace.analysis.thresholds import (
     WIDEST_BOUNDS,
 )
 from overlaptrace.arrays import starts_run
-from overlaptrace.arrays.columns import Columns
-from overlaptrace.arrays.sums import Tally
+from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.uncertainty import Measure, interval, mean_of, with_errors
 from overlaptrace.units import counted
+
+_LIMITS = {
+    "persistent": "This MPI completes a persistent request when it is asked about one, so none was held.",
+    "handler": "The program has an error handler, which this MPI might call twice if its requests were held.",
+    "fibers": "Nothing is held in a program with user-level threads.",
+}
 
 
 def _unheld_share(evidence: Evidence) -> np.ndarray:
@@ -39,56 +44,56 @@ def _unheld_share(evidence: Evidence) -> np.ndarray:
     return beside / np.maximum(beside + exposure.transfer_ns + exposure.overhead_ns, 1)
 
 
-def tally(evidence: Evidence) -> Tally:
-    """A step that crosses the edge of a window has a row in both."""
-    table, activity, own, window = (
-        evidence.context.steps.table,
+def _times(evidence: Evidence, rows: pd.DataFrame, number: str) -> Sums:
+    """For each of these steps or rounds, as far as it lies in the window."""
+    activity, own, exposure, window = (
         evidence.activity,
         evidence.lifetimes,
+        evidence.exposure,
         evidence.window,
     )
+    rows = rows.sort_values(["rank", "start_ns"], kind="stable")
     start, end = (
-        activity.axis.at(table["rank"], table[edge].clip(window.start_ns, window.end_ns))
+        activity.axis.at(rows["rank"], rows[edge].clip(window.start_ns, window.end_ns))
         for edge in ("start_ns", "end_ns")
     )
+    order = np.argsort(own.last_call, kind="stable")
 
     def of_operations(values: np.ndarray) -> np.ndarray:
-        wanted, order = own.communicates & (own.last_call >= 0), np.argsort(own.last_call, kind="stable")
-        given = {"time": own.last_call[order], "values": (values * wanted).astype(float)[order]}
+        given = {"time": own.last_call[order], "values": (values * own.communicates).astype(float)[order]}
         return native.run("sums_within", set={"start": start, "end": end}, **given)["sums"]
 
-    exposure = evidence.exposure
-    steps = {
-        "row": table.index.to_numpy(),
-        "run_ns": activity.run.within(start, end),
-        "in_calls_ns": (activity.in_calls() - activity.compute).within(start, end),
-        "late_ns": of_operations(exposure.late_ns),
-        "stalled_ns": of_operations(exposure.stalled_ns),
-        "bytes": of_operations(exposure.weight),
-        "unheld_bytes": of_operations(exposure.weight * _unheld_share(evidence)),
+    return Sums.by(
+        {"rank": rows["rank"].to_numpy(), "step": rows[number].to_numpy()},
+        run_ns=activity.run.within(start, end),
+        in_calls_ns=(activity.in_calls() - activity.compute).within(start, end),
+        late_ns=of_operations(exposure.late_ns),
+        stalled_ns=of_operations(exposure.stalled_ns),
+        bytes=of_operations(exposure.weight),
+        unheld_bytes=of_operations(exposure.weight * evidence.derived(_unheld_share)),
+    )
+
+
+def tally(evidence: Evidence) -> Tally:
+    return {
+        "steps": _times(evidence, evidence.context.steps.table, "step"),
+        "rounds": _times(evidence, evidence.trace.rounds, "round"),
     }
-    return {"experiment": steps}
 
 
-def _by_step(steps: Steps, rows: Columns) -> pd.DataFrame:
+def _by_step(steps: Steps, times: Sums) -> pd.DataFrame:
     """The steps that all their ranks have whole. Each of the three times is that of its slowest rank."""
-    table = steps.table
-    ns = {name: np.bincount(rows["row"], values, len(table)) for name, values in rows.items()}
-    length = (table["end_ns"] - table["start_ns"]).to_numpy()
-    of_ranks = pd.DataFrame(
-        {
-            # Waiting for a peer's post is no part of any of them: a hold moves it about.
-            "both": length - ns["late_ns"],
-            "work": length - ns["in_calls_ns"],
-            "communication": ns["in_calls_ns"] - ns["late_ns"] - ns["stalled_ns"],
-            "is_cut": ns["run_ns"] < length,
-            "bytes": ns["bytes"],
-            "unheld_bytes": ns["unheld_bytes"],
-            "weight": table["weight"].to_numpy(),
-        }
+    rows = steps.table.merge(times.frame(), "left", ["rank", "step"]).fillna(0)
+    length = rows["end_ns"] - rows["start_ns"]
+    of_ranks = rows[["bytes", "unheld_bytes", "weight"]].assign(
+        # Waiting for a peer's post is no part of any of them: a hold moves it about.
+        both=length - rows["late_ns"],
+        work=length - rows["in_calls_ns"],
+        communication=rows["in_calls_ns"] - rows["late_ns"] - rows["stalled_ns"],
+        is_cut=rows["run_ns"] < length,
     )
     how = dict.fromkeys(of_ranks, "max") | dict.fromkeys(("bytes", "unheld_bytes"), "sum")
-    found = of_ranks.groupby(table["step"].to_numpy()).agg(how)
+    found = of_ranks.groupby(rows["step"].to_numpy()).agg(how)
     return found[~found["is_cut"] & (found["bytes"] > 0)]
 
 
@@ -141,36 +146,22 @@ def _obstacle(found: Experiment, all_held: pd.DataFrame, held: pd.DataFrame, wri
         )
     return (
         f"The run is too short, with {counted(len(held), 'usable step')} held and {len(written):,} "
-        f"as written. It takes {STEPS_OF_AN_EXPERIMENT} steps, or about 70 where a step has many exchanges."
+        f"as written. It takes {STEPS_OF_AN_EXPERIMENT} steps or more."
     )
 
 
-def experiment(trace: Trace, steps: Steps, tables: Tally) -> Experiment:
-    """`trace` has all holds, and `tables` is this module's tally with the held steps selected."""
-    holds = trace.holds
-    found = Experiment(
-        holds=int(holds["count"].sum()), timed_out_holds=int(holds["count"][holds["timed_out"]].sum())
-    )
-
+def _compared(found: Experiment, holds: pd.DataFrame, steps: Steps, times: Sums) -> Experiment:
     def refused(reason: str) -> Experiment:
         return dataclasses.replace(found, reason=reason)
 
-    if not trace.complete:
-        return refused("The trace is incomplete.")
-    if not steps.count:
-        return refused('No time steps were found to compare. Mark them with a region named "step".')
-    if not found.holds:
-        return refused(
-            "Nothing was held: the run is too short, or it has no nonblocking communication that repeats."
-        )
-    rows = _by_step(steps, tables["experiment"])
-    is_held = rows.index.isin(held_steps(holds, steps))
+    rows = _by_step(steps, times)
+    is_held = rows.index.isin(touched(steps, blocks_of(holds)))
     # A block's first step still follows from the one before.
     begins, whole_run = starts_run(is_held), rows["weight"].sum()
     rows = rows.assign(block=np.cumsum(begins), unheld=rows["unheld_bytes"] / rows["bytes"])
     written, all_held = rows[~is_held & ~begins], rows[is_held & ~begins]
     held = all_held[all_held["unheld"] <= MOST_UNHELD]
-    held = held.drop(held_steps(holds[holds["timed_out"]], steps, whole_blocks=False), errors="ignore")
+    held = held.drop(touched(steps, holds[holds["timed_out"]]), errors="ignore")
     found = dataclasses.replace(found, held_steps=len(held), written_steps=len(written))
     if reason := _obstacle(found, all_held, held, written):
         return refused(reason)
@@ -195,3 +186,22 @@ def experiment(trace: Trace, steps: Steps, tables: Tally) -> Experiment:
         hidden_high=high,
         saved_seconds=float(share * seconds * whole_run),
     )
+
+
+def experiment(trace: Trace, steps: Steps, tables: Tally) -> Experiment:
+    """`trace` has all holds, and `tables` is this module's tally with the held steps selected."""
+    holds, limit = trace.holds, _LIMITS.get(trace.experiment_limit)
+    timed_out = holds["count"][holds["timed_out"]]
+    found = Experiment(holds=int(holds["count"].sum()), timed_out_holds=int(timed_out.sum()))
+    if not trace.complete:
+        return dataclasses.replace(found, reason="The trace is incomplete.")
+    if not found.holds:
+        nothing = "Nothing was held: the run is too short, or no nonblocking communication repeats in it."
+        return dataclasses.replace(found, reason=limit or nothing)
+    # Blocks are counted in rounds. Where a step has many, the early ones hold no whole step.
+    results = [
+        _compared(found, holds, units, tables[name])
+        for name, units in (("steps", steps), ("rounds", rounds_as_steps(trace)))
+    ]
+    best = max(results, key=lambda result: result.written_steps if result.reason else math.inf)
+    return dataclasses.replace(best, reason=best.reason and (limit or best.reason))

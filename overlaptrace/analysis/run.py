@@ -14,11 +14,12 @@ import pandas as pd
 from overlaptrace.analysis import experiment, summary
 from overlaptrace.analysis.devices import device_spans, with_device
 from overlaptrace.analysis.evidence import Context, Evidence, T, gather, owning_ns
+from overlaptrace.analysis.holds import as_written
 from overlaptrace.analysis.loops import Steps, find_steps, recorded_steps
 from overlaptrace.analysis.loops.own import Search, own_steps
 from overlaptrace.analysis.postmortem import postmortem, unfinished_ranks
 from overlaptrace.analysis.results import Analysis, Postmortem, Summary
-from overlaptrace.analysis.selection import Selected, as_written, select
+from overlaptrace.analysis.selection import Selected, select
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.arrays.sums import Tally, add_up
 from overlaptrace.read import is_imported, load, open_recording, sizes

@@ -14,7 +14,6 @@ from overlaptrace.trace.selection import Selection
 from overlaptrace.units import format_seconds
 
 MOST_NAMES_LISTED = 12
-AS_WRITTEN = "the part that ran as written"
 
 
 class EmptySelection(OverlaptraceError):
@@ -94,45 +93,6 @@ def select(trace: Trace, selection: Selection, steps: Steps | None = None) -> Tr
     left_out = axis.intervals(ranks) - kept
     unselected = table("unselected", **axis.table(left_out.start, left_out.end))
     return dataclasses.replace(trace, unselected=unselected, selection=str(selection))
-
-
-def _blocks(holds: pd.DataFrame) -> pd.DataFrame:
-    return holds.groupby(["rank", "block"], as_index=False).agg({"start_ns": "min", "end_ns": "max"})
-
-
-def held_steps(holds: pd.DataFrame, steps: Steps, whole_blocks: bool = True) -> np.ndarray:
-    """The numbers of the steps in which any rank was in one of these holds, or in a block of them."""
-    times, stretches = steps.table, _blocks(holds) if whole_blocks else holds
-    span = max(int(rows["end_ns"].to_numpy().max(initial=0)) for rows in (times, stretches)) + 1
-    held, own = (
-        [rows["rank"].to_numpy(np.int64) * span + rows[edge].to_numpy() for edge in ("start_ns", "end_ns")]
-        for rows in (stretches, times)
-    )
-    return np.unique(times["step"].to_numpy()[Intervals.union(*held).within(*own) > 0])
-
-
-def as_written(trace: Trace, steps: Steps) -> Trace:
-    """Without an experiment's held steps too. One rank's hold delays the others, so it goes for all."""
-    if trace.holds.empty or trace.selection.startswith(AS_WRITTEN):
-        return trace
-    axis, times, blocks = Axis(trace), steps.table, _blocks(trace.holds)
-    anywhere, rank = (
-        Intervals.union(*(blocks[edge].to_numpy() for edge in ("start_ns", "end_ns"))),
-        trace.ranks["rank"],
-    )
-    held = Intervals.union(
-        *(axis.at(rank.to_numpy()[:, None], edge).ravel() for edge in (anywhere.start, anywhere.end))
-    )
-    held |= axis.intervals(times[times["step"].isin(held_steps(trace.holds, steps))])
-    run = axis.intervals(trace.ranks)
-    left_out = (held & run) | axis.intervals(trace.unselected)
-    if not (run - left_out - axis.intervals(trace.pauses)).total:
-        raise EmptySelection(f"--experiment held all of {trace.selection or 'the run'}; select a longer part")
-    return dataclasses.replace(
-        trace,
-        unselected=table("unselected", **axis.table(left_out.start, left_out.end)),
-        selection=AS_WRITTEN + f" of {trace.selection}" * bool(trace.selection),
-    )
 
 
 class Selected:

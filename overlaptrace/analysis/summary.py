@@ -20,6 +20,7 @@ from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.doubt import bounds_seconds, doubt
 from overlaptrace.analysis.evidence import Context, Evidence
 from overlaptrace.analysis.findings import hits, ranking
+from overlaptrace.analysis.holds import blocks_of, touched
 from overlaptrace.analysis.results import CLASSES, Analysis, Postmortem, Summary
 from overlaptrace.analysis.thresholds import STEPS_OF_AN_EXPERIMENT
 from overlaptrace.arrays.sums import Tally
@@ -41,6 +42,9 @@ def conclude(trace: Trace, context: Context, tables: Tally, postmortem: Postmort
     if lacks_gpu_data(trace):
         overall, breakdowns = overlap.without_verdict(overall, breakdowns)
     each_step = steps.steps_table(context.steps, tables["steps"])
+    if len(trace.holds):  # what is left of a step with some held rounds would pass for a whole one
+        is_held = each_step["step"].isin(touched(context.steps, blocks_of(trace.holds)))
+        each_step = each_step[~is_held].reset_index(drop=True)
     calls, call_rows = traffic.call_totals(trace, tables["calls"])
     own = time.over("rank")
     return Summary(

@@ -33,7 +33,7 @@ class Cut:
         self._kept = {
             name: selected.touches(getattr(whole, name))
             for name, columns in SCHEMA.items()
-            if columns.keys() >= _TIMED and name not in ("ranks", "unselected", "holds")
+            if columns.keys() >= _TIMED and name not in ("ranks", "unselected", "holds", "rounds")
         }
         self._kept["operations"] = selected.touches(whole.operations, "post_ns", "complete_ns")
         for name in ("landings", "readies"):

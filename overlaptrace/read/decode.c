@@ -188,6 +188,7 @@ KERNEL(decode_records)
     OUTPUT_COLUMN(int8_t, landings, last_word, landings);
     SCRATCH(int32_t, operation_at, total); /* one more than the operation in each record */
     UNSET_SCRATCH(struct reference, waiting, references);
+    SCRATCH(bool, was_held, operations);
     SCRATCH(int64_t, first_run, LENGTH(lanes_owner) + 1);
     SCRATCH(int64_t, run_at, LENGTH(runs_lane) + 1);
     SCRATCH(int64_t, run_operation, LENGTH(runs_lane) + 1);
@@ -323,8 +324,15 @@ KERNEL(decode_records)
             calls_completes[reference->call] = true;
         if (record->kind == RECORD_LANDING) {
             reference->operation = named;
-        } else if (named != NONE && record->kind == RECORD_COMPLETION) {
+        } else if (named != NONE && record->kind == RECORD_COMPLETION && record->flags & COMPLETION_IN_HOLD) {
+            /* One from another thread's call may have come before it here, but came after it in time. */
+            was_held[named] = true;
             operations_complete_call[named] = reference->call;
+            if (operations_state[named] == OUTCOME_PENDING)
+                operations_state[named] = OUTCOME_COMPLETE;
+        } else if (named != NONE && record->kind == RECORD_COMPLETION) {
+            if (!was_held[named])
+                operations_complete_call[named] = reference->call;
             operations_state[named] = record->flags & 15;
             operations_watched_words[named] = record->small;
             if (record->flags & COMPLETION_HAS_STATUS) {

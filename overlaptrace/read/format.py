@@ -43,6 +43,7 @@ class Kind(IntEnum):
     READY = 23
     WIRE = 24
     HOLD = 25
+    ROUND = 26
 
 
 class Op(IntEnum):

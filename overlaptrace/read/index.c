@@ -76,6 +76,7 @@ static bool is_sound(const struct record *record, const struct state *state, con
         /* Another thread may have looked before this one began. */
         return is_within((int64_t)record->large, 0, limits->latest) && record->pair[0] <= record->large &&
                record->pair[1] <= MOST_BYTES;
+    case RECORD_ROUND:
     case RECORD_HOLD: return in_time && record->flags <= 1 && record->pair[0] <= record->large;
     default: return record->kind != RECORD_UNWRITTEN && record->kind < RECORD_KINDS;
     }

@@ -138,6 +138,12 @@ def _holds(picks: Picks, rows: np.ndarray) -> Columns:
     }
 
 
+def _rounds(picks: Picks, rows: np.ndarray) -> Columns:
+    rows = _in_order(picks, rows)
+    times = {"start_ns": picks.times("first", rows), "end_ns": picks.times("large", rows)}
+    return {"round": picks.field("medium", rows).astype(np.int64), **times}
+
+
 def counted_operations(picks: Picks, rows: np.ndarray, count: np.ndarray, order_ns: np.ndarray) -> Columns:
     """Rows that each stand for `count` operations of a channel. Peers and communicators are as recorded."""
     kind = picks.field("flags", rows)
@@ -166,6 +172,7 @@ def picked_tables(picks: Picks) -> dict[str, Columns]:
         "wire": (Kind.WIRE, _wire),
         "arrivals": (Kind.WIRE, _arrivals),
         "holds": (Kind.HOLD, _holds),
+        "rounds": (Kind.ROUND, _rounds),
         "skipped": (Kind.SKIPPED, _skipped),
     }
     return {

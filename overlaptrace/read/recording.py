@@ -234,9 +234,11 @@ class Recording:
         return rows
 
     def with_marks(self, regions: bool) -> Trace:
-        """The outline with its pauses and holds, and if asked with its regions' ranks, names and times."""
+        """The outline with its pauses, holds and rounds, and if asked its regions' ranks, names and times."""
         tables = {
-            name: table(name, **self.timed_rows(name)) for name in ("pauses", "holds") if name in self.timed
+            name: table(name, **self.timed_rows(name))
+            for name in ("pauses", "holds", "rounds")
+            if name in self.timed
         }
         parts = [
             self.timed_rows(name) for name in ("regions", "gpu_ranges") if regions and name in self.timed

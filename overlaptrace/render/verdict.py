@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.exposure import EXPOSED_CLASSES
+from overlaptrace.analysis.holds import AS_WRITTEN
 from overlaptrace.analysis.results import Experiment, LastCall, Overlap, Summary
-from overlaptrace.analysis.selection import AS_WRITTEN
 from overlaptrace.analysis.thresholds import LEAST_PHASE_SHARE, SMALLEST_FINDING
 from overlaptrace.units import counted, format_seconds
 

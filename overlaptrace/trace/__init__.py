@@ -277,6 +277,13 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "count": ("int64", 1),
         "timed_out": ("bool", False),  # they reached their deadlines
     },
+    # The rounds that the recorder counted for it, from 0; of very many, only some. Each is usually a step.
+    "rounds": {
+        "rank": ("int32", NONE),
+        "round": ("int64", 0),
+        "start_ns": ("int64", 0),
+        "end_ns": ("int64", 0),
+    },
     # From `run --calibrate`: how long two ranks took to exchange a message of this size each way.
     "links": {
         "scope": (_one_of(*SCOPES), "intra-node"),
@@ -346,6 +353,7 @@ class Trace:
     wire: pd.DataFrame = field(default_factory=partial(table, "wire"))
     arrivals: pd.DataFrame = field(default_factory=partial(table, "arrivals"))
     holds: pd.DataFrame = field(default_factory=partial(table, "holds"))
+    rounds: pd.DataFrame = field(default_factory=partial(table, "rounds"))
     links: pd.DataFrame = field(default_factory=partial(table, "links"))
     # The host of every rank of the launch, held or not; "" where unknown.
     hosts: tuple[str, ...] = ()
@@ -359,6 +367,7 @@ class Trace:
     # Watching grew costly, so the recorder passed over some receives.
     watch_thinned: bool = False
     has_experiment: bool = False  # it was recorded with --experiment
+    experiment_limit: str = ""  # why some requests could not be held: "persistent", "handler" or "fibers"
     command: str = ""
     # The profiler that made an imported trace; "" for one that overlaptrace recorded.
     imported_from: str = ""

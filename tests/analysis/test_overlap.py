@@ -52,8 +52,8 @@ def test_bytes_that_land_inside_wait_look_overlapped_and_are_not(tmp_path):
 
 def test_bytes_that_land_during_compute_are_hidden(tmp_path):
     analysis = exchange(Job(2), 9800, 1, size=8 * MIB, landed=(102, 9800)).analyse(tmp_path, 11000)
-    # Not even at 50 GB/s would 8 MiB take less than 168 µs, of which 3 µs were paid.
-    assert analysis.overlap.hidden_low == pytest.approx(1 - 3 / (8 * MIB / 50_000), abs=0.001)
+    # Not even at 128 GB/s would 8 MiB take less than 66 µs, of which 3 µs were paid.
+    assert analysis.overlap.hidden_low == pytest.approx(1 - 3 / (8 * MIB / 128_000), abs=0.001)
     assert analysis.overlap.hidden > 0.99
     assert analysis.findings == ()
     assert analysis.progress["start_transfers"].tolist() == [True, True]
