@@ -35,6 +35,7 @@ bench:
 # These need root, for two hosts on one machine.
 accuracy: $(MPICH)/.test $(OPENMPI)/.ready $(INTEL)/.ready
 	$(MPICH)/bin/python benchmarks/accuracy.py
+	$(MPICH)/bin/python benchmarks/devito_overlap.py
 	$(MPICH)/bin/python benchmarks/imb.py
 	$(MPICH)/bin/python benchmarks/steadiness.py
 

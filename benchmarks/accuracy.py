@@ -10,13 +10,12 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from accuracy_table import TRACINGS, Row, print_table
+from accuracy_table import EXPERIMENTS, TRACINGS, Row, hidden_share, print_table
 from harness import HERE, mpis
 
 from overlaptrace.units import format_bytes
 
 KIB, MIB = 1 << 10, 1 << 20
-EXPERIMENTS = 5
 # `run --experiment` needs some blocks of steps.
 TRACED_STEPS = {"default": 40, "calibrated": 40, "experiment": 100}
 
@@ -107,7 +106,7 @@ def measure(configuration: Configuration, folder: Path) -> None:
         rounds = round(trial * configuration.work * alone / work)
         steps = min(max(round(0.15 / alone), 7 if remote else 15), 15 if remote else 500)
         times = [three_times(rounds, steps) for _ in range(EXPERIMENTS)]
-        shares = [min(max(1 - (both - work) / alone, 0), 1) for alone, work, both in times]
+        shares = [hidden_share(*own) for own in times]
         folder.mkdir(parents=True, exist_ok=True)
         step_seconds = statistics.median(both for _, _, both in times)
         truth.write_text(json.dumps({"shares": shares, "rounds": rounds, "step_seconds": step_seconds}))

@@ -13,7 +13,12 @@ from overlaptrace.analysis.results import Experiment, Overlap
 from overlaptrace.render.verdict import hidden_text
 
 TRACINGS = {"default": [], "calibrated": ["--calibrate"], "experiment": ["--experiment"]}
+EXPERIMENTS = 5
 CLOSE, CLOSE_BY_EXPERIMENT, NARROW = 10, 5, 25
+
+
+def hidden_share(communication: float, work: float, both: float) -> float:
+    return min(max(1 - (both - work) / communication, 0), 1)
 
 
 def points(share: float) -> int:

@@ -56,15 +56,19 @@ def _lammps(ranks: int) -> Application:
     )
 
 
-def _devito(mode: str, folder: Path) -> Launch:
+def devito_environment(mode: str, folder: Path) -> dict[str, str]:
+    """Installs Devito if need be."""
     if not (ready := DEVITO.parent / ".ready").exists():
         run([sys.executable, "-m", "venv", DEVITO.parent], timeout=120)
         run([DEVITO / "pip", "install", "--quiet", "devito", "mpi4py", "mpich"], timeout=900)
         ready.touch()
-    command = [str(DEVITO / "mpiexec"), "-n", "2", str(DEVITO / "python"), str(INPUTS / "acoustic.py")]
     # Devito compiles its kernels with the mpicc on the PATH, and keeps them under TMPDIR.
-    env = {"DEVITO_MPI": mode, "PATH": f"{DEVITO}:{os.environ['PATH']}", "TMPDIR": str(folder)}
-    return Launch(command, env)
+    return {"DEVITO_MPI": mode, "PATH": f"{DEVITO}:{os.environ['PATH']}", "TMPDIR": str(folder)}
+
+
+def _devito(mode: str, folder: Path) -> Launch:
+    command = [str(DEVITO / "mpiexec"), "-n", "2", str(DEVITO / "python"), str(INPUTS / "acoustic.py")]
+    return Launch(command, devito_environment(mode, folder))
 
 
 def _petsc(folder: Path) -> Launch:

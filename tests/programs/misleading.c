@@ -74,12 +74,13 @@ int main(int argc, char **argv)
         void (*step)(void);
     } cases[] = {{"idle-sender", idle_sender}, {"slow-rank", slow_rank}, {"rare-polls", rare_polls},
                  {"size-first", size_first},   {"exchange", exchange}};
+    int steps = getenv("STEPS") ? atoi(getenv("STEPS")) : STEPS;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     data = calloc(COUNT, sizeof *data);
     sums = calloc(COUNT, sizeof *sums);
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        for (int step = 1; !strcmp(argv[1], cases[i].name) && step <= STEPS; step++) {
+        for (int step = 1; !strcmp(argv[1], cases[i].name) && step <= steps; step++) {
             for (int k = 0; k < COUNT; k++)
                 data[k] = step;
             MPI_Barrier(MPI_COMM_WORLD);

@@ -26,6 +26,7 @@ WORLD = 1
 # The tick of time 0. One tick is a nanosecond.
 EPOCH = 10**12
 ALL_WORDS = range(16)
+COMPLETION_IN_HOLD = 0x40
 
 
 def _envelope(peer, tag, size, comm):
@@ -157,6 +158,19 @@ class Thread:
         self.call("File_write_at_all", "io", at, took, line)
         self.operation(Op.COLLECTIVE, -1, 0, 0, False)
         return self.operation(Op.IO, -1, 0, size, False)
+
+    def wire(self, since, seen, received=0, sent=0, follows_pause=False):
+        payload = struct.pack("<qq", self.tick(since), received)
+        self.put(Kind.WIRE, follows_pause, medium=sent, large=self.tick(seen), payload=payload)
+
+    def hold(self, start, end, block, completes=(), timed_out=False):
+        """Within the call before it."""
+        for thread, slot, _ in completes:
+            self.put(Kind.COMPLETION, COMPLETION_IN_HOLD, medium=thread, large=slot)
+        self.put(Kind.HOLD, timed_out, 0, block, self.tick(end), struct.pack("<q", self.tick(start)))
+
+    def round(self, number, start, end):
+        self.put(Kind.ROUND, 0, 0, number, self.tick(end), struct.pack("<q", self.tick(start)))
 
     def link(self, scope, size, took):
         self.put(Kind.LINK, scope == "inter-node", payload=struct.pack("<qq", size, round(took * 1000)))

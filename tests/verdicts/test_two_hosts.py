@@ -82,3 +82,25 @@ def test_calibration_measures_the_link_and_stays_out_of_the_programs_figures(tra
     # No megabyte crosses a 1 Gbit/s link much faster than 8 ns a byte, however loaded the machine is.
     largest = overlaptrace.load(traces / "calibrated").links.iloc[-1]
     assert largest["exchange_ns"] >= 7 * (largest["bytes"] - (128 << 10))
+
+
+def test_a_default_run_tells_whether_a_waited_exchange_is_hidden(traces, tmp_path):
+    """MPICH hands a megabyte to the kernel at once. Open MPI first asks the receiver, which is at work."""
+    mpi = mpis.two_hosts("1gbit", "openmpi")
+    mpi.trace(tmp_path, *mpi.build("misleading.c"), "exchange")
+    assert analyse(overlaptrace.load(tmp_path)).overlap.hidden_high < 0.25
+    analysis = analyse(overlaptrace.load(traces / "plain"))
+    arrivals = analysis.trace.arrivals
+    # The shaper sets the rate, however loaded the machine is.
+    assert (arrivals["bytes"] / arrivals["duration_ns"]).median() == pytest.approx(0.12, rel=0.5)
+    assert analysis.overlap.hidden > 0.4
+
+
+@pytest.mark.parametrize(
+    ("name", "is_hidden"), [("mpich", True), pytest.param("openmpi", False, marks=pytest.mark.slow)]
+)
+def test_so_does_an_experiment(tmp_path, name, is_hidden):
+    mpi = mpis.two_hosts("250mbit", name)
+    mpi.trace(tmp_path, "env", "STEPS=42", *mpi.build("misleading.c"), "exchange", flags=["--experiment"])
+    measured = analyse(overlaptrace.load(tmp_path)).experiment
+    assert (measured.hidden > 0.5) == is_hidden
