@@ -235,7 +235,7 @@ class Recording:
 
     def with_marks(self, regions: bool) -> Trace:
         """The outline with its pauses, holds and rounds, and if asked its regions' ranks, names and times."""
-        tables = {
+        tables: dict[str, pd.DataFrame] = {
             name: table(name, **self.timed_rows(name))
             for name in ("pauses", "holds", "rounds")
             if name in self.timed
