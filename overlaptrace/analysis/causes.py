@@ -19,7 +19,7 @@ def tally(evidence: Evidence) -> Tally:
     waited_for = np.where(own.is_collective[rows], 2, own.is_send[rows]) + 3 * (own.awaited[rows] == NONE)
     ns = {name: late_ns * (waited_for == code) for code, name in enumerate(_LATE)}
     ns |= {"sleeping-poll": overslept_ns, "busy-peer": exposure.stalled_ns[rows]}
-    ns["starved-peer"] = exposure.waiting_ns[rows] - late_ns - overslept_ns - ns["busy-peer"]
+    ns["starved-peer"] = exposure.starved_ns[rows]
     tables = {"waiting": Sums.by({"rank": evidence.column("rank")[rows]}, **ns)}
     if len((exposed := gpu.exposed & evidence.core).start):
         rank = np.r_[evidence.activity.axis.rank_of(exposed.start), evidence.column("rank")]

@@ -49,6 +49,11 @@ class Exposure:
     lost_ns: np.ndarray
 
     @property
+    def starved_ns(self) -> np.ndarray:
+        """The rest of its waiting, for a peer that had no core."""
+        return self.waiting_ns - self.late_ns - self.overslept_ns - self.stalled_ns
+
+    @property
     def overhead_ns(self) -> np.ndarray:
         return self.paid_ns[OVERHEAD]
 

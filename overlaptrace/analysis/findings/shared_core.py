@@ -33,18 +33,20 @@ def detect(evidence: Evidence) -> Hits | None:
     if not (lost := found.lost & evidence.counted).total:
         return None
     # A call that waited for a peer to get its turn lost that time too.
-    held_ns = exposure.waiting_ns - exposure.late_ns - exposure.overslept_ns - exposure.stalled_ns
+    held_ns = exposure.starved_ns
     rows = np.flatnonzero((held_ns >= 1) & evidence.owned)
     rows = rows[found.crowded.holding(evidence.lifetimes.complete[rows] - 1) != NONE]
     calls, start, end = _stretches(evidence)
     waited_ns = np.bincount(
         evidence.column("complete_call")[rows] + 1, held_ns[rows], len(evidence.trace.calls) + 1
     )
-    cost_ns = lost.within(start, end) + waited_ns[calls + 1]
-    calls, start, end, cost_ns = (values[cost_ns > 0] for values in (calls, start, end, cost_ns))
+    cost_ns = (own_ns := lost.within(start, end)) + waited_ns[calls + 1]
+    calls, start, end, own_ns, cost_ns = (
+        values[cost_ns > 0] for values in (calls, start, end, own_ns, cost_ns)
+    )
     turns = found.lost.start[evidence.core.holding(found.lost.start) != NONE]
     addends = {
-        "own_ns": lost.within(start, end),
+        "own_ns": own_ns,
         "by_binding_ns": (found.beside_idle_core & lost).within(start, end),
         "turns": np.searchsorted(turns, end) - np.searchsorted(turns, start),
     }
