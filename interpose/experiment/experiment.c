@@ -15,6 +15,8 @@ enum {
     /* Holds that reach their deadlines may take FREE_LOSS_NS in all, and then one part in this of the run. */
     SHARE_OF_LOSS = 10,
     FREE_LOSS_NS = 1000000000,
+    /* A program that stops completing its requests must not be held for good. */
+    LONGEST_BURST = 4096,
 };
 
 bool experiment_runs;
@@ -29,6 +31,7 @@ static struct burst {
     struct standing latest;
     uint64_t latest_ended, unheld_bytes;
     unsigned sends, received;
+    int unfinished; /* its requests, less those that the program has completed since it began */
 } burst;
 
 void experiment_start(struct log *log)
@@ -72,6 +75,12 @@ static void open_burst(struct call *call)
     };
 }
 
+static void close_burst(void)
+{
+    foresight_learn(burst.latest, NO_MORE_POSTS);
+    burst.is_open = false;
+}
+
 static void count_operations(const struct operation *operations, int count)
 {
     for (const struct operation *operation = operations; operation < operations + count; operation++) {
@@ -86,6 +95,7 @@ static void add_to_burst(struct call *call, struct posted posted)
 {
     burst.latest.site = site_of_call(call);
     burst.latest.position++;
+    burst.unfinished += posted.count;
     burst.sends += (unsigned)posted.ready_partitions;
     count_operations(call->operations, call->operation_count);
     if (call->role == ROLE_BLOCKING && call->operation_count)
@@ -138,6 +148,8 @@ static void hold_if_due(struct call *call, void (*end_again)(struct call *))
 void experiment_after_post(struct call *call, struct posted posted, void (*end_again)(struct call *))
 {
     pthread_mutex_lock(&held);
+    if (burst.is_open && burst.latest.position >= LONGEST_BURST)
+        close_burst();
     if (burst.is_open)
         foresight_learn(burst.latest, followed_work(call) ? POST_AFTER_WORK : POST_AT_ONCE);
     else if (call->role == ROLE_POST)
@@ -158,15 +170,15 @@ void experiment_before_completion(struct call *call, int count, word requests)
     pthread_mutex_unlock(&held);
 }
 
-void experiment_after_completion(struct call *call, bool completed)
+void experiment_after_completion(struct call *call, int completed)
 {
     pthread_mutex_lock(&held);
     hold_take_back(call);
-    /* Whether a Test straight after a post succeeds is chance, and ranks would count their bursts apart. */
-    if (burst.is_open && completed && (call->role == ROLE_WAIT || followed_work(call))) {
-        foresight_learn(burst.latest, NO_MORE_POSTS);
-        burst.is_open = false;
-    }
+    burst.unfinished -= completed > 0 ? completed : 0;
+    /* Whether a Test between two posts succeeds is chance, and ranks would count their bursts apart. */
+    if (burst.is_open && completed &&
+        (call->role == ROLE_WAIT || followed_work(call) || burst.unfinished <= 0))
+        close_burst();
     pthread_mutex_unlock(&held);
 }
 

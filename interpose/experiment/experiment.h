@@ -1,5 +1,5 @@
-/* `run --experiment`: in every other block of steps, a burst of posts is followed by a hold until its transfers
- * are over, so that nothing overlaps. docs/experiment.md gives the method.
+/* `run --experiment`: in every other block of steps, a burst of posts is followed by a hold until its
+ * transfers are over, so that nothing overlaps. docs/experiment.md gives the method.
  *
  * The wrappers call these only if `experiment_runs`. */
 #pragma once
@@ -20,6 +20,7 @@ struct posted {
 /* After the call's requests are in the table. If it holds, `end_again` makes that part of the call's time. */
 void experiment_after_post(struct call *call, struct posted posted, void (*end_again)(struct call *));
 void experiment_before_completion(struct call *call, int count, word requests);
-void experiment_after_completion(struct call *call, bool completed);
+/* With how many of its requests the call reported complete. */
+void experiment_after_completion(struct call *call, int completed);
 /* Before a call that frees these requests, or may complete them unrecorded. */
 void experiment_forget(int count, word requests);

@@ -4,6 +4,8 @@
 #include "pmpi/library.h"
 #include "wire/wire.h"
 
+#include <sched.h>
+
 enum {
     MOST_LISTED = 512,
     /* After this many deadlines in a row, such a request is not waited for at such a hold, until the number
@@ -155,6 +157,9 @@ enum hold_outcome hold_requests(struct call *call, struct hold hold, unsigned *r
         }
         wire_within_call(call);
         goes_on = open[false] || (open[true] && arrived < hold.receives);
+        /* A peer may need this core. */
+        if (goes_on)
+            sched_yield();
     } while (goes_on && clock_ticks() < hold.deadline);
     is_polling = false;
 

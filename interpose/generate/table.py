@@ -140,7 +140,8 @@ def _completion(name: str, parameters: list[str]) -> Rule:
     fields = "".join(f", .{field} = {p}" for p, field in outputs.items() if p in parameters)
     frees = str(not name.startswith("Request_get_status")).lower()
     waits = name.startswith("Wait")
-    found = "true" if waits else f"*(int *){'flag' if 'flag' in parameters else 'outcount'}"
+    completed = {"ALL": count, "ANY": "1", "SOME": "*(int *)outcount"}[quantifier]
+    failed = "result || !*(int *)flag" if "flag" in parameters else "result"
     return Rule(
         "WAIT" if waits else "TEST",
         f"struct completing completing = {{.quantifier = COMPLETES_{quantifier}, .frees = {frees}, "
@@ -148,7 +149,7 @@ def _completion(name: str, parameters: list[str]) -> Rule:
         + in_experiment(f"experiment_before_completion(c, {count}, {requests});")
         + f"{statuses} = completions_expect(c, &completing, {statuses});",
         after="completions_note(c, &completing, result);"
-        + in_experiment(f"experiment_after_completion(c, !result && {found});"),
+        + in_experiment(f"experiment_after_completion(c, {failed} ? 0 : {completed});"),
         unrecorded=in_experiment(f"experiment_forget({count}, {requests});")
         + f"completions_unfollowed(F_{name}, {count}, {requests});",
     )

@@ -2,7 +2,6 @@
 
 #include "core/settings.h"
 #include "mpi/pause.h"
-#include "wire/wire.h"
 
 struct operation *describe_plain(struct call *call, enum operation_kind kind, int peer, uint32_t id)
 {
@@ -69,10 +68,10 @@ void operation_write(struct call *call, struct operation *operation, uint16_t si
                                      .envelope = operation->envelope});
     }
     unsigned memory = operation->flags >> MEMORY_SHIFT & 7;
-    bool is_large = operation->bytes >= SMALLEST_WATCHED || operation->bytes_received >= SMALLEST_WATCHED;
-    if (is_large)
-        wire_expect_traffic();
-    if (is_large || operation->channel || (memory != MEMORY_HOST && operation->address))
+    uint64_t bytes =
+        operation->bytes > operation->bytes_received ? operation->bytes : operation->bytes_received;
+    wire_note_post(call, bytes);
+    if (bytes >= SMALLEST_WATCHED || operation->channel || (memory != MEMORY_HOST && operation->address))
         log_put(log, (struct record){.kind = RECORD_DETAIL,
                                      .medium = operation->channel,
                                      .large = operation->address,

@@ -5,6 +5,7 @@
 #include "mpi/datatypes.h"
 #include "watch/memory.h"
 #include "watch/watch.h"
+#include "wire/wire.h"
 
 /* The buffer, count and datatype arguments of a call. */
 struct buffer {
@@ -64,6 +65,7 @@ INLINE void post_message(struct call *call, uint8_t flags, struct buffer buffer,
         .flags = flags, .envelope = envelope, .bytes = bytes, .place = {call->slot, call->thread->log.index}};
     call->operation_count = 1;
     call->small_message = true;
+    wire_note_post(call, bytes);
     call->record->envelope = envelope;
     __atomic_store_n(&call->record->flags, flags, __ATOMIC_RELEASE);
 }

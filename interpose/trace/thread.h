@@ -49,6 +49,7 @@ struct thread {
         uint64_t tick, cpu_ns;
     } cpu_anchor;
     uint64_t next_anchor_tick;
+    uint64_t burst_bytes; /* of its posts since the last work, while it has connections to other hosts */
     /* Folds that can still grow: nothing but anchors and other folds lies between them and slot `end`. */
     struct {
         struct record *records[OPEN_FOLDS];

@@ -92,32 +92,33 @@ EXPORT int accept4(int listener, __SOCKADDR_ARG address, socklen_t *length, int 
 }
 
 /* False once it is closed, and for one that is not TCP. */
-static bool read_one(struct connection *connection, struct traffic *traffic)
+static bool read_one(struct connection *connection, struct crossed *crossed)
 {
     struct tcp_counts counts;
     socklen_t length = sizeof counts;
-    if (getsockopt(connection->descriptor, IPPROTO_TCP, TCP_INFO, &counts, &length) || length < sizeof counts ||
-        counts.bytes_received < connection->received || counts.bytes_acked < connection->acknowledged)
+    if (getsockopt(connection->descriptor, IPPROTO_TCP, TCP_INFO, &counts, &length) ||
+        length < sizeof counts || counts.bytes_received < connection->received ||
+        counts.bytes_acked < connection->acknowledged)
         return false;
     uint64_t acknowledged = counts.bytes_acked - connection->acknowledged;
-    traffic->received += counts.bytes_received - connection->received;
-    traffic->acknowledged += acknowledged;
-    traffic->sent += acknowledged + (uint64_t)counts.unacked * counts.snd_mss;
+    crossed->received += counts.bytes_received - connection->received;
+    crossed->acknowledged += acknowledged;
+    crossed->sent += acknowledged + (uint64_t)counts.unacked * counts.snd_mss;
     connection->received = counts.bytes_received;
     connection->acknowledged = counts.bytes_acked;
     connection->round_trip_us = counts.min_rtt_us;
     return true;
 }
 
-struct traffic sockets_read(void)
+struct crossed sockets_read(void)
 {
     int programs_errno = errno;
-    struct traffic traffic = {0};
+    struct crossed crossed = {0};
     for (unsigned i = PEEK(socket_count); i--;)
-        if (!read_one(&connections[i], &traffic))
+        if (!read_one(&connections[i], &crossed))
             connections[i] = connections[--socket_count];
     errno = programs_errno;
-    return traffic;
+    return crossed;
 }
 
 static uint64_t bytes_of(const struct connection *connection)

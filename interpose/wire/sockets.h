@@ -6,7 +6,7 @@
 struct log;
 
 /* Since the last reading, over all of them. */
-struct traffic {
+struct crossed {
     uint64_t received;
     /* The most that can have left. Acknowledgements come late, so it counts all that lacks one too. */
     uint64_t sent;
@@ -19,6 +19,6 @@ INTERNAL extern atomic_uint socket_count;
 bool sockets_try_lock(void);
 void sockets_unlock(void);
 
-struct traffic sockets_read(void);
+struct crossed sockets_read(void);
 /* The shortest round trip that the kernel has timed, and the rate that the interface reports. */
 void facts_of_sockets(struct log *log);

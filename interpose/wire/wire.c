@@ -12,6 +12,8 @@ enum {
     /* Looking ends after this many in a row that saw less than LEAST_TRAFFIC, until the next large post. */
     IDLE_LOOKS = 256,
     LEAST_TRAFFIC = 8 << 10,
+    /* Looking begins at a post of this size, or when posts in a row come to REAL_TRAFFIC. */
+    LARGE_POST = 16 << 10,
     /* No work fits in less, and polls in a tight loop share a look for longer. */
     BETWEEN_LOOKS_NS = 20000,
     BETWEEN_LOOKS_OF_POLLS_NS = 250000,
@@ -69,20 +71,20 @@ static void pay(struct allowance *allowance, uint64_t now, uint64_t ticks)
 
 /* The bytes are put down to the time since the last look, up to `until`, or with 0 up to the end of this one.
  */
-static struct traffic look(uint64_t until)
+static struct crossed look(uint64_t until)
 {
-    struct traffic traffic = sockets_read();
+    struct crossed crossed = sockets_read();
     uint64_t since = PEEK(looked_at), now = until ? until : clock_ticks();
     looked_at = now = now > since ? now : since;
-    heard_at = traffic.received >= LEAST_TRAFFIC ? now : heard_at;
-    bytes_seen += traffic.received + traffic.acknowledged;
-    if (traffic.received || traffic.acknowledged || traffic.sent >= LEAST_TRAFFIC)
+    heard_at = crossed.received >= LEAST_TRAFFIC ? now : heard_at;
+    bytes_seen += crossed.received + crossed.acknowledged;
+    if (crossed.received || crossed.acknowledged || crossed.sent >= LEAST_TRAFFIC)
         unwritten[unwritten_count++] = (struct record){.kind = RECORD_WIRE,
                                                        .flags = atomic_exchange(&may_have_idled, false),
-                                                       .medium = saturated(traffic.sent),
+                                                       .medium = saturated(crossed.sent),
                                                        .large = now,
-                                                       .pair = {since, traffic.received}};
-    return traffic;
+                                                       .pair = {since, crossed.received}};
+    return crossed;
 }
 
 static void write_looks(struct log *log)
@@ -155,9 +157,9 @@ static void look_in_call(struct call *call, uint64_t until)
         return;
     uint64_t start = clock_ticks();
     if (allows(&of_calls, start)) {
-        struct traffic traffic = look(until);
+        struct crossed crossed = look(until);
         unsigned left = PEEK(wire_looks_left);
-        if (left && traffic.received + traffic.acknowledged < LEAST_TRAFFIC)
+        if (left && crossed.received + crossed.acknowledged < LEAST_TRAFFIC)
             atomic_compare_exchange_strong(&wire_looks_left, &left, left - 1);
         pay(&of_calls, start, clock_ticks() - start);
     }
@@ -185,13 +187,16 @@ static bool is_wait(const struct call *call)
     return call->role == ROLE_WAIT || call->role == ROLE_BLOCKING;
 }
 
-void wire_expect_traffic(void)
+void wire_count_post(struct call *call, uint64_t bytes)
 {
-    if (PEEK(socket_count) && !PEEK(is_forgone)) {
-        wire_looks_left = IDLE_LOOKS;
-        may_have_idled = true;
-        posted_at = clock_ticks();
-    }
+    struct thread *thread = call->thread;
+    bool is_in_burst = call->start < thread->last_exit + thresholds.slow_call && call->role == ROLE_POST;
+    thread->burst_bytes = (is_in_burst ? thread->burst_bytes : 0) + bytes;
+    if (PEEK(is_forgone) || (bytes < LARGE_POST && thread->burst_bytes < REAL_TRAFFIC))
+        return;
+    wire_looks_left = IDLE_LOOKS;
+    may_have_idled = true;
+    posted_at = call->start;
 }
 
 void wire_within_call(struct call *call)

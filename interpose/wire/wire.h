@@ -1,4 +1,4 @@
-/* Witnessing the wire: while large messages are about, the kernel's counts of MPI's TCP bytes are read at the
+/* Witnessing the wire: while many bytes are about, the kernel's counts of MPI's TCP bytes are read at the
  * entries and exits of calls, and now and then by a thread in between. Nothing is sent, and no byte is read.
  */
 #pragma once
@@ -7,12 +7,19 @@
 
 struct call;
 
-/* Not 0 for a while after a large operation was posted, in a process with connections to other hosts. */
+/* Not 0 for a while after many bytes were posted, in a process with connections to other hosts. */
 INTERNAL extern atomic_uint wire_looks_left;
 
 INLINE bool wire_is_wanted(void) { return PEEK(wire_looks_left) != 0; }
 
-void wire_expect_traffic(void);
+void wire_count_post(struct call *call, uint64_t bytes);
+
+INLINE void wire_note_post(struct call *call, uint64_t bytes)
+{
+    if (unlikely(PEEK(socket_count)))
+        wire_count_post(call, bytes);
+}
+
 void wire_at_entry(struct call *call);
 void wire_at_exit(struct call *call);
 /* Often, in a loop of the recorder's own. */

@@ -14,11 +14,13 @@ from overlaptrace import native
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.holds import blocks_of, rounds_as_steps, touched
 from overlaptrace.analysis.loops import Steps
-from overlaptrace.analysis.results import Experiment
+from overlaptrace.analysis.results import Experiment, Overlap
 from overlaptrace.analysis.thresholds import (
+    BEYOND_DOUBT,
     FAR_OUT,
     FEWEST_BLOCKS,
     FEWEST_STEPS,
+    MOST_OFF_CPU,
     MOST_UNHELD,
     STEPS_OF_AN_EXPERIMENT,
     WIDEST_BOUNDS,
@@ -67,6 +69,7 @@ def _times(evidence: Evidence, rows: pd.DataFrame, number: str) -> Sums:
         {"rank": rows["rank"].to_numpy(), "step": rows[number].to_numpy()},
         run_ns=activity.run.within(start, end),
         in_calls_ns=(activity.in_calls() - activity.compute).within(start, end),
+        off_cpu_ns=activity.off_cpu.within(start, end),
         late_ns=of_operations(exposure.late_ns),
         stalled_ns=of_operations(exposure.stalled_ns),
         bytes=of_operations(exposure.weight),
@@ -85,7 +88,7 @@ def _by_step(steps: Steps, times: Sums) -> pd.DataFrame:
     """The steps that all their ranks have whole. Each of the three times is that of its slowest rank."""
     rows = steps.table.merge(times.frame(), "left", ["rank", "step"]).fillna(0)
     length = rows["end_ns"] - rows["start_ns"]
-    of_ranks = rows[["bytes", "unheld_bytes", "weight"]].assign(
+    of_ranks = rows[["bytes", "unheld_bytes", "off_cpu_ns", "weight"]].assign(
         # Waiting for a peer's post is no part of any of them: a hold moves it about.
         both=length - rows["late_ns"],
         work=length - rows["in_calls_ns"],
@@ -131,64 +134,81 @@ def _is_enough(steps: pd.DataFrame, fewest_blocks: int) -> bool:
     return len(steps) >= FEWEST_STEPS and steps["block"].nunique() >= fewest_blocks
 
 
-def _obstacle(found: Experiment, all_held: pd.DataFrame, held: pd.DataFrame, written: pd.DataFrame) -> str:
-    if _is_enough(held, FEWEST_BLOCKS - 1) and _is_enough(written, FEWEST_BLOCKS):
+def _obstacle(found: Experiment, rows: pd.DataFrame) -> str:
+    """What took most of the steps, if too few are left."""
+    used = rows[rows["is_used"]]
+    if _is_enough(used[used["is_held"]], FEWEST_BLOCKS - 1) and _is_enough(
+        used[~used["is_held"]], FEWEST_BLOCKS
+    ):
         return ""
-    if found.timed_out_holds and (2 * len(held) <= len(all_held) or 2 * found.timed_out_holds > found.holds):
+    held = rows[rows["is_held"]]
+    is_mostly_unheld = len(held) >= FEWEST_STEPS and 2 * (held["unheld"] > MOST_UNHELD).sum() >= len(held)
+    if found.timed_out_holds and (is_mostly_unheld or 2 * found.timed_out_holds > found.holds):
         return (
             f"{counted(found.timed_out_holds, 'hold')} of {found.holds:,} reached the deadline, "
             "as when a peer posts late, so communication and work could not be run apart."
         )
-    if len(all_held) >= FEWEST_STEPS and 2 * len(held) <= len(all_held):
+    if is_mostly_unheld:
         return (
             "Communication ran beside work in the held steps too: the posts are too irregular to foresee, "
             "or another thread or a GPU went on."
         )
+    if len(rows) >= STEPS_OF_AN_EXPERIMENT and 4 * rows["is_starved"].sum() >= len(rows):
+        return "In too many steps a rank had no CPU. Give each rank and thread a core of its own."
+    if len(rows) >= 2 * STEPS_OF_AN_EXPERIMENT:
+        return (
+            "Too few steps were held, or run as written, by all ranks together: their posts differ too much."
+        )
     return (
-        f"The run is too short, with {counted(len(held), 'usable step')} held and {len(written):,} "
-        f"as written. It takes {STEPS_OF_AN_EXPERIMENT} steps or more."
+        f"The run is too short, with {counted(found.held_steps, 'usable step')} held and "
+        f"{found.written_steps:,} as written. It takes {STEPS_OF_AN_EXPERIMENT} steps or more."
     )
 
 
-def _compared(found: Experiment, holds: pd.DataFrame, steps: Steps, times: Sums) -> Experiment:
-    def refused(reason: str) -> Experiment:
-        return dataclasses.replace(found, reason=reason)
-
-    rows = _by_step(steps, times)
+def _sorted_out(rows: pd.DataFrame, holds: pd.DataFrame, steps: Steps) -> pd.DataFrame:
+    """Without each block's first step, which still follows from the block before."""
     is_held = rows.index.isin(touched(steps, blocks_of(holds)))
-    # A block's first step still follows from the one before.
-    begins, whole_run = starts_run(is_held), rows["weight"].sum()
-    rows = rows.assign(block=np.cumsum(begins), unheld=rows["unheld_bytes"] / rows["bytes"])
-    written, all_held = rows[~is_held & ~begins], rows[is_held & ~begins]
-    held = all_held[all_held["unheld"] <= MOST_UNHELD]
-    held = held.drop(touched(steps, holds[holds["timed_out"]]), errors="ignore")
+    begins, unheld = starts_run(is_held), rows["unheld_bytes"] / rows["bytes"]
+    is_starved = rows["off_cpu_ns"] > MOST_OFF_CPU * rows["communication"][is_held].median()
+    is_spoilt = rows.index.isin(touched(steps, holds[holds["timed_out"]])) | (
+        is_held & (unheld > MOST_UNHELD)
+    )
+    rows = rows.assign(block=np.cumsum(begins), is_held=is_held, unheld=unheld, is_starved=is_starved)
+    return rows.assign(is_used=~is_spoilt & ~is_starved)[~begins]
+
+
+def _compared(found: Experiment, holds: pd.DataFrame, steps: Steps, times: Sums) -> Experiment:
+    whole = _by_step(steps, times)
+    rows = _sorted_out(whole, holds, steps)
+    held, written = (rows[rows["is_used"] & (rows["is_held"] == kind)] for kind in (True, False))
     found = dataclasses.replace(found, held_steps=len(held), written_steps=len(written))
-    if reason := _obstacle(found, all_held, held, written):
-        return refused(reason)
+    if reason := _obstacle(found, rows):
+        return dataclasses.replace(found, reason=reason)
 
     share, low, high, seconds = _measure(held, written)
     # What escaped the holds may all have been hidden.
     high += (1 - min(high, 1)) * held["unheld_bytes"].sum() / held["bytes"].sum()
-    if low > 1 + WIDEST_BOUNDS / 2:
-        return refused(
-            "The held steps' work was slower than whole steps as written, so the two are not alike."
-        )
+    if low > 1 + BEYOND_DOUBT:
+        reason = "The held steps' work was slower than whole steps as written, so the two are not alike."
+        return dataclasses.replace(found, reason=reason)
     share, low, high = (min(max(float(value), 0.0), 1.0) for value in (share, low, high))
     if high - low > WIDEST_BOUNDS:
-        return refused(
-            "The steps are too irregular: their times scatter by more than their communication takes. "
-            "Run more steps, or on a quieter machine."
-        )
+        reason = "The steps' times scatter by more than their communication takes. Run more steps."
+        return dataclasses.replace(found, reason=f"The run is too irregular. {reason}")
+    saved_seconds = float(share * seconds * whole["weight"].sum())
     return dataclasses.replace(
-        found,
-        hidden=share,
-        hidden_low=low,
-        hidden_high=high,
-        saved_seconds=float(share * seconds * whole_run),
+        found, hidden=share, hidden_low=low, hidden_high=high, saved_seconds=saved_seconds
     )
 
 
-def experiment(trace: Trace, steps: Steps, tables: Tally) -> Experiment:
+def _is_impossible(found: Experiment, trace: Trace, estimate: Overlap) -> bool:
+    """Within a host, calls make the copies. Holds can put in turn those that ran side by side."""
+    if found.hidden_low is None or estimate.hidden_high is None or trace.host_numbers.any():
+        return False
+    return estimate.hidden_high < 2 * BEYOND_DOUBT < found.hidden_low - estimate.hidden_high
+
+
+def experiment(trace: Trace, steps: Steps, tables: Tally, estimate: Overlap) -> Experiment:
     """`trace` has all holds, and `tables` is this module's tally with the held steps selected."""
     holds, limit = trace.holds, _LIMITS.get(trace.experiment_limit)
     timed_out = holds["count"][holds["timed_out"]]
@@ -204,4 +224,7 @@ def experiment(trace: Trace, steps: Steps, tables: Tally) -> Experiment:
         for name, units in (("steps", steps), ("rounds", rounds_as_steps(trace)))
     ]
     best = max(results, key=lambda result: result.written_steps if result.reason else math.inf)
+    if _is_impossible(best, trace, estimate):
+        reason = "Holding made the copies slower. As written, they all ran inside calls, so none was hidden."
+        return dataclasses.replace(found, reason=reason)
     return dataclasses.replace(best, reason=best.reason and (limit or best.reason))

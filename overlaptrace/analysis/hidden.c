@@ -19,6 +19,7 @@ KERNEL(find_episodes)
     COLUMN(double, exposure, transfer_ns);
     COLUMN(double, exposure, overhead_ns);
     COLUMN(double, exposure, lost_ns);
+    COLUMN(double, exposure, stalled_ns);
     COLUMN(double, exposure, beside_compute_ns);
     COLUMN(int64_t, exposure, weight);
     MEASURED_INTERVALS(compute);
@@ -57,7 +58,8 @@ KERNEL(find_episodes)
     struct intervals at_ends = compute;
     int64_t members = 0;
     for (int64_t at = 0; at < count; episodes++) {
-        double alone[3][BOUNDS] = {0}, paid = 0, beside = 0, latency = 0, claims = 0; /* by direction */
+        double alone[3][BOUNDS] = {0}, paid = 0, stalled = 0, beside = 0, latency = 0,
+               claims = 0; /* by direction */
         int64_t first = at, first_member = members, reach = 0, before = 0, through = 0;
         episodes_is_measured[episodes] = true;
         for (; at < count && (at == first || sorted[at].time < reach); at++) {
@@ -75,6 +77,7 @@ KERNEL(find_episodes)
                 alone[kind == KIND_COLLECTIVE ? 2 : kind == KIND_SEND || kind == KIND_PUT][bound] +=
                     alone_ns[bound * operations + row];
             paid += exposure_transfer_ns[row] + exposure_overhead_ns[row] + exposure_lost_ns[row];
+            stalled += exposure_stalled_ns[row];
             beside += exposure_beside_compute_ns[row];
             latency = larger(latency, latency_ns[row]);
             episodes_is_measured[episodes] &= is_measured[row];
@@ -87,12 +90,15 @@ KERNEL(find_episodes)
             members_claim[member] /= claims;
         FOR (bound, BOUNDS) {
             double unpaid = alone[2][bound] + larger(alone[0][bound], alone[1][bound]) + latency - paid;
+            /* Waiting for a busy peer leaves nothing to hide, but offsets nothing that others hid. */
+            if (unpaid < 0)
+                unpaid = unpaid + stalled < 0 ? unpaid + stalled : 0;
             bounds[bound][episodes] = unpaid > through - before ? through - before : unpaid;
         }
         episodes_first_row[episodes] = sorted[first].code;
         episodes_start[episodes] = sorted[first].time;
         episodes_end[episodes] = reach;
-        episodes_paid_ns[episodes] = paid;
+        episodes_paid_ns[episodes] = larger(paid - stalled, 0);
         episodes_latency_ns[episodes] = latency;
         episodes_most_ns[episodes] =
             alone[2][BOUNDS - 1] + larger(alone[0][BOUNDS - 1], alone[1][BOUNDS - 1]);

@@ -42,21 +42,30 @@ def rounds_as_steps(trace: Trace) -> Steps:
     )
 
 
-def as_written(trace: Trace, steps: Steps) -> Trace:
-    """Without the held steps too, or the held rounds where a step has several.
+def _units(trace: Trace, steps: Steps) -> tuple[pd.DataFrame, pd.Series]:
+    """The table of the steps, or of the rounds where a step has several, and flags for the held ones."""
+    rounds = rounds_as_steps(trace)
+    units = rounds if rounds.count >= 1.5 * steps.count else steps
+    return units.table, units.table["step"].isin(touched(units, blocks_of(trace.holds)))
 
-    One rank's hold delays the others, so it goes for all.
-    """
+
+def held_for_each_written(trace: Trace, steps: Steps) -> float:
+    """How many steps were held for each that ran as written."""
+    units, is_held = _units(trace, steps)
+    return float(units["weight"][is_held].sum() / max(units["weight"][~is_held].sum(), 1))
+
+
+def as_written(trace: Trace, steps: Steps) -> Trace:
+    """Without the held steps too. One rank's hold delays the others, so it goes for all."""
     if trace.holds.empty or trace.selection.startswith(AS_WRITTEN):
         return trace
-    axis, blocks, rounds = Axis(trace), blocks_of(trace.holds), rounds_as_steps(trace)
-    units = rounds if rounds.count >= 1.5 * steps.count else steps
+    axis, blocks, (units, is_held) = Axis(trace), blocks_of(trace.holds), _units(trace, steps)
     anywhere, rank = (
         Intervals.union(*(blocks[edge].to_numpy() for edge in _EDGES)),
         trace.ranks["rank"].to_numpy(),
     )
     held = Intervals.union(*(axis.at(rank[:, None], edge).ravel() for edge in (anywhere.start, anywhere.end)))
-    held |= axis.intervals(units.table[units.table["step"].isin(touched(units, blocks))])
+    held |= axis.intervals(units[is_held])
     run = axis.intervals(trace.ranks)
     left_out = (held & run) | axis.intervals(trace.unselected)
     if not (run - left_out - axis.intervals(trace.pauses)).total:

@@ -71,11 +71,16 @@ class Link(NamedTuple):
     is_calibrated: bool
 
     @property
+    def ns_per_byte(self) -> float:
+        largest = self.times.loc[self.times["bytes"].idxmax()]
+        return float((largest["exchange_ns"] - self.latency_ns) / largest["bytes"])
+
+    @property
     def latency_ns(self) -> float:
         return float(_exchange_ns(self.times, np.zeros(1))[0])
 
 
-def _learnt_link(trace: Trace) -> Link | None:
+def learnt_link(trace: Trace) -> Link | None:
     """From how fast the job's own bytes arrived. The quartiles pass over the odd stall or burst."""
     size, duration_ns = (trace.arrivals[name].to_numpy() for name in ("bytes", "duration_ns"))
     if len(size) < FEWEST_ARRIVALS:
@@ -93,7 +98,7 @@ def _learnt_link(trace: Trace) -> Link | None:
 def between_hosts(trace: Trace) -> Link | None:
     if len(trace.links) and len(times := trace.links[trace.links["scope"] == "inter-node"]):
         return Link(times, 1 - CALIBRATION_TOLERANCE, 1 + CALIBRATION_TOLERANCE, True)
-    return _learnt_link(trace)
+    return learnt_link(trace)
 
 
 def link_ns(trace: Trace, lifetimes: Lifetimes, size: np.ndarray) -> np.ndarray:

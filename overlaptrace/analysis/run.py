@@ -129,7 +129,7 @@ class Run:
         found = summary.conclude(self.trace, self.context, tally, self._postmortem())
         if whole := self.with_holds:
             tables = add_up(whole.map("Comparing held steps", repeat(experiment.tally)))
-            measured = experiment.experiment(whole.trace, self.context.steps, tables)
+            measured = experiment.experiment(whole.trace, self.context.steps, tables, found.overlap)
             found = dataclasses.replace(found, experiment=measured)
         return found, tally
 

@@ -98,6 +98,10 @@ FEWEST_STEPS, FEWEST_BLOCKS = 8, 3
 STEPS_OF_AN_EXPERIMENT = 30
 # A held step is left out if more than this share of its bytes could move beside work all the same.
 MOST_UNHELD = 0.25
+# A step is left out if a rank had no CPU for more than this share of the usual communication time.
+MOST_OFF_CPU = 0.25
+# A share that is this far beyond what can be shows that the holds changed more than the overlap.
+BEYOND_DOUBT = 0.05
 # A step that lies further than this many interquartile ranges outside the quartiles counts as lying there.
 FAR_OUT = 1.0
 

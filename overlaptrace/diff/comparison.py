@@ -185,7 +185,8 @@ def _warnings(before: Profile, after: Profile) -> list[str]:
     for name, profile in (("before", before), ("after", after)):
         if profile.kept_share < 1:
             warnings.append(
-                f"The sums {name} are scaled up from the {profile.kept_share:.0%} of the run that was kept."
+                f"The sums {name} are scaled up from the {profile.kept_share:.0%} of the run that was kept, "
+                "or that an experiment ran as written."
             )
         if (share := profile.starved_seconds / profile.totals["run"].mean) >= NOTABLE_STARVATION:
             warnings.append(

@@ -3,10 +3,13 @@
 import os
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.exposure import EXPOSED_CLASSES
+from overlaptrace.analysis.holds import held_for_each_written
 from overlaptrace.analysis.library import library
 from overlaptrace.analysis.places import UNKNOWN_PLACE
 from overlaptrace.analysis.results import Finding
@@ -132,16 +135,41 @@ def _costly_regions(regions: Sums) -> list[str]:
     return list(map(str, by_name[by_name > 0].nlargest(MOST_REGIONS).index))
 
 
-def _extended(profile: Profile, reading: Reading, calls: pd.DataFrame, left_out: LeftOut) -> Profile:
-    """To the whole of a long run, of which a varying part is kept.
+class _Missing(NamedTuple):
+    """The part of a run that its figures lack."""
 
-    The time in MPI is known for what was left out. How it divides among causes and lines is not, so what
-    those gain is also their error.
-    """
-    seconds, posting = (left_out.end_ns - left_out.start_ns) * 1e-9, calls["function"][calls["posts"] > 0]
-    by_time = 1 + left_out.communication_ns / max(int(calls["ns"].sum()), 1)
-    posts_left_out = sum(left_out.calls.get(name, (0, 0))[0] for name in set(posting))
-    by_count = 1 + posts_left_out / max(int(calls["posts"].sum()), 1)
+    seconds: float
+    # The whole run's communication time and its posts, as multiples of those in the figures.
+    by_time: float
+    by_count: float
+
+
+def _dropped(calls: pd.DataFrame, left_out: LeftOut) -> _Missing:
+    posting = calls["function"][calls["posts"] > 0]
+    posts = sum(left_out.calls.get(name, (0, 0))[0] for name in set(posting))
+    return _Missing(
+        (left_out.end_ns - left_out.start_ns) * 1e-9,
+        1 + left_out.communication_ns / max(int(calls["ns"].sum()), 1),
+        1 + posts / max(int(calls["posts"].sum()), 1),
+    )
+
+
+def _held(reading: Reading) -> _Missing:
+    """An experiment's held steps, had they run like the others."""
+    more, summary = held_for_each_written(reading.trace, reading.run.context.steps), reading.summary
+    steps = summary.seconds("steps" if reading.run.context.steps.count else None)
+    exposed = sum(steps[name] for name in EXPOSED_CLASSES)
+    return _Missing(
+        more * (sum(steps.values()) - steps["paused"]) / reading.ranks,
+        1 + more * exposed / max(summary.overlap.exposed_seconds, 1e-9),
+        1 + more,
+    )
+
+
+def _extended(profile: Profile, reading: Reading, missing: _Missing) -> Profile:
+    """To the whole run. How the missing time divides among causes and lines is not known, so what those gain
+    is also their error."""
+    seconds, by_time, by_count = missing
 
     def spread(part: Measure) -> Measure:
         return Measure(part.mean * by_time, part.error + part.mean * (by_time - 1), part.freedom)
@@ -203,5 +231,7 @@ def measure(reading: Reading) -> Profile:
         user_sites=_user_sites(trace, calls),
         selection=reading.selection,
     )
+    if len(trace.holds):
+        profile = _extended(profile, reading, _held(reading))
     left_out = None if trace.selection else trace.left_out
-    return _extended(profile, reading, calls, left_out) if left_out else profile
+    return _extended(profile, reading, _dropped(calls, left_out)) if left_out else profile

@@ -104,7 +104,7 @@ class Profile:
     # The user's lines that lead to calls in a library, so that they too are recognised after edits.
     user_sites: list[Site] = field(default_factory=list)
     selection: Selection = WHOLE_RUN
-    kept_share: float = 1.0  # of the time of a run that outgrew --max-size
+    kept_share: float = 1.0  # of the time of a run that outgrew --max-size, or of an experiment
 
 
 TOTALS = ("run", "exposed", "waiting", "transfer")

@@ -48,7 +48,7 @@ def _of_links(base: Baseline) -> Iterator[str]:
             f"A TCP connection moves {format_bytes(model.network.buffer_bytes)} after either end has left "
             "MPI, whatever its rate."
         )
-        if model.network.bandwidth_source not in (sources.CALIBRATION, sources.PROBE):
+        if model.network.bandwidth_source not in sources.MEASURED_RATES:
             yield "That size is Linux's usual one. A trace made with `run --calibrate` shows the real one."
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from overlaptrace.analysis.copies import GPU_MEMORY
+from overlaptrace.analysis.links import learnt_link
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS
 from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.columns import group_numbers
@@ -42,7 +43,13 @@ def _with_latency(graph: Graph, waited: Waits, traced: Routes, measured: Measure
 
 
 def _network(
-    graph: Graph, waited: Waits, traced: Routes, measured: Measured, defaults: Defaults, of_bulk: float
+    graph: Graph,
+    waited: Waits,
+    traced: Routes,
+    measured: Measured,
+    defaults: Defaults,
+    of_bulk: float,
+    link_bound: bool,
 ) -> Link:
     """`of_bulk` is the time of a byte that the bulk transfers show, or 0."""
     link = _with_latency(graph, waited, traced, measured, "inter-node")
@@ -50,6 +57,8 @@ def _network(
     link = replace(link, buffer_bytes=defaults.buffer_bytes if over_tcp else math.inf)
     if "inter-node" in measured.ns_per_byte:
         ns_per_byte, source = measured.ns_per_byte["inter-node"], measured.source
+    elif not link_bound and (seen := learnt_link(graph.trace)):
+        ns_per_byte, source = seen.ns_per_byte, sources.WIRE
     else:
         copy_ns_per_byte = defaults.socket_copy_ns_per_byte * over_tcp
         ns_per_byte = of_bulk or links.small_message_rate(
@@ -139,7 +148,7 @@ def first_guess(graph: Graph, measured: Measured, defaults: Defaults) -> Guess:
     )
     of_bulk, link_bound = links.bulk_rate(graph, traced, transfer_ns, copy_ns)
     within_host = _with_latency(graph, waited, traced, measured, "intra-node")
-    network = _network(graph, waited, traced, measured, defaults, of_bulk)
+    network = _network(graph, waited, traced, measured, defaults, of_bulk, link_bound)
     queued = links.queued_ns(graph, traced, network.ns_per_byte)
     network = replace(network, burst_bytes=links.burst_bytes(graph, traced, waited, network, queued))
 

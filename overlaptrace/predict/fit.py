@@ -42,7 +42,7 @@ class _Parameters:
         self._link_bound = guess.link_bound
         takes = graph.takes_bulk & ~model.protocols.in_posts
         messages = takes & model.on_network & (graph.role == RECEIVE)
-        self._rate_known = model.network.bandwidth_source in (sources.CALIBRATION, sources.PROBE)
+        self._rate_known = model.network.bandwidth_source in sources.MEASURED_RATES
         # With no other measure of the link, its collectives give one, as if they used the best algorithm.
         shows_network = messages if self._rate_known or messages.any() else takes & model.on_network
         self._of_network = np.flatnonzero(graph.at_either_end(shows_network))

@@ -13,7 +13,7 @@ from overlaptrace.trace import NONE
 
 @dataclass(frozen=True)
 class LinkModel:
-    """Each source is "calibration", "probe", "trace", "given" or "assumed"."""
+    """Each source is "calibration", "probe", "wire", "trace", "given" or "assumed"."""
 
     scope: str
     latency_seconds: float

@@ -9,6 +9,9 @@ import pandas as pd
 from overlaptrace.trace import Trace
 
 CALIBRATION, PROBE, OWN_MESSAGES, ASSUMED, GIVEN = "calibration", "probe", "trace", "assumed", "given"
+WIRE = "wire"
+# The sources of a rate that does not come from fitting the replay.
+MEASURED_RATES = (CALIBRATION, PROBE, WIRE)
 # Smaller messages say more about latency and bursts than about the rate.
 SMALLEST_FOR_RATE = 256 << 10
 

@@ -16,6 +16,7 @@ _SOURCES = {
     "calibration": "from --calibrate",
     "probe": "from the probe",
     "trace": "from the trace's own messages",
+    "wire": "from how fast its bytes arrived",
     "given": "as given",
     "assumed": "assumed",
 }

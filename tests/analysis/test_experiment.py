@@ -9,6 +9,8 @@ from support.windows import assert_same_in_windows
 
 from overlaptrace.analysis import open_run
 from overlaptrace.cli import group
+from overlaptrace.diff.measure import measure
+from overlaptrace.diff.reading import Reading
 from overlaptrace.render.report_json import report
 from overlaptrace.render.verdict import headline
 from overlaptrace.trace.selection import Selection
@@ -23,13 +25,14 @@ def steps_job(
     work=lambda step, rank: WORK,
     late=0,
     fate=lambda step: "held",
+    hosts=("node0", "node1"),
     **facts,
 ):
     """Each step's communication takes ALONE for each of its parts, of which `exposed` is left as written.
 
     Rank 1 posts `late`, and works that much less. A step of a held block is "held", "timed out" or "missed".
     """
-    job, at = Job(2, ["node0", "node1"], watch="off", experiment=1, **facts), 100
+    job, at = Job(2, hosts, watch="off", experiment=1, **facts), 100
     for step in range(steps):
         how, size, ends = fate(step) if step // BLOCK % 2 else "written", parts(step), []
         for number, rank in enumerate(job.ranks):
@@ -131,6 +134,7 @@ def test_holds_that_reach_the_deadline_are_left_out_and_counted(tmp_path):
         ({"fate": lambda step: "missed"}, "beside work in the held steps too"),
         ({"work": lambda step, rank: random.Random(step).randint(1000, 90_000)}, "too irregular"),
         ({"work": lambda step, rank: WORK * (1 + step // BLOCK % 2)}, "not alike"),
+        ({"hosts": None}, "Holding made the copies slower"),
     ],
 )
 def test_a_reason_and_no_number(tmp_path, options, words):
@@ -173,3 +177,10 @@ def test_every_command_takes_its_trace(tmp_path, monkeypatch):
     assert code == 0 and "75% (experiment)" in output
     assert run("check", trace, "--min-hidden", "80%")[0] == 1
     assert run("baseline", trace)[0] == run("diff", trace, trace)[0] == run("predict", trace)[0] == 0
+
+
+def test_a_diff_scales_it_up_to_all_its_steps(tmp_path):
+    job, end = steps_job()
+    profile = measure(Reading(job.write(tmp_path, end)))
+    assert profile.totals["run"].mean == pytest.approx(42 * (WORK + 2000) * 1e-6, rel=0.01)
+    assert profile.totals["exposed"].mean == pytest.approx(42 * 2000e-6, rel=0.01)

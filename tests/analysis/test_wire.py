@@ -6,6 +6,7 @@ from support.built import KIB, MIB, Job
 from support.windows import assert_same_in_windows
 
 from overlaptrace.analysis import links
+from overlaptrace.predict import Scenario, predict, prepare
 from overlaptrace.read.wire import arrivals
 
 TWO_HOSTS = ["node0", "node1"]
@@ -161,3 +162,21 @@ def test_speed_alone_never_raises_the_low_bound(tmp_path, hosts, memory, gigabyt
     analysis = job.analyse(tmp_path, STEP)
     assert (analysis.overlap.hidden_low or 0, analysis.overlap.hidden or 0) == (0, 0)
     assert memory == "host" or not analysis.progress["start_transfers"].any()
+
+
+def test_a_rank_that_waits_for_a_busy_peer_takes_nothing_from_what_the_peer_hid(tmp_path):
+    job = Job(2, TWO_HOSTS, watch="off")
+    for number, rank in enumerate(job.ranks):
+        rank.link("inter-node", 0, 0)
+        rank.link("inter-node", MIB, A_MIB_US)
+        requests = [rank.irecv(100, 1 - number, MIB), rank.isend(101, 1 - number, MIB, line=2)]
+        rank.wait(*[(WORK, 398), (1000, WORK - 1000 + 398)][number], requests, line=3)
+    analysis = job.analyse(tmp_path, STEP)
+    assert analysis.findings[0].kind == "busy-peer"
+    assert analysis.breakdowns["rank"].set_index("name")["hidden"]["rank 0"] == pytest.approx(0.95)
+
+
+def test_predict_takes_the_rate_of_hidden_messages_from_the_wire(tmp_path):
+    (link,) = predict(prepare(analysed(tmp_path, 16, 398).trace), Scenario()).traced_links
+    assert link.bandwidth_source == "wire"
+    assert link.bits_per_second == pytest.approx(8 * CHUNK / CHUNK_US * 1e6, rel=0.15)

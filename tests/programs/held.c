@@ -283,6 +283,30 @@ CASE threads(void)
     check_in(0, 1);
 }
 
+/* After a hold, the first Test succeeds at once. */
+CASE tested_at_once(void)
+{
+    fill(1);
+    receive(0, &requests[0]);
+    send_part(0, &requests[1]);
+    for (int done = 0; !done;)
+        MPI_Testall(2, requests, &done, statuses);
+    check_in(0, 1);
+    work();
+}
+
+CASE small_messages(void)
+{
+    enum { MANY = 32, SMALL = PARTS * LENGTH / MANY };
+    MPI_Request all[2 * MANY];
+    for (int i = 0; i < MANY; i++) {
+        MPI_Irecv((int *)incoming + i * SMALL, SMALL, MPI_INT, other, i, WORLD, &all[i]);
+        MPI_Isend((int *)outgoing + i * SMALL, SMALL, MPI_INT, other, i, WORLD, &all[MANY + i]);
+    }
+    work();
+    MPI_Waitall(2 * MANY, all, MPI_STATUSES_IGNORE);
+}
+
 CASE blocking(void)
 {
     work();
@@ -313,6 +337,7 @@ int main(int argc, char **argv)
         NAMED(handled),
         NAMED(threads),
         NAMED(blocking),
+        NAMED(tested_at_once), NAMED(small_messages),
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
         NAMED(partitioned),
         NAMED(early_partitions),

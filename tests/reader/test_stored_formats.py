@@ -1,7 +1,8 @@
 """Traces of every stored format stay readable.
 
 format-1 and format-2 are tests/programs/sampler.c on MPICH. format-3 is `long_run.c 400 crash` in 16 KiB a
-rank. format-4 is most of `grains.c partitions`. threads-1 is `accounts.c openmp_works`.
+rank. format-4 is most of `grains.c partitions`. format-5 is `held.c pipeline 14` on two hosts, with
+--experiment. threads-1 is `accounts.c openmp_works`.
 """
 
 import pytest
@@ -83,3 +84,13 @@ def test_grains_readies_and_cpus(copy):
     ]
     assert rows(trace.ranks, "cpus", "host_cpus") == [("3", "3")]
     assert rows(trace.readies, "operation") == [(sends.index[-1],)] * 2
+
+
+@pytest.mark.parametrize("copy", ["format-5"], indirect=True)
+def test_the_wire_holds_and_rounds(copy):
+    trace = load(copy)
+    assert trace.wire.groupby("rank")["bytes_received"].sum().tolist() == [1837816, 1837817]
+    assert rows(trace.ranks, "interface_megabits", "round_trip_ns") == [(10_000, 12_000)] * 2
+    assert rows(trace.holds, "rank", "block", "count", "timed_out") == [(0, 1, 24, False), (1, 1, 24, False)]
+    assert len(trace.rounds) == 2 * 13
+    assert operations(trace)["completed_by"].value_counts()["MPI_Isend"] == 6 * 2 * 8

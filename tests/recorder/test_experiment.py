@@ -1,5 +1,7 @@
 """Holds, under real MPIs. The programs check all that they receive, so a run also shows no harm."""
 
+import os
+
 import pytest
 from recorder.tracing import build, operations, trace_of
 from support import mpis
@@ -24,13 +26,14 @@ def assert_all_is_held(trace, most_missed=0):
     assert len(in_posts) >= (HELD_STEPS - most_missed) / 42 * len(table) * 0.8
     analysis = analyse(trace)
     assert analysis.messages["unmatched"] == 0
-    assert analysis.experiment.written_steps >= 19
+    assert analysis.calls["count"].sum() < trace.calls["count"].sum()
+    assert trace.rounds["round"].max() == 40
 
 
 @pytest.mark.parametrize(
     "case",
     [
-        *("wildcard", "persistent", "partitioned", "collective", "varying", "held.py"),
+        *("wildcard", "persistent", "partitioned", "collective", "varying", "tested_at_once", "held.py"),
         *(pytest.param(case, marks=slow) for case in ("persistent_collective", "varying_pairs", "pipeline")),
     ],
 )
@@ -87,3 +90,9 @@ def test_an_mpi_with_no_safe_way_to_ask_is_not_asked(name, case, limit, tmp_path
 def test_nothing_is_held_by_default(mpich, tmp_path):
     trace = trace_of(mpich, tmp_path, *build(mpich, "held.c"), "wildcard")
     assert (trace.has_experiment, len(trace.holds), len(trace.rounds), len(trace.wire)) == (False, 0, 0, 0)
+
+
+def test_ranks_that_share_a_core_get_no_figure(mpich, tmp_path):
+    program = ["taskset", "--cpu-list", min(os.sched_getaffinity(0)), *build(mpich, "held.c"), "wildcard"]
+    found = analyse(trace_of(mpich, tmp_path, *program, experiment=True, watch="off")).experiment
+    assert found.hidden is None and "had no CPU" in found.reason

@@ -41,3 +41,8 @@ def test_the_rates_of_the_active_rdma_ports_are_added_up(mpich, tmp_path):
     program = recorded(tmp_path, *build(mpich, "held.c"), "blocking", 1)
     mpich.run("unshare", "--mount", "bash", "-c", script, tmp_path / "class", *program, ranks=1)
     assert load(tmp_path).ranks[["rdma", "interface_megabits"]].values.tolist() == [[True, 300_000]]
+
+
+def test_many_small_messages_are_looked_at_too(two_hosts, tmp_path):
+    trace = trace_of(two_hosts, tmp_path, *build(two_hosts, "held.c"), "small_messages", STEPS)
+    assert (trace.wire.groupby("rank").size() >= STEPS / 2).tolist() == [True, True]
