@@ -7,7 +7,7 @@ enum {
     TABLE_BITS = 13,
     /* Counts are halved at this, so that a program may change its ways. */
     MEMORY = 1024,
-    /* A site is unsure if its best clue fails once for this many times that a burst did not go straight on. */
+    /* A site is unsure if its best clue fails once in this many times that no post followed at once. */
     ENDS_FOR_A_MISS = 4,
 };
 
@@ -21,8 +21,8 @@ static struct counts *counts_of(struct standing standing, enum clue clue)
     const word details[CLUES] = {
         [BY_POSITION] = standing.position,
         [BY_BALANCE] = (unsigned)standing.balance,
-        [BY_LAST_LENGTHS] = standing.position ^ (word)standing.last_lengths[0] << 20 ^
-                            (word)standing.last_lengths[1] << 40,
+        [BY_LAST_LENGTHS] =
+            standing.position ^ (word)standing.last_lengths[0] << 20 ^ (word)standing.last_lengths[1] << 40,
     };
     word key = hash_words(hash_words(standing.site, clue), details[clue]);
     /* A site's own entries have half of the table to themselves, since the others may be without number. */
@@ -54,8 +54,8 @@ struct forecast foresee(struct standing standing)
     enum clue best = BY_SITE;
     for (enum clue clue = 0; clue < CLUES; clue++)
         best = site->misses[clue] < site->misses[best] ? clue : best;
-    return (struct forecast){likeliest(standing, best),
-                             site->misses[best] * ENDS_FOR_A_MISS > (int)total(site) - site->sequels[POST_AT_ONCE]};
+    return (struct forecast){likeliest(standing, best), site->misses[best] * ENDS_FOR_A_MISS >
+                                                            (int)total(site) - site->sequels[POST_AT_ONCE]};
 }
 
 static void halve(struct counts *counts)

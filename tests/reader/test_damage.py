@@ -96,7 +96,9 @@ def survives_mutations(folder, seeds):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("copy", ["format-1", "format-2", "format-3", "format-4", "threads-1"], indirect=True)
+@pytest.mark.parametrize(
+    "copy", ["format-1", "format-2", "format-3", "format-4", "format-5", "threads-1"], indirect=True
+)
 @pytest.mark.parametrize("seeds", [range(6), slow(range(6, 16))], ids=["first", "further"])
 def test_mutations(copy, seeds):
     survives_mutations(copy, seeds)
@@ -118,8 +120,8 @@ def test_many_mutations(mpich, program, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("copy", ["format-3"], indirect=True)
-def test_many_mutations_of_a_long_run(copy):
+@pytest.mark.parametrize("copy", ["format-3", "format-5"], indirect=True)
+def test_many_mutations_of_a_long_run_and_an_experiment(copy):
     survives_mutations(copy, range(1000, 1250))
 
 

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import threading
-import time
 
 import pytest
 from support import processes
@@ -20,7 +19,11 @@ import signal, time
 from overlaptrace.cli import main
 from overlaptrace.export.perfetto import Writer
 signal.signal(signal.SIGINT, signal.default_int_handler)
-Writer.flush = lambda self: time.sleep(60)
+def stick(self):
+    print("stuck", flush=True)
+    for _ in range(600):  # a signal that another thread takes does not end a sleep
+        time.sleep(0.1)
+Writer.flush = stick
 main()
 """
 
@@ -61,9 +64,8 @@ def test_an_interrupted_export_leaves_no_draft(tmp_path, number):
     words = ["export", trace, "--format", "perfetto", "-o", tmp_path / "out"]
     command = processes.start([sys.executable, "-c", STUCK_EXPORT, *words])
     try:
-        while not any(tmp_path.iterdir()):
-            assert command.poll() is None
-            time.sleep(0.02)
+        # Any sooner, and Python could drop the signal's exception in a finalizer.
+        assert command.stdout.readline() == "stuck\n" and any(tmp_path.iterdir())
         command.send_signal(number)
         assert command.wait(30) == 128 + number
     finally:

@@ -51,7 +51,11 @@ def assert_same_in_windows(folder, windows=3, selection=WHOLE_RUN, rel=1e-6, sec
         if found.get(key) != (pytest.approx(leaf, rel=rel, abs=seconds) if isinstance(leaf, float) else leaf)
     }
     assert not differing and found.keys() == expected.keys(), differing
-    worst = [[(f.worst_rank, f.start_ns, f.end_ns) for f in summary.findings] for summary in (cut, whole)]
+    # A window's edge cuts the time that one call lacked a core, so another may then cost most.
+    worst = [
+        [(f.worst_rank, f.start_ns, f.end_ns) for f in summary.findings if f.kind != "shared-core"]
+        for summary in (cut, whole)
+    ]
     assert worst[0] == worst[1], worst
     return whole
 
