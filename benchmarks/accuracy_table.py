@@ -11,6 +11,7 @@ from harness import print_header, print_row
 from overlaptrace.analysis import open_run
 from overlaptrace.analysis.results import Experiment, Overlap
 from overlaptrace.render.verdict import hidden_text
+from overlaptrace.trace.selection import WHOLE_RUN, Selection
 
 TRACINGS = {"default": [], "calibrated": ["--calibrate"], "experiment": ["--experiment"]}
 EXPERIMENTS = 5
@@ -35,8 +36,8 @@ class Row:
     experiment: Experiment
 
     @staticmethod
-    def read(name: str, folder: Path) -> "Row":
-        default, calibrated, held = (open_run(folder / own).summarise()[0] for own in TRACINGS)
+    def read(name: str, folder: Path, selection: Selection = WHOLE_RUN) -> "Row":
+        default, calibrated, held = (open_run(folder / own, selection).summarise()[0] for own in TRACINGS)
         shares = json.loads((folder / "truth.json").read_text())["shares"]
         return Row(name, shares, default.overlap, calibrated.overlap, held.experiment)
 

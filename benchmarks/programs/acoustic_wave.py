@@ -19,9 +19,16 @@ wave = pressure.dt2 - 1.5**2 * pressure.laplace
 propagate = Operator([Eq(pressure.forward, solve(wave, pressure.forward))])
 
 
+def seconds_of(count: int) -> float:
+    grid.comm.Barrier()
+    start = MPI.Wtime()
+    propagate.apply(time_m=1, time_M=count, dt=1.0)
+    return MPI.Wtime() - start
+
+
 def step_seconds() -> float:
-    """By Devito's own timers, which leave out its Python."""
-    return sum(section.time for section in propagate.apply(time_m=1, time_M=steps, dt=1.0).values()) / steps
+    """The difference leaves out what each call of the operator does once."""
+    return (seconds_of(steps + 2) - seconds_of(2)) / steps
 
 
 def exchange_seconds(size: int) -> float:
@@ -33,7 +40,7 @@ def exchange_seconds(size: int) -> float:
     return (MPI.Wtime() - start) / steps
 
 
-step_seconds()
+seconds_of(steps)
 if len(sys.argv) > 2:
     no_peers, sent = (
         ctypes.c_int.in_dll(ctypes.CDLL(None), "no_peers"),
