@@ -57,9 +57,6 @@ TABLES = {
         ),
         *_of("mpich", "250mbit", ("one-way", 512 * KIB)),
         *_of("mpich", "4gbit", ("wait", 2 * MIB)),
-    ],
-    # Never tune on these. Once their results have led to a change, they move to the table above.
-    "Two hosts, held out": [
         *_of(
             "mpich", "500mbit", ("persistent", 768 * KIB), ("wait", MIB, 0.25), ("alltoall", 512 * KIB, 0.8)
         ),
@@ -76,6 +73,29 @@ TABLES = {
         *_of("openmpi", "500mbit", ("allreduce-poll", 512 * KIB), ("one-way-poll", MIB, 0.75)),
         *_of("openmpi", "2gbit", ("wait-poll", 3 * MIB), ("alltoall", 2 * MIB), ("varying-poll", 4 * MIB)),
         *_of("openmpi", "2gbit", ("chunks", 4 * MIB), ("wait-poll", 2 * MIB, 0.2)),
+    ],
+    # Never tune on these. Once their results have led to a change, they move to the table above.
+    "Two hosts, held out": [
+        *_of("mpich", "750mbit", ("wait", 1536 * KIB), ("persistent", 2 * MIB, 0.35), ("alltoall-poll", MIB)),
+        *_of("mpich", "750mbit", ("allreduce", 2 * MIB), ("varying", 3 * MIB, 1.5)),
+        *_of("mpich", "1500mbit", ("wait-poll", 2 * MIB, 0.65), ("wait", 6 * MIB, 1.3), ("chunks", 3 * MIB)),
+        *_of("mpich", "1500mbit", ("partitioned-poll", 2 * MIB), ("one-way", 1536 * KIB)),
+        *_of(
+            "openmpi",
+            "750mbit",
+            ("wait", 2 * MIB),
+            ("persistent-poll", 1536 * KIB, 0.3),
+            ("alltoall-poll", MIB),
+        ),
+        *_of("openmpi", "750mbit", ("varying-poll", 2 * MIB), ("one-way-poll", 2 * MIB)),
+        *_of(
+            "openmpi",
+            "1500mbit",
+            ("wait-poll", 2 * MIB, 0.6),
+            ("allreduce-poll", 2 * MIB),
+            ("partitioned", 2 * MIB),
+        ),
+        *_of("openmpi", "1500mbit", ("allreduce", 3 * MIB), ("persistent-poll", 4 * MIB, 1.5)),
     ],
     "One host": [
         configuration

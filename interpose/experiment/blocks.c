@@ -5,6 +5,9 @@
 enum {
     /* Blocks grow with the run, so that in the end one holds whole steps, however many rounds those have. */
     SHORTEST_BLOCK = 6,
+    /* The first five give a short run its figure. Later ones leave TCP more steps to settle in. */
+    SHORT_BLOCKS = 5,
+    USUAL_BLOCK = 10,
     ROUNDS_FOR_EACH_MORE = 12,
     /* Rounds are recorded ever more seldom, one more apart for each so many. A block's edges always are. */
     ROUNDS_RECORDED_ALIKE = 256,
@@ -38,7 +41,7 @@ static void begin_round(struct call *first)
         return;
     block++;
     uint64_t length = rounds / ROUNDS_FOR_EACH_MORE;
-    block_ends += length > SHORTEST_BLOCK ? length : SHORTEST_BLOCK;
+    block_ends += block < SHORT_BLOCKS ? SHORTEST_BLOCK : length > USUAL_BLOCK ? length : USUAL_BLOCK;
 }
 
 void blocks_note_burst(struct call *first, word site)

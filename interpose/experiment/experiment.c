@@ -23,6 +23,7 @@ bool experiment_runs;
 /* Recursive, since MPI may call the program back from a hold. */
 static pthread_mutex_t held = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static uint64_t began, lost_ticks;
+static long unready_partitions; /* of the sends that have been started */
 
 /* The posts since the last completion. */
 static struct burst {
@@ -97,6 +98,7 @@ static void add_to_burst(struct call *call, struct posted posted)
     burst.latest.position++;
     burst.unfinished += posted.count;
     burst.sends += (unsigned)posted.ready_partitions;
+    unready_partitions -= posted.ready_partitions;
     count_operations(call->operations, call->operation_count);
     if (call->role == ROLE_BLOCKING && call->operation_count)
         burst.received += is_receive(call->operations);
@@ -107,6 +109,8 @@ static void add_to_burst(struct call *call, struct posted posted)
             continue;
         if (!call->operation_count)
             count_operations(request->operations, 1);
+        if (kind_of(request->operations) == OP_PARTITIONED_SEND)
+            unready_partitions += request->partitions;
         if (is_held_block())
             hold_list(request, variable, burst.latest.site, burst.number);
     }
@@ -120,13 +124,15 @@ static unsigned receives_to_await(bool is_last)
     return burst.sends > burst.received ? burst.sends - burst.received : 0;
 }
 
-static void hold_if_due(struct call *call, void (*end_again)(struct call *))
+static void hold_if_due(struct call *call, struct posted posted, void (*end_again)(struct call *))
 {
     struct forecast forecast = foresee(burst.latest);
     bool is_worth_a_guess = forecast.is_unsure && burst.unheld_bytes >= BYTES_WORTH_A_GUESS;
     uint64_t start = clock_ticks();
     if ((forecast.likeliest == POST_AT_ONCE && !is_worth_a_guess) ||
         lost_ticks > clock_ticks_in(FREE_LOSS_NS) + (start - began) / SHARE_OF_LOSS)
+        return;
+    if (unready_partitions > 0 && !may_progress_before_ready(&call->thread->log, posted.ready_partitions))
         return;
     bool is_last = forecast.likeliest == NO_MORE_POSTS && !forecast.is_unsure;
     struct hold hold = {burst.latest.site,          burst.number,          current_block(), is_last,
@@ -157,7 +163,7 @@ void experiment_after_post(struct call *call, struct posted posted, void (*end_a
     if (burst.is_open) {
         add_to_burst(call, posted);
         if (is_held_block() && call->slot)
-            hold_if_due(call, end_again);
+            hold_if_due(call, posted, end_again);
         burst.latest_ended = clock_ticks();
     }
     pthread_mutex_unlock(&held);

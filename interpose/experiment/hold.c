@@ -54,7 +54,7 @@ void hold_list(const struct request *request, word variable, word site, uint32_t
             .is_persistent = request->persistent,
             .places = {request->operations[0].place,
                        request->operation_count > 1 ? request->operations[1].place : (struct place){0}},
-            .partitions = request->partitions};
+            .partitions = kind == OP_PARTITIONED_RECEIVE ? request->partitions : 0};
 }
 
 void hold_forget_all(void) { listed_count = 0; }

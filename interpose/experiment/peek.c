@@ -44,14 +44,27 @@ static const char *limit_of_get_status(bool is_persistent)
     return would_call_handler ? "handler" : is_persistent && spoils_persistent ? "persistent" : NULL;
 }
 
-bool may_peek(struct log *log, bool at_persistent)
+static void note_limit(struct log *log, const char *limit)
 {
     static bool has_said;
-    const char *limit = is_complete ? NULL : limit_of_get_status(at_persistent);
-    if (limit && !has_said)
+    if (!has_said)
         log_fact(log, "experiment_limit=%s", limit);
-    has_said |= limit != NULL;
+    has_said = true;
+}
+
+bool may_peek(struct log *log, bool at_persistent)
+{
+    const char *limit = is_complete ? NULL : limit_of_get_status(at_persistent);
+    if (limit)
+        note_limit(log, limit);
     return !limit;
+}
+
+bool may_progress_before_ready(struct log *log, bool leaves_some)
+{
+    if (abi.family == ABI_OPEN_MPI && leaves_some)
+        note_limit(log, "partitions");
+    return abi.family != ABI_OPEN_MPI;
 }
 
 bool peek_is_done(word handle, bool is_persistent)

@@ -94,7 +94,9 @@ def _point_to_point() -> dict[str, Rule]:
         rules[f"Isendrecv{suffix}"] = _nonblocking(both, _watch(incoming, may_mark=False))
 
     partitions = "(struct buffer){buf, (int)partitions * $count, datatype}"
-    rules["Psend_init"] = _persistent(_message("PARTITIONED_SEND", "dest", partitions))
+    rules["Psend_init"] = _persistent(
+        _message("PARTITIONED_SEND", "dest", partitions), partitions="(int)partitions"
+    )
     rules["Precv_init"] = _persistent(
         _message("PARTITIONED_RECEIVE", "source", partitions), partitions, "(int)partitions"
     )

@@ -17,11 +17,11 @@ struct request {
     uint8_t operation_count;
     bool active, cancel_asked, persistent;
     uint16_t made_by;      /* an enum function, or FUNCTION_COUNT if it was a recent request */
-    int partitions;        /* of a partitioned receive */
+    int partitions;        /* of a partitioned request */
     struct layout *layout; /* of a persistent receive that is watched */
 };
 
-/* After an _init call. `buffer` is the receive buffer, if it has one, with so many partitions. */
+/* After an _init call. `buffer` is the receive buffer, if it has one. */
 void request_prepared(struct call *call, struct buffer buffer, int partitions, word request_at);
 void requests_start(struct call *call, int count, word requests);
 /* After the Start call. */

@@ -21,7 +21,9 @@ from overlaptrace.analysis.thresholds import (
     FEWEST_BLOCKS,
     FEWEST_STEPS,
     MOST_OFF_CPU,
+    MOST_SETTLING_STEPS,
     MOST_UNHELD,
+    SETTLING,
     STEPS_OF_AN_EXPERIMENT,
     WIDEST_BOUNDS,
 )
@@ -34,6 +36,7 @@ from overlaptrace.units import counted
 _LIMITS = {
     "persistent": "This MPI completes a persistent request when it is asked about one, so none was held.",
     "handler": "The program has an error handler, which this MPI might call twice if its requests were held.",
+    "partitions": "This MPI can lose data if it is held between one MPI_Pready and the next, so it was not.",
     "fibers": "Nothing is held in a program with user-level threads.",
 }
 
@@ -84,7 +87,7 @@ def tally(evidence: Evidence) -> Tally:
     }
 
 
-def _by_step(steps: Steps, times: Sums) -> pd.DataFrame:
+def _by_step(steps: Steps, times: Sums, clock_error_ns: float) -> pd.DataFrame:
     """The steps that all their ranks have whole. Each of the three times is that of its slowest rank."""
     rows = steps.table.merge(times.frame(), "left", ["rank", "step"]).fillna(0)
     length = rows["end_ns"] - rows["start_ns"]
@@ -95,6 +98,8 @@ def _by_step(steps: Steps, times: Sums) -> pd.DataFrame:
         communication=rows["in_calls_ns"] - rows["late_ns"] - rows["stalled_ns"],
         is_cut=rows["run_ns"] < length,
     )
+    # A peer may only seem late, by the error of its clock.
+    of_ranks["most_communication"] = of_ranks["communication"] + rows["late_ns"].clip(upper=clock_error_ns)
     how = dict.fromkeys(of_ranks, "max") | dict.fromkeys(("bytes", "unheld_bytes"), "sum")
     found = of_ranks.groupby(rows["step"].to_numpy()).agg(how)
     return found[~found["is_cut"] & (found["bytes"] > 0)]
@@ -153,9 +158,9 @@ def _obstacle(found: Experiment, rows: pd.DataFrame) -> str:
             "Communication ran beside work in the held steps too: the posts are too irregular to foresee, "
             "or another thread or a GPU went on."
         )
-    if len(rows) >= STEPS_OF_AN_EXPERIMENT and 4 * rows["is_starved"].sum() >= len(rows):
+    if len(rows) >= 2 * FEWEST_STEPS and 4 * rows["is_starved"].sum() >= len(rows):
         return "In too many steps a rank had no CPU. Give each rank and thread a core of its own."
-    if len(rows) >= 2 * STEPS_OF_AN_EXPERIMENT:
+    if len(rows) >= STEPS_OF_AN_EXPERIMENT:
         return (
             "Too few steps were held, or run as written, by all ranks together: their posts differ too much."
         )
@@ -166,7 +171,7 @@ def _obstacle(found: Experiment, rows: pd.DataFrame) -> str:
 
 
 def _sorted_out(rows: pd.DataFrame, holds: pd.DataFrame, steps: Steps) -> pd.DataFrame:
-    """Without each block's first step, which still follows from the block before."""
+    """Without each block's first steps, in which the network still follows from the block before."""
     is_held = rows.index.isin(touched(steps, blocks_of(holds)))
     begins, unheld = starts_run(is_held), rows["unheld_bytes"] / rows["bytes"]
     is_starved = rows["off_cpu_ns"] > MOST_OFF_CPU * rows["communication"][is_held].median()
@@ -174,18 +179,21 @@ def _sorted_out(rows: pd.DataFrame, holds: pd.DataFrame, steps: Steps) -> pd.Dat
         is_held & (unheld > MOST_UNHELD)
     )
     rows = rows.assign(block=np.cumsum(begins), is_held=is_held, unheld=unheld, is_starved=is_starved)
-    return rows.assign(is_used=~is_spoilt & ~is_starved)[~begins]
+    blocks = rows.groupby("block")
+    settling = np.clip(SETTLING * blocks["block"].transform("size") // 1, 1, MOST_SETTLING_STEPS)
+    return rows.assign(is_used=~is_spoilt & ~is_starved)[blocks.cumcount() >= settling]
 
 
-def _compared(found: Experiment, holds: pd.DataFrame, steps: Steps, times: Sums) -> Experiment:
-    whole = _by_step(steps, times)
-    rows = _sorted_out(whole, holds, steps)
+def _compared(found: Experiment, trace: Trace, steps: Steps, times: Sums) -> Experiment:
+    whole = _by_step(steps, times, trace.ranks["clock_error_ns"].fillna(math.inf).max())
+    rows = _sorted_out(whole, trace.holds, steps)
     held, written = (rows[rows["is_used"] & (rows["is_held"] == kind)] for kind in (True, False))
     found = dataclasses.replace(found, held_steps=len(held), written_steps=len(written))
     if reason := _obstacle(found, rows):
         return dataclasses.replace(found, reason=reason)
 
     share, low, high, seconds = _measure(held, written)
+    high = max(high, _measure(held.assign(communication=held["most_communication"]), written)[2])
     # What escaped the holds may all have been hidden.
     high += (1 - min(high, 1)) * held["unheld_bytes"].sum() / held["bytes"].sum()
     if low > 1 + BEYOND_DOUBT:
@@ -215,16 +223,16 @@ def experiment(trace: Trace, steps: Steps, tables: Tally, estimate: Overlap) -> 
     found = Experiment(holds=int(holds["count"].sum()), timed_out_holds=int(timed_out.sum()))
     if not trace.complete:
         return dataclasses.replace(found, reason="The trace is incomplete.")
-    if not found.holds:
+    if limit or not found.holds:
         nothing = "Nothing was held: the run is too short, or no nonblocking communication repeats in it."
         return dataclasses.replace(found, reason=limit or nothing)
     # Blocks are counted in rounds. Where a step has many, the early ones hold no whole step.
     results = [
-        _compared(found, holds, units, tables[name])
+        _compared(found, trace, units, tables[name])
         for name, units in (("steps", steps), ("rounds", rounds_as_steps(trace)))
     ]
     best = max(results, key=lambda result: result.written_steps if result.reason else math.inf)
     if _is_impossible(best, trace, estimate):
         reason = "Holding made the copies slower. As written, they all ran inside calls, so none was hidden."
         return dataclasses.replace(found, reason=reason)
-    return dataclasses.replace(best, reason=best.reason and (limit or best.reason))
+    return best

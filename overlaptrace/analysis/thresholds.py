@@ -96,6 +96,8 @@ FEWEST_WORDS = 4
 FEWEST_STEPS, FEWEST_BLOCKS = 8, 3
 # The recorder's first five blocks, which give that.
 STEPS_OF_AN_EXPERIMENT = 30
+# This share of a block is left out, up to so many steps. TCP's pacing takes about four to adapt.
+SETTLING, MOST_SETTLING_STEPS = 0.4, 4
 # A held step is left out if more than this share of its bytes could move beside work all the same.
 MOST_UNHELD = 0.25
 # A step is left out if a rank had no CPU for more than this share of the usual communication time.

@@ -98,7 +98,7 @@ def _facts(scan: Scan, tables: dict[str, Columns], launch: Launch, absent: list[
         watch=scan.facts.get("watch", "off"),
         watch_thinned=bool(tables["ranks"]["watch_thinned"].any()),
         has_experiment="experiment" in scan.facts,
-        experiment_limit=scan.facts.get("experiment_limit", ""),
+        experiment_limit=str(max(tables["ranks"]["experiment_limit"])),
         transport=scan.facts.get("transport", "").strip(),
         command=scan.facts.get("program", ""),
         left_out=left_out if scan.left_out else None,

@@ -78,6 +78,7 @@ def _rank_row(rank: ScannedRank, gpu: DecodedGpu, views: int) -> dict[str, Any]:
         "clock_domain": str(head.clock_domain),
         "ends_open": any(thread.ends_open for thread in rank.picks.threads),
         "watch_thinned": "watch_thinned" in facts,
+        "experiment_limit": facts.get("experiment_limit", ""),
         "ns_per_tick": rank.picks.ns_per_tick,
         "lanes": len(rank.picks.threads),
         "anchors": len(rank.picks.anchors["tick"]),

@@ -92,6 +92,10 @@ class _Surveyor:
             gone = select(calls, goes & piece.holds(calls["start_ns"]))
             passed &= piece.holds(operations["post_ns"])
             found.left_out.append(totals_of(gone, select(operations, passed), piece.functions.categories))
+        if task.host.any() and len(landed := tables["landings"]["operation"]):
+            # For the clocks, a message has arrived once any of it has.
+            operations = operations | {"complete_ns": operations["complete_ns"].copy()}
+            np.minimum.at(operations["complete_ns"], landed, tables["landings"]["seen_ns"])
         if len(task.pieces) > 1:
             held = np.flatnonzero(piece.holds(operations["post_ns"]))
             # With one thread they lie in a row, and a slice copies nothing.

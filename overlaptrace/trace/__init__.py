@@ -367,7 +367,7 @@ class Trace:
     # Watching grew costly, so the recorder passed over some receives.
     watch_thinned: bool = False
     has_experiment: bool = False  # it was recorded with --experiment
-    experiment_limit: str = ""  # why some requests could not be held: "persistent", "handler" or "fibers"
+    experiment_limit: str = ""  # why some requests could not be held, in a word
     command: str = ""
     # The profiler that made an imported trace; "" for one that overlaptrace recorded.
     imported_from: str = ""

@@ -67,3 +67,18 @@ def test_one_way_traffic_leaves_the_error_unknown_but_keeps_the_order(tmp_path):
 
 def test_ranks_of_one_host_share_a_clock(tmp_path):
     assert report(Job(2).analyse(tmp_path, 100))["clock_error_seconds"] == 0
+
+
+def test_a_landing_bounds_a_clock_more_closely_than_the_end_of_its_receive(tmp_path):
+    def error_ns(is_watched):
+        job = Job(2, ["node0", "node1"], clocks={"node1": (10**9, 0.0)})
+        for at in range(100, 100_000, 10_000):
+            job[0].send(at, 10, 1, 1 << 20)
+            job[1].wait(at + 8000, 10, [request := job[1].irecv(at, 0, 1 << 20)])
+            if is_watched:
+                job[1].landed(request, at + 1, at + 200)
+            job[1].send(at + 9000, 1, 0, 8)
+            job[0].recv(at + 9000, 20, 1, 8)
+        return job.load(tmp_path / str(is_watched), 100_000).ranks["clock_error_ns"][1]
+
+    assert error_ns(True) < 200_000 < 3_000_000 < error_ns(False)

@@ -70,8 +70,8 @@ def test_the_share_and_the_saving_are_exact(tmp_path, exposed, hidden):
         **dict.fromkeys(("hidden", "hidden_low", "hidden_high"), pytest.approx(hidden, abs=1e-4)),
         "saved_seconds": pytest.approx(42 * hidden * ALONE * 1e-6, abs=1e-4),
         "reason": None,
-        "held_steps": 15,
-        "written_steps": 20,
+        "held_steps": 12,
+        "written_steps": 16,
         "holds": 36,
         "timed_out_holds": 0,
     }
@@ -120,7 +120,7 @@ def test_the_interval_holds_the_truth_as_often_as_it_should(tmp_path):
 
 def test_holds_that_reach_the_deadline_are_left_out_and_counted(tmp_path):
     found = analysed(tmp_path, fate=lambda step: "timed out" if step in (8, 21) else "held").experiment
-    assert (found.timed_out_holds, found.held_steps) == (4, 13)
+    assert (found.timed_out_holds, found.held_steps) == (4, 10)
     assert found.hidden == pytest.approx(0.75, abs=1e-4)
 
 

@@ -9,7 +9,7 @@ from support import mpis
 from overlaptrace.analysis import analyse
 
 slow = pytest.mark.slow
-HELD_STEPS = 18  # of the programs' 42
+HELD_STEPS = 22  # of the programs' 42
 
 
 def held(mpi, folder, case):
@@ -50,10 +50,7 @@ def test_from_fortran(name, tmp_path):
     "case",
     [
         *("handled", "threads", "freed_and_cancelled"),
-        *(
-            pytest.param(case, marks=slow)
-            for case in ("truncated", "late_sender", "early_partitions", "ahead")
-        ),
+        *(pytest.param(case, marks=slow) for case in ("truncated", "late_sender", "ahead")),
     ],
 )
 def test_the_program_sees_no_difference(mpi, tmp_path, case):
@@ -96,3 +93,10 @@ def test_ranks_that_share_a_core_get_no_figure(mpich, tmp_path):
     program = ["taskset", "--cpu-list", min(os.sched_getaffinity(0)), *build(mpich, "held.c"), "wildcard"]
     found = analyse(trace_of(mpich, tmp_path, *program, experiment=True, watch="off")).experiment
     assert found.hidden is None and "had no CPU" in found.reason
+
+
+def test_open_mpi_is_not_held_between_partitions(mpi, tmp_path):
+    trace = held(mpi, tmp_path, "early_partitions")
+    assert trace.experiment_limit == "partitions" * (mpi.name == "openmpi")
+    # There, one hold a step is left: that after the last partition.
+    assert mpi.name != "openmpi" or trace.holds["count"].sum() == 2 * HELD_STEPS
