@@ -79,7 +79,7 @@ TABLES = {
         *_of("mpich", "750mbit", ("wait", 1536 * KIB), ("persistent", 2 * MIB, 0.35), ("alltoall-poll", MIB)),
         *_of("mpich", "750mbit", ("allreduce", 2 * MIB), ("varying", 3 * MIB, 1.5)),
         *_of("mpich", "1500mbit", ("wait-poll", 2 * MIB, 0.65), ("wait", 6 * MIB, 1.3), ("chunks", 3 * MIB)),
-        *_of("mpich", "1500mbit", ("partitioned-poll", 2 * MIB), ("one-way", 1536 * KIB)),
+        *_of("mpich", "1500mbit", ("partitioned", 2 * MIB), ("one-way", 1536 * KIB)),
         *_of(
             "openmpi",
             "750mbit",

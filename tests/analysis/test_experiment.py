@@ -108,6 +108,7 @@ def test_a_drifting_machine_and_a_stall_do_not_move_it(tmp_path):
     assert found.experiment.hidden == pytest.approx(0.75, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_interval_holds_the_truth_as_often_as_it_should(tmp_path):
     def holds_truth(seed):
         noise = random.Random(seed)

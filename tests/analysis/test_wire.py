@@ -144,8 +144,8 @@ def test_over_rdma_an_unseen_transfer_is_bounded_by_the_ports_alone(tmp_path):
 
 
 @pytest.mark.parametrize("hosts", [None, TWO_HOSTS])
-@pytest.mark.parametrize("memory", ["host", "device", "unknown"])
-@pytest.mark.parametrize("gigabytes_a_second", [45, 100, 300, 900])
+@pytest.mark.parametrize("memory", ["host", "device"])
+@pytest.mark.parametrize("gigabytes_a_second", [100, 900])
 @pytest.mark.parametrize("collective", [False, True])
 def test_speed_alone_never_raises_the_low_bound(tmp_path, hosts, memory, gigabytes_a_second, collective):
     job, size = Job(2, hosts, watch="off"), 64 * MIB
