@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.alone import BEST, HIGH, LOW
 from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.hidden import BEST, HIGH, LOW, Hidden
+from overlaptrace.analysis.hidden import Hidden
 from overlaptrace.analysis.thresholds import LEFT_AFTER_KERNELS
 from overlaptrace.arrays.intervals import NOTHING, Claims, Intervals
 from overlaptrace.trace import NONE, Trace

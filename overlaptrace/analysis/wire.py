@@ -8,6 +8,8 @@ import numpy as np
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.thresholds import SHORTEST_WORK_NS
+from overlaptrace.arrays import is_one_of
+from overlaptrace.arrays.columns import Columns
 from overlaptrace.trace import NONE
 
 
@@ -33,7 +35,7 @@ def landed_beside_work(evidence: Evidence) -> np.ndarray:
         return beside / np.bincount(rows, words, len(rank))
 
 
-def crossed_beside_work(
+def _crossed_beside_work(
     evidence: Evidence, start: np.ndarray, end: np.ndarray, volume: np.ndarray
 ) -> np.ndarray:
     """The most bytes that did, in each of these stretches of the axis. `volume` has a row for what had to
@@ -53,3 +55,27 @@ def crossed_beside_work(
         for size, needed in zip(sizes, volume, strict=True)
     ]
     return np.maximum(*most)
+
+
+def bytes_beside_work(
+    evidence: Evidence, episode: np.ndarray, episodes: Columns
+) -> tuple[np.ndarray, np.ndarray]:
+    """The most bytes of each episode between hosts that can have crossed beside work, and their share.
+
+    `episode` has that of each operation, or NONE.
+    """
+    own, moved, rows = evidence.lifetimes, evidence.movement, np.flatnonzero(episode != NONE)
+    goes_out = is_one_of(evidence.trace.operations["kind"], ["send", "put"])[rows]
+    directions = (~goes_out, goes_out | own.is_collective[rows])
+
+    def by_direction(size: np.ndarray) -> np.ndarray:
+        return np.array(
+            [np.bincount(episode[rows], size * way, len(episodes["start"])) for way in directions]
+        )
+
+    volume, landed = by_direction(moved.volume[rows]), evidence.derived(landed_beside_work)[rows]
+    beside = np.minimum(
+        by_direction(moved.volume[rows] * np.nan_to_num(landed, nan=1)).max(axis=0),
+        _crossed_beside_work(evidence, episodes["start"], episodes["end"], volume),
+    )
+    return beside, np.where(volume.any(axis=0), beside / np.maximum(volume.max(axis=0), 1), 1)
