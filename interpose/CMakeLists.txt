@@ -22,7 +22,7 @@ add_custom_command(
   COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generate/wrappers.py ${CMAKE_CURRENT_BINARY_DIR}
   DEPENDS ${GENERATOR})
 
-file(GLOB SOURCES CONFIGURE_DEPENDS */*.c)
+file(GLOB SOURCES CONFIGURE_DEPENDS */*.c gpu/*/*.c)
 list(FILTER SOURCES EXCLUDE REGEX "/portable/[^/]*$")
 add_library(overlaptrace SHARED ${SOURCES} ${GENERATED})
 set_target_properties(overlaptrace PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)

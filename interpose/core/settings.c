@@ -30,6 +30,7 @@ void settings_read(void)
                                                : SAMPLING_AUTO,
         .max_bytes = number("OVERLAPTRACE_MAX_BYTES", 10, UINT64_MAX),
         .replaces = replaces && *replaces ? strdup(replaces) : NULL,
+        .gpu_off = gpu && strstr(gpu, "off"),
         .gpu_unused = gpu && strstr(gpu, "unused"),
         .calibrate = number("OVERLAPTRACE_CALIBRATE", 10, 0),
         .experiment = number("OVERLAPTRACE_EXPERIMENT", 10, 0),

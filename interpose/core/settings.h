@@ -9,7 +9,7 @@ enum sampling_mode { SAMPLING_OFF, SAMPLING_AUTO, SAMPLING_ON };
 extern struct settings {
     const char *folder;          /* OVERLAPTRACE_DIR; without it nothing is recorded */
     uint64_t run;                /* OVERLAPTRACE_RUN, in hexadecimal: shared by the ranks of one launch */
-    bool gpu_unused;             /* OVERLAPTRACE_GPU=unused */
+    bool gpu_off, gpu_unused;    /* OVERLAPTRACE_GPU; under either, no back end records */
     enum watch_mode watch;       /* OVERLAPTRACE_WATCH */
     uint64_t watch_every_ns;     /* OVERLAPTRACE_WATCH_EVERY_NS; 0 for no sampler thread */
     enum sampling_mode sampling; /* OVERLAPTRACE_SAMPLING */

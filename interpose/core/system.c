@@ -7,6 +7,8 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -69,4 +71,10 @@ bool start_quiet_thread(void *(*run)(void *))
 {
     pthread_t thread;
     return create_quiet_thread(&thread, run, NULL) && pthread_detach(thread) == 0;
+}
+
+bool variable_has(const char *name, const char *part)
+{
+    const char *value = getenv(name);
+    return value && strstr(value, part);
 }

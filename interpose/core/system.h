@@ -18,3 +18,5 @@ extern _Thread_local bool makes_foreign_threads;
 bool create_quiet_thread(pthread_t *thread, void *(*run)(void *), void *argument);
 /* The same, detached. */
 bool start_quiet_thread(void *(*run)(void *));
+
+bool variable_has(const char *name, const char *part);

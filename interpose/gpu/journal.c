@@ -19,10 +19,10 @@ enum { MOST_WAITING = 1 << 18 };
 static struct spool spool;
 static atomic_bool recording, mpi_ended, exiting;
 static atomic_uint turns_paused;
-static void (*_Atomic collector)(bool last);
-/* Held while the collector runs, which adds records. */
+static collector *_Atomic collectors[GPU_SOURCES];
+/* Held while a collector runs, which adds records. */
 static pthread_mutex_t collecting = PTHREAD_MUTEX_INITIALIZER;
-/* Keeps batches in order. It is taken before `held`, which CUDA's callbacks need and no write holds. */
+/* Keeps batches in order. It is taken before `held`, which a runtime's callbacks need and no write holds. */
 static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
 
 static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER;
@@ -93,7 +93,10 @@ static void put(struct gpu_record record)
     waiting.has_news |= record.kind != GPU_CLOCK;
 }
 
-static bool is_activity(enum gpu_kind kind) { return kind >= GPU_KERNEL && kind <= GPU_EVENT; }
+static bool is_activity(enum gpu_kind kind)
+{
+    return (kind >= GPU_KERNEL && kind <= GPU_EVENT) || kind == GPU_HOST_CALL;
+}
 
 void journal_put(struct gpu_record record)
 {
@@ -172,8 +175,9 @@ static void collect(bool last)
 {
     pthread_mutex_lock(&collecting);
     /* The timer must leave the profiler alone while the process is taken down. */
-    if (collector && (last || !exiting))
-        collector(last);
+    for (enum gpu_source source = 0; source < GPU_SOURCES; source++)
+        if (collectors[source] && (last || !exiting))
+            collectors[source](source, last);
     pthread_mutex_unlock(&collecting);
 }
 
@@ -227,7 +231,7 @@ static void keep_texts_and_troubles(struct spool *from, const void *records, siz
 
 static void open_file(void)
 {
-    /* Another library's constructor may start CUDA before the recorder's own has run. */
+    /* Another library's constructor may start a runtime before the recorder's own has run. */
     if (!settings.folder)
         settings_read();
     char *path;
@@ -261,9 +265,9 @@ bool journal_is_open(void) { return spool.path; }
 
 bool journal_is_recording(void) { return PEEK(recording) && !PEEK(recording_stopped); }
 
-void journal_collect_from(void (*source)(bool last))
+void journal_collect_from(enum gpu_source source, collector *ask)
 {
-    collector = source;
+    collectors[source] = ask;
     /* Handlers run newest first, and this one must come before the profiler's own. */
     atexit(flush_at_exit);
 }

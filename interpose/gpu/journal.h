@@ -15,8 +15,9 @@ void journal_put(struct gpu_record record);
 /* The number of a text, which is written the first time. 0 if it could not be. */
 uint32_t journal_text(const char *text);
 
-/* `source` is asked at each turn for the records that it holds; with `last`, for all of them. */
-void journal_collect_from(void (*source)(bool last));
+/* Asked at each turn for the records that a source holds; with `last`, for all of them. */
+typedef void collector(enum gpu_source source, bool last);
+void journal_collect_from(enum gpu_source source, collector *ask);
 void journal_flush(bool last);
 /* From now on a full disk or --max-size ends only this file, since the rank's trace is whole. */
 void journal_mpi_ended(void);

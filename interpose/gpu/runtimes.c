@@ -1,14 +1,17 @@
 #include "gpu/runtimes.h"
 
 #include "core/elf.h"
+#include "core/settings.h"
+#include "gpu/backend.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
 atomic_uint gpu_runtimes;
-atomic_bool cuda_started, cuda_is_mpis_alone;
+
+static const struct gpu_backend *const backends[] = {&cuda_backend, &hip_backend, &level_zero_backend,
+                                                     &opencl_backend};
 
 /* Distributions link MPI to GPU runtimes, so those load on machines with no GPU. One that only MPI needs
  * counts where its device is present. One that the program brought always counts, as not every system has
@@ -20,7 +23,7 @@ static const struct {
     {"libcuda.", "/dev/nvidiactl", RUNTIME_CUDA}, {"libamdhip64", "/dev/kfd", RUNTIME_HIP},
     {"libhsa-runtime", "/dev/kfd", RUNTIME_HSA},  {"libze_intel_gpu", "/dev/dri", RUNTIME_LEVEL_ZERO},
     {"libze_loader", NULL, RUNTIME_LEVEL_ZERO}, /* it loads the one above, where there is a GPU */
-    {"libigdrcl", "/dev/dri", RUNTIME_OTHER},   /* Intel's OpenCL */
+    {"libigdrcl", "/dev/dri", RUNTIME_OPENCL},  /* Intel's OpenCL */
 };
 
 /* The masks have a bit for each of `known`. */
@@ -76,25 +79,7 @@ static int visit(struct dl_phdr_info *object, size_t size, void *argument)
     return 0;
 }
 
-static struct {
-    int (*_Atomic cuPointerGetAttributes)(unsigned count, int *attributes, void **answers, word address);
-    int (*_Atomic cuCtxGetCurrent)(void **context);
-    int (*_Atomic cuDevicePrimaryCtxGetState)(int device, unsigned *flags, int *active);
-    int (*_Atomic hsa_system_get_info)(int attribute, void *answer);
-} driver;
-
-/* None of these starts its runtime. */
-static void find_drivers(void)
-{
-    void *cuda = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    void *hsa = dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD);
-#define FIND(library, name) driver.name = library ? dlsym(library, #name) : NULL
-    FIND(cuda, cuPointerGetAttributes);
-    FIND(cuda, cuCtxGetCurrent);
-    FIND(cuda, cuDevicePrimaryCtxGetState);
-    FIND(hsa, hsa_system_get_info);
-    dlerror();
-}
+static bool is_present(const struct gpu_backend *backend) { return PEEK(gpu_runtimes) & backend->runtimes; }
 
 void runtimes_notice(void)
 {
@@ -106,60 +91,36 @@ void runtimes_notice(void)
         if (survey.loaded >> i & 1 &&
             (!(survey.needed_by_mpi >> i & 1) || (known[i].device && !access(known[i].device, F_OK))))
             present |= known[i].runtime;
-    if (present & ~gpu_runtimes)
-        find_drivers();
-    if (present)
+    present |= PEEK(gpu_runtimes);
+    for (size_t i = 0; present && i < LENGTH(backends); i++)
+        if (present & backends[i]->runtimes && backends[i]->look)
+            backends[i]->look();
+    if (present != PEEK(gpu_runtimes))
         gpu_runtimes |= present;
-    if (PEEK(cuda_is_mpis_alone))
-        runtimes_look_for_context();
     errno = programs_errno;
 }
 
-enum { ATTRIBUTE_MEMORY_TYPE = 2, ATTRIBUTE_IS_MANAGED = 8, NOT_INITIALIZED = 3, STUB_LIBRARY = 34 };
-enum { HSA_VERSION_MAJOR = 0, HSA_NOT_INITIALIZED = 0x100b };
-
-void runtimes_cuda_starting(bool by_mpi)
+enum memory_kind runtimes_memory_kind(word address)
 {
-    find_drivers();
-    gpu_runtimes |= RUNTIME_CUDA;
-    cuda_started = true;
-    cuda_is_mpis_alone = by_mpi && driver.cuCtxGetCurrent && driver.cuDevicePrimaryCtxGetState;
-}
-
-void runtimes_look_for_context(void)
-{
-    void *context = NULL;
-    unsigned flags;
-    int active = 0;
-    driver.cuCtxGetCurrent(&context);
-    for (int device = 0; !active && driver.cuDevicePrimaryCtxGetState(device, &flags, &active) == 0; device++)
-        ;
-    if (context || active)
-        cuda_is_mpis_alone = false;
-}
-
-bool runtimes_have_others_started(void)
-{
-    unsigned others = PEEK(gpu_runtimes) & ~RUNTIME_CUDA;
-    uint16_t version;
-    /* HIP starts HSA before it hands out any memory. */
-    return others & ~(RUNTIME_HIP | RUNTIME_HSA) ||
-           (others && (!driver.hsa_system_get_info ||
-                       driver.hsa_system_get_info(HSA_VERSION_MAJOR, &version) != HSA_NOT_INITIALIZED));
-}
-
-enum memory_kind cuda_memory_kind(word address)
-{
-    /* MPI_BOTTOM and MPI_IN_PLACE are small numbers, or -1. */
-    if (!driver.cuPointerGetAttributes || (intptr_t)address < 4096)
-        return MEMORY_UNKNOWN;
-    int attributes[] = {ATTRIBUTE_MEMORY_TYPE, ATTRIBUTE_IS_MANAGED}, programs_errno = errno;
-    unsigned type = 0, managed = 0;
-    int error =
-        driver.cuPointerGetAttributes(LENGTH(attributes), attributes, (void *[]){&type, &managed}, address);
+    int programs_errno = errno;
+    enum memory_kind found = MEMORY_HOST;
+    /* Memory that one runtime does not know may yet be another's. */
+    for (size_t i = 0; i < LENGTH(backends) && (found == MEMORY_HOST || found == MEMORY_UNKNOWN); i++) {
+        enum memory_kind kind = is_present(backends[i]) ? backends[i]->memory_kind(address) : MEMORY_HOST;
+        if (kind != MEMORY_HOST)
+            found = kind;
+    }
     errno = programs_errno;
-    if (error)
-        return error == NOT_INITIALIZED || error == STUB_LIBRARY ? MEMORY_HOST : MEMORY_UNKNOWN;
-    static const enum memory_kind by_type[] = {MEMORY_HOST, MEMORY_PINNED, MEMORY_DEVICE};
-    return managed ? MEMORY_MANAGED : type < LENGTH(by_type) ? by_type[type] : MEMORY_UNKNOWN;
+    return found;
+}
+
+const char *runtimes_unrecorded(void)
+{
+    runtimes_notice();
+    for (size_t i = 0; !settings.gpu_unused && i < LENGTH(backends); i++) {
+        const char *problem = is_present(backends[i]) ? backends[i]->unrecorded() : NULL;
+        if (problem)
+            return settings.gpu_off ? "OVERLAPTRACE_GPU is off" : problem;
+    }
+    return NULL;
 }

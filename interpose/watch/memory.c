@@ -48,14 +48,8 @@ static bool is_in_heap(word address)
 
 enum memory_kind memory_kind_beside_gpu(word address)
 {
-    enum memory_kind kind = cuda_memory_kind(address);
-    if (kind != MEMORY_UNKNOWN && kind != MEMORY_HOST)
-        return kind;
-    /* Memory that CUDA does not know may yet be another runtime's. */
-    bool is_sure = kind == MEMORY_HOST || !(PEEK(gpu_runtimes) & RUNTIME_CUDA);
-    return (is_sure && !runtimes_have_others_started()) || settings.gpu_unused || is_in_heap(address)
-               ? MEMORY_HOST
-               : MEMORY_UNKNOWN;
+    enum memory_kind kind = runtimes_memory_kind(address);
+    return kind == MEMORY_UNKNOWN && (settings.gpu_unused || is_in_heap(address)) ? MEMORY_HOST : kind;
 }
 
 /* A derived datatype can span several allocations, so points between the ends are asked about too. */

@@ -28,6 +28,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--only", type=click.Choice(["progress", "support"]), help="Run one half of the probe.")
 @click.option("--operations", metavar="NAME,...", help="Such as isend,iallreduce.  [default: all]")
 @click.option("--memory", metavar="KIND,...", help=f"Of {', '.join(catalog.MEMORY_KINDS)}.  [default: all]")
+@click.option(
+    "--gpu", type=click.Choice(catalog.GPU_VENDORS), help="Whose memory.  [default: the first with a GPU]"
+)
 @click.option("--sizes", metavar="SIZE,...", help="For the progress cells.  [default: 256KiB,1MiB,8MiB]")
 @click.option(
     "--try", "tries", multiple=True, metavar="NAME=VALUE,...", help="Rank each value of a variable."
@@ -89,7 +92,8 @@ def _run(launcher: tuple[str, ...], options: dict[str, Any]) -> "Probe":
     timeouts: dict[str, Any] = {
         name: _timeout(options[name]) for name in ("timeout", "start_timeout") if options[name]
     }
-    launch = job.Launch(launcher, options["python"] or sys.executable, **timeouts)
+    environment = {catalog.GPU_VARIABLE: options["gpu"]} if options["gpu"] else {}
+    launch = job.Launch(launcher, options["python"] or sys.executable, environment, **timeouts)
     with exiting_on_signals(), ProgressBar() as bar:
         return run.run_probe(
             launch,

@@ -155,7 +155,7 @@ class Survey:
             self._probe.support.extend(rows)
 
     def _memory_obstacles(self) -> dict[str, str]:
-        """Why a kind of memory cannot be had on every rank, so that CUDA's faults are not blamed on MPI."""
+        """Why a kind of memory cannot be had on every rank, so that a GPU's faults are not blamed on MPI."""
         cells = [{"kind": "allocate", "memory": kind} for kind in self._selection.memory if kind != "host"]
         obstacles = {}
         for cell, outcome in self._run("looking for GPUs", cells):
@@ -163,7 +163,7 @@ class Survey:
                 obstacles[cell["memory"]] = outcome.detail
                 continue
             system, found = self._probe.system, outcome.data[0]
-            versions = {**system.versions, "cupy": found["cupy"]}
+            versions = {**system.versions, **found["versions"]}
             system = dataclasses.replace(system, gpu=found["gpu"], versions=versions)
             self._probe = dataclasses.replace(self._probe, system=system)
         return obstacles

@@ -32,6 +32,7 @@ RAW: dict[str, dict[str, Any]] = {
         **_STREAM,
         "thread": 0,
         "function": "",
+        "kind": "",  # if the source does not say, it follows from the function's name
         "correlation": NONE,
         "event_correlation": NONE,  # of the call that recorded the awaited event
         "site": NONE,
@@ -172,7 +173,9 @@ def with_devices(
     """The tables are RAW ones on the trace's clock. `lane_of_thread` has (rank, thread) for known lanes."""
     functions = calls["function"].unique()
     calls = calls.assign(
-        kind=calls["function"].map({name: call_kind(name) for name in functions}),
+        kind=calls["kind"].where(
+            calls["kind"] != "", calls["function"].map({name: call_kind(name) for name in functions})
+        ),
         function=calls["function"].map({name: _VERSION_SUFFIX.sub("", name) for name in functions}),
     )
     # A profiler may not know the name of a new way to launch.

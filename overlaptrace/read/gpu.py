@@ -9,10 +9,10 @@ import pandas as pd
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.read.device_tables import RAW, look_up, raw, with_devices
 from overlaptrace.read.format import LONGEST_RUN_NS
-from overlaptrace.read.gpu_file import NO_STREAM, GpuFile, Kind, read_gpu_file
+from overlaptrace.read.gpu_file import CALL_IN_MPI, NO_STREAM, GpuFile, Kind, read_gpu_file
 from overlaptrace.read.rank import ScannedRank
 from overlaptrace.record import folder as trace_folder
-from overlaptrace.trace import DIRECTIONS, NONE, Trace
+from overlaptrace.trace import DEVICE_CALL_KINDS, DIRECTIONS, GPU_STATES, NONE, SYNC_KINDS, Trace
 
 # The profiler's clock and ours tick alike, so a larger change in their offset means that one was set.
 CLOCK_STEP_NS = 500_000
@@ -50,6 +50,10 @@ class _Clock:
         self._times, self._changes = samples["first"] - self._origin, offsets - self._offset
         self.was_set = bool((abs(np.diff(self._changes)) > CLOCK_STEP_NS).any())
 
+    @classmethod
+    def monotonic(cls, near_ns: int) -> "_Clock":
+        return cls(np.array([(near_ns,) * 3], [(name, np.int64) for name in ("start", "end", "first")]))
+
     def timed(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The rows that have valid times, with start_ns and end_ns."""
         near = [(rows[edge] - self._origin).abs() < LONGEST_RUN_NS for edge in ("start", "end")]
@@ -80,10 +84,25 @@ def _calls(file: GpuFile, calls: pd.DataFrame) -> pd.DataFrame:
     ).assign(site=_text(file, pd.Series(site)))
 
 
+def _host_calls(file: GpuFile, calls: pd.DataFrame) -> pd.DataFrame:
+    kind = (calls["flags"] & ~CALL_IN_MPI).map(dict(enumerate(DEVICE_CALL_KINDS))).astype(object).fillna("")
+    awaits = kind.isin(["stream-wait", "event-sync"]) & (calls["first"] > 0)
+    return raw(
+        "calls",
+        **calls[["start_ns", "end_ns", "correlation", "context"]],
+        thread=calls["other"],
+        function=_text(file, calls["name"]),
+        kind=kind,
+        stream=calls["stream"].replace(NO_STREAM, NONE),
+        event_correlation=calls["first"].where(awaits, NONE),
+        in_mpi=np.where(calls["flags"] & CALL_IN_MPI, 1, NONE),
+    ).assign(site=_text(file, calls["device"]).to_numpy())
+
+
 def _work(file: GpuFile, work: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
     """A copy made through the runtime may name both the driver's call and the runtime's."""
     by_runtime = work.assign(correlation=work["other"].replace(0, NONE))
-    notes = _frame(file.of(Kind.CALLER))
+    notes = _frame(file.of(Kind.CALLER, Kind.HOST_CALL))
     addresses = {}
     for name, column in (("source_address", "first"), ("target_address", "second")):
         own, other = (
@@ -124,10 +143,43 @@ def _ranges(file: GpuFile, rank: ScannedRank) -> pd.DataFrame:
 def _lost_times(reported: pd.DataFrame, work: pd.DataFrame, calls: pd.DataFrame) -> int:
     """Work that was still running at the end has no times either. It is last on its stream, and unsynced."""
     untimed = reported.drop(work.index)
-    syncs = calls["correlation"][calls["function"].str.contains("Synchronize").astype(bool)]
+    syncs = calls["correlation"][
+        calls["function"].str.contains("Synchronize").astype(bool) | calls["kind"].isin(SYNC_KINDS)
+    ]
     latest = work.sort_values("correlation", ascending=False)
     finished = look_up(untimed, latest, ["context", "stream"], "correlation")
     return int((untimed["correlation"] < np.maximum(finished, syncs.to_numpy().max(initial=0))).sum())
+
+
+def _decode_source(file: GpuFile, rank: ScannedRank) -> DecodedGpu:
+    """The calls that the recorder timed itself are kept even where the device's times are absent."""
+    found, own_clock = DecodedGpu(), _Clock.monotonic(rank.start_ns)
+    calls = _host_calls(file, own_clock.timed(_frame(file.of(Kind.HOST_CALL))))
+    samples, problems = file.of(Kind.CLOCK), file.of(Kind.PROBLEM)
+    if len(problems):
+        found.state, found.problem = "absent", file.texts.get(int(problems["name"][0]), _LOST)
+    elif len(samples) or file.of(Kind.STARTED)["flags"].any():
+        found.state, clock = "recorded", _Clock(samples) if len(samples) else own_clock
+        reported = _frame(file.of(Kind.KERNEL, Kind.COPY, Kind.MEMSET))
+        work = clock.timed(reported)
+        calls = pd.concat([calls, _calls(file, clock.timed(_frame(file.of(Kind.CALL))))], ignore_index=True)
+        found.tables["work"] = _work(file, work, calls)
+        who = f"rank {rank.process.rank}"
+        if dropped := int(file.of(Kind.DROPPED)["first"].sum()):
+            found.gaps.append(f"The GPU's profiler dropped {dropped:,} records on {who}.")
+        if untimed := _lost_times(reported, work, calls):
+            found.gaps.append(f"The GPU's profiler lost the times of {untimed:,} kernels or copies on {who}.")
+        if clock.was_set:
+            found.gaps.append(f"The clock of {who} was set during the run, which misplaces some GPU work.")
+    if len(calls) or found.tables:
+        found.tables["calls"] = calls
+    return found
+
+
+def _apart(rows: pd.DataFrame, source: int) -> pd.DataFrame:
+    """Each source numbers its own calls and contexts, in 32 bits."""
+    columns = rows.columns.intersection(["correlation", "event_correlation", "context"])
+    return rows.assign(**{c: rows[c].where(rows[c] == NONE, rows[c] + (source << 32)) for c in columns})
 
 
 def _decode_file(file: GpuFile, path: Path, rank: ScannedRank) -> DecodedGpu:
@@ -136,21 +188,13 @@ def _decode_file(file: GpuFile, path: Path, rank: ScannedRank) -> DecodedGpu:
         found.gaps.append(f"{path} has {file.damaged:,} damaged records; the others were read.")
     if "gpu_file" in rank.facts and not len(file.of(Kind.MPI_ENDED)) and not rank.process.main.stop_reason:
         found.gaps += [f"{path} is truncated; its whole records were read."] * (not rank.running)
-    samples, problems = file.of(Kind.CLOCK), file.of(Kind.PROBLEM)
-    if len(problems):
-        found.state, found.problem = "absent", file.texts.get(int(problems["name"][0]), _LOST)
-    elif len(samples):
-        found.state, clock = "recorded", _Clock(samples)
-        reported = _frame(file.of(Kind.KERNEL, Kind.COPY, Kind.MEMSET))
-        work, calls = clock.timed(reported), clock.timed(_frame(file.of(Kind.CALL)))
-        found.tables |= {"work": _work(file, work, calls), "calls": _calls(file, calls)}
-        who = f"rank {rank.process.rank}"
-        if dropped := int(file.of(Kind.DROPPED)["first"].sum()):
-            found.gaps.append(f"The GPU's profiler dropped {dropped:,} records on {who}.")
-        if untimed := _lost_times(reported, work, found.tables["calls"]):
-            found.gaps.append(f"The GPU's profiler lost the times of {untimed:,} kernels or copies on {who}.")
-        if clock.was_set:
-            found.gaps.append(f"The clock of {who} was set during the run, which misplaces some GPU work.")
+    for source, records in file.by_source().items():
+        own = _decode_source(records, rank)
+        found.gaps += own.gaps
+        if GPU_STATES.index(own.state) > GPU_STATES.index(found.state):
+            found.state, found.problem = own.state, own.problem
+        for name, rows in own.tables.items():
+            found.tables[name] = pd.concat([found.tables.get(name), _apart(rows, source)], ignore_index=True)
     return found
 
 

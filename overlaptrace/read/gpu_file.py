@@ -10,8 +10,9 @@ from overlaptrace.errors import TraceError
 from overlaptrace.read.spool import SpoolKind, find_spool, read_bytes
 
 MAGIC = b"OVLGPU\r\n"
-VERSION = 1
+VERSION = 2
 NO_STREAM = 2**32 - 1
+CALL_IN_MPI = 0x80
 NEXT_FIELD, NEXT_FRAME = "\x1f", "\x1e"
 RECORD = np.dtype(
     [("kind", "u1"), ("flags", "u1"), ("small", "<u2")]
@@ -39,6 +40,7 @@ class Kind(IntEnum):
     RANGE_BEGIN = 14
     RANGE_END = 15
     MPI_ENDED = 16
+    HOST_CALL = 17
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,12 @@ class GpuFile:
 
     def of(self, *kinds: Kind) -> np.ndarray:
         return self.records[np.isin(self.records["kind"], kinds)]
+
+    def by_source(self) -> dict[int, "GpuFile"]:
+        """Each back end's records. In version 1 all are CUDA's, whose number is 0."""
+        records = self.records[self.records["kind"] != Kind.TEXT]
+        sources = np.unique(records["small"]).tolist()
+        return {source: GpuFile(records[records["small"] == source], self.texts, 0) for source in sources}
 
 
 def checksums(records: np.ndarray) -> np.ndarray:

@@ -3,17 +3,16 @@
 import contextlib
 import importlib.util
 import os
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from overlaptrace.errors import LaunchError
+from overlaptrace.record import gpus
 from overlaptrace.resources import recorder_library
 
 WATCH_MODES = ("read", "mark", "off")
 SAMPLING_MODES = ("auto", "on", "off")
-GPU_MODES = ("on", "off", "unused")
 DEFAULT_MAX_BYTES = 2**30
 SMALLEST_MAX_BYTES = 16 << 10
 SHORTEST_WATCH_INTERVAL_SECONDS = 10e-6
@@ -62,9 +61,8 @@ def _prepend(entry: Path, current: str | None) -> str:
     return f"{entry}:{current}" if current else str(entry)
 
 
-def _preload(base: Mapping[str, str]) -> dict[str, str]:
+def _preload(base: Mapping[str, str], library: Path) -> dict[str, str]:
     """The recorder comes first, so that it passes each call on to any other preloaded tool."""
-    library = _without_colon(recorder_library().parent) / recorder_library().name
     entries, more = base.get("LD_PRELOAD", "").replace(" ", ":").split(":"), {}
     entry = str(library)
     if " " in entry:  # LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH does not
@@ -77,27 +75,14 @@ def _preload(base: Mapping[str, str]) -> dict[str, str]:
     return {"LD_PRELOAD": ":".join([*runtimes, entry, *(o for o in others if o not in runtimes)]), **more}
 
 
-def _gpu_injection(base: Mapping[str, str]) -> dict[str, str]:
-    """CUDA and NVTX load the recorder when they start. A variable that another tool has set is left alone."""
-    mode, library = base.get("OVERLAPTRACE_GPU") or "on", recorder_library()
-    if mode not in GPU_MODES:
-        raise LaunchError(f"OVERLAPTRACE_GPU is {mode!r}; set it to one of {', '.join(GPU_MODES)}")
-    names = ["NVTX_INJECTION64_PATH", *["CUDA_INJECTION64_PATH"] * (mode == "on")]
-    values = {name: base.get(name) or str(library) for name in names}
-    values |= {name: base[name] for name in ("OVERLAPTRACE_GPU", "OVERLAPTRACE_CUPTI") if name in base}
-    wheels = (Path(entry, "nvidia", wheel, "lib") for entry in sys.path for wheel in ("cu13", "cuda_cupti"))
-    if folders := [str(folder.absolute()) for folder in wheels if os.path.isdir(folder)]:
-        values["OVERLAPTRACE_CUPTI_WHEELS"] = ":".join(folders)
-    return values
-
-
 def variables(
     settings: Settings, folder: Path, run: int, base: Mapping[str, str] = os.environ
 ) -> dict[str, str]:
     """What each rank needs in its environment, on top of `base`."""
+    library = _without_colon(recorder_library().parent) / recorder_library().name
     values = {
-        **_preload(base),
-        **_gpu_injection(base),
+        **_preload(base, library),
+        **gpus.variables(base, library),
         "OVERLAPTRACE_DIR": str(folder.absolute()),
         "OVERLAPTRACE_RUN": f"{run:016x}",
         "OVERLAPTRACE_WATCH": settings.watch,

@@ -1,5 +1,5 @@
 /* Compiles only if the recorder's own declarations agree with NVIDIA's headers. */
-#include "gpu/cupti_abi.h"
+#include "gpu/cuda/cupti_abi.h"
 
 #include <cupti.h>
 

@@ -7,7 +7,7 @@ could change that order, one rank exchanges with itself.
 from pathlib import Path
 
 import pytest
-from gpu import on_hardware
+from gpu.hardware import cuda as on_hardware
 from support.cases import slow
 from support.mpis import SAMPLES
 from support.windows import assert_same_in_windows

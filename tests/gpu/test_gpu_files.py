@@ -71,7 +71,7 @@ def test_a_clock_that_was_set_is_a_gap(path):
 
 
 def test_a_newer_version_is_refused(path):
-    rewrite(path, lambda records: records["name"][:1].fill(2))
+    rewrite(path, lambda records: records["name"][:1].fill(3))
     with pytest.raises(TraceError, match="upgrade"):
         overlaptrace.load(path.parent)
 

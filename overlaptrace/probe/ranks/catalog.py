@@ -1,6 +1,8 @@
 """The names of what the probe can test."""
 
 MEMORY_KINDS = ("host", "pinned", "device", "managed")
+GPU_VENDORS = ("cuda", "hip", "level-zero", "opencl")
+GPU_VARIABLE = "OVERLAPTRACE_PROBE_GPU"  # tells the ranks which was asked for
 
 POINT_TO_POINT = ("send", "sendrecv", "isend", "persistent", "partitioned")
 BLOCKING_COLLECTIVES = (

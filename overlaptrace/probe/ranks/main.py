@@ -32,7 +32,7 @@ def main(plan_text: str) -> None:
     from . import memory
 
     if any(cell.get("memory", "host") != "host" for cell in plan["cells"]):
-        # Some MPIs look for a CUDA context only in MPI_Init. The cells report a failure here.
+        # Some MPIs look for a GPU context only in MPI_Init. The cells report a failure here.
         with contextlib.suppress(Unavailable):
             memory.gpu()
     # mpi4py asks for MPI_THREAD_MULTIPLE, which takes other paths than most C and Fortran programs do.

@@ -1,4 +1,4 @@
-"""Buffers in each kind of memory. CuPy provides all but ordinary host memory."""
+"""Buffers in each kind of memory. A GPU runtime provides all but ordinary host memory."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from . import catalog
 from .channel import Unavailable
+from .gpus.runtime import Gpu, NotInstalled
 
 _LOCAL_RANK_VARIABLES = (
     "MPI_LOCALRANKID",
@@ -21,47 +23,32 @@ _LOCAL_RANK_VARIABLES = (
 
 
 @functools.cache
-def gpu() -> Any:
-    """The cupy module, with one of the host's GPUs chosen for this rank."""
-    try:
-        cupy = importlib.import_module("cupy")
-    except ImportError as error:
-        reason = "is not installed" if error.name == "cupy" else f"does not load: {error}"
-        raise Unavailable(f"CuPy {reason}") from error
+def gpu() -> Gpu:
+    """A GPU for this rank: of the vendor that was asked for, else of the first that has one."""
     local_rank = next((int(os.environ[name]) for name in _LOCAL_RANK_VARIABLES if name in os.environ), 0)
-    try:
-        cupy.cuda.Device(local_rank % max(cupy.cuda.runtime.getDeviceCount(), 1)).use()
-        cupy.cuda.runtime.deviceSynchronize()
-    except RuntimeError as error:
-        raise Unavailable(f"no usable GPU: {error}") from error
-    return cupy
+    named, reasons = os.environ.get(catalog.GPU_VARIABLE), []
+    for vendor in [named] if named else catalog.GPU_VENDORS:
+        module = importlib.import_module(f".gpus.{vendor.replace('-', '_')}", __package__)
+        try:
+            return module.open_gpu(local_rank, bool(named))
+        except Unavailable as reason:
+            reasons.append(reason)
+    telling = [reason for reason in reasons if not isinstance(reason, NotInstalled)]
+    raise Unavailable("; ".join(map(str, telling or reasons)))
 
 
 def place(values: np.ndarray, kind: str) -> Any:
     """A copy of a flat array in this kind of memory, ready for MPI to read."""
-    if kind == "host":
-        return values.copy()
-    cupy = gpu()
-    if kind == "pinned":
-        pinned = np.frombuffer(cupy.cuda.alloc_pinned_memory(values.nbytes), values.dtype, values.size)
-        pinned[:] = values
-        return pinned
-    allocate = cupy.cuda.malloc_managed if kind == "managed" else cupy.cuda.alloc
-    array = cupy.ndarray(values.shape, values.dtype, allocate(values.nbytes))
-    array.set(values)
-    cupy.cuda.runtime.deviceSynchronize()
-    return array
+    return values.copy() if kind == "host" else gpu().place(values, kind)
 
 
-def fetch(array: Any) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.get()
+def fetch(array: Any, kind: str) -> np.ndarray:
+    return array if kind == "host" else gpu().fetch(array)
 
 
-def describe(kind: str) -> dict[str, str]:
+def describe(kind: str) -> dict[str, Any]:
     """Show that this kind of memory works without MPI, and say what provides it."""
     values = np.arange(8.0)
-    if not np.array_equal(fetch(place(values, kind)), values):
+    if not np.array_equal(fetch(place(values, kind), kind), values):
         raise Unavailable(f"{kind} memory does not keep its contents")
-    cupy = gpu()
-    name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"]
-    return {"cupy": cupy.__version__, "gpu": name.decode(errors="replace")}
+    return {"versions": gpu().versions, "gpu": gpu().name}

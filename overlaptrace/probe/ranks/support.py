@@ -44,7 +44,7 @@ def check(operation: str, kind: str) -> None:
         count = min(count, MOST_DOUBLES_IN_A_BUFFER // SIZE // PARTITIONS * PARTITIONS)
         if (received := exercise(operation, count, place)) is None:
             continue
-        found, expected = memory.fetch(received[0]), received[1]
+        found, expected = memory.fetch(received[0], kind), received[1]
         if (wrong := np.flatnonzero(found != expected)).size:
             complaints.append(
                 f"{wrong.size} of {expected.size} doubles differ; "

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base.h"
-#include "gpu/cupti_abi.h"
+#include "gpu/cuda/cupti_abi.h"
 
 typedef void buffer_wanted(uint8_t **buffer, size_t *size, size_t *most_records);
 typedef void buffer_filled(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t used);

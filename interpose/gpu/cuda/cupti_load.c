@@ -1,5 +1,5 @@
 /* Finds a libcupti that suits the driver. */
-#include "gpu/cupti.h"
+#include "gpu/cuda/cupti.h"
 
 #include <dlfcn.h>
 #include <limits.h>

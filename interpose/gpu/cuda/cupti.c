@@ -1,58 +1,35 @@
-#include "gpu/cupti.h"
+#include "gpu/cuda/cupti.h"
 
-#include "core/clock.h"
 #include "core/system.h"
+#include "gpu/backend.h"
+#include "gpu/cuda/driver.h"
 #include "gpu/journal.h"
-#include "gpu/runtimes.h"
 #include "trace/call.h"
 
 #include <errno.h>
 #include <stdio.h>
 
-static void give_up(const char *problem)
-{
-    warn_once("GPU data will be absent: %s. MPI is still traced.", problem);
-    journal_put((struct gpu_record){.kind = GPU_PROBLEM, .name = journal_text(problem)});
-}
-
 static const char *_Atomic postponed_problem;
 
 /* Without a context there is no work to miss. */
-static void give_up_once_used(bool last)
+static void give_up_once_used(enum gpu_source source, bool last)
 {
     (void)last;
-    if (cuda_is_mpis_alone)
-        runtimes_look_for_context();
+    driver_look_for_context();
     const char *problem = cuda_is_mpis_alone ? NULL : atomic_exchange(&postponed_problem, NULL);
     if (problem)
-        give_up(problem);
-}
-
-/* CUPTI's own clock is CLOCK_REALTIME. Giving it another can corrupt kernel times in some releases. */
-static void sample_clock(void)
-{
-    struct gpu_record best = {.end = UINT64_MAX};
-    for (int try = 0; try < 3; try++) {
-        struct gpu_record sample = {.kind = GPU_CLOCK, .start = clock_ns(CLOCK_MONOTONIC)};
-        bool failed = cupti.GetTimestamp(&sample.first);
-        sample.end = clock_ns(CLOCK_MONOTONIC);
-        if (!failed && sample.end - sample.start < best.end - best.start)
-            best = sample;
-    }
-    if (best.kind)
-        journal_put(best);
+        backend_gives_up(source, problem);
 }
 
 static void collect(bool last)
 {
     uint64_t made = launches_made;
     cupti.ActivityFlushAll(last ? FLUSH_FORCED : 0);
-    sample_clock();
     /* A profiler that starts later, as PyTorch's does, can take the records and leave us the callbacks.
      * A launch into a graph has no kernel, and one that the runtime makes for itself may have no call. */
     uint64_t reported = launches_reported > kernels_reported ? launches_reported : kernels_reported;
     if (last && !records_dropped && reported < made - made / 10)
-        give_up("another profiler took CUPTI's records during the run; run without it");
+        backend_gives_up(SOURCE_CUDA, "another profiler took CUPTI's records during the run; run without it");
 }
 
 static void mute(int (*enable)(uint32_t, uint8_t), uint32_t id)
@@ -105,9 +82,8 @@ static const char *start(void)
         return text;
     }
     callbacks_enable(subscriber);
-    journal_put((struct gpu_record){.kind = GPU_STARTED, .first = cupti.version});
-    sample_clock();
-    journal_collect_from(collect);
+    /* CUPTI's own clock is CLOCK_REALTIME. Giving it another can corrupt kernel times in some releases. */
+    backend_started(SOURCE_CUDA, cupti.version, cupti.GetTimestamp, collect);
     return NULL;
 }
 
@@ -118,11 +94,11 @@ int InitializeInjection(void)
     if (atomic_exchange(&begun, true) || !journal_open())
         return 1;
     int programs_errno = errno;
-    runtimes_cuda_starting(inside_wrapper.stack || makes_foreign_threads);
+    driver_starting(inside_wrapper.stack || makes_foreign_threads);
     if ((postponed_problem = start())) {
         if (!cuda_is_mpis_alone)
-            give_up_once_used(false);
-        journal_collect_from(give_up_once_used);
+            give_up_once_used(SOURCE_CUDA, false);
+        journal_collect_from(SOURCE_CUDA, give_up_once_used);
     } else
         cuda_is_mpis_alone = false; /* the records will tell */
     errno = programs_errno;

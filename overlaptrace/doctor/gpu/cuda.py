@@ -1,12 +1,12 @@
-"""Which GPU libraries this host has."""
+"""NVIDIA's driver, and CUPTI."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from overlaptrace.doctor.checks import Check, Status, attempt
+from overlaptrace.doctor.checks import Check, Status
+from overlaptrace.doctor.gpu.child import ask
 
 
 def _cupti_candidates() -> list[str]:
@@ -16,19 +16,11 @@ def _cupti_candidates() -> list[str]:
 
 
 def checks(timeout_seconds: float) -> Iterator[Check]:
-    child = [sys.executable, "-I", str(Path(__file__).with_name("gpu_child.py")), *_cupti_candidates()]
-    outcome = attempt(child, timeout_seconds)
-    found = dict(re.findall(r"^(cuda|cupti|hip) (.*)", outcome.output, re.MULTILINE))
-    if outcome.code != 0:
-        finding = f"loading the GPU libraries {'hung' if outcome.code is None else 'crashed'}"
-        yield Check("gpu", Status.NOTE, finding, "Check the driver with nvidia-smi. MPI tracing needs none.")
+    found = ask("cuda", "CUDA", "nvidia-smi", timeout_seconds, *_cupti_candidates())
+    if isinstance(found, Check):
+        yield found
         return
-    if "hip" in found:
-        yield Check(
-            "gpu", Status.NOTE, f"{found['hip']}: AMD kernels and copies are not recorded; MPI calls are"
-        )
     if "cuda" not in found:
-        yield Check("gpu", Status.OK, "no CUDA driver on this host")
         return
     version, devices, error = map(int, found["cuda"].split())
     driver = f"CUDA {version // 1000}.{version % 1000 // 10} driver"

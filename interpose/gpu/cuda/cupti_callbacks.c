@@ -1,6 +1,6 @@
 /* Notes, as a CUDA call is made, what CUPTI's records lack: addresses, its line, and whether MPI made it. */
 #include "gpu/caller.h"
-#include "gpu/cupti.h"
+#include "gpu/cuda/cupti.h"
 #include "gpu/journal.h"
 #include "trace/thread.h"
 

@@ -1,5 +1,5 @@
 /* Turns CUPTI's buffers into our records. They come back on any thread, and in no order. */
-#include "gpu/cupti.h"
+#include "gpu/cuda/cupti.h"
 #include "gpu/journal.h"
 
 #include <stdlib.h>

@@ -1,0 +1,22 @@
+"""A broken driver can crash or hang whoever loads it, so each vendor's is asked in a process of its own.
+
+That process runs VENDOR_child.py, which prints a line for each answer: `=`, a name, a space and the value.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+from overlaptrace.doctor.checks import Check, Status, attempt
+
+
+def ask(
+    vendor: str, title: str, tool: str, timeout_seconds: float, *arguments: str
+) -> dict[str, str] | Check:
+    """The answers, or why there are none. `tool` is the vendor's own for checking its driver."""
+    script = Path(__file__).with_name(f"{vendor}_child.py")
+    outcome = attempt([sys.executable, "-I", script, *arguments], timeout_seconds)
+    if outcome.code == 0:
+        return dict(re.findall(r"^=(\w+) (.*)", outcome.output, re.MULTILINE))
+    finding = f"loading {title} {'hung' if outcome.code is None else 'crashed'}"
+    return Check("gpu", Status.NOTE, finding, f"Check the driver with {tool}. MPI tracing needs none.")

@@ -1,0 +1,5 @@
+from .runtime import Gpu, NotInstalled
+
+
+def open_gpu(local_rank: int, is_named: bool) -> Gpu:
+    raise NotInstalled("level_zero")
