@@ -57,15 +57,20 @@ void backend_gives_up(enum gpu_source source, const char *problem)
     journal_put((struct gpu_record){.kind = GPU_PROBLEM, .small = source, .name = journal_text(problem)});
 }
 
-struct gpu_record host_call_begin(enum gpu_source source, enum gpu_call_kind kind, const char *function)
+uint32_t new_correlation(void)
 {
     static _Atomic uint32_t correlations;
+    return ++correlations;
+}
+
+struct gpu_record host_call_begin(enum gpu_source source, enum gpu_call_kind kind, const char *function)
+{
     int programs_errno = errno;
     bool in_mpi = this_thread && this_thread->open_call;
     struct gpu_record call = {.kind = GPU_HOST_CALL,
                               .flags = kind | (in_mpi ? CALL_IN_MPI : 0),
                               .small = source,
-                              .correlation = ++correlations,
+                              .correlation = new_correlation(),
                               .name = journal_text(function),
                               .site = kind >= CALL_DEVICE_SYNC && !in_mpi ? caller_site() : 0,
                               .stream = GPU_NO_STREAM,

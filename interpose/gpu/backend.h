@@ -32,6 +32,7 @@ void backend_started(enum gpu_source source, uint64_t version, int (*read_clock)
 /* The job goes on, and the report gives the problem as the reason why GPU data is absent. */
 void backend_gives_up(enum gpu_source source, const char *problem);
 
+uint32_t new_correlation(void);
 /* A GPU_HOST_CALL that starts now, on this thread, with a new correlation. Fill in its stream and addresses.
  */
 struct gpu_record host_call_begin(enum gpu_source source, enum gpu_call_kind kind, const char *function);
