@@ -162,7 +162,7 @@ def bytes_sent(evidence: Evidence) -> Sums:
     rows = np.flatnonzero(arrived & (own.partner != NONE) & own.selected & evidence.owned)
     rank = evidence.column("rank")
     cell = rank[own.partner[rows]] // width * side + rank[rows] // width
-    return Sums.by({"cell": cell}, bytes=evidence.column("bytes")[rows])
+    return Sums.by({"cell": cell}, bytes=own.size[rows])
 
 
 def communication_matrix(analysis: Analysis, cells: Sums | None = None) -> go.Figure:

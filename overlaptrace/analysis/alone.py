@@ -7,6 +7,7 @@ from overlaptrace.analysis import links, wire
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.peers import latest_in_group
 from overlaptrace.analysis.thresholds import LARGE_BYTES, QUICK_COPY, SLOWEST_COPY
+from overlaptrace.analysis.unseen_polls import was_polled
 from overlaptrace.arrays import flags_at, order_within
 from overlaptrace.arrays.intervals import NEVER
 from overlaptrace.trace import NONE
@@ -150,9 +151,14 @@ def time_alone_ns(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     alone[:, collectives] = of_collectives
     crossing = np.flatnonzero(lifetimes.inter_node)
     alone[:, crossing], latency[crossing] = _between_hosts(evidence, crossing)
-    peer_unknown = (lifetimes.is_send | lifetimes.is_receive) & (lifetimes.partner == NONE)
+    is_unknown = (lifetimes.is_send | lifetimes.is_receive) & (lifetimes.partner == NONE)
     if trace.complete and not trace.imported_from and len(trace.ranks) == len(trace.hosts):
         # The other end was recorded, and is absent only because it was posted long before or after.
-        peer_unknown &= evidence.column("peer") == NONE
-    alone[:, np.flatnonzero(peer_unknown)] = np.array([[0], [np.nan], [UNBOUNDED]])
+        is_unknown &= evidence.column("peer") == NONE
+    if trace.lacks_failed_polls:
+        is_unknown |= was_polled(evidence)
+    alone[:, np.flatnonzero(is_unknown)] = np.array([[0], [np.nan], [UNBOUNDED]])
+    if trace.imported_from and not all(trace.ranks["host"]):
+        # It may have crossed a network, which moves data with no call to pay for it.
+        alone[HIGH, lifetimes.size >= LARGE_BYTES] = UNBOUNDED
     return alone, latency

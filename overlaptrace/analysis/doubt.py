@@ -13,6 +13,7 @@ from overlaptrace.analysis.device_costs import transfer_ns
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.exposure import EXPOSED_CLASSES
 from overlaptrace.analysis.results import CLASSES
+from overlaptrace.analysis.unseen_polls import maybe_polling_ns
 from overlaptrace.arrays.sums import Sums
 
 _OTHERS = tuple(name for name in CLASSES if name not in ("compute", "paused"))
@@ -21,7 +22,7 @@ _GROUPS = {name: (name,) for name in _OTHERS} | {"exposed": EXPOSED_CLASSES}
 
 @dataclass(frozen=True)
 class Doubt:
-    # How much less each of _GROUPS may be, and as more_compute and more_idle, how much more those may be.
+    # How much less each of _GROUPS may be, and as more_NAME, how much more some may be.
     sums: Sums
     # For each operation, how much of its waiting, and of its transfer and overhead, may have been hidden.
     waiting_ns: np.ndarray
@@ -48,7 +49,12 @@ def doubt(evidence: Evidence) -> Doubt:
         return np.r_[ran, sum(maybe_idle[name] for name in classes)]
 
     less = {name: most(*classes) for name, classes in _GROUPS.items()}
-    sums = Sums.total(**less, more_compute=most(*_OTHERS), more_idle=most(*_OTHERS)[len(row) :])
+    sums = Sums.total(
+        **less,
+        more_compute=most(*_OTHERS),
+        more_idle=most(*_OTHERS)[len(row) :],
+        more_exposed=maybe_polling_ns(evidence),
+    )
     if not len(rank):
         return Doubt(sums, *[np.broadcast_to(0.0, len(exposure.weight))] * 2)
 
@@ -73,6 +79,7 @@ def bounds_seconds(doubts: Sums, time: Sums, ranks: pd.DataFrame) -> dict[str, t
     unknown = time["compute"][np.isin(time["rank"], ranks["rank"][ranks["threads"] == "none"])].sum()
     less = {name: doubtful[name] for name in _GROUPS} | {"compute": unknown}
     more = {"compute": doubtful["more_compute"], "idle": doubtful["more_idle"] + unknown, "off_cpu": unknown}
+    more |= dict.fromkeys((*EXPOSED_CLASSES, "exposed"), doubtful["more_exposed"])
     return {
         name: (float(max(ns[name] - less.get(name, 0), 0)) * 1e-9, float(ns[name] + more.get(name, 0)) * 1e-9)
         for name in (*CLASSES, "exposed")

@@ -14,6 +14,7 @@ from overlaptrace.analysis import wire
 from overlaptrace.analysis.alone import HIGH, UNBOUNDED, time_alone_ns
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.thresholds import KERNEL_TCP, LARGE_BYTES
+from overlaptrace.analysis.unseen_polls import was_polled
 from overlaptrace.arrays.columns import Columns, select
 from overlaptrace.arrays.intervals import Claims
 from overlaptrace.trace import NONE
@@ -111,4 +112,7 @@ def hidden(evidence: Evidence) -> Hidden:
     # A program with only blocking calls needs none of the rest.
     if not (compute := outstanding.held & activity.compute).total:
         return Hidden(none, outstanding_ns, none[0])
-    return Hidden(_bounds_ns(evidence), outstanding_ns, outstanding.share(compute))
+    bounds_ns = _bounds_ns(evidence)
+    if evidence.trace.lacks_failed_polls:
+        bounds_ns[:HIGH, was_polled(evidence)] = 0
+    return Hidden(bounds_ns, outstanding_ns, outstanding.share(compute))

@@ -13,7 +13,8 @@ from overlaptrace.arrays.columns import Columns
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.trace.window import Window
 
-SIZE_CLASSES = 33
+UNKNOWN_SIZE = 33
+SIZE_CLASSES = UNKNOWN_SIZE + 1
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Lifetimes:
     nonblocking: np.ndarray
     is_lasting: np.ndarray  # so many others were posted before its last call that it is no part of their time
     inter_node: np.ndarray
-    size: np.ndarray  # bytes, in the larger direction
-    size_class: np.ndarray  # 0 for no data, else n for sizes from 4 ** (n - 1) to under 4 ** n
+    size: np.ndarray  # bytes, in the larger direction; 0 if unknown
+    size_class: np.ndarray  # 0 for no data, UNKNOWN_SIZE, or n for sizes from 4 ** (n - 1) to under 4 ** n
     partner: np.ndarray  # of a send or a receive
     awaited: np.ndarray  # the peer's operation that was posted last, if after this one
     ready_call: np.ndarray  # the call that its peer waits for: its post, or its last MPI_Pready
@@ -101,6 +102,8 @@ def lifetimes(window: Window, activity: Activity, peers: Peers) -> Lifetimes:
     times = native.run("operation_lifetimes", large_bytes=LARGE_BYTES, **limits, **given)
     if not trace.readies.empty:
         _await_partitions(trace, activity, peers, times)
+    if trace.imported_from:
+        times["size_class"][operations["bytes"].to_numpy() == NONE] = UNKNOWN_SIZE
     unmet = _unmet_beyond_horizon(window)
     times["ready"][unmet], times["awaited"][unmet] = times["complete"][unmet], NONE
     selected, kind = np.ones(len(operations), bool), operations["kind"]

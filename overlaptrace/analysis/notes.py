@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis import unseen_polls
 from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.results import CLASSES, Overlap
@@ -43,7 +44,9 @@ def tally(evidence: Evidence) -> Tally:
         collective_kernels=evidence.column("communication", "device_work")
         & (evidence.column("mpi_call", "device_work") == NONE),
         device_work=len(work),
-        unmatched=np.count_nonzero(own.communicates & (own.partner == NONE)),
+        unmatched=np.count_nonzero(
+            own.communicates & (own.partner == NONE) & (evidence.column("collective") == NONE)
+        ),
         without_peer=np.count_nonzero((own.is_send | own.is_receive) & (evidence.column("peer") == NONE)),
         received_bytes=own.size[receives],
         unseen_bytes=own.size[unseen],
@@ -94,13 +97,22 @@ def _coverage_notes(trace: Trace) -> Iterator[str]:
         )
 
 
-def _import_notes(trace: Trace, counts: dict[str, float]) -> Iterator[str]:
+def _import_notes(trace: Trace, counts: dict[str, float], polling_ns: float) -> Iterator[str]:
+    if polling_ns:
+        yield (
+            f"{trace.imported_from} {unseen_polls.REASON}. That is {format_seconds(polling_ns * 1e-9)} "
+            "over all ranks, and none of it is claimed as hidden. `overlaptrace run` records those Tests."
+        )
     if len(trace.ranks) < len(trace.hosts):
         yield f"The import holds {len(trace.ranks):,} of at least {len(trace.hosts):,} ranks."
     if trace.ranks["clock_error_ns"].isna().any():
-        yield "The files are lined up by their hosts' wall clocks, with no known bound on the error."
+        yield "The files are lined up by their own clocks, with no known bound on the error."
     if counts["unmatched"]:
-        yield "Imported MPI calls that cannot be matched to a peer's count as transfer, even while waiting."
+        yield (
+            f"{counted(int(counts['unmatched']), 'MPI operation')} could not be matched to a peer's. "
+            "Their time counts as transfer, even while they waited."
+        )
+    yield from trace.import_notes
     if (trace.ranks["gpu"] == "none").any():
         yield "Ranks with no GPU activity in the file count their time outside MPI as compute."
 
@@ -138,7 +150,7 @@ def notes(trace: Trace, overlap: Overlap, time: Sums, tables: Tally, has_many_st
     )
     found = [*_coverage_notes(trace), *_gpu_notes(trace.ranks, counts, tables["earliest start"]["ns"].max())]
     if trace.imported_from:
-        return (*found, *_import_notes(trace, counts))
+        return (*found, *_import_notes(trace, counts, tables["doubt"].totals()["more_exposed"]))
     width = (overlap.hidden_high or 0) - (overlap.hidden_low or 0)
     if (doubtful_ns := tables["doubt"].totals()["exposed"]) >= max(SMALLEST_FINDING * ns.sum().sum(), 1):
         found.append(

@@ -10,6 +10,7 @@ from overlaptrace.analysis.device_costs import collective_kernels, hidden_on_gpu
 from overlaptrace.analysis.doubt import doubt
 from overlaptrace.analysis.evidence import BASES, Evidence
 from overlaptrace.analysis.hidden import hidden
+from overlaptrace.analysis.lifetimes import UNKNOWN_SIZE
 from overlaptrace.analysis.phases import PHASES
 from overlaptrace.analysis.places import Places
 from overlaptrace.analysis.results import Overlap
@@ -129,7 +130,8 @@ def tally(evidence: Evidence) -> Tally:
     }
     summed = {name: times[name] for name in _SUMMED}
     cells = Sums.by(keys, own.communicates & evidence.owned, **summed, count=None, bytes=own.size)
-    cells = Sums(cells.keys, cells.sums | _by_basis(cells, cells["basis"]))
+    unsized = {"unsized": cells["count"] * (cells["size"] == UNKNOWN_SIZE)}
+    cells = Sums(cells.keys, cells.sums | _by_basis(cells, cells["basis"]) | unsized)
     tables = {f"by {key}": cells.over(key) for key in _KEYS}
     for key, column in (("region", trace.regions["name"]), ("function", trace.operations["function"])):
         names = np.array([*column.cat.categories, _NO_REGION], object)
@@ -139,11 +141,9 @@ def tally(evidence: Evidence) -> Tally:
 
 
 def _size_name(size_class: int) -> str:
-    return (
-        "no data"
-        if size_class == 0
-        else f"{format_bytes(4 ** (size_class - 1))} to under {format_bytes(4**size_class)}"
-    )
+    if size_class in (0, UNKNOWN_SIZE):
+        return "unknown" if size_class else "no data"
+    return f"{format_bytes(4 ** (size_class - 1))} to under {format_bytes(4**size_class)}"
 
 
 def _communicator_name(communicators: pd.DataFrame, number: int) -> str:
@@ -166,11 +166,18 @@ def _breakdown(sums: Sums, name_of: Callable, rest: dict[str, float], complete: 
         groups[name] = groups[name] + row if name in groups else row
     named = [(name, dict(zip(sums.sums, row.tolist(), strict=True))) for name, row in groups.items()]
     records = [
-        (name, int(own["count"]), int(own["bytes"]), *vars(_from_sums(own, complete)).values())
+        (
+            name,
+            int(own["count"]),
+            None if own["unsized"] else int(own["bytes"]),
+            *vars(_from_sums(own, complete)).values(),
+        )
         for name, own in named + [(OTHER_CALLS, rest)] * (sum(rest.values()) >= 1)
     ]
     columns = ["name", "count", "bytes", *(field.name for field in dataclasses.fields(Overlap))]
     table = pd.DataFrame(records, columns=columns)
+    if table["bytes"].isna().any():
+        table["bytes"] = pd.Series([record[2] for record in records], dtype=object)
     return table.sort_values("exposed_seconds", ascending=False, kind="stable", ignore_index=True)
 
 

@@ -277,11 +277,12 @@ def tally(evidence: Evidence) -> Tally:
     own, answered = evidence.lifetimes, evidence.derived(progress)
     rows = np.flatnonzero(evidence.large_request & evidence.owned)
     blocks = answered.blocking_test[rows] != NONE
+    is_quick = answered.tested[rows] & ~answered.test_unsure[rows]
     keys = {
         "place": evidence.post_place[rows],
         "takes_in": answered.takes_in[rows],
         "basis": evidence.basis[rows],
-        "test_blocks": np.where(blocks, 1, (answered.tested[rows] & ~answered.test_unsure[rows]) - 1),
+        "test_blocks": np.where(blocks, 1, (is_quick & (not evidence.trace.lacks_failed_polls)) - 1),
         "begun": answered.in_start[rows] | answered.in_background[rows],
         "deferred": answered.deferred[rows],
     }

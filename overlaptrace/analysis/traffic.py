@@ -37,7 +37,7 @@ def _loose_ends(evidence: Evidence, rows: np.ndarray, is_pending: np.ndarray) ->
         "is_pending": is_pending[rows],
         "is_selected": own.selected[rows],
         "post_ns": evidence.column("post_ns")[rows],
-        "bytes": evidence.column("bytes")[rows],
+        "bytes": own.size[rows],
     }
 
 
@@ -55,7 +55,7 @@ def tally(evidence: Evidence) -> Tally:
         "calls": _calls(evidence),
         "messages": Sums.total(
             matched=len(counted),
-            bytes=evidence.column("bytes")[counted],
+            bytes=own.size[counted],
             received_before_sent=is_early & is_one_of(state, ["complete"])[arrived],
         ),
         "last message": {"post_ns": post_ns[arrived].max(initial=0, keepdims=True)},

@@ -176,7 +176,7 @@ class _Archive:
 
     def _envelope(self, operation: Any) -> tuple[int, Any, int, int]:
         communicator, peer = self._definitions.communicator(operation.comm, operation.peer)
-        return peer, communicator, _UNDEFINED if operation.tag < 0 else operation.tag, operation.bytes
+        return peer, communicator, _UNDEFINED if operation.tag < 0 else operation.tag, max(operation.bytes, 0)
 
     def _post(self, events: Any, time: int, operation: Any) -> None:
         blocking = operation.post_call == operation.complete_call
@@ -209,7 +209,7 @@ class _Archive:
                 events.mpi_irecv(time, *self._envelope(operation), operation.Index)
         elif (kind := _collective(operation)) is not None:
             communicator, root = self._definitions.communicator(operation.comm, operation.peer)
-            facts = (time, kind, communicator, root, operation.bytes, operation.bytes_received)
+            facts = (time, kind, communicator, root, max(operation.bytes, 0), operation.bytes_received)
             if blocking:
                 events.mpi_collective_end(*facts)
             else:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from overlaptrace.analysis import Analysis, analyse
 from overlaptrace.analysis.device_costs import lacks_gpu_data
+from overlaptrace.analysis.unseen_polls import REASON, polling_seconds
 from overlaptrace.errors import Inconclusive
 from overlaptrace.predict.fit import Fitted, fit
 from overlaptrace.predict.graph import UNTIED, Graph, build
@@ -61,6 +62,8 @@ def refusal(trace: Trace) -> str | None:
 
 def baseline(analysis: Analysis, sample: Sample | None = None, probe: Probe | None = None) -> Baseline:
     """The analysis has the tables of the sample, if there is one."""
+    if polling_seconds(analysis):
+        raise Inconclusive(f"cannot predict: {analysis.trace.imported_from} {REASON}.")
     trace = analysis.trace
     if reason := refusal(trace):
         raise Inconclusive(f"cannot predict: {reason}")

@@ -58,15 +58,20 @@ _VERSION_SUFFIX = re.compile(r"(_v\d+|_ptsz|_ptds)+$")
 _COMMUNICATION_KERNEL = r"(?i)[nr]ccl"
 
 
-def raw(kind: str, /, **columns: Any) -> pd.DataFrame:
-    """One of the RAW tables."""
+def filled(defaults: Mapping[str, Any], /, **columns: Any) -> pd.DataFrame:
+    """A table of whole numbers and texts. A column that is not given takes no memory until it is changed."""
     length = max((len(v) for v in columns.values() if pd.api.types.is_list_like(v)), default=0)
     data = {}
-    for name, default in RAW[kind].items():
+    for name, default in defaults.items():
         values, dtype = columns.pop(name, default), object if isinstance(default, str) else np.int64
-        data[name] = pd.Series(np.broadcast_to(np.asarray(values, dtype), length), dtype=dtype)
+        data[name] = pd.Series(np.broadcast_to(np.asarray(values, dtype), length), dtype=dtype, copy=False)
     assert not columns, columns
-    return pd.DataFrame(data)
+    return pd.DataFrame(data, copy=False)
+
+
+def raw(kind: str, /, **columns: Any) -> pd.DataFrame:
+    """One of the RAW tables."""
+    return filled(RAW[kind], **columns)
 
 
 def call_kind(function: str) -> str | None:

@@ -27,7 +27,8 @@ def _breakdown(rows: pd.DataFrame, key: str, most: int) -> Table:
     for _, row in rows[:most].iterrows():
         times = (format_seconds(row[f"{part}_seconds"]) for part in ("exposed", "waiting", "transfer"))
         hidden = hidden_text(Overlap.of_row(row))
-        table.add_row(text(row["name"]), f"{row['count']:,}", format_bytes(row["bytes"]), *times, hidden)
+        size = "unknown" if row["bytes"] is None else format_bytes(row["bytes"])
+        table.add_row(text(row["name"]), f"{row['count']:,}", size, *times, hidden)
     if len(rest := rows[most:]):
         exposed = format_seconds(rest["exposed_seconds"].sum())
         table.add_row(f"({len(rest)} more)", f"{rest['count'].sum():,}", "", exposed)

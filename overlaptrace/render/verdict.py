@@ -7,6 +7,7 @@ from overlaptrace.analysis.exposure import EXPOSED_CLASSES
 from overlaptrace.analysis.holds import AS_WRITTEN
 from overlaptrace.analysis.results import Experiment, LastCall, Overlap, Summary
 from overlaptrace.analysis.thresholds import LEAST_PHASE_SHARE, SMALLEST_FINDING
+from overlaptrace.analysis.unseen_polls import polling_seconds
 from overlaptrace.units import counted, format_seconds
 
 MOSTLY = 2 / 3
@@ -70,6 +71,12 @@ def _communication(summary: Summary, whole: str, other_costs: bool) -> str:
     cost, least = f"{percent(share)} of {whole}", summary.bounds_seconds["exposed"][0] / summary.run_seconds
     if lacks_gpu_data(summary.trace):
         return f"No verdict on overlap: GPU data is absent. Communication calls take {cost}."
+    if polling := polling_seconds(summary):
+        most = percent(share + polling / summary.run_seconds)
+        return (
+            f"Communication costs between {percent(share)} and {most} of {whole}: "
+            f"{summary.trace.imported_from} does not record the Tests that fail."
+        )
     if share - least >= max(SMALLEST_FINDING, share / 4):
         return (
             f"Communication costs between {percent(least)} and {cost}: other threads ran meanwhile, and "

@@ -158,7 +158,8 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "comm": ("int32", NONE),
         "peer": ("int32", NONE),  # the root of a collective
         "tag": ("int32", NONE),
-        "bytes": ("int64", 0),  # of a finished receive: what arrived; of a collective: what it sends
+        # Of a finished receive: what arrived. Of a collective: what it sends. NONE if an import lacks it.
+        "bytes": ("int64", 0),
         "bytes_received": ("int64", 0),  # collectives only
         "memory": (_one_of(*MEMORY_KINDS), "unknown"),
         "address": ("uint64", 0),  # of large buffers and of all buffers outside host memory
@@ -371,6 +372,9 @@ class Trace:
     command: str = ""
     # The profiler that made an imported trace; "" for one that overlaptrace recorded.
     imported_from: str = ""
+    import_notes: tuple[str, ...] = ()  # what the importer inferred or left out, as sentences
+    # The profiler kept only the Test that succeeded, so the time before it may be work or polling.
+    lacks_failed_polls: bool = False
     # The part that is selected, in words that follow "of", such as "steps 3 to 10"; "" for all of it.
     selection: str = ""
     left_out: LeftOut | None = None

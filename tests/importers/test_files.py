@@ -15,7 +15,7 @@ from support.mpis import overlaptrace as command
 import overlaptrace
 from overlaptrace.analysis import analyse
 from overlaptrace.errors import LaunchError, TraceError
-from overlaptrace.read.importers import import_into, nsight, pytorch, read_profiles
+from overlaptrace.read.importers import import_into, nsight, read_profiles
 from overlaptrace.record import folder as trace_folder
 from overlaptrace.trace import SCHEMA
 
@@ -79,11 +79,11 @@ def test_an_occupied_folder_is_replaced_only_by_force_and_good_input(tmp_path):
     ("content", "complaint"),
     [
         (b"", "is empty"),
-        (b"\x7fELF", "neither"),
-        (TEXT[:-20], "damaged or cut off"),
-        (gzip.compress(TEXT)[:-30], "damaged or cut off"),
+        (b"\x7fELF", "none of the formats"),
+        (TEXT[:60], "cut off"),
+        (gzip.compress(TEXT)[:12], "cut off"),
         (gzip.compress(b"words"), "not JSON"),
-        (b"[" * 100_000, "damaged"),
+        (b"[" * 100_000, "nested more deeply"),
         (b'{"traceEvents": 3}', "no traceEvents"),
         (b'{"traceEvents": [1, null, {"ph": "X", "cat": []}]}', "no GPU activity"),
         (TEXT.replace(b'"rank": 1', b'"rank": 99999999999'), "claims to be rank"),
@@ -104,27 +104,11 @@ def test_two_files_of_one_rank_are_refused(tmp_path):
         read_profiles([PROFILE, Path(shutil.copy(PROFILE, tmp_path))])
 
 
-@pytest.mark.parametrize(("head", "limit"), [(b"{", pytorch.MOST_BYTES), (nsight.MAGIC, nsight.MOST_BYTES)])
-def test_a_file_over_the_limit_is_refused_unread(tmp_path, head, limit):
-    with (tmp_path / "sparse").open("wb") as file:
-        file.write(head)
-        file.truncate(limit + 1)
-    with pytest.raises(TraceError, match="the most that import reads"):
-        read_profiles([tmp_path / "sparse"])
-
-
-def test_the_limit_is_on_the_uncompressed_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(pytorch, "MOST_BYTES", 100_000)
-    (tmp_path / "small.gz").write_bytes(gzip.compress(TEXT + b" " * 100_000))
-    with pytest.raises(TraceError, match="the most that import reads"):
-        read_profiles([tmp_path / "small.gz"])
-
-
 @pytest.mark.parametrize("took", [None, "long", -5, float("nan")])
 def test_an_event_with_no_valid_time_is_a_gap(tmp_path, took):
     path = changed(tmp_path / "p.json", lambda document: document["traceEvents"][4].update(dur=took))
     analysis = analyse(read_profiles([path]))
-    assert "1 events with no valid time" in analysis.trace.gaps[0]
+    assert "1 kernels or copies with no valid time" in analysis.trace.gaps[0]
     assert analysis.overlap.hidden is None
 
 
@@ -134,7 +118,7 @@ def test_a_damaged_or_newer_folder_is_refused(tmp_path):
         path.write_bytes(whole[:length])
         with pytest.raises(TraceError, match="damaged"):
             overlaptrace.load(tmp_path)
-    np.savez(path, manifest=np.frombuffer(b'{"version": 2}', np.uint8))
+    np.savez(path, manifest=np.frombuffer(b'{"version": 3}', np.uint8))
     with pytest.raises(TraceError, match="upgrade"):
         overlaptrace.load(tmp_path)
 

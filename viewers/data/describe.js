@@ -28,11 +28,12 @@ function callName(call) {
 }
 
 function requestName(request) {
-  const size = formatBytes(valueOf(request, "bytes"));
+  const bytes = valueOf(request, "bytes");
+  const size = bytes === NONE ? labelOf(request, "function") : formatBytes(bytes);
   const peer = valueOf(request, "peer");
   const word = { send: "to", put: "to", receive: "from", get: "from" }[labelOf(request, "kind")];
   if (word && peer !== NONE) return `${size} ${word} rank ${peer}`;
-  return labelOf(request, "function") + (valueOf(request, "bytes") ? `, ${size}` : "");
+  return labelOf(request, "function") + (bytes > 0 ? `, ${size}` : "");
 }
 
 function phaseLabels({ rank, index }) {
@@ -94,7 +95,7 @@ function messageFacts(request) {
   return [
     [labelOf(request, "kind") === "collective" ? "Root" : "Peer", peer === NONE ? null : `rank ${peer}`],
     ["Tag", tag === NONE ? null : String(tag)],
-    ["Bytes", formatCount(valueOf(request, "bytes"))],
+    ["Bytes", valueOf(request, "bytes") === NONE ? "unknown" : formatCount(valueOf(request, "bytes"))],
     ["Bytes received", positive(valueOf(request, "bytes_received"), formatCount)],
     ["Communicator", communicatorOf(request)],
   ];
@@ -116,8 +117,9 @@ function describeCall(call) {
   const site = siteOf(call);
   const requests = requestsOf(call);
   const folded = valueOf(call, "count") > 1;
-  const bytes = requests.reduce((sum, request) => sum + valueOf(request, "bytes"), 0);
-  const several = requests.length ? `${formatCount(requests.length)}, of ${formatBytes(bytes)} in all` : null;
+  const sizes = requests.map((request) => valueOf(request, "bytes"));
+  const total = sizes.includes(NONE) ? "unknown size" : `${formatBytes(sizes.reduce((a, b) => a + b, 0))} in all`;
+  const several = requests.length ? `${formatCount(requests.length)}, of ${total}` : null;
   return {
     title: callName(call),
     facts: [

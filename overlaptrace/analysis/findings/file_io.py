@@ -31,7 +31,7 @@ def detect(evidence: Evidence) -> Hits | None:
     call, number = np.unique(pieces.call, return_inverse=True)
     cost_ns = np.bincount(number, evidence.derived(account).file_io.within(pieces.start, pieces.end))
     accesses = is_one_of(evidence.trace.operations["kind"], ["io"])
-    ended_in, sizes = evidence.column("complete_call")[accesses] + 1, evidence.column("bytes")[accesses]
+    ended_in, sizes = evidence.column("complete_call")[accesses] + 1, evidence.lifetimes.size[accesses]
     addends = {
         "calls": evidence.column("count", "calls")[call],
         "accesses": np.bincount(ended_in, minlength=len(calls) + 1)[call + 1],

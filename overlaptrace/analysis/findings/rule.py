@@ -105,7 +105,8 @@ class Found:
         """Such as '80 messages of 8 MiB'."""
         noun, size = "collective" if self.mostly("is_collective") else "message", self.median("size")
         about = "about " if (self.sample["size"] != size).any() else ""
-        return f"{self.count:,} {noun}{'s' * (self.count != 1)} of {about}{format_bytes(size)}"
+        of_size = f" of {about}{format_bytes(size)}" * bool(size or not self.trace.imported_from)
+        return f"{self.count:,} {noun}{'s' * (self.count != 1)}{of_size}"
 
     def lines(self, key: str) -> list[str]:
         """Of a key that holds places: the costliest few, as their user knows them."""

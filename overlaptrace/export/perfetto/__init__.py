@@ -133,7 +133,7 @@ def _write_device_work(writer: Writer, table: pd.DataFrame, lanes: np.ndarray) -
 def _request_names(requests: _Piece, sends: np.ndarray, receives: np.ndarray) -> Texts:
     """Such as "8 MiB to rank 1" for a message, and else the function."""
     functions, peer = requests.texts("function"), requests["peer"]
-    rows = np.flatnonzero((sends | receives) & (peer != NONE))
+    rows = np.flatnonzero((sends | receives) & (peer != NONE) & (requests["bytes"] != NONE))
     size, sizes = pd.factorize(requests["bytes"][rows])
     wording, words = pd.factorize(np.array([format_bytes(size) for size in sizes.tolist()], object))
     name, distinct = pd.factorize(

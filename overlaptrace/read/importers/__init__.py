@@ -1,50 +1,88 @@
-"""Turns other profilers' files into a Trace. docs/import.md says what is taken from each."""
+"""Turns other profilers' files into a Trace. docs/import.md says what is taken from each.
 
+Each format is a module or folder with PROFILER, `recognises` and `read`. It gives each process's events
+(profile.py), and stops. assemble.py does the rest for all of them.
+"""
+
+import contextlib
+import gzip
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 from overlaptrace.errors import TraceError
 from overlaptrace.read.imported import save
 from overlaptrace.read.importers import nsight, pytorch
-from overlaptrace.read.importers.assemble import Profile, assemble
+from overlaptrace.read.importers.assemble import assemble
+from overlaptrace.read.importers.json_stream import GZIP_MAGIC
+from overlaptrace.read.importers.profile import Reading
 from overlaptrace.record import folder as trace_folder
 from overlaptrace.trace import Trace
+from overlaptrace.workers import OnProgress
 
 __all__ = ["import_into", "read_profiles"]
 
+# PyTorch's takes any JSON, so it comes last.
+_FORMATS = (nsight, pytorch)
+_HEAD_BYTES = 4096
 
-def _read(path: Path) -> list[Profile]:
+
+def _format_of(path: Path) -> ModuleType:
     if not path.is_file():
         what = "is not a file; name the profiler's files" if path.exists() else "does not exist"
         raise TraceError(f"{path} {what}")
     with path.open("rb") as file:
-        head = file.read(4096)
-    if head.startswith(nsight.MAGIC):
-        return nsight.read(path)
-    if head.startswith(pytorch.GZIP_MAGIC) or pytorch.looks_like_json(head):
-        return pytorch.read(path)
-    if path.suffix in (".nsys-rep", ".qdrep"):
-        raise TraceError(
-            f"{path} is in Nsight Systems' own format; import what `nsys export --type sqlite` makes of it"
-        )
-    what = "is neither PyTorch profiler JSON nor an Nsight Systems SQLite export" if head else "is empty"
-    raise TraceError(f"{path} {what}; `overlaptrace import --help` says what can be imported")
+        head = file.read(_HEAD_BYTES)
+    if is_compressed := head.startswith(GZIP_MAGIC):
+        try:
+            with gzip.open(path) as unpacked:
+                head = unpacked.read1(_HEAD_BYTES)
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise TraceError(f"{path} is damaged or cut off ({error}); copy or export it again") from error
+    if not head.strip():
+        raise TraceError(f"{path} is empty")
+    if is_compressed and not pytorch.recognises(path, head):
+        raise TraceError(f"{path} is compressed, and not JSON; decompress it first")
+    if found := next((own for own in _FORMATS if own.recognises(path, head)), None):
+        return found
+    raise TraceError(
+        f"{path} is in none of the formats of {', '.join(own.PROFILER for own in _FORMATS)}; "
+        "`overlaptrace import --help` says what can be imported"
+    )
 
 
-def read_profiles(paths: Sequence[Path]) -> Trace:
+def read_profiles(paths: Sequence[Path], on_progress: OnProgress | None = None) -> Trace:
     """One Trace from the files of one run."""
-    return assemble([profile for path in paths for profile in _read(path)])
+    try:
+        formats = {_format_of(path): path for path in paths}
+        if len(formats) > 1:
+            one, other, *_ = formats.values()
+            raise TraceError(f"{one} and {other} are from different profilers; import one")
+        run = next(iter(formats)).read(paths, Reading(paths, on_progress))
+    except OSError as error:
+        raise TraceError(f"cannot read {error.filename or paths[0]}: {error.strerror}") from error
+    if on_progress:
+        on_progress("Matching", 1)
+    return assemble(run)
 
 
-def import_into(folder: Path, paths: Sequence[Path], force: bool = False) -> Trace:
-    """Writes a folder that `overlaptrace.load` opens. A trace in it stays until the files are read."""
+def import_into(
+    folder: Path, paths: Sequence[Path], force: bool = False, on_progress: OnProgress | None = None
+) -> Trace:
+    """Writes a folder that `overlaptrace.load` opens. If that fails, all is as it was."""
     older = trace_folder.displaced(folder, force)
-    trace = read_profiles(paths)
+    trace = read_profiles(paths, on_progress)
     target = folder / trace_folder.IMPORTED
+    made = [own for own in (folder, *folder.parents) if not own.exists()]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         save(trace, target)
     except OSError as error:
         raise TraceError(f"cannot write to {folder}: {error.strerror}; choose another with -o") from error
+    finally:
+        for own in made:
+            with contextlib.suppress(OSError):  # it holds the trace
+                own.rmdir()
     trace_folder.remove([path for path in older if path != target])
     return trace

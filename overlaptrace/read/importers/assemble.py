@@ -1,79 +1,36 @@
-"""Numbers the imported processes as ranks, puts them on one clock, and builds the Trace."""
+"""Numbers the imported processes as ranks, matches them, puts them on one clock, and builds the Trace."""
 
 import itertools
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
+from overlaptrace.arrays.columns import select
 from overlaptrace.errors import TraceError
-from overlaptrace.read.device_tables import call_kind, look_up, with_devices
-from overlaptrace.read.importers import mpi_calls
-from overlaptrace.trace import Trace, table
+from overlaptrace.read.causality import causal_pairs
+from overlaptrace.read.communicators import Communicator
+from overlaptrace.read.device_tables import look_up, with_devices
+from overlaptrace.read.importers.alignment import Alignment, aligned, clock_numbers
+from overlaptrace.read.importers.functions import is_named
+from overlaptrace.read.importers.messages import matched
+from overlaptrace.read.importers.mpi_calls import calls_and_posts
+from overlaptrace.read.importers.profile import TABLES, Profile, Profiles
+from overlaptrace.read.importers.senders import with_senders
+from overlaptrace.trace import NONE, SCHEMA, Trace, number_hosts, table
+from overlaptrace.units import counted
 
 MOST_RANKS = 1 << 20
 LONGEST_SPAN_NS = 30 * 86400 * 10**9
-_TABLES = ("work", "calls", "ranges", "mpi")
-
-
-@dataclass
-class Profile:
-    """One process. Its tables are read.device_tables.RAW ones, with times counted from `epoch_ns`."""
-
-    path: Path
-    profiler: str
-    epoch_ns: int
-    pid: int
-    work: pd.DataFrame
-    calls: pd.DataFrame
-    ranges: pd.DataFrame
-    mpi: pd.DataFrame = field(default_factory=mpi_calls.raw)
-    rank: int | None = None
-    world_size: int = 0
-    host: str = ""
-    unreadable: int = 0  # events left out for want of a valid time
-
-    def __post_init__(self) -> None:
-        for name in _TABLES:
-            rows = getattr(self, name)
-            valid = (rows["end_ns"] >= rows["start_ns"]) & (rows["start_ns"].abs() < 2**61)
-            self.unreadable += int((~valid).sum()) * (name != "ranges")
-            setattr(self, name, rows[valid])
-
-    @property
-    def is_empty(self) -> bool:
-        return self.work.empty and self.mpi.empty
-
-    def span(self) -> tuple[int, int]:
-        tables = [rows for name in _TABLES if len(rows := getattr(self, name))]
-        first, last = min(t["start_ns"].min() for t in tables), max(t["end_ns"].max() for t in tables)
-        return self.epoch_ns + int(first), self.epoch_ns + int(last)
-
-    @property
-    def main_thread(self) -> int:
-        """The one that started MPI, else the process's first, else the one that launched most."""
-        if len(self.mpi):
-            return int(self.mpi.sort_values("start_ns")["thread"].iat[0])
-        threads = self.calls["thread"]
-        return self.pid if threads.empty or (threads == self.pid).any() else int(threads.mode().iat[0])
-
-    @property
-    def gpu(self) -> str:
-        if len(self.work):
-            return "recorded"
-        launches = any(call_kind(name) == "launch" for name in self.calls["function"].unique())
-        return "absent" if launches else "none"
+# Profilers round their times, and convert them from the processor's counter.
+CLOCK_SLACK_NS = 2000
+_TIMES = ("start_ns", "end_ns", "post_ns", "complete_ns")
 
 
 def _number(profiles: list[Profile]) -> dict[int, Profile]:
     """A process that does not say its rank takes the lowest that is free."""
     ranks: dict[int, Profile] = {}
     for profile in profiles:
-        if profile.profiler != profiles[0].profiler:
-            raise TraceError(
-                f"{profiles[0].path} and {profile.path} are from different profilers; import one"
-            )
         if profile.rank is None:
             continue
         if not 0 <= profile.rank < MOST_RANKS:
@@ -89,37 +46,138 @@ def _number(profiles: list[Profile]) -> dict[int, Profile]:
     return dict(sorted(ranks.items()))
 
 
-def _joined(ranks: dict[int, Profile], name: str, origin_ns: int) -> pd.DataFrame:
+def _spans(ranks: dict[int, Profile]) -> tuple[int, pd.DataFrame]:
+    """The earliest time of all, and each rank's first_ns and last_ns from there."""
+    spans = [profile.span() for profile in ranks.values()]
+    origin = min(first for first, _ in spans)
+    if max(last for _, last in spans) - origin > LONGEST_SPAN_NS:
+        paths = list(dict.fromkeys(profile.path for profile in ranks.values()))
+        raise TraceError(
+            f"the events of {paths[0]}{' and the other files' * (len(paths) > 1)} span over 30 days: "
+            "they are damaged, or from different runs; import one run at a time"
+        )
+    rows = [(first - origin, last - origin) for first, last in spans]
+    return origin, pd.DataFrame(rows, list(ranks), ["first_ns", "last_ns"])
+
+
+def _taken(ranks: dict[int, Profile], name: str, origin_ns: int) -> pd.DataFrame:
+    """One table of all ranks. The profiles give theirs up, since it may be most of the memory in use."""
     parts = []
     for rank, profile in ranks.items():
         rows, shift = getattr(profile, name), profile.epoch_ns - origin_ns
-        parts.append(rows.assign(rank=rank, start_ns=rows["start_ns"] + shift, end_ns=rows["end_ns"] + shift))
+        setattr(profile, name, rows[:0].copy())
+        shifted = {edge: rows[edge] + shift for edge in ("start_ns", "end_ns") if len(rows)}
+        parts.append(rows.assign(rank=rank, **shifted))
     return pd.concat(parts, ignore_index=True)
 
 
-def assemble(profiles: list[Profile]) -> Trace:
-    ranks = _number(profiles)
-    held = list(ranks.values())
-    spans = [profile.span() for profile in held]
-    origin = min(first for first, _ in spans)
-    if max(last for _, last in spans) - origin > LONGEST_SPAN_NS:
-        raise TraceError(
-            f"the events of {held[0].path}{' and the other files' * (len(held) > 1)} span over 30 days: "
-            "they are damaged, or from different runs; import one run at a time"
+def _on_trace(rows: pd.DataFrame, clocks: Alignment) -> pd.DataFrame:
+    rank, times = rows["rank"].to_numpy(), rows.columns.intersection(_TIMES)
+    return rows.assign(**{name: clocks.on_trace(rank, rows[name].to_numpy()) for name in times})
+
+
+def _communicators(communicators: list[Communicator], hosts: tuple[str, ...]) -> pd.DataFrame:
+    host = number_hosts(hosts)
+    return table(
+        "communicators",
+        name=[own.name for own in communicators],
+        members=pd.Series([own.members for own in communicators], dtype=object),
+        inter=[own.inter for own in communicators],
+        cross_node=[len(set(host[own.members].tolist()) - {NONE}) > 1 for own in communicators],
+    )
+
+
+def _clocks(run: Profiles, spans: pd.DataFrame, clock: np.ndarray, posts: pd.DataFrame) -> Alignment:
+    """From the matches that need no clock, in channels that pair off."""
+    posts = with_senders(posts if clock.any() else posts[:0], len(spans) == len(clock), None)
+    is_unsure = posts["rank"].isin(posts["rank"][posts["is_inferred"]]) & (posts["kind"] == "receive")
+    is_unsure |= posts["is_end_guessed"] & (posts["kind"] != "send")
+    operations = select(matched(posts, (), None), ~is_unsure.to_numpy())
+    inter = np.array([*(own.inter for own in run.communicators), True])
+    functions = pd.unique(posts["function"])
+    return aligned(spans, clock, causal_pairs(operations, None, functions, inter, clock))
+
+
+def _operations(posts: pd.DataFrame, whole: set[int], slack_ns: int) -> pd.DataFrame:
+    found = matched(posts, whole, slack_ns)
+    partner, size = found["partner"], posts["bytes"].to_numpy()
+    # A profiler may give the room in a receive's buffer, and not what arrived.
+    size = np.where(
+        (posts["kind"] == "receive") & (partner != NONE) & (size[partner] != NONE), size[partner], size
+    )
+    columns = dict(posts[posts.columns.intersection(list(SCHEMA["operations"]))].items())
+    return table(
+        "operations", **columns | {"bytes": size, "partner": partner, "collective": found["collective"]}
+    )
+
+
+def _notes(run: Profiles, posts: pd.DataFrame) -> Iterator[str]:
+    if inferred := int(posts["is_inferred"].sum()):
+        yield (
+            f"The file does not say who sent to {counted(inferred, 'receive')}. That is inferred from the "
+            "order of sending."
         )
-    work, calls, ranges, mpi = (_joined(ranks, name, origin) for name in _TABLES)
+    if guessed := int((posts["is_end_guessed"] & ~posts["kind"].isin(["put", "get"])).sum()):
+        yield (
+            f"The file does not say which call completed {counted(guessed, 'request')}. Each is taken to end "
+            "with the next series of Waits and Tests."
+        )
+    yield from run.notes
 
-    mains = pd.DataFrame({"rank": list(ranks), "thread": [p.main_thread for p in held], "main": True})
-    threads = pd.concat([mains, mpi[["rank", "thread"]].assign(main=False)])
-    threads = threads.drop_duplicates(["rank", "thread"]).sort_values("rank", kind="stable")
-    threads["lane"] = np.arange(len(threads))
-    mpi["lane"] = look_up(mpi, threads, ["rank", "thread"], "lane")
-    tables = mpi_calls.tables(mpi, numbered=all(profile.rank is not None for profile in held))
 
-    start, end = (pd.Series([span[side] - origin for span in spans], list(ranks)) for side in (0, 1))
-    start.update(mpi[mpi["function"].isin(["MPI_Init", "MPI_Init_thread"])].groupby("rank")["end_ns"].min())
-    end.update(mpi[mpi["function"] == "MPI_Finalize"].groupby("rank")["start_ns"].max())
+def _gaps(held: list[Profile]) -> Iterator[str]:
+    for profile in held:
+        lost = {"kernels or copies": profile.untimed_work, "other events": profile.untimed_calls}
+        if what := " and ".join(f"{count:,} {name}" for name, count in lost.items() if count):
+            yield f"{profile.path.name} has {what} with no valid time; they were left out."
+
+
+def _thread_lanes(ranks: dict[int, Profile]) -> pd.DataFrame:
+    """The rank, thread, main and lane of each main thread, and of each other that called MPI."""
+    rows = [
+        (rank, thread, thread == main)
+        for rank, profile in ranks.items()
+        for main in [profile.main_thread]
+        for thread in dict.fromkeys([main, *profile.mpi["thread"].unique().tolist()])
+    ]
+    return pd.DataFrame(rows, columns=["rank", "thread", "main"]).assign(lane=np.arange(len(rows)))
+
+
+def assemble(run: Profiles) -> Trace:
+    """It empties the profiles' tables."""
+    ranks = _number(run.processes)
+    held, threads, (origin, spans) = list(ranks.values()), _thread_lanes(ranks), _spans(ranks)
+    gpu = [profile.gpu for profile in held]
     size = max(max(ranks) + 1, *(min(profile.world_size, MOST_RANKS) for profile in held))
+    work, device_calls, ranges, mpi = (_taken(ranks, name, origin) for name in TABLES)
+    size = max(size, min(int(mpi["peer"].to_numpy().max(initial=0)) + 1, MOST_RANKS))
+    hosts = tuple(ranks[rank].host if rank in ranks else "" for rank in range(size))
+
+    mpi = mpi.assign(
+        lane=look_up(mpi, threads, ["rank", "thread"], "lane"),
+        peer=mpi["peer"].mask(mpi["peer"] >= size, NONE),
+        tag=mpi["tag"].mask(mpi["tag"] >= 2**31, NONE),
+        bytes=mpi["bytes"].clip(NONE, 2**50),
+        bytes_received=mpi["bytes_received"].clip(0, 2**50),
+    )
+    calls, sites, posts = calls_and_posts(mpi, run.stacks)
+    del mpi
+    is_init = is_named(calls["function"], "init(_thread)?")
+    whole = set(calls["rank"][is_init].tolist())
+    clocks = _clocks(run, spans, clock_numbers(ranks, size), posts)
+    work, device_calls, ranges, calls, posts = (
+        _on_trace(rows, clocks) for rows in (work, device_calls, ranges, calls, posts)
+    )
+    took = calls["end_ns"] - calls["start_ns"]
+    calls = calls.assign(busy_ns=took, longest_ns=np.minimum(calls["longest_ns"], took))
+    slack_ns = CLOCK_SLACK_NS + 2 * int(np.nan_to_num(clocks.error_ns).max())
+    posts = with_senders(posts, len(ranks) == size and not run.gaps, slack_ns)
+
+    start, end = (
+        pd.Series(clocks.on_trace(spans.index.to_numpy(), spans[e].to_numpy()), spans.index) for e in spans
+    )
+    start.update(calls[is_init].groupby("rank")["end_ns"].min())
+    end.update(calls[calls["function"] == "MPI_Finalize"].groupby("rank")["start_ns"].max())
     trace = Trace(
         ranks=table(
             "ranks",
@@ -128,9 +186,13 @@ def assemble(profiles: list[Profile]) -> Trace:
             pid=[profile.pid for profile in held],
             start_ns=start,
             end_ns=np.maximum(start, end),
-            clock_error_ns=[0.0 if profile.path == held[0].path else np.nan for profile in held],
-            gpu=[profile.gpu for profile in held],
-            gpu_problem=["the file has launches, but no kernels" * (p.gpu == "absent") for p in held],
+            clock_error_ns=clocks.error_ns,
+            clock_offset_ns=clocks.offset_ns,
+            clock_drift=clocks.drift,
+            gpu=gpu,
+            gpu_problem=[
+                "the file has launches, but no kernels with a time" * (own == "absent") for own in gpu
+            ],
         ),
         lanes=table(
             "lanes",
@@ -138,14 +200,15 @@ def assemble(profiles: list[Profile]) -> Trace:
             main=threads["main"],
             name=np.where(threads["main"], "main thread", "thread " + threads["thread"].astype(str)),
         ),
-        **tables,
-        hosts=tuple(ranks[rank].host if rank in ranks else "" for rank in range(size)),
-        gaps=tuple(
-            f"{profile.path.name} has {profile.unreadable:,} events with no valid time; they were left out."
-            for profile in held
-            if profile.unreadable
-        ),
-        imported_from=held[0].profiler,
+        sites=sites,
+        calls=calls,
+        operations=_operations(posts, whole, slack_ns),
+        communicators=_communicators(run.communicators, hosts),
+        hosts=hosts,
+        gaps=(*run.gaps, *_gaps(held)),
+        imported_from=run.profiler,
+        import_notes=tuple(_notes(run, posts)),
+        lacks_failed_polls=run.lacks_failed_polls,
     )
     lanes = {(rank, thread): lane for rank, thread, lane in threads[["rank", "thread", "lane"]].to_numpy()}
-    return with_devices(trace, work, calls, ranges, lanes)
+    return with_devices(trace, work, device_calls, ranges, lanes)

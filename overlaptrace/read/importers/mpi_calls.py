@@ -1,141 +1,128 @@
 """Calls and operations from another profiler's MPI events, which may hold no more than a name and a time."""
 
-import re
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from overlaptrace.read.matching import Numbering, match
-from overlaptrace.trace import NONE, OPERATION_KINDS, table
+from overlaptrace.read.importers.functions import is_named, role_and_kind, standard_name
+from overlaptrace.read.importers.profile import NO_PEER
+from overlaptrace.trace import NONE, Frame, table
 
-_NUMBERS = ("rank", "thread", "start_ns", "end_ns", "comm", "peer", "tag", "bytes", "request")
-_COLLECTIVE = r"(neighbor_)?(barrier|bcast|(all)?(gather|reduce|toall)|scatter|(ex)?scan)\w*"
-# The first match gives a function's role, and the kind of operation that it posts.
-_FUNCTIONS = [
-    (r"init(_thread)?|finalize|abort", "lifecycle", None),
-    (r"\w+_init|reduce_local", "local", None),
-    (r"start(all)?", "post", "other"),
-    (r"i[bsr]?send\w*", "post", "send"),
-    (r"im?recv", "post", "receive"),
-    (f"i{_COLLECTIVE}", "post", "collective"),
-    (r"[bsr]?send\w*", "blocking", "send"),
-    (r"m?recv", "blocking", "receive"),
-    (_COLLECTIVE, "blocking", "collective"),
-    (r"wait(all|any|some)?|win_(fence|flush\w*|unlock\w*|complete|wait)", "wait", None),
-    (r"test(all|any|some)?", "test", None),
-    (r"i?m?probe", "probe", None),
-    (r"r?(put|accumulate)", "post", "put"),
-    (r"r?get(_accumulate)?", "post", "get"),
-    (r"file_\w+", "io", None),
-]
+_ENVELOPE = ("comm", "peer", "tag", "bytes", "bytes_received")
 
 
-def raw(events: pd.DataFrame | None = None) -> pd.DataFrame:
-    """A row for each call, or for each request of a call. What `events` lacks is NONE."""
-    rows = (pd.DataFrame() if events is None else events).reindex(columns=[*_NUMBERS, "function"])
-    numbers = {name: rows[name].fillna(NONE).astype(np.int64) for name in _NUMBERS}
-    return rows.assign(**numbers, function=rows["function"].astype(object))
-
-
-def _classify(function: str) -> tuple[str, str | None]:
-    name = function.lower().removeprefix("mpi_").removesuffix("_c")
-    return next(
-        ((role, kind) for shape, role, kind in _FUNCTIONS if re.fullmatch(shape, name)), ("local", None)
+def _following(rows: pd.DataFrame, others: pd.DataFrame, by: list[str], direction: str) -> np.ndarray:
+    """For each row, the label of the next of `others` in that direction with the same keys, or NONE."""
+    left, right = (
+        own[["start_ns", *by]].assign(**{name: labels}).sort_values("start_ns", kind="stable")
+        for own, name, labels in ((rows, "row", np.arange(len(rows))), (others, "label", others.index))
     )
-
-
-def _nearest(rows: pd.DataFrame, others: pd.DataFrame, by: list[str], direction: str) -> np.ndarray:
-    """For each row, the label of the nearest of `others` in call order with the same keys, or NONE."""
-    labelled = others[["call", *by]].assign(label=others.index)
-    found = pd.merge_asof(rows[["call", *by]], labelled, on="call", by=by, direction=direction)
-    return found["label"].fillna(NONE).to_numpy(np.int64)
+    pairs = pd.merge_asof(left, right, on="start_ns", by=by, direction=direction)
+    found = np.empty(len(rows), np.int64)
+    found[pairs["row"].to_numpy()] = pairs["label"].fillna(NONE)
+    return found
 
 
 def _resolve_starts(events: pd.DataFrame) -> None:
     """A Start posts what the call that made its request described. If that is unknown, so is its peer."""
-    starts = events[events["kind"] == "other"]
-    made = events[events["function"].str.endswith("_init") & (events["request"] != NONE)]
-    maker = _nearest(starts, made, ["lane", "request"], "backward")
+    starts, inits = events[events["kind"] == "other"], events[is_named(events["function"], r"\w+_init")]
+    maker = _following(starts, inits[inits["request"] != NONE], ["rank", "request"], "backward")
+    # A profiler may give no handle for a request to MPI_PROC_NULL.
+    is_null = (starts["request"] != NONE) & starts["rank"].isin(inits["rank"][inits["peer"] == NO_PEER])
     events.loc[starts.index, "kind"] = "send"
+    events.loc[starts.index[is_null], "peer"] = NO_PEER
     known, source = starts.index[maker != NONE], events.loc[maker[maker != NONE]]
-    for column in ("comm", "peer", "tag", "bytes"):
+    for column in _ENVELOPE:
         events.loc[known, column] = source[column].to_numpy()
-    events.loc[known, "kind"] = [_classify(n.removesuffix("_init"))[1] or "send" for n in source["function"]]
+    names = source["function"]
+    kinds = {name: role_and_kind(name.removesuffix("_init").replace("_P", "_"))[1] for name in names.unique()}
+    events.loc[known, "kind"] = names.map(kinds).replace("", "send").to_numpy(object)
+    events.loc[known, "made_by"] = names.to_numpy()
 
 
-def _completing_calls(events: pd.DataFrame, posted: pd.DataFrame) -> np.ndarray:
-    """The last Wait or Test of a request before its handle is posted again.
+def _completing_calls(events: pd.DataFrame, posted: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The first Wait or Test that names each request, and flags for those that are guessed instead.
 
-    Without a handle, the last call of the next unbroken series of Waits and Tests, which is a guess.
+    Where a rank's Waits and Tests name none, the guess is the last of their next unbroken series.
     """
     finishes = events["role"].isin(["wait", "test"])
-    found = np.full(len(posted), NONE)
-    for keys, usable in ((["lane"], True), (["lane", "request"], events["request"] != NONE)):
-        rows = events[usable & (finishes | events["kind"].notna())]
-        followed = finishes[rows.index].groupby([rows[key] for key in keys]).shift(-1, fill_value=False)
-        label = _nearest(posted, rows[finishes[rows.index] & ~followed], keys, "forward")
-        found = np.where(label != NONE, events["call"].to_numpy()[label], found)
-    return np.where(posted["role"] == "blocking", posted["call"], found)
+    naming = events[finishes & (events["request"] != NONE)]
+    found = _following(posted, naming, ["rank", "request"], "forward")
+    is_guessed = (posted["role"] != "blocking") & (posted["state"] == "") & (found == NONE)
+    is_guessed &= (posted["request"] == NONE) | ~posted["rank"].isin(naming["rank"])
+    if is_guessed.any():
+        rows = events.index[finishes | (events["kind"] != "")]
+        followed = finishes[rows].groupby(events["lane"][rows]).shift(-1, fill_value=False)
+        last = events.loc[rows[finishes[rows] & ~followed]]
+        found[is_guessed] = _following(posted[is_guessed], last, ["lane"], "forward")
+    found = np.append(events["call"].to_numpy(), NONE)[found]
+    found = np.where(posted["role"] == "blocking", posted["call"], found)
+    return np.where(posted["state"].isin(["pending", "freed"]), NONE, found), is_guessed.to_numpy()
 
 
-def _partners(posted: pd.DataFrame) -> np.ndarray:
-    """Peers are numbered within communicators that the file does not describe, so this matches only a run
-    that used one communicator, and only if that pairs every message off."""
-    nothing, is_end = np.full(len(posted), NONE), posted["kind"].isin(["send", "receive"]).to_numpy()
-    ends = posted[is_end]
-    if ends.empty or not ends["peer"].between(0, 2**31 - 1).all():
-        return nothing
-    if ends.groupby("rank")["comm"].nunique().max() > 1:
-        return nothing
-    zeros = np.zeros(len(posted), np.int8)
-    operations = {name: posted[name].to_numpy() for name in ("rank", "peer")} | {
-        "kind": np.where(is_end, posted["kind"] == "receive", OPERATION_KINDS.index("other")),
-        "tag": pd.factorize(posted["tag"])[0],
-        "order_ns": posted["start_ns"].to_numpy(),
-        **dict.fromkeys(("state", "comm", "series"), zeros),
-    }
-    partner = match(operations | {"place": Numbering().places(operations)[0]})["partner"]
-    return partner if (partner[is_end] != NONE).all() else nothing
+def _sites(calls: pd.DataFrame, stacks: list[tuple[Frame, ...]]) -> tuple[np.ndarray, pd.DataFrame]:
+    """Without a stack, a place is named by its function."""
+    function, names = pd.factorize(calls["function"])
+    site, keys = pd.factorize(np.where(calls["stack"] == NONE, -1 - function, calls["stack"]))
+    own = [stacks[key] if key >= 0 else () for key in keys]
+    first = [
+        stack[0] if stack else Frame(names[-1 - key], "", 0, "", "")
+        for key, stack in zip(keys, own, strict=True)
+    ]
+    users = ((at for at, frame in enumerate(stack) if not frame.function.startswith("MPI_")) for stack in own)
+    return site, table(
+        "sites",
+        **{name: [getattr(frame, name) for frame in first] for name in Frame._fields},
+        stack=pd.Series(own, dtype=object),
+        user_frame=[next(positions, NONE) for positions in users],
+    )
 
 
-def tables(events: pd.DataFrame, numbered: bool) -> dict[str, Any]:
-    """`calls`, `operations` and `sites`. The events have lanes; `numbered` if their ranks are known."""
-    if events.empty:
-        return {}
+def calls_and_posts(
+    events: pd.DataFrame, stacks: list[tuple[Frame, ...]]
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Trace.calls and Trace.sites, and the operations as the file describes them. The events have lanes."""
     events = events.sort_values(["lane", "start_ns", "end_ns"], kind="stable", ignore_index=True)
-    site, functions = pd.factorize(events["function"])
-    role, kind = (np.array(values, object)[site] for values in zip(*map(_classify, functions), strict=True))
-    is_first = ~events.duplicated(["lane", "start_ns", "function"])
-    events = events.assign(site=site, role=role, kind=kind, call=np.cumsum(is_first) - 1)
-    calls = events[is_first]
-    took = calls["end_ns"] - calls["start_ns"]
-
+    code, names = pd.factorize(events["function"])
+    named = np.array([(standard_name(name), *role_and_kind(name)) for name in names], object).reshape(-1, 3)
+    function, role, kind = (pd.Series(values[code], dtype=object) for values in named.T)
+    is_first = ~events.assign(function=code).duplicated(["lane", "start_ns", "end_ns", "function"])
+    events = events.assign(
+        function=function,
+        made_by=function,
+        role=role,
+        kind=events["kind"].where(events["kind"] != "", kind),
+        call=np.cumsum(is_first) - 1,
+    )
     _resolve_starts(events)
-    posted = events[events["kind"].notna()]
-    complete_call = _completing_calls(events, posted)
-    partner = _partners(posted) if numbered else np.full(len(posted), NONE)
+    posted = events[(events["kind"] != "") & (events["peer"] != NO_PEER)]
+    complete_call, is_guessed = _completing_calls(events, posted)
+
+    calls = events[is_first]
+    site, sites = _sites(calls, stacks)
+    took, end_ns = calls["end_ns"] - calls["start_ns"], calls["end_ns"].to_numpy()
+    completes = np.isin(np.arange(len(calls)), complete_call)
     rank_end = posted["rank"].map(calls.groupby("rank")["end_ns"].max())
-    return {
-        # No source lines are recorded, so a place is named by its function.
-        "sites": table("sites", label=list(functions)),
-        "calls": table(
+    state = posted["state"].where(
+        posted["state"] != "", np.where(complete_call == NONE, "pending", "complete")
+    )
+    posts = posted[["rank", "kind", *_ENVELOPE]].assign(
+        function=posted["made_by"],
+        state=state,
+        post_call=posted["call"],
+        complete_call=complete_call,
+        post_ns=posted["start_ns"],
+        complete_ns=np.where(complete_call == NONE, rank_end, end_ns[complete_call]),
+        is_end_guessed=is_guessed,
+    )
+    return (
+        table(
             "calls",
-            **calls[["rank", "lane", "function", "role", "site", "start_ns", "end_ns"]],
+            **calls[["rank", "lane", "function", "role", "start_ns", "end_ns", "count"]],
+            site=site,
             busy_ns=took,
-            longest_ns=took,
+            longest_ns=took // calls["count"].clip(lower=1),
+            empty=((calls["role"] == "test") & (calls["request"] == NONE)).to_numpy() & ~completes,
         ),
-        "operations": table(
-            "operations",
-            **posted[["rank", "kind", "function"]],
-            state=np.where(complete_call == NONE, "pending", "complete"),
-            post_call=posted["call"],
-            complete_call=complete_call,
-            post_ns=posted["start_ns"],
-            complete_ns=np.where(complete_call == NONE, rank_end, calls["end_ns"].to_numpy()[complete_call]),
-            peer=np.where(partner == NONE, NONE, posted["peer"]),
-            tag=posted["tag"].clip(NONE, 2**31 - 1),
-            bytes=posted["bytes"].clip(0, 2**50),
-            partner=partner,
-        ),
-    }
+        sites,
+        posts.reset_index(drop=True),
+    )

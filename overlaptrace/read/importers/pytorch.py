@@ -1,23 +1,21 @@
 """PyTorch profiler JSON, as Kineto writes it for CUDA and ROCm: one file for each rank."""
 
-import gzip
-import json
 import re
-import zlib
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from overlaptrace.errors import TraceError
 from overlaptrace.read.device_tables import look_up, raw
-from overlaptrace.read.importers.assemble import Profile
+from overlaptrace.read.importers.json_stream import CutShort, JsonStream, integer, open_json, text
+from overlaptrace.read.importers.profile import Profile, Profiles, Reading, Rows
 from overlaptrace.trace import NONE
-from overlaptrace.units import format_bytes
 
-GZIP_MAGIC = b"\x1f\x8b"
-MOST_BYTES = 1 << 30  # of JSON, after decompression
+PROFILER = "PyTorch profiler"
 
 # Categories in lower case. The short ones are from before PyTorch 1.12.
 _WORK = {
@@ -39,98 +37,69 @@ _DIRECTIONS = {
 }
 
 
-class _Event(NamedTuple):
-    category: str
-    name: str
-    start_us: float
-    took_us: float
-    pid: int
-    thread: int
-    device: int
-    context: int
-    stream: int
-    correlation: int
-    event_correlation: int
-    bytes: int
+_COLUMNS = {"category": str, "name": str, "start_us": float, "took_us": float} | dict.fromkeys(
+    ("pid", "thread", "device", "context", "stream", "correlation", "event_correlation", "bytes"), int
+)
+_FACTS = ("distributedInfo", "baseTimeNanoseconds", "host_name")
 
 
-def looks_like_json(head: bytes) -> bool:
+def recognises(path: Path, head: bytes) -> bool:
     return head.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] in (b"{", b"[")
 
 
 def _integer(value: Any, otherwise: int = NONE) -> int:
     if isinstance(value, str) and (digits := re.search(r"\d{1,18}$", value)):  # such as "stream 7"
         return int(digits[0])
-    return value if isinstance(value, int) and abs(value) < 2**63 else otherwise
+    return integer(value, otherwise)
 
 
 def _time(value: Any) -> float:
     return float(value) if isinstance(value, int | float) and abs(value) < 2**53 else np.nan
 
 
-def _text(value: Any) -> str:
-    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+def _read_events(stream: JsonStream, events: Rows) -> None:
+    for fields in stream.values():
+        if not isinstance(fields, dict) or fields.get("ph") != "X":
+            continue
+        if (category := text(fields.get("cat")).lower()) not in _CATEGORIES:
+            continue
+        more = more if isinstance(more := fields.get("args"), dict) else {}
+        pid, thread = _integer(fields.get("pid")), _integer(fields.get("tid"))
+        row = (
+            category,
+            text(fields.get("name")),
+            _time(fields.get("ts")),
+            _time(fields.get("dur")),
+            pid,
+            thread,
+            _integer(more.get("device"), pid) % 2**31,
+            _integer(more.get("context"), 0),
+            _integer(more.get("stream"), thread),
+            _integer(more.get("correlation")),
+            _integer(more.get("wait_on_cuda_event_record_corr_id")),
+            max(_integer(more.get("bytes")), 0),
+        )
+        events.add(row)
 
 
-def _shrink(fields: dict[str, Any]) -> Any:
-    """Called on each object as it is parsed, so that the events never all exist as dictionaries."""
-    if "ph" not in fields:
-        return fields
-    category, more = _text(fields.get("cat")).lower(), fields.get("args")
-    if fields["ph"] != "X" or category not in _CATEGORIES:
-        return None
-    more = more if isinstance(more, dict) else {}
-    pid, thread = _integer(fields.get("pid")), _integer(fields.get("tid"))
-    return _Event(
-        category,
-        _text(fields.get("name")),
-        _time(fields.get("ts")),
-        _time(fields.get("dur")),
-        pid,
-        thread,
-        _integer(more.get("device"), pid) % 2**31,
-        _integer(more.get("context"), 0),
-        _integer(more.get("stream"), thread),
-        _integer(more.get("correlation")),
-        _integer(more.get("wait_on_cuda_event_record_corr_id")),
-        max(_integer(more.get("bytes")), 0),
-    )
-
-
-def _contents(path: Path) -> bytes:
-    too_large = TraceError(
-        f"{path} holds more than {format_bytes(MOST_BYTES)} of JSON, the most that import reads; "
-        "profile fewer steps"
-    )
-    if path.stat().st_size > MOST_BYTES:
-        raise too_large
-    with path.open("rb") as file:
-        compressed = file.read(2) == GZIP_MAGIC
-    if not compressed:
-        return path.read_bytes()
-    with gzip.open(path) as file:
-        if not looks_like_json(file.read(4096)):
-            raise TraceError(f"{path} is compressed, and not JSON; decompress a SQLite export first")
-        # The size in a gzip trailer wraps round, and is junk in a truncated file. Seeking keeps nothing.
-        if file.seek(MOST_BYTES + 1) > MOST_BYTES:
-            raise too_large
-        file.seek(0)
-        return file.read()
-
-
-def _parse(path: Path) -> tuple[dict[str, Any], pd.DataFrame]:
-    try:
-        # Kineto does not escape control characters in names.
-        text = _contents(path).decode("utf-8-sig", "replace")
-        document = json.loads(text, object_hook=_shrink, strict=False)
-    except (ValueError, EOFError, RecursionError, gzip.BadGzipFile, zlib.error) as error:
-        raise TraceError(f"{path} is damaged or cut off ({error}); copy or export it again") from error
-    if isinstance(document, list):
-        document = {"traceEvents": document}
-    if not isinstance(document, dict) or not isinstance(document.get("traceEvents"), list):
+def _parse(path: Path, reading: Reading) -> tuple[dict[str, Any], pd.DataFrame, bool]:
+    """Its _FACTS, its events, and whether it is cut short."""
+    facts, events, has_events = {}, Rows(reading, path, **_COLUMNS), False
+    with open_json(path, partial(reading.advance, path)) as stream:
+        try:
+            for key in stream.keys() if stream.peek() == "{" else ["traceEvents"]:
+                if key == "traceEvents" and stream.peek() == "[":
+                    has_events = True
+                    _read_events(stream, events)
+                elif key in _FACTS:
+                    facts[key] = stream.value()
+                else:
+                    stream.skip()
+        except CutShort:
+            return facts, events.table(), True
+    if not has_events:
         raise TraceError(f"{path} is JSON, but not a PyTorch profiler trace: it has no traceEvents")
-    events = [event for event in document["traceEvents"] if isinstance(event, _Event)]
-    return document, pd.DataFrame(events, columns=_Event._fields)
+    return facts, events.table(), False
 
 
 def _work(events: pd.DataFrame) -> pd.DataFrame:
@@ -144,8 +113,7 @@ def _work(events: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def read(path: Path) -> list[Profile]:
-    document, events = _parse(path)
+def _profile(path: Path, document: dict[str, Any], events: pd.DataFrame) -> Profile:
     is_work = events["category"].isin(_WORK)
     # Work whose timing was lost is written with time 0.
     timed = events["start_us"].notna() & events["took_us"].notna()
@@ -154,7 +122,8 @@ def read(path: Path) -> list[Profile]:
         raise TraceError(
             f"{path} has no GPU activity; add ProfilerActivity.CUDA to torch.profiler's `activities`"
         )
-    unreadable, events = int((~timed).sum()), events[timed]
+    untimed_work, untimed_calls = (int((~timed & own).sum()) for own in (is_work, ~is_work))
+    events = events[timed]
     origin_us = int(events["start_us"].min())
     start, took = (
         np.rint(time.clip(-1e15, 1e15) * 1000).astype(np.int64)
@@ -167,7 +136,6 @@ def read(path: Path) -> list[Profile]:
     rank = _integer(job.get("rank"))
     profile = Profile(
         path=path,
-        profiler="PyTorch profiler",
         epoch_ns=_integer(document.get("baseTimeNanoseconds"), 0) + origin_us * 1000,
         pid=int(calls["pid"].iat[0]) if len(calls) else NONE,
         work=_work(events[events["category"].isin(_WORK)]),
@@ -187,9 +155,22 @@ def read(path: Path) -> list[Profile]:
         ),
         rank=None if rank == NONE else rank,
         world_size=_integer(job.get("world_size"), 0),
-        host=_text(document.get("host_name")),
-        unreadable=unreadable,
+        host=text(document.get("host_name")),
+        untimed_work=untimed_work,
+        untimed_calls=untimed_calls,
     )
     if profile.is_empty:
         raise TraceError(f"{path} is damaged: none of its GPU events has a valid time; export it again")
-    return [profile]
+    return profile
+
+
+def read(paths: Sequence[Path], reading: Reading) -> Profiles:
+    run = Profiles(PROFILER)
+    for path in paths:
+        facts, events, is_cut = _parse(path, reading)
+        if is_cut and not events["category"].isin(_WORK).any():
+            raise TraceError(f"{path} is cut off before its first GPU event; copy or export it again")
+        if is_cut:
+            run.cut_short(path)
+        run.processes.append(_profile(path, facts, events))
+    return run

@@ -1,0 +1,36 @@
+"""Some profilers record only the Test that succeeds. The time before it may have been work, or polling."""
+
+import numpy as np
+
+from overlaptrace.analysis.device_activity import compute_kernels
+from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.results import Summary
+from overlaptrace.analysis.thresholds import SMALLEST_FINDING
+from overlaptrace.arrays.intervals import Intervals
+
+REASON = "does not record the Tests that fail, so the time before one that succeeds may be work or polling"
+
+
+def was_polled(evidence: Evidence) -> np.ndarray:
+    """For each operation: whether a Test completed it, or its other end."""
+    own = evidence.lifetimes
+    tested = own.communicates & evidence.has_role(evidence.column("complete_call"), "test")
+    return tested | own.of_partner(tested)
+
+
+def maybe_polling_ns(evidence: Evidence) -> int:
+    """The compute that may be exposed time. Polls beside a kernel would cost nothing."""
+    if not evidence.trace.lacks_failed_polls:
+        return 0
+    own, activity = evidence.lifetimes, evidence.activity
+    rows = own.communicates & evidence.has_role(evidence.column("complete_call"), "test")
+    before = Intervals.union(own.posted[rows], own.last_call[rows]) & evidence.counted
+    return (
+        before - evidence.exposure.exposed - activity.axis.intervals(compute_kernels(evidence.trace))
+    ).total
+
+
+def polling_seconds(summary: Summary) -> float:
+    """Summed over ranks; 0 if it is too little to matter."""
+    seconds = summary.bounds_seconds["exposed"][1] - summary.overlap.exposed_seconds
+    return seconds * (summary.trace.lacks_failed_polls and seconds >= SMALLEST_FINDING * summary.run_seconds)
