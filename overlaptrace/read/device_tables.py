@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from overlaptrace.read.kernel_names import is_communication, work_kind
 from overlaptrace.trace import NONE, SCHEMA, Trace, table
 
 # What a source provides: table -> column -> its value where the source does not say. A thread is any number
@@ -55,7 +56,6 @@ _CALL_KINDS = {
     "event-sync": r"EventSynchronize",
 }
 _VERSION_SUFFIX = re.compile(r"(_v\d+|_ptsz|_ptds)+$")
-_COMMUNICATION_KERNEL = r"(?i)[nr]ccl"
 
 
 def filled(defaults: Mapping[str, Any], /, **columns: Any) -> pd.DataFrame:
@@ -215,8 +215,10 @@ def with_devices(
     for name, column in (("launch_lane", "lane"), ("launch_ns", "start_ns"), ("mpi_call", "mpi_call")):
         work[name] = np.append(calls[column].to_numpy(np.int64), NONE)[launch]
     names = work["name"].astype("category")
-    collective = [bool(re.search(_COMMUNICATION_KERNEL, name)) for name in names.cat.categories]
+    collective = [is_communication(name) for name in names.cat.categories]
+    kinds = np.array([work_kind(name) for name in names.cat.categories], object)[names.cat.codes]
     work = work.assign(
+        kind=work["kind"].mask(work["kind"] == "kernel", kinds),
         device_call=launch,
         communication=(work["mpi_call"] != NONE) | np.array(collective, bool)[names.cat.codes],
     )
