@@ -64,6 +64,15 @@ else()
             -P ${CMAKE_CURRENT_SOURCE_DIR}/portable/check.cmake)
 endif()
 
+# Its source says why it is apart. It needs no library at all, and lies beside the recorder, which loads it.
+add_library(overlaptrace-rocm MODULE gpu/hip/tool/configure.c)
+set_target_properties(overlaptrace-rocm PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
+target_include_directories(overlaptrace-rocm PRIVATE .)
+target_compile_options(overlaptrace-rocm PRIVATE -fno-stack-protector
+                       "$<$<BOOL:${OVERLAPTRACE_WERROR}>:-Wall;-Wextra;-Werror>")
+target_link_options(overlaptrace-rocm PRIVATE -nostdlib)
+add_dependencies(overlaptrace overlaptrace-rocm)
+
 add_subdirectory(../overlaptrace/native loops)
 
-install(TARGETS overlaptrace LIBRARY DESTINATION overlaptrace/lib)
+install(TARGETS overlaptrace overlaptrace-rocm LIBRARY DESTINATION overlaptrace/lib)

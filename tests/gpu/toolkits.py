@@ -14,13 +14,16 @@ def folders(major, name):
     return sorted(WHEELS[major].glob(f"nvidia/*/{name}"))
 
 
+def mpi_flags(mpicc):
+    """For C++ that uses MPI's C interface, under another compiler."""
+    shown = subprocess.run([mpicc, "-show"], capture_output=True, text=True, check=True).stdout.split()
+    return ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", *(word for word in shown if word.startswith("-I"))]
+
+
 def compile_sample(nvcc, mpicc, target, *flags):
     """Compiles samples/halo_cuda.cu. Linking is left to the caller, who chooses the runtime."""
-    shown = subprocess.run([mpicc, "-show"], capture_output=True, text=True, check=True).stdout.split()
-    includes = [word for word in shown if word.startswith("-I")]
-    plain_c = ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"]
     source = ROOT / "samples/halo_cuda.cu"
-    command = [nvcc, "-g", "-O1", *plain_c, *includes, *flags, "-c", source, "-o", target]
+    command = [nvcc, "-g", "-O1", *mpi_flags(mpicc), *flags, "-c", source, "-o", target]
     subprocess.run(command, check=True, timeout=300)
     return target
 
