@@ -1,6 +1,5 @@
 """The halo sample, translated to HIP, on the stand-in. What is asserted follows from the order of events."""
 
-import os
 import sys
 
 import pytest
@@ -60,6 +59,6 @@ def test_the_hardware_test_builds_and_judges_the_sample(rocm, tmp_path):
     command = [sys.executable, toolkits.ROOT / "tests/gpu/on_hardware.py", "--vendor", "hip", "-o", tmp_path]
     done = run(command, env=rocm.environment, timeout=300)
     assert done.stdout.count("passed  hip-") == 3
-    assert os.path.isdir(tmp_path / "hip-early-sync-host-staged")
+    assert (tmp_path / "hip-early-sync-host-staged").is_dir()
     refused = run(command, env=rocm.environment | {"DOUBLE_SDK": "refuses"}, timeout=300, check=False)
     assert (refused.returncode, "passed" in refused.stdout) == (1, False)

@@ -133,6 +133,7 @@ def test_work_that_ends_after_mpi_is_kept(scene):
     assert ((kernels["end_ns"] - kernels["start_ns"]).tolist(), list(trace.gaps)) == ([10**4, 2 * 10**8], [])
 
 
+@pytest.mark.slow
 def test_work_whose_end_is_never_reported_is_a_gap(scene):
     trace, _ = scene("kernel", env={"DOUBLE_SDK": "loses"})
     assert trace.device_work["kind"].tolist() == ["kernel"]

@@ -46,6 +46,7 @@ def test_that_is_known_even_if_mpi_never_ends(scene, rocm, bare):
     assert outcome(trace)[0] == "absent"
 
 
+@pytest.mark.slow
 def test_each_rank_goes_by_what_its_own_host_has(rocm, bare, mpich, tmp_path):
     choose = f'[ $PMI_RANK = 1 ] && LD_LIBRARY_PATH={bare.root}/lib; exec "$@"'
     program = rocm.program(Path(__file__).with_name("scenes.hip"), mpich)
@@ -58,8 +59,8 @@ def test_each_rank_goes_by_what_its_own_host_has(rocm, bare, mpich, tmp_path):
     ("env", "reason"),
     [
         ({"DOUBLE_SDK": "refuses"}, "refused to trace"),
-        ({"DOUBLE_SDK": "too-new"}, "not a working one of version"),
-        ({"DOUBLE_HSA_UNREGISTERED": "1"}, "launches but no kernel"),
+        slow({"DOUBLE_SDK": "too-new"}, "not a working one of version"),
+        slow({"DOUBLE_HSA_UNREGISTERED": "1"}, "launches but no kernel"),
         slow({"OVERLAPTRACE_ROCPROFILER": "/no/such/library.so"}, "correct its path"),
         slow({"OVERLAPTRACE_ROCPROFILER": "libm.so.6"}, "not a working one of version"),
     ],
@@ -79,7 +80,7 @@ def test_an_sdk_elsewhere_can_be_named(scene, rocm, bare):
     ("name", "env", "expected"),
     [
         ("kernel", {"OVERLAPTRACE_GPU": "off"}, ("absent", "OVERLAPTRACE_GPU is off")),
-        ("kernel", {"OVERLAPTRACE_GPU": "unused"}, ("none", "")),
+        slow("kernel", {"OVERLAPTRACE_GPU": "unused"}, ("none", "")),
         ("idle", {}, ("none", "")),
     ],
 )

@@ -1,5 +1,6 @@
 #include "gpu/hip/registration.h"
 
+#include "core/elf.h"
 #include "core/settings.h"
 #include "core/system.h"
 #include "gpu/backend.h"
@@ -28,7 +29,9 @@ static registrar *real_registrar(void *runtime)
 {
     const char *name = "rocprofiler_register_library_api_table";
     void *found = dlsym(RTLD_NEXT, name);
-    return (registrar *)(found || !runtime ? found : dlsym(runtime, name));
+    if (!found && runtime)
+        found = dlsym(runtime, name);
+    return elf_self_holds((word)found) ? NULL : (registrar *)found;
 }
 
 /* Kernels register as their library loads, as "hip_compiler", whether or not the program goes on to use a
@@ -52,6 +55,14 @@ static bool completes_hip(const char *name, void *runtime)
     return hip && hsa && !atomic_exchange(&started_hip, hip);
 }
 
+/* At once, or a rank that crashed soon after would be taken for one that used no GPU. */
+static void note_start(void)
+{
+    if (sdk_problem())
+        backend_gives_up(SOURCE_HIP, sdk_problem());
+    journal_flush(false);
+}
+
 int rocprofiler_register_library_api_table(const char *name, void *import, uint32_t version, void **tables,
                                            uint64_t count, void *identifier)
 {
@@ -67,8 +78,8 @@ int rocprofiler_register_library_api_table(const char *name, void *import, uint3
             sdk_offer(real);
         status = real(name, import, version, tables, count, identifier);
         rocm_has_registered = true;
-        if (completes_hip(name, runtime) && records && sdk_problem() && journal_open())
-            backend_gives_up(SOURCE_HIP, sdk_problem());
+        if (completes_hip(name, runtime) && records && journal_open())
+            note_start();
     }
     dlerror();
     errno = programs_errno;
