@@ -5,3 +5,8 @@
 bench-analysis: $(MPICH)/.recorder $(MPICH)/.test
 	$(MPICH)/bin/python -m compileall -q overlaptrace
 	$(MPICH)/bin/python benchmarks/analysis.py $(ARGS)
+
+.PHONY: bench-imports
+
+bench-imports: $(MPICH)/.recorder
+	$(MPICH)/bin/python benchmarks/imports.py $(ARGS)

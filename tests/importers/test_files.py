@@ -3,12 +3,12 @@
 import gzip
 import json
 import shutil
-import sqlite3
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from importers.exports import write_export
 from support.built import Job
 from support.mpis import overlaptrace as command
 
@@ -99,6 +99,18 @@ def test_bad_files_get_a_clear_error_and_no_folder(tmp_path, content, complaint)
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("fault", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_an_import_that_fails_while_writing_leaves_nothing(tmp_path, monkeypatch, fault):
+    def fail(file, **arrays):
+        file.write(b"half")
+        raise fault
+
+    monkeypatch.setattr(np, "savez_compressed", fail)
+    with pytest.raises((TraceError, KeyboardInterrupt)):
+        import_into(tmp_path / "new" / "out", [PROFILE])
+    assert not any(tmp_path.iterdir())
+
+
 def test_two_files_of_one_rank_are_refused(tmp_path):
     with pytest.raises(TraceError, match="both hold rank 1"):
         read_profiles([PROFILE, Path(shutil.copy(PROFILE, tmp_path))])
@@ -123,16 +135,6 @@ def test_a_damaged_or_newer_folder_is_refused(tmp_path):
         overlaptrace.load(tmp_path)
 
 
-def write_export(path, tables):
-    with sqlite3.connect(path) as database:
-        for heading, rows in tables.items():
-            database.execute(f"CREATE TABLE {heading}")
-            for row in rows:
-                database.execute(f"INSERT INTO {heading} VALUES ({', '.join('?' * len(row))})", row)
-    database.close()
-    return path
-
-
 @pytest.mark.parametrize(
     ("column", "values", "complaint"),
     [
@@ -140,6 +142,7 @@ def write_export(path, tables):
         ("operations.collective", [-(2**30), 0], "operations.collective is out of range"),
         ("sites.user_frame", [0, 1], "sites.user_frame is out of range"),
         ("calls.lane", [1, 0], "out of order"),
+        ("calls.end_ns", [2**62, 9], "calls.end_ns is out of range"),
         ("ranks.rank", [1, 0], "no valid ranks"),
     ],
 )

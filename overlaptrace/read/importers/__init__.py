@@ -13,7 +13,7 @@ from types import ModuleType
 
 from overlaptrace.errors import TraceError
 from overlaptrace.read.imported import save
-from overlaptrace.read.importers import nsight, pytorch
+from overlaptrace.read.importers import nsight, pytorch, rocprof
 from overlaptrace.read.importers.assemble import assemble
 from overlaptrace.read.importers.json_stream import GZIP_MAGIC
 from overlaptrace.read.importers.profile import Reading
@@ -24,7 +24,7 @@ from overlaptrace.workers import OnProgress
 __all__ = ["import_into", "read_profiles"]
 
 # PyTorch's takes any JSON, so it comes last.
-_FORMATS = (nsight, pytorch)
+_FORMATS = (nsight, rocprof, pytorch)
 _HEAD_BYTES = 4096
 
 

@@ -20,7 +20,7 @@ from overlaptrace.units import format_bytes
 GZIP_MAGIC = b"\x1f\x8b"
 MOST_BYTES = 64 << 30  # after decompression
 # Real traces shrink by 10 to 40 times, and gzip can reach 1,000. A small file may shrink by any amount.
-MOST_EXPANSION, FREE_BYTES = 250, 4 << 20
+MOST_EXPANSION, FREE_BYTES = 250, 1 << 20
 MOST_VALUE_BYTES = 8 << 20
 DEEPEST = 64
 _CHUNK_BYTES = 1 << 20
@@ -66,7 +66,7 @@ class JsonStream:
             raise self._refuse(f"holds over {format_bytes(MOST_BYTES)} of JSON")
         if self._bytes > FREE_BYTES + MOST_EXPANSION * self._stored.tell():
             raise self._refuse(f"expands over {MOST_EXPANSION} times")
-        self._on_progress(self._stored.tell() / self._stored_bytes)
+        self._on_progress(self._stored.tell() / max(self._stored_bytes, 1))
         self._passed += self._at
         self._text, self._at = self._text[self._at :] + self._decoder.decode(data), 0
         return bool(data)
