@@ -44,6 +44,8 @@ target_link_options(overlaptrace PRIVATE -static-libgcc LINKER:-z,defs LINKER:-z
 # sites/unwind.c and sites/find_object.c say why.
 target_link_options(overlaptrace PRIVATE LINKER:--wrap=_Unwind_Find_FDE LINKER:--wrap=_dl_find_object)
 
+add_subdirectory(gpu/level_zero)
+
 # portable/moved.c says why.
 foreach(library pthread.so.0 dl.so.2)
   add_library(moved_${library} SHARED portable/moved.c)
@@ -56,6 +58,7 @@ endforeach()
 set_target_properties(overlaptrace PROPERTIES SKIP_BUILD_RPATH ON)
 
 if(OVERLAPTRACE_SANITIZE)
+  target_compile_definitions(overlaptrace PRIVATE SANITIZED)
   target_compile_options(overlaptrace PRIVATE -g -fsanitize=${OVERLAPTRACE_SANITIZE} -fno-sanitize-recover=all)
   target_link_options(overlaptrace PRIVATE -fsanitize=${OVERLAPTRACE_SANITIZE})
 else()

@@ -46,6 +46,22 @@ bool elf_object_at(word address, struct dl_phdr_info *object)
     return dl_iterate_phdr(take_if_it_holds, object);
 }
 
+static int take_if_named(struct dl_phdr_info *object, size_t size, void *argument)
+{
+    (void)size;
+    struct dl_phdr_info *found = argument;
+    if (!strstr(object->dlpi_name, found->dlpi_name))
+        return 0;
+    *found = *object;
+    return 1;
+}
+
+bool elf_object_named(const char *text, struct dl_phdr_info *object)
+{
+    object->dlpi_name = text;
+    return dl_iterate_phdr(take_if_named, object);
+}
+
 struct dl_phdr_info elf_self(void)
 {
     /* The search cannot fail, since the recorder is never unloaded. */

@@ -20,6 +20,8 @@ ElfW(Sym) * elf_definition(const struct elf_tables *tables, const char *name);
 bool elf_holds(const struct dl_phdr_info *object, word address);
 /* False if no loaded object holds the address. */
 bool elf_object_at(word address, struct dl_phdr_info *object);
+/* The first whose path has this text in it. False if there is none. */
+bool elf_object_named(const char *text, struct dl_phdr_info *object);
 /* The recorder's own object, with the loader's counts as they are now. */
 struct dl_phdr_info elf_self(void);
 

@@ -64,10 +64,11 @@ static bool visit(const struct native_frame *frame, void *argument)
 static bool is_the_programs(const struct module *module)
 {
     static const char *const others[] = {
-        "/libcupti",  "/libcuda.",       "/libcudart", /* CUDA */
-        "/libOpenCL",                                  /* OpenCL */
-        "/libze_",    "/libpti",                       /* Level Zero */
-        "/libamdhip", "/librocprofiler",               /* HIP */
+        "/libcupti",  "/libcuda.",       "/libcudart",    /* CUDA */
+        "/libOpenCL",                                     /* OpenCL */
+        "/libze_",    "/libpti",                          /* Level Zero */
+        "/libur_",    "/libsycl",        "/libomptarget", /* what runs on it */
+        "/libamdhip", "/librocprofiler",                  /* HIP */
     };
     for (size_t i = 0; i < LENGTH(others); i++)
         if (strstr(module->path, others[i]))

@@ -3,6 +3,7 @@
 #include "core/elf.h"
 #include "core/settings.h"
 #include "gpu/backend.h"
+#include "gpu/level_zero/level_zero.h"
 
 #include <errno.h>
 #include <string.h>
@@ -80,6 +81,8 @@ static int visit(struct dl_phdr_info *object, size_t size, void *argument)
 }
 
 static bool is_present(const struct gpu_backend *backend) { return PEEK(gpu_runtimes) & backend->runtimes; }
+
+void runtimes_notice_load(void) { level_zero_notice_load(); }
 
 void runtimes_notice(void)
 {

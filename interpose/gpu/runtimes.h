@@ -14,6 +14,8 @@ enum gpu_runtime {
 /* Those that may have handed out memory. A runtime is never taken off. */
 INTERNAL extern atomic_uint gpu_runtimes;
 
+/* As each library is initialised, for a runtime that has no way to load a tool. */
+void runtimes_notice_load(void);
 /* Looks among the objects loaded since the last call. */
 void runtimes_notice(void);
 /* MEMORY_HOST for a pointer that is surely no runtime's, and MEMORY_UNKNOWN if one cannot say. */

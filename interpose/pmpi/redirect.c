@@ -3,7 +3,6 @@
 #include "core/elf.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -118,16 +117,11 @@ static void redirect_if_new(void)
     dl_iterate_phdr(mend_references, NULL);
 }
 
-/* Each library calls this as it is initialised, if it is defined: a hook that gprof left. By then the loader
- * has filled in the references of all that it is loading. A sanitizer's runtime calls it before it is ready
- * itself. */
-EXPORT __attribute__((no_sanitize("address", "thread"))) void __gmon_start__(void)
+void redirect_notice_load(void)
 {
     if (!PEEK(is_wanted) || PEEK(library_bound) || pthread_mutex_trylock(&held))
         return;
-    int programs_errno = errno;
     redirect_if_new();
-    errno = programs_errno;
     pthread_mutex_unlock(&held);
 }
 

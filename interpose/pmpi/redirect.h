@@ -7,6 +7,8 @@
 
 /* Does so now if an MPI is loaded, and otherwise as soon as one is. */
 void redirect_start(void);
+/* As each library is initialised. */
+void redirect_notice_load(void);
 /* The function whose symbol now leads to this wrapper instead, or NULL. */
 void *redirect_original(enum prefix prefix, enum function function);
 /* False if the library at this address could not be changed. */

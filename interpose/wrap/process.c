@@ -6,6 +6,7 @@
 #include "core/system.h"
 #include "experiment/experiment.h"
 #include "gpu/ending.h"
+#include "gpu/runtimes.h"
 #include "mpi/calibrate.h"
 #include "mpi/communicators.h"
 #include "mpi/facts.h"
@@ -23,6 +24,7 @@
 #include "wrap/pickling.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
@@ -35,12 +37,34 @@ static atomic_int open_count; /* the world, and each session */
 /* The child shares the parent's mappings, so it must never write a record. */
 static void disable_in_child(void) { recorder_state = RECORDER_DISABLED; }
 
+/* A sanitizer's runtime calls the hook below before it is ready for instrumented code. */
+#ifdef SANITIZED
+static atomic_bool may_notice_loads;
+#else
+static atomic_bool may_notice_loads = true;
+#endif
+
+/* Each library calls this as it is initialised, if it is defined: a hook that gprof left. By then the loader
+ * has filled in the references of all that it is loading. The program's own libraries come before on_load. */
+EXPORT __attribute__((no_sanitize("address", "thread"))) void __gmon_start__(void)
+{
+    if (!PEEK(may_notice_loads))
+        return;
+    int programs_errno = errno;
+    redirect_notice_load();
+    runtimes_notice_load();
+    errno = programs_errno;
+}
+
 __attribute__((constructor)) static void on_load(void)
 {
-    settings_read();
+    if (!settings.folder)
+        settings_read();
+    may_notice_loads = true;
     if (settings.folder) {
         locks_prepare();
         redirect_start();
+        runtimes_notice_load();
     }
     /* A program that is linked to MPI may test for a function before it calls any. */
     if (dlsym(RTLD_NEXT, "MPI_Init"))

@@ -1,6 +1,22 @@
+"""Level Zero's loader opens its tracing layer only if told to. The recorder then looks for Intel's PTI."""
+
+import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 
+def pti_wheel() -> Path | None:
+    """pip puts it in PREFIX/lib, where the packages are in PREFIX/lib/pythonX.Y/site-packages."""
+    folders = (Path(entry).parents[2] / "lib" for entry in sys.path if len(Path(entry).parents) > 2)
+    paths = (folder / f"libpti_view.so{ending}" for folder in folders for ending in (".1", ".0", ""))
+    return next((path.absolute() for path in paths if os.path.isfile(path)), None)
+
+
 def variables(base: Mapping[str, str], library: Path) -> dict[str, str]:
-    return {}
+    values = {"ZE_ENABLE_TRACING_LAYER": base.get("ZE_ENABLE_TRACING_LAYER") or "1"}
+    if "OVERLAPTRACE_PTI" in base:
+        values["OVERLAPTRACE_PTI"] = base["OVERLAPTRACE_PTI"]
+    if wheel := pti_wheel():
+        values["OVERLAPTRACE_PTI_WHEEL"] = str(wheel)
+    return values

@@ -1,0 +1,11 @@
+# pti_load.c says why. The second library is only there to be linked to.
+file(CONFIGURE OUTPUT empty.c CONTENT "typedef int empty;")
+foreach(library xptifw_alias xptifw_name)
+  add_library(${library} SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+  set_target_properties(${library} PROPERTIES NO_SONAME ON SKIP_BUILD_RPATH ON)
+endforeach()
+target_link_options(xptifw_name PRIVATE LINKER:-soname,libxptifw.so.1)
+target_link_options(xptifw_alias PRIVATE LINKER:-soname,libxptifw.so LINKER:--no-as-needed)
+target_link_libraries(xptifw_alias PRIVATE $<TARGET_FILE:xptifw_name>)
+add_dependencies(xptifw_alias xptifw_name)
+install(TARGETS xptifw_alias LIBRARY DESTINATION overlaptrace/lib)
