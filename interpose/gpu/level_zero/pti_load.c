@@ -27,17 +27,12 @@ const char *pti_refusal(void)
     return NULL;
 }
 
-static void *open_in(const char *folder, size_t length, const char *name)
+static void *open_beside(const char *other, const char *name)
 {
+    const char *slash = strrchr(other, '/');
     char path[PATH_MAX];
-    int needed = snprintf(path, sizeof path, "%.*s/%s", (int)length, folder, name);
-    return length && needed < PATH_MAX ? dlopen(path, RTLD_LAZY) : NULL;
-}
-
-static void *open_beside(const char *path, const char *name)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? open_in(path, (size_t)(slash - path), name) : dlopen(name, RTLD_LAZY);
+    int needed = snprintf(path, sizeof path, "%.*s%s", slash ? (int)(slash + 1 - other) : 0, other, name);
+    return needed < PATH_MAX ? dlopen(path, RTLD_LAZY) : NULL;
 }
 
 static void *open_library(void)
@@ -56,11 +51,11 @@ static void *open_library(void)
 /* PTI asks for libxptifw.so, and its wheel does not say where. The one beside it may call itself
  * libxptifw.so.1, so CMakeLists.txt builds an empty library that goes by the first name and needs the second.
  */
-static void load_xpti(void *library)
+static void load_xpti(word within_pti)
 {
-    struct link_map *map;
-    if (!dlopen("libxptifw.so", RTLD_LAZY) && !dlinfo(library, RTLD_DI_LINKMAP, &map) &&
-        open_beside(map->l_name, "libxptifw.so") && !dlopen("libxptifw.so", RTLD_LAZY))
+    struct dl_phdr_info view;
+    if (!dlopen("libxptifw.so", RTLD_LAZY) && elf_object_at(within_pti, &view) &&
+        open_beside(view.dlpi_name, "libxptifw.so") && !dlopen("libxptifw.so", RTLD_LAZY))
         open_beside(elf_self().dlpi_name, "libxptifw_alias.so");
 }
 
@@ -81,7 +76,7 @@ static const char *load(struct pti *pti)
     if (version.major > 1 || !FIND(ViewSetCallbacks) || !FIND(ViewSetTimestampCallback) ||
         !FIND(ViewEnable) || !FIND(ViewGetNextRecord) || !FIND(FlushAllViews))
         return "libpti_view is not a PTI of 0.9 to 1.x; set OVERLAPTRACE_PTI to one that is";
-    load_xpti(library);
+    load_xpti((word)pti->ViewEnable);
     void *record;
     pti->ViewGetNextRecord(NULL, 0, &record); /* loads the core, and starts nothing */
     struct dl_phdr_info core;

@@ -1,6 +1,5 @@
 """Level Zero's loader opens its tracing layer only if told to. The recorder then looks for Intel's PTI."""
 
-import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,8 +8,8 @@ from pathlib import Path
 def pti_wheel() -> Path | None:
     """pip puts it in PREFIX/lib, where the packages are in PREFIX/lib/pythonX.Y/site-packages."""
     folders = (Path(entry).parents[2] / "lib" for entry in sys.path if len(Path(entry).parents) > 2)
-    paths = (folder / f"libpti_view.so{ending}" for folder in folders for ending in (".1", ".0", ""))
-    return next((path.absolute() for path in paths if os.path.isfile(path)), None)
+    paths = (path for folder in folders for path in sorted(folder.glob("libpti_view.so.*")))
+    return next((path.absolute() for path in paths), None)
 
 
 def variables(base: Mapping[str, str], library: Path) -> dict[str, str]:
