@@ -71,6 +71,16 @@ def _taken(ranks: dict[int, Profile], name: str, origin_ns: int) -> pd.DataFrame
     return pd.concat(parts, ignore_index=True)
 
 
+def _pauses(ranks: dict[int, Profile], origin_ns: int) -> pd.DataFrame:
+    rows = [
+        (rank, *(own.epoch_ns - origin_ns + time_ns for time_ns in pause))
+        for rank, own in ranks.items()
+        for pause in sorted(own.pauses)
+    ]
+    rank, start_ns, end_ns = np.array(rows, np.int64).reshape(-1, 3).T
+    return table("pauses", rank=rank, start_ns=start_ns, end_ns=end_ns)
+
+
 def _on_trace(rows: pd.DataFrame, clocks: Alignment) -> pd.DataFrame:
     rank, times = rows["rank"].to_numpy(), rows.columns.intersection(_TIMES)
     return rows.assign(**{name: clocks.on_trace(rank, rows[name].to_numpy()) for name in times})
@@ -160,16 +170,18 @@ def assemble(run: Profiles) -> Trace:
         bytes=mpi["bytes"].clip(NONE, 2**50),
         bytes_received=mpi["bytes_received"].clip(0, 2**50),
     )
-    calls, sites, posts = calls_and_posts(mpi, run.stacks)
+    calls, sites, posts = calls_and_posts(mpi, run)
     del mpi
     is_init = is_named(calls["function"], "init(_thread)?")
-    whole = set(calls["rank"][is_init].tolist())
+    pauses = _pauses(ranks, origin)
+    whole = set(calls["rank"][is_init].tolist()) - set(pauses["rank"])
     clocks = _clocks(run, spans, clock_numbers(ranks, size), posts)
     work, device_calls, ranges, calls, posts = (
         _on_trace(rows, clocks) for rows in (work, device_calls, ranges, calls, posts)
     )
     took = calls["end_ns"] - calls["start_ns"]
-    calls = calls.assign(busy_ns=took, longest_ns=np.minimum(calls["longest_ns"], took))
+    busy_ns = np.where(calls["count"] > 1, np.minimum(calls["busy_ns"], took), took)
+    calls = calls.assign(busy_ns=busy_ns, longest_ns=np.minimum(calls["longest_ns"], busy_ns))
     slack_ns = CLOCK_SLACK_NS + 2 * int(np.nan_to_num(clocks.error_ns).max())
     posts = with_senders(posts, len(ranks) == size and not run.gaps, slack_ns)
 
@@ -191,7 +203,7 @@ def assemble(run: Profiles) -> Trace:
             clock_drift=clocks.drift,
             gpu=gpu,
             gpu_problem=[
-                "the file has launches, but no kernels with a time" * (own == "absent") for own in gpu
+                "the file shows use of a GPU, but no kernels with a time" * (own == "absent") for own in gpu
             ],
         ),
         lanes=table(
@@ -204,6 +216,7 @@ def assemble(run: Profiles) -> Trace:
         calls=calls,
         operations=_operations(posts, whole, slack_ns),
         communicators=_communicators(run.communicators, hosts),
+        pauses=_on_trace(pauses, clocks),
         hosts=hosts,
         gaps=(*run.gaps, *_gaps(held)),
         imported_from=run.profiler,

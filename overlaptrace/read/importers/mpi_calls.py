@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.read.importers.functions import is_named, role_and_kind, standard_name
-from overlaptrace.read.importers.profile import NO_PEER
+from overlaptrace.read.importers.profile import NO_PEER, Profiles
 from overlaptrace.trace import NONE, Frame, table
 
 _ENVELOPE = ("comm", "peer", "tag", "bytes", "bytes_received")
@@ -59,11 +59,11 @@ def _completing_calls(events: pd.DataFrame, posted: pd.DataFrame) -> tuple[np.nd
     return np.where(posted["state"].isin(["pending", "freed"]), NONE, found), is_guessed.to_numpy()
 
 
-def _sites(calls: pd.DataFrame, stacks: list[tuple[Frame, ...]]) -> tuple[np.ndarray, pd.DataFrame]:
+def _sites(calls: pd.DataFrame, run: Profiles) -> tuple[np.ndarray, pd.DataFrame]:
     """Without a stack, a place is named by its function."""
     function, names = pd.factorize(calls["function"])
     site, keys = pd.factorize(np.where(calls["stack"] == NONE, -1 - function, calls["stack"]))
-    own = [stacks[key] if key >= 0 else () for key in keys]
+    own = [run.stacks[key] if key >= 0 else () for key in keys]
     first = [
         stack[0] if stack else Frame(names[-1 - key], "", 0, "", "")
         for key, stack in zip(keys, own, strict=True)
@@ -73,13 +73,13 @@ def _sites(calls: pd.DataFrame, stacks: list[tuple[Frame, ...]]) -> tuple[np.nda
         "sites",
         **{name: [getattr(frame, name) for frame in first] for name in Frame._fields},
         stack=pd.Series(own, dtype=object),
-        user_frame=[next(positions, NONE) for positions in users],
+        user_frame=[
+            run.user_frames.get(key, next(found, NONE)) for key, found in zip(keys, users, strict=True)
+        ],
     )
 
 
-def calls_and_posts(
-    events: pd.DataFrame, stacks: list[tuple[Frame, ...]]
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+def calls_and_posts(events: pd.DataFrame, run: Profiles) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Trace.calls and Trace.sites, and the operations as the file describes them. The events have lanes."""
     events = events.sort_values(["lane", "start_ns", "end_ns"], kind="stable", ignore_index=True)
     code, names = pd.factorize(events["function"])
@@ -88,7 +88,7 @@ def calls_and_posts(
     is_first = ~events.assign(function=code).duplicated(["lane", "start_ns", "end_ns", "function"])
     events = events.assign(
         function=function,
-        made_by=function,
+        made_by=events["made_by"].where(events["made_by"] != "", function),
         role=role,
         kind=events["kind"].where(events["kind"] != "", kind),
         call=np.cumsum(is_first) - 1,
@@ -98,8 +98,10 @@ def calls_and_posts(
     complete_call, is_guessed = _completing_calls(events, posted)
 
     calls = events[is_first]
-    site, sites = _sites(calls, stacks)
+    site, sites = _sites(calls, run)
     took, end_ns = calls["end_ns"] - calls["start_ns"], calls["end_ns"].to_numpy()
+    has_failed = calls["busy_ns"] != NONE
+    busy_ns = calls["busy_ns"].where(has_failed, took)
     completes = np.isin(np.arange(len(calls)), complete_call)
     rank_end = posted["rank"].map(calls.groupby("rank")["end_ns"].max())
     state = posted["state"].where(
@@ -119,9 +121,10 @@ def calls_and_posts(
             "calls",
             **calls[["rank", "lane", "function", "role", "start_ns", "end_ns", "count"]],
             site=site,
-            busy_ns=took,
-            longest_ns=took // calls["count"].clip(lower=1),
-            empty=((calls["role"] == "test") & (calls["request"] == NONE)).to_numpy() & ~completes,
+            busy_ns=busy_ns,
+            spin_ns=calls["spin_ns"].clip(0, 2**31 - 1),
+            longest_ns=np.maximum(calls["longest_ns"], busy_ns // calls["count"].clip(lower=1)),
+            empty=(has_failed | (calls["role"] == "test") & (calls["request"] == NONE)) & ~completes,
         ),
         sites,
         posts.reset_index(drop=True),

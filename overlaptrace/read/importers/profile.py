@@ -26,8 +26,13 @@ MPI_EVENTS: dict[str, Any] = {
     "end_ns": 0,
     "function": "",
     "count": 1,  # of failed polls that were folded into one call
+    # As in Trace.calls, and only for polls that are known to have failed.
+    "busy_ns": NONE,
+    "longest_ns": NONE,
+    "spin_ns": 0,
     "stack": NONE,  # a position in Profiles.stacks
     "kind": "",  # of the operation that it posts; if "", that follows from the function's name
+    "made_by": "",  # of an operation that a Start posts, if the row itself describes it
     "state": "",  # if the operation was cancelled or never completed, one of OPERATION_STATES
     "comm": NONE,  # a position in Profiles.communicators
     "peer": NONE,  # a rank of the launch; the root of a collective
@@ -62,6 +67,8 @@ class Profile:
     clock: Hashable = None
     untimed_work: int = 0  # kernels and copies that were left out for want of a valid time
     untimed_calls: int = 0
+    uses_gpu: bool = False  # even if the file has neither launches nor kernels
+    pauses: list[tuple[int, int]] = field(default_factory=list)  # when the profiler was off, or itself busy
 
     def __post_init__(self) -> None:
         self.clock = (self.host or self.path) if self.clock is None else self.clock
@@ -99,7 +106,7 @@ class Profile:
         if len(self.work):
             return "recorded"
         launches = any(call_kind(name) == "launch" for name in self.calls["function"].unique())
-        return "absent" if launches or self.untimed_work else "none"
+        return "absent" if launches or self.untimed_work or self.uses_gpu else "none"
 
 
 @dataclass
@@ -110,6 +117,8 @@ class Profiles:
     processes: list[Profile] = field(default_factory=list)
     communicators: list[Communicator] = field(default_factory=list)
     stacks: list[tuple[Frame, ...]] = field(default_factory=list)  # each from its innermost frame outwards
+    # Stack -> the position of the user's own frame. By default, that is the first outside MPI.
+    user_frames: dict[int, int] = field(default_factory=dict)
     lacks_failed_polls: bool = False  # the profiler keeps only the Test that succeeds
     gaps: list[str] = field(default_factory=list)  # as in Trace
     notes: list[str] = field(default_factory=list)  # what a reader of the figures should know of these files
