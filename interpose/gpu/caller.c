@@ -2,6 +2,7 @@
 
 #include "core/locks.h"
 #include "gpu/journal.h"
+#include "sites/julia.h"
 #include "sites/modules.h"
 #include "sites/python.h"
 #include "sites/unwind.h"
@@ -76,25 +77,53 @@ static bool is_the_programs(const struct module *module)
     return module->owner == OWNER_PROGRAM && *module->path;
 }
 
+/* A frame that does not fit is left out. */
+struct listing {
+    char text[KEPT_FRAMES * (sizeof(struct module) + 32)];
+    size_t length;
+};
+
+static void list_frame(struct listing *listing, const char *kind, const char *path, word position,
+                       const char *more)
+{
+    char *end = listing->text + listing->length;
+    size_t room = sizeof listing->text - listing->length;
+    size_t length =
+        (size_t)snprintf(end, room, "%s%s" GPU_NEXT_FIELD "%s" GPU_NEXT_FIELD "%lu" GPU_NEXT_FIELD "%s",
+                         listing->length ? GPU_NEXT_FRAME : "", kind, path, (unsigned long)position, more);
+    listing->length += length < room ? length : 0;
+    listing->text[listing->length] = 0;
+}
+
+static void list_julia_frame(const struct julia_frame *frame, void *listing)
+{
+    list_frame(listing, "python", frame->file, (word)frame->line, frame->function);
+}
+
 static uint32_t native_site(void)
 {
     struct frames frames = {0};
+    const void *statement = julia_is_readable() ? julia_statement() : NULL;
+    if (statement)
+        frames.key = julia_statement_key(statement);
     unwind_from((struct caller){__builtin_return_address(0), __builtin_dwarf_cfa()}, visit, &frames);
     uint32_t site = cached(frames.key);
     if (site)
         return site;
-    char text[KEPT_FRAMES * (sizeof(struct module) + 32)] = "";
-    size_t length = 0;
+    struct listing listing = {0};
+    /* Julia's frames do not count, since its GPU packages put many before the user's. */
     for (int i = 0, kept = 0; i < frames.count && kept < KEPT_FRAMES; i++) {
-        struct module module = module_at((const void *)frames.addresses[i]);
-        if (is_the_programs(&module))
-            length +=
-                (size_t)snprintf(text + length, sizeof text - length,
-                                 "%snative" GPU_NEXT_FIELD "%s" GPU_NEXT_FIELD "%lu" GPU_NEXT_FIELD "%s",
-                                 kept++ ? GPU_NEXT_FRAME : "", module.path,
-                                 (unsigned long)(frames.addresses[i] - module.base), module.build_id);
+        const void *address = (const void *)frames.addresses[i];
+        if (julia_frames_at(address, list_julia_frame, &listing))
+            continue;
+        struct module module = module_at(address);
+        if (is_the_programs(&module)) {
+            list_frame(&listing, "native", module.path, (word)address - module.base, module.build_id);
+            kept++;
+        }
     }
-    return remember(frames.key, journal_text(text));
+    julia_statement_frames(statement, list_julia_frame, &listing);
+    return remember(frames.key, journal_text(listing.text));
 }
 
 uint32_t caller_site(void)

@@ -1,5 +1,7 @@
 #include "sites/modules.h"
 
+#include "sites/julia.h"
+
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
@@ -68,10 +70,17 @@ static enum owner owner_of(const char *path)
                                       "libmpicxx", "libfmpich", "libboost_mpi", "libopen-pal", NULL};
     static const char *const libc[] = {"libc.", "libc-", "libpthread", NULL};
     static const char *const python[] = {"libpython3", "python3", NULL};
+    static const char *const julia[] = {"libjulia.", "libjulia-", NULL};
     static const char *const ffi[] = {"libffi.", "libffi-", "_ctypes.", "_cffi_backend.", NULL};
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     if (strstr(path, "/mpi4py/MPI.") || starts_with_any(name, python) || !strcmp(name, "python"))
         return OWNER_PYTHON;
+    /* Its runtime, its system image and its package images. A C program that draws a fractal may be named so
+     * too. */
+    if ((starts_with_any(name, julia) || !strcmp(name, "julia") || strstr(path, "/julia/sys.so") ||
+         strstr(path, "/compiled/v1.")) &&
+        julia_is_loaded())
+        return OWNER_JULIA;
     if (starts_with_any(name, ffi))
         return OWNER_FFI;
     return starts_with_any(name, mpi) ? OWNER_MPI : starts_with_any(name, libc) ? OWNER_LIBC : OWNER_PROGRAM;
@@ -103,8 +112,9 @@ struct module module_at(const void *address)
     bool is_executable = !strcmp(module.path, EXECUTABLE);
     if (module.owner != OWNER_MPI)
         make_absolute(&module);
-    if (is_executable && owner_of(module.path) == OWNER_PYTHON)
-        module.owner = OWNER_PYTHON;
+    enum owner named = is_executable ? owner_of(module.path) : module.owner;
+    if (named == OWNER_PYTHON || named == OWNER_JULIA)
+        module.owner = named;
     return module;
 }
 

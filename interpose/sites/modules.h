@@ -7,6 +7,7 @@ enum owner {
     OWNER_PROGRAM,
     OWNER_MPI,
     OWNER_PYTHON, /* the interpreter, or mpi4py */
+    OWNER_JULIA,  /* its runtime, or code that it compiled */
     OWNER_FFI,    /* what lets an interpreter call C */
     OWNER_LIBC,
     OWNER_RECORDER,

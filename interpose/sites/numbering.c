@@ -9,16 +9,16 @@ enum { LAST_WHOLE_SITE = 3 << 14, LAST_PLACED_SITE = UINT16_MAX - RECORDED_COUNT
 /* So that one recursive function leaves numbers for the rest of the program. */
 enum { MOST_STACKS_THROUGH_A_FRAME = 4096 };
 
-word number_frame(struct numbering *numbering, struct log *log, bool python, const char *path,
+word number_frame(struct numbering *numbering, struct log *log, bool by_line, const char *path,
                   const char *more, word position)
 {
-    word first = hash_text(HASH_START + python, path) | 1, second = hash_text(HASH_START, more);
+    word first = hash_text(HASH_START + by_line, path) | 1, second = hash_text(HASH_START, more);
     word source = table_get(&numbering->sources, first, second);
     if (!source) {
         char *body;
         int length = numbering->last_source == UINT16_MAX
                          ? -1
-                         : asprintf(&body, "%s%c%s%c%s", python ? "python" : "native", 0, path, 0, more);
+                         : asprintf(&body, "%s%c%s%c%s", by_line ? "python" : "native", 0, path, 0, more);
         if (length < 0)
             return 0;
         source = ++numbering->last_source;

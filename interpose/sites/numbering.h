@@ -18,8 +18,9 @@ struct numbering {
     uint16_t last_source, last_site, unplaced[RECORDED_COUNT];
 };
 
-/* `more` is a module's build identifier, or a Python function. 0 if the numbers have run out. */
-word number_frame(struct numbering *numbering, struct log *log, bool python, const char *path,
+/* A frame `by_line` is Python's or Julia's: it has a source file, a function as `more`, and a line. Any other
+ * has a module, its build identifier and an offset. 0 if the numbers have run out. */
+word number_frame(struct numbering *numbering, struct log *log, bool by_line, const char *path,
                   const char *more, word position);
 /* Where numbers run short, it is the number of the innermost frame alone, and at last of no frame. */
 uint16_t number_site(struct numbering *numbering, struct log *log, enum function function, const word *frames,

@@ -1,6 +1,7 @@
 #include "sites/sites.h"
 
 #include "core/clock.h"
+#include "sites/julia.h"
 #include "sites/numbering.h"
 #include "sites/python.h"
 
@@ -19,11 +20,11 @@ enum { MOST_WORDS = WORDS_OF_A_FRAME * (DEEPEST_STACK + 16) };
 struct sites {
     struct numbering numbering;
     /* What holds only until a library is unloaded:
-     *   return address, 0                          -> its frame, if it is shown
-     *   return address, 1                          -> its owner + 1
+     *   return address, 0                          -> its owner + 1
+     *   return address, n from 1                   -> the nth frame that is shown for it
      *   return address and function, stack pointer -> the first trail seen from there
      *   a word of a trail, the value found instead -> the trail that parts from it there
-     *   a trail, the key of some Python frames     -> their site */
+     *   a trail, the key of interpreted frames     -> their site */
     struct table known;
     struct trail *newest;
     size_t trail_bytes;
@@ -36,7 +37,9 @@ struct sites {
         unsigned word_count, most_frames;
         /* The same counts, without the frames of libc that started the thread. */
         unsigned frames_kept, words_kept;
-        bool python;
+        enum interpreter interpreter; /* in which it ends */
+        bool has_julia;
+        const void *julia_statement;
     } draft;
 };
 
@@ -129,7 +132,7 @@ APART uint16_t learn_python(struct thread *thread, enum function function, const
     return site;
 }
 
-struct site site_in_python(struct thread *thread, enum function function, const struct trail *trail)
+static struct site site_in_python(struct thread *thread, enum function function, const struct trail *trail)
 {
     bool innermost = !trail->frame_count;
     if (innermost && is_routine_of_mpi4py(function))
@@ -141,39 +144,123 @@ struct site site_in_python(struct thread *thread, enum function function, const 
     return (struct site){likely(site) ? site : learn_python(thread, function, trail), innermost};
 }
 
-/* `frame` is 0 for code that is not shown, or that lies in no file. */
-static enum owner identify(struct thread *thread, const void *address, word *frame)
+static void add_frame(struct draft *draft, word frame)
+{
+    if (frame && draft->frames.count < draft->most_frames)
+        draft->frames.of[draft->frames.count++] = frame;
+}
+
+static word number_julia_frame(struct thread *thread, const struct julia_frame *found)
+{
+    return number_frame(&thread->sites->numbering, &thread->log, true, found->file, found->function,
+                        (word)found->line);
+}
+
+static void add_julia_frame(const struct julia_frame *found, void *argument)
+{
+    struct thread *thread = argument;
+    add_frame(&thread->sites->draft, number_julia_frame(thread, found));
+}
+
+APART uint16_t site_in_julia(struct thread *thread, enum function function, const struct trail *trail)
 {
     struct sites *sites = thread->sites;
-    word owner = table_get(&sites->known, (word)address, 1);
-    if (owner) {
-        *frame = table_get(&sites->known, (word)address, 0);
-        return (enum owner)(owner - 1);
-    }
+    const void *statement = julia_statement();
+    word key = julia_statement_key(statement);
+    tally_add(&thread->tally, CHARGE_TRAIL, 1);
+    uint16_t site = (uint16_t)table_get(&sites->known, (word)trail, key);
+    if (likely(site))
+        return site;
+    struct draft *draft = &sites->draft;
+    uint64_t start = clock_ticks();
+    draft->frames.count = trail->frame_count;
+    memcpy(draft->frames.of, trail->frames, trail->frame_count * sizeof(word));
+    draft->most_frames = frames_wanted(function);
+    julia_statement_frames(statement, add_julia_frame, thread);
+    site = site_of_frames(thread, function, draft->frames.of, draft->frames.count);
+    table_put(&sites->known, (word)trail, key, site);
+    overhead_charge_learning(start);
+    return site;
+}
+
+struct site site_in_interpreter(struct thread *thread, enum function function, const struct trail *trail)
+{
+    return likely(trail->interpreter == INTERPRETER_PYTHON)
+               ? site_in_python(thread, function, trail)
+               : (struct site){site_in_julia(thread, function, trail), false};
+}
+
+/* A return address whose frames are being learnt. */
+struct new_address {
+    struct thread *thread;
+    word address, frame_count;
+};
+
+static void note_frame(struct new_address *learnt, word frame)
+{
+    if (frame)
+        table_put(&learnt->thread->sites->known, learnt->address, ++learnt->frame_count, frame);
+}
+
+static void note_julia_frame(const struct julia_frame *found, void *argument)
+{
+    struct new_address *learnt = argument;
+    note_frame(learnt, number_julia_frame(learnt->thread, found));
+}
+
+static enum owner learn_address(struct thread *thread, const void *address)
+{
+    struct sites *sites = thread->sites;
+    struct new_address learnt = {thread, (word)address, 0};
     /* A call may be the last instruction of its module. */
     struct module module = module_at((const char *)address - 1);
-    bool shown =
-        module.owner == OWNER_PROGRAM || module.owner == OWNER_LIBC || module.owner == OWNER_RECORDER;
-    *frame = shown && module.is_code ? number_frame(&sites->numbering, &thread->log, false, module.path,
-                                                    module.build_id, (word)address - module.base)
-                                     : 0;
-    if (*frame)
-        table_put(&sites->known, (word)address, 0, *frame);
-    table_put(&sites->known, (word)address, 1, (word)module.owner + 1);
-    return module.owner;
+    enum owner owner = module.owner;
+    /* A system image may have any name. */
+    if ((owner == OWNER_PROGRAM || owner == OWNER_JULIA) &&
+        julia_frames_at(address, note_julia_frame, &learnt))
+        owner = OWNER_JULIA;
+    else if (module.is_code && (owner == OWNER_PROGRAM || owner == OWNER_LIBC || owner == OWNER_RECORDER))
+        note_frame(&learnt, number_frame(&sites->numbering, &thread->log, false, module.path, module.build_id,
+                                         (word)address - module.base));
+    table_put(&sites->known, (word)address, 0, (word)owner + 1);
+    return owner;
+}
+
+/* Adds the frames at a return address to the draft: none for code that is not shown, or that lies in no file.
+ */
+static enum owner identify(struct thread *thread, const void *address)
+{
+    struct sites *sites = thread->sites;
+    word known = table_get(&sites->known, (word)address, 0);
+    enum owner owner = known ? (enum owner)(known - 1) : learn_address(thread, address);
+    /* Julia's own frames may lie on both sides of those that start its threads. */
+    if (owner == OWNER_LIBC && sites->draft.has_julia)
+        return owner;
+    word frame, count = 0;
+    do
+        add_frame(&sites->draft, frame = table_get(&sites->known, (word)address, ++count));
+    while (frame && owner == OWNER_JULIA);
+    return owner;
 }
 
 static bool add_native_frame(const struct native_frame *found, void *argument)
 {
     struct thread *thread = argument;
     struct draft *draft = &thread->sites->draft;
-    word frame;
-    enum owner owner = identify(thread, found->address, &frame);
+    /* The last of a frame's words holds its return address. */
+    if (draft->julia_statement && found->word_count &&
+        (word)found->words[found->word_count - 1].at > (word)draft->julia_statement) {
+        draft->interpreter = INTERPRETER_JULIA;
+        return false;
+    }
+    enum owner owner = identify(thread, found->address);
     thread->sites->frames_allowed -= found->word_count > 0;
     for (int i = 0; i < found->word_count; i++)
         draft->words[draft->word_count++] = found->words[i];
-    if (frame)
-        draft->frames.of[draft->frames.count++] = frame;
+    if (owner == OWNER_JULIA && !draft->has_julia) {
+        draft->has_julia = true;
+        draft->julia_statement = julia_statement();
+    }
     if (owner != OWNER_LIBC || draft->frames.count == 1) {
         draft->frames_kept = draft->frames.count;
         draft->words_kept = draft->word_count;
@@ -181,8 +268,9 @@ static bool add_native_frame(const struct native_frame *found, void *argument)
     if (draft->frames.count == draft->most_frames || owner == OWNER_RECORDER)
         return false;
     /* Numba and its like compile code that cannot be unwound, but the Python that called it is known. */
-    draft->python = owner == OWNER_PYTHON || (found->opaque && owner == OWNER_PROGRAM && python_is_loaded());
-    return !draft->python && draft->word_count + WORDS_OF_A_FRAME <= MOST_WORDS;
+    if (owner == OWNER_PYTHON || (found->opaque && owner == OWNER_PROGRAM && python_is_loaded()))
+        draft->interpreter = INTERPRETER_PYTHON;
+    return !draft->interpreter && draft->word_count + WORDS_OF_A_FRAME <= MOST_WORDS;
 }
 
 static void draft_stack(struct thread *thread, struct caller caller, unsigned most_frames)
@@ -190,7 +278,9 @@ static void draft_stack(struct thread *thread, struct caller caller, unsigned mo
     struct draft *draft = &thread->sites->draft;
     draft->frames.count = draft->word_count = draft->frames_kept = draft->words_kept = 0;
     draft->most_frames = most_frames;
-    draft->python = false;
+    draft->interpreter = INTERPRETER_NONE;
+    draft->has_julia = false;
+    draft->julia_statement = NULL;
     /* The first frame needs no unwinder, and may be the last. */
     if (add_native_frame(&(struct native_frame){.address = caller.address}, thread)) {
         draft->frames.count = 0;
@@ -212,7 +302,9 @@ static struct trail *keep_draft(struct thread *thread, enum function function)
     trail->frame_count = (uint16_t)draft->frames_kept;
     memcpy(trail->words, draft->words, word_bytes);
     trail->frames = memcpy((char *)trail->words + word_bytes, draft->frames.of, frame_bytes);
-    trail->site = draft->python ? 0 : site_of_frames(thread, function, trail->frames, trail->frame_count);
+    trail->interpreter = (uint8_t)draft->interpreter;
+    trail->site =
+        draft->interpreter ? 0 : site_of_frames(thread, function, trail->frames, trail->frame_count);
     sites->trail_bytes += sizeof *trail + word_bytes + frame_bytes;
     return sites->newest = trail;
 }
@@ -266,7 +358,7 @@ struct site site_search(struct thread *thread, enum function function, struct ca
         bool whole = frames_wanted(function) == 1 || may_unwind(sites, start);
         draft_stack(thread, caller, whole ? frames_wanted(function) : 1);
         /* A trail that was cut short would hide the whole stack from later calls. */
-        if (!whole && !sites->draft.python) {
+        if (!whole && !sites->draft.interpreter) {
             uint16_t site =
                 site_of_frames(thread, function, sites->draft.frames.of, sites->draft.frames_kept);
             overhead_charge_learning(start);
@@ -281,7 +373,7 @@ struct site site_search(struct thread *thread, enum function function, struct ca
     tally_add(&thread->tally, CHARGE_STACK_WORD, trail->word_count);
     *site_recent(thread, function, caller) = (struct recent_site){
         caller.address, caller.stack, trail, (uint16_t)function, trail->site, trail->word_count};
-    return trail->site ? (struct site){trail->site, false} : site_in_python(thread, function, trail);
+    return trail->site ? (struct site){trail->site, false} : site_in_interpreter(thread, function, trail);
 }
 
 static bool find_first_outside_mpi(const struct native_frame *frame, void *owner)

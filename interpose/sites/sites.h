@@ -15,8 +15,8 @@ struct site {
 };
 
 struct site site_search(struct thread *thread, enum function function, struct caller caller);
-/* Of a trail that ends in the interpreter: its native frames, then the Python code that is running. */
-struct site site_in_python(struct thread *thread, enum function function, const struct trail *trail);
+/* Of a trail that ends in an interpreter: its frames, then the Python or Julia code that is running. */
+struct site site_in_interpreter(struct thread *thread, enum function function, const struct trail *trail);
 
 /* mpi4py asks this for its own use with every message, so it is not recorded from there. */
 INLINE bool is_routine_of_mpi4py(enum function function)
@@ -25,11 +25,14 @@ INLINE bool is_routine_of_mpi4py(enum function function)
            function == F_Type_get_extent_c;
 }
 
+enum interpreter { INTERPRETER_NONE, INTERPRETER_PYTHON, INTERPRETER_JULIA };
+
 struct trail {
     struct trail *older;
     const word *frames;
     uint16_t frame_count, word_count;
-    uint16_t site; /* 0 if Python frames follow */
+    uint16_t site;       /* 0 if interpreted frames follow */
+    uint8_t interpreter; /* theirs */
     struct stack_word words[];
 };
 
@@ -59,7 +62,7 @@ INLINE struct site site_of(struct thread *thread, enum function function, struct
         tally_add(&thread->tally, CHARGE_STACK_WORD, recent->word_count);
     }
     return likely(recent->id) ? (struct site){recent->id, false}
-                              : site_in_python(thread, function, recent->trail);
+                              : site_in_interpreter(thread, function, recent->trail);
 }
 
 /* A site that names only the function. */

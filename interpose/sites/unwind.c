@@ -1,5 +1,8 @@
 #include "sites/unwind.h"
 
+#include "sites/julia.h"
+#include "sites/unindexed.h"
+
 #include <sys/auxv.h>
 #include <unwind.h>
 
@@ -37,6 +40,9 @@ APART void unknown_code(void) { __asm__ volatile(""); }
 const void *__wrap__Unwind_Find_FDE(void *address, void *bases)
 {
     const void *found = __real__Unwind_Find_FDE(address, bases);
+    found = found ? found : julia_find_unwind_entry(address, bases);
+    if (!found && unindexed_register(address))
+        found = __real__Unwind_Find_FDE(address, bases);
     return found ? found : __real__Unwind_Find_FDE((void *)(word)unknown_code, bases);
 }
 

@@ -70,7 +70,9 @@ class Activity:
 
 def python_sites(trace: Trace) -> np.ndarray:
     """For NONE, and then for each site: whether Python called MPI."""
-    return np.r_[False, trace.sites["file"].to_numpy(bool) & ~trace.sites["module"].to_numpy(bool)]
+    files, modules = trace.sites["file"], trace.sites["module"]
+    is_julia = np.array([file.endswith(".jl") for file in files], bool)
+    return np.r_[False, files.to_numpy(bool) & ~modules.to_numpy(bool) & ~is_julia]
 
 
 def _lay_out(trace: Trace, axis: Axis) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ import re
 import shutil
 import stat
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from overlaptrace.doctor.checks import Check, Status, attempt
@@ -17,6 +18,12 @@ mpi4py.rc.initialize = False
 from mpi4py import MPI
 print(open("/proc/self/maps").read())
 """
+_ASK_JULIA = """
+using MPI
+println("julia ", VERSION, " abi ", MPI.MPIPreferences.abi)
+print(read("/proc/self/maps", String))
+"""
+JULIAS_WITH_LINES = ("1.9", "1.10", "1.12")  # as in interpose/sites/julia.c
 _RELINK = (
     "Link it to the shared MPI library: leave out -static and -static-mpi, or on Cray set "
     "CRAYPE_LINK_TYPE=dynamic."
@@ -34,12 +41,37 @@ def _holds(path: Path, text: bytes) -> bool:
         return data.find(text) >= 0
 
 
+def _mapped_library(maps: str) -> Path | None:
+    found = re.search(rf"(/.*/{_MPI_LIBRARY})$", maps, re.MULTILINE)
+    return Path(found[1]) if found else None
+
+
 def _python(path: Path, timeout_seconds: float) -> Inspection:
     asked = attempt([path, "-c", _ASK_PYTHON], timeout_seconds)
-    if asked.code == 0 and (found := re.search(rf"(/.*/{_MPI_LIBRARY})$", asked.output, re.MULTILINE)):
-        return [Check("program", Status.OK, f"{path} has mpi4py, which loads {found[1]}")], Path(found[1])
+    if asked.code == 0 and (library := _mapped_library(asked.output)):
+        return [Check("program", Status.OK, f"{path} has mpi4py, which loads {library}")], library
     remedy = "Install mpi4py for it, and put your MPI's lib folder on LD_LIBRARY_PATH."
     return _problem(f"{path} cannot load an MPI through mpi4py", remedy, asked.last_lines[-2:])
+
+
+def _julia(path: Path, words: Sequence[str], timeout_seconds: float) -> Inspection:
+    """Of its `words`, those that pick a project or juliaup's channel decide which MPI.jl it loads."""
+    channel = [word for word in words[:1] if word.startswith("+")]
+    options = takewhile(lambda word: not word.endswith(".jl") and word != "--", words)
+    project = [word for word in options if word.startswith("--project")]
+    asked = attempt([path, *channel, *project, "-e", _ASK_JULIA], timeout_seconds)
+    about = re.search(r"^julia (\d+\.\d+)\S* abi (.*)", asked.output, re.MULTILINE)
+    remedy = "Choose MPICH, Open MPI or your site's MPI with MPIPreferences."
+    if about and about[2] not in ("MPICH", "OpenMPI", "MPIABI"):
+        return _problem(f"MPI.jl uses the {about[2]} ABI, which the recorder does not know", remedy)
+    if not about or not (library := _mapped_library(asked.output)):
+        remedy = "Give the job's --project option, and let `using MPI` finish precompiling there once."
+        return _problem(f"{path} cannot load an MPI through MPI.jl", remedy, asked.last_lines[-2:])
+    checks = [Check("program", Status.OK, f"{path} has MPI.jl, which loads {library}")]
+    if about[1] not in JULIAS_WITH_LINES:
+        remedy = f"Julia {', '.join(JULIAS_WITH_LINES)} give lines."
+        checks.append(Check("program", Status.NOTE, f"Julia {about[1]} is traced without lines", remedy))
+    return checks, library
 
 
 def _binary(path: Path, timeout_seconds: float) -> Inspection | None:
@@ -71,15 +103,24 @@ def _binary(path: Path, timeout_seconds: float) -> Inspection | None:
     return checks, library
 
 
-def _executable(path: Path, timeout_seconds: float) -> Inspection | None:
+def _executable(path: Path, arguments: Sequence[str], timeout_seconds: float) -> Inspection | None:
     with path.open("rb") as file:
         head = file.readline(256)
     if head.startswith(b"#!"):
-        python = next((word for word in map(os.fsdecode, head[2:].split()) if "python" in word), "")
-        found = shutil.which(python)
+        words = [*map(os.fsdecode, head[2:].split())]
+        for at, word in enumerate(words):
+            if os.path.basename(word) == "julia" and (found := shutil.which(word)):
+                return _julia(Path(found), words[at + 1 :], timeout_seconds)
+        found = shutil.which(next((word for word in words if "python" in word), ""))
         return _python(Path(found), timeout_seconds) if found else None
     if path.name.startswith(("python", "pypy")):
         return _python(path, timeout_seconds)
+    if (
+        path.name == "julia"
+        and head.startswith(b"\x7fELF")
+        and (_holds(path, b"libjulia") or _holds(path, b"juliaup"))
+    ):
+        return _julia(path, arguments, timeout_seconds)
     return _binary(path, timeout_seconds) if head.startswith(b"\x7fELF") else None
 
 
@@ -88,9 +129,9 @@ def inspect(words: Sequence[str], timeout_seconds: float) -> Inspection:
     if not shutil.which(words[0]):
         what = "is not executable, or not on PATH" if Path(words[0]).is_file() else "cannot be found"
         return _problem(f"{words[0]} {what}", "Give the program as you would to the launcher.")
-    for path in filter(None, map(shutil.which, words)):
+    for at, path in enumerate(map(shutil.which, words)):
         try:
-            if inspection := _executable(Path(path), timeout_seconds):
+            if path and (inspection := _executable(Path(path), words[at + 1 :], timeout_seconds)):
                 return inspection
         except OSError as error:
             return [Check("program", Status.NOTE, f"{path} cannot be read: {error.strerror}")], None

@@ -15,10 +15,10 @@ from overlaptrace.trace import ROLES
 class Location(NamedTuple):
     """A frame as it was recorded."""
 
-    python: bool
+    by_line: bool  # a frame of Python or Julia, whose path is its source file
     path: str
     position: int  # a line, or an offset in the module
-    more: str  # the Python function, or the module's build identifier
+    more: str  # the function, or the module's build identifier
 
 
 class SiteDefinition(NamedTuple):

@@ -18,6 +18,7 @@ _GENERATED = re.compile(r"/(\.cache|__pycache__|[^/]*(jitcache|-cache-uid)[^/]*)
 _INSTALLED = re.compile(
     r".*/(?:site|dist)-packages/[^/]+"
     r"|.*/lib(?:64)?/python3[\d.]*t?(?=/)"
+    r"|.*/packages/[^/]+/[A-Za-z0-9]{5}(?=/(?:src|ext|lib)/.*\.jl$)|.*/share/julia(?=/stdlib/)"
     rf"|/usr(?:/local)?(?=/{_PARTS_OF_A_PREFIX}/)|/lib(?:64)?(?=/)"
     r"|/(?:opt|nix/store|gnu/store|cvmfs)/[^/]+(?=/)"
 )
@@ -76,6 +77,8 @@ class Ownership:
                 script = self._package(last.file)
                 is_launcher = script.installed and last.file.startswith(f"{script.root}/bin/")
                 starts.add(stack[-2].file if is_launcher and len(stack) > 1 else last.file)
+            elif not last.module and last.function == "top-level scope":
+                starts.add(last.file)
         self._homes = {self._package(path) for path in starts if path}
         # A test runner or a packaged application runs the user's code from wherever that is.
         self._any_project = all(home.installed for home in self._homes)
@@ -96,8 +99,10 @@ class Ownership:
         if not paths or any(_GENERATED.search(path) for path in paths):
             return None
         packages = [self._package(path) for path in paths]
+        # Julia keeps others' packages in its depot, so one that lies elsewhere is being developed.
+        any_project = self._any_project or frame.file.endswith(".jl")
         for package in packages:
-            if package.root and package not in self._homes and (package.installed or not self._any_project):
+            if package.root and package not in self._homes and (package.installed or not any_project):
                 return None
         if frame.module and frame.file and packages[1].installed and "/include/" in frame.file:
             return None

@@ -115,7 +115,7 @@ def _frame(file: str, line: int, function: str, module: str, offset: int) -> Fra
 
 
 def _frames(place: Location, saved: Saved) -> tuple[Frame, ...]:
-    if place.python:
+    if place.by_line:
         return (_frame(place.path, place.position % 2**31, place.more, "", 0),)
     lines = saved.frames.get(_key((place.path, place.more), place.position)) or [("", 0, "")]
     lines = [line for line in lines if not _BINDING_HEADER.search(line[0])] or lines
@@ -127,7 +127,7 @@ def locate(places: Iterable[Location], folder: Path, saved: Saved) -> dict[Locat
     places = list(dict.fromkeys(places))
     wanted = defaultdict(list)
     for place in places:
-        if not place.python and place.path:
+        if not place.by_line and place.path:
             known = saved.frames.get(_key((place.path, place.more), place.position))
             # Debug information may have been installed since.
             if not known or (place.more and not known[0][1]):
