@@ -21,7 +21,7 @@ print(open("/proc/self/maps").read())
 _ASK_JULIA = """
 using MPI
 println("julia ", VERSION, " abi ", MPI.MPIPreferences.abi)
-print(read("/proc/self/maps", String))
+foreach(println, eachline("/proc/self/maps"))
 """
 JULIAS_WITH_LINES = ("1.9", "1.10", "1.12")  # as in interpose/sites/julia.c
 _RELINK = (
@@ -65,8 +65,12 @@ def _julia(path: Path, words: Sequence[str], timeout_seconds: float) -> Inspecti
     if about and about[2] not in ("MPICH", "OpenMPI", "MPIABI"):
         return _problem(f"MPI.jl uses the {about[2]} ABI, which the recorder does not know", remedy)
     if not about or not (library := _mapped_library(asked.output)):
-        remedy = "Give the job's --project option, and let `using MPI` finish precompiling there once."
-        return _problem(f"{path} cannot load an MPI through MPI.jl", remedy, asked.last_lines[-2:])
+        remedy = (
+            "Give the job's --project option, and let `using MPI` finish precompiling there once. If the "
+            "program picks its project itself, or another package loads MPI.jl, all may be well."
+        )
+        finding = f"{path} cannot load an MPI with `using MPI`"
+        return [Check("program", Status.NOTE, finding, remedy, asked.last_lines[-2:])], None
     checks = [Check("program", Status.OK, f"{path} has MPI.jl, which loads {library}")]
     if about[1] not in JULIAS_WITH_LINES:
         remedy = f"Julia {', '.join(JULIAS_WITH_LINES)} give lines."

@@ -14,11 +14,14 @@ from overlaptrace.trace import NONE, Frame
 
 _PARTS_OF_A_PREFIX = r"(?:s?bin|lib|lib32|lib64|libexec|include|share)"
 _GENERATED = re.compile(r"/(\.cache|__pycache__|[^/]*(jitcache|-cache-uid)[^/]*)/")
+# A depot's packages and binaries, and the standard library.
+_OF_JULIA = re.compile(
+    r"/packages/[^/]+/[A-Za-z0-9]{5}/(src|ext|lib)/.*\.jl$|/artifacts/[0-9a-f]{40}/|/share/julia/stdlib/"
+)
 # Installations that their paths give away. The match is the root.
 _INSTALLED = re.compile(
     r".*/(?:site|dist)-packages/[^/]+"
     r"|.*/lib(?:64)?/python3[\d.]*t?(?=/)"
-    r"|.*/packages/[^/]+/[A-Za-z0-9]{5}(?=/(?:src|ext|lib)/.*\.jl$)|.*/share/julia(?=/stdlib/)"
     rf"|/usr(?:/local)?(?=/{_PARTS_OF_A_PREFIX}/)|/lib(?:64)?(?=/)"
     r"|/(?:opt|nix/store|gnu/store|cvmfs)/[^/]+(?=/)"
 )
@@ -96,7 +99,7 @@ class Ownership:
     def _find_rank(self, frame: Frame) -> tuple[bool, bool, bool] | None:
         """Lower is better. None for code that is not the user's."""
         paths = [path for path in (frame.module, frame.file) if path]
-        if not paths or any(_GENERATED.search(path) for path in paths):
+        if not paths or any(_GENERATED.search(path) or _OF_JULIA.search(path) for path in paths):
             return None
         packages = [self._package(path) for path in paths]
         # Julia keeps others' packages in its depot, so one that lies elsewhere is being developed.

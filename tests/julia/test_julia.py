@@ -162,6 +162,7 @@ def test_a_gpu_sync_has_its_julia_line(command, cuda13, tmp_path):
         ("/home/a/.julia/packages/Oceananigans/3CYHp/src/halo.jl", False),
         ("/scratch/depot/packages/CUDA/oymHm/lib/cudadrv/stream.jl", False),
         ("/cache/build/usr/share/julia/stdlib/v1.12/Test/src/Test.jl", False),
+        (f"/home/a/.julia/artifacts/{'5e' * 20}/lib/libpetsc.so", False),
         ("/home/a/.julia/dev/Solver/src/Solver.jl", True),
         ("/home/a/packages/solver/tests/run.jl", True),
         ("/opt/model/lib.jl", True),
@@ -184,7 +185,8 @@ def test_doctor_asks_mpi_jl_for_its_library(julia, environment, version, monkeyp
     assert [check.status for check in checks] == [Status.OK, Status.NOTE]
     assert f"Julia {version} is traced without lines" == checks[1].finding
     (check,), library = inspect([julia, f"--project={tmp_path}", "app.jl"], 120)
-    assert (check.status, library) == (Status.PROBLEM, None)
+    assert (check.status, library) == (Status.NOTE, None)
+    assert "`using MPI`" in check.finding
 
 
 def test_doctor_and_the_recorder_know_the_same_versions():
