@@ -3,6 +3,8 @@ JULIA_VERSION ?= 1.12
 
 .PHONY: julia test-julia
 
+# Elsewhere the tests skip without it.
+test: $(if $(CI),julia)
 julia: $(if $(shell command -v julia),,.venvs/julia/bin/julia)
 
 .venvs/julia/bin/julia:
