@@ -2,12 +2,14 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from overlaptrace.arrays.columns import groups
 from overlaptrace.read.kernel_names import is_communication, work_kind
 from overlaptrace.trace import NONE, SCHEMA, Trace, table
 
@@ -79,10 +81,19 @@ def call_kind(function: str) -> str | None:
 
 
 def look_up(rows: pd.DataFrame, known: pd.DataFrame, keys: list[str], column: str) -> np.ndarray:
-    """For each row, `column` of the first known row with the same keys, or NONE."""
-    known = known.drop_duplicates(keys)
-    at = pd.MultiIndex.from_frame(known[keys]).get_indexer(pd.MultiIndex.from_frame(rows[keys]))
-    return np.append(known[column].to_numpy(np.int64), NONE)[at]
+    """For each row, `column` of the first known row with the same keys, or NONE. Keys are whole numbers."""
+    if rows.empty or known.empty:
+        return np.full(len(rows), NONE)
+    group, first = groups([np.concatenate([own[key].to_numpy() for own in (known, rows)]) for key in keys])
+    found = np.append(known[column].to_numpy(np.int64), NONE).take(np.minimum(first, len(known)))
+    return found.take(group[len(known) :])
+
+
+def mapped(values: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
+    """Calls it once for each distinct value. Unlike those of Series.map, equal results share their memory."""
+    codes, distinct = pd.factorize(values.to_numpy())
+    results = np.array([function(value) for value in distinct.tolist()], object)
+    return pd.Series(results.take(codes), values.index, object, copy=False)
 
 
 def _latest_begun(inner: pd.DataFrame, outer: pd.DataFrame) -> np.ndarray:
@@ -128,7 +139,7 @@ def _outermost(calls: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         said = calls[calls[column] != NONE].drop_duplicates("row")
         for key in keys or [column]:
             outer.loc[said["row"].to_numpy(), key] = said[key].to_numpy()
-    return outer, calls[calls["correlation"] != NONE]
+    return outer, calls.loc[calls["correlation"] != NONE, ["rank", "correlation", "row"]]
 
 
 def _nesting_depth(ranges: pd.DataFrame) -> np.ndarray:
@@ -168,6 +179,51 @@ def _thread_lanes(
     return threads.assign(lane=lane), table("lanes", rank=new["rank"], name=names)
 
 
+def _known_calls(calls: pd.DataFrame, work: pd.DataFrame) -> pd.DataFrame:
+    """Those that launch work or wait for it, with their kinds."""
+    kind = calls["kind"].where(
+        calls["kind"] != "", mapped(calls["function"], lambda name: call_kind(name) or "")
+    )
+    # A profiler may not know the name of a new way to launch.
+    unknown = calls.loc[(kind == "") & (calls["correlation"] != NONE), ["rank", "correlation"]]
+    kind[unknown.index[look_up(unknown, work, ["rank", "correlation"], "rank") != NONE]] = "launch"
+    calls = calls.assign(kind=kind, function=mapped(calls["function"], partial(_VERSION_SUFFIX.sub, "")))
+    return calls[kind != ""]
+
+
+def _device_work(
+    work: pd.DataFrame, lane: np.ndarray, calls: pd.DataFrame, launch: np.ndarray
+) -> pd.DataFrame:
+    """Built a column at a time, since an import may have tens of millions of rows."""
+    order = np.lexsort((work["start_ns"].to_numpy(), lane))
+    launch = launch.take(order)
+    columns: dict[str, Any] = {
+        "lane": lane.take(order).astype(np.int32),
+        "device_call": launch.astype(np.int32),
+    }
+    for name, column in (("launch_lane", "lane"), ("launch_ns", "start_ns"), ("mpi_call", "mpi_call")):
+        columns[name] = (
+            np.append(calls[column].to_numpy(), NONE).astype(SCHEMA["device_work"][name][0]).take(launch)
+        )
+    for name in work.columns.intersection(list(SCHEMA["device_work"])):
+        values, dtype = work[name].to_numpy().take(order), SCHEMA["device_work"][name][0]
+        columns[name] = (
+            _categorical(values, dtype) if values.dtype == object else values.astype(dtype, copy=False)
+        )
+    names, kinds = columns["name"], columns["kind"]
+    by_name = _categorical(np.array([*map(work_kind, names.categories)], object), kinds.dtype).take(
+        names.codes
+    )
+    kinds[kinds == "kernel"] = by_name[kinds == "kernel"]
+    is_collective = np.array([*map(is_communication, names.categories)], bool).take(names.codes)
+    return table("device_work", **columns, communication=(columns["mpi_call"] != NONE) | is_collective)
+
+
+def _categorical(texts: np.ndarray, dtype: Any) -> pd.Categorical:
+    codes, distinct = pd.factorize(texts)
+    return pd.Categorical(distinct, dtype=None if isinstance(dtype, str) else dtype).take(codes)
+
+
 def with_devices(
     trace: Trace,
     work: pd.DataFrame,
@@ -176,24 +232,13 @@ def with_devices(
     lane_of_thread: Mapping[tuple[int, int], int],
 ) -> Trace:
     """The tables are RAW ones on the trace's clock. `lane_of_thread` has (rank, thread) for known lanes."""
-    functions = calls["function"].unique()
-    calls = calls.assign(
-        kind=calls["kind"].where(
-            calls["kind"] != "", calls["function"].map({name: call_kind(name) for name in functions})
-        ),
-        function=calls["function"].map({name: _VERSION_SUFFIX.sub("", name) for name in functions}),
-    )
-    # A profiler may not know the name of a new way to launch.
-    launches = look_up(calls, work[work["correlation"] != NONE], ["rank", "correlation"], "rank") != NONE
-    calls["kind"] = calls["kind"].astype(object).mask(calls["kind"].isna() & launches, "launch")
-    calls = calls[calls["kind"].notna()]
-
+    calls = _known_calls(calls, work)
     threads, thread_lanes = _thread_lanes(trace, lane_of_thread, [calls, ranges])
     calls, ranges = (
         rows.assign(lane=look_up(rows, threads, ["rank", "thread"], "lane")) for rows in (calls, ranges)
     )
     keys = ["rank", "device", "context", "stream"]
-    streams = work[keys].drop_duplicates().sort_values(keys)
+    streams = work[keys].take(groups([work[key].to_numpy() for key in keys])[1]).sort_values(keys)
     streams["lane"] = len(trace.lanes) + len(thread_lanes) + np.arange(len(streams))
     stream_lanes = table(
         "lanes",
@@ -210,22 +255,14 @@ def with_devices(
         stream_lane=look_up(calls, streams, ["rank", "context", "stream"], "lane"),
         event_call=look_up(awaited, correlated, ["rank", "correlation"], "row"),
     )
-    work = work.assign(lane=look_up(work, streams, keys, "lane")).sort_values(["lane", "start_ns"])
-    launch = look_up(work, correlated, ["rank", "correlation"], "row")
-    for name, column in (("launch_lane", "lane"), ("launch_ns", "start_ns"), ("mpi_call", "mpi_call")):
-        work[name] = np.append(calls[column].to_numpy(np.int64), NONE)[launch]
-    names = work["name"].astype("category")
-    collective = [is_communication(name) for name in names.cat.categories]
-    kinds = np.array([work_kind(name) for name in names.cat.categories], object)[names.cat.codes]
-    work = work.assign(
-        kind=work["kind"].mask(work["kind"] == "kernel", kinds),
-        device_call=launch,
-        communication=(work["mpi_call"] != NONE) | np.array(collective, bool)[names.cat.codes],
+    lane, launch = (
+        look_up(work, streams, keys, "lane"),
+        look_up(work, correlated, ["rank", "correlation"], "row"),
     )
     return dataclasses.replace(
         trace,
         lanes=pd.concat([trace.lanes, thread_lanes, stream_lanes], ignore_index=True),
-        device_work=table("device_work", **work[list(SCHEMA["device_work"])]),
+        device_work=_device_work(work, lane, calls, launch),
         device_calls=table("device_calls", **calls[list(SCHEMA["device_calls"])]),
         regions=_regions(trace, ranges),
     )

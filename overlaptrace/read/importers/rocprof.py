@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from overlaptrace.errors import TraceError
-from overlaptrace.read.device_tables import raw
+from overlaptrace.read.device_tables import mapped, raw
 from overlaptrace.read.importers.json_stream import CutShort, JsonStream, integer, open_json, text
 from overlaptrace.read.importers.profile import Profile, Profiles, Reading, Rows
 from overlaptrace.trace import DIRECTIONS
@@ -30,6 +30,7 @@ _NUMBERS = (
     "bytes",
 )
 _GPU_AGENT = 2
+_MOST_OPERATIONS = 1 << 20  # of one kind
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -54,6 +55,11 @@ def _keys(stream: JsonStream) -> Iterator[str]:
         yield from stream.keys()
     else:
         stream.skip()
+
+
+def _direction(operation: str) -> str:
+    direction = operation.lower().replace("_", "-").removeprefix("memory-copy-")
+    return direction if direction in DIRECTIONS else "unknown"
 
 
 class _Process:
@@ -126,40 +132,39 @@ class _Process:
     def _table(self, section: str) -> pd.DataFrame:
         """With the operation's name. A record with no time gets one that the Profile counts as invalid."""
         rows = self._records[section].table()
-        pairs = zip(rows["kind"].tolist(), rows["operation"].tolist(), strict=True)
+        operation = rows.pop("kind") * _MOST_OPERATIONS + rows.pop("operation")
         return rows.assign(
-            name=pd.Series([self._operations.get(pair, "") for pair in pairs], dtype=object),
+            name=mapped(operation, lambda number: self._operations.get(divmod(number, _MOST_OPERATIONS), "")),
             end_ns=rows["end_ns"].where(rows["start_ns"] > 0, -(2**62)),
-            device=rows["agent"].map(self._gpus).fillna(0),
+            device=rows["agent"].map(self._gpus).fillna(0).astype(int),
         )
 
     def profile(self) -> Profile:
         kernels, copies, calls, marks = map(self._table, _SECTIONS)
-        direction = copies["name"].str.lower().str.replace("_", "-").str.removeprefix("memory-copy-")
-        direction = direction.where(direction.isin(DIRECTIONS), "unknown")
+        direction = mapped(copies["name"], _direction)
         span, on_stream = ["start_ns", "end_ns"], ["start_ns", "end_ns", "device", "stream", "correlation"]
         work = (
             raw(
                 "work",
                 **kernels[on_stream],
-                name=kernels["kernel"].map(self._kernels).astype(object).fillna(""),
+                name=mapped(kernels["kernel"], lambda number: self._kernels.get(number, "")),
             ),
             raw(
                 "work",
                 **copies[on_stream],
                 kind="copy",
-                name="copy " + direction,
+                name=mapped(direction, "copy {}".format),
                 direction=direction,
                 bytes=copies["bytes"].clip(0, 2**50),
             ),
         )
         marks = marks[marks["name"].str.contains("Range").astype(bool)]
-        message = marks["correlation"].map(self._messages).astype(object).fillna(marks["name"])
+        message = mapped(marks["correlation"], self._messages.get).fillna(marks["name"])
         return Profile(
             path=self._path,
             epoch_ns=0,
             pid=integer(_at(self._metadata, "pid")),
-            work=pd.concat(work, ignore_index=True),
+            work=pd.concat(work, ignore_index=True) if len(copies) else work[0],
             calls=raw("calls", **calls[[*span, "thread", "correlation"]], function=calls["name"]),
             ranges=raw("ranges", **marks[[*span, "thread"]], name=message),
             host=text(_at(self._metadata, "node", "hostname")),

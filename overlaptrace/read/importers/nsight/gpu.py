@@ -1,8 +1,10 @@
 """An export's CUDA work and calls, as RAW tables with each row's `process`."""
 
+from typing import Any
+
 import pandas as pd
 
-from overlaptrace.read.device_tables import look_up
+from overlaptrace.read.device_tables import look_up, mapped, raw
 from overlaptrace.read.importers.nsight.export import SPAN, Export
 from overlaptrace.trace import NONE
 
@@ -22,6 +24,14 @@ _ON_STREAM = {
 }
 
 
+def _as_work(rows: pd.DataFrame, **more: Any) -> pd.DataFrame:
+    same = rows[[*SPAN, "context", "stream", "correlation"]]
+    work = raw(
+        "work", **same, **more, bytes=rows["bytes"].clip(0, 2**50), device=rows["device"].clip(0, 2**31 - 1)
+    )
+    return work.assign(process=rows["process"])
+
+
 def device_work(export: Export) -> pd.DataFrame:
     common = {**SPAN, **_ON_STREAM, "device": "deviceId", "bytes": "bytes"}
     kernels = export.numbers("CUPTI_ACTIVITY_KIND_KERNEL", **common, name="demangledName", short="shortName")
@@ -30,17 +40,14 @@ def device_work(export: Export) -> pd.DataFrame:
     # A graph that was traced as a whole is one span, with whatever it copied or communicated inside.
     graphs = export.numbers("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", **common)
     name = export.strings(kernels["name"].where(kernels["name"] != NONE, kernels["short"]))
-    direction = copies["direction"].map(_DIRECTIONS).astype(object).fillna("unknown")
-    work = pd.concat(
-        [
-            kernels.assign(kind="kernel", name=name, direction="unknown"),
-            copies.assign(kind="copy", name="copy " + direction, direction=direction),
-            memsets.assign(kind="memset", name="memset", direction="unknown"),
-            graphs.assign(kind="kernel", name="graph", direction="unknown"),
-        ],
-        ignore_index=True,
+    direction = mapped(copies["direction"], lambda kind: _DIRECTIONS.get(kind, "unknown"))
+    parts = (
+        _as_work(kernels, name=name),
+        _as_work(copies, kind="copy", name=mapped(direction, "copy {}".format), direction=direction),
+        _as_work(memsets, kind="memset", name="memset"),
+        _as_work(graphs, name="graph"),
     )
-    return work.assign(bytes=work["bytes"].clip(lower=0), device=work["device"].clip(0, 2**31 - 1))
+    return pd.concat(parts, ignore_index=True)
 
 
 def device_calls(export: Export) -> pd.DataFrame:

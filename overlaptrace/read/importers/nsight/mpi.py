@@ -11,10 +11,11 @@ from overlaptrace.read.communicators import Communicator
 from overlaptrace.read.importers.assemble import MOST_RANKS
 from overlaptrace.read.importers.functions import is_named, with_own_sizes
 from overlaptrace.read.importers.nsight.export import SPAN, Export
-from overlaptrace.read.importers.profile import ANY, NO_PEER, Profile
+from overlaptrace.read.importers.profile import ANY, MPI_EVENTS, NO_PEER, Profile, mpi_events
 from overlaptrace.trace import NONE
 
 TABLES = ("MPI_P2P_EVENTS", "MPI_COLLECTIVES_EVENTS", "MPI_START_WAIT_EVENTS", "MPI_OTHER_EVENTS")
+_KINDS = np.array(["", "send", "receive"], object)
 _WORLD = "MPI_COMM_WORLD"
 
 
@@ -29,7 +30,7 @@ def _messages(rows: pd.DataFrame) -> pd.DataFrame:
     is_alone = is_exchange & ~rows.duplicated(call, keep=False)
     rows = pd.concat([rows, rows[is_alone]], ignore_index=True)
     is_exchange = np.r_[is_exchange, is_exchange[is_alone]]
-    kind = np.where(is_exchange, np.where(rows.duplicated(call), "receive", "send"), "")
+    kind = pd.Series(_KINDS[is_exchange * (1 + rows.duplicated(call).to_numpy())], dtype=object)
     is_posted = is_named(rows["function"], "irecv|recv_init")
     peer = rows["peer"].where(
         rows["peer"] >= 0, np.where(is_posted, ANY, np.where(is_exchange, NO_PEER, NONE))
@@ -46,9 +47,7 @@ def events(export: Export) -> pd.DataFrame:
         rows = export.numbers(
             table, **SPAN, **columns, owner="globalTid", text="textId", request="requestHandle"
         )
-        return rows.assign(
-            function=export.strings(rows["text"]), request=rows["request"].replace(0, NONE), kind=""
-        )
+        return rows.assign(function=export.strings(rows["text"]), request=rows["request"].replace(0, NONE))
 
     messages = read(TABLES[0], comm="commHandle", peer="remoteRank", tag="tag", bytes="size")
     collectives = read(TABLES[1], comm="commHandle", peer="rootRank", bytes="size", bytes_received="recvSize")
@@ -58,10 +57,9 @@ def events(export: Export) -> pd.DataFrame:
             is_named(others["function"], r"i?[bsr]?send\w*|i?recv(_init)?"), NO_PEER, NONE
         )
     parts = [_messages(messages), collectives, read(TABLES[2]), others]
-    numbers = {"comm": NONE, "peer": NONE, "tag": NONE, "bytes": NONE, "bytes_received": 0}
     return pd.concat(
         [
-            rows.assign(**{name: value for name, value in numbers.items() if name not in rows})
+            mpi_events(**rows[rows.columns.intersection(list(MPI_EVENTS))]).assign(process=rows["process"])
             for rows in parts
         ],
         ignore_index=True,
