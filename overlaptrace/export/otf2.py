@@ -1,8 +1,10 @@
 """An OTF2 archive, for Vampir and other Score-P tools."""
 
+import re
 import tempfile
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,11 @@ import pandas as pd
 
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.export.cut import Cut
+from overlaptrace.read.importers.otf2 import conventions
 from overlaptrace.trace import NONE, Trace
 
 try:
+    import _otf2  # type: ignore[import-untyped]
     import otf2
 except ImportError as error:
     raise OverlaptraceError(
@@ -23,6 +27,7 @@ except ImportError as error:
 _UNDEFINED = 2**32 - 1
 # Deeper than any region.
 _INNERMOST = 2**20
+_NUMBERS = [name for name in conventions.ATTRIBUTES if name not in ("stack", "stream")]
 
 
 def write_otf2(trace: Trace, path: str | Path) -> Path:
@@ -38,7 +43,13 @@ def write_otf2(trace: Trace, path: str | Path) -> Path:
     # An archive that was cut short reads as a whole one, so it gets its name only when it is done.
     with tempfile.TemporaryDirectory(dir=anchor.parent) as draft:
         with otf2.writer.open(draft, archive_name=anchor.stem, timer_resolution=10**9) as archive:
-            archive.creator = "overlaptrace"
+            archive.creator = conventions.CREATOR
+            properties = {
+                conventions.GAPS: _text("\n".join(trace.gaps)),
+                conventions.LACKS_FAILED_POLLS: "true" * trace.lacks_failed_polls,
+            }
+            for name in filter(properties.get, properties):
+                _otf2.Archive_SetProperty(archive.handle, name, properties[name], False)
             _Archive(archive, Cut(trace).trace).write()
         for part in parts:
             Path(draft, part.name).rename(part)
@@ -54,9 +65,14 @@ class _Definitions:
 
     def __init__(self, registry: Any, trace: Trace) -> None:
         self._registry, self._trace = registry, trace
-        self._regions: dict[tuple[str, int, str], Any] = {}
+        self._regions: dict[tuple[str, int, str, str], Any] = {}
+        self._stacks: dict[int, Any] = {}
         self._communicators: dict[int, tuple[Any, dict[int, int]]] = {}
-        self.polls = registry.attribute("polls", "failed polls folded into this call", otf2.Type.UINT64)
+        types = {"stack": otf2.Type.CALLING_CONTEXT, "stream": otf2.Type.LOCATION}
+        self.attributes = {
+            name: registry.attribute(name, meaning, types.get(name, otf2.Type.UINT64))
+            for name, meaning in conventions.ATTRIBUTES.items()
+        }
 
         # OTF2 numbers ranks by position, so those that the trace lacks get an empty location too.
         peers = int(trace.operations["peer"].to_numpy().max(initial=NONE))
@@ -66,7 +82,7 @@ class _Definitions:
         )
         machine = registry.system_tree_node("machine", class_name="machine")
         self._nodes = [
-            registry.system_tree_node(_text(hosts.get(rank) or "unknown"), class_name="node", parent=machine)
+            registry.system_tree_node(_text(hosts.get(rank) or conventions.UNKNOWN_HOST), "node", machine)
             for rank in range(count)
         ]
         self._processes = [
@@ -75,6 +91,9 @@ class _Definitions:
         ]
         self.main_threads = [registry.locations.create("Master thread", group=p) for p in self._processes]
         self.lanes = [self._lane(lane) for lane in trace.lanes.itertuples()]
+        # A stream with no work says that the rank used a GPU, and that its work is unknown.
+        absent = trace.ranks["rank"][trace.ranks["gpu"] == "absent"]
+        self.unknown_streams = [self._stream(rank, 0, "not recorded") for rank in absent]
         self._group("MPI ranks", otf2.GroupType.COMM_LOCATIONS, self.main_threads)
 
     def _lane(self, lane: Any) -> Any:
@@ -82,14 +101,16 @@ class _Definitions:
             return self.main_threads[lane.rank]
         if lane.kind == "thread":
             return self.thread(lane.rank, lane.name)
-        device = self._registry.location_group(
-            f"GPU {lane.device} of rank {lane.rank}",
+        return self._stream(lane.rank, lane.device, lane.name)
+
+    def _stream(self, rank: int, device: int, name: str) -> Any:
+        group = self._registry.location_group(
+            f"GPU {device} of rank {rank}",
             location_group_type=otf2.LocationGroupType.ACCELERATOR,
-            system_tree_parent=self._nodes[lane.rank],
-            creating_location_group=self._processes[lane.rank],
+            system_tree_parent=self._nodes[rank],
+            creating_location_group=self._processes[rank],
         )
-        kind = otf2.LocationType.ACCELERATOR_STREAM
-        return self._registry.locations.create(_text(lane.name), type=kind, group=device)
+        return self._registry.locations.create(_text(name), otf2.LocationType.ACCELERATOR_STREAM, group=group)
 
     def thread(self, rank: int, name: str) -> Any:
         return self._registry.locations.create(_text(name), group=self._processes[rank])
@@ -102,15 +123,15 @@ class _Definitions:
     def communicator(self, number: int, peer: int) -> tuple[Any, int]:
         """The communicator and the peer's place in it. All ranks stand in for one that is unknown."""
         if number not in self._communicators:
-            name, members = "all ranks", range(len(self.main_threads))
+            name, members, is_inter = conventions.ALL_RANKS, range(len(self.main_threads)), False
             if number != NONE:
                 row = self._trace.communicators.iloc[number]
                 name = _text(row["name"]) or f"communicator {number}"
                 known = row["members"] is not None and all(rank in members for rank in row["members"])
-                members = row["members"] if known else members
-            group = self._group(
-                name, otf2.GroupType.COMM_GROUP, [self.main_threads[rank] for rank in members]
-            )
+                members, is_inter = row["members"] if known else members, row["inter"]
+            locations = [self.main_threads[rank] for rank in members]
+            group_name = conventions.BOTH_GROUPS if is_inter else name
+            group = self._group(group_name, otf2.GroupType.COMM_GROUP, locations)
             places = {int(rank): place for place, rank in enumerate(members)}
             self._communicators[number] = self._registry.comm(name, group=group), places
         communicator, places = self._communicators[number]
@@ -118,8 +139,21 @@ class _Definitions:
             return communicator, _UNDEFINED
         return (communicator, places[peer]) if peer in places else self.communicator(NONE, peer)
 
-    def region(self, name: str, site: int, paradigm: str) -> Any:
-        key = (name, site, paradigm)
+    def stack(self, site: int) -> Any:
+        """A calling context, or None. The user's own frame is in the user's paradigm."""
+        if site not in self._stacks:
+            row, context = self._trace.sites.iloc[site], None
+            for at, frame in reversed(list(enumerate(row["stack"]))):
+                label, file, function, module = map(_text, (frame.label, frame.file, *frame[3:]))
+                paradigm = otf2.Paradigm.USER if at == row["user_frame"] else otf2.Paradigm.COMPILER
+                region = self._registry.region(label, function, module, paradigm=paradigm, source_file=file)
+                line = self._registry.source_code_location(file, frame.line)
+                context = self._registry.calling_context(region, line, context)
+            self._stacks[site] = context
+        return self._stacks[site]
+
+    def region(self, name: str, site: int, paradigm: str, role: str) -> Any:
+        key = (name, site, paradigm, role)
         if key not in self._regions:
             source = {}
             if site != NONE and (row := self._trace.sites.iloc[site])["file"]:
@@ -130,7 +164,10 @@ class _Definitions:
                     "end_line_number": line,
                 }
             self._regions[key] = self._registry.regions.create(
-                _text(name), paradigm=getattr(otf2.Paradigm, paradigm), **source
+                _text(name),
+                region_role=getattr(otf2.RegionRole, role),
+                paradigm=getattr(otf2.Paradigm, paradigm),
+                **source,
             )
         return self._regions[key]
 
@@ -145,7 +182,7 @@ class _Archive:
     def write(self) -> None:
         trace, definitions = self._trace, self._definitions
         # Readers complain of a location with no event file.
-        for location in (*definitions.main_threads, *definitions.lanes):
+        for location in (*definitions.main_threads, *definitions.lanes, *definitions.unknown_streams):
             self._archive.event_writer_from_location(location)
         # A request's completion means nothing to a reader without its post, which a selection may leave out.
         operations = trace.operations.query(f"state != 'failed' and post_call != {NONE}")
@@ -159,20 +196,39 @@ class _Archive:
                 first = of_lane.iloc[0]
                 location = definitions.lanes[first["lane"]]
                 if first["sampled"]:
-                    location = definitions.thread(first["rank"], f"Python stack, {location.name}")
-                self._write_location(self._archive.event_writer_from_location(location), of_lane)
+                    location = definitions.thread(first["rank"], conventions.SAMPLED + location.name)
+                pauses = trace.pauses[
+                    (trace.pauses["rank"] == rank) & (location is definitions.main_threads[rank])
+                ]
+                self._write_location(self._archive.event_writer_from_location(location), of_lane, pauses)
 
-    def _write_location(self, events: Any, bars: pd.DataFrame) -> None:
+    def _attributes(self, bar: Any) -> dict[Any, Any]:
+        definitions = self._definitions
+        values = {name: value for name in _NUMBERS if (value := getattr(bar, name)) != NONE}
+        if bar.site != NONE and (stack := definitions.stack(bar.site)) is not None:
+            values["stack"] = stack
+        if bar.stream != NONE:
+            values["stream"] = definitions.lanes[bar.stream]
+        return {definitions.attributes[name]: value for name, value in values.items()}
+
+    def _write_location(self, events: Any, bars: pd.DataFrame, pauses: pd.DataFrame) -> None:
+        modes = cycle((otf2.MeasurementMode.OFF, otf2.MeasurementMode.ON))
+        edges = np.maximum.accumulate(pauses[["start_ns", "end_ns"]].to_numpy().clip(0).ravel())
+        switches = deque(edges.tolist())
         for entering, time, bar in _nested(bars):
-            region = self._definitions.region(bar.name, bar.site, bar.paradigm)
+            while switches and switches[0] <= time:
+                events.measurement_on_off(switches.popleft(), next(modes))
+            region = self._definitions.region(bar.name, bar.site, bar.paradigm, bar.role)
             if entering:
-                events.enter(time, region, {self._definitions.polls: bar.polls} if bar.polls > 1 else None)
+                events.enter(time, region, self._attributes(bar) or None)
                 for operation in self._posted.get(bar.call, ()) if bar.call != NONE else ():
                     self._post(events, time, operation)
             else:
                 for operation in self._completed.get(bar.call, ()) if bar.call != NONE else ():
                     self._complete(events, time, operation)
                 events.leave(time, region)
+        for time in switches:
+            events.measurement_on_off(time, next(modes))
 
     def _envelope(self, operation: Any) -> tuple[int, Any, int, int]:
         communicator, peer = self._definitions.communicator(operation.comm, operation.peer)
@@ -198,6 +254,8 @@ class _Archive:
         message = operation.kind in ("send", "receive")
         if message and operation.state == "cancelled":
             events.mpi_request_cancelled(time, operation.Index)
+        elif operation.kind == "send" and operation.state == "freed" and operation.peer != NONE:
+            events.mpi_isend_complete(time, operation.Index)
         elif operation.state != "complete" or (message and operation.peer == NONE):
             return
         elif operation.kind == "send" and not blocking:
@@ -221,28 +279,51 @@ def _collective(operation: Any) -> Any:
     if operation.kind != "collective":
         return None
     name = operation.function.upper().removeprefix("MPI_").removesuffix("_INIT").removeprefix("I")
-    return getattr(otf2.CollectiveOp, name, None)
+    if re.search("DUP|SPLIT|CREATE|MERGE|SUB|ALLOCATE", name):
+        return otf2.CollectiveOp.CREATE_HANDLE
+    # Score-P, too, gives a neighbourhood collective the name of the plain one.
+    return getattr(otf2.CollectiveOp, name.removeprefix("NEIGHBOR_"), None)
 
 
 def _bars(trace: Trace) -> pd.DataFrame:
     """Calls, regions and GPU work in one table, outer before inner."""
     columns = ["rank", "lane", "start_ns", "end_ns"]
     calls, regions, work = trace.calls, trace.regions, trace.device_work
-    plain = {"site": NONE, "call": NONE, "polls": 1}
-    sampled = regions["source"] == "sampled"
+    sampled, launches = regions["source"] == "sampled", trace.device_calls
+    polls = {
+        name: calls[name.removeprefix("polls_")]
+        for name in ("polls_busy_ns", "polls_longest_ns", "polls_spin_ns")
+    }
+    polls |= {"polls": calls["count"], "polls_span_ns": calls["end_ns"] - calls["start_ns"]}
     parts = (
         regions[[*columns, "name", "depth"]].assign(
-            sampled=sampled, paradigm=np.where(sampled, "SAMPLING", "USER"), **plain
+            sampled=sampled, paradigm=np.where(sampled, "SAMPLING", "USER")
         ),
-        calls[[*columns, "site"]]
-        .assign(end_ns=_untangled_ends(trace), name=calls["function"], call=calls.index, polls=calls["count"])
-        .assign(depth=_INNERMOST - 1, sampled=False, paradigm="MPI"),
-        trace.device_calls[columns].assign(
-            name=trace.device_calls["function"], depth=_INNERMOST, sampled=False, paradigm="CUDA", **plain
+        calls[[*columns, "site"]].assign(
+            **{name: values.where(calls["empty"], NONE) for name, values in polls.items()},
+            end_ns=_untangled_ends(trace),
+            name=calls["function"],
+            call=calls.index,
+            depth=_INNERMOST - 1,
+            paradigm="MPI",
         ),
-        work[[*columns, "name"]].assign(depth=0, sampled=False, paradigm="CUDA", **plain),
+        launches[columns].assign(
+            name=launches["function"],
+            depth=_INNERMOST,
+            correlation=launches.index,
+            awaited=launches["event_call"],
+            stream=launches["stream_lane"],
+        ),
+        work[[*columns, "name"]].assign(
+            role=np.where(work["kind"] == "kernel", "FUNCTION", "DATA_TRANSFER"),
+            bytes=work["bytes"].where(work["kind"] != "kernel", NONE),
+            correlation=work["device_call"],
+        ),
     )
-    bars = pd.concat([part.astype({"name": object}) for part in parts], ignore_index=True)
+    plain: dict[str, Any] = dict.fromkeys(["site", "call", "stream", *_NUMBERS], NONE)
+    plain |= {"depth": 0, "sampled": False, "paradigm": "CUDA", "role": "FUNCTION"}
+    filled = (part.assign(**{name: own for name, own in plain.items() if name not in part}) for part in parts)
+    bars = pd.concat([part.astype({"name": object}) for part in filled], ignore_index=True)
     # Of calls that start together, the one that takes no time came first.
     outer_first = np.where(bars["call"] == NONE, -bars["end_ns"], bars["end_ns"])
     return bars.iloc[np.lexsort((outer_first, bars["depth"], bars["start_ns"]))]

@@ -13,7 +13,7 @@ from types import ModuleType
 
 from overlaptrace.errors import TraceError
 from overlaptrace.read.imported import save
-from overlaptrace.read.importers import nsight, pytorch, rocprof
+from overlaptrace.read.importers import nsight, otf2, pytorch, rocprof
 from overlaptrace.read.importers.assemble import assemble
 from overlaptrace.read.importers.json_stream import GZIP_MAGIC
 from overlaptrace.read.importers.profile import Reading
@@ -24,7 +24,7 @@ from overlaptrace.workers import OnProgress
 __all__ = ["import_into", "read_profiles"]
 
 # PyTorch's takes any JSON, so it comes last.
-_FORMATS = (nsight, rocprof, pytorch)
+_FORMATS = (nsight, otf2, rocprof, pytorch)
 _HEAD_BYTES = 4096
 
 
@@ -55,6 +55,7 @@ def _format_of(path: Path) -> ModuleType:
 def read_profiles(paths: Sequence[Path], on_progress: OnProgress | None = None) -> Trace:
     """One Trace from the files of one run."""
     try:
+        paths = list(dict.fromkeys(map(otf2.anchor_of, paths)))
         formats = {_format_of(path): path for path in paths}
         if len(formats) > 1:
             one, other, *_ = formats.values()

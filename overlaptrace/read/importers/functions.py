@@ -19,7 +19,7 @@ _FUNCTIONS = [
     (r"[bsr]?send\w*", "blocking", "send"),
     (r"m?recv", "blocking", "receive"),
     (_COLLECTIVE, "blocking", "collective"),
-    (rf"{_CONSTRUCTOR}|win_(create\w*|allocate\w*|free)", "blocking", ""),
+    (rf"{_CONSTRUCTOR}|win_(create\w*|allocate\w*|free)|buffer_detach", "blocking", ""),
     (r"comm_idup\w*|pready\w*", "post", ""),
     (r"wait(all|any|some)?|win_(fence|flush\w*|unlock\w*|complete|wait)", "wait", ""),
     (r"test(all|any|some)?|parrived|request_get_status\w*|win_test", "test", ""),

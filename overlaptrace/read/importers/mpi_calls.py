@@ -10,7 +10,7 @@ from overlaptrace.trace import NONE, Frame, table
 _ENVELOPE = ("comm", "peer", "tag", "bytes", "bytes_received")
 
 
-def _following(rows: pd.DataFrame, others: pd.DataFrame, by: list[str], direction: str) -> np.ndarray:
+def following(rows: pd.DataFrame, others: pd.DataFrame, by: list[str], direction: str) -> np.ndarray:
     """For each row, the label of the next of `others` in that direction with the same keys, or NONE."""
     left, right = (
         own[["start_ns", *by]].assign(**{name: labels}).sort_values("start_ns", kind="stable")
@@ -25,7 +25,7 @@ def _following(rows: pd.DataFrame, others: pd.DataFrame, by: list[str], directio
 def _resolve_starts(events: pd.DataFrame) -> None:
     """A Start posts what the call that made its request described. If that is unknown, so is its peer."""
     starts, inits = events[events["kind"] == "other"], events[is_named(events["function"], r"\w+_init")]
-    maker = _following(starts, inits[inits["request"] != NONE], ["rank", "request"], "backward")
+    maker = following(starts, inits[inits["request"] != NONE], ["rank", "request"], "backward")
     # A profiler may give no handle for a request to MPI_PROC_NULL.
     is_null = (starts["request"] != NONE) & starts["rank"].isin(inits["rank"][inits["peer"] == NO_PEER])
     events.loc[starts.index, "kind"] = "send"
@@ -46,14 +46,14 @@ def _completing_calls(events: pd.DataFrame, posted: pd.DataFrame) -> tuple[np.nd
     """
     finishes = events["role"].isin(["wait", "test"])
     naming = events[finishes & (events["request"] != NONE)]
-    found = _following(posted, naming, ["rank", "request"], "forward")
+    found = following(posted, naming, ["rank", "request"], "forward")
     is_guessed = (posted["role"] != "blocking") & (posted["state"] == "") & (found == NONE)
     is_guessed &= (posted["request"] == NONE) | ~posted["rank"].isin(naming["rank"])
     if is_guessed.any():
         rows = events.index[finishes | (events["kind"] != "")]
         followed = finishes[rows].groupby(events["lane"][rows]).shift(-1, fill_value=False)
         last = events.loc[rows[finishes[rows] & ~followed]]
-        found[is_guessed] = _following(posted[is_guessed], last, ["lane"], "forward")
+        found[is_guessed] = following(posted[is_guessed], last, ["lane"], "forward")
     found = np.append(events["call"].to_numpy(), NONE)[found]
     found = np.where(posted["role"] == "blocking", posted["call"], found)
     return np.where(posted["state"].isin(["pending", "freed"]), NONE, found), is_guessed.to_numpy()
