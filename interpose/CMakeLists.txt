@@ -76,6 +76,7 @@ target_compile_options(overlaptrace-rocm PRIVATE -fno-stack-protector
 target_link_options(overlaptrace-rocm PRIVATE -nostdlib)
 add_dependencies(overlaptrace overlaptrace-rocm)
 
+add_subdirectory(gpu/opencl)
 add_subdirectory(../overlaptrace/native loops)
 
 install(TARGETS overlaptrace overlaptrace-rocm LIBRARY DESTINATION overlaptrace/lib)

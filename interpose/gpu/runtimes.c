@@ -4,6 +4,7 @@
 #include "core/settings.h"
 #include "gpu/backend.h"
 #include "gpu/level_zero/level_zero.h"
+#include "gpu/opencl/opencl.h"
 
 #include <errno.h>
 #include <string.h>
@@ -94,6 +95,8 @@ void runtimes_notice(void)
         if (survey.loaded >> i & 1 &&
             (!(survey.needed_by_mpi >> i & 1) || (known[i].device && !access(known[i].device, F_OK))))
             present |= known[i].runtime;
+    if (survey.begun && opencl_may_bypass_layer())
+        present |= RUNTIME_OPENCL;
     present |= PEEK(gpu_runtimes);
     for (size_t i = 0; present && i < LENGTH(backends); i++)
         if (present & backends[i]->runtimes && backends[i]->look)

@@ -126,7 +126,7 @@ static void *encoded_attribute(void *object, const char *name)
 
 static bool is_passed_over(const char *file)
 {
-    return strstr(file, "/mpi4py/") || !strncmp(file, "<frozen", 7);
+    return strstr(file, "/mpi4py/") || strstr(file, "/pyopencl/") || !strncmp(file, "<frozen", 7);
 }
 
 static bool visit_frame(void *frame, void *code, bool (*visit)(const struct python_frame *, void *),

@@ -1,0 +1,8 @@
+/* The device's times for each command, from its event, on CLOCK_MONOTONIC. */
+#pragma once
+
+#include "gpu/opencl/layer.h"
+
+/* Writes `work` once the event is complete. `asked_ns` is when the call that has just enqueued it began. */
+void timing_follow(const struct loader *loader, word event, struct gpu_record work, uint64_t asked_ns);
+void timing_collect(bool last);
