@@ -62,7 +62,9 @@ def measure(configuration: Configuration, folder: Path, repeats: int) -> None:
         return [*program, mode, configuration.device, configuration.style, configuration.size, rounds, steps]
 
     def three_times(rounds: int) -> list[float]:
-        return [float(line) for line in mpi.run(*arguments("blocks", rounds, STEPS), env=variables).stdout.split()]
+        return [
+            float(line) for line in mpi.run(*arguments("blocks", rounds, STEPS), env=variables).stdout.split()
+        ]
 
     alone, work, _ = three_times(TRIAL_ROUNDS)
     rounds, shares = round(TRIAL_ROUNDS * configuration.work * alone / work), []
@@ -75,7 +77,11 @@ def measure(configuration: Configuration, folder: Path, repeats: int) -> None:
 
 
 def scatter(shares: list[float]) -> str:
-    return f"{points(statistics.median(shares))} ({points(min(shares))}-{points(max(shares))})" if shares else "none"
+    return (
+        f"{points(statistics.median(shares))} ({points(min(shares))}-{points(max(shares))})"
+        if shares
+        else "none"
+    )
 
 
 def row(configuration: Configuration, folder: Path) -> list[str]:
@@ -93,6 +99,7 @@ def row(configuration: Configuration, folder: Path) -> list[str]:
         scatter(shares),
         scatter([overlap.hidden for overlap in overlaps if overlap.hidden is not None]),
         f"{low}-{high}",
+        f"{points(statistics.median(own.seconds()['off_cpu'] / own.run_seconds for own in summaries))}",
         ", ".join(kind for kind in ABOUT_OVERLAP if 2 * kinds.count(kind) > len(summaries)),
     ]
 
@@ -103,10 +110,12 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--keep", type=Path, help="keep the measurements here, and use those already there")
     options = parser.parse_args()
-    print_header("Kernel, style, link, message, work", "Three runs", "Traced", "Bounds", "Findings")
+    print_header("Kernel, style, link, message, work", "Three runs", "Traced", "Bounds", "No CPU", "Findings")
     with tempfile.TemporaryDirectory() as scratch:
         for configuration in (own for own in CONFIGURATIONS if options.only in str(own)):
-            measure(configuration, folder := Path(options.keep or scratch, str(configuration)), options.repeats)
+            measure(
+                configuration, folder := Path(options.keep or scratch, str(configuration)), options.repeats
+            )
             print_row(row(configuration, folder))
 
 

@@ -9,7 +9,7 @@
  * STYLE   wait        pack, map, post, launch, Waitall, sync
  *         nap         the same, but Tests with naps between them in place of the Waitall
  *         deferred    the same, but the sync comes before the Waitall
- *         early-sync  pack, launch, sync, map, post, Waitall
+ *         early-sync  pack, launch, a sync of each queue, map, post, Waitall
  *         staged      as wait, but a read before the launch and a write after the sync in place of the maps
  *         read-beside the same, but the launch comes before the read, on another queue
  */
@@ -92,11 +92,13 @@ static double step(int parts)
     MPI_Barrier(MPI_COMM_WORLD);
     double start = MPI_Wtime();
     launch(halo, pack, outgoing, ++stamp, bytes / 4096);
-    check(clFinish(halo));
-    if (is_early)
+    if (is("early-sync"))
         launch_work(parts);
+    check(clFinish(halo));
     if (is("early-sync"))
         check(clFinish(inner));
+    if (is("read-beside"))
+        launch_work(parts);
     if (parts & COMMUNICATION) {
         if (stages)
             check(clEnqueueReadBuffer(halo, outgoing, CL_TRUE, 0, bytes, sent, 0, NULL, NULL));

@@ -5,20 +5,27 @@
  *   serialized   a clFinish that is meant for the pack waits for the interior too: early-sync
  *   host-staged  the faces are read into host memory before the interior, and written back after it: host-staging
  *
+ * A CPU device, such as PoCL, takes the cores that MPI needs. With fewer than two a rank, the interior
+ * is therefore a native kernel that sleeps, and so leaves the host alone as a GPU's kernel does.
+ *
  *     mpicc -g -O2 halo_opencl.c -o halo_opencl -lOpenCL
  *     overlaptrace run -- mpiexec -n 2 ./halo_opencl --variant serialized
  */
+#define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <mpi.h>
 
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 static const char usage[] = "usage: halo_opencl [options]\n"
                             "  --variant V   overlapped, serialized or host-staged (serialized)\n"
+                            "  --interior I  computes or sleeps (sleeps on a CPU device that has no core to spare)\n"
                             "  --bytes N     size of the message to the next rank (16777216)\n"
                             "  --steps N     (20)\n"
                             "  --work-ms N   length of the interior kernel (40)\n";
@@ -41,11 +48,11 @@ static const size_t CELLS = 16;
 enum { MOST = 64, TRIALS = 3 };
 
 static struct {
-    const char *variant;
+    const char *variant, *interior;
     long bytes, steps, work_ms;
-} options = {"serialized", 16 << 20, 20, 40};
+} options = {"serialized", NULL, 16 << 20, 20, 40};
 
-static int rank, size;
+static int rank, size, local_rank, local_size, sleeps;
 static cl_int status;
 static cl_context context;
 static cl_command_queue halo, inner;
@@ -64,11 +71,6 @@ static int is(const char *variant) { return !strcmp(options.variant, variant); }
 /* The ranks of a host take its GPUs in turn, or with none its other devices. */
 static cl_device_id own_device(void)
 {
-    MPI_Comm node;
-    int local_rank;
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-    MPI_Comm_rank(node, &local_rank);
-    MPI_Comm_free(&node);
     cl_platform_id platforms[MOST];
     cl_device_id devices[MOST];
     cl_uint platform_count = 0, count;
@@ -82,9 +84,26 @@ static cl_device_id own_device(void)
     return NULL;
 }
 
+static int lacks_cores(cl_device_id device)
+{
+    cl_device_type type;
+    cl_device_exec_capabilities runs;
+    check(clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, NULL));
+    check(clGetDeviceInfo(device, CL_DEVICE_EXECUTION_CAPABILITIES, sizeof runs, &runs, NULL));
+    cpu_set_t cores = {0};
+    sched_getaffinity(0, sizeof cores, &cores);
+    return type & CL_DEVICE_TYPE_CPU && runs & CL_EXEC_NATIVE_KERNEL && CPU_COUNT(&cores) < 2 * local_size;
+}
+
 static void set_up(void)
 {
+    MPI_Comm node;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &local_rank);
+    MPI_Comm_size(node, &local_size);
+    MPI_Comm_free(&node);
     cl_device_id device = own_device();
+    sleeps = options.interior ? !strcmp(options.interior, "sleeps") : lacks_cores(device);
     context = clCreateContext(NULL, 1, &device, NULL, NULL, &status), check(status);
     halo = clCreateCommandQueue(context, device, 0, &status), check(status);
     inner = clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, &status), check(status);
@@ -112,12 +131,23 @@ static void launch_on_faces(cl_kernel kernel, cl_mem faces, cl_int value)
     check(clEnqueueNDRangeKernel(halo, kernel, 1, NULL, &count, NULL, 0, NULL, NULL));
 }
 
-static cl_event launch_interior(cl_command_queue queue, cl_long rounds)
+static void sleep_for(void *ms)
+{
+    nanosleep(&(struct timespec){*(long *)ms / 1000, *(long *)ms % 1000 * 1000000}, NULL);
+}
+
+static cl_event launch_interior(cl_long rounds)
 {
     cl_event event;
     check(clSetKernelArg(interior, 1, sizeof rounds, &rounds));
-    check(clEnqueueNDRangeKernel(queue, interior, 1, NULL, &CELLS, &CELLS, 0, NULL, &event));
-    check(clFlush(queue));
+    if (sleeps)
+        check(clEnqueueNativeKernel(inner, sleep_for, &options.work_ms, sizeof(long), 0, NULL, NULL, 0, NULL, &event));
+    else
+        check(clEnqueueNDRangeKernel(inner, interior, 1, NULL, &CELLS, &CELLS, 0, NULL, &event));
+    check(clFlush(inner));
+    /* Even to fall asleep, the kernel needs a core first. */
+    for (cl_int state = CL_QUEUED; sleeps && state > CL_RUNNING; sched_yield())
+        check(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL));
     return event;
 }
 
@@ -137,7 +167,7 @@ static cl_long rounds_for(long milliseconds)
     const cl_long trial = 50000;
     double least = 1e9;
     for (int repeat = 0; repeat < TRIALS; repeat++) {
-        double took = finish_ms(launch_interior(inner, trial));
+        double took = finish_ms(launch_interior(trial));
         least = took < least ? took : least;
     }
     MPI_Allreduce(MPI_IN_PLACE, &least, 1, MPI_DOUBLE, MPI_MIN, MPI_COMM_WORLD);
@@ -183,7 +213,7 @@ static int run(double *interior_ms)
         cl_event done = NULL;
         launch_on_faces(pack, outgoing, stamp + rank);
         if (is("serialized")) {
-            done = launch_interior(inner, rounds);
+            done = launch_interior(rounds);
             check(clFinish(halo));
             check(clFinish(inner)); /* the faces do not need it */
         }
@@ -192,7 +222,7 @@ static int run(double *interior_ms)
         else
             sent = map(outgoing, CL_MAP_READ), received = map(incoming, CL_MAP_WRITE_INVALIDATE_REGION);
         if (!done)
-            done = launch_interior(inner, rounds);
+            done = launch_interior(rounds);
 
         exchange(sent, received);
         *interior_ms += finish_ms(done);
@@ -218,6 +248,8 @@ static int parse(int argc, char **argv)
         char *rest = NULL;
         if (!strcmp(argv[i], "--variant"))
             options.variant = argv[i + 1];
+        else if (!strcmp(argv[i], "--interior") && (!strcmp(argv[i + 1], "computes") || !strcmp(argv[i + 1], "sleeps")))
+            options.interior = argv[i + 1];
         else if (!strcmp(argv[i], "--bytes"))
             options.bytes = strtol(argv[i + 1], &rest, 10) / 4 * 4;
         else if (!strcmp(argv[i], "--steps"))
@@ -245,8 +277,9 @@ int main(int argc, char **argv)
         code = run(&interior_ms);
         MPI_Allreduce(MPI_IN_PLACE, &code, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
         if (rank == 0)
-            printf("halo_opencl: %ld steps on %d ranks, %s; rank 0's interior took %.3f ms by its events\n",
-                   options.steps, size, code ? "WRONG values" : "all values correct", interior_ms);
+            printf("halo_opencl: %ld steps on %d ranks, %s; rank 0's interior %s for %.3f ms by its events\n",
+                   options.steps, size, code ? "WRONG values" : "all values correct", sleeps ? "slept" : "computed",
+                   interior_ms);
     } else {
         code = argc == 2 && !strcmp(argv[1], "--help") ? 0 : 2;
         if (rank == 0)

@@ -18,7 +18,7 @@ enum gpu_kind {
     GPU_CLOCK,   /* first: the profiler's clock, read between start and end on CLOCK_MONOTONIC */
     GPU_DROPPED, /* first: how many records the profiler lost */
     /* On the profiler's clock. `other` is a second correlation that the launch may go by. */
-    GPU_KERNEL,
+    GPU_KERNEL, /* flags: KERNEL_ON_CPU */
     GPU_COPY,   /* first: bytes; flags: the direction */
     GPU_MEMSET, /* first: bytes */
     GPU_CALL,   /* name: the function; other: the thread */
@@ -50,6 +50,7 @@ enum gpu_call_kind {
     CALL_IN_MPI = 0x80, /* added to any of them */
 };
 
+enum { KERNEL_ON_CPU = 1 }; /* the device is the host's own cores */
 enum gpu_direction { COPY_UNKNOWN, COPY_TO_DEVICE, COPY_TO_HOST, COPY_ON_DEVICES, COPY_ON_HOST };
 
 #define GPU_NO_STREAM UINT32_MAX

@@ -126,6 +126,7 @@ static void collect(bool last)
         if (atomic_load_explicit(&slot->use, memory_order_acquire) != SLOT_READY)
             continue;
         bool known = slot->foreign || slot->ring || slot->tid == threads_main_tid;
+        roster_adopt(slot);
         uint64_t used = collect_from(slot, last);
         unexplained_ns -= known ? (int64_t)used : 0;
         any_unsampled |= !known;

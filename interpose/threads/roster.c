@@ -16,6 +16,8 @@ enum { RINGS_AT_ONCE = 256, NS_FOR_EACH_MORE_RING = 10000000 };
 
 struct slot roster[MOST_THREADS];
 atomic_uint roster_length, roster_overflow;
+_Thread_local bool makes_driver_threads;
+atomic_bool driver_threads_compute;
 
 static atomic_bool listing, sampling;
 static _Atomic uint64_t rings_paid_until;
@@ -29,7 +31,7 @@ static struct slot *claim(void)
             continue;
         for (unsigned length = roster_length; length <= i;)
             atomic_compare_exchange_weak(&roster_length, &length, i + 1);
-        roster[i].foreign = roster[i].wants_ring = roster[i].met = false;
+        roster[i].foreign = roster[i].of_driver = roster[i].wants_ring = roster[i].met = false;
         roster[i].ring = NULL;
         roster[i].cpu_ns = 0;
         return &roster[i];
@@ -48,6 +50,14 @@ __attribute__((noinline)) UNSANITIZED void roster_sample(struct slot *slot)
     slot->opened_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+void roster_adopt(struct slot *slot)
+{
+    if (slot->of_driver && slot->foreign && sampling && driver_threads_compute) {
+        slot->foreign = false;
+        slot->wants_ring = true;
+    }
+}
+
 static bool may_start_with_ring(void)
 {
     uint64_t now = clock_ns(CLOCK_MONOTONIC), paid = rings_paid_until;
@@ -63,6 +73,7 @@ UNSANITIZED static void *enrol_and_run(void *claimed)
     void *(*run)(void *) = slot->run, *argument = slot->argument;
     slot->tid = (int)syscall(SYS_gettid);
     makes_foreign_threads = slot->foreign;
+    makes_driver_threads = slot->of_driver;
     if (slot->state == STATE_RUNNING)
         roster_sample(slot);
     atomic_store_explicit(&slot->use, SLOT_READY, memory_order_release);
@@ -80,7 +91,8 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
         return next(thread, attributes, run, argument);
     slot->run = run;
     slot->argument = argument;
-    slot->foreign = makes_foreign_threads || inside_wrapper.stack;
+    slot->of_driver = makes_driver_threads;
+    slot->foreign = makes_foreign_threads || makes_driver_threads || inside_wrapper.stack;
     slot->wants_ring = sampling && !slot->foreign;
     slot->state = slot->wants_ring && may_start_with_ring() ? STATE_RUNNING : STATE_ASLEEP;
     int error = next(thread, attributes, enrol_and_run, slot);

@@ -13,7 +13,8 @@ struct slot {
     void *(*run)(void *);
     void *argument;
     int tid;
-    bool foreign; /* MPI's or the recorder's, and so never the program's work */
+    bool foreign;   /* MPI's or the recorder's, and so never the program's work */
+    bool of_driver; /* foreign too, until driver_threads_compute */
     bool wants_ring, met;
     struct ring *ring;
     uint64_t opened_ns, cpu_ns;
@@ -27,9 +28,17 @@ extern atomic_uint roster_length;
 /* Threads that found no slot. */
 extern atomic_uint roster_overflow;
 
+/* The threads that this one makes are a device driver's. hwloc may start them inside MPI, and never use them.
+ */
+extern _Thread_local bool makes_driver_threads;
+/* The program uses a device that is the host's own cores, so those threads do its work. */
+extern atomic_bool driver_threads_compute;
+
 /* Lists the threads that exist, with the calling one first. True if they can be sampled. */
 bool roster_open(bool sample);
 /* New threads are no longer listed. */
 void roster_close(void);
 /* Gives the slot's thread a ring, if the kernel will. */
 void roster_sample(struct slot *slot);
+/* Makes a driver's thread the program's, once it is one that computes and can be sampled. */
+void roster_adopt(struct slot *slot);

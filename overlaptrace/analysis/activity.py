@@ -6,7 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from overlaptrace import native
-from overlaptrace.analysis.device_activity import compute_kernels, kernel_steps, outside_gpu_calls
+from overlaptrace.analysis.device_activity import (
+    compute_kernels,
+    displaced,
+    kernel_steps,
+    on_own_cores,
+    outside_gpu_calls,
+)
 from overlaptrace.analysis.loops import Steps
 from overlaptrace.analysis.naps import naps
 from overlaptrace.analysis.threads import InMpi, Threads, ThreadStates, threads
@@ -36,6 +42,8 @@ class Activity:
     compute: Intervals
     work: Intervals  # the stretches of that which are long enough to hide something behind
     host_compute: Intervals  # the same as `compute`, but for the steps that launch kernels
+    cpu_kernels: Intervals  # when kernels needed the host's own cores
+    displaced: Intervals  # the part of that which is no compute, since MPI held a core that they lacked
     threads: Threads
     idle: Intervals
     off_cpu: Intervals
@@ -125,7 +133,7 @@ def _part(in_mpi: InMpi, flags: np.ndarray, inside: Intervals) -> tuple[np.ndarr
 
 
 def _with_kernels(
-    trace: Trace, axis: Axis, host: Intervals, recorded: Intervals, steps: Steps
+    trace: Trace, axis: Axis, host: Intervals, recorded: Intervals, steps: Steps, stalled: Intervals
 ) -> tuple[Intervals, Intervals, Intervals, Intervals]:
     """Activity.host_compute, compute and work, and the kernels."""
     if not len(trace.device_work) and not len(trace.device_calls):
@@ -133,11 +141,11 @@ def _with_kernels(
     host = outside_gpu_calls(trace, axis, host)
     kernels = axis.intervals(compute_kernels(trace))
     host_only = host - kernel_steps(trace, axis, recorded, steps)
-    compute = (kernels & recorded) | host_only
+    compute = ((kernels - stalled) & recorded) | host_only
     # Short kernels in quick succession are one stretch of work.
     bursts = Intervals.union(kernels.start, kernels.end + SHORTEST_WORK_NS)
     bursts = Intervals(bursts.start, bursts.end - SHORTEST_WORK_NS).at_least(SHORTEST_WORK_NS)
-    return host, compute, (compute & bursts) | host_only.at_least(SHORTEST_WORK_NS), kernels
+    return host, compute, (compute & bursts) | host_only.at_least(SHORTEST_WORK_NS), kernels - stalled
 
 
 def _until_all_came(
@@ -168,7 +176,9 @@ def activity(trace: Trace, steps: Steps, delay_ns: np.ndarray) -> Activity:
     has_main = axis.intervals(trace.ranks[trace.ranks["rank"].isin(lanes["rank"][is_main])])
     others_work = (did.work | _marked_work(trace, axis, states, in_mpi)) & recorded
     host = ((has_main & recorded) - in_mpi.time(on_main) - did.main_held) | others_work
-    host, compute, work, kernels = _with_kernels(trace, axis, host, recorded, steps)
+    cpu_kernels = on_own_cores(trace, axis, states)
+    stalled = displaced(trace, axis, states, in_mpi, cpu_kernels)
+    host, compute, work, kernels = _with_kernels(trace, axis, host, recorded, steps, stalled)
 
     is_file = _file_calls(trace)
     communicates = is_one_of(calls["role"], COMMUNICATION_ROLES) & ~is_file
@@ -196,6 +206,8 @@ def activity(trace: Trace, steps: Steps, delay_ns: np.ndarray) -> Activity:
         compute=compute,
         work=work,
         host_compute=host,
+        cpu_kernels=cpu_kernels,
+        displaced=stalled,
         threads=did,
         idle=resting - did.queued,
         off_cpu=resting & did.queued,

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.threads import machines, when_more
 from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.arrays.intervals import NOTHING, Intervals
@@ -21,23 +22,11 @@ def _count(masks: pd.Series) -> np.ndarray:
     return np.array([int(mask or "0", 16).bit_count() for mask in distinct], np.int64)[codes]
 
 
-def machines(ranks: pd.DataFrame) -> pd.Series:
-    return ranks["machine"].where(ranks["machine"] != "", ranks["host"])
-
-
 def _when_more(evidence: Evidence, group: np.ndarray, most: np.ndarray, *states: str) -> Intervals:
     """For each rank: when more than `most` threads of its group were in these states. Both are by rank."""
-    trace, axis = evidence.trace, evidence.activity.axis
-    ranks, table = trace.ranks["rank"].to_numpy(), trace.thread_states
-    table = table[is_one_of(table["state"], states)]
-    row = np.tile(np.searchsorted(ranks, table["rank"]), 2)
-    time = axis.at(ranks[0], np.r_[table["end_ns"], table["start_ns"]]) + group[row] * axis.span
-    order = np.argsort(time, kind="stable")
-    is_more = (np.cumsum(np.repeat([-1, 1], len(table))[order]) > np.maximum(most, 0)[row[order]])[:-1]
-    of_groups = Intervals.union(time[order[:-1][is_more]], time[order[1:][is_more]])
-    owner, start, end = of_groups.cut(group * axis.span, (group + 1) * axis.span)
-    shift = axis.origin_of(ranks[owner]) - group[owner] * axis.span
-    return Intervals.union(start + shift, end + shift)
+    trace = evidence.trace
+    weight = is_one_of(trace.thread_states["state"], states).astype(np.int64)
+    return when_more(trace, evidence.activity.axis, group, most, weight)
 
 
 @dataclass(frozen=True)

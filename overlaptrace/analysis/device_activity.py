@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.loops import Steps
+from overlaptrace.analysis.threads import InMpi, ThreadStates, machines, when_more
 from overlaptrace.analysis.thresholds import FEWEST_HOST_STEPS, SHORTEST_HOST_STEP
-from overlaptrace.arrays.intervals import Axis, Intervals
+from overlaptrace.arrays import is_one_of
+from overlaptrace.arrays.intervals import NOTHING, Axis, Intervals
 from overlaptrace.trace import NONE, Trace
 
 
@@ -36,6 +38,26 @@ def kernel_steps(trace: Trace, axis: Axis, run: Intervals, steps: Steps) -> Inte
             few = np.bincount(stretch, ~own)[stretch] < FEWEST_HOST_STEPS
             own |= few & ((length < SHORTEST_HOST_STEP * np.median(length[own])) | (np.arange(len(own)) == 0))
     return Intervals.union(edge[:-1][used], edge[1:][used]) & axis.intervals(ranks) & run
+
+
+def on_own_cores(trace: Trace, axis: Axis, states: ThreadStates) -> Intervals:
+    """When a rank's kernels needed the host's own cores."""
+    if not (on_cpu := trace.device_work["on_cpu"]).any():
+        return NOTHING
+    return axis.intervals(trace.device_work[on_cpu]) & states.time(~states.is_main, "running", "queued")
+
+
+def displaced(trace: Trace, axis: Axis, states: ThreadStates, in_mpi: InMpi, kernels: Intervals) -> Intervals:
+    """The part of those in which an MPI call held a core, while about half of the machine's workers had none.
+
+    The scheduler may as well have taken it from another rank's worker. One core among many costs little.
+    """
+    if not len(kernels.start):
+        return NOTHING
+    state, machine = trace.thread_states["state"], pd.factorize(machines(trace.ranks))[0]
+    weight = (3 * is_one_of(state, ["queued"]) - 2 * is_one_of(state, ["running"])) * ~states.is_main
+    short_of_cores = when_more(trace, axis, machine, np.zeros_like(machine), weight)
+    return kernels & short_of_cores & in_mpi.time() & states.time(states.is_main, "running")
 
 
 def outside_gpu_calls(trace: Trace, axis: Axis, host_compute: Intervals) -> Intervals:

@@ -147,6 +147,8 @@ def exposure(
         peers_ready = waits["late"]["until"].take(activity.calls).clip(activity.starts, activity.ends)
         after_waiting = Intervals.union(peers_ready, activity.ends)
         beside_compute, lost = after_waiting & hiding, after_waiting & (unexposed - hiding)
+        # A call moves nothing while a kernel has its core.
+        beside_compute -= activity.cpu_kernels & activity.threads.queued_in_mpi
 
     is_on_link = lifetimes.inter_node & (lifetimes.size >= LARGE_BYTES)
     given = {"in_flight": claims.held, "is_on_link": is_on_link, "call_overhead_ns": CALL_OVERHEAD_NS}

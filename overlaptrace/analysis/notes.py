@@ -44,6 +44,8 @@ def tally(evidence: Evidence) -> Tally:
         collective_kernels=evidence.column("communication", "device_work")
         & (evidence.column("mpi_call", "device_work") == NONE),
         device_work=len(work),
+        cpu_kernels=evidence.column("on_cpu", "device_work"),
+        displaced_ns=(evidence.activity.displaced & evidence.counted).total,
         unmatched=np.count_nonzero(
             own.communicates & (own.partner == NONE) & (evidence.column("collective") == NONE)
         ),
@@ -64,6 +66,16 @@ def _gpu_notes(ranks: pd.DataFrame, counts: dict[str, float], earliest_ns: float
         yield (
             f"GPU data is absent on {format_ranks(rows['rank'].tolist())}: {problem}. "
             "The figures are MPI timing only, and kernels may have hidden any of that time."
+        )
+    if counts["cpu_kernels"] and (ranks["threads"] != "sampled").any():
+        yield (
+            "The kernels ran on the host's own cores, and their threads were not sampled. MPI may have "
+            "slowed them, so what is hidden is a ceiling."
+        )
+    if counts["displaced_ns"] > SMALLEST_FINDING * (ranks["end_ns"] - ranks["start_ns"]).sum():
+        yield (
+            "The kernels ran on the host's own cores, and MPI calls held cores that they lacked for "
+            f"{format_seconds(counts['displaced_ns'] * 1e-9)} over all ranks. That time is not hidden."
         )
     if counts["collective_kernels"]:
         yield "A collective's kernel also runs while it waits for its peers, and that counts as transfer."

@@ -64,6 +64,26 @@ class ThreadStates:
         return Intervals.union(self._start[rows], self._end[rows])
 
 
+def machines(ranks: pd.DataFrame) -> pd.Series:
+    return ranks["machine"].where(ranks["machine"] != "", ranks["host"])
+
+
+def when_more(trace: Trace, axis: Axis, group: np.ndarray, most: np.ndarray, weight: np.ndarray) -> Intervals:
+    """For each rank: when the weights of its group's threads added up to more than `most`.
+
+    `weight` is by row of Trace.thread_states, and the other two are by rank.
+    """
+    ranks, table = trace.ranks["rank"].to_numpy(), trace.thread_states[weight != 0]
+    row = np.tile(np.searchsorted(ranks, table["rank"]), 2)
+    time = axis.at(ranks[0], np.r_[table["end_ns"], table["start_ns"]]) + group[row] * axis.span
+    order, weight = np.argsort(time, kind="stable"), weight[weight != 0]
+    is_more = (np.cumsum(np.r_[-weight, weight][order]) > np.maximum(most, 0)[row[order]])[:-1]
+    of_groups = Intervals.union(time[order[:-1][is_more]], time[order[1:][is_more]])
+    owner, start, end = of_groups.cut(group * axis.span, (group + 1) * axis.span)
+    shift = axis.origin_of(ranks[owner]) - group[owner] * axis.span
+    return Intervals.union(start + shift, end + shift)
+
+
 def _borders(time: np.ndarray, flags: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """Between each sample and the next: where the one stops speaking for the thread and the other begins.
 

@@ -29,6 +29,7 @@ RAW: dict[str, dict[str, Any]] = {
         "direction": "unknown",
         "source_address": 0,
         "target_address": 0,
+        "on_cpu": 0,
     },
     "calls": {
         **_SPAN,

@@ -9,7 +9,7 @@ import pandas as pd
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.read.device_tables import RAW, look_up, raw, with_devices
 from overlaptrace.read.format import LONGEST_RUN_NS
-from overlaptrace.read.gpu_file import CALL_IN_MPI, NO_STREAM, GpuFile, Kind, read_gpu_file
+from overlaptrace.read.gpu_file import CALL_IN_MPI, KERNEL_ON_CPU, NO_STREAM, GpuFile, Kind, read_gpu_file
 from overlaptrace.read.rank import ScannedRank
 from overlaptrace.record import folder as trace_folder
 from overlaptrace.trace import DEVICE_CALL_KINDS, DIRECTIONS, GPU_STATES, NONE, SYNC_KINDS, Trace
@@ -111,7 +111,8 @@ def _work(file: GpuFile, work: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFram
         addresses[name] = np.maximum(np.where(own != NONE, own, other), 0) * (work["kind"] == Kind.COPY)
     known = work["correlation"].isin(calls["correlation"])
     kind = work["kind"].map({Kind.KERNEL: "kernel", Kind.COPY: "copy", Kind.MEMSET: "memset"}).astype(object)
-    direction = work["flags"].map(dict(enumerate(DIRECTIONS))).astype(object).fillna("unknown")
+    direction = work["flags"].where(kind == "copy", 0).map(dict(enumerate(DIRECTIONS)))
+    direction = direction.astype(object).fillna("unknown")
     other_name = kind.where(direction == "unknown", "copy " + direction)
     return raw(
         "work",
@@ -123,6 +124,7 @@ def _work(file: GpuFile, work: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFram
         correlation=work["correlation"].where(known, by_runtime["correlation"]),
         bytes=work["first"].clip(0, 2**50),
         direction=direction,
+        on_cpu=(work["flags"] & KERNEL_ON_CPU) * (kind == "kernel"),
     )
 
 

@@ -229,6 +229,7 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "kind": (_one_of("kernel", "copy", "memset"), "kernel"),
         "name": ("category", ""),
         "communication": ("bool", False),  # launched inside an MPI call, or by NCCL or its like
+        "on_cpu": ("bool", False),  # a kernel on a device that is the host's own cores
         "start_ns": ("int64", 0),
         "end_ns": ("int64", 0),
         "bytes": ("int64", 0),

@@ -24,6 +24,8 @@ def main():
     options = parser.parse_args()
     wanted = [options.vendor] if options.vendor else list(VENDORS)
     present = [name for name in wanted if VENDORS[name].devices()]
+    if options.vendor == "opencl" and opencl.devices(is_named=True):
+        present = wanted
     if not present:
         sys.exit(f"test-gpu finds no device of {', '.join(wanted)}")
     options.o.mkdir(parents=True, exist_ok=True)

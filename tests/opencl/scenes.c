@@ -30,7 +30,7 @@ static cl_command_queue new_queue(cl_command_queue_properties properties)
     return clCreateCommandQueue(context, device, properties, NULL);
 }
 
-static cl_mem new_buffer(cl_mem_flags flags) { return clCreateBuffer(context, flags, BYTES, NULL, NULL); }
+static cl_mem new_buffer(cl_mem_flags flags) { return clCreateBuffer(context, flags, 2 * BYTES, NULL, NULL); }
 
 static void nothing(void *unused) { (void)unused; }
 
@@ -88,7 +88,7 @@ static void commands(void)
     CHECK(clEnqueueSVMMemcpy(queue, CL_TRUE, host, svm, 108, NO_EVENTS));
     CHECK(clEnqueueSVMMap(queue, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, svm, 109, NO_EVENTS));
     CHECK(clEnqueueSVMUnmap(queue, svm, NO_EVENTS));
-    CHECK(!clEnqueueReadBuffer(queue, one, CL_TRUE, BYTES, 110, host, NO_EVENTS));
+    CHECK(!clEnqueueReadBuffer(queue, one, CL_TRUE, 2 * BYTES, 110, host, NO_EVENTS));
     CHECK(clFinish(queue)); /* the commands' sync */
 }
 
@@ -128,7 +128,7 @@ static void queries(void)
     clCreateCommandQueueWithProperties(context, device, (cl_queue_properties[]){0x7777, 1, 0}, &refused[1]);
     printf("errors %d %d %d %d %d", refused[0], refused[1], clFinish(NULL), clWaitForEvents(1, NULL),
            clEnqueueMarker(queue, NULL));
-    printf(" %d", clEnqueueNDRangeKernel(queue, NULL, 1, NULL, NULL, NULL, 0, NULL, &untouched));
+    printf(" %d", clEnqueueNativeKernel(queue, NULL, NULL, 0, 0, NULL, NULL, 0, NULL, &untouched));
     printf(" %d", clEnqueueReadBufferRect(queue, NULL, CL_TRUE, NULL, NULL, NULL, 0, 0, 0, 0, NULL, NO_EVENTS));
     printf(" %d %d %p\n", clEnqueueBarrierWithWaitList(queue, 1, NULL, NULL),
            clGetEventProfilingInfo(NULL, CL_PROFILING_COMMAND_END, 0, NULL, NULL), (void *)untouched);
@@ -197,20 +197,29 @@ static void release_and_finish(void)
 
 static void ends_late(void) { left_running(), atexit(release_and_finish); }
 
+/* Whole pages within an allocation of twice their size, none of them resident. */
+static void *fresh(void *allocation)
+{
+    void *pages = (void *)(((uintptr_t)allocation + 4095) & ~4095ul);
+    CHECK(madvise(pages, BYTES, MADV_NOHUGEPAGE) || madvise(pages, BYTES, MADV_DONTNEED));
+    return pages;
+}
+
 static void memory(void)
 {
-    void *coarse = clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0);
+    void *coarse = clSVMAlloc(context, CL_MEM_READ_WRITE, 2 * BYTES, 0);
+    void *fine = clSVMAlloc(context, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER, 2 * BYTES, 0);
     cl_mem pinned = new_buffer(CL_MEM_ALLOC_HOST_PTR);
     receive_untouched(anonymous(), 0);
-    receive_untouched(coarse, 1);
-    receive_untouched(clSVMAlloc(context, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER, BYTES, 0), 2);
-    receive_untouched(clEnqueueMapBuffer(queue, pinned, CL_TRUE, CL_MAP_WRITE, 0, BYTES, NO_EVENTS, NULL), 3);
-    CHECK(clEnqueueSVMMap(queue, CL_TRUE, CL_MAP_WRITE, coarse, BYTES, NO_EVENTS));
-    receive_untouched(coarse, 4);
+    receive_untouched(fresh(coarse), 1);
+    receive_untouched(fresh(fine), 2);
+    receive_untouched(fresh(clEnqueueMapBuffer(queue, pinned, CL_TRUE, CL_MAP_WRITE, 0, 2 * BYTES, NO_EVENTS, NULL)), 3);
+    CHECK(clEnqueueSVMMap(queue, CL_TRUE, CL_MAP_WRITE, coarse, 2 * BYTES, NO_EVENTS));
+    receive_untouched(fresh(coarse), 4);
     CHECK(clEnqueueSVMUnmap(queue, coarse, NO_EVENTS) || clFinish(queue));
-    receive_untouched(coarse, 5);
+    receive_untouched(fresh(coarse), 5);
     clSVMFree(context, coarse);
-    MPI_Send(coarse, 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_SELF);
+    MPI_Send(coarse, 1, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_SELF);
 }
 
 static void usm(void)

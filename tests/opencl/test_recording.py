@@ -114,12 +114,23 @@ def test_work_that_ends_after_mpi_is_kept(scene):
 def test_memory_is_classified_and_only_the_hosts_is_touched(scene):
     trace, done = scene("memory", flags=["--watch", "mark"])
     assert received_memory(trace) == ["host", "device", "managed", "pinned", "host", "device"]
-    assert done.stdout.split()[:5] == ["0:touched", "1:untouched", "2:untouched", "3:touched", "4:touched"]
+    assert [word.endswith(":touched") for word in done.stdout.split()] == [
+        True,
+        False,
+        False,
+        True,
+        True,
+        False,
+    ]
+    assert trace.operations["memory"].iloc[-1] == "host"
 
 
 def test_usm_is_followed_through_extension_pointers(scene, other_layer):
     trace, _ = scene("usm", "looks_up", before=(*BELOW, other_layer))
-    assert (trace.ranks["gpu"].tolist(), received_memory(trace)) == (["recorded"], ["pinned", "device", "managed"])
+    assert (trace.ranks["gpu"].tolist(), received_memory(trace)) == (
+        ["recorded"],
+        ["pinned", "device", "managed"],
+    )
     assert trace.device_work[["direction", "bytes"]].to_numpy().tolist() == [[TO_HOST, 111]]
 
 
@@ -134,7 +145,9 @@ def test_the_users_layer_stays_and_sees_only_the_programs_calls(scene, other_lay
     assert (done.stdout, len(trace.device_work)) == ("the layer saw a fill with no event\n", 1)
 
 
-@pytest.mark.parametrize("cause", ["ignores OPENCL_LAYERS", "did not reach the rank", "OVERLAPTRACE_GPU is off"])
+@pytest.mark.parametrize(
+    "cause", ["ignores OPENCL_LAYERS", "did not reach the rank", "OVERLAPTRACE_GPU is off"]
+)
 def test_without_the_layer_data_is_absent_and_no_mapping_is_touched(scene, old_loader, cause):
     how = {
         "ignores OPENCL_LAYERS": {"env": old_loader},
@@ -154,7 +167,11 @@ def test_listing_devices_leaves_a_host_only_program_alone(name, takes_layers, po
     mpi, env = mpis.require(name), pocl | ({} if takes_layers else old_loader)
     done = mpi.trace(tmp_path, *mpi.build(HERE / "lists_devices.c", "-lOpenCL"), env=env, ranks=1)
     trace = overlaptrace.load(tmp_path)
-    assert (done.stdout, trace.ranks["gpu"].tolist(), list(tmp_path.glob("*.otg"))) == ("0:touched\n", ["none"], [])
+    assert (done.stdout, trace.ranks["gpu"].tolist(), list(tmp_path.glob("*.otg"))) == (
+        "0:touched\n",
+        ["none"],
+        [],
+    )
 
 
 PYOPENCL_PROGRAM = """

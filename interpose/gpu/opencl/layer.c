@@ -2,7 +2,6 @@
 
 #include "core/elf.h"
 #include "core/settings.h"
-#include "core/system.h"
 #include "gpu/journal.h"
 #include "gpu/opencl/entry/entry.h"
 #include "gpu/opencl/memory.h"
@@ -10,6 +9,7 @@
 #include "gpu/opencl/queues.h"
 #include "gpu/opencl/timing.h"
 #include "gpu/opencl/work.h"
+#include "threads/roster.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -38,24 +38,26 @@ static const struct opencl_function functions[] = {OPENCL_FUNCTIONS(FUNCTION)};
 
 word pass_on(const struct binding *called, word *arguments)
 {
-    /* A driver's threads are the device, and never the program's work on the host. */
-    bool made_foreign = makes_foreign_threads;
-    makes_foreign_threads = true;
+    bool made_drivers = makes_driver_threads;
+    makes_driver_threads = true;
     word result = ((word (*)(EACH_ARGUMENT(PARAMETER)))called->next)(EACH_ARGUMENT(ELEMENT));
-    makes_foreign_threads = made_foreign;
+    makes_driver_threads = made_drivers;
     return result;
 }
 
 /* Each loader and platform has its own next function, which only the address that was called can tell. */
 #define SIXTEEN(X, n)                                                                                        \
     X(n##0)                                                                                                  \
-    X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7) X(n##8) X(n##9) X(n##a) X(n##b) X(n##c) X(n##d)  \
-        X(n##e) X(n##f)
+    X(n##1)                                                                                                  \
+    X(n##2)                                                                                                  \
+    X(n##3) X(n##4) X(n##5) X(n##6) X(n##7) X(n##8) X(n##9) X(n##a) X(n##b) X(n##c) X(n##d) X(n##e) X(n##f)
 #define EACH_BINDING(X)                                                                                      \
     SIXTEEN(X, 0x0)                                                                                          \
-    SIXTEEN(X, 0x1) SIXTEEN(X, 0x2) SIXTEEN(X, 0x3) SIXTEEN(X, 0x4) SIXTEEN(X, 0x5) SIXTEEN(X, 0x6)          \
-        SIXTEEN(X, 0x7) SIXTEEN(X, 0x8) SIXTEEN(X, 0x9) SIXTEEN(X, 0xa) SIXTEEN(X, 0xb) SIXTEEN(X, 0xc)      \
-            SIXTEEN(X, 0xd) SIXTEEN(X, 0xe) SIXTEEN(X, 0xf)
+    SIXTEEN(X, 0x1)                                                                                          \
+    SIXTEEN(X, 0x2)                                                                                          \
+    SIXTEEN(X, 0x3) SIXTEEN(X, 0x4) SIXTEEN(X, 0x5) SIXTEEN(X, 0x6) SIXTEEN(X, 0x7) SIXTEEN(X, 0x8)          \
+        SIXTEEN(X, 0x9) SIXTEEN(X, 0xa) SIXTEEN(X, 0xb) SIXTEEN(X, 0xc) SIXTEEN(X, 0xd) SIXTEEN(X, 0xe)      \
+            SIXTEEN(X, 0xf)
 #define STUB(n)                                                                                              \
     static word stub##n(EACH_ARGUMENT(PARAMETER))                                                            \
     {                                                                                                        \
@@ -67,8 +69,10 @@ static void *const stubs[MOST_BINDINGS] = {EACH_BINDING(STUB_ADDRESS)};
 
 static void start(void)
 {
-    if (journal_open())
-        backend_started(SOURCE_OPENCL, OPENCL_LAYER_API_VERSION_100, NULL, timing_collect);
+    if (!journal_open())
+        return;
+    backend_started(SOURCE_OPENCL, OPENCL_LAYER_API_VERSION_100, NULL, timing_collect);
+    atexit(timing_end); /* the newest runs first, and so before the journal's */
 }
 
 bool layer_records(void)

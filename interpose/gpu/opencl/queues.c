@@ -1,5 +1,6 @@
 #include "gpu/opencl/queues.h"
 
+#include "threads/roster.h"
 #include "trace/table.h"
 
 #include <stdlib.h>
@@ -21,12 +22,16 @@ static struct table queues, devices;
 static struct stream enrol(const struct loader *loader, word handle, struct queue queue)
 {
     static uint32_t streams;
-    word device = 0;
+    word device = 0, type = 0;
     loader->clGetCommandQueueInfo(handle, OPENCL_QUEUE_DEVICE, sizeof device, (word)&device, 0);
+    loader->clGetDeviceInfo(device, OPENCL_DEVICE_TYPE, sizeof type, (word)&type, 0);
+    bool is_on_cpu = type & OPENCL_DEVICE_TYPE_CPU;
+    if (is_on_cpu)
+        driver_threads_compute = true;
     pthread_mutex_lock(&opencl_lock);
     if (!table_get(&devices, 1, device))
         table_put(&devices, 1, device, devices.used + 1);
-    queue.stream = (struct stream){++streams, (uint32_t)table_get(&devices, 1, device) - 1};
+    queue.stream = (struct stream){++streams, (uint32_t)table_get(&devices, 1, device) - 1, is_on_cpu};
     struct queue *kept = (struct queue *)table_get(&queues, handle, 0);
     if (kept || (kept = malloc(sizeof *kept))) {
         *kept = queue;

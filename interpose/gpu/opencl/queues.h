@@ -6,6 +6,7 @@
 
 struct stream {
     uint32_t number, device;
+    bool is_on_cpu;
 };
 
 struct stream queue_stream(const struct loader *loader, word queue);

@@ -20,6 +20,7 @@ struct command {
 };
 
 static struct command *pending;
+static bool has_ended;
 static struct device_clock {
     uint32_t device;
     uint64_t at_ns;
@@ -70,18 +71,17 @@ static void completed(word event, int32_t status, struct command *command)
              end = time_of(command, event, OPENCL_PROFILING_COMMAND_END), now = clock_ns(CLOCK_MONOTONIC);
     bool ran = status == OPENCL_COMPLETE, is_timed = queued && start && end >= start;
     struct gpu_record work = command->work;
-    if (ran && is_timed) {
-        pthread_mutex_lock(&opencl_lock);
+    pthread_mutex_lock(&opencl_lock);
+    if (ran && is_timed && !has_ended) {
         uint64_t offset = (uint64_t)offset_of(command, earlier(queued, start));
-        pthread_mutex_unlock(&opencl_lock);
         work.start = earlier(start + offset, now);
         work.end = earlier(end + offset, now);
         journal_put(work);
-    } else if (ran)
-        lose(work);
-    pthread_mutex_lock(&opencl_lock);
+    }
     forget(command);
     pthread_mutex_unlock(&opencl_lock);
+    if (ran && !is_timed)
+        lose(work);
 }
 
 void timing_follow(const struct loader *loader, word event, struct gpu_record work, uint64_t asked_ns)
@@ -107,21 +107,24 @@ void timing_follow(const struct loader *loader, word event, struct gpu_record wo
 static bool may_have_finished(void)
 {
     pthread_mutex_lock(&opencl_lock);
-    const struct command *command = pending;
+    const struct command *command = has_ended ? NULL : pending;
     while (command && command->work.correlation > order_latest_sync())
         command = command->next;
     pthread_mutex_unlock(&opencl_lock);
     return command;
 }
 
-/* Work that is still pending is written with no times. If they come later, the reader takes those. */
 void timing_collect(bool last)
 {
-    if (!last)
-        return;
-    for (int turn = 0; turn < GRACE_TURNS && may_have_finished(); turn++)
+    for (int turn = 0; last && turn < GRACE_TURNS && journal_is_recording() && may_have_finished(); turn++)
         nanosleep(&(struct timespec){.tv_nsec = GRACE_TURN_NS}, NULL);
+}
+
+void timing_end(void)
+{
+    timing_collect(true);
     pthread_mutex_lock(&opencl_lock);
+    has_ended = true;
     for (const struct command *command = pending; command; command = command->next)
         journal_put(command->work);
     pthread_mutex_unlock(&opencl_lock);

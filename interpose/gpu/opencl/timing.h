@@ -6,3 +6,5 @@
 /* Writes `work` once the event is complete. `asked_ns` is when the call that has just enqueued it began. */
 void timing_follow(const struct loader *loader, word event, struct gpu_record work, uint64_t asked_ns);
 void timing_collect(bool last);
+/* At exit: writes the work that is still pending, with no times. */
+void timing_end(void);

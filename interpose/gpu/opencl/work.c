@@ -50,6 +50,8 @@ static void record(struct enqueue *enqueue, struct gpu_record work)
     work.correlation = enqueue->call.correlation;
     work.device = stream.device;
     work.stream = enqueue->call.stream = stream.number;
+    if (work.kind == GPU_KERNEL)
+        work.flags = stream.is_on_cpu ? KERNEL_ON_CPU : 0;
     if (work.kind)
         timing_follow(loader, event, work, enqueue->call.start);
     if (enqueue->own_event)

@@ -21,6 +21,12 @@ LONGEST_PACK = 0.5
 LONGEST_NAME = 60
 
 
+def _series(evidence: Evidence, syncs: pd.DataFrame, launch: np.ndarray) -> np.ndarray:
+    """A number for each sync. Those with no launch or post between them are one wait for several streams."""
+    events = np.sort(np.r_[launch, evidence.lifetimes.post])
+    return np.searchsorted(events, syncs["start"].to_numpy(), side="right") + syncs["rank"].to_numpy()
+
+
 def _overlong_syncs(evidence: Evidence) -> pd.DataFrame:
     """In order of `end`, with the `excess_ns` of compute that each waited for after the pack."""
     trace, axis = evidence.trace, evidence.activity.axis
@@ -39,19 +45,18 @@ def _overlong_syncs(evidence: Evidence) -> pd.DataFrame:
     )
     kernels = kernels.assign(sync=sync, end=end, took=kernels["end_ns"] - kernels["start_ns"])
     kernels = kernels[np.r_[syncs["rank"], NONE][sync] == kernels["rank"].to_numpy()]
-    longest = (
-        kernels.sort_values("took", kind="stable").drop_duplicates("sync", keep="last").set_index("sync")
-    )
-    beside = longest.loc[kernels["sync"]].set_index(kernels.index)
+    kernels = kernels.assign(series=_series(evidence, syncs, launch)[kernels["sync"]])
+    longest = kernels.sort_values("took", kind="stable").drop_duplicates("series", keep="last")
+    longest = longest.set_index("series")
+    beside = longest.loc[kernels["series"]].set_index(kernels.index)
     packs = kernels[(kernels["took"] <= LONGEST_PACK * beside["took"]) & (kernels["name"] != beside["name"])]
-    pack = (
-        packs.sort_values("end", kind="stable")
-        .drop_duplicates("sync", keep="last")
-        .set_index("sync")
-        .sort_index()
-    )
+    pack = packs.sort_values("end", kind="stable").drop_duplicates("series", keep="last").set_index("series")
 
-    syncs, longest = syncs.loc[pack.index], longest.loc[pack.index]
+    longest = longest.loc[pack.index].sort_values("sync")
+    pack, longest = (
+        rows.set_index(longest["sync"].to_numpy()) for rows in (pack.loc[longest.index], longest)
+    )
+    syncs = syncs.loc[pack.index]
     needed_until = np.maximum(syncs["start"], pack["end"]).to_numpy()
     syncs = syncs.assign(
         excess_ns=evidence.activity.compute.within(needed_until, syncs["end"].to_numpy()),
@@ -107,10 +112,13 @@ def detect(evidence: Evidence) -> Hits | None:
 def describe(found: Found) -> Wording:
     kernel = found.commonest("kernel")[0].removeprefix("void ").split("(")[0][:LONGEST_NAME] or "a kernel"
     sync = found.commonest("sync")[0]
-    remedy = "Pack on a stream of its own and sync only that, so that the interior kernel keeps running."
+    remedy = (
+        "Pack on a stream or queue of its own and sync only that, so that the interior kernel keeps running."
+    )
     if not found.mostly("independent"):
         remedy = (
-            f"If the messages do not need {kernel}, launch it on another stream, or after they have started."
+            f"If the messages do not need {kernel}, launch it on another stream or queue, or after they have "
+            "started."
         )
     return Wording(
         "A sync ends the compute before the messages start.",

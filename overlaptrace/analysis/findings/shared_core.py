@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from overlaptrace.analysis.cores import crowding, machines
+from overlaptrace.analysis.cores import crowding
 from overlaptrace.analysis.evidence import OBSERVED, Evidence
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
+from overlaptrace.analysis.threads import machines
 from overlaptrace.arrays import is_one_of, starts_run
 from overlaptrace.trace import NONE
 from overlaptrace.units import counted, format_ranks, format_seconds

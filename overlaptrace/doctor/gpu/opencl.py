@@ -23,7 +23,9 @@ def checks(timeout_seconds: float) -> Iterator[Check]:
         return
     if not (devices := int(found["devices"])):
         # hwloc brings the loader to many hosts that have no use for it.
-        yield Check("opencl", Status.OK, "a loader, but no device; a driver needs a file in /etc/OpenCL/vendors")
+        yield Check(
+            "opencl", Status.OK, "a loader, but no device; a driver needs a file in /etc/OpenCL/vendors"
+        )
         return
     yield Check("gpu", Status.OK, f"OpenCL, {counted(devices, 'device')}: {found['names']}")
     if "layer" in found:
