@@ -15,8 +15,8 @@ DEVICE, FAR = 1 << 40, 1 << 41
 class Scene:
     """Rank 0 has a GPU, and rank 1 is its peer."""
 
-    def __init__(self):
-        self.job = Job(2, watch="off")
+    def __init__(self, job=Job):
+        self.job = job(2, watch="off")
         self.rank, self.work, self.calls, self.addresses = self.job[0], [], [], []
 
     def call(self, function, at, took=2, **more):
@@ -24,7 +24,7 @@ class Scene:
         self.calls.append({"function": function, "correlation": len(self.calls) + 1, **times, **more})
 
     def kernel(self, name, launch, start, end, stream=1, **more):
-        self.call("cudaMemcpyAsync" if more else "cudaLaunchKernel", launch)
+        self.call("cudaMemcpyAsync" if "kind" in more else "cudaLaunchKernel", launch)
         times = {"start_ns": start * 1000, "end_ns": end * 1000}
         self.work.append({"name": name, "stream": stream, "correlation": len(self.calls), **times, **more})
 
@@ -54,8 +54,8 @@ class Scene:
         return analyse(with_devices(trace, *tables, {(0, 0): 0}))
 
 
-def repeated(folder, step):
-    scene = Scene()
+def repeated(folder, step, job=Job):
+    scene = Scene(job)
     for at in range(0, STEPS * PERIOD, PERIOD):
         step(scene, at)
     return scene.analyse(folder)

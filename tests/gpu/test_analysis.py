@@ -3,6 +3,7 @@
 import pytest
 from gpu.scenes import DEVICE, FAR, PERIOD, STEPS, repeated
 from support.built import MIB
+from support.threaded import ThreadedJob
 
 
 def compute_us(analysis):
@@ -113,3 +114,49 @@ def test_a_transfer_that_no_copy_shows_is_not_taken_for_hidden(tmp_path):
     analysis = repeated(tmp_path, step)
     assert analysis.overlap.hidden_low == 0
     assert analysis.overlap.hidden_high > 0.3
+
+
+@pytest.mark.parametrize("pack_is_apart", [False, True])
+def test_syncs_in_a_row_are_one_early_sync_unless_a_launch_parts_them(tmp_path, pack_is_apart):
+    def step(scene, at):
+        scene.kernel("pack", at + 5, at + 20, at + 120, 2)
+        scene.kernel("interior", at + (126 if pack_is_apart else 10), at + 130, at + 4130)
+        scene.call("cudaStreamSynchronize", at + 15, 110, stream=2)
+        scene.call("cudaStreamSynchronize", at + 130, 4005, stream=1)
+        scene.send(at + 4200, at + 4201, 1001)
+
+    costs = [finding.seconds for finding in found(repeated(tmp_path, step), "early-sync")]
+    assert costs == ([] if pack_is_apart else [pytest.approx(STEPS * 1e-3, rel=0.01)])
+
+
+@pytest.mark.parametrize(("stream", "launch", "is_held"), [(1, 20, True), (3, 20, False), (1, 4015, False)])
+def test_a_staging_copy_that_the_device_held_back_gets_its_own_remedy(tmp_path, stream, launch, is_held):
+    def step(scene, at):
+        scene.kernel("interior", at + 5, at + 10, at + 4010, stream)
+        scene.copy("device-to-host", at + launch, at + 4020, at + 4520, target=DEVICE)
+        scene.send(at + 4600, at + 4601, 1001)
+
+    (finding,) = found(repeated(tmp_path, step), "host-staging")
+    assert ("held the copies back" in finding.remedy) == is_held
+
+
+@pytest.mark.parametrize(
+    ("on_cpu", "starved_rank", "exposed_us"), [(1, 0, 1000), (1, 1, 1000), (1, None, 0), (0, 0, 0)]
+)
+def test_a_cpu_kernel_hides_no_call_that_takes_a_workers_core(tmp_path, on_cpu, starved_rank, exposed_us):
+    workers = {}
+
+    def step(scene, at):
+        for rank in {0, starved_rank} - {None}:
+            if rank not in workers:
+                workers[rank] = scene.job.worker(rank)
+                scene.job[rank].fact("machine", "one")
+            workers[rank].works(at + 20, at + 1000)
+            (workers[rank].lacks_core if rank == starved_rank else workers[rank].works)(at + 1000, at + 2000)
+            workers[rank].works(at + 2000, at + 5000)
+        scene.kernel("interior", at + 5, at + 20, at + 5000, on_cpu=on_cpu)
+        scene.send(at + 100, at + 101, 2900)
+
+    analysis = repeated(tmp_path, step, ThreadedJob)
+    assert compute_us(analysis) == STEPS * (4980 - exposed_us)
+    assert any("held cores that they lacked" in note for note in analysis.notes) == bool(exposed_us)

@@ -1,4 +1,7 @@
-"""A GPU file of format version 1, recorded from scenes.c on the stand-in GPU, whole and damaged."""
+"""Stored GPU files, whole and damaged.
+
+Version 1 is of scenes.c on the stand-in GPU, and version 2 of ../opencl/scenes.c's "commands order" on PoCL.
+"""
 
 import shutil
 from pathlib import Path
@@ -32,6 +35,18 @@ def test_version_1_still_opens(path):
     trace = overlaptrace.load(path.parent)
     assert (trace.gaps, len(trace.device_work), trace.regions["name"].tolist()) == ((), 7, ["wide é€"])
     assert analyse(trace).devices["compute_seconds"][0] == pytest.approx(0.040021, abs=2e-6)
+
+
+def test_version_2_still_opens():
+    trace = overlaptrace.load(FIXTURE.with_name("gpu-2"))
+    work, calls = trace.device_work, trace.device_calls
+    assert (trace.gaps, work["kind"].value_counts().to_dict()) == ((), {"copy": 20, "kernel": 3, "memset": 3})
+    assert (work["bytes"].sum(), work["on_cpu"].sum(), (work["device_call"] < 0).sum()) == (5478, 3, 0)
+    assert calls["kind"].iloc[calls["event_call"][calls["event_call"] >= 0]].tolist() == [
+        "event-record",
+        "launch",
+    ]
+    assert analyse(trace).devices["compute_seconds"][0] == pytest.approx(0.004448, abs=2e-6)
 
 
 def test_a_file_cut_anywhere_is_read_and_named(path):

@@ -1,10 +1,13 @@
 """The verdicts on samples/halo_opencl.c, and the commands that look at an OpenCL device."""
 
+import json
 import os
+import sys
 
 import pytest
 from gpu.hardware import opencl as on_hardware
 from support import mpis
+from support.processes import run
 
 import overlaptrace
 from overlaptrace.analysis import analyse
@@ -56,3 +59,32 @@ def test_doctor_names_the_device_and_a_loader_that_takes_no_layer(pocl, old_load
     assert (layer.status, "ignores OPENCL_LAYERS" in layer.finding) == (Status.NOTE, True)
     (none,) = checks({"OCL_ICD_VENDORS": str(tmp_path)})
     assert "no device" in none.finding
+
+
+def probed(mpich, pocl, *options, **variables):
+    arguments = [
+        "probe",
+        "--json",
+        "--only",
+        "support",
+        "--operations",
+        "isend",
+        *options,
+        "--",
+        *mpich.command(),
+    ]
+    found = json.loads(mpis.overlaptrace(*arguments, env=pocl | variables).stdout)
+    return found["system"], {row["memory"]: row["result"] for row in found["support"]}
+
+
+@pytest.mark.parametrize("pointers", ["SVM", pytest.param("USM", marks=pytest.mark.slow)])
+def test_the_probe_takes_the_memory_of_a_named_device(mpich, pocl, other_layer, pointers):
+    layers = {"OPENCL_LAYERS": str(other_layer)} if pointers == "USM" else {}
+    system, results = probed(mpich, pocl, "--gpu", "opencl", **layers)
+    assert results == dict.fromkeys(["host", "pinned", "device", "managed"], "ok")
+    assert system["gpu"].startswith("pthread") and pointers in system["versions"]["opencl"]
+
+
+def test_the_probe_passes_over_a_cpu_that_was_not_asked_for(pocl):
+    program = "from overlaptrace.probe.ranks.gpus.opencl import open_gpu; open_gpu(0, False)"
+    assert "NotInstalled: OpenCL has no GPU" in run([sys.executable, "-c", program], pocl, check=False).stderr

@@ -36,7 +36,7 @@ class _OpenCl:
             look_up = self._function("clGetExtensionFunctionAddressForPlatform", c_void_p)
             address = look_up(self._platform, name.encode())
         else:
-            address = ctypes.cast(getattr(self._library, name, None), c_void_p).value
+            address = ctypes.cast(getattr(self._library, name, 0), c_void_p).value
         if not address:
             raise Unavailable(f"this OpenCL has no {name}")
         return ctypes.CFUNCTYPE(result)(address)
