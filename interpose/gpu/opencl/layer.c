@@ -56,8 +56,9 @@ word pass_on(const struct binding *called, word *arguments)
     SIXTEEN(X, 0x1)                                                                                          \
     SIXTEEN(X, 0x2)                                                                                          \
     SIXTEEN(X, 0x3)                                                                                          \
-    SIXTEEN(X, 0x4) SIXTEEN(X, 0x5) SIXTEEN(X, 0x6) SIXTEEN(X, 0x7) SIXTEEN(X, 0x8) SIXTEEN(X, 0x9)          \
-        SIXTEEN(X, 0xa) SIXTEEN(X, 0xb) SIXTEEN(X, 0xc) SIXTEEN(X, 0xd) SIXTEEN(X, 0xe) SIXTEEN(X, 0xf)
+    SIXTEEN(X, 0x4)                                                                                          \
+    SIXTEEN(X, 0x5) SIXTEEN(X, 0x6) SIXTEEN(X, 0x7) SIXTEEN(X, 0x8) SIXTEEN(X, 0x9) SIXTEEN(X, 0xa)          \
+        SIXTEEN(X, 0xb) SIXTEEN(X, 0xc) SIXTEEN(X, 0xd) SIXTEEN(X, 0xe) SIXTEEN(X, 0xf)
 #define STUB(n)                                                                                              \
     static word stub##n(EACH_ARGUMENT(PARAMETER))                                                            \
     {                                                                                                        \

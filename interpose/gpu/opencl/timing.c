@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "gpu/journal.h"
 #include "gpu/opencl/order.h"
+#include "trace/table.h"
 
 #include <stdlib.h>
 
@@ -11,16 +12,19 @@ enum { SLEW = 2000 };
 /* A driver may return from a sync before it has run the callbacks of the work that it waited for. */
 enum { GRACE_TURNS = 200, GRACE_TURN_NS = 1000000 };
 enum { CLOCKS = 64 };
+enum { HELD = 1, RELEASED };
 
 struct command {
     struct command *next, **link;
     const struct loader *loader;
     struct gpu_record work;
     uint64_t asked_ns, answered_ns;
+    bool is_done;
 };
 
 static struct command *pending;
 static bool has_ended;
+static struct table references; /* by event */
 static struct device_clock {
     uint32_t device;
     uint64_t at_ns;
@@ -46,10 +50,14 @@ static uint64_t time_of(const struct command *command, word event, uint32_t whic
     return command->loader->clGetEventProfilingInfo(event, which, sizeof time, (word)&time, 0) ? 0 : time;
 }
 
-static void forget(struct command *command)
+static void forget(struct command *command, word event)
 {
+    pthread_mutex_lock(&opencl_lock);
     if ((*command->link = command->next))
         command->next->link = command->link;
+    table_put(&references, event, 0, RELEASED);
+    pthread_mutex_unlock(&opencl_lock);
+    command->loader->clReleaseEvent(event, 0, 0, 0, 0);
     free(command);
 }
 
@@ -63,7 +71,7 @@ static void lose(struct gpu_record work)
         journal_put(work);
 }
 
-/* On any thread. The driver keeps an event until its callbacks have run, so the layer holds no reference. */
+/* On any thread. Intel's driver answers nothing here about an event that has no reference left. */
 static void completed(word event, int32_t status, struct command *command)
 {
     uint64_t queued = time_of(command, event, OPENCL_PROFILING_COMMAND_QUEUED),
@@ -78,30 +86,45 @@ static void completed(word event, int32_t status, struct command *command)
         work.end = earlier(end + offset, now);
         journal_put(work);
     }
-    forget(command);
+    command->is_done = true;
     pthread_mutex_unlock(&opencl_lock);
     if (ran && !is_timed)
         lose(work);
+    forget(command, event);
 }
 
 void timing_follow(const struct loader *loader, word event, struct gpu_record work, uint64_t asked_ns)
 {
     struct command *command = malloc(sizeof *command);
-    if (!command)
-        return lose(work);
+    if (!command) {
+        loader->clReleaseEvent(event, 0, 0, 0, 0);
+        lose(work);
+        return;
+    }
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     pthread_mutex_lock(&opencl_lock);
-    *command = (struct command){pending, &pending, loader, work, asked_ns, now};
+    *command = (struct command){pending, &pending, loader, work, asked_ns, now, false};
     if (pending)
         pending->link = &command->next;
     pending = command;
+    table_put(&references, event, 0, HELD);
     pthread_mutex_unlock(&opencl_lock);
     if (loader->clSetEventCallback(event, OPENCL_COMPLETE, (word)completed, (word)command, 0)) {
-        pthread_mutex_lock(&opencl_lock);
-        forget(command);
-        pthread_mutex_unlock(&opencl_lock);
+        forget(command, event);
         lose(work);
     }
+}
+
+word timing_event_info(const struct binding *called, word *arguments)
+{
+    word status = pass_on(called, arguments);
+    uint32_t *count = (uint32_t *)arguments[3];
+    if ((uint32_t)arguments[1] == OPENCL_EVENT_REFERENCE_COUNT && succeeded(status) && count) {
+        pthread_mutex_lock(&opencl_lock);
+        *count -= table_get(&references, arguments[0], 0) == HELD;
+        pthread_mutex_unlock(&opencl_lock);
+    }
+    return status;
 }
 
 static bool may_have_finished(void)
@@ -126,6 +149,7 @@ void timing_end(void)
     pthread_mutex_lock(&opencl_lock);
     has_ended = true;
     for (const struct command *command = pending; command; command = command->next)
-        journal_put(command->work);
+        if (!command->is_done)
+            journal_put(command->work);
     pthread_mutex_unlock(&opencl_lock);
 }

@@ -52,10 +52,12 @@ static void record(struct enqueue *enqueue, struct gpu_record work)
     work.stream = enqueue->call.stream = stream.number;
     if (work.kind == GPU_KERNEL)
         work.flags = stream.is_on_cpu ? KERNEL_ON_CPU : 0;
+    if (work.kind && programs)
+        loader->clRetainEvent(event, 0, 0, 0, 0);
     if (work.kind)
         timing_follow(loader, event, work, enqueue->call.start);
-    if (enqueue->own_event)
-        loader->clReleaseEvent(enqueue->own_event, 0, 0, 0, 0);
+    else if (!programs)
+        loader->clReleaseEvent(event, 0, 0, 0, 0);
     order_enqueued(enqueue->called, enqueue->arguments, enqueue->call);
 }
 
