@@ -60,7 +60,8 @@ static void regular_lists(char *own, char *host)
     launch(first, "replayed", 700, NULL);
     CHECK(zeCommandListClose(first.list) || zeCommandListClose(second.list));
     for (int i = 0; i < 2; i++) {
-        CHECK(zeCommandQueueExecuteCommandLists(first.queue, 2, (ze_command_list_handle_t[]){first.list, second.list}, fence));
+        CHECK(zeCommandQueueExecuteCommandLists(
+            first.queue, 2, (ze_command_list_handle_t[]){first.list, second.list}, fence));
         CHECK(zeFenceHostSynchronize(fence, UINT64_MAX) || zeFenceReset(fence));
         CHECK(zeCommandQueueSynchronize(first.queue, UINT64_MAX));
     }

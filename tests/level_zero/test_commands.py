@@ -22,6 +22,7 @@ from overlaptrace.probe.ranks import catalog
         slow({"OVERLAPTRACE_PTI": "off"}, [("ok", "2 devices"), ("note", "is off")]),
         slow({"OVERLAPTRACE_PTI": "/no/pti.so"}, [("ok", "2 devices"), ("note", "cannot be loaded")]),
         slow({"OVERLAPTRACE_PTI": "alone"}, [("ok", "2 devices"), ("note", "lacks libxptifw.so")]),
+        slow({"OVERLAPTRACE_PTI": "libm.so.6"}, [("ok", "2 devices"), ("note", "is not a PTI")]),
         slow({"DOUBLE_DRIVER": "ancient"}, [("ok", "2 devices"), ("note", "needs a newer driver")]),
     ],
 )

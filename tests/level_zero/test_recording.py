@@ -128,6 +128,12 @@ def test_times_that_pti_loses_are_not_made_up(scene, tmp_path):
     assert "PTI gave no times for much" in trace.ranks["gpu_problem"][0]
 
 
+@pytest.mark.slow
+def test_work_that_pti_places_in_the_future_has_no_time(scene):
+    trace, _ = scene("one", env={"DOUBLE_DRIVER": "behind"})
+    assert trace.device_work.empty and "lost the times of 1 " in trace.gaps[0]
+
+
 def test_work_in_a_librarys_constructor_is_seen(double, tmp_path):
     early = double.linked("early.so", "scenes.c", "-DEARLY")
     program = double.linked("early", "scenes.c", "-Wl,--no-as-needed", early, "-Wl,-z,now")

@@ -2,7 +2,6 @@
 
 #include "core/settings.h"
 #include "gpu/backend.h"
-#include "gpu/journal.h"
 #include "gpu/level_zero/allocations.h"
 #include "gpu/level_zero/loader.h"
 #include "gpu/level_zero/tracer.h"
@@ -19,7 +18,7 @@ static void start(void)
     const char *layer = getenv("ZE_ENABLE_TRACING_LAYER");
     if (!layer || strcmp(layer, "1"))
         problem = "ZE_ENABLE_TRACING_LAYER is not 1, or did not reach the rank; unset or forward it";
-    else if (!journal_open() || !loader_hold() || !tracer_start())
+    else if (!loader_hold() || !tracer_start())
         problem = "Level Zero's tracing layer did not start; install libze_tracing_layer beside libze_loader";
     gpu_runtimes |= RUNTIME_LEVEL_ZERO;
 }

@@ -1,4 +1,4 @@
-/* What the recorder uses of Intel's PTI, 0.9 to 1.x. Later releases make the records longer. */
+/* What the recorder uses of Intel's PTI, 0.13 to 1.x. Later releases make the records longer. */
 #pragma once
 
 #include "core/base.h"

@@ -13,6 +13,9 @@
 /* libpti_view loads it when it is first used. */
 #define CORE "/libpti.so"
 
+/* Older ones abort the process when an append fails. */
+enum { OLDEST = 1300 };
+
 static const char *const names[] = {"libpti_view.so.1", "libpti_view.so.0", "libpti_view.so"};
 
 const char *pti_refusal(void)
@@ -65,17 +68,18 @@ static const char *load(struct pti *pti)
     bool is_chosen = chosen && *chosen;
     void *library = is_chosen ? dlopen(chosen, RTLD_LAZY) : open_library();
     if (!library)
-        return is_chosen
-                   ? "the libpti_view that OVERLAPTRACE_PTI names cannot be loaded; correct its path"
-                   : "PTI was not found, so Level Zero's calls have no device times; pip install "
-                     "--no-deps intel-pti intel-cmplr-lib-rt, or set OVERLAPTRACE_PTI to libpti_view's path";
+        return is_chosen ? "the libpti_view that OVERLAPTRACE_PTI names cannot be loaded; correct its path"
+                         : "PTI was not found, so Level Zero's calls have no device times; pip install "
+                           "--no-deps 'intel-pti>=1' intel-cmplr-lib-rt, or set OVERLAPTRACE_PTI to "
+                           "libpti_view's path";
     struct pti_version (*get_version)(void) = dlsym(library, "ptiVersion");
     struct pti_version version = get_version ? get_version() : (struct pti_version){0};
     pti->version = version.major * 10000 + version.minor * 100 + version.patch;
 #define FIND(name) (*(void **)&pti->name = dlsym(library, "pti" #name))
-    if (version.major > 1 || !FIND(ViewSetCallbacks) || !FIND(ViewSetTimestampCallback) ||
-        !FIND(ViewEnable) || !FIND(ViewGetNextRecord) || !FIND(FlushAllViews))
-        return "libpti_view is not a PTI of 0.9 to 1.x; set OVERLAPTRACE_PTI to one that is";
+    if (pti->version < OLDEST || version.major > 1 || !FIND(ViewSetCallbacks) ||
+        !FIND(ViewSetTimestampCallback) || !FIND(ViewEnable) || !FIND(ViewGetNextRecord) ||
+        !FIND(FlushAllViews))
+        return "libpti_view is not a PTI of 0.13 to 1.x; set OVERLAPTRACE_PTI to one that is";
     load_xpti((word)pti->ViewEnable);
     void *record;
     pti->ViewGetNextRecord(NULL, 0, &record); /* loads the core, and starts nothing */

@@ -8,6 +8,8 @@
 enum { KEPT = 1 << 17 };
 /* PTI's times pass through a measured offset between two clocks, though here both are the same. */
 enum { SLACK_NS = 200 };
+/* Work has ended when it is reported, though the device's clock may have drifted meanwhile. */
+enum { FURTHEST_AHEAD_NS = 100000000 };
 /* So much may well be running still when MPI ends. */
 enum { FEW = 16 };
 /* Launches that can end while another thread's is under way. */
@@ -120,8 +122,10 @@ void submissions_report(struct gpu_record work, word queue, uint32_t thread, uin
     struct submission *own = launch ? command_of(launch, work.kind, thread, times.append) : NULL;
     /* A list that ran twice before the program looked is reported twice with the second run's times. */
     bool is_repeat = own && (own->state == LOST || (own->state == REPORTED && own->operation == operation));
-    /* Where PTI could not read the times, it gives that of the submission. */
-    bool is_timed = times.start && (times.start != times.submit || times.end != times.submit);
+    /* Where PTI could not read the times, it gives that of the submission. Where the device's clock seems to
+     * have run backwards, it adds a whole turn of that clock. */
+    bool is_timed = times.start && (times.start != times.submit || times.end != times.submit) &&
+                    times.end < pti_now() + FURTHEST_AHEAD_NS;
     if (!is_repeat && is_timed) {
         work.start = times.start;
         work.end = times.end;

@@ -51,7 +51,7 @@ static void number_devices(const struct traced *function, void *const *arguments
 static bool prepare(const struct traced *function, void *const *arguments)
 {
     (void)function, (void)arguments;
-    if (journal_is_recording())
+    if (journal_open() && journal_is_recording())
         pti_start();
     return true;
 }

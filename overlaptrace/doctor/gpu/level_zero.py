@@ -11,7 +11,7 @@ from overlaptrace.resources import recorder_library
 
 _API_1_3 = 0x10003
 _UNTIMED = "so Level Zero's calls will have no device times"
-_INSTALL = "pip install --no-deps intel-pti intel-cmplr-lib-rt, or load oneAPI."
+_INSTALL = "pip install --no-deps 'intel-pti>=1' intel-cmplr-lib-rt, or load oneAPI."
 
 
 def _alias() -> str:
@@ -43,6 +43,8 @@ def _pti(driver_version: int, timeout_seconds: float) -> Check:
         )
     if "pti" not in found:
         return Check("pti", Status.NOTE, f"not found, {_UNTIMED}", _INSTALL)
+    if "error" not in found:
+        return Check("pti", Status.NOTE, f"{found['pti']} is not a PTI of 0.13 to 1.x, {_UNTIMED}", _INSTALL)
     if found["error"] == "0":
         return Check("pti", Status.OK, found["pti"])
     if found.get("xpti") == "0":

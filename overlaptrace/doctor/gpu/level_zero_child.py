@@ -11,6 +11,7 @@ from ctypes import byref, c_uint32, c_void_p
 from typing import Any
 
 GPU_ONLY, TRACER_DESCRIPTION, KERNEL_VIEW = 1, 1, 1
+OLDEST = (0, 13)
 BUFFER = ctypes.create_string_buffer(4096)
 
 
@@ -38,6 +39,18 @@ def provide(buffer: Any, size: Any) -> None:
     buffer[0], size[0] = ctypes.addressof(BUFFER), len(BUFFER)
 
 
+class Version(ctypes.Structure):
+    _fields_ = (("major", c_uint32), ("minor", c_uint32), ("patch", c_uint32))
+
+
+def release(pti: ctypes.CDLL) -> tuple[int, int]:
+    if not hasattr(pti, "ptiVersion"):
+        return 0, 0
+    pti.ptiVersion.restype = Version
+    version = pti.ptiVersion()
+    return version.major, version.minor
+
+
 def enable(pti: ctypes.CDLL) -> int:
     """The buffer comes back at exit, when Python has ended, so a harmless function of C's takes it."""
     return int(pti.ptiViewSetCallbacks(provide, ctypes.CDLL(None).getpid) or pti.ptiViewEnable(KERNEL_VIEW))
@@ -48,10 +61,12 @@ def start_pti(alias: str, *names: str) -> None:
         if not (pti := load(name)):
             continue
         print("=pti", name)
+        if not OLDEST <= release(pti) < (2, 0):
+            return
         if not load("libxptifw.so"):
             load(os.path.join(os.path.dirname(name), "libxptifw.so"))
             print("=xpti", int(bool(load("libxptifw.so") or load(alias))))
-        print("=error", enable(pti) if hasattr(pti, "ptiViewEnable") else -1)
+        print("=error", enable(pti))
         return
 
 

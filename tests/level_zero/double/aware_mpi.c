@@ -27,14 +27,16 @@ int MPI_Init(int *argc, char ***argv)
     return PMPI_Init(argc, argv);
 }
 
-int MPI_Recv_init(void *buffer, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm, MPI_Request *made)
+int MPI_Recv_init(void *buffer, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm,
+                  MPI_Request *made)
 {
     receives[count_of_receives++] = (struct receive){buffer, peers_memory((size_t)count), (size_t)count,
                                                      new_stream(0, mode_has("immediate")), new_event()};
     return PMPI_Recv_init((char *)buffer + DEVICE_TO_BACKING, count, type, peer, tag, comm, made);
 }
 
-int MPI_Send_init(const void *buffer, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm, MPI_Request *made)
+int MPI_Send_init(const void *buffer, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm,
+                  MPI_Request *made)
 {
     return PMPI_Send_init((const char *)buffer + DEVICE_TO_BACKING, count, type, peer, tag, comm, made);
 }
@@ -42,7 +44,8 @@ int MPI_Send_init(const void *buffer, int count, MPI_Datatype type, int peer, in
 static void copy(const struct receive *one)
 {
     CHECK(zeEventHostReset(one->done) || (one->stream.queue && zeCommandListReset(one->stream.list)));
-    CHECK(zeCommandListAppendMemoryCopy(one->stream.list, one->buffer, one->peers, one->bytes, one->done, 0, NULL));
+    CHECK(zeCommandListAppendMemoryCopy(one->stream.list, one->buffer, one->peers, one->bytes, one->done, 0,
+                                        NULL));
     submit(one->stream);
 }
 

@@ -1,6 +1,7 @@
 /* A Level Zero driver with two GPUs that only keep time. Work takes effect when it is submitted, and is given
  * exact times after all that it waits for. Each queue and immediate list has an engine of its own.
- * DOUBLE_DRIVER=old has no introspection, "ancient" is too old for PTI, and "none" finds no GPU. */
+ * DOUBLE_DRIVER=old has no introspection, "ancient" is too old for PTI, "none" finds no GPU, and "behind"
+ * stamps work a second too early. */
 #define _GNU_SOURCE
 #include "double.h"
 
@@ -90,14 +91,19 @@ static result init(void) { return is("none") ? ZE_RESULT_ERROR_UNINITIALIZED : O
 static result get_drivers(uint32_t *count, void **all) { return init() ?: enumerate(&driver, 1, count, all); }
 static result get_devices(void *of, uint32_t *count, void **all) { return enumerate(devices, 2, count, all); }
 static result get_none(void *of, uint32_t *count) { return *count = 0; }
-static result get_version(void *of, uint32_t *version) { return !(*version = ZE_MAKE_VERSION(1, is("ancient") ? 2 : 6)); }
+static result get_version(void *of, uint32_t *version)
+{
+    return !(*version = ZE_MAKE_VERSION(1, is("ancient") ? 2 : 6));
+}
 static result can_access_peer(void *device, void *peer, ze_bool_t *can) { return !(*can = 1); }
 static result get_clocks(void *device, uint64_t *host, uint64_t *own) { return !(*host = *own = now()); }
 
 static result get_device_properties(char *device, ze_device_properties_t *properties)
 {
     bool in_hertz = properties->stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2;
-    *properties = (ze_device_properties_t){properties->stype, properties->pNext, ZE_DEVICE_TYPE_GPU,
+    *properties = (ze_device_properties_t){properties->stype,
+                                           properties->pNext,
+                                           ZE_DEVICE_TYPE_GPU,
                                            .timerResolution = in_hertz ? 1000000000 : 1,
                                            .timestampValidBits = 64,
                                            .kernelTimestampValidBits = 64,
@@ -115,7 +121,8 @@ static result get_pci(char *device, ze_pci_ext_properties_t *properties)
 static result get_groups(void *device, uint32_t *count, ze_command_queue_group_properties_t *groups)
 {
     if (groups)
-        groups->flags = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
+        groups->flags =
+            ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
     return !(*count = 1);
 }
 
@@ -142,11 +149,12 @@ static result allocate(void *context, void *device, ze_memory_type_t type, size_
     if (base == MAP_FAILED || mprotect(base + offset, bytes, PROT_READ | PROT_WRITE))
         return ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
     madvise(base + offset, bytes, MADV_NOHUGEPAGE);
-    allocations[allocation_count++] = (struct allocation){*made = base, bytes, type, context, device};
+    allocations[allocation_count++] = (struct allocation){ *made = base, bytes, type, context, device};
     return OK;
 }
 
-static result allocate_shared(void *context, void *a, void *b, size_t bytes, size_t c, void *device, void **made)
+static result allocate_shared(void *context, void *a, void *b, size_t bytes, size_t c, void *device,
+                              void **made)
 {
     return allocate(context, device, ZE_MEMORY_TYPE_SHARED, bytes, made);
 }
@@ -176,8 +184,8 @@ static result release(void *context, void *address)
     return found->bytes = 0;
 }
 
-static result get_allocation(void *context, const void *address, ze_memory_allocation_properties_t *properties,
-                             void **device)
+static result get_allocation(void *context, const void *address,
+                             ze_memory_allocation_properties_t *properties, void **device)
 {
     const struct allocation *found = allocation_at(address);
     bool is_known = found && found->context == context;
@@ -201,7 +209,10 @@ static result create_pool(void *context, const ze_event_pool_desc_t *asked, uint
 
 static result get_pool_context(struct pool *pool, void **context) { return !(*context = pool->context); }
 static result get_pool_flags(struct pool *pool, uint32_t *flags) { return *flags = pool->flags, OK; }
-static result create_event(void *pool, void *a, void **made) { return !(*made = NEW(struct event, pool, 0, NEVER)); }
+static result create_event(void *pool, void *a, void **made)
+{
+    return !(*made = NEW(struct event, pool, 0, NEVER));
+}
 static result get_event_pool(struct event *event, void **pool) { return !(*pool = event->pool); }
 static result await_event(struct event *event, uint64_t timeout) { return await(event->end, timeout); }
 static result query_event(struct event *event) { return await(event->end, 0); }
@@ -209,7 +220,9 @@ static result reset_event(struct event *event) { return !(event->end = NEVER); }
 
 static ze_kernel_timestamp_result_t stamps_of(struct event *event)
 {
-    return (ze_kernel_timestamp_result_t){{event->start, event->end}, {event->start, event->end}};
+    uint64_t lag = is("behind") ? 1000000000 : 0;
+    ze_kernel_timestamp_data_t span = {event->start - lag, event->end - lag};
+    return (ze_kernel_timestamp_result_t){span, span};
 }
 
 static result query_stamps(struct event *event, ze_kernel_timestamp_result_t *stamps)
@@ -226,11 +239,15 @@ static result create_list(void *context, void *device, void *a, void **made)
 
 static result create_engine(void *context, void *device, const ze_command_queue_desc_t *asked, void **made)
 {
-    return !(*made = NEW(struct list, context, device, true, asked->mode == ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS));
+    return !(*made =
+                 NEW(struct list, context, device, true, asked->mode == ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS));
 }
 
 static result reset_list(struct list *list) { return list->count = 0; }
-static result await_engine(struct list *engine, uint64_t timeout) { return await(engine->busy_until, timeout); }
+static result await_engine(struct list *engine, uint64_t timeout)
+{
+    return await(engine->busy_until, timeout);
+}
 static result get_list_device(struct list *list, void **device) { return !(*device = list->device); }
 static result get_list_context(struct list *list, void **context) { return !(*context = list->context); }
 static result is_immediate(struct list *list, ze_bool_t *answer) { return *answer = list->is_immediate, OK; }
@@ -273,7 +290,10 @@ static result append(struct list *list, struct command command, void *signal, ui
 
 static result append_barrier(void *list, EVENTS) { return APPEND(0); }
 static result append_signal(void *list, void *event) { return append_barrier(list, event, 0, NULL); }
-static result append_wait(void *list, uint32_t count, void **all) { return append_barrier(list, NULL, count, all); }
+static result append_wait(void *list, uint32_t count, void **all)
+{
+    return append_barrier(list, NULL, count, all);
+}
 
 static result append_copy(void *list, void *target, const void *source, size_t bytes, EVENTS)
 {
@@ -303,7 +323,10 @@ static result execute(struct list *queue, uint32_t count, struct list **lists, s
     return append_signal(queue, fence);
 }
 
-static result create_module(void *context, void *device, void *a, void **made) { return !(*made = malloc(1)); }
+static result create_module(void *context, void *device, void *a, void **made)
+{
+    return !(*made = malloc(1));
+}
 
 static result create_kernel(void *module, const ze_kernel_desc_t *asked, void **made)
 {
@@ -329,18 +352,21 @@ static result get_kernel_name(const char *kernel, size_t *size, char *name)
 
 TABLE(Global, init, get_drivers)
 TABLE(Driver, get_drivers, get_version, succeed, [4] = get_none)
-TABLE(Device, get_devices, get_none, get_device_properties, [5] = get_groups, [12] = can_access_peer,
-      [14] = get_clocks, [17] = get_pci)
+TABLE(Device, get_devices, get_none,
+      get_device_properties, [5] = get_groups, [12] = can_access_peer, [14] = get_clocks, [17] = get_pci)
 TABLE(Context, create_context, destroy)
-TABLE(CommandQueue, create_engine, destroy, execute, await_engine, INTROSPECTION(get_none), INTROSPECTION(get_none))
-TABLE(CommandList, create_list, create_engine, destroy, succeed, reset_list, [6] = append_barrier,
-      [8] = append_copy, append_fill, [18] = append_signal, append_wait, [21] = append_stamps, append_kernel,
-      [28] = await_engine, INTROSPECTION(get_list_device), INTROSPECTION(get_list_context),
-      INTROSPECTION(get_none), INTROSPECTION(get_none), INTROSPECTION(is_immediate))
-TABLE(Mem, allocate_shared, allocate_device, allocate_host, release, get_allocation, get_range, [7] = open_ipc, release)
+TABLE(CommandQueue, create_engine, destroy, execute, await_engine, INTROSPECTION(get_none),
+      INTROSPECTION(get_none))
+TABLE(CommandList, create_list, create_engine, destroy, succeed,
+      reset_list, [6] = append_barrier, [8] = append_copy, append_fill, [18] = append_signal,
+      append_wait, [21] = append_stamps, append_kernel, [28] = await_engine, INTROSPECTION(get_list_device),
+      INTROSPECTION(get_list_context), INTROSPECTION(get_none), INTROSPECTION(get_none),
+      INTROSPECTION(is_immediate))
+TABLE(Mem, allocate_shared, allocate_device, allocate_host, release, get_allocation,
+      get_range, [7] = open_ipc, release)
 TABLE(Fence, create_event, destroy, await_event, query_event, reset_event)
 TABLE(EventPool, create_pool, destroy, [6] = INTROSPECTION(get_pool_context), INTROSPECTION(get_pool_flags))
-TABLE(Event, create_event, destroy, [3] = await_event, query_event, reset_event, query_stamps,
-      [8] = INTROSPECTION(get_event_pool))
+TABLE(Event, create_event, destroy, [3] = await_event, query_event, reset_event,
+      query_stamps, [8] = INTROSPECTION(get_event_pool))
 TABLE(Module, create_module, destroy)
 TABLE(Kernel, create_kernel, destroy, [3] = succeed, [10] = succeed, get_kernel_name)

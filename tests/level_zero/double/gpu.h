@@ -1,4 +1,5 @@
-/* Short ways to use Level Zero, for the test programs and the stand-in MPI. Each of them has its own context. */
+/* Short ways to use Level Zero, for the test programs and the stand-in MPI. Each of them has its own context.
+ */
 #pragma once
 
 #include "double.h"
@@ -21,7 +22,9 @@ static inline void open_gpu(bool by_init_drivers)
         CHECK(zeInit(0) || zeDriverGet(&one, &driver));
     CHECK(zeDeviceGet(driver, &two, devices));
     CHECK(zeContextCreate(driver, &(ze_context_desc_t){0}, &context));
-    CHECK(zeEventPoolCreate(context, &(ze_event_pool_desc_t){.flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE, .count = 64}, 0, NULL, &pool));
+    CHECK(zeEventPoolCreate(context,
+                            &(ze_event_pool_desc_t){.flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE, .count = 64}, 0,
+                            NULL, &pool));
 }
 
 static inline ze_event_handle_t new_event(void)
@@ -69,14 +72,17 @@ static inline struct stream new_stream(int device, bool is_immediate)
 static inline void submit(struct stream stream)
 {
     if (stream.queue)
-        CHECK(zeCommandListClose(stream.list) || zeCommandQueueExecuteCommandLists(stream.queue, 1, &stream.list, NULL));
+        CHECK(zeCommandListClose(stream.list) ||
+              zeCommandQueueExecuteCommandLists(stream.queue, 1, &stream.list, NULL));
 }
 
-static inline void launch(struct stream stream, const char *name, uint32_t microseconds, ze_event_handle_t signal)
+static inline void launch(struct stream stream, const char *name, uint32_t microseconds,
+                          ze_event_handle_t signal)
 {
     ze_module_handle_t module;
     ze_kernel_handle_t kernel;
     CHECK(zeModuleCreate(context, devices[0], &(ze_module_desc_t){0}, &module, NULL));
     CHECK(zeKernelCreate(module, &(ze_kernel_desc_t){.pKernelName = name}, &kernel));
-    CHECK(zeCommandListAppendLaunchKernel(stream.list, kernel, &(ze_group_count_t){microseconds, 1, 1}, signal, 0, NULL));
+    CHECK(zeCommandListAppendLaunchKernel(stream.list, kernel, &(ze_group_count_t){microseconds, 1, 1},
+                                          signal, 0, NULL));
 }
