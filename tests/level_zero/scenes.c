@@ -15,7 +15,7 @@ static void run_one(const char *name)
 #ifdef EARLY
 __attribute__((constructor)) static void start(void)
 {
-    open_gpu(false);
+    open_gpu(true);
     run_one("in_constructor");
 }
 #else
