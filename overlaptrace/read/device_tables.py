@@ -186,8 +186,12 @@ def _known_calls(calls: pd.DataFrame, work: pd.DataFrame) -> pd.DataFrame:
         calls["kind"] != "", mapped(calls["function"], lambda name: call_kind(name) or "")
     )
     # A profiler may not know the name of a new way to launch.
-    unknown = calls.loc[(kind == "") & (calls["correlation"] != NONE), ["rank", "correlation"]]
-    kind[unknown.index[look_up(unknown, work, ["rank", "correlation"], "rank") != NONE]] = "launch"
+    is_unknown, keys = (
+        ((kind == "") & (calls["correlation"] != NONE)).to_numpy(copy=True),
+        ["rank", "correlation"],
+    )
+    is_unknown[is_unknown] = look_up(calls.loc[is_unknown, keys], work, keys, "rank") != NONE
+    kind = kind.mask(is_unknown, "launch")
     calls = calls.assign(kind=kind, function=mapped(calls["function"], partial(_VERSION_SUFFIX.sub, "")))
     return calls[kind != ""]
 
