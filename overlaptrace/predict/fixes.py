@@ -8,6 +8,7 @@ import numpy as np
 from overlaptrace import native
 from overlaptrace.analysis.findings import busy_peer
 from overlaptrace.analysis.findings.lateness import MARK_READY
+from overlaptrace.analysis.findings.remedies import SPARE_CORE
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.thresholds import SMALLEST_WINDOW
 from overlaptrace.arrays import order_by, scattered, starts_run
@@ -43,6 +44,10 @@ class Fix:
 
 def _progress(graph: Graph, model: Model, finding: Finding) -> Model:
     return with_progress(graph, model, involved(graph, finding), offloaded=False)
+
+
+def _on_a_spare_core(graph: Graph, model: Model, finding: Finding) -> Model:
+    return with_progress(graph, model, involved(graph, finding), offloaded=True)
 
 
 def _join_later(graph: Graph, model: Model, calls: np.ndarray) -> np.ndarray:
@@ -251,6 +256,9 @@ FIXES = {
     "repeated-creation": Fix("it were made only once", savings.without_calls),
     # Buffers also spare the making and freeing of objects, and the first touch of their memory.
     "pickling": Fix("only the pickling itself were gone", savings.without_calls, is_ceiling=False),
+    SPARE_CORE: Fix(
+        "a spare core copied these messages during the compute", _on_a_spare_core, moves_copies=True
+    ),
     MARK_READY: Fix(
         "the partitions were ready, and moved, as soon as the send was started", _marked_ready_at_once
     ),

@@ -26,7 +26,10 @@ def _bound(gain: Gain) -> str:
 
 
 def short_gain(gain: Gain) -> str:
-    return f"{_bound(gain)} {gain.share:.0%}" if round(gain.share, 2) else "under 1%"
+    text = f"{_bound(gain)} {gain.share:.0%}" if round(gain.share, 2) else "under 1%"
+    if needs_spare_core(gain):  # the remedies for a copy on the rank's own core take it off that core
+        return f"{_bound(gain)} {gain.spare_core_share:.0%} with the copies off the rank's core, else {text}"
+    return text
 
 
 def needs_spare_core(gain: Gain) -> bool:

@@ -9,7 +9,9 @@ from support.built import MIB, Job
 
 from overlaptrace.analysis.findings import KINDS
 from overlaptrace.analysis.findings.lateness import MARK_READY
+from overlaptrace.analysis.findings.remedies import SPARE_CORE
 from overlaptrace.predict.fixes import FIXES
+from overlaptrace.render.outlook import short_gain
 
 
 def microseconds(gain):
@@ -74,12 +76,28 @@ def test_the_efficiencies_multiply_to_the_share_of_compute(tmp_path):
 
 
 def test_every_finding_has_a_fix():
-    assert set(FIXES) == {*KINDS, MARK_READY}
+    assert set(FIXES) == {*KINDS, MARK_READY, SPARE_CORE}
 
 
 def test_progress_gains_nothing_on_one_host_without_a_spare_core(tmp_path):
     gain = gains(loaded(halo(Job(2)), tmp_path, 38_000))["deferred-start"]
     assert (microseconds(gain), gain.spare_core_seconds * 1e6) == (near(0), near(8000))
+
+
+@pytest.mark.parametrize(
+    ("cpus", "remedy", "gain_us", "words"),
+    [
+        ("f", "Cores are free", 8000, "up to 21%"),
+        ("3", "no other is free", 0, "up to 21% with the copies off the rank's core, else under 1%"),
+    ],
+)
+def test_a_gain_is_that_of_the_remedy_beside_it(tmp_path, cpus, remedy, gain_us, words):
+    trace = loaded(halo(Job(2)), tmp_path, 38_000)
+    ranks = trace.ranks.assign(cpus=cpus, host_cpus=cpus, mpi="MPICH Version: 4.2")
+    analysis, outlook = outlook_of(dataclasses.replace(trace, ranks=ranks))
+    number = [finding.kind for finding in analysis.findings].index("deferred-start")
+    assert remedy in analysis.findings[number].remedy
+    assert (microseconds(outlook.gain(number)), short_gain(outlook.gain(number))) == (near(gain_us), words)
 
 
 def test_progress_gains_the_transfer_between_hosts(tmp_path):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
-from overlaptrace.analysis.findings.remedies import make_progress, progress_example
+from overlaptrace.analysis.findings.remedies import make_progress, progress_example, progress_fix
 from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
 from overlaptrace.analysis.progress import progress
 from overlaptrace.analysis.thresholds import HABIT_OF_BLOCKING
@@ -36,6 +36,7 @@ def describe(found: Found) -> Wording:
         f"Each of {found.things} {how}, at {found.typical()} each.",
         remedy,
         example=progress_example(found),
+        fix=progress_fix(found),
     )
 
 

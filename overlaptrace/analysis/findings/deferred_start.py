@@ -3,7 +3,7 @@
 import numpy as np
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.findings.remedies import make_progress, progress_example
+from overlaptrace.analysis.findings.remedies import make_progress, progress_example, progress_fix
 from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording, both_ends_ns
 from overlaptrace.analysis.progress import progress
 from overlaptrace.analysis.thresholds import HABIT, HABIT_BESIDE_A_PROGRESS_THREAD
@@ -35,6 +35,7 @@ def describe(found: Found) -> Wording:
         f"With both sides posted, {found.things} {how} only after {found.typical('window_ns')} of compute.",
         make_progress(found),
         example=progress_example(found),
+        fix=progress_fix(found),
     )
 
 

@@ -2,6 +2,8 @@
 
 from overlaptrace.analysis.findings.rule import Found
 
+SPARE_CORE = "spare-core"
+
 
 def progress_thread(found: Found, over_tcp: bool) -> str:
     """A sentence, or "" if this MPI has none. Without a core of its own, such a thread slows a job down."""
@@ -47,3 +49,11 @@ def progress_example(found: Found) -> str:
     if not found.on_one_host:
         return "poll"
     return "share" * (found.cores.has_spare is False or not found.context.library.progress_thread)
+
+
+def progress_fix(found: Found) -> str:
+    """Wording.fix for `make_progress`: where that hands the copy to a free core, so must its gain."""
+    is_own_copy = (
+        found.on_one_host and not found.copied_by_gpu and not found.context.library.has_progress_thread
+    )
+    return SPARE_CORE * bool(is_own_copy and found.cores.has_spare)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
-from overlaptrace.analysis.findings.remedies import make_progress, progress_example
+from overlaptrace.analysis.findings.remedies import make_progress, progress_example, progress_fix
 from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
 from overlaptrace.analysis.movement import landed_at
 from overlaptrace.analysis.thresholds import HABIT, SMALLEST_WINDOW
@@ -78,6 +78,7 @@ def describe(found: Found) -> Wording:
         f"{found.things} {seen}.",
         make_progress(found),
         example=progress_example(found),
+        fix=progress_fix(found),
     )
 
 
