@@ -300,6 +300,8 @@ def _figure(title: str, x_title: str = "", y_title: str = "") -> go.Figure:
         "xaxis": {"title": {"text": x_title, "standoff": 8}, "automargin": True, "zeroline": False},
         "yaxis": {"title": {"text": y_title, "standoff": 8}, "automargin": True, "zeroline": False},
         "showlegend": True,
+        # In the layout, this holds wherever the figure is shown. The button uploads the chart to plotly.
+        "modebar": {"remove": ["sendChartToCloud"]},
         "margin": {"l": 60, "r": 20, "t": 56, "b": 60},
     }
     return go.Figure(layout=layout)

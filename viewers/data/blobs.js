@@ -1,4 +1,4 @@
-// The data that overlaptrace/render/timeline/html.py embeds in the page.
+// The data that overlaptrace/render/page.py embeds in the page.
 
 function fromBase64(text) {
   if (Uint8Array.fromBase64) return Uint8Array.fromBase64(text);
