@@ -13,7 +13,7 @@ from overlaptrace.analysis.device_costs import transfer_ns
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.exposure import EXPOSED_CLASSES
 from overlaptrace.analysis.results import CLASSES
-from overlaptrace.analysis.unseen_polls import maybe_polling_ns
+from overlaptrace.analysis.unseen_polls import maybe_polling
 from overlaptrace.arrays.sums import Sums
 
 _OTHERS = tuple(name for name in CLASSES if name not in ("compute", "paused"))
@@ -53,7 +53,7 @@ def doubt(evidence: Evidence) -> Doubt:
         **less,
         more_compute=most(*_OTHERS),
         more_idle=most(*_OTHERS)[len(row) :],
-        more_exposed=maybe_polling_ns(evidence),
+        more_exposed=maybe_polling(evidence).total,
     )
     if not len(rank):
         return Doubt(sums, *[np.broadcast_to(0.0, len(exposure.weight))] * 2)

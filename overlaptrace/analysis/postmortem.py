@@ -57,7 +57,8 @@ class _Waits:
         if kind not in ("send", "receive", "probe"):
             return "", [], False
         tag = "any tag" if operation["tag"] == NONE else f"tag {operation['tag']}"
-        details = tag if kind == "probe" else f"{tag}, {format_bytes(operation['bytes'])}"
+        is_unsized = kind == "probe" or operation["bytes"] == NONE
+        details = tag if is_unsized else f"{tag}, {format_bytes(operation['bytes'])}"
         who = "any rank" if peer == NONE else f"rank {peer}"
         if operation["partner"] != NONE:
             return (

@@ -15,10 +15,12 @@ CLASSES = ("compute", "waiting", "transfer", "overhead", "file_io", "off_cpu", "
 
 
 class HitBatches(NamedTuple):
-    """What tells a finding's hits in any window; see findings/hits.py."""
+    """What tells a finding's hits in any window, and what they cost; see findings/hits.py."""
 
     batches: np.ndarray
     worst_call_end_ns: int
+    worst_cost_ns: float
+    rank_costs_ns: pd.Series
 
 
 @dataclass(frozen=True)
@@ -156,8 +158,8 @@ class Summary:
     call_rows: int  # rows of Trace.calls, in which a run of folded polls is one
     # matched, unmatched, bytes, received_before_sent
     messages: dict[str, int]
-    # rank, step, start_ns, end_ns, warm_up, exposed_ns, hidden_ns. Empty if nothing repeats. Of very
-    # many steps in a folder, only some.
+    # rank, step, start_ns, end_ns, warm_up, exposed_ns with its waiting_ns and transfer_ns, and hidden_ns
+    # with its bounds. Empty if nothing repeats. Of very many steps in a folder, only some.
     steps: pd.DataFrame
     # count, seconds, exposed_seconds, the same with warm_up_ before each, total and source. None if nothing
     # repeats.

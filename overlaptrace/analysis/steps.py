@@ -14,14 +14,15 @@ from overlaptrace.analysis.overlap import costs
 from overlaptrace.arrays import median, starts_run
 from overlaptrace.arrays.sums import Tally
 
+_EXPOSED, _HIDDEN = ("exposed", "waiting", "transfer"), ("hidden_low_ns", "hidden_ns", "hidden_high_ns")
 COLUMNS = {
     "rank": "int32",
     "step": "int64",
     "start_ns": "int64",
     "end_ns": "int64",
     "warm_up": "bool",
-    "exposed_ns": "int64",
-    "hidden_ns": "float64",
+    **{f"{name}_ns": "int64" for name in _EXPOSED},
+    **dict.fromkeys(_HIDDEN, "float64"),
     "weight": "int64",
 }
 
@@ -35,19 +36,18 @@ def tally(evidence: Evidence) -> Tally:
         table[edge].clip(evidence.window.start_ns, evidence.window.end_ns) for edge in ("start_ns", "end_ns")
     )
     own = dict(zip(("start", "end"), (activity.axis.at(rank, edge) for edge in edges), strict=True))
-    hidden_ns = evidence.derived(costs)["hidden_ns"] * evidence.owned
     steps = {
         "row": table.index.to_numpy(),
         "run_ns": activity.run.within(**own),
-        "exposed_ns": evidence.derived(account).exposed.within(**own),
+        **{f"{name}_ns": getattr(evidence.derived(account), name).within(**own) for name in _EXPOSED},
         # Unlike the exposed time, this does not depend on what is selected.
         "in_mpi_ns": native.run(
             "sums_within", set=own, time=activity.call_start, values=evidence.column("busy_ns", "calls")
         )["sums"],
-        "hidden_ns": native.run(
-            "sums_within", set={"start": start, "end": end}, time=evidence.lifetimes.post, values=hidden_ns
-        )["sums"],
     }
+    for name in _HIDDEN:
+        posted = {"time": evidence.lifetimes.post, "values": evidence.derived(costs)[name] * evidence.owned}
+        steps[name] = native.run("sums_within", set={"start": start, "end": end}, **posted)["sums"]
     return {"steps": steps}
 
 
@@ -74,7 +74,7 @@ def steps_table(steps: Steps, rows: dict[str, np.ndarray]) -> pd.DataFrame:
         lengths = (table["end_ns"] - table["start_ns"]).to_numpy()
         count = _warm_up(*(np.bincount(place, values) / ranks for values in (lengths, ns["in_mpi_ns"])))
         warm_up = step[place == count - 1][0] + 1
-    table = table.assign(warm_up=step < warm_up, exposed_ns=ns["exposed_ns"], hidden_ns=ns["hidden_ns"])
+    table = table.assign(warm_up=step < warm_up, **ns)
     return table.loc[ns["run_ns"] > 0, list(COLUMNS)].astype(COLUMNS).reset_index(drop=True)
 
 

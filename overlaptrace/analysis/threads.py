@@ -30,6 +30,7 @@ class Threads:
     """Times are on the axis. Where the threads were not recorded, all are empty."""
 
     work: Intervals = NOTHING  # of threads other than the main one
+    work_by_thread: dict[int, Intervals] = field(default_factory=dict)
     main_at_rest: Intervals = NOTHING  # asleep, without a core, or spinning for another thread
     # The main thread waited for a thread that was in MPI, or had lost its core meanwhile.
     main_held: Intervals = NOTHING
@@ -102,7 +103,7 @@ def _borders(time: np.ndarray, flags: np.ndarray, origin: np.ndarray) -> np.ndar
     return np.where(reach < 0, time[1:], time[:-1]) + reach
 
 
-def _nearest_is_flagged(axis: Axis, time: np.ndarray, flags: np.ndarray) -> Intervals:
+def nearest_is_flagged(axis: Axis, time: np.ndarray, flags: np.ndarray) -> Intervals:
     """The moments for which a flagged sample, of the same rank, speaks. `time` is in order."""
     origin = time // axis.span * axis.span
     border, same_rank = time[1:], origin[1:] == origin[:-1]
@@ -130,7 +131,7 @@ class _Calls:
         found = [(NOTHING.start, NOTHING.end)]
         for number in np.unique(site[flags]).tolist():
             rows, own = self._rows[number], site == number
-            flagged = _nearest_is_flagged(self._axis, time[own], flags[own])
+            flagged = nearest_is_flagged(self._axis, time[own], flags[own])
             found.append(flagged.cut(self._calls.start[rows], self._calls.end[rows])[1:])
         return Intervals.union(*map(np.concatenate, zip(*found, strict=True)))
 
@@ -178,7 +179,7 @@ def threads(trace: Trace, axis: Axis, states: ThreadStates, calls: InMpi) -> Thr
     held = states.time(states.is_main, "joining", "maybe-joining", "queued") | main_spinning
     at_rest = states.time(states.is_main, "asleep") | held
 
-    work = []
+    work = {}
     if len(workers := np.unique(thread[~of_main & ~spinning & ~in_mpi]).tolist()):
         both = InMpi(*map(np.concatenate, zip(main_calls, helper_calls, strict=True)))
         lines = _Calls(trace, axis, _disjoint(both, np.ones(len(both.call), bool)))
@@ -186,12 +187,13 @@ def threads(trace: Trace, axis: Axis, states: ThreadStates, calls: InMpi) -> Thr
     for number in workers:
         rows = np.flatnonzero((thread == number) & ~of_main & ~in_mpi)
         outside = rows[lines.time.holding(time[rows]) == NONE]
-        between = _nearest_is_flagged(axis, time[outside], ~spinning[outside]) & at_rest_outside_mpi
+        between = nearest_is_flagged(axis, time[outside], ~spinning[outside]) & at_rest_outside_mpi
         running = states.time(states.of(number) & ~states.is_main, "running") - own_calls.get(number, NOTHING)
-        work.append((lines.like_flagged(time[rows], ~spinning[rows]) | between) & running)
+        work[number] = (lines.like_flagged(time[rows], ~spinning[rows]) | between) & running
 
     return Threads(
-        work=reduce(or_, work, NOTHING),
+        work=reduce(or_, work.values(), NOTHING),
+        work_by_thread=work,
         main_at_rest=at_rest,
         main_held=held & in_helper_calls,
         maybe_held=states.time(states.is_main, "maybe-joining") & in_helper_calls,

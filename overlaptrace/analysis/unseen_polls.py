@@ -6,7 +6,7 @@ from overlaptrace.analysis.device_activity import compute_kernels
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.results import Summary
 from overlaptrace.analysis.thresholds import SMALLEST_FINDING
-from overlaptrace.arrays.intervals import Intervals
+from overlaptrace.arrays.intervals import NOTHING, Intervals
 
 REASON = "does not record the Tests that fail, so the time before one that succeeds may be work or polling"
 
@@ -18,16 +18,14 @@ def was_polled(evidence: Evidence) -> np.ndarray:
     return tested | own.of_partner(tested)
 
 
-def maybe_polling_ns(evidence: Evidence) -> int:
+def maybe_polling(evidence: Evidence) -> Intervals:
     """The compute that may be exposed time. Polls beside a kernel would cost nothing."""
     if not evidence.trace.lacks_failed_polls:
-        return 0
+        return NOTHING
     own, activity = evidence.lifetimes, evidence.activity
     rows = own.communicates & evidence.has_role(evidence.column("complete_call"), "test")
     before = Intervals.union(own.posted[rows], own.last_call[rows]) & evidence.counted
-    return (
-        before - evidence.exposure.exposed - activity.axis.intervals(compute_kernels(evidence.trace))
-    ).total
+    return before - evidence.exposure.exposed - activity.axis.intervals(compute_kernels(evidence.trace))
 
 
 def polling_seconds(summary: Summary) -> float:

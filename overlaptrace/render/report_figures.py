@@ -9,6 +9,7 @@ from overlaptrace.analysis.exposure import EXPOSED_CLASSES
 from overlaptrace.analysis.results import Overlap, Summary
 from overlaptrace.render.verdict import (
     class_name,
+    compute_name,
     experiment_text,
     hidden_text,
     percent,
@@ -30,8 +31,7 @@ def _time(summary: Summary, everything: bool) -> Rows:
     paused, parts = seconds.pop("paused"), []
     for name, figure in seconds.items():
         if figure > summary.run_seconds * (0 if everything else 0.005):
-            unrecorded = name == "compute" and (summary.trace.ranks["threads"] == "none").any()
-            what = "compute or idle" if unrecorded else class_name(name)
+            what = compute_name(summary) if name == "compute" else class_name(name)
             parts.append(f"{percent(figure / summary.run_seconds)} {what}")
     aside = f"; {format_seconds(paused)} more was paused" * bool(paused)
     yield "Time", f"{format_seconds(summary.run_seconds)} summed over ranks: {', '.join(parts)}{aside}"

@@ -25,7 +25,8 @@ GROUPS, FINDINGS_IN_GROUP, COSTLIEST_LINES = 3, 3, 3
 NOTABLE_SHARE = 0.03
 
 
-def _title(summary: Summary, finding: Finding, gain: Gain | None) -> Text:
+def cost_text(summary: Summary, finding: Finding, gain: Gain | None) -> str:
+    """What it costs and on which ranks, what a fix gains, and how that is known."""
     whose = f"{'summed over' if len(finding.ranks) > 1 else 'on'} {format_ranks(list(finding.ranks))}"
     share = percent(finding.seconds / summary.run_seconds)
     phase = finding.phase if steps_stand_apart(summary) else None
@@ -38,8 +39,17 @@ def _title(summary: Summary, finding: Finding, gain: Gain | None) -> Text:
         parts.append(f"in {phase}")
     if gain:
         parts.append(f"a fix gains {short_gain(gain)}" + " of the run" * (shares != share))
-    details = f" at {place_text(finding)}: {', '.join(parts)}, {finding.basis}"
+    return ", ".join([*parts, finding.basis])
+
+
+def _title(summary: Summary, finding: Finding, gain: Gain | None) -> Text:
+    details = f" at {place_text(finding)}: {cost_text(summary, finding, gain)}"
     return Text.assemble((finding.kind, "bold yellow"), printable(details))
+
+
+def relation_text(member: Finding) -> str:
+    """To the finding that leads its group."""
+    return "follows from it" if member.follows else "same messages"
 
 
 def _explained(
@@ -56,7 +66,7 @@ def _explained(
         said.setdefault(finding.remedy, number)
 
 
-def _unexplained(summary: Summary, leads: list[Finding]) -> Iterator[Text]:
+def _unexplained(summary: Summary, leads: list[Finding]) -> Iterator[str]:
     exposed = summary.overlap.exposed_seconds
     unexplained = exposed - sum(lead.group_seconds for lead in leads)
     for kind, name in ((file_io.RULE.kind, "file_io"), (shared_core.RULE.kind, "off_cpu")):
@@ -69,7 +79,7 @@ def _unexplained(summary: Summary, leads: list[Finding]) -> Iterator[Text]:
     lines = lines[lines["exposed_seconds"] >= SMALLEST_FINDING * exposed][:COSTLIEST_LINES]
     worst = ", ".join(f"{format_seconds(row.exposed_seconds)} in {row.name}" for row in lines.itertuples())
     worst = worst.replace(OTHER_CALLS, "calls that move no data")
-    yield text(
+    yield (
         f"{format_seconds(unexplained)}, summed over ranks, is under no finding."
         + f" The costliest lines: {worst}." * bool(worst)
     )
@@ -104,7 +114,7 @@ def finding_lines(summary: Summary, outlook: Outlook, everything: bool) -> Itera
         if everything and (stack := stack_text(lead.stack)):
             lines.append(Text.assemble(("Stack: ", "dim"), printable(stack)))
         for other in others:
-            relation = "follows from it: " if other.follows else "same messages: "
+            relation = f"{relation_text(other)}: "
             lines.append(Text.assemble((relation, "dim"), _title(summary, other, gains[other])))
             # A GPU finding has a cause and a remedy of its own, whichever finding leads its group.
             if everything or other.kind in (host_staging.RULE.kind, early_sync.RULE.kind):
@@ -116,7 +126,13 @@ def finding_lines(summary: Summary, outlook: Outlook, everything: bool) -> Itera
         yield text(
             f"{counted(left_out, 'smaller finding')} not shown; see `overlaptrace report --all`.", "dim"
         )
+    yield from map(text, closing_texts(summary))
+
+
+def closing_texts(summary: Summary) -> Iterator[str]:
+    """What the findings leave unsaid."""
+    leads = [next(members) for _, members in itertools.groupby(summary.findings, lambda each: each.group)]
     everything_seen = summary.trace.complete and not lacks_gpu_data(summary.trace)
-    if not groups and everything_seen and summary.overlap.apparent is not None:
-        yield text("No finding costs 1% of the run or more.")
-    yield from _unexplained(summary, [lead for lead, *_ in groups])
+    if not leads and everything_seen and summary.overlap.apparent is not None:
+        yield "No finding costs 1% of the run or more."
+    yield from _unexplained(summary, leads)

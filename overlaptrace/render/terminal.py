@@ -18,8 +18,8 @@ from overlaptrace.render.report_findings import finding_lines
 from overlaptrace.render.report_json import clock_error_seconds
 from overlaptrace.render.report_parts import text
 from overlaptrace.render.report_tables import tables
-from overlaptrace.render.verdict import deadlock_text, headline, last_call_text
-from overlaptrace.units import counted, format_bytes, format_ranks, format_seconds
+from overlaptrace.render.verdict import deadlock_text, headline, last_call_sentences
+from overlaptrace.units import counted, format_bytes, format_seconds
 
 # How many of each thing fit on one screen.
 GAPS, LAST_CALLS, PATH_LINES = 5, 8, 2
@@ -74,17 +74,8 @@ def _incomplete(summary: Summary, everything: bool) -> Iterator[RenderableType]:
         lines.append(f"And {len(gaps) - len(lines)} more gaps.")
     if postmortem.deadlock:
         lines.append(f"Deadlock, each waiting for the next: {deadlock_text(postmortem.deadlock)}")
-    # A rank that waits for nobody is the likeliest to have stopped first.
-    calls = sorted(
-        postmortem.last_calls, key=lambda call: (call.rank not in postmortem.deadlock, bool(call.waits_for))
-    )
-    alike: dict[str, list[int]] = {}
-    for call in calls:
-        alike.setdefault(last_call_text(call), []).append(call.rank)
-    running = summary.trace.ranks["running"].any()
-    for words, ranks in itertools.islice(alike.items(), None if everything else LAST_CALLS):
-        verb = [["was", "were"], ["is", "are"]][int(running)][len(set(ranks)) > 1]
-        lines.append(f"{format_ranks(ranks).capitalize()} {verb}{words.removeprefix('was')}.")
+    alike = last_call_sentences(summary)
+    lines += itertools.islice(alike, None if everything else LAST_CALLS)
     if not everything and len(alike) > LAST_CALLS:
         lines.append("See `overlaptrace report --all` for the other ranks.")
     yield from (text(line, "red") for line in lines)

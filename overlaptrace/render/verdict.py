@@ -1,5 +1,6 @@
 """The verdict in plain sentences, shared by every kind of output."""
 
+from collections import Counter
 from dataclasses import replace
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
@@ -8,7 +9,7 @@ from overlaptrace.analysis.holds import AS_WRITTEN
 from overlaptrace.analysis.results import Experiment, LastCall, Overlap, Summary
 from overlaptrace.analysis.thresholds import LEAST_PHASE_SHARE, SMALLEST_FINDING
 from overlaptrace.analysis.unseen_polls import polling_seconds
-from overlaptrace.units import counted, format_seconds
+from overlaptrace.units import counted, format_ranks, format_seconds
 
 MOSTLY = 2 / 3
 # File I/O, and time without a core, enter the verdict from this share of the run.
@@ -19,6 +20,11 @@ CLASS_NAMES = {"file_io": "file I/O", "off_cpu": "no CPU"}
 def class_name(name: str) -> str:
     """A class of the account, as readers see it."""
     return CLASS_NAMES.get(name, name)
+
+
+def compute_name(summary: Summary) -> str:
+    """With no record of a rank's threads, its sleep looks like work."""
+    return "compute or idle" if (summary.trace.ranks["threads"] == "none").any() else "compute"
 
 
 def percent(share: float) -> str:
@@ -158,6 +164,29 @@ def last_call_text(call: LastCall) -> str:
     if call.seconds >= 1 and call.state == "open":
         text += f", for {format_seconds(call.seconds)}"
     return f"{text}, waiting for {call.awaits}" if call.awaits else text
+
+
+def last_call_sentences(summary: Summary) -> dict[str, list[int]]:
+    """Each with the ranks of which it holds. The likeliest to have stopped first come first.
+
+    That is one that aborted, or else one that waits for nobody, and then one that differs from the rest.
+    """
+    ranks, postmortem = summary.trace.ranks, summary.postmortem
+    aborted = set(ranks["rank"][ranks["ended"] == "aborted"])
+    at_line = Counter((call.function, call.site) for call in postmortem.last_calls)
+
+    def precedence(call: LastCall) -> tuple[bool, bool, bool, int]:
+        rank, alike = call.rank, at_line[call.function, call.site]
+        return rank not in aborted, rank not in postmortem.deadlock, bool(call.waits_for), alike
+
+    said: dict[str, list[int]] = {}
+    for call in sorted(postmortem.last_calls, key=precedence):
+        said.setdefault(last_call_text(call).removeprefix("was"), []).append(call.rank)
+    verbs = ("is", "are") if ranks["running"].any() else ("was", "were")
+    return {
+        f"{format_ranks(own).capitalize()} {verbs[len(set(own)) > 1]}{words}.": own
+        for words, own in said.items()
+    }
 
 
 def deadlock_text(cycle: tuple[int, ...], most: int = 12) -> str:

@@ -192,7 +192,9 @@ def _finding(
         worst_rank=int(instance["rank"]),
         start_ns=int(instance["start_ns"]),
         end_ns=int(instance["end_ns"]),
-        hits=HitBatches(batches, int(instance["call_end_ns"])),
+        hits=HitBatches(
+            batches, int(instance["call_end_ns"]), instance["instance_ns"], found.cost_by("rank")
+        ),
     )
 
 
