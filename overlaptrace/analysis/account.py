@@ -7,6 +7,7 @@ import pandas as pd
 
 from overlaptrace.analysis.device_costs import device_costs
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.analysis.phases import PHASES
 from overlaptrace.analysis.results import CLASSES
 from overlaptrace.arrays.intervals import Intervals
@@ -40,10 +41,11 @@ class Account:
 def account(evidence: Evidence) -> Account:
     trace, activity, exposure = evidence.trace, evidence.activity, evidence.exposure
     on_gpu, axis = evidence.derived(device_costs).exposed, activity.axis
+    spinning = evidence.derived(kernel_waits).waiting
     return Account(
         exposed=exposure.exposed | on_gpu,
-        waiting=exposure.waiting,
-        transfer=exposure.transfer | on_gpu,
+        waiting=exposure.waiting | spinning,
+        transfer=exposure.transfer | (on_gpu - spinning),
         file_io=activity.file_io.time() - on_gpu,
         off_cpu=(activity.off_cpu & activity.run) - on_gpu,
         idle=(activity.idle & activity.run) - on_gpu,
@@ -123,7 +125,8 @@ def aside(evidence: Evidence) -> pd.DataFrame:
 def exposed_table(evidence: Evidence) -> pd.DataFrame:
     """Analysis.exposed."""
     pieces, local = evidence.exposure.pieces, evidence.activity.local
-    on_gpu = evidence.derived(device_costs).exposed
+    spinning = evidence.derived(kernel_waits).waiting
+    on_gpu = evidence.derived(device_costs).exposed - spinning
     parts = (
         (
             pieces["call"],
@@ -135,6 +138,7 @@ def exposed_table(evidence: Evidence) -> pd.DataFrame:
         ),
         (local.call, local.start, local.end, 0, 0, local.end - local.start),
         (NONE, on_gpu.start, on_gpu.end, 0, on_gpu.end - on_gpu.start, 0),
+        (NONE, spinning.start, spinning.end, spinning.end - spinning.start, 0, 0),
     )
     columns = [
         np.concatenate(column) for column in zip(*(np.broadcast_arrays(*p) for p in parts), strict=True)

@@ -5,7 +5,8 @@ import pandas as pd
 
 from overlaptrace.analysis.device_costs import device_costs
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.arrays.sums import Sums, Tally
+from overlaptrace.analysis.kernel_waits import kernel_waits
+from overlaptrace.arrays.sums import Sums, Tally, add_up
 from overlaptrace.trace import NONE
 
 _LATE = ("late-sender", "late-receiver", "late-arrival")
@@ -21,7 +22,13 @@ def tally(evidence: Evidence) -> Tally:
     ns |= {"sleeping-poll": overslept_ns, "busy-peer": exposure.stalled_ns[rows]}
     ns["starved-peer"] = exposure.starved_ns[rows]
     tables = {"waiting": Sums.by({"rank": evidence.column("rank")[rows]}, **ns)}
-    if len((exposed := gpu.exposed & evidence.core).start):
+    if len((spinning := evidence.derived(kernel_waits).waiting & evidence.core).start):
+        late = dict.fromkeys(ns, np.zeros(len(spinning.start))) | {
+            "late-arrival": spinning.end - spinning.start
+        }
+        on_gpus = Sums.by({"rank": evidence.activity.axis.rank_of(spinning.start)}, **late)
+        tables = dict(add_up([tables, {"waiting": on_gpus}]))
+    if len((exposed := (gpu.exposed - spinning) & evidence.core).start):
         rank = np.r_[evidence.activity.axis.rank_of(exposed.start), evidence.column("rank")]
         staging_ns = np.r_[np.zeros(len(exposed.start)), gpu.staging_ns * evidence.owned]
         other_ns = np.r_[exposed.end - exposed.start, np.zeros(len(gpu.staging_ns))] - staging_ns

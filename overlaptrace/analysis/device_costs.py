@@ -10,6 +10,7 @@ from overlaptrace.analysis.alone import BEST, HIGH, LOW
 from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.hidden import Hidden
+from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.analysis.thresholds import LEFT_AFTER_KERNELS
 from overlaptrace.arrays.intervals import NOTHING, Claims, Intervals
 from overlaptrace.trace import NONE, Trace
@@ -81,14 +82,9 @@ def hidden_on_gpu(evidence: Evidence, estimate: Hidden) -> Hidden:
 
 
 def collective_kernels(evidence: Evidence) -> tuple[int, int]:
-    """The time of NCCL's kernels, which are no MPI operation, and how much of it ran beside compute."""
-    activity, work = evidence.activity, evidence.trace.device_work
-    if work.empty:
-        return 0, 0
-    kernels = (
-        activity.axis.intervals(work[work["communication"] & (work["mpi_call"] == NONE)]) & evidence.counted
-    )
-    return kernels.total, (kernels & activity.compute).total
+    """The transfer time of NCCL's kernels, which are no MPI operation, and how much ran beside compute."""
+    moving = evidence.derived(kernel_waits).moving & evidence.counted
+    return moving.total, (moving & evidence.activity.compute).total
 
 
 def lacks_gpu_data(trace: Trace) -> bool:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from overlaptrace.analysis.device_activity import launched_ns
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.arrays.sums import Sums, Tally, add_up
 from overlaptrace.trace import Trace
@@ -54,9 +55,10 @@ def _one_device_of_each_rank(evidence: Evidence, table: pd.DataFrame, work: pd.D
         "host_seconds": seconds(activity.host_compute),
         "idle_seconds": seconds(idle),
     }
+    spinning = evidence.derived(kernel_waits).waiting
     causes = (
-        axis.intervals(work[communicates | work.index.isin(evidence.copies.staging["copy"])]),
-        evidence.exposure.waiting,
+        axis.intervals(work[communicates | work.index.isin(evidence.copies.staging["copy"])]) - spinning,
+        evidence.exposure.waiting | spinning,
         activity.in_calls(),
         axis.intervals(work),
         axis.intervals(kernels.assign(start_ns=launched_ns(kernels), end_ns=kernels["start_ns"])),

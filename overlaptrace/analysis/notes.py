@@ -8,6 +8,7 @@ import pandas as pd
 from overlaptrace.analysis import unseen_polls
 from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.kernel_waits import is_collective_kernel
 from overlaptrace.analysis.results import CLASSES, Overlap
 from overlaptrace.analysis.thresholds import (
     EARLY_START_NS,
@@ -18,6 +19,7 @@ from overlaptrace.analysis.thresholds import (
 )
 from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.sums import Sums, Tally
+from overlaptrace.read.kernel_names import is_fused
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.units import counted, format_ranks, format_seconds
 
@@ -38,11 +40,15 @@ def tally(evidence: Evidence) -> Tally:
     )
     receives = np.flatnonzero(evidence.large_request & own.is_receive & owned)
     unseen = receives[~evidence.landed.observed[receives]]
+    is_own = evidence.window.holds(work["start_ns"].to_numpy())
+    collectives = is_collective_kernel(work) & is_own
+    fused = is_one_of(work["name"], [*filter(is_fused, work["name"].cat.categories)]) & is_own
     counts = Sums.total(
         launches=len(ahead_ns),
         early_starts=ahead_ns > EARLY_START_NS,
-        collective_kernels=evidence.column("communication", "device_work")
-        & (evidence.column("mpi_call", "device_work") == NONE),
+        collective_kernels=collectives,
+        matched_kernels=collectives & (evidence.column("last_arrival", "device_work") != NONE),
+        fused_ns=(work["end_ns"] - work["start_ns"])[fused & ~collectives],
         device_work=len(work),
         cpu_kernels=evidence.column("on_cpu", "device_work"),
         displaced_ns=(evidence.activity.displaced & evidence.counted).total,
@@ -77,8 +83,19 @@ def _gpu_notes(ranks: pd.DataFrame, counts: dict[str, float], earliest_ns: float
             "The kernels ran on the host's own cores, and MPI calls held cores that they lacked for "
             f"{format_seconds(counts['displaced_ns'] * 1e-9)} over all ranks. That time is not hidden."
         )
-    if counts["collective_kernels"]:
+    if not counts["matched_kernels"] and counts["collective_kernels"]:
         yield "A collective's kernel also runs while it waits for its peers, and that counts as transfer."
+    elif unmatched := int(counts["collective_kernels"] - counts["matched_kernels"]):
+        yield (
+            f"{unmatched:,} of {int(counts['collective_kernels']):,} communication kernels could not be "
+            "matched to other ranks'. Their time counts as transfer, even while they waited."
+        )
+    if counts["fused_ns"]:
+        yield (
+            "Kernels that fuse a matrix product with communication ran for "
+            f"{format_seconds(counts['fused_ns'] * 1e-9)}. They count as compute: "
+            "how much of that they communicated or waited is unknown."
+        )
     if counts["early_starts"] > MOST_EARLY_STARTS * counts["launches"]:
         yield (
             f"Some GPU work starts up to {format_seconds(earliest_ns * 1e-9)} before its launch: "

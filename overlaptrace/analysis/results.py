@@ -21,6 +21,7 @@ class HitBatches(NamedTuple):
     worst_call_end_ns: int
     worst_cost_ns: float
     rank_costs_ns: pd.Series
+    rule: str  # its name
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ class Finding:
     follows: bool = False
     # In an Analysis, of a finding about calls alone: the cost at each row of Trace.calls.
     call_costs_ns: pd.Series = field(
+        default_factory=lambda: pd.Series(dtype=float), compare=False, repr=False
+    )
+
+    # And of one about collectives' kernels: at each row of Trace.device_work.
+    kernel_costs_ns: pd.Series = field(
         default_factory=lambda: pd.Series(dtype=float), compare=False, repr=False
     )
 

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace import native
+from overlaptrace.analysis import kernel_waits
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.places import Places
 from overlaptrace.analysis.thresholds import MOST_OF_A_CAUSE, SMALLEST_ROOT_CAUSE
 from overlaptrace.arrays import is_ordered
 from overlaptrace.arrays.columns import Columns
-from overlaptrace.arrays.sums import Sums, Tally
+from overlaptrace.arrays.sums import Sums, Tally, add_up
 from overlaptrace.trace import NONE
 from overlaptrace.trace.window import FOREVER
 
@@ -77,11 +78,12 @@ def tally(evidence: Evidence) -> Tally:
         places=len(evidence.places.labels),
         ranks=ranks,
     )["charges"]
-    return {
+    in_calls = {
         "root causes": Sums.by({name: charges[name] for name in ("place", "rank")}, ns=charges["ns"]),
         "waited": Sums.total(ns=waits["length"][waits["owned"]]),
         "during long waits": _during_long_waits(evidence, pieces),
     }
+    return add_up([in_calls, kernel_waits.charges(evidence)])
 
 
 def root_causes(places: Places, tables: Tally) -> pd.DataFrame:

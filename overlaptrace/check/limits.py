@@ -1,6 +1,7 @@
 """The rules that need no baseline."""
 
 from overlaptrace.analysis.device_costs import lacks_gpu_data
+from overlaptrace.analysis.findings.collective_kernels import EXPOSED, LATE_ARRIVAL
 from overlaptrace.analysis.notes import narrowing_command
 from overlaptrace.analysis.thresholds import STEPS_OF_AN_EXPERIMENT
 from overlaptrace.analysis.unseen_polls import REASON, polling_seconds
@@ -107,7 +108,10 @@ def max_exposed(rule: MaxExposed, reading: Reading, scoped: Scoped) -> Outcome:
 
 def forbid(rule: Forbid, reading: Reading, scoped: Scoped) -> Outcome:
     found = [(finding, seconds) for finding, seconds in scoped.findings if finding.kind == rule.kind]
-    if not scoped.counts["mpi"] and not (scoped.counts["io"] and rule.kind == FILE_IO):
+    # A kernel's waiting shows only where it is matched.
+    of_kernels = rule.kind == EXPOSED.kind or (rule.kind == LATE_ARRIVAL.kind and scoped.counts["matched"])
+    applies = scoped.counts["mpi"] or (scoped.counts["count"] and of_kernels)
+    if not applies and not (scoped.counts["io"] and rule.kind == FILE_IO):
         return Outcome(
             str(rule), INCONCLUSIVE, "The rule matches nothing: findings are about MPI operations."
         )

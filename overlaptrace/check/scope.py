@@ -89,7 +89,12 @@ def _tables(wanted: _Filter, batched: Batched) -> Tally:
     findings = np.arange(0 if scope == EVERYTHING else len(batched.findings))
     return {
         "sizes": {"bytes": np.array([sizes.min(), sizes.max()]) if len(sizes) else sizes},
-        "counts": Sums.total(count=own, mpi=own & operations.is_mpi, io=rows & operations.is_io),
+        "counts": Sums.total(
+            count=own,
+            mpi=own & operations.is_mpi,
+            matched=own & operations.is_matched_kernel,
+            io=rows & operations.is_io,
+        ),
         "exposed": batched.total(operations.exposed_ns, scope == EVERYTHING or own),
         "costs": Sums.by({"basis": costs.pop("basis")}, own, **costs),
         "places": Sums.by(

@@ -9,6 +9,7 @@ import pandas as pd
 from overlaptrace.analysis import account, overlap
 from overlaptrace.analysis.evidence import OBSERVED, Evidence
 from overlaptrace.analysis.findings.ranking import in_window
+from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.selection import Selected
 from overlaptrace.arrays import is_one_of
@@ -22,8 +23,8 @@ from overlaptrace.trace import NONE, table
 
 def _kernels(evidence: Evidence, work: pd.DataFrame) -> tuple[pd.DataFrame, Columns]:
     """As rows of Trace.operations, and their costs."""
-    start, end = (evidence.activity.axis.at(work["rank"], work[edge]) for edge in ("start_ns", "end_ns"))
-    claims = Claims(len(work), np.arange(len(work)), start, end, np.ones(len(work)))
+    own = evidence.derived(kernel_waits)
+    claims = Claims(len(work), np.arange(len(work)), own.met, own.end, np.ones(len(work)))
     running, hidden = claims.share(claims.held), claims.share(evidence.derived(account.work))
     # The launch places a kernel in a region, so it stands for both the post and the completion.
     launch = work["launch_ns"].where(work["launch_ns"] != NONE, work["start_ns"])
@@ -38,7 +39,7 @@ def _kernels(evidence: Evidence, work: pd.DataFrame) -> tuple[pd.DataFrame, Colu
     )
     costs = dict.fromkeys(evidence.derived(overlap.costs), np.zeros(len(work)))
     costs |= dict.fromkeys(["hidden_low_ns", "hidden_ns", "hidden_high_ns", "outstanding_compute_ns"], hidden)
-    costs |= {"transfer_ns": running - hidden, "outstanding_ns": running}
+    costs |= {"waiting_ns": own.waiting_ns, "transfer_ns": running - hidden, "outstanding_ns": running}
     return rows, costs | {"basis": np.full(len(work), OBSERVED)}
 
 
@@ -55,6 +56,7 @@ class Operations:
             self.costs = concatenate([self.costs, costs])
             self.owned = np.r_[self.owned, evidence.window.holds(work["end_ns"].to_numpy())]
         self.table, self.is_mpi = rows, np.arange(len(rows)) < len(trace.operations)
+        self.is_matched_kernel = np.r_[np.zeros(len(trace.operations), bool), work["last_arrival"] != NONE]
         self.size = np.maximum(rows["bytes"].to_numpy(), rows["bytes_received"].to_numpy())
         self.selection = Selected(trace)
         self.selected = self.selection.touches(rows, "post_ns", "complete_ns")
@@ -161,4 +163,8 @@ class Batched:
             earlier, later = (order.take(after + side, mode="clip") for side in (-1, 0))
             rows = np.where(abs(calls - post_call[earlier]) < abs(post_call[later] - calls), earlier, later)
             ns = own.call_costs_ns.to_numpy(float)
+        if len(own.kernel_costs_ns):
+            kernels = self.operations.evidence.derived(kernel_waits).rows
+            rows = len(post_call) + np.searchsorted(kernels, own.kernel_costs_ns.index)
+            ns = own.kernel_costs_ns.to_numpy(float)
         return np.bincount(rows, ns, len(self.operations.table))

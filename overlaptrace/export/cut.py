@@ -19,6 +19,7 @@ _REFERENCES = {
     "operation": "operations",
     "device_call": "device_calls",
     "event_call": "device_calls",
+    "last_arrival": "device_work",
 }
 _TIMED = {"rank", "start_ns", "end_ns"}
 

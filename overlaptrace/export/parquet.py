@@ -31,7 +31,7 @@ def write_parquet(analysis: Analysis, folder: str | Path) -> None:
     folder, trace = Path(folder), analysis.trace
     if folder.exists() and not folder.is_dir():
         raise OverlaptraceError(f"{folder} is a file, and a Parquet export is a folder; choose another name")
-    internal = ("hits", "costs_ns", "call_costs_ns", "fix")
+    internal = ("hits", "costs_ns", "call_costs_ns", "kernel_costs_ns", "fix")
     fields = [field.name for field in dataclasses.fields(Finding) if field.name not in internal]
     findings = pd.DataFrame({name: [getattr(f, name) for f in analysis.findings] for name in fields})
     tables = {

@@ -67,7 +67,11 @@ def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
     elif base.is_paused:
         yield "The time with recording paused is in none of these lengths."
     if (trace.device_work["communication"] & (trace.device_work["mpi_call"] == NONE)).any():
-        yield "Communication kernels, such as NCCL's, keep their recorded length."
+        yield (
+            "A collective's kernel waits for its ranks if it is matched, and else keeps its length."
+            if (trace.device_work["last_arrival"] != NONE).any()
+            else "Communication kernels, such as NCCL's, keep their recorded length."
+        )
     length = (graph.recorded.end - graph.recorded.start) * (graph.column("call") != NONE)
     kept = {
         "in calls with no known peer (one-sided, files, unmatched)": length[
@@ -80,7 +84,7 @@ def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
             yield f"The {time_ns / all_ranks_ns:.0%} of the run {where} is kept as recorded."
     if (error_ns := trace.ranks["clock_error_ns"].max()) >= NOTABLE_SHARE * base.measured_ns:
         yield f"The hosts' clocks are taken as aligned, but may be {format_seconds(error_ns * 1e-9)} apart."
-    if (graph.role == UNTIED).mean() > 0.5:
+    if 2 * (graph.role == UNTIED).sum() > len(graph.role):
         yield "Most operations have no known peer, so a change reaches few of them."
 
 

@@ -7,6 +7,7 @@ from overlaptrace.analysis import Analysis, analyse
 from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.unseen_polls import REASON, polling_seconds
 from overlaptrace.errors import Inconclusive
+from overlaptrace.predict.collective_kernels import matched_share
 from overlaptrace.predict.fit import Fitted, fit
 from overlaptrace.predict.graph import UNTIED, Graph, build
 from overlaptrace.predict.lengths import Stopwatch
@@ -17,6 +18,8 @@ from overlaptrace.predict.sources import Measured, Probe, measured_links
 from overlaptrace.trace import Trace
 
 MOST_GAPS_NAMED = 3
+# A kernel that is not matched keeps its waiting in a replay, so this share of their time must be.
+LEAST_MATCHED = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,9 @@ def refusal(trace: Trace) -> str | None:
         return f"only {len(trace.ranks)} of the {len(trace.hosts)} ranks are loaded; a replay needs all."
     if lacks_gpu_data(trace):
         return "the work on the GPU was not recorded, so the trace does not say what the ranks waited for."
-    if trace.operations.empty:
+    if trace.operations.empty and (share := matched_share(trace)) < LEAST_MATCHED:
+        if trace.device_work["communication"].any():
+            return f"only {share:.0%} of the time in communication kernels is matched across the ranks."
         return "the trace has no MPI messages or collectives to replay."
     return None
 
@@ -69,7 +74,8 @@ def baseline(analysis: Analysis, sample: Sample | None = None, probe: Probe | No
         raise Inconclusive(f"cannot predict: {reason}")
     graph = build(analysis.evidence)
     stopwatch = Stopwatch(graph, sample)
-    if (graph.role == UNTIED).all() or stopwatch.length_ns(graph.recorded) <= 0:
+    is_tied = (graph.role != UNTIED).any() or matched_share(trace) >= LEAST_MATCHED
+    if not is_tied or stopwatch.length_ns(graph.recorded) <= 0:
         where = trace.selection or "this trace"
         raise Inconclusive(f"cannot predict: no message or collective in {where} is tied to its peers.")
     measured = measured_links(trace, probe)

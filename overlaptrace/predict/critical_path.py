@@ -122,13 +122,16 @@ def _places(graph: Graph, names: _Names) -> np.ndarray:
     ):
         if len(rows := np.flatnonzero((graph.column(column) != NONE) & (labels == 0))):
             labels[rows] = names.of(otherwise)[graph.column(column)[rows]]
-    labels[graph.last] = names[END_OF_RUN]
+    labels[graph.last] = names[END_OF_RUN if len(trace.calls) else "the end"]
     paused = (graph.column("kind") == OPAQUE) & (labels == 0)
     labels[paused] = names["what was left out" if trace.left_out else PAUSE]
     joins = graph.after[graph.column("joining")[graph.after["step"]] > 0]
     labels[joins["step"]] = labels[joins["earlier"]]
     labels = labels[next_flagged(labels != 0, graph.column("lane"))]
-    labels[labels == 0], labels[graph.first] = names[UNKNOWN_PLACE], names["MPI_Init"]
+    labels[labels == 0], labels[graph.first] = (
+        names[UNKNOWN_PLACE],
+        names["MPI_Init" if len(trace.calls) else "the start"],
+    )
     return labels
 
 

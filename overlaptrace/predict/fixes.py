@@ -14,7 +14,7 @@ from overlaptrace.analysis.thresholds import SMALLEST_WINDOW
 from overlaptrace.arrays import order_by, scattered, starts_run
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.arrays.intervals import Intervals
-from overlaptrace.predict import savings
+from overlaptrace.predict import kernel_fixes, savings
 from overlaptrace.predict.graph import SEND, Graph
 from overlaptrace.predict.model import Model
 from overlaptrace.predict.savings import involved
@@ -231,6 +231,9 @@ FIXES = {
     "no-overlap-window": Fix(
         "the work that follows could run beside them", _wait_later, moves_copies=True, within_cost=True
     ),
+    "exposed-collective": Fix(
+        "the work that follows could run beside them", kernel_fixes.beside_compute, within_cost=True
+    ),
     "late-sender": _TOGETHER,
     "late-receiver": _TOGETHER,
     "late-arrival": _TOGETHER,
@@ -266,4 +269,6 @@ FIXES = {
 
 
 def fix_for(finding: Finding) -> Fix | None:
+    if len(finding.kernel_costs_ns) and finding.kind == "late-arrival":
+        return replace(_BALANCE, mend=kernel_fixes.balanced)
     return _BALANCE if finding.imbalance else FIXES.get(finding.fix or finding.kind)

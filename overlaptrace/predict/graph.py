@@ -12,6 +12,7 @@ from overlaptrace.analysis.lifetimes import lacks_members
 from overlaptrace.analysis.thresholds import LARGE_BYTES
 from overlaptrace.arrays import flags_at, is_one_of, scattered, starts_run
 from overlaptrace.arrays.columns import group_numbers
+from overlaptrace.predict import collective_kernels
 from overlaptrace.predict.steps import (
     OPAQUE,
     POLL,
@@ -24,7 +25,7 @@ from overlaptrace.predict.steps import (
     on_main,
     pause_steps,
 )
-from overlaptrace.predict.streams import device_order, device_steps
+from overlaptrace.predict.streams import device_order, device_steps, unseen_syncs
 from overlaptrace.predict.threads import hand_overs, join_steps, work_beside
 from overlaptrace.trace import NONE, Trace
 
@@ -243,7 +244,11 @@ def _with_dependencies(evidence: Evidence, steps: Steps) -> tuple[Steps, pd.Data
     if on_stream.any():
         ordered, start = device_order(evidence.trace, pd.DataFrame(steps, copy=False))
         after, steps = pd.concat([after, ordered], ignore_index=True), steps | {"start": start}
-    return steps | {"gap": gap, "beside": beside + awaited}, after
+        if evidence.trace.imported_from and evidence.trace.calls.empty:
+            syncs = unseen_syncs(pd.DataFrame(steps, copy=False))
+            after = pd.concat([after[~after["step"].isin(syncs["step"])], syncs], ignore_index=True)
+            gap[syncs["step"]] = 0
+    return collective_kernels.tied(evidence.trace, steps | {"gap": gap, "beside": beside + awaited}, after)
 
 
 def build(evidence: Evidence) -> Graph:

@@ -53,9 +53,13 @@ def _cost_in_sample(base: Baseline, finding: Finding) -> float:
     if not base.sample:
         return finding.seconds * 1e9
     evidence, of_calls = base.graph.evidence, finding.costs_ns.empty
-    costs = finding.call_costs_ns if of_calls else finding.costs_ns
+    costs, ends = finding.costs_ns, evidence.column("complete_ns")
+    if len(finding.kernel_costs_ns):
+        costs, ends = finding.kernel_costs_ns, evidence.column("end_ns", "device_work")
+    elif of_calls:
+        costs, ends = finding.call_costs_ns, evidence.column("end_ns", "calls")
     rows, lost_ns = costs.index.to_numpy(np.int64), costs.to_numpy()
-    complete = (evidence.column("end_ns", "calls") if of_calls else evidence.column("complete_ns"))[rows]
+    complete = ends[rows]
     began = complete - lost_ns.astype(np.int64)
     # A cost that began before its stretch cannot be mended in the replay.
     is_held = base.sample.holds(
@@ -144,8 +148,9 @@ def full_outlook(analysis: Analysis, base: Baseline) -> Outlook:
 
 def report_outlook(analysis: Analysis, sample: Sample | None = None) -> Outlook:
     """It says nothing of a trace whose gaps the report names anyway."""
-    if refusal(analysis.trace):
-        return Outlook()
+    if reason := refusal(trace := analysis.trace):
+        is_unsaid = bool(trace.imported_from and analysis.findings and trace.complete)
+        return Outlook(note=f"No gains or critical path are given: {reason}" * is_unsaid)
     try:
         return full_outlook(analysis, baseline(analysis, sample))
     except Inconclusive as error:

@@ -7,7 +7,7 @@ import numpy as np
 
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS
 from overlaptrace.arrays import is_among
-from overlaptrace.errors import OverlaptraceError
+from overlaptrace.errors import Inconclusive, OverlaptraceError
 from overlaptrace.predict import sources
 from overlaptrace.predict.graph import COLLECTIVE, UNTIED, Graph
 from overlaptrace.predict.links import routes
@@ -58,12 +58,13 @@ def with_progress(graph: Graph, model: Model, operations: np.ndarray, offloaded:
 
 
 def ideal(graph: Graph, model: Model) -> Model:
-    in_mpi = (graph.column("call") != NONE) & is_among(graph.column("kind"), (LOCAL, WAIT, POLL))
+    communicates = (graph.column("call") != NONE) & is_among(graph.column("kind"), (LOCAL, WAIT, POLL))
+    communicates |= np.append(graph.trace.device_work["last_arrival"] != NONE, False)[graph.column("work")]
     return replace(
         model,
         within_host=Link(),
         network=Link(),
-        cost_ns=np.where(in_mpi, 0.0, model.cost_ns),
+        cost_ns=np.where(communicates, 0.0, model.cost_ns),
         copy_ns=np.zeros(len(graph.role)),
         progresses=np.ones(len(graph.role), bool),
     )
@@ -88,6 +89,11 @@ def _a_host_for_each_rank(graph: Graph, model: Model) -> Model:
 def applied(graph: Graph, model: Model, scenario: Scenario) -> Model:
     if scenario.ideal:
         return ideal(graph, model)
+    if (scenario.changes_link or scenario.progress != "traced") and (graph.role == UNTIED).all():
+        raise Inconclusive(
+            "cannot predict: the trace's collectives are kernels, which show no link and need no progress. "
+            "--ideal gives the run without their transfers."
+        )
     if scenario.changes_link and not model.on_network.any():
         model = _a_host_for_each_rank(graph, model)
     network = model.network

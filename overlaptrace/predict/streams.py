@@ -11,6 +11,8 @@ from overlaptrace.trace import NONE, SYNC_KINDS, Trace
 CLOCK_SLACK_NS = 10_000
 # Work that began this long after all that it is known to need was waiting for something else.
 LONGEST_LAUNCH_NS = 50_000
+# A thread that launches nothing for this long may be waiting for the GPU.
+SHORTEST_UNSEEN_SYNC_NS = 200_000
 
 
 def _in_run(trace: Trace, rows: pd.DataFrame, start: np.ndarray) -> pd.DataFrame:
@@ -40,7 +42,7 @@ def device_steps(trace: Trace) -> list[Steps]:
             new_steps(rank=rows["rank"], lane=rows["lane"], start=rows["start_ns"], end=rows["end_ns"], **own)
             for rows, own in (
                 (syncs, {"device_call": syncs.index, "site": syncs["site"]}),
-                (work, {"work": work.index}),
+                (work, {"work": work.index, "site": work["site"]}),
             )
         ),
     ]
@@ -139,3 +141,21 @@ def device_order(trace: Trace, steps: pd.DataFrame) -> tuple[pd.DataFrame, np.nd
     )
     lag = np.where(held, lag[step], np.minimum(lag[step], LONGEST_LAUNCH_NS))
     return pd.DataFrame({"step": step, "earlier": earlier, "lag": lag, "held": held}), start
+
+
+def unseen_syncs(steps: pd.DataFrame) -> pd.DataFrame:
+    """Rows for Graph.after. A full queue of launches holds a thread back with no sync in the profile.
+
+    The thread then goes on just after some work has ended. And a profile stops only once its work is done.
+    """
+    on_stream = steps["work"] != NONE
+    work = steps[on_stream].assign(step=steps.index[on_stream])
+    is_end = steps["place"] == 2
+    paused = steps[
+        ~on_stream & (steps["device_call"] == NONE) & (is_end | (steps["gap"] > SHORTEST_UNSEEN_SYNC_NS))
+    ]
+    found = _nearest(paused.assign(step=paused.index), "start", work, "end", "rank")
+    lag = found["start"] - steps["end"].to_numpy()[found["found"]]
+    found = found.assign(earlier=found["found"], lag=lag, held=True)
+    follows = (lag < found["gap"]) & ((lag < LONGEST_LAUNCH_NS) | (found["place"] == 2))
+    return found.loc[follows, ["step", "earlier", "lag", "held"]]

@@ -30,6 +30,7 @@ RAW: dict[str, dict[str, Any]] = {
         "source_address": 0,
         "target_address": 0,
         "on_cpu": 0,
+        "in_collective": 0,  # 1 if it is known to be a collective's own kernel, whatever its name
     },
     "calls": {
         **_SPAN,
@@ -79,6 +80,12 @@ def raw(kind: str, /, **columns: Any) -> pd.DataFrame:
 
 def call_kind(function: str) -> str | None:
     return next((kind for kind, pattern in _CALL_KINDS.items() if re.search(pattern, function)), None)
+
+
+def communicates(work: pd.DataFrame) -> np.ndarray:
+    """For RAW work: whether it is a kernel of NCCL or its like."""
+    code, names = pd.factorize(work["name"])
+    return np.array([*map(is_communication, names)], bool)[code] | (work["in_collective"].to_numpy() == 1)
 
 
 def look_up(rows: pd.DataFrame, known: pd.DataFrame, keys: list[str], column: str) -> np.ndarray:

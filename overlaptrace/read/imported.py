@@ -23,6 +23,7 @@ _REFERENCES = {
     **dict.fromkeys(["post_call", "complete_call", "mpi_call"], "calls"),
     **dict.fromkeys(["device_call", "event_call"], "device_calls"),
     "partner": "operations",
+    "last_arrival": "device_work",
     "site": "sites",
     "comm": "communicators",
     "collective": "operations",  # no row, but there are no more collectives than those

@@ -65,6 +65,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "end_ns",
         "costs_ns",
         "call_costs_ns",
+        "kernel_costs_ns",
         "imbalance",
         "fix",
         "hits",

@@ -237,6 +237,9 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "launch_ns": ("int64", NONE),
         "device_call": ("int32", NONE),  # the call that launched it; a graph's nodes share one
         "mpi_call": ("int32", NONE),  # the row of `calls` inside which it was launched
+        # Of an imported collective's kernel: its place, and the one of its ranks' kernels that started last.
+        "site": ("int32", NONE),
+        "last_arrival": ("int32", NONE),
         "direction": (_one_of(*DIRECTIONS), "unknown"),
         "source_address": ("uint64", 0),  # of a copy; 0 where unknown
         "target_address": ("uint64", 0),

@@ -4,6 +4,7 @@ from overlaptrace.analysis.findings import (
     blocking_start,
     blocking_test,
     busy_peer,
+    collective_kernels,
     deferred_start,
     early_sync,
     file_io,
@@ -51,6 +52,8 @@ RULES = (
     needless_barrier.RULE,
     repeated_creation.RULE,
     pickling.RULE,
+    collective_kernels.LATE_ARRIVAL,
+    collective_kernels.EXPOSED,
 )
-RULE_OF = {rule.kind: rule for rule in RULES}
+RULE_OF = {rule.kind: rule for rule in RULES if not rule.variant}
 KINDS = tuple(RULE_OF)

@@ -55,9 +55,9 @@ def detected(evidence: Evidence) -> dict[Rule, Batched]:
 
 def _shares_of_things(evidence: Evidence, hits: Hits, place: np.ndarray) -> np.ndarray:
     """The hits of one thing at one place each count for a part of it."""
-    if (rows := hits.operations) is None:
-        return np.ones(len(place))
     if (thing := hits.things) is None:
+        if (rows := hits.operations) is None:
+            return np.ones(len(place))
         number, count = evidence.column("collective")[rows], len(evidence.owned)
         thing = np.where(number != NONE, count + number, np.maximum(rows, evidence.lifetimes.partner[rows]))
     return native.run("shares_of_things", thing=thing, place=place)["share"]
@@ -89,8 +89,8 @@ def _worst(evidence: Evidence, found: Batched, worst: np.ndarray, call: np.ndarr
         start_ns, end_ns, index = *hits.span_ns, np.arange(len(call))
     elif hits.operations is None:
         start_ns, end_ns, index = (
-            evidence.column("start_ns", "calls"),
-            evidence.column("end_ns", "calls"),
+            evidence.column("start_ns", hits.of),
+            evidence.column("end_ns", hits.of),
             call,
         )
     else:
@@ -98,8 +98,8 @@ def _worst(evidence: Evidence, found: Batched, worst: np.ndarray, call: np.ndarr
     members = np.flatnonzero(np.isin(call, call[worst], kind="table"))
     spans = [index[members[(call[members] == call[hit]) & (place[members] == place[hit])]] for hit in worst]
     return {
-        "rank": evidence.column("rank", "calls")[call[worst]],
-        "call_end_ns": evidence.column("end_ns", "calls")[call[worst]],
+        "rank": evidence.column("rank", hits.of)[call[worst]],
+        "call_end_ns": evidence.column("end_ns", hits.of)[call[worst]],
         "start_ns": np.array([start_ns[rows].min() for rows in spans], np.int64),
         "end_ns": np.array([end_ns[rows].max() for rows in spans], np.int64),
     }
@@ -117,13 +117,18 @@ def _costly(evidence: Evidence, sums: Sums) -> np.ndarray:
 
 def _tables(evidence: Evidence, found: Batched) -> Tally:
     hits, batch, call = found.hits, found.batch, instance_calls(evidence, found.hits)
-    paid_at = evidence.activity.call_end.take(np.where(hits.calls != NONE, hits.calls, call)) - 1
+    if hits.of == "calls":
+        paid_at = evidence.activity.call_end.take(np.where(hits.calls != NONE, hits.calls, call)) - 1
+    else:
+        paid_at = (
+            evidence.activity.axis.at(*(evidence.column(n, hits.of)[call] for n in ("rank", "end_ns"))) - 1
+        )
     owned = (
         evidence.owned[hits.operations]
         if hits.operations is not None
-        else evidence.window.holds(evidence.column("end_ns", "calls")[call]) | hits.all_owned
+        else evidence.window.holds(evidence.column("end_ns", hits.of)[call]) | hits.all_owned
     )
-    keys = {"batch": batch, "site": found.site, "rank": evidence.column("rank", "calls").take(call)}
+    keys = {"batch": batch, "site": found.site, "rank": evidence.column("rank", hits.of).take(call)}
     keys |= {"phase": evidence.phases.at(paid_at), "basis": np.broadcast_to(hits.basis, len(batch))}
     things = _shares_of_things(evidence, hits, batch >> PLACE_SHIFT)
     sums = Sums.by(keys, owned, count=None, things=things, cost_ns=hits.cost_ns, **hits.addends)
@@ -148,7 +153,7 @@ def _tables(evidence: Evidence, found: Batched) -> Tally:
         cost_ns=hits.cost_ns,
         batches=batches,
         strides=strides,
-        calls=len(evidence.trace.calls),
+        calls=len(getattr(evidence.trace, hits.of)),
     )
     rows, worst = picked["sample"], picked["worst"]
     tables["worst"] = {"batch": batches, **picked["costs"], **_worst(evidence, found, worst, call)}
@@ -221,6 +226,6 @@ def _classes(evidence: Evidence) -> Tally:
 def tally(evidence: Evidence) -> Tally:
     found = evidence.derived(detected).items()
     tables = {
-        f"{rule.kind} {name}": table for rule, own in found for name, table in _tables(evidence, own).items()
+        f"{rule.name} {name}": table for rule, own in found for name, table in _tables(evidence, own).items()
     }
     return tables | _classes(evidence)  # type: ignore[operator]

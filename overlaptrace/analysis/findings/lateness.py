@@ -20,7 +20,7 @@ IN_FILES = "The late ranks spent longer in MPI-IO before it. Shorten or share th
 NO_CORE = "The late ranks lacked a core for at least as long. Give each rank and thread one of its own."
 
 
-def _fewest(by_rank: pd.Series) -> str:
+def fewest_ranks(by_rank: pd.Series) -> str:
     """The fewest ranks that account for most of the waiting."""
     ordered = by_rank.sort_values(ascending=False, kind="stable")
     count = np.searchsorted(ordered.cumsum(), MOST_OF_A_CAUSE * ordered.sum()) + 1
@@ -83,7 +83,7 @@ def _rule(
     def describe(found: Found) -> Wording:
         times = f"{found.count:,} times, by up to" if found.count > 1 else "once, by"
         places, place = found.context.places, int(found.cost_by("late_place").idxmax())
-        who = _fewest(found.cost_by("late_rank")).capitalize()
+        who = fewest_ranks(found.cost_by("late_rank")).capitalize()
         when = f"late at {places.leading(place)}: {times} {format_seconds(found.longest_ns * 1e-9)}."
         if operation_kinds[0] == "receive" and 2 * found.totals["unready_ns"] > found.totals["cost_ns"]:
             return Wording(

@@ -57,9 +57,9 @@ def _candidates(time: Sums, tables: Tally) -> list[_Candidate]:
     ns = sum(time[name] for name in CLASSES if name != "paused")
     run_ns, steps_ns, found = np.sum(ns), np.sum(ns * (time["phase"] == STEPS)), []
     for rule in RULES:
-        if f"{rule.kind} sample" not in tables:
+        if f"{rule.name} sample" not in tables:
             continue
-        hits = _habitual(tables[f"{rule.kind} hits"], tables.get(f"{rule.kind} habit"))
+        hits = _habitual(tables[f"{rule.name} hits"], tables.get(f"{rule.name} habit"))
         place = hits["batch"] >> PLACE_SHIFT
         is_costly = np.bincount(place, hits["cost_ns"]) >= max(SMALLEST_FINDING * run_ns, 1)
         if steps_ns >= LEAST_PHASE_SHARE * run_ns:
@@ -153,11 +153,11 @@ def _group(candidates: list[_Candidate], tables: Tally) -> tuple[list[float], Su
 def _finding(
     trace: Trace, context: Context, cores: Cores, time: Sums, candidate: _Candidate, tables: Tally
 ) -> Finding:
-    kind, hits, batches = candidate.rule.kind, candidate.hits, candidate.batches
+    rule, hits, batches = candidate.rule.name, candidate.hits, candidate.batches
     worst, sample = (
-        select(own := tables[f"{kind} {n}"], np.isin(own["batch"], batches)) for n in ("worst", "sample")
+        select(own := tables[f"{rule} {n}"], np.isin(own["batch"], batches)) for n in ("worst", "sample")
     )
-    by = {name.split()[-1]: sums for name, sums in tables.items() if name.startswith(f"{kind} by ")}
+    by = {name.split()[-1]: sums for name, sums in tables.items() if name.startswith(f"{rule} by ")}
     by = {name: sums.where(np.isin(sums["batch"], batches)) for name, sums in by.items()}
     basis = BASES[int(np.bincount(hits["basis"], hits["cost_ns"]).argmax())]
     found = Found(
@@ -172,7 +172,7 @@ def _finding(
     site = int(found.cost_by("site").idxmax())
     place = context.places.of_site[site]
     return Finding(
-        kind=kind,
+        kind=candidate.rule.kind,
         site=wording.site or context.places.labels[place],
         user_site=context.places.user_labels[place],
         stack=stack_of(trace, site),
@@ -193,7 +193,7 @@ def _finding(
         start_ns=int(instance["start_ns"]),
         end_ns=int(instance["end_ns"]),
         hits=HitBatches(
-            batches, int(instance["call_end_ns"]), instance["instance_ns"], found.cost_by("rank")
+            batches, int(instance["call_end_ns"]), instance["instance_ns"], found.cost_by("rank"), rule
         ),
     )
 
@@ -214,9 +214,9 @@ def rank_findings(
 
 def in_window(findings: tuple[Finding, ...], evidence: Evidence) -> tuple[Finding, ...]:
     """With their `costs_ns` and `operations` among this window's."""
-    found, placed = {rule.kind: own for rule, own in evidence.derived(detected).items()}, []
+    found, placed = {rule.name: own for rule, own in evidence.derived(detected).items()}, []
     for finding in findings:
-        if (own := found.get(finding.kind)) and finding.hits:
+        if finding.hits and (own := found.get(finding.hits.rule)):
             hits = np.flatnonzero(np.isin(own.batch, finding.hits.batches))
             if own.hits.operations is not None:
                 rows, call = own.hits.operations[hits], instance_calls(evidence, own.hits)[hits]
@@ -229,7 +229,10 @@ def in_window(findings: tuple[Finding, ...], evidence: Evidence) -> tuple[Findin
                 )
             else:
                 costs_ns = pd.Series(own.hits.cost_ns[hits], own.hits.calls[hits])
-                finding = dataclasses.replace(finding, call_costs_ns=costs_ns)
+                if own.hits.of == "calls":
+                    finding = dataclasses.replace(finding, call_costs_ns=costs_ns)
+                else:
+                    finding = dataclasses.replace(finding, kernel_costs_ns=costs_ns)
         placed.append(finding)
     return tuple(placed)
 

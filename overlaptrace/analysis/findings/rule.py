@@ -47,6 +47,7 @@ class Hits:
     # The parts of an own cost that are counted under "transfer" too, or under another rule's kind.
     shared_ns: Columns = field(default_factory=dict)
     all_owned: bool = False  # the costs lie within the window, wherever their calls end
+    of: str = "calls"  # the table whose rows `calls` are; with "device_work", give `sites` too
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,11 @@ class Rule:
     depth: int = 0
     is_about_job: bool = False  # all its hits are one finding, which names the costliest line
     fewest_hits: int = 0  # of an average rank that has any
+    variant: str = ""  # tells it from an earlier rule of the same kind
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}/{self.variant}" if self.variant else self.kind
 
     @property
     def weight(self) -> int:

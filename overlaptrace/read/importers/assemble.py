@@ -1,18 +1,26 @@
 """Numbers the imported processes as ranks, matches them, puts them on one clock, and builds the Trace."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from overlaptrace.arrays.columns import select
+from overlaptrace.arrays.columns import Columns, concatenate, select
 from overlaptrace.errors import TraceError
 from overlaptrace.read.causality import causal_pairs
 from overlaptrace.read.communicators import Communicator
 from overlaptrace.read.device_tables import look_up, with_devices
 from overlaptrace.read.importers.alignment import Alignment, aligned, clock_numbers
+from overlaptrace.read.importers.collective_kernels import (
+    CLOCK_SLACK_NS,
+    clock_bounds,
+    collective_kernels,
+    matched_kernels,
+)
 from overlaptrace.read.importers.functions import is_named
+from overlaptrace.read.importers.kernel_sites import with_kernel_sites
 from overlaptrace.read.importers.messages import matched
 from overlaptrace.read.importers.mpi_calls import calls_and_posts
 from overlaptrace.read.importers.profile import TABLES, Profile, Profiles
@@ -22,8 +30,8 @@ from overlaptrace.units import counted
 
 MOST_RANKS = 1 << 20
 LONGEST_SPAN_NS = 30 * 86400 * 10**9
-# Profilers round their times, and convert them from the processor's counter.
-CLOCK_SLACK_NS = 2000
+# Up to this share of a rank's kernels and copies may lack a time, and the rest still give a verdict.
+MOST_UNTIMED = 0.01
 _TIMES = ("start_ns", "end_ns", "post_ns", "complete_ns")
 
 
@@ -97,7 +105,9 @@ def _communicators(communicators: list[Communicator], hosts: tuple[str, ...]) ->
     )
 
 
-def _clocks(run: Profiles, spans: pd.DataFrame, clock: np.ndarray, posts: pd.DataFrame) -> Alignment:
+def _clocks(
+    run: Profiles, spans: pd.DataFrame, clock: np.ndarray, posts: pd.DataFrame, of_kernels: Columns
+) -> Alignment:
     """From the matches that need no clock, in channels that pair off."""
     posts = with_senders(posts if clock.any() else posts[:0], len(spans) == len(clock), None)
     is_unsure = posts["rank"].isin(posts["rank"][posts["is_inferred"]]) & (posts["kind"] == "receive")
@@ -105,7 +115,9 @@ def _clocks(run: Profiles, spans: pd.DataFrame, clock: np.ndarray, posts: pd.Dat
     operations = select(matched(posts, (), None), ~is_unsure.to_numpy())
     inter = np.array([*(own.inter for own in run.communicators), True])
     functions = pd.unique(posts["function"])
-    return aligned(spans, clock, causal_pairs(operations, None, functions, inter, clock))
+    return aligned(
+        spans, clock, concatenate([causal_pairs(operations, None, functions, inter, clock), of_kernels])
+    )
 
 
 def _operations(posts: pd.DataFrame, whole: set[int], slack_ns: int) -> pd.DataFrame:
@@ -135,11 +147,44 @@ def _notes(run: Profiles, posts: pd.DataFrame) -> Iterator[str]:
     yield from run.notes
 
 
-def _gaps(held: list[Profile]) -> Iterator[str]:
+def _untimed(held: list[Profile]) -> tuple[list[str], list[str]]:
+    """Gaps and notes."""
+    gaps, few = [], 0
     for profile in held:
-        lost = {"kernels or copies": profile.untimed_work, "other events": profile.untimed_calls}
+        is_few = profile.untimed_work <= MOST_UNTIMED * len(profile.work)
+        few += profile.untimed_work * is_few
+        lost = {
+            "kernels or copies": profile.untimed_work * (not is_few),
+            "other events": profile.untimed_calls,
+        }
         if what := " and ".join(f"{count:,} {name}" for name, count in lost.items() if count):
-            yield f"{profile.path.name} has {what} with no valid time; they were left out."
+            gaps.append(f"{profile.path.name} has {what} with no valid time; they were left out.")
+    note = f"The figures lack {few:,} of the kernels and copies, which have no valid time."
+    return gaps, [note] * bool(few)
+
+
+def _with_collectives(trace: Trace, kernels: pd.DataFrame, tied: np.ndarray) -> Trace:
+    """Adds what is known of these kernels, which are on the trace's clock, to its device_work."""
+    work = trace.device_work
+    own = work[work["communication"] & (work["mpi_call"] == NONE)]
+    own = own.assign(row=own.index, device=trace.lanes["device"].to_numpy()[own["lane"]])
+    keys = ["rank", "device", "start_ns", "end_ns"]
+    kernels = kernels.set_axis(look_up(kernels, own, keys, "row"))
+    kernels = kernels[(kernels.index != NONE) & ~kernels.index.duplicated()]
+    number, last = matched_kernels(kernels, tied), np.full(len(work), NONE, np.int32)
+    if len(number):
+        last[number.index] = number.map(work["start_ns"][number.index].groupby(number).idxmax())
+    inferred = int((~kernels["is_closed"][number.index]).sum())
+    note = (
+        f"The files do not say which ranks took part in {counted(inferred, 'communication kernel')}. "
+        "Those that ran at one time and ended together are taken for one collective."
+    )
+    trace = dataclasses.replace(
+        trace,
+        device_work=work.assign(last_arrival=last),
+        import_notes=(*trace.import_notes, *[note] * bool(inferred)),
+    )
+    return with_kernel_sites(trace, kernels["operation"])
 
 
 def _thread_lanes(ranks: dict[int, Profile]) -> pd.DataFrame:
@@ -157,7 +202,7 @@ def assemble(run: Profiles) -> Trace:
     """It empties the profiles' tables."""
     ranks = _number(run.processes)
     held, threads, (origin, spans) = list(ranks.values()), _thread_lanes(ranks), _spans(ranks)
-    gpu = [profile.gpu for profile in held]
+    gpu, (gaps, notes) = [profile.gpu for profile in held], _untimed(held)
     size = max(max(ranks) + 1, *(min(profile.world_size, MOST_RANKS) for profile in held))
     work, device_calls, ranges, mpi = (_taken(ranks, name, origin) for name in TABLES)
     size = max(size, min(int(mpi["peer"].to_numpy().max(initial=0)) + 1, MOST_RANKS))
@@ -175,9 +220,14 @@ def assemble(run: Profiles) -> Trace:
     is_init = is_named(calls["function"], "init(_thread)?")
     pauses = _pauses(ranks, origin)
     whole = set(calls["rank"][is_init].tolist()) - set(pauses["rank"])
-    clocks = _clocks(run, spans, clock_numbers(ranks, size), posts)
-    work, device_calls, ranges, calls, posts = (
-        _on_trace(rows, clocks) for rows in (work, device_calls, ranges, calls, posts)
+    kernels, clock = (
+        collective_kernels(work, _taken(ranks, "collectives", origin)),
+        clock_numbers(ranks, size),
+    )
+    bounds, tied = clock_bounds(kernels, clock)
+    clocks = _clocks(run, spans, clock, posts, bounds)
+    work, device_calls, ranges, calls, posts, kernels = (
+        _on_trace(rows, clocks) for rows in (work, device_calls, ranges, calls, posts, kernels)
     )
     took = calls["end_ns"] - calls["start_ns"]
     busy_ns = np.where(calls["count"] > 1, np.minimum(calls["busy_ns"], took), took)
@@ -218,10 +268,10 @@ def assemble(run: Profiles) -> Trace:
         communicators=_communicators(run.communicators, hosts),
         pauses=_on_trace(pauses, clocks),
         hosts=hosts,
-        gaps=(*run.gaps, *_gaps(held)),
+        gaps=(*run.gaps, *gaps),
         imported_from=run.profiler,
-        import_notes=tuple(_notes(run, posts)),
+        import_notes=(*_notes(run, posts), *notes),
         lacks_failed_polls=run.lacks_failed_polls,
     )
     lanes = {(rank, thread): lane for rank, thread, lane in threads[["rank", "thread", "lane"]].to_numpy()}
-    return with_devices(trace, work, device_calls, ranges, lanes)
+    return _with_collectives(with_devices(trace, work, device_calls, ranges, lanes), kernels, tied)

@@ -41,6 +41,18 @@ MPI_EVENTS: dict[str, Any] = {
     "bytes_received": 0,  # collectives only
     "request": NONE,  # that it posts, starts or completes; the number may be used again afterwards
 }
+# What a file says of some collectives' kernels. The first three tell which row of `work` each one is.
+COLLECTIVES: dict[str, Any] = {
+    "device": 0,
+    "stream": NONE,
+    "start_ns": 0,
+    "end_ns": 0,
+    "operation": "",  # such as "allreduce"; "send" and "recv" may have a peer
+    "group": "",  # the same on all the ranks of one communicator, and on no others
+    "peer": NONE,  # a rank of the launch
+    "sequence": NONE,  # the collective's number in its group
+    "step": NONE,  # the profiler's number for the step that launched it
+}
 TABLES = ("work", "calls", "ranges", "mpi")
 # Of all files together. Each takes up to 400 bytes of memory at the peak of an import.
 MOST_EVENTS = 40_000_000
@@ -60,6 +72,7 @@ class Profile:
     calls: pd.DataFrame = field(default_factory=partial(raw, "calls"))
     ranges: pd.DataFrame = field(default_factory=partial(raw, "ranges"))
     mpi: pd.DataFrame = field(default_factory=mpi_events)
+    collectives: pd.DataFrame = field(default_factory=partial(filled, COLLECTIVES))
     rank: int | None = None
     world_size: int = 0
     host: str = ""

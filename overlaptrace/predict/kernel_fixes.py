@@ -1,0 +1,81 @@
+"""Fixes for the findings about collectives that are kernels."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.analysis.kernel_waits import kernel_waits
+from overlaptrace.analysis.results import Finding
+from overlaptrace.arrays import scattered, starts_run
+from overlaptrace.arrays.intervals import Intervals
+from overlaptrace.predict.graph import Graph
+from overlaptrace.predict.model import Model
+from overlaptrace.trace import NONE
+
+
+def _costs_ns(graph: Graph, finding: Finding) -> np.ndarray:
+    """For each of KernelWaits.rows."""
+    rows = graph.evidence.derived(kernel_waits).rows
+    return finding.kernel_costs_ns.reindex(rows, fill_value=0).to_numpy(float)
+
+
+def beside_compute(graph: Graph, model: Model, finding: Finding) -> Model:
+    """Each transfer goes as far as there is compute, with no transfer beside it yet, before the next one."""
+    evidence, cost_ns = graph.evidence, _costs_ns(graph, finding)
+    own, axis = evidence.derived(kernel_waits), evidence.activity.axis
+    if not len(at := np.flatnonzero(cost_ns)):
+        return model
+    at = at[np.argsort(own.end[at], kind="stable")]
+    free, end = evidence.activity.compute - own.moving, own.end[at]
+    rank_end = axis.origin_of(axis.rank_of(end)) + axis.span
+    room = free.within(end, np.minimum(np.r_[end[1:], rank_end[-1]], rank_end))
+    # Those in a row share what follows the last of them.
+    row = np.cumsum(starts_run(rank_end) | (np.roll(room, 1) > 0)) - 1
+    share = np.minimum(np.bincount(row, room) / np.bincount(row, cost_ns[at]), 1)[row]
+    saved_ns = scattered(own.rows[at], cost_ns[at] * share, len(graph.trace.device_work) + 1, 0.0)
+    return replace(model, cost_ns=np.maximum(model.cost_ns - saved_ns[graph.column("work")], 0))
+
+
+def balanced(graph: Graph, model: Model, finding: Finding) -> Model:
+    """Each time, a rank that waited less than the mean gets there sooner by the difference.
+
+    All that it did itself since it was last in step with others goes faster alike, on the host and the GPU.
+    """
+    evidence, waited_ns = graph.evidence, pd.Series(_costs_ns(graph, finding))
+    own, axis, compute = evidence.derived(kernel_waits), evidence.activity.axis, evidence.activity.compute
+    last = evidence.column("last_arrival", "device_work")[own.rows]
+    excess_ns = (waited_ns.groupby(last).transform("mean") - waited_ns).to_numpy()
+    if not len(at := np.flatnonzero(excess_ns > 0)):
+        return model
+    at = at[np.argsort(own.start[at], kind="stable")]
+    end, excess_ns = own.start[at], excess_ns[at]
+    # A group's own stream shows where its ranks last met with nothing else to do.
+    is_bare = (last != NONE) & (compute.holding(own.end - 1) == NONE)
+    lane = evidence.column("lane", "device_work")[own.rows]
+    met = np.where(is_bare, own.end, 0)
+    met = pd.Series(met).groupby(lane).cummax().groupby(lane).shift(fill_value=0).to_numpy()[at]
+    begun = axis.intervals(graph.trace.ranks)
+    start = np.maximum.reduce([met, np.r_[0, end[:-1]], begun.start[begun.holding(end)]]).clip(max=end)
+    own_time = begun - (Intervals.union(own.start, own.end) - compute)
+    length = own_time.within(start, end)
+    share = np.minimum(excess_ns / np.maximum(length, 1), 1)
+    earlier = np.r_[0, np.cumsum(share * length)]
+
+    def saved_before(time: np.ndarray) -> np.ndarray:
+        stretch = np.searchsorted(end, time).clip(max=len(end) - 1)
+        return earlier[stretch] + share[stretch] * own_time.within(
+            start[stretch], np.minimum(time, end[stretch])
+        )
+
+    def shortened(ns: np.ndarray, until: np.ndarray) -> np.ndarray:
+        return np.maximum(ns - saved_before(until) + saved_before(until - ns.astype(np.int64)), 0)
+
+    began, ended = (axis.at(graph.column("rank"), graph.column(edge)) for edge in ("start", "end"))
+    computes = np.append(~evidence.column("communication", "device_work"), False)[graph.column("work")]
+    return replace(
+        model,
+        cost_ns=np.where(computes, shortened(model.cost_ns, ended), model.cost_ns),
+        gap_ns=shortened(model.gap_ns, began),
+        after_lag_ns=shortened(model.after_lag_ns, began[graph.after["step"]]),
+    )

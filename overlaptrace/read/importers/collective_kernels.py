@@ -1,0 +1,253 @@
+"""Finds the kernels that ran one collective on different ranks.
+
+Their order says nothing: a profile may begin at any step, and lose kernels. But a collective's kernels end
+together, however far apart they began. So their ends first tie the clocks, and then tell them apart.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from overlaptrace.arrays.columns import Columns, concatenate
+from overlaptrace.read.device_tables import communicates, look_up
+from overlaptrace.read.kernel_names import function_name
+from overlaptrace.trace import NONE
+
+# A collective's kernels end within this time of each other, and this share of the shorter one.
+TOGETHER_NS, TOGETHER_SHARE = 20_000, 0.05
+# Profilers round their times, and convert them from the processor's counter.
+CLOCK_SLACK_NS = 2000
+# With no sequence numbers, clocks are looked for this far apart, and this many kernels to either side.
+MOST_OFFSET_NS, MOST_NEIGHBOURS = 2 * 10**9, 128
+# An offset is judged by this many kernels. It needs so many that end together, and this share of them.
+SAMPLE, FEWEST_TOGETHER, LEAST_TOGETHER = 64, 3, 0.4
+MOST_CANDIDATES = 256
+# Offsets whose scores lie within this share are as good as each other, as when all steps are alike.
+AS_GOOD = 0.9
+SEND_OR_RECEIVE = "send/recv"
+# Their ranks need not end together.
+_ROOTED = ("broadcast", "reduce", "gather", "scatter")
+_PAIR = ("sender", "receiver", "sent_ns", "received_ns")
+
+
+def collective_kernels(work: pd.DataFrame, facts: pd.DataFrame) -> pd.DataFrame:
+    """Those rows of RAW work, with their COLLECTIVES. Only kernels of one `channel` can match.
+
+    A channel `is_closed` if all of its ranks take part in each of its collectives.
+    """
+    keys = ["rank", "device", "stream", "start_ns"]
+    kernels = work.loc[(work["kind"] == "kernel") & communicates(work), [*keys, "end_ns", "name"]]
+    row = look_up(kernels, facts.assign(row=np.arange(len(facts))), keys, "row")
+    operation, group = (np.append(facts[name].to_numpy(object), "")[row] for name in ("operation", "group"))
+    peer, sequence, step = (
+        np.append(facts[name].to_numpy(np.int64), NONE)[row] for name in ("peer", "sequence", "step")
+    )
+    code, names = pd.factorize(kernels["name"])
+    functions = np.array([*map(function_name, names)], object)[code]
+    rank, is_send = kernels["rank"].to_numpy(), operation == "send"
+    # A batch may be made of sends and receives, for any of its group's ranks.
+    is_pairwise = np.isin(operation, ("send", "recv")) | (
+        np.isin(operation, ("", "coalesced")) & np.array(["SendRecv" in name for name in names], bool)[code]
+    )
+    ends = [
+        np.where(is_pairwise & (peer != NONE), np.where(own, rank, peer), NONE) for own in (is_send, ~is_send)
+    ]
+    what = np.where(is_pairwise, SEND_OR_RECEIVE, np.where(operation != "", operation, functions))
+    is_closed = (group != "") & (~is_pairwise | (peer != NONE))
+    kernels = kernels.assign(
+        operation=np.where(operation != "", operation, functions),
+        channel=kernels.groupby([group, what, *ends]).ngroup() if len(kernels) else 0,
+        is_closed=is_closed,
+        # Sends and receives are counted by each rank for itself.
+        sequence=np.where(is_closed & ~is_pairwise & ~np.isin(operation, _ROOTED), sequence, NONE),
+        step=step,
+        took_ns=kernels["end_ns"] - kernels["start_ns"],
+        can_match=kernels.groupby("rank")["device"].transform("nunique") == 1,
+    )
+    return kernels.sort_values("end_ns", kind="stable")
+
+
+def _tolerance_ns(took_ns: np.ndarray) -> np.ndarray:
+    return TOGETHER_NS + TOGETHER_SHARE * took_ns
+
+
+class _Fit(NamedTuple):
+    offset_ns: int
+    # Positions of the kernels that then end together, on the two ranks.
+    own: np.ndarray
+    others: np.ndarray
+
+
+class _Ends:
+    """The kernels of two ranks, each in order of channel and end, with the channels laid end to end."""
+
+    def __init__(self, own: pd.DataFrame, others: pd.DataFrame) -> None:
+        shared = np.intersect1d(own["channel"], others["channel"])
+        self.own, self.others = (
+            rows[rows["channel"].isin(shared)].sort_values("channel", kind="stable") for rows in (own, others)
+        )
+        span = float(max(own["end_ns"].max(), others["end_ns"].max()) + 4 * MOST_OFFSET_NS)
+        self._time, self._other_time = (
+            np.searchsorted(shared, rows["channel"]) * span + rows["end_ns"].to_numpy()
+            for rows in (self.own, self.others)
+        )
+
+    def _both(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        return self.own[name].to_numpy(), self.others[name].to_numpy()
+
+    def _nearest(self, rows: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each offset and row: the other rank's kernel, how far off its end is, and whether they meet."""
+        wanted, times = self._time[rows] + offsets[:, None], self._other_time
+        after = np.searchsorted(times, wanted).clip(max=len(times) - 1)
+        before = (after - 1).clip(0)
+        other = np.where(abs(times[before] - wanted) < abs(times[after] - wanted), before, after)
+        took, other_took = self._both("took_ns")
+        miss, shorter = abs(times[other] - wanted), np.minimum(took[rows], other_took[other])
+        return other, miss, miss <= np.minimum(_tolerance_ns(shorter), shorter)
+
+    def by_sequence(self) -> _Fit | None:
+        own, others = (
+            rows[["channel", "sequence"]].assign(at=np.arange(len(rows)))[rows["sequence"] != NONE]
+            for rows in (self.own, self.others)
+        )
+        keys = ["channel", "sequence"]
+        pairs = own.drop_duplicates(keys, keep=False).merge(others.drop_duplicates(keys, keep=False), on=keys)
+        return _Fit(0, pairs["at_x"].to_numpy(), pairs["at_y"].to_numpy()) if len(pairs) else None
+
+    def _candidates(self, rows: np.ndarray) -> np.ndarray:
+        """No offset, and those that most of the differences between ends lie near."""
+        near = np.searchsorted(self._other_time, self._time[rows])[:, None]
+        near = near + np.arange(-MOST_NEIGHBOURS, MOST_NEIGHBOURS)
+        apart = self._other_time.take(near, mode="clip") - self._time[rows, None]
+        apart = np.sort(apart[(near >= 0) & (near < len(self._other_time)) & (abs(apart) <= MOST_OFFSET_NS)])
+        width = _tolerance_ns(np.median(self.own["took_ns"]))
+        first, last = (np.searchsorted(apart, apart + side * width) for side in (-1, 1))
+        order = np.lexsort((abs(apart), first - last))
+        order = order[np.sort(np.unique(apart[order] // width, return_index=True)[1])][:MOST_CANDIDATES]
+        return np.r_[0, apart[(first + last)[order] // 2]]
+
+    def by_consensus(self, rows: np.ndarray) -> _Fit | None:
+        """The offset at which most of these kernels end with one of the other rank's, and most exactly."""
+        if not len(rows):
+            return None
+        (end, other_end), (step, other_step) = self._both("end_ns"), self._both("step")
+        sample = rows[np.random.default_rng(0).permutation(len(rows))[:SAMPLE]]
+        offsets = self._candidates(sample)
+        other, miss, meets = self._nearest(sample, offsets)
+        moved = end[sample] + offsets[:, None]
+        in_both = (meets | ((moved >= other_end.min()) & (moved <= other_end.max()))).sum(axis=1)
+        count = meets.sum(axis=1)
+        # Even one that ends together shows that clocks which nearly agree are right.
+        is_sure = (count >= FEWEST_TOGETHER) | ((offsets == 0) & (count > 0))
+        is_sure &= count >= LEAST_TOGETHER * in_both
+        if not is_sure.any():
+            return None
+        exactness = np.log2(2 + self.own["took_ns"].to_numpy()[sample] / (miss + CLOCK_SLACK_NS))
+        score = (exactness * meets).sum(axis=1) / np.maximum(in_both, 1)
+        # A few at the edge of two profiles can agree by chance.
+        score *= is_sure & ((offsets == 0) | (3 * count >= count[is_sure].max()))
+        other_steps = 2 * (meets & (step[sample] != other_step[other])).sum(axis=1) > count
+        is_good = (score >= AS_GOOD * score.max()) & is_sure
+        best = np.lexsort((abs(offsets), other_steps & (offsets != 0), ~is_good))[0]
+        other, _, meets = self._nearest(rows, offsets[best : best + 1])
+        return _Fit(int(offsets[best]), rows[meets[0]], other[0][meets[0]])
+
+    def fit(self) -> _Fit | None:
+        if found := self.by_sequence():
+            return found
+        is_closed = self.own["is_closed"].to_numpy()
+        if found := self.by_consensus(np.flatnonzero(is_closed)):
+            return found
+        if not (found := self.by_consensus(rows := np.flatnonzero(~is_closed))):
+            return None
+        # Two groups that keep in step look like one whose clocks differ. The ranks' common group then gives
+        # a second offset, and only clocks that agree can settle it.
+        rival = self.by_consensus(np.setdiff1d(rows, found.own))
+        tolerance_ns = _tolerance_ns(np.median(self.own["took_ns"]))
+        if (
+            rival
+            and len(rival.own) >= FEWEST_TOGETHER
+            and abs(rival.offset_ns - found.offset_ns) > tolerance_ns
+        ):
+            is_apart = not np.intersect1d(*(self._kinds(own.own) for own in (found, rival))).size
+            if is_apart:
+                return next((own for own in (found, rival) if abs(own.offset_ns) <= tolerance_ns), None)
+        return found
+
+    def _kinds(self, rows: np.ndarray) -> np.ndarray:
+        return (self.own["channel"].to_numpy() << 32 | self.own["stream"].to_numpy() % 2**32)[rows]
+
+    def bounds(self, fit: _Fit) -> Columns:
+        """As pairs of causality.py: the better half of these kernels end together, within their scatter."""
+        end, other_end = (ends[rows] for ends, rows in zip(self._both("end_ns"), fit[1:], strict=True))
+        apart = (other_end - end).astype(float)
+        if (third := len(end) // 3) >= FEWEST_TOGETHER:
+            first, last = np.argsort(end)[:third], np.argsort(end)[-third:]
+            rise, run = (np.median(values[last]) - np.median(values[first]) for values in (apart, end))
+            apart -= rise / max(run, 1) * end
+        miss = abs(apart - np.median(apart))
+        is_near, slack_ns = miss <= np.median(miss), int(np.median(miss)) + CLOCK_SLACK_NS
+        end, other_end = end[is_near], other_end[is_near]
+        ranks = np.repeat([self.own["rank"].iat[0], self.others["rank"].iat[0]], len(end))
+        values = (ranks, ranks[::-1], np.r_[end, other_end] - slack_ns, np.r_[other_end, end])
+        return dict(zip(_PAIR, values, strict=True))
+
+
+def _likely_partners(kernels: pd.DataFrame) -> Iterator[tuple[int, int]]:
+    """Those known to share a group come first. Unknown groups are usually ranks in a row, or at a stride."""
+    members = kernels[["is_closed", "channel", "rank"]].drop_duplicates().sort_values("rank")
+    for (is_closed, _), own in reversed(list(members.groupby(["is_closed", "channel"])["rank"])):
+        ranks = own.tolist()
+        if is_closed:
+            yield from ((ranks[0], rank) for rank in ranks[1:])
+        for stride in (1 << power for power in range(len(ranks).bit_length())):
+            yield from zip(ranks, ranks[stride:], strict=False)
+
+
+def clock_bounds(kernels: pd.DataFrame, clock: np.ndarray) -> tuple[Columns, np.ndarray]:
+    """Pairs for alignment.py, and for each rank a number that it shares with those whose clocks they tie."""
+    kernels, tied, tried = kernels[kernels["can_match"]], clock.copy(), set()
+    parts, rows = [dict.fromkeys(_PAIR, np.zeros(0, np.int64))], kernels.groupby("rank").indices
+    for one, other in _likely_partners(kernels):
+        if tied[one] == tied[other] or (one, other) in tried:
+            continue
+        tried.add((one, other))
+        ends = _Ends(kernels.iloc[rows[one]], kernels.iloc[rows[other]])
+        if fit := ends.fit():
+            parts.append(ends.bounds(fit))
+            tied[tied == tied[other]] = tied[one]
+    return concatenate(parts), tied
+
+
+def _ending_together(kernels: pd.DataFrame, series: np.ndarray) -> np.ndarray:
+    """Numbers the runs of kernels, in order of series and end, that ran at one time on different ranks."""
+    numbers, number, ranks = [], NONE, set[int]()
+    last_series, first_end, last_end, shortest = NONE, 0, 0, 0
+    columns = (kernels[name].tolist() for name in ("rank", "start_ns", "end_ns", "is_closed"))
+    for own_series, rank, start, end, is_closed in zip(series.tolist(), *columns, strict=True):
+        shortest = min(shortest, end - start)
+        is_near = is_closed or end - last_end <= TOGETHER_NS + TOGETHER_SHARE * shortest
+        if own_series != last_series or rank in ranks or start >= first_end or not is_near:
+            number, ranks, first_end, shortest = number + 1, set(), end, end - start
+        last_series, last_end = own_series, end
+        ranks.add(rank)
+        numbers.append(number)
+    return np.array(numbers, np.int64)
+
+
+def matched_kernels(kernels: pd.DataFrame, tied: np.ndarray) -> pd.Series:
+    """The number of each matched kernel's collective. The kernels are on one clock by now."""
+    kernels = kernels[kernels["can_match"]]
+    if kernels["rank"].nunique() < 2:
+        return pd.Series(dtype=np.int64)
+    series = kernels.groupby([tied[kernels["rank"]], "channel", "sequence"]).ngroup().to_numpy()
+    order = np.lexsort((kernels["end_ns"], series))
+    kernels = kernels.iloc[order]
+    number = pd.Series(_ending_together(kernels, series[order]), kernels.index)
+    size = number.groupby(number).transform("size")
+    # Where a rank's kernel is lost, that rank may have been the last.
+    usual = size.groupby([kernels[name] for name in ("channel", "rank", "stream")]).transform("median")
+    expected = kernels.groupby("channel")["rank"].transform("nunique").where(kernels["is_closed"], usual)
+    return number[(size > 1) & (size >= expected).groupby(number).transform("all")]
