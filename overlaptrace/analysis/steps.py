@@ -69,7 +69,7 @@ def steps_table(steps: Steps, rows: dict[str, np.ndarray]) -> pd.DataFrame:
         name: np.bincount(rows["row"], values, len(table)) for name, values in rows.items() if name != "row"
     }
     step = table["step"].to_numpy()
-    if len(table):
+    if len(table) and steps.count > 1:
         ranks = np.bincount(place := np.unique(step, return_inverse=True)[1])
         lengths = (table["end_ns"] - table["start_ns"]).to_numpy()
         count = _warm_up(*(np.bincount(place, values) / ranks for values in (lengths, ns["in_mpi_ns"])))

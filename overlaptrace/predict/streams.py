@@ -123,8 +123,9 @@ def device_order(trace: Trace, steps: pd.DataFrame) -> tuple[pd.DataFrame, np.nd
     np.maximum.at(ready, step, end[earlier])
 
     # The default stream, and a GPU that is full, hold work back without any event.
-    late = work[["step", "rank"]].assign(before=start[on_stream] - 1)
-    late = _nearest(late[(start - ready)[on_stream] > LONGEST_LAUNCH_NS], "before", work, "end_ns", "rank")
+    late = work[["step", "rank"]].assign(before=start[on_stream])
+    lasting = work[(end > start)[on_stream]]
+    late = _nearest(late[(start - ready)[on_stream] > LONGEST_LAUNCH_NS], "before", lasting, "end_ns", "rank")
     late = late[late["before"] - end[late["found"]] < LONGEST_LAUNCH_NS]
     step, earlier = np.r_[step, late["step"]], np.r_[earlier, late["found"]]
     np.maximum.at(ready, step, end[earlier])

@@ -80,6 +80,7 @@ def test_import_then_report_and_view(real_traces, tmp_path):
     overlaptrace("import", *(real_traces / "kineto/sampled-128rank").iterdir(), "-o", tmp_path)
     found = json.loads(overlaptrace("report", tmp_path, "--json").stdout)
     assert [round(device["overlap"] * 100, 4) for device in found["devices"]] == [14.9460, 19.9260]
-    assert found["clock_error_seconds"] is None
+    assert found["clock_error_seconds"] < 1e-3
+    assert any("10 of 20 communication kernels could not be matched" in note for note in found["notes"])
     overlaptrace("view", tmp_path, "-o", tmp_path / "view.html")
     assert (tmp_path / "view.html").stat().st_size > 10_000

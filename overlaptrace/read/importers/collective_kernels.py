@@ -4,6 +4,8 @@ Their order says nothing: a profile may begin at any step, and lose kernels. But
 together, however far apart they began. So their ends first tie the clocks, and then tell them apart.
 """
 
+import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -23,10 +25,13 @@ CLOCK_SLACK_NS = 2000
 MOST_OFFSET_NS, MOST_NEIGHBOURS = 2 * 10**9, 128
 # An offset is judged by this many kernels. It needs so many that end together, and this share of them.
 SAMPLE, FEWEST_TOGETHER, LEAST_TOGETHER = 64, 3, 0.4
+# Their ends must be this many times likelier than by chance, given all the offsets that were tried.
+LEAST_ODDS = 20
 MOST_CANDIDATES = 256
+# Two sets of ranks are compared by at most this many pairs.
+MOST_TRIES = 8
 # Offsets whose scores lie within this share are as good as each other, as when all steps are alike.
 AS_GOOD = 0.9
-SEND_OR_RECEIVE = "send/recv"
 # Their ranks need not end together.
 _ROOTED = ("broadcast", "reduce", "gather", "scatter")
 _PAIR = ("sender", "receiver", "sent_ns", "received_ns")
@@ -54,7 +59,7 @@ def collective_kernels(work: pd.DataFrame, facts: pd.DataFrame) -> pd.DataFrame:
     ends = [
         np.where(is_pairwise & (peer != NONE), np.where(own, rank, peer), NONE) for own in (is_send, ~is_send)
     ]
-    what = np.where(is_pairwise, SEND_OR_RECEIVE, np.where(operation != "", operation, functions))
+    what = np.where(group == "", functions, np.where(is_pairwise, "send or recv", operation))
     is_closed = (group != "") & (~is_pairwise | (peer != NONE))
     kernels = kernels.assign(
         operation=np.where(operation != "", operation, functions),
@@ -78,6 +83,7 @@ class _Fit(NamedTuple):
     # Positions of the kernels that then end together, on the two ranks.
     own: np.ndarray
     others: np.ndarray
+    score: float = math.inf  # if there is doubt that the ranks share a group, or a clock
 
 
 class _Ends:
@@ -139,20 +145,29 @@ class _Ends:
         moved = end[sample] + offsets[:, None]
         in_both = (meets | ((moved >= other_end.min()) & (moved <= other_end.max()))).sum(axis=1)
         count = meets.sum(axis=1)
-        # Even one that ends together shows that clocks which nearly agree are right.
-        is_sure = (count >= FEWEST_TOGETHER) | ((offsets == 0) & (count > 0))
-        is_sure &= count >= LEAST_TOGETHER * in_both
+        took = self.own["took_ns"].to_numpy()[sample]
+        of_channel = self.others.groupby("channel")["end_ns"]
+        spacing = self.own["channel"].map((of_channel.max() - of_channel.min()) / of_channel.size())
+        odds = np.maximum(spacing.to_numpy()[sample], took) / (2 * math.e * (miss + CLOCK_SLACK_NS))
+        log_odds = (np.log(np.maximum(odds, 1)) * meets).sum(axis=1)
+        # Any offset but none was chosen to make one of them fit, and out of many.
+        log_odds[1:] = log_odds[1:] * (1 - 1 / np.maximum(count[1:], 1)) - math.log(len(offsets))
+        log_odds -= [math.log(math.comb(*own)) for own in zip(in_both.tolist(), count.tolist(), strict=True)]
+        is_sure = (log_odds > math.log(LEAST_ODDS)) & (count >= LEAST_TOGETHER * in_both)
+        is_sure[1:] &= count[1:] >= FEWEST_TOGETHER
         if not is_sure.any():
             return None
-        exactness = np.log2(2 + self.own["took_ns"].to_numpy()[sample] / (miss + CLOCK_SLACK_NS))
-        score = (exactness * meets).sum(axis=1) / np.maximum(in_both, 1)
+        score = (np.log2(2 + took / (miss + CLOCK_SLACK_NS)) * meets).sum(axis=1) / np.maximum(in_both, 1)
         # A few at the edge of two profiles can agree by chance.
         score *= is_sure & ((offsets == 0) | (3 * count >= count[is_sure].max()))
         other_steps = 2 * (meets & (step[sample] != other_step[other])).sum(axis=1) > count
         is_good = (score >= AS_GOOD * score.max()) & is_sure
         best = np.lexsort((abs(offsets), other_steps & (offsets != 0), ~is_good))[0]
         other, _, meets = self._nearest(rows, offsets[best : best + 1])
-        return _Fit(int(offsets[best]), rows[meets[0]], other[0][meets[0]])
+        is_plain = self.own["is_closed"].iat[rows[0]] or abs(offsets[best]) <= TOGETHER_NS
+        return _Fit(
+            int(offsets[best]), rows[meets[0]], other[0][meets[0]], math.inf if is_plain else score[best]
+        )
 
     def fit(self) -> _Fit | None:
         if found := self.by_sequence():
@@ -181,7 +196,9 @@ class _Ends:
 
     def bounds(self, fit: _Fit) -> Columns:
         """As pairs of causality.py: the better half of these kernels end together, within their scatter."""
-        end, other_end = (ends[rows] for ends, rows in zip(self._both("end_ns"), fit[1:], strict=True))
+        end, other_end = (
+            ends[rows] for ends, rows in zip(self._both("end_ns"), (fit.own, fit.others), strict=True)
+        )
         apart = (other_end - end).astype(float)
         if (third := len(end) // 3) >= FEWEST_TOGETHER:
             first, last = np.argsort(end)[:third], np.argsort(end)[-third:]
@@ -208,16 +225,26 @@ def _likely_partners(kernels: pd.DataFrame) -> Iterator[tuple[int, int]]:
 
 def clock_bounds(kernels: pd.DataFrame, clock: np.ndarray) -> tuple[Columns, np.ndarray]:
     """Pairs for alignment.py, and for each rank a number that it shares with those whose clocks they tie."""
-    kernels, tied, tried = kernels[kernels["can_match"]], clock.copy(), set()
+    kernels, tied = kernels[kernels["can_match"]], clock.copy()
     parts, rows = [dict.fromkeys(_PAIR, np.zeros(0, np.int64))], kernels.groupby("rank").indices
-    for one, other in _likely_partners(kernels):
-        if tied[one] == tied[other] or (one, other) in tried:
-            continue
-        tried.add((one, other))
-        ends = _Ends(kernels.iloc[rows[one]], kernels.iloc[rows[other]])
-        if fit := ends.fit():
-            parts.append(ends.bounds(fit))
+    doubtful, tries = [], Counter[tuple[int, int]]()
+
+    def tie(one: int, other: int, bounds: Columns) -> None:
+        if tied[one] != tied[other]:
+            parts.append(bounds)
             tied[tied == tied[other]] = tied[one]
+
+    for one, other in dict.fromkeys(_likely_partners(kernels)):
+        tries[sets := (tied[one], tied[other])] += 1
+        if tied[one] == tied[other] or tries[sets] > MOST_TRIES:
+            continue
+        ends = _Ends(kernels.iloc[rows[one]], kernels.iloc[rows[other]])
+        if (fit := ends.fit()) and fit.score == math.inf:
+            tie(one, other, ends.bounds(fit))
+        elif fit:
+            doubtful.append((fit.score, one, other, ends.bounds(fit)))
+    for _, one, other, bounds in sorted(doubtful, key=lambda own: -own[0]):
+        tie(one, other, bounds)
     return concatenate(parts), tied
 
 

@@ -24,6 +24,8 @@ MOST_EXPANSION, FREE_BYTES = 250, 1 << 20
 MOST_VALUE_BYTES = 8 << 20
 DEEPEST = 64
 _CHUNK_BYTES = 1 << 20
+# Few enough for their values to stay in the cache.
+_BATCH_CHARACTERS = 1 << 14
 # An error this near the end of the text may be a number, a keyword or an escape that goes on.
 _LONGEST_TOKEN = 64
 _BLANK = re.compile(r"\s*")
@@ -45,6 +47,8 @@ class JsonStream:
         self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
         self._parse = json.JSONDecoder(strict=False).raw_decode
         self._text, self._at, self._passed, self._bytes = "", 0, 0, 0
+        # Where the text is not JSON, this is given all that is in hand, for a second try.
+        self.mend: Callable[[str], str] = str
 
     def _refuse(self, what: str) -> TraceError:
         return TraceError(f"{self._path} {what}, the most that import reads")
@@ -102,6 +106,9 @@ class JsonStream:
             except RecursionError as error:
                 raise TraceError(f"{self._path} is nested more deeply than import reads") from error
             except json.JSONDecodeError as error:
+                if (mended := self.mend(rest := self._text[self._at :])) != rest:
+                    self._text = self._text[: self._at] + mended
+                    continue
                 if error.pos < len(self._text) - _LONGEST_TOKEN and not error.msg.startswith("Unterminated"):
                     raise self._damaged(error.msg.removesuffix(" at").lower(), error.pos) from error
                 if not self._double():
@@ -140,6 +147,27 @@ class JsonStream:
 
     def values(self) -> Iterator[Any]:
         return (self.value() for _ in self.elements())
+
+    def batches(self, element_end: re.Pattern[str]) -> Iterator[list[Any]]:
+        """As `values`, but quicker. The pattern finds where an element probably ends, with more to follow."""
+        singly_until = 0
+        for _ in self.elements():
+            batch = None
+            if self._passed + self._at >= singly_until:
+                found = element_end.search(self._text, self._at + _BATCH_CHARACTERS)
+                singly_until = self._passed + (found.end() if found else len(self._text))
+                batch = found and self._elements_until(found.end())
+            yield batch or [self.value()]
+
+    def _elements_until(self, end: int) -> list[Any] | None:
+        try:
+            elements, length = self._parse(array := f"[{self._text[self._at : end]}]")
+        except (ValueError, RecursionError):
+            return None
+        if length != len(array):
+            return None
+        self._at = end
+        return elements
 
     def skip(self, depth: int = 0) -> None:
         """Passes over a value of any size."""
