@@ -10,6 +10,7 @@ from overlaptrace import native
 from overlaptrace.analysis.account import account
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.loops import Steps
+from overlaptrace.analysis.loops.profiler_steps import PROFILER_STEP
 from overlaptrace.analysis.overlap import costs
 from overlaptrace.arrays import median, starts_run
 from overlaptrace.arrays.sums import Tally
@@ -69,7 +70,7 @@ def steps_table(steps: Steps, rows: dict[str, np.ndarray]) -> pd.DataFrame:
         name: np.bincount(rows["row"], values, len(table)) for name, values in rows.items() if name != "row"
     }
     step = table["step"].to_numpy()
-    if len(table) and steps.count > 1:
+    if len(table) and (steps.count > 1 or steps.source != PROFILER_STEP):
         ranks = np.bincount(place := np.unique(step, return_inverse=True)[1])
         lengths = (table["end_ns"] - table["start_ns"]).to_numpy()
         count = _warm_up(*(np.bincount(place, values) / ranks for values in (lengths, ns["in_mpi_ns"])))

@@ -33,7 +33,7 @@ def beside_compute(graph: Graph, model: Model, finding: Finding) -> Model:
     # Those in a row share what follows the last of them.
     row = np.cumsum(starts_run(rank_end) | (np.roll(room, 1) > 0)) - 1
     share = np.minimum(np.bincount(row, room) / np.bincount(row, cost_ns[at]), 1)[row]
-    saved_ns = scattered(own.rows[at], cost_ns[at] * share, len(graph.trace.device_work) + 1, 0.0)
+    saved_ns = scattered(own.rows[at], cost_ns[at] * share, len(graph.trace.device_work) + 1)
     return replace(model, cost_ns=np.maximum(model.cost_ns - saved_ns[graph.column("work")], 0))
 
 

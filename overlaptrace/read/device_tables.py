@@ -84,7 +84,7 @@ def call_kind(function: str) -> str | None:
 
 def communicates(work: pd.DataFrame) -> np.ndarray:
     """For RAW work: whether it is a kernel of NCCL or its like."""
-    code, names = pd.factorize(work["name"])
+    code, names = pd.factorize(work["name"].to_numpy())
     return np.array([*map(is_communication, names)], bool)[code] | (work["in_collective"].to_numpy() == 1)
 
 
@@ -227,7 +227,7 @@ def _device_work(
         names.codes
     )
     kinds[kinds == "kernel"] = by_name[kinds == "kernel"]
-    is_collective = np.array([*map(is_communication, names.categories)], bool).take(names.codes)
+    is_collective = communicates(work).take(order)
     return table("device_work", **columns, communication=(columns["mpi_call"] != NONE) | is_collective)
 
 

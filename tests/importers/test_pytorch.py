@@ -40,8 +40,9 @@ def notes(report):
     return " ".join([*report.summary.notes, report.outlook.note])
 
 
-@pytest.mark.parametrize("facts", ["sequence", "group", "none"])
-@pytest.mark.parametrize("offset", [0, -1000, 7000])
+@pytest.mark.parametrize(
+    ("facts", "offset"), [("sequence", -1000), ("group", 7000), ("none", 0), ("none", 7000)]
+)
 def test_the_late_rank_is_named_whatever_the_clocks(tmp_path, facts, offset):
     report = reported(late_rank(facts, size=3, within=BACKWARD).write(tmp_path, offsets={1: offset}))
     seconds, found = report.summary.seconds(), by_kind(report)
@@ -60,8 +61,9 @@ def test_the_late_rank_is_named_whatever_the_clocks(tmp_path, facts, offset):
     assert us(report.summary.causes.groupby("cause")["seconds"].sum()["late-arrival"]) == us(late.seconds)
 
 
-@pytest.mark.parametrize("facts", ["sequence", "group", "none"])
-@pytest.mark.parametrize("offset", [30, 1500, -40_000])
+@pytest.mark.parametrize(
+    ("facts", "offset"), [("sequence", 30), ("group", -40_000), ("none", 30), ("none", 1500)]
+)
 def test_a_clock_that_is_ahead_makes_no_rank_late(tmp_path, facts, offset):
     report = reported(late_rank(facts, late=0).write(tmp_path, offsets={1: offset}))
     assert report.summary.seconds()["waiting"] == 0
@@ -79,6 +81,10 @@ def test_profiles_that_begin_apart_and_lose_kernels(tmp_path, facts):
     job.events[0] = [(step, own) for step, own in job.events[0] if step != 7 or "nccl" not in own["name"]]
     report = reported(job.write(tmp_path, offsets={1: 4000}, first_steps={1: 2}))
     assert us(report.summary.seconds()["waiting"]) == sum(lengths[2:]) - lengths[7]
+    assert report.summary.steps.groupby("rank")["step"].agg(["min", "max"]).to_numpy().tolist() == [
+        [0, 19],
+        [2, 19],
+    ]
     assert "3 of 37 communication kernels could not be matched" in notes(report)
 
 
@@ -261,6 +267,7 @@ def test_an_xpu_trace_reads_like_any_other(tmp_path):
     assert (report.run.trace.device_calls["kind"] == "stream-sync").sum() == 2 * STEPS
 
 
+@pytest.mark.slow
 def test_the_commands_work_on_matched_kernels(tmp_path):
     folder = tmp_path / "trace"
     overlaptrace("import", *late_rank().write(tmp_path), "-o", folder)

@@ -38,6 +38,10 @@ def _kernel(found: Found) -> str:
     return function_name(found.commonest("kernel")[0]) or "a kernel"
 
 
+def _lacks_ranks(found: Found) -> bool:
+    return len(found.trace.ranks) < len(found.trace.hosts)
+
+
 def _describe_waiting(found: Found) -> Wording:
     times = f"{found.count:,} times, by up to" if found.count > 1 else "once, by"
     places, place = found.context.places, int(found.cost_by("late_place").idxmax())
@@ -46,9 +50,7 @@ def _describe_waiting(found: Found) -> Wording:
         "Ranks wait at a collective for the last one to arrive.",
         f"{lateness.fewest_ranks(found.cost_by('late_rank')).capitalize()} arrived late at "
         f"{places.leading(place)}: {times} {format_seconds(found.longest_ns * 1e-9)}. "
-        f"The others' GPUs spun in {_kernel(found)}."
-        + partial
-        * (len(found.trace.ranks) < len(found.trace.hosts)),
+        f"The others' GPUs spun in {_kernel(found)}." + partial * _lacks_ranks(found),
         "Balance the work before it: the kernels, and what holds their launches up, such as loading data. "
         "A faster network would not help.",
         places.labels[place],

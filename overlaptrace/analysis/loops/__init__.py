@@ -1,7 +1,7 @@
 """Finds the program's time steps. docs/steps.md gives the method and its limits.
 
 marked.py       regions that are steps
-on_gpu.py       when a GPU ran those
+profiler_steps.py  those of an imported PyTorch profile
 sequence.py     each rank's calls, as places
 innermost.py    the main part of a rank's run, and its innermost loop (loop.py)
 nesting.py      from that loop outwards to the step
@@ -20,9 +20,8 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.loops.agreement import agreed_count
-from overlaptrace.analysis.loops.marked import PROFILER_STEP
-from overlaptrace.analysis.loops.on_gpu import when_run
 from overlaptrace.analysis.loops.own import OwnSteps, Search, StepTimes, own_steps
+from overlaptrace.analysis.loops.profiler_steps import PROFILER_STEP, profiler_steps
 from overlaptrace.read.pieces import Piece
 from overlaptrace.read.recording import Recording
 from overlaptrace.read.survey import pieces_of
@@ -105,19 +104,14 @@ def _agreed(ranks: pd.DataFrame, found: list[OwnSteps], again: _Again) -> Steps:
 
 def find_steps(trace: Trace) -> Steps:
     """It takes no notice of a selection."""
+    if trace.imported_from and len(table := profiler_steps(trace)):
+        return Steps(table, int(table["step"].max()) + 1, PROFILER_STEP)
     windows = [partial(Window, trace)]
-    steps = _agreed(
+    return _agreed(
         trace.ranks,
         own_steps(Search(), windows),
         lambda ranks, count: own_steps(Search(ranks=ranks, count=count), windows),
     )
-    if steps.source != PROFILER_STEP:
-        return steps
-    edges, rows = steps.table[["start_ns", "end_ns"]].to_numpy(copy=True), steps.table.groupby("rank").indices
-    for rank, work in trace.device_work[trace.device_work["rank"].isin(rows)].groupby("rank"):
-        edges[rows[rank]] = when_run(edges[rows[rank]], work)
-    table = steps.table.assign(start_ns=edges[:, 0], end_ns=edges[:, 1])
-    return Steps(table[edges[:, 1] > edges[:, 0]].reset_index(drop=True), steps.count, steps.source)
 
 
 def _search_pieces(search: Search, pieces: list[Piece]) -> list[OwnSteps]:

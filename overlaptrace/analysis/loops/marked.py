@@ -17,7 +17,6 @@ _STEP_NAMES = (
     r"((train|training|main|outer|simulation)[ _-]?)?step",
     r"((time|train|training|main|outer)[ _-]?)?iter(ation)?",
 )
-PROFILER_STEP = "ProfilerStep"
 _NUMBER = re.compile(r"[ _#:=-]*\d+$")
 
 
@@ -67,8 +66,7 @@ def marked_steps(
     groups = regions.groupby([regions["rank"].to_numpy(), stem_of[regions["name"].cat.codes]]).indices
     for (rank, stem), rows in groups.items():
         # A region that comes once may hold the whole loop.
-        fewest = 1 if names[stem] == PROFILER_STEP else 2
-        if len(rows) < fewest or len((spans := _spans(start[rows], end[rows])).start) < fewest:
+        if len(rows) < 2 or len((spans := _spans(start[rows], end[rows])).start) < 2:
             continue
         is_named = likelihoods[stem] < len(_STEP_NAMES)
         if is_named or _fills_the_run(spans, calls.get(rank, start[:0]), run_ns[rank]):

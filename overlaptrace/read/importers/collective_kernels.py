@@ -28,8 +28,8 @@ SAMPLE, FEWEST_TOGETHER, LEAST_TOGETHER = 64, 3, 0.4
 # Their ends must be this many times likelier than by chance, given all the offsets that were tried.
 LEAST_ODDS = 20
 MOST_CANDIDATES = 256
-# Two sets of ranks are compared by at most this many pairs.
-MOST_TRIES = 8
+# Two sets of ranks are compared by at most this many pairs, and a pair by this many streams.
+MOST_TRIES, MOST_STREAMS = 8, 4
 # Offsets whose scores lie within this share are as good as each other, as when all steps are alike.
 AS_GOOD = 0.9
 # Their ranks need not end together.
@@ -175,24 +175,16 @@ class _Ends:
         is_closed = self.own["is_closed"].to_numpy()
         if found := self.by_consensus(np.flatnonzero(is_closed)):
             return found
-        if not (found := self.by_consensus(rows := np.flatnonzero(~is_closed))):
-            return None
-        # Two groups that keep in step look like one whose clocks differ. The ranks' common group then gives
-        # a second offset, and only clocks that agree can settle it.
-        rival = self.by_consensus(np.setdiff1d(rows, found.own))
-        tolerance_ns = _tolerance_ns(np.median(self.own["took_ns"]))
-        if (
-            rival
-            and len(rival.own) >= FEWEST_TOGETHER
-            and abs(rival.offset_ns - found.offset_ns) > tolerance_ns
-        ):
-            is_apart = not np.intersect1d(*(self._kinds(own.own) for own in (found, rival))).size
-            if is_apart:
-                return next((own for own in (found, rival) if abs(own.offset_ns) <= tolerance_ns), None)
-        return found
-
-    def _kinds(self, rows: np.ndarray) -> np.ndarray:
-        return (self.own["channel"].to_numpy() << 32 | self.own["stream"].to_numpy() % 2**32)[rows]
+        # A group has a stream of its own. Two groups that keep in step look like one whose clocks differ, so
+        # unless some stream shows that the clocks agree, all must give one offset.
+        stream = self.own["stream"].where(~is_closed)
+        busiest = stream.value_counts().index[:MOST_STREAMS]
+        fits = [fit for own in busiest if (fit := self.by_consensus(np.flatnonzero(stream == own)))]
+        best = max(fits, key=lambda fit: fit.score, default=None)
+        if best is None or best.score == math.inf:
+            return best
+        apart_ns = np.ptp([fit.offset_ns for fit in fits])
+        return best if apart_ns <= _tolerance_ns(self.own["took_ns"].to_numpy().max()) else None
 
     def bounds(self, fit: _Fit) -> Columns:
         """As pairs of causality.py: the better half of these kernels end together, within their scatter."""

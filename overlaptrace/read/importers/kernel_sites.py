@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,8 @@ _LIBRARY_FILE = re.compile(
 )
 # These say no more than the operation and the step do.
 _NO_PLACE = re.compile(r"ProfilerStep|[nrx]ccl|NCCL|gloo:|record_param_comms")
-_NUMBER = re.compile(r"[ _#:=-]*\d+$")
+# What tells one instance from the next. PyTorch's NVTX ranges end in such as ", op_id = 7".
+_NUMBER = re.compile(r", \w+ = .*|[ _#:=-]*\d+$")
 
 
 def _annotation(name: str) -> Frame | None:
@@ -30,12 +32,18 @@ def _python_frame(name: str) -> Frame | None:
 
 def _innermost(launches: pd.DataFrame, regions: pd.DataFrame) -> np.ndarray:
     """For each launch, in order of time: the code of the name of the deepest region round it, or NONE."""
-    found = np.full(len(launches), NONE)
-    regions = regions[["lane", "depth", "start_ns", "end_ns"]].assign(code=regions["name"].cat.codes)
-    for _, level in regions.sort_values("start_ns").groupby("depth"):
-        last = pd.merge_asof(launches, level, on="start_ns", by="lane")
-        found = np.where(last["start_ns"] < last["end_ns"], last["code"], found).astype(np.int64)
-    return found
+    regions = regions.sort_values(["start_ns", "depth"], ascending=False)
+    columns = (regions["start_ns"], regions["lane"], regions["end_ns"], regions["name"].cat.codes)
+    coming = list(zip(*(values.tolist() for values in columns), strict=True))
+    found, stacks = [], defaultdict[int, list[tuple[int, int]]](list)
+    for lane, time_ns in launches.to_numpy().tolist():
+        while coming and coming[-1][0] <= time_ns:
+            _, own_lane, end_ns, code = coming.pop()
+            stacks[own_lane].append((end_ns, code))
+        while (stack := stacks[lane]) and stack[-1][0] <= time_ns:
+            stack.pop()
+        found.append(stack[-1][1] if stack else NONE)
+    return np.array(found, np.int64)
 
 
 def with_kernel_sites(trace: Trace, operations: pd.Series) -> Trace:
@@ -44,7 +52,6 @@ def with_kernel_sites(trace: Trace, operations: pd.Series) -> Trace:
         return trace
     work, regions = trace.device_work, trace.regions
     launches = work.loc[operations.index, ["launch_lane", "launch_ns"]].sort_values("launch_ns")
-    launches.columns = pd.Index(["lane", "start_ns"])
     keys, frames = {"operation": operations[launches.index].to_numpy()}, []
     for source, frame_of in (("sampled", _python_frame), ("marked", _annotation)):
         own = [frame_of(name) for name in regions["name"].cat.categories]
