@@ -59,13 +59,12 @@ def _describe_waiting(found: Found) -> Wording:
 
 def _describe_exposed(found: Found) -> Wording:
     totals, kernel = found.totals, _kernel(found)
+    may_wait = 2 * totals["unmatched_ns"] > totals["cost_ns"] or _lacks_ranks(found)
     unmatched = " Some or all of it may be waiting for other ranks, whose kernels are not matched to these."
     return Wording(
         "A collective runs on the GPU with no compute beside it.",
         f"{counted(found.count, 'collective')} ({kernel}) had no other kernel to hide behind for "
-        f"{min(totals['cost_ns'] / totals['moving_ns'], 1):.0%} of the time."
-        + unmatched
-        * (2 * totals["unmatched_ns"] > totals["cost_ns"]),
+        f"{min(totals['cost_ns'] / totals['moving_ns'], 1):.0%} of the time." + unmatched * may_wait,
         "Start it sooner, on a stream of its own, and launch work that does not need its data before waiting "
         "for it. If there is none, split the data, so that one part moves while the next is computed.",
         site=kernel if found.cost_by("site").idxmax() == NONE else None,
