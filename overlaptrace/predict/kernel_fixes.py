@@ -38,14 +38,18 @@ def beside_compute(graph: Graph, model: Model, finding: Finding) -> Model:
 
 
 def balanced(graph: Graph, model: Model, finding: Finding) -> Model:
-    """Each time, a rank that waited less than the mean gets there sooner by the difference.
+    """Each time, a rank that lost less time than the mean gets there sooner by the difference.
 
     All that it did itself since it was last in step with others goes faster alike, on the host and the GPU.
     """
-    evidence, waited_ns = graph.evidence, pd.Series(_costs_ns(graph, finding))
+    evidence = graph.evidence
     own, axis, compute = evidence.derived(kernel_waits), evidence.activity.axis, evidence.activity.compute
-    last = evidence.column("last_arrival", "device_work")[own.rows]
-    excess_ns = (waited_ns.groupby(last).transform("mean") - waited_ns).to_numpy()
+    last, site = (evidence.column(name, "device_work")[own.rows] for name in ("last_arrival", "site"))
+    # A rank that is ahead runs out of work sooner, and so has more of the transfers exposed too.
+    is_of_line = np.isin(site, site[_costs_ns(graph, finding) > 0]) & (last != NONE)
+    ns = pd.DataFrame({"waited": own.met - own.start, "lost": own.waiting_ns + own.transfer_ns})
+    below_mean = ns.groupby(last).transform("mean") - ns
+    excess_ns = (below_mean["lost"] * (below_mean["waited"] > 0)).to_numpy() * is_of_line
     if not len(at := np.flatnonzero(excess_ns > 0)):
         return model
     at = at[np.argsort(own.start[at], kind="stable")]
@@ -69,7 +73,7 @@ def balanced(graph: Graph, model: Model, finding: Finding) -> Model:
         )
 
     def shortened(ns: np.ndarray, until: np.ndarray) -> np.ndarray:
-        return np.maximum(ns - saved_before(until) + saved_before(until - ns.astype(np.int64)), 0)
+        return ns - np.clip(saved_before(until) - saved_before(until - ns.astype(np.int64)), 0, ns.clip(0))
 
     began, ended = (axis.at(graph.column("rank"), graph.column(edge)) for edge in ("start", "end"))
     computes = np.append(~evidence.column("communication", "device_work"), False)[graph.column("work")]

@@ -155,7 +155,8 @@ def unseen_syncs(steps: pd.DataFrame) -> pd.DataFrame:
     paused = steps[
         ~on_stream & (steps["device_call"] == NONE) & (is_end | (steps["gap"] > SHORTEST_UNSEEN_SYNC_NS))
     ]
-    found = _nearest(paused.assign(step=paused.index), "start", work, "end", "rank")
+    paused = paused.assign(step=paused.index, until=paused["start"] + CLOCK_SLACK_NS)
+    found = _nearest(paused, "until", work[work["end"] - work["start"] > 2 * CLOCK_SLACK_NS], "end", "rank")
     lag = found["start"] - steps["end"].to_numpy()[found["found"]]
     found = found.assign(earlier=found["found"], lag=lag, held=True)
     follows = (lag < found["gap"]) & ((lag < LONGEST_LAUNCH_NS) | (found["place"] == 2))

@@ -1,11 +1,12 @@
 """PyTorch profiler files with exact answers. Times are in microseconds."""
 
 import gzip
+import itertools
 import json
 import random
 
 import pytest
-from support.kineto import GEMM, Training, reported
+from support.kineto import ALL_REDUCE, GEMM, START, Training, reported
 from support.mpis import overlaptrace
 
 from overlaptrace.errors import TraceError
@@ -153,6 +154,34 @@ def test_a_host_that_launches_late_is_balanced_too(tmp_path):
     assert us(found["exposed-collective"][1].seconds) == 3000 * (STEPS - 1)
 
 
+def test_buckets_that_run_beside_the_backward_pass(tmp_path):
+    """Each takes 1 ms once both ranks have it. Rank 1 needs 2.5 ms for one, and rank 0 only 2."""
+    job, numbers = Training(2), itertools.count()
+
+    def run(rank, name, stream, start, end):
+        job.add(
+            rank, "cuda_runtime", "cudaLaunchKernel", START - 900 + (n := next(numbers)), 1, correlation=n
+        )
+        job.add(rank, "kernel", name, start, end - start, stream, device=0, correlation=n)
+
+    for begin in range(START, START + 11_700 * STEPS, 11_700):
+        for rank, took in enumerate((2000, 2500)):
+            for bucket in range(4):
+                run(rank, GEMM, 7, begin + bucket * took, ready := begin + (bucket + 1) * took)
+                run(
+                    rank,
+                    ALL_REDUCE,
+                    20,
+                    max(ready, begin + 2500 * bucket + 1000),
+                    begin + 2500 * bucket + 3500,
+                )
+            run(rank, "adam", 7, begin + 11_000, begin + 11_700)
+    report = reported(job.write(tmp_path, offsets={1: 1700}))
+    late, gain = by_kind(report)["late-arrival"]
+    assert (us(late.seconds), report.summary.overlap.hidden) == (1500 * STEPS, pytest.approx(5.5 / 8))
+    assert gain.seconds == pytest.approx(1000e-6 * STEPS, rel=0.02)
+
+
 @pytest.mark.parametrize("count", [1, 4])
 def test_steps_are_timed_on_a_gpu_that_runs_behind_its_host(tmp_path, count):
     job = Training(2)
@@ -271,6 +300,8 @@ def test_an_xpu_trace_reads_like_any_other(tmp_path):
 def test_the_commands_work_on_matched_kernels(tmp_path):
     folder = tmp_path / "trace"
     overlaptrace("import", *late_rank().write(tmp_path), "-o", folder)
+    for kind, status in (("late-arrival", 1), ("late-sender", 3)):
+        assert overlaptrace("check", folder, "--forbid", kind, check=False).returncode == status
     overlaptrace("view", folder, "-o", tmp_path / "view.html")
     assert "late-arrival" in (tmp_path / "view.html").read_text()
     found = json.loads(overlaptrace("report", folder, "--steps", "2:5", "--json").stdout)

@@ -18,7 +18,7 @@ from overlaptrace.read.kernel_names import function_name
 from overlaptrace.trace import NONE
 
 # A collective's kernels end within this time of each other, and this share of the shorter one.
-TOGETHER_NS, TOGETHER_SHARE = 20_000, 0.05
+TOGETHER_NS, TOGETHER_SHARE = 50_000, 0.05
 # Profilers round their times, and convert them from the processor's counter.
 CLOCK_SLACK_NS = 2000
 # With no sequence numbers, clocks are looked for this far apart, and this many kernels to either side.
@@ -162,7 +162,7 @@ class _Ends:
         score *= is_sure & ((offsets == 0) | (3 * count >= count[is_sure].max()))
         other_steps = 2 * (meets & (step[sample] != other_step[other])).sum(axis=1) > count
         is_good = (score >= AS_GOOD * score.max()) & is_sure
-        best = np.lexsort((abs(offsets), other_steps & (offsets != 0), ~is_good))[0]
+        best = np.lexsort((abs(offsets), -count, other_steps, offsets != 0, ~is_good))[0]
         other, _, meets = self._nearest(rows, offsets[best : best + 1])
         is_plain = self.own["is_closed"].iat[rows[0]] or abs(offsets[best]) <= TOGETHER_NS
         return _Fit(

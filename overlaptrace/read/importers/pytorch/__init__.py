@@ -44,8 +44,8 @@ def recognises(path: Path, head: bytes) -> bool:
 def _lack_of_work(events: Events) -> str:
     if events.is_cut_short:
         return "is cut off before its first GPU event; copy or export it again"
-    if "mtia" in events.other_categories:
-        return "has no GPU activity: it was recorded on MTIA, whose events import does not read"
+    if events.unread:
+        return f"has no GPU activity but events of the kind {events.unread!r}, which import does not read"
     if backends := " and ".join(sorted(events.host_backends)):
         return (
             f"has no GPU activity, and its collectives ran on the CPU, by {backends}. The profiler does not "
@@ -141,6 +141,7 @@ def _profile(events: Events) -> tuple[Profile, int]:
 
 def read(paths: Sequence[Path], reading: Reading) -> Profiles:
     run, unfinished, frames_from_us, backends = Profiles(PROFILER), 0, -1.0, set[str]()
+    without_kernels = 0
     for path in paths:
         events = read_events(path, reading, max(MOST_FRAMES // len(paths), FRAMES_OF_A_FILE))
         profile, count = _profile(events)
@@ -149,12 +150,19 @@ def read(paths: Sequence[Path], reading: Reading) -> Profiles:
             run.cut_short(path)
         unfinished, frames_from_us = unfinished + count, max(frames_from_us, events.frames_from_us)
         backends |= events.host_backends
+        is_called = events.collectives["name"].str.contains("ccl:").any()
+        without_kernels += is_called and profile.collectives.empty and profile.world_size != 1
     if backends:
         unseen = (
             f"Collectives ran on the CPU, by {' and '.join(sorted(backends))}, and no figure has their time."
         )
         has_others = any(len(profile.collectives) for profile in run.processes)
         (run.notes if has_others else run.gaps).append(unseen)
+    if without_kernels:
+        run.notes.append(
+            f"Collectives were called in {counted(without_kernels, 'file')} with no kernel known as theirs. "
+            "Unless their groups have one rank, they moved data by other means, and no figure has that time."
+        )
     if unfinished:
         run.notes.append(
             f"Profiling stopped with {counted(unfinished, 'kernel')} unfinished, which no figure has."

@@ -95,7 +95,7 @@ class Events:
     ranges: pd.DataFrame = field(default_factory=pd.DataFrame)
     collectives: pd.DataFrame = field(default_factory=pd.DataFrame)  # the operators, with FACT_COLUMNS
     host_backends: set[str] = field(default_factory=set)  # those that ran collectives on the CPU
-    other_categories: set[str] = field(default_factory=set)
+    unread: str = ""  # a category that stands in the place of kernels
     frames_from_us: float = -1.0  # operators and Python frames no longer than this were left out
     is_cut_short: bool = False
 
@@ -119,7 +119,8 @@ class _Sorter:
             if (category := cat.lower()) in _ON_DEVICE:
                 self._take_of_device(fields, category)
             elif category not in _FRAMES and category != _ANNOTATION:
-                self._events.other_categories.add(category[:4])
+                if category.startswith(("mtia", "cuda_profiler_range")):
+                    self._events.unread = category
             elif type(name := fields.get("name")) is not str:
                 continue
             elif category == _ANNOTATION or name.startswith(_ALWAYS_KEPT):
