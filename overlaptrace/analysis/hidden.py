@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from overlaptrace import native
-from overlaptrace.analysis import wire
+from overlaptrace.analysis import unseen_ends, wire
 from overlaptrace.analysis.alone import HIGH, UNBOUNDED, time_alone_ns
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.thresholds import KERNEL_TCP, LARGE_BYTES
@@ -111,8 +111,8 @@ def hidden(evidence: Evidence) -> Hidden:
     outstanding_ns, none = outstanding.share(activity.recorded), np.zeros((3, len(start)))
     # A program with only blocking calls needs none of the rest.
     if not (compute := outstanding.held & activity.compute).total:
-        return Hidden(none, outstanding_ns, none[0])
+        return Hidden(unseen_ends.widened(evidence, none), outstanding_ns, none[0])
     bounds_ns = _bounds_ns(evidence)
     if evidence.trace.lacks_failed_polls:
         bounds_ns[:HIGH, was_polled(evidence)] = 0
-    return Hidden(bounds_ns, outstanding_ns, outstanding.share(compute))
+    return Hidden(unseen_ends.widened(evidence, bounds_ns), outstanding_ns, outstanding.share(compute))

@@ -17,6 +17,8 @@ from overlaptrace.predict.sample import Sample
 from overlaptrace.predict.sources import Measured, Probe, measured_links
 from overlaptrace.trace import Trace
 
+# Of the operations. A replay follows each to the call that completed it.
+MOST_GUESSED = 0.05
 MOST_GAPS_NAMED = 3
 # A kernel that is not matched keeps its waiting in a replay, so this share of their time must be.
 LEAST_MATCHED = 0.8
@@ -58,6 +60,8 @@ def refusal(trace: Trace) -> str | None:
         return f"only {len(trace.ranks)} of the {len(trace.hosts)} ranks are loaded; a replay needs all."
     if lacks_gpu_data(trace):
         return "the work on the GPU was not recorded, so the trace does not say what the ranks waited for."
+    if (trace.operations["completion"] == "guessed").mean() > MOST_GUESSED:
+        return f"{trace.imported_from} does not record which call completed each request."
     if trace.operations.empty and (share := matched_share(trace)) < LEAST_MATCHED:
         if trace.device_work["communication"].any():
             return f"only {share:.0%} of the time in communication kernels is matched across the ranks."

@@ -24,6 +24,8 @@ ROLES = ("local", "lifecycle", "io", "post", "blocking", "wait", "test", "probe"
 COMMUNICATION_ROLES = ("post", "blocking", "wait", "test", "probe")
 OPERATION_KINDS = ("send", "receive", "collective", "probe", "put", "get", "io", "other")
 OPERATION_STATES = ("complete", "pending", "cancelled", "freed", "failed")
+# How the call that completed an operation is known. Some profilers do not record it.
+COMPLETIONS = ("recorded", "inferred", "guessed")
 MEMORY_KINDS = ("unknown", "host", "pinned", "device", "managed")
 # The constructor that cut a datatype into blocks, with its kin; "" for a contiguous one.
 DATATYPES = ("", "vector", "indexed", "struct", "subarray", "resized")
@@ -153,6 +155,7 @@ SCHEMA: dict[str, dict[str, tuple[Any, Any]]] = {
         "state": (_one_of(*OPERATION_STATES), "complete"),
         "post_call": ("int32", NONE),
         "complete_call": ("int32", NONE),  # of a pending operation: the open call that awaits it
+        "completion": (_one_of(*COMPLETIONS), "recorded"),
         "post_ns": ("int64", 0),  # start of post_call
         "complete_ns": ("int64", 0),  # end of complete_call, else the end of the rank
         "comm": ("int32", NONE),

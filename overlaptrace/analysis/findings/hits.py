@@ -4,7 +4,7 @@ Whether hits are a habit shows only in the whole run. So they are kept apart by 
 they name, and the line, side and size class of their operations.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from overlaptrace.analysis.lifetimes import SIZE_CLASSES
 from overlaptrace.analysis.phases import STEPS
 from overlaptrace.analysis.results import CLASSES
 from overlaptrace.analysis.thresholds import SMALLEST_FINDING
+from overlaptrace.analysis.unseen_ends import gives_no_finding
 from overlaptrace.arrays.columns import Columns, group_numbers, select
 from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import NONE
@@ -43,6 +44,9 @@ def detected(evidence: Evidence) -> dict[Rule, Batched]:
     found = {}
     for rule in RULES:
         if hits := rule.detect(evidence):
+            if evidence.trace.imported_from and hits.operations is not None:
+                is_known = ~evidence.derived(gives_no_finding)[hits.operations]
+                hits = replace(hits, cost_ns=hits.cost_ns * is_known)
             site = evidence.site_row(hits.calls) if hits.sites is None else hits.sites
             batch = (
                 evidence.places.of_site.take(site).astype(np.int64) * (not rule.is_about_job) << PLACE_SHIFT

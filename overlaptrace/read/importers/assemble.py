@@ -19,6 +19,7 @@ from overlaptrace.read.importers.collective_kernels import (
     collective_kernels,
     matched_kernels,
 )
+from overlaptrace.read.importers.completions import settled
 from overlaptrace.read.importers.functions import is_named
 from overlaptrace.read.importers.kernel_sites import with_kernel_sites
 from overlaptrace.read.importers.messages import matched
@@ -32,7 +33,7 @@ MOST_RANKS = 1 << 20
 LONGEST_SPAN_NS = 30 * 86400 * 10**9
 # Up to this share of a rank's kernels and copies may lack a time, and the rest still give a verdict.
 MOST_UNTIMED = 0.01
-_TIMES = ("start_ns", "end_ns", "post_ns", "complete_ns")
+_TIMES = ("start_ns", "end_ns", "post_ns", "complete_ns", "latest_ns")
 
 
 def _number(profiles: list[Profile]) -> dict[int, Profile]:
@@ -111,7 +112,14 @@ def _clocks(
     """From the matches that need no clock, in channels that pair off."""
     posts = with_senders(posts if clock.any() else posts[:0], len(spans) == len(clock), None)
     is_unsure = posts["rank"].isin(posts["rank"][posts["is_inferred"]]) & (posts["kind"] == "receive")
-    is_unsure |= posts["is_end_guessed"] & (posts["kind"] != "send")
+    # A Wait's receives end together, so it does not matter which of them got which message.
+    is_unsure &= ~posts["is_end_guessed"]
+    # A receive that is left over, as one from MPI_PROC_NULL is, may have put the others out by one.
+    is_left = posts["is_end_guessed"] & (posts["kind"] == "receive") & (posts["peer"] == NONE)
+    is_unsure |= (
+        posts["is_end_guessed"] & posts["rank"].isin(posts["rank"][is_left]) & (posts["kind"] != "send")
+    )
+    is_unsure |= (posts["completion"] == "guessed") & (posts["kind"] != "send")
     operations = select(matched(posts, (), None), ~is_unsure.to_numpy())
     inter = np.array([*(own.inter for own in run.communicators), True])
     functions = pd.unique(posts["function"])
@@ -120,8 +128,7 @@ def _clocks(
     )
 
 
-def _operations(posts: pd.DataFrame, whole: set[int], slack_ns: int) -> pd.DataFrame:
-    found = matched(posts, whole, slack_ns)
+def _operations(posts: pd.DataFrame, found: Columns) -> pd.DataFrame:
     partner, size = found["partner"], posts["bytes"].to_numpy()
     # A profiler may give the room in a receive's buffer, and not what arrived.
     size = np.where(
@@ -139,10 +146,13 @@ def _notes(run: Profiles, posts: pd.DataFrame) -> Iterator[str]:
             f"The file does not say who sent to {counted(inferred, 'receive')}. That is inferred from the "
             "order of sending."
         )
-    if guessed := int((posts["is_end_guessed"] & ~posts["kind"].isin(["put", "get"])).sum()):
+    if unnamed := int((posts["is_end_guessed"] & ~posts["kind"].isin(["put", "get"])).sum()):
+        guessed = int((posts["completion"] == "guessed").sum())
         yield (
-            f"The file does not say which call completed {counted(guessed, 'request')}. Each is taken to end "
-            "with the next series of Waits and Tests."
+            f"The file does not say which call completed {counted(unnamed, 'request')}. Each is taken to end "
+            "in the next series of Waits and Tests, and none of their time is claimed as hidden."
+            + f" For {guessed:,} of them that is only a guess, so they give no findings."
+            * bool(guessed)
         )
     yield from run.notes
 
@@ -234,6 +244,9 @@ def assemble(run: Profiles) -> Trace:
     calls = calls.assign(busy_ns=busy_ns, longest_ns=np.minimum(calls["longest_ns"], busy_ns))
     slack_ns = CLOCK_SLACK_NS + 2 * int(np.nan_to_num(clocks.error_ns).max())
     posts = with_senders(posts, len(ranks) == size and not run.gaps, slack_ns)
+    found = matched(posts, whole, slack_ns)
+    calls, posts = settled(calls, posts, found["partner"], CLOCK_SLACK_NS)
+    found = {name: found[name] for name in ("partner", "collective")}
 
     start, end = (
         pd.Series(clocks.on_trace(spans.index.to_numpy(), spans[e].to_numpy()), spans.index) for e in spans
@@ -264,7 +277,7 @@ def assemble(run: Profiles) -> Trace:
         ),
         sites=sites,
         calls=calls,
-        operations=_operations(posts, whole, slack_ns),
+        operations=_operations(posts, found),
         communicators=_communicators(run.communicators, hosts),
         pauses=_on_trace(pauses, clocks),
         hosts=hosts,

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from overlaptrace.arrays.columns import Columns
+from overlaptrace.read.importers.completions import first_guess
 from overlaptrace.read.importers.functions import is_named, role_and_kind, standard_name
 from overlaptrace.read.importers.profile import NO_PEER, Profiles
 from overlaptrace.trace import NONE, Frame, table
@@ -39,24 +41,30 @@ def _resolve_starts(events: pd.DataFrame) -> None:
     events.loc[known, "made_by"] = names.to_numpy()
 
 
-def _completing_calls(events: pd.DataFrame, posted: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The first Wait or Test that names each request, and flags for those that are guessed instead.
-
-    Where a rank's Waits and Tests name none, the guess is the last of their next unbroken series.
-    """
-    finishes = events["role"].isin(["wait", "test"])
+def _completions(events: pd.DataFrame, posted: pd.DataFrame, calls: pd.DataFrame) -> Columns:
+    """The first call that names each request after its post. Where a rank's name none, it is guessed."""
+    finishes = events["role"].isin(["wait", "test"]) | is_named(events["function"], "request_free")
     naming = events[finishes & (events["request"] != NONE)]
     found = following(posted, naming, ["rank", "request"], "forward")
     is_guessed = (posted["role"] != "blocking") & (posted["state"] == "") & (found == NONE)
     is_guessed &= (posted["request"] == NONE) | ~posted["rank"].isin(naming["rank"])
-    if is_guessed.any():
-        rows = events.index[finishes | (events["kind"] != "")]
-        followed = finishes[rows].groupby(events["lane"][rows]).shift(-1, fill_value=False)
-        last = events.loc[rows[finishes[rows] & ~followed]]
-        found[is_guessed] = following(posted[is_guessed], last, ["lane"], "forward")
     found = np.append(events["call"].to_numpy(), NONE)[found]
     found = np.where(posted["role"] == "blocking", posted["call"], found)
-    return np.where(posted["state"].isin(["pending", "freed"]), NONE, found), is_guessed.to_numpy()
+    found[posted["state"] == "pending"] = NONE
+    latest, completion = found.copy(), np.full(len(found), "recorded", object)
+    if len(own := posted[is_guessed]):
+        guess = first_guess(calls, own["call"].to_numpy(), own["request"].to_numpy())
+        found[is_guessed], latest[is_guessed] = guess["call"], guess["latest"]
+        is_inferred = (guess["is_inferred"].to_numpy() | own["kind"].isin(["put", "get"])).to_numpy(int)
+        completion[is_guessed] = np.array(["guessed", "inferred"], object)[is_inferred]
+    end_ns, rank_end = calls["end_ns"].to_numpy(), posted["rank"].map(calls.groupby("rank")["end_ns"].max())
+    return {
+        "complete_call": found,
+        "complete_ns": np.where(found == NONE, rank_end, end_ns[found]),
+        "latest_ns": np.where(latest == NONE, rank_end, end_ns[latest]),
+        "completion": completion,
+        "is_end_guessed": is_guessed.to_numpy(),
+    }
 
 
 def _sites(calls: pd.DataFrame, run: Profiles) -> tuple[np.ndarray, pd.DataFrame]:
@@ -95,15 +103,14 @@ def calls_and_posts(events: pd.DataFrame, run: Profiles) -> tuple[pd.DataFrame, 
     )
     _resolve_starts(events)
     posted = events[(events["kind"] != "") & (events["peer"] != NO_PEER)]
-    complete_call, is_guessed = _completing_calls(events, posted)
-
     calls = events[is_first]
+    ends = _completions(events, posted, calls)
+    complete_call = ends["complete_call"]
     site, sites = _sites(calls, run)
-    took, end_ns = calls["end_ns"] - calls["start_ns"], calls["end_ns"].to_numpy()
+    took = calls["end_ns"] - calls["start_ns"]
     has_failed = calls["busy_ns"] != NONE
     busy_ns = calls["busy_ns"].where(has_failed, took)
     completes = np.isin(np.arange(len(calls)), complete_call)
-    rank_end = posted["rank"].map(calls.groupby("rank")["end_ns"].max())
     state = posted["state"].where(
         posted["state"] != "", np.where(complete_call == NONE, "pending", "complete")
     )
@@ -111,10 +118,8 @@ def calls_and_posts(events: pd.DataFrame, run: Profiles) -> tuple[pd.DataFrame, 
         function=posted["made_by"],
         state=state,
         post_call=posted["call"],
-        complete_call=complete_call,
         post_ns=posted["start_ns"],
-        complete_ns=np.where(complete_call == NONE, rank_end, end_ns[complete_call]),
-        is_end_guessed=is_guessed,
+        **ends,
     )
     return (
         table(

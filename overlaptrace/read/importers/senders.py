@@ -6,7 +6,7 @@ with one possible sender the answer is exact. With several it is inferred, from 
 
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from overlaptrace.trace import NONE
 ENVELOPE = ["peer", "comm", "tag"]
 # Sends that no receive fits stay at the head of the queue. Past so many, a receive is left unmatched.
 LONGEST_SEARCH = 4096
+# Messages that prompt senders can have sent before a late one sends its own.
+MOST_AHEAD = 256
 
 _Channel = tuple[int, int, int]  # the sender, the communicator and the tag
 
@@ -43,23 +45,38 @@ def _of_one_rank(receives: pd.DataFrame, sends: pd.DataFrame) -> Iterator[tuple[
     spare.subtract(receives.loc[~receives["is_open"], ENVELOPE].itertuples(index=False, name=None))
     senders = {sender for (sender, _, _), count in spare.items() if count > 0}
 
-    call, taken = NONE, set[_Channel]()
+    # Receives that no send is left for, such as those from MPI_PROC_NULL that the file does not mark.
+    surplus = len(receives) - len(sends)
+
+    def is_of_a_later_step(channel: _Channel) -> bool:
+        """Its sender has finished an exchange since the message that this Wait already has from it."""
+        send = unreceived[queues[channel][0]]
+        is_blocking = send.post_call == send.complete_call and channel not in taken
+        return not is_blocking and exchanges.get(send.rank, send.complete_call) != send.complete_call
+
+    call, taken, exchanges = NONE, set[_Channel](), dict[int, int]()
     for receive in receives.itertuples():
         channel = (receive.peer, receive.comm, receive.tag)
         if receive.complete_call != call:
-            call, taken = receive.complete_call, set()
+            call, taken, exchanges = receive.complete_call, set(), {}
         if receive.is_open:
             fitting = _fitting(receive, unreceived, spare)
-            if (channel := next(fitting, None)) is None:  # type: ignore[assignment]
-                continue
+            channel = next(fitting, None)  # type: ignore[assignment]
             # A sender that was just not recorded is no wildcard: one Wait is usually for several peers.
-            if receive.peer != ANY and channel in taken:
+            if channel and receive.is_end_guessed and is_of_a_later_step(channel):
+                others = filterfalse(is_of_a_later_step, islice(fitting, MOST_AHEAD))
+                channel = next(others, None if surplus > 0 else channel)  # type: ignore[assignment]
+            elif channel in taken and receive.peer != ANY and not receive.is_end_guessed:
                 channel = next((other for other in fitting if other not in taken), channel)
+            if channel is None:
+                surplus -= 1
+                continue
             spare[channel] -= 1
             yield receive.Index, channel, receive.peer < 0 and len(senders) > 1
         taken.add(channel)
         if queues[channel]:
-            del unreceived[queues[channel].popleft()]
+            send = unreceived.pop(queues[channel].popleft())
+            exchanges.setdefault(send.rank, send.complete_call)
 
 
 def with_senders(posts: pd.DataFrame, holds_all_ranks: bool, slack_ns: int | None) -> pd.DataFrame:
@@ -71,12 +88,21 @@ def with_senders(posts: pd.DataFrame, holds_all_ranks: bool, slack_ns: int | Non
     is_receive, is_send = ((posts["kind"] == kind) & is_live for kind in ("receive", "send"))
     envelope, is_inferred = posts[ENVELOPE].to_numpy(copy=True), np.zeros(len(posts), bool)
     is_unsure = is_receive & posts["rank"].isin(posts["rank"][is_receive & ~is_known])
-    receives = posts.loc[is_unsure, ["rank", *ENVELOPE, "bytes", "post_ns", "complete_call"]]
-    receives["is_open"], receives["latest_ns"] = ~is_known, np.iinfo(np.int64).max
+    receives = posts.loc[
+        is_unsure, ["rank", *ENVELOPE, "bytes", "post_ns", "complete_call", "is_end_guessed"]
+    ]
+    receives["is_open"], receives["latest_ns"] = ~is_known[is_unsure], np.iinfo(np.int64).max
     if slack_ns is not None:
-        receives.loc[~posts["is_end_guessed"], "latest_ns"] = posts["complete_ns"] + slack_ns
+        # If the counts agree, their order says more than a guessed end and a clock do.
+        sent = receives["rank"].map(posts["peer"][is_send & is_known].value_counts()).fillna(0)
+        has_surplus = receives.groupby("rank")["rank"].transform("size") > sent
+        is_bounded = ~receives["is_end_guessed"] | has_surplus
+        receives["latest_ns"] = receives["latest_ns"].mask(
+            is_bounded, posts["latest_ns"][is_unsure] + slack_ns
+        )
     sends = posts.loc[is_send & is_known & posts["peer"].isin(receives["rank"].unique())]
-    sends = sends[["rank", *ENVELOPE, "bytes", "post_ns"]].sort_values("post_ns", kind="stable")
+    sends = sends[["rank", *ENVELOPE, "bytes", "post_ns", "post_call", "complete_call"]]
+    sends = sends.sort_values("post_ns", kind="stable")
     sends_to = sends.groupby("peer").indices
     for rank, own in receives.sort_values("post_ns", kind="stable").groupby("rank"):
         offered = sends.iloc[sends_to.get(rank, [])]
