@@ -24,13 +24,14 @@
 
 enum { COMMUNICATION = 1, WORK = 2, BOTH = 3, WARM_UP = 4, NAP_NS = 200000 };
 
-static const char *source = "kernel void pack(global long *face, long value) { face[get_global_id(0) * 512] = value; }\n"
-                            "kernel void interior(global float *cell, long rounds) {\n"
-                            "    float x = *cell;\n"
-                            "    for (long i = 0; i < rounds; i++)\n"
-                            "        x = x * 0.999f + 0.001f;\n"
-                            "    *cell = x;\n"
-                            "}\n";
+static const char *source =
+    "kernel void pack(global long *face, long value) { face[get_global_id(0) * 512] = value; }\n"
+    "kernel void interior(global float *cell, long rounds) {\n"
+    "    float x = *cell;\n"
+    "    for (long i = 0; i < rounds; i++)\n"
+    "        x = x * 0.999f + 0.001f;\n"
+    "    *cell = x;\n"
+    "}\n";
 
 static const char *style;
 static int rank, size, sleeps;

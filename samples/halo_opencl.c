@@ -3,7 +3,8 @@
  * Each step packs its faces, runs an interior kernel, and exchanges the faces with the next rank.
  *   overlapped   MPI works on mapped buffers while the interior runs
  *   serialized   a clFinish that is meant for the pack waits for the interior too: early-sync
- *   host-staged  the faces are read into host memory before the interior, and written back after it: host-staging
+ *   host-staged  the faces are read into host memory before the interior, and written back after it:
+ * host-staging
  *
  * A CPU device, such as PoCL, takes the cores that MPI needs. With fewer than two a rank, the interior
  * is therefore a native kernel that sleeps, and so leaves the host alone as a GPU's kernel does.
@@ -22,24 +23,29 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
-static const char usage[] = "usage: halo_opencl [options]\n"
-                            "  --variant V   overlapped, serialized or host-staged (serialized)\n"
-                            "  --interior I  computes or sleeps (sleeps on a CPU device that has no core to spare)\n"
-                            "  --bytes N     size of the message to the next rank (16777216)\n"
-                            "  --steps N     (20)\n"
-                            "  --work-ms N   length of the interior kernel (40)\n";
+static const char usage[] =
+    "usage: halo_opencl [options]\n"
+    "  --variant V   overlapped, serialized or host-staged (serialized)\n"
+    "  --interior I  computes or sleeps (sleeps on a CPU device that has no core to spare)\n"
+    "  --bytes N     size of the message to the next rank (16777216)\n"
+    "  --steps N     (20)\n"
+    "  --work-ms N   length of the interior kernel (40)\n";
 
 static const char *source =
-    "kernel void pack(global int *faces, int value) { faces[get_global_id(0)] = value; }\n"
+    "#define EACH(i, count) for (int i = get_global_id(0) * count, end = i + count; i < end; i++)\n"
+    "kernel void pack(global int *faces, int value, int count) { EACH(i, count) faces[i] = value; }\n"
     "kernel void interior(global float *cells, long rounds) {\n"
     "    float x = cells[get_global_id(0)];\n"
     "    for (long i = 0; i < rounds; i++)\n"
     "        x = x * 0.999f + 0.001f;\n"
     "    cells[get_global_id(0)] = x;\n"
     "}\n"
-    "kernel void unpack(global const int *faces, int expected, global int *wrong) {\n"
-    "    if (faces[get_global_id(0)] != expected)\n"
+    "kernel void unpack(global const int *faces, int expected, int count, global int *wrong) {\n"
+    "    int differs = 0;\n"
+    "    EACH(i, count) differs |= faces[i] ^ expected;\n"
+    "    if (differs)\n"
     "        *wrong = 1;\n"
     "}\n";
 
@@ -52,7 +58,7 @@ static struct {
     long bytes, steps, work_ms;
 } options = {"serialized", NULL, 16 << 20, 20, 40};
 
-static int rank, size, local_rank, local_size, sleeps;
+static int rank, size, local_rank, local_size, on_cpu, sleeps;
 static cl_int status;
 static cl_context context;
 static cl_command_queue halo, inner;
@@ -77,7 +83,8 @@ static cl_device_id own_device(void)
     clGetPlatformIDs(MOST, platforms, &platform_count);
     for (int any = 0; any < 2; any++)
         for (cl_uint i = 0; i < platform_count && i < MOST; i++)
-            if (!clGetDeviceIDs(platforms[i], any ? CL_DEVICE_TYPE_ALL : CL_DEVICE_TYPE_GPU, MOST, devices, &count))
+            if (!clGetDeviceIDs(platforms[i], any ? CL_DEVICE_TYPE_ALL : CL_DEVICE_TYPE_GPU, MOST, devices,
+                                &count))
                 return devices[local_rank % (count < MOST ? count : MOST)];
     fputs("halo_opencl: this host has no OpenCL device\n", stderr);
     MPI_Abort(MPI_COMM_WORLD, 1);
@@ -86,13 +93,11 @@ static cl_device_id own_device(void)
 
 static int lacks_cores(cl_device_id device)
 {
-    cl_device_type type;
     cl_device_exec_capabilities runs;
-    check(clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, NULL));
     check(clGetDeviceInfo(device, CL_DEVICE_EXECUTION_CAPABILITIES, sizeof runs, &runs, NULL));
     cpu_set_t cores = {0};
     sched_getaffinity(0, sizeof cores, &cores);
-    return type & CL_DEVICE_TYPE_CPU && runs & CL_EXEC_NATIVE_KERNEL && CPU_COUNT(&cores) < 2 * local_size;
+    return on_cpu && runs & CL_EXEC_NATIVE_KERNEL && CPU_COUNT(&cores) < 2 * local_size;
 }
 
 static void set_up(void)
@@ -103,6 +108,9 @@ static void set_up(void)
     MPI_Comm_size(node, &local_size);
     MPI_Comm_free(&node);
     cl_device_id device = own_device();
+    cl_device_type type;
+    check(clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, NULL));
+    on_cpu = (type & CL_DEVICE_TYPE_CPU) != 0;
     sleeps = options.interior ? !strcmp(options.interior, "sleeps") : lacks_cores(device);
     context = clCreateContext(NULL, 1, &device, NULL, NULL, &status), check(status);
     halo = clCreateCommandQueue(context, device, 0, &status), check(status);
@@ -125,10 +133,13 @@ static cl_mem zeroed_buffer(size_t bytes, cl_mem_flags flags)
 
 static void launch_on_faces(cl_kernel kernel, cl_mem faces, cl_int value)
 {
-    size_t count = (size_t)options.bytes / sizeof(cl_int);
+    /* On a CPU, one item does it all, so that a rank takes one core. */
+    const cl_int values = (cl_int)(options.bytes / 4), each = on_cpu ? values : 1;
+    const size_t items = (size_t)(values / each);
     check(clSetKernelArg(kernel, 0, sizeof faces, &faces));
     check(clSetKernelArg(kernel, 1, sizeof value, &value));
-    check(clEnqueueNDRangeKernel(halo, kernel, 1, NULL, &count, NULL, 0, NULL, NULL));
+    check(clSetKernelArg(kernel, 2, sizeof each, &each));
+    check(clEnqueueNDRangeKernel(halo, kernel, 1, NULL, &items, NULL, 0, NULL, NULL));
 }
 
 static void sleep_for(void *ms)
@@ -141,12 +152,13 @@ static cl_event launch_interior(cl_long rounds)
     cl_event event;
     check(clSetKernelArg(interior, 1, sizeof rounds, &rounds));
     if (sleeps)
-        check(clEnqueueNativeKernel(inner, sleep_for, &options.work_ms, sizeof(long), 0, NULL, NULL, 0, NULL, &event));
+        check(clEnqueueNativeKernel(inner, sleep_for, &options.work_ms, sizeof(long), 0, NULL, NULL, 0, NULL,
+                                    &event));
     else
         check(clEnqueueNDRangeKernel(inner, interior, 1, NULL, &CELLS, &CELLS, 0, NULL, &event));
     check(clFlush(inner));
     /* Even to fall asleep, the kernel needs a core first. */
-    for (cl_int state = CL_QUEUED; sleeps && state > CL_RUNNING; sched_yield())
+    for (cl_int state = CL_QUEUED; sleeps && state > CL_RUNNING; usleep(50))
         check(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL));
     return event;
 }
@@ -176,7 +188,8 @@ static cl_long rounds_for(long milliseconds)
 
 static void *map(cl_mem buffer, cl_map_flags flags)
 {
-    void *memory = clEnqueueMapBuffer(halo, buffer, CL_TRUE, flags, 0, (size_t)options.bytes, 0, NULL, NULL, &status);
+    void *memory =
+        clEnqueueMapBuffer(halo, buffer, CL_TRUE, flags, 0, (size_t)options.bytes, 0, NULL, NULL, &status);
     check(status);
     return memory;
 }
@@ -185,7 +198,8 @@ static void exchange(void *sent, void *received)
 {
     MPI_Request requests[2];
     MPI_Status statuses[2];
-    MPI_Irecv(received, (int)options.bytes, MPI_BYTE, (rank + size - 1) % size, 0, MPI_COMM_WORLD, &requests[0]);
+    MPI_Irecv(received, (int)options.bytes, MPI_BYTE, (rank + size - 1) % size, 0, MPI_COMM_WORLD,
+              &requests[0]);
     MPI_Isend(sent, (int)options.bytes, MPI_BYTE, (rank + 1) % size, 0, MPI_COMM_WORLD, &requests[1]);
     MPI_Waitall(2, requests, statuses);
 }
@@ -201,7 +215,7 @@ static int run(double *interior_ms)
     void *sent = staged ? calloc(bytes, 1) : NULL, *received = staged ? calloc(bytes, 1) : NULL;
     check(staged && !(sent && received) ? CL_OUT_OF_HOST_MEMORY : CL_SUCCESS);
     check(clSetKernelArg(interior, 0, sizeof cells, &cells));
-    check(clSetKernelArg(unpack, 2, sizeof wrong, &wrong));
+    check(clSetKernelArg(unpack, 3, sizeof wrong, &wrong));
     /* A first launch may compile the kernel. */
     launch_on_faces(pack, outgoing, 0);
     launch_on_faces(unpack, incoming, 0);
@@ -248,7 +262,8 @@ static int parse(int argc, char **argv)
         char *rest = NULL;
         if (!strcmp(argv[i], "--variant"))
             options.variant = argv[i + 1];
-        else if (!strcmp(argv[i], "--interior") && (!strcmp(argv[i + 1], "computes") || !strcmp(argv[i + 1], "sleeps")))
+        else if (!strcmp(argv[i], "--interior") &&
+                 (!strcmp(argv[i + 1], "computes") || !strcmp(argv[i + 1], "sleeps")))
             options.interior = argv[i + 1];
         else if (!strcmp(argv[i], "--bytes"))
             options.bytes = strtol(argv[i + 1], &rest, 10) / 4 * 4;
@@ -278,8 +293,8 @@ int main(int argc, char **argv)
         MPI_Allreduce(MPI_IN_PLACE, &code, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
         if (rank == 0)
             printf("halo_opencl: %ld steps on %d ranks, %s; rank 0's interior %s for %.3f ms by its events\n",
-                   options.steps, size, code ? "WRONG values" : "all values correct", sleeps ? "slept" : "computed",
-                   interior_ms);
+                   options.steps, size, code ? "WRONG values" : "all values correct",
+                   sleeps ? "slept" : "computed", interior_ms);
     } else {
         code = argc == 2 && !strcmp(argv[1], "--help") ? 0 : 2;
         if (rank == 0)

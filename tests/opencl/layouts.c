@@ -1,4 +1,5 @@
-/* Compiles only if the layer's numbers agree with Khronos's headers. It prints the places of the arguments. */
+/* Compiles only if the layer's numbers agree with Khronos's headers. It prints the places of the arguments.
+ */
 #define CL_TARGET_OPENCL_VERSION 300
 #include "gpu/opencl/abi.h"
 

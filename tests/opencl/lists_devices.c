@@ -9,7 +9,8 @@ int main(int argc, char **argv)
     cl_platform_id platform;
     cl_uint devices;
     MPI_Init(&argc, &argv);
-    if (clGetPlatformIDs(1, &platform, NULL) || clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, NULL, &devices))
+    if (clGetPlatformIDs(1, &platform, NULL) ||
+        clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, NULL, &devices))
         return 1;
     receive_untouched(anonymous(), 0);
     return MPI_Finalize();

@@ -22,7 +22,8 @@ static cl_int device_info(cl_device_id device, cl_device_info asked, size_t room
     return CL_SUCCESS;
 }
 
-static void *on_host(cl_context context, const void *properties, size_t size, cl_uint alignment, cl_int *error)
+static void *on_host(cl_context context, const void *properties, size_t size, cl_uint alignment,
+                     cl_int *error)
 {
     (void)properties, (void)error;
     return next.clSVMAlloc(context, CL_MEM_READ_WRITE, size, alignment);
@@ -69,7 +70,8 @@ cl_int clInitLayerWithProperties(cl_uint slots, const cl_icd_dispatch *target, c
 }
 
 /* This call goes to any preloaded library that exports the name. */
-cl_int clInitLayer(cl_uint slots, const cl_icd_dispatch *target, cl_uint *slots_out, const cl_icd_dispatch **out)
+cl_int clInitLayer(cl_uint slots, const cl_icd_dispatch *target, cl_uint *slots_out,
+                   const cl_icd_dispatch **out)
 {
     return clInitLayerWithProperties(slots, target, slots_out, out, NULL);
 }

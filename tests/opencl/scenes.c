@@ -76,11 +76,13 @@ static void commands(void)
     CHECK(clEnqueueCopyImageToBuffer(queue, image, one, zero, tile, 0, NO_EVENTS));
     CHECK(clEnqueueCopyBufferToImage(queue, one, image, 0, zero, tile, NO_EVENTS));
     CHECK(clEnqueueReadImage(queue, image, CL_TRUE, zero, tile, 0, 0, host, NO_EVENTS));
-    void *mapped = clEnqueueMapImage(queue, image, CL_TRUE, CL_MAP_WRITE, zero, tile, &pitch, NULL, NO_EVENTS, NULL);
+    void *mapped =
+        clEnqueueMapImage(queue, image, CL_TRUE, CL_MAP_WRITE, zero, tile, &pitch, NULL, NO_EVENTS, NULL);
     CHECK(clEnqueueUnmapMemObject(queue, image, mapped, NO_EVENTS));
     mapped = clEnqueueMapBuffer(queue, one, CL_TRUE, CL_MAP_READ, 0, 104, NO_EVENTS, NULL);
     CHECK(clEnqueueUnmapMemObject(queue, one, mapped, NO_EVENTS));
-    mapped = clEnqueueMapBuffer(queue, other, CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, 0, 105, NO_EVENTS, NULL);
+    mapped =
+        clEnqueueMapBuffer(queue, other, CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, 0, 105, NO_EVENTS, NULL);
     CHECK(clEnqueueUnmapMemObject(queue, other, mapped, NO_EVENTS));
     CHECK(clEnqueueSVMMemFill(queue, svm, host, 4, 2000, NO_EVENTS));
     CHECK(clEnqueueSVMMemcpy(queue, CL_FALSE, svm, host, 106, NO_EVENTS));
@@ -105,7 +107,8 @@ static void print_answers(cl_command_queue asked)
     printf(" short %d,", clGetCommandQueueInfo(asked, CL_QUEUE_PROPERTIES_ARRAY, 1, list, NULL));
     launch(asked, nothing, &gate, &event);
     CHECK(clGetEventInfo(event, CL_EVENT_REFERENCE_COUNT, sizeof references, &references, NULL));
-    CHECK(clSetUserEventStatus(gate, CL_COMPLETE) || clWaitForEvents(1, &event) || clReleaseCommandQueue(asked));
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE) || clWaitForEvents(1, &event) ||
+          clReleaseCommandQueue(asked));
     printf(" references %u, profiling %d\n", references,
            clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof time, &time, NULL));
 }
@@ -129,7 +132,8 @@ static void queries(void)
     printf("errors %d %d %d %d %d", refused[0], refused[1], clFinish(NULL), clWaitForEvents(1, NULL),
            clEnqueueMarker(queue, NULL));
     printf(" %d", clEnqueueNativeKernel(queue, NULL, NULL, 0, 0, NULL, NULL, 0, NULL, &untouched));
-    printf(" %d", clEnqueueReadBufferRect(queue, NULL, CL_TRUE, NULL, NULL, NULL, 0, 0, 0, 0, NULL, NO_EVENTS));
+    printf(" %d",
+           clEnqueueReadBufferRect(queue, NULL, CL_TRUE, NULL, NULL, NULL, 0, 0, 0, 0, NULL, NO_EVENTS));
     printf(" %d %d %p\n", clEnqueueBarrierWithWaitList(queue, 1, NULL, NULL),
            clGetEventProfilingInfo(NULL, CL_PROFILING_COMMAND_END, 0, NULL, NULL), (void *)untouched);
 }
@@ -213,7 +217,8 @@ static void memory(void)
     receive_untouched(anonymous(), 0);
     receive_untouched(fresh(coarse), 1);
     receive_untouched(fresh(fine), 2);
-    receive_untouched(fresh(clEnqueueMapBuffer(queue, pinned, CL_TRUE, CL_MAP_WRITE, 0, 2 * BYTES, NO_EVENTS, NULL)), 3);
+    receive_untouched(
+        fresh(clEnqueueMapBuffer(queue, pinned, CL_TRUE, CL_MAP_WRITE, 0, 2 * BYTES, NO_EVENTS, NULL)), 3);
     CHECK(clEnqueueSVMMap(queue, CL_TRUE, CL_MAP_WRITE, coarse, 2 * BYTES, NO_EVENTS));
     receive_untouched(fresh(coarse), 4);
     CHECK(clEnqueueSVMUnmap(queue, coarse, NO_EVENTS) || clFinish(queue));
@@ -232,7 +237,10 @@ static void usm(void)
     CHECK(EXTENSION(clEnqueueMemcpyINTEL)(queue, CL_TRUE, memory[0], memory[1], 111, NO_EVENTS));
 }
 
-static void fill(void) { CHECK(clEnqueueFillBuffer(queue, new_buffer(0), host, 4, 0, 4, NO_EVENTS) || clFinish(queue)); }
+static void fill(void)
+{
+    CHECK(clEnqueueFillBuffer(queue, new_buffer(0), host, 4, 0, 4, NO_EVENTS) || clFinish(queue));
+}
 
 static void looks_up(void) { CHECK(!EXTENSION(clEnqueueCommandBufferKHR)); }
 
@@ -246,15 +254,19 @@ static void command_buffer(void)
 
 int main(int argc, char **argv)
 {
-#define SCENE(name) {#name, name}
+#define SCENE(name)                                                                                          \
+    {                                                                                                        \
+        #name, name                                                                                          \
+    }
     const struct {
         const char *name;
         void (*run)(void);
-    } scenes[] = {SCENE(commands), SCENE(queries), SCENE(order), SCENE(threads),  SCENE(forks),
-                  SCENE(memory),   SCENE(usm),     SCENE(fill),  SCENE(looks_up), SCENE(command_buffer),
-                  SCENE(left_running), SCENE(ends_late)};
+    } scenes[] = {SCENE(commands), SCENE(queries),        SCENE(order),        SCENE(threads),
+                  SCENE(forks),    SCENE(memory),         SCENE(usm),          SCENE(fill),
+                  SCENE(looks_up), SCENE(command_buffer), SCENE(left_running), SCENE(ends_late)};
     MPI_Init(&argc, &argv);
-    CHECK(clGetPlatformIDs(1, &platform, NULL) || clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
+    CHECK(clGetPlatformIDs(1, &platform, NULL) ||
+          clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
     context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     queue = new_queue(0);
     for (int word = 1; word < argc; word++)

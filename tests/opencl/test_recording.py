@@ -146,7 +146,12 @@ def test_the_users_layer_stays_and_sees_only_the_programs_calls(scene, other_lay
 
 
 @pytest.mark.parametrize(
-    "cause", ["ignores OPENCL_LAYERS", "did not reach the rank", "OVERLAPTRACE_GPU is off"]
+    "cause",
+    [
+        "ignores OPENCL_LAYERS",
+        pytest.param("did not reach the rank", marks=pytest.mark.slow),
+        pytest.param("OVERLAPTRACE_GPU is off", marks=pytest.mark.slow),
+    ],
 )
 def test_without_the_layer_data_is_absent_and_no_mapping_is_touched(scene, old_loader, cause):
     how = {

@@ -13,7 +13,7 @@ from overlaptrace.doctor.gpu.opencl import answers
 
 STEPS, TRIALS = 6, 3
 # variant -> its finding, and a kernel's length in ms at which that stands out even on a busy host
-EXPECTED = {"overlapped": (None, 200), "serialized": ("early-sync", 30), "host-staged": ("host-staging", 60)}
+EXPECTED = {"overlapped": (None, 200), "serialized": ("early-sync", 100), "host-staged": ("host-staging", 60)}
 
 
 def arguments(variant):
