@@ -3,8 +3,7 @@
  * Each step packs its faces, runs an interior kernel, and exchanges the faces with the next rank.
  *   overlapped   MPI works on mapped buffers while the interior runs
  *   serialized   a clFinish that is meant for the pack waits for the interior too: early-sync
- *   host-staged  the faces are read into host memory before the interior, and written back after it:
- * host-staging
+ *   host-staged  the faces are read to the host before the interior, and written back after: host-staging
  *
  * A CPU device, such as PoCL, takes the cores that MPI needs. With fewer than two a rank, the interior
  * is therefore a native kernel that sleeps, and so leaves the host alone as a GPU's kernel does.
