@@ -47,6 +47,7 @@ def _count(evidence: Evidence) -> Tally:
             count=own,
             bytes=operations.size[own],
             mpi=own & operations.is_mpi,
+            matched=own & operations.is_matched_kernel,
             io=operations.owned & operations.is_io,
         ),
     }

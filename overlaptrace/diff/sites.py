@@ -82,8 +82,11 @@ def match_findings(
     groups: dict[Hashable, tuple[list[Cost], list[Cost]]] = defaultdict(lambda: ([], []))
     for cost in after.findings:
         groups[cost.kind, cost.site][1].append(cost)
+    # A place that is no MPI call's, such as a kernel's, goes by its name.
+    of_calls = {site.label for site in before.sites}
     for cost in before.findings:
-        groups[cost.kind, matched.get(cost.site, (cost.site,))][0].append(cost)
+        site = matched.get(cost.site, (cost.site,)) if cost.site in of_calls else cost.site
+        groups[cost.kind, site][0].append(cost)
     for old, new in groups.values():
         # A side without call stacks cannot tell a line's callers apart.
         if old and new and not (before.user_sites and after.user_sites):
@@ -91,5 +94,8 @@ def match_findings(
             continue
         unpaired = {cost.user_site: cost for cost in new}
         for cost in old:
-            yield cost, unpaired.pop(cost.user_site and user_sites.get(cost.user_site, ""), None)
+            user_site = cost.user_site
+            if user_site and cost.site in of_calls:
+                user_site = user_sites.get(user_site, "")
+            yield cost, unpaired.pop(user_site, None)
         yield from ((None, cost) for cost in unpaired.values())

@@ -296,12 +296,14 @@ def test_an_xpu_trace_reads_like_any_other(tmp_path):
     assert (report.run.trace.device_calls["kind"] == "stream-sync").sum() == 2 * STEPS
 
 
-@pytest.mark.slow
 def test_the_commands_work_on_matched_kernels(tmp_path):
     folder = tmp_path / "trace"
-    overlaptrace("import", *late_rank().write(tmp_path), "-o", folder)
-    for kind, status in (("late-arrival", 1), ("late-sender", 3)):
-        assert overlaptrace("check", folder, "--forbid", kind, check=False).returncode == status
+    overlaptrace("import", *late_rank(within=BACKWARD).write(tmp_path), "-o", folder)
+    checked = overlaptrace(
+        "check", folder, "--forbid", "late-arrival", "--forbid", "late-sender", check=False
+    )
+    assert "1 failed, 1 inconclusive" in checked.stdout
+    assert "gone" not in overlaptrace("diff", folder, folder).stdout
     overlaptrace("view", folder, "-o", tmp_path / "view.html")
     assert "late-arrival" in (tmp_path / "view.html").read_text()
     found = json.loads(overlaptrace("report", folder, "--steps", "2:5", "--json").stdout)
