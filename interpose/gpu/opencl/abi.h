@@ -3,20 +3,17 @@
 
 #include <stdint.h>
 
-#define OPENCL_CONSTANTS(X)                                                                                  \
-    X(INVALID_VALUE, -30)                                                                                    \
-    X(PROFILING_INFO_NOT_AVAILABLE, -7)                                                                      \
-    X(COMPLETE, 0)                                                                                           \
-    X(LAYER_API_VERSION, 0x4240)                                                                             \
-    X(LAYER_NAME, 0x4241)                                                                                    \
-    X(LAYER_API_VERSION_100, 100) X(QUEUE_DEVICE, 0x1091) X(QUEUE_PROPERTIES, 0x1093)                        \
-        X(QUEUE_PROPERTIES_ARRAY, 0x1098) X(DEVICE_TYPE, 0x1000) X(DEVICE_TYPE_CPU, 2)                       \
-            X(QUEUE_PROFILING_ENABLE, 2) X(QUEUE_ON_DEVICE, 4) X(MEM_FLAGS, 0x1101)                          \
-                X(MEM_ALLOC_HOST_PTR, 1 << 4) X(MEM_SVM_FINE_GRAIN_BUFFER, 1 << 10) X(MAP_READ, 1)           \
-                    X(MAP_WRITE_INVALIDATE_REGION, 4) X(IMAGE_ELEMENT_SIZE, 0x1111)                          \
-                        X(KERNEL_FUNCTION_NAME, 0x1190) X(EVENT_COMMAND_QUEUE, 0x11d0)                       \
-                            X(EVENT_REFERENCE_COUNT, 0x11d2) X(PROFILING_COMMAND_QUEUED, 0x1280)             \
-                                X(PROFILING_COMMAND_START, 0x1282) X(PROFILING_COMMAND_END, 0x1283)
+/* clang-format off */
+#define OPENCL_CONSTANTS(X) \
+    X(INVALID_VALUE, -30) X(PROFILING_INFO_NOT_AVAILABLE, -7) X(COMPLETE, 0) X(LAYER_API_VERSION, 0x4240) \
+    X(LAYER_NAME, 0x4241) X(LAYER_API_VERSION_100, 100) X(QUEUE_DEVICE, 0x1091) X(QUEUE_PROPERTIES, 0x1093) \
+    X(QUEUE_PROPERTIES_ARRAY, 0x1098) X(DEVICE_TYPE, 0x1000) X(DEVICE_TYPE_CPU, 2) \
+    X(QUEUE_PROFILING_ENABLE, 2) X(QUEUE_ON_DEVICE, 4) X(MEM_FLAGS, 0x1101) X(MEM_ALLOC_HOST_PTR, 1 << 4) \
+    X(MEM_SVM_FINE_GRAIN_BUFFER, 1 << 10) X(MAP_READ, 1) X(MAP_WRITE_INVALIDATE_REGION, 4) \
+    X(IMAGE_ELEMENT_SIZE, 0x1111) X(KERNEL_FUNCTION_NAME, 0x1190) X(EVENT_COMMAND_QUEUE, 0x11d0) \
+    X(EVENT_REFERENCE_COUNT, 0x11d2) X(PROFILING_COMMAND_QUEUED, 0x1280) X(PROFILING_COMMAND_START, 0x1282) \
+    X(PROFILING_COMMAND_END, 0x1283)
+/* clang-format on */
 
 #define OPENCL_CONSTANT(name, value) OPENCL_##name = value,
 enum { OPENCL_CONSTANTS(OPENCL_CONSTANT) };
@@ -25,13 +22,12 @@ enum { OPENCL_CONSTANTS(OPENCL_CONSTANT) };
 enum { DISPATCH_SLOTS = 149, EXTENSION = -1 };
 
 /* What the layer itself calls: the name and the slot. */
-#define OPENCL_SERVICES(X)                                                                                   \
-    X(clGetDeviceInfo, 3)                                                                                    \
-    X(clGetCommandQueueInfo, 12)                                                                             \
-    X(clGetMemObjectInfo, 20)                                                                                \
-    X(clGetImageInfo, 21)                                                                                    \
-    X(clGetKernelInfo, 39) X(clGetEventInfo, 42) X(clRetainEvent, 43) X(clReleaseEvent, 44)                  \
-        X(clGetEventProfilingInfo, 45) X(clSetEventCallback, 81)
+/* clang-format off */
+#define OPENCL_SERVICES(X) \
+    X(clGetDeviceInfo, 3) X(clGetCommandQueueInfo, 12) X(clGetMemObjectInfo, 20) X(clGetImageInfo, 21) \
+    X(clGetKernelInfo, 39) X(clGetEventInfo, 42) X(clRetainEvent, 43) X(clReleaseEvent, 44) \
+    X(clGetEventProfilingInfo, 45) X(clSetEventCallback, 81)
+/* clang-format on */
 
 /* The places of a function's arguments. The first has none of these roles, so 0 means that there is none. */
 struct places {
