@@ -106,14 +106,19 @@ class JsonStream:
             except RecursionError as error:
                 raise TraceError(f"{self._path} is nested more deeply than import reads") from error
             except json.JSONDecodeError as error:
+                at = self._passed + error.pos
+                may_go_on = error.pos >= len(self._text) - _LONGEST_TOKEN or error.msg.startswith(
+                    "Unterminated"
+                )
+                # A small value must be in hand whole to be mended.
+                if (may_go_on or len(self._text) - self._at < _BATCH_CHARACTERS) and self._double():
+                    continue
                 if (mended := self.mend(rest := self._text[self._at :])) != rest:
                     self._text = self._text[: self._at] + mended
                     continue
-                if error.pos < len(self._text) - _LONGEST_TOKEN and not error.msg.startswith("Unterminated"):
-                    raise self._damaged(error.msg.removesuffix(" at").lower(), error.pos) from error
-                if not self._double():
+                if may_go_on:
                     raise CutShort from error
-                continue
+                raise self._damaged(error.msg.removesuffix(" at").lower(), at - self._passed) from error
             except ValueError as error:
                 raise self._damaged("a number is too long", self._at) from error
             # A number may go on in the next chunk.
