@@ -136,7 +136,8 @@ def _findings(before: Profile, after: Profile, matched: dict[str, str]) -> list[
 
 
 def _line(site: Site) -> str:
-    return f"{place(site.label, site.user_site)} {site.calls}"
+    """A profile with no source lines labels each by its function."""
+    return " ".join(dict.fromkeys([place(site.label, site.user_site), site.calls]))
 
 
 def _lines(before: Profile, after: Profile, matched: dict[str, str]) -> list[_Pair]:

@@ -11,6 +11,7 @@ import pandas as pd
 from overlaptrace.analysis.exposure import EXPOSED_CLASSES
 from overlaptrace.analysis.holds import held_for_each_written
 from overlaptrace.analysis.library import library
+from overlaptrace.analysis.loops.profiler_steps import PROFILER_STEP
 from overlaptrace.analysis.places import UNKNOWN_PLACE
 from overlaptrace.analysis.results import Finding
 from overlaptrace.arrays.sums import Sums, Tally
@@ -130,8 +131,9 @@ def _collectives(bins: Sums) -> list[Collective]:
 
 
 def _costly_regions(regions: Sums) -> list[str]:
-    """A profiler's trace can have thousands of names."""
+    """A profiler's trace can have thousands of names. Those of its steps differ between like runs."""
     by_name = pd.Series(regions["ns"], regions["name"])
+    by_name = by_name[~by_name.index.astype(str).str.startswith(f"{PROFILER_STEP}#")]
     return list(map(str, by_name[by_name > 0].nlargest(MOST_REGIONS).index))
 
 

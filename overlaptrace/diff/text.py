@@ -7,7 +7,7 @@ from overlaptrace.diff.comparison import UNCHANGED, Diff, Row
 from overlaptrace.diff.profile import Profile
 from overlaptrace.render.markdown import escaped, table
 from overlaptrace.uncertainty import CONFIDENCE
-from overlaptrace.units import format_seconds, printable
+from overlaptrace.units import counted, format_seconds, printable
 
 SCHEMA_VERSION = 1
 # Rows that did not change, in each table. All that did are shown.
@@ -87,7 +87,7 @@ def about(profile: Profile) -> str:
     parts = [
         f"{profile.runs} run{'s' * (profile.runs != 1)}",
         setup.program,
-        f"{setup.ranks} ranks",
+        counted(setup.ranks, "rank"),
         f"{profile.step.count:,.0f} step{'s' * (profile.step.count != 1)}" if profile.step else "",
         setup.mpi,
     ]
