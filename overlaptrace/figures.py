@@ -2,6 +2,7 @@
 
 import html
 import itertools
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from overlaptrace.analysis.selection import Selected
 from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.sums import Sums
 from overlaptrace.predict.critical_path import CriticalPath
-from overlaptrace.predict.sweep import Sweep
+from overlaptrace.predict.sweep import Crossover, Sweep
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.units import format_bytes, format_seconds, printable
 
@@ -37,6 +38,12 @@ _MOST_POINTS = 1500
 _MOST_LINES, _LONGEST_LABEL = 10, 40
 _MOST_CELLS_A_SIDE = 128
 _OF_A_SAMPLE = ", from a sample"
+
+# For series that are no class of time. Each stands out on a light page and on a dark one.
+SERIES_COLOURS = ("#3b82e0", "#c98a00", "#a55fd0", "#1a9aa8", "#d6506f")
+DASHED = {"color": "#8a94a3", "dash": "dash", "width": 1.5}
+# The share of a row of close-ups that is left for its labels.
+_ROW_GAP = 0.35
 
 
 def all_figures(
@@ -216,27 +223,87 @@ def critical_path_by_line(path: CriticalPath) -> go.Figure:
 
 
 def latency_sweep(sweep: Sweep) -> go.Figure:
-    """A curve for each trace, and a line at each crossover."""
-    seconds = sweep.seconds[sweep.seconds.index > 0]
+    """A curve for each trace. Beside them, a close-up of each crossover, on linear axes."""
+    seconds = pd.concat([sweep.seconds, sweep.at_crossovers]).groupby(level=0).first()
+    whole, crossovers = seconds[seconds.index > 0], sweep.crossovers
     figure = _figure("Predicted run time against latency", "latency", "run time")
-    for (name, column), colour in zip(seconds.items(), itertools.cycle((_BLUE, *_CAUSE_COLOURS[:-1]))):
-        figure.add_scatter(
-            name=_as_text(name),
-            x=seconds.index.to_numpy(),
-            y=column.to_numpy(),
-            mode="lines+markers",
-            line_color=colour,
-            hovertemplate="%{y:.4~s}s at %{x:.3~s}s",
-        )
-    for crossover in sweep.crossovers:
+    for number, (name, column) in enumerate(whole.items()):
+        figure.add_scatter(name=_as_text(name), **_curve(column, number))
+    figure.update_layout(xaxis=time_axis(whole.index.to_numpy()), yaxis=time_axis(whole.to_numpy()))
+    for number, crossover in enumerate(crossovers):
         if (at := crossover.latency_seconds) > 0:
-            figure.add_vline(at, line={"color": _GREY, "dash": "dash"})
-            label = f"{_as_text(crossover.faster_above)} wins from {format_seconds(at)} "
-            figure.add_annotation(
-                text=label, x=np.log10(at), y=1, yref="paper", showarrow=False, xanchor="right"
-            )
-    in_seconds = {"type": "log", "tickformat": ".3~s", "ticksuffix": "s"}
-    return figure.update_layout(xaxis=in_seconds | {"dtick": 1}, yaxis=in_seconds)
+            figure.add_shape(type="line", x0=at, x1=at, y0=0, y1=1, yref="y domain", line=DASHED)
+        _add_close_up(figure, seconds, crossover, number, len(crossovers))
+    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
+    layout = {"legend": legend, "height": max(420, 260 * len(crossovers)), "margin_t": 80, "hovermode": "x"}
+    figure.update_layout(layout, title={"y": 1, "yanchor": "top", "pad_t": 12})
+    return figure.update_layout(xaxis_domain=[0, 0.5] if crossovers else [0, 1])
+
+
+def _curve(seconds: pd.Series, number: int) -> dict[str, Any]:
+    """Of the trace with this number."""
+    lap, colour = divmod(number, len(SERIES_COLOURS))
+    return {
+        "x": seconds.index.to_numpy(),
+        "y": seconds.to_numpy(),
+        "mode": "lines+markers",
+        "line": {"color": SERIES_COLOURS[colour], "dash": ("solid", "dash", "dot")[lap % 3]},
+        "legendgroup": str(number),
+        "text": [f"{format_seconds(time)} at {format_seconds(at)}" for at, time in seconds.items()],
+        "hovertemplate": "%{text}",
+    }
+
+
+def _add_close_up(
+    figure: go.Figure, seconds: pd.DataFrame, crossover: Crossover, row: int, rows: int
+) -> None:
+    """How far each of the two is behind the other. Their run times may be too alike to see them cross."""
+    at, latencies = crossover.latency_seconds, seconds.index
+    first = max(latencies[latencies <= min(at / 2, crossover.low_seconds)], default=latencies[0])
+    last = min(latencies[latencies > max(at * 1.5, crossover.high_seconds)], default=latencies[-1])
+    pair = seconds.loc[first:last, [crossover.faster_below, crossover.faster_above]]
+    behind = pair.sub(pair.min(axis=1), axis=0)
+    x, y = f"x{row + 2}", f"y{row + 2}"
+    for name, column in behind.items():
+        curve = _curve(column, seconds.columns.get_loc(name))
+        figure.add_scatter(name=_as_text(name), xaxis=x, yaxis=y, showlegend=False, **curve)
+    upright = {"xref": x, "yref": f"{y} domain", "y0": 0, "y1": 1}
+    low, high = max(crossover.low_seconds, first), min(crossover.high_seconds, last)
+    band = {"fillcolor": DASHED["color"], "opacity": 0.2, "line_width": 0, "layer": "below"}
+    figure.add_shape(type="rect", x0=low, x1=high, **band, **upright)
+    figure.add_shape(type="line", x0=at, x1=at, line=DASHED, **upright)
+    label = f"{_as_text(crossover.faster_above[-_LONGEST_LABEL:])} wins from <b>{format_seconds(at)}</b>"
+    place = {"xref": x, "x": at, "yref": f"{y} domain", "y": 1, "yanchor": "bottom"}
+    side = ("left", "center", "right")[min(int(3 * (at - first) / (last - first)), 2)]
+    figure.add_annotation(text=label, showarrow=False, xanchor=side, **place)
+    top = 1 - row / (rows - _ROW_GAP)
+    domains = {x: [0.61, 1], y: [max(top - (1 - _ROW_GAP) / (rows - _ROW_GAP), 0), top]}
+    for axis, other, title, values in (
+        (x, y, "latency, close up", behind.index),
+        (y, x, "behind the other", behind),
+    ):
+        figure.layout[f"{axis[0]}axis{axis[1:]}"] = time_axis(values.to_numpy(), linear=True) | {
+            "domain": domains[axis],
+            "anchor": other,
+            "title": {"text": title, "standoff": 8},
+            "zeroline": False,
+            "automargin": True,
+        }
+
+
+def time_axis(seconds: np.ndarray, *, linear: bool = False) -> dict[str, Any]:
+    """Round ticks, each with its unit. Times that span a factor of ten get a logarithmic axis."""
+    low, high = float(np.min(seconds)), float(np.max(seconds))
+    if linear or low <= 0 or high < 10 * low:
+        # With three digits to a label, closer ticks would read alike.
+        least = max((high - low) / 6, high / 100, 1e-9)
+        step = next(s for s in 10 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10]) if s >= least)
+        ticks = np.arange(np.floor(low / step), np.ceil(high / step) + 1) * step
+        axis = {"type": "linear", "range": [ticks[0] - step / 5, ticks[-1] + step / 5]}
+    else:
+        decades = 10 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
+        ticks, axis = np.outer(decades, [1, 2, 5] if high < 500 * low else [1]).ravel(), {"type": "log"}
+    return axis | {"tickvals": ticks.tolist(), "ticktext": [format_seconds(tick) for tick in ticks]}
 
 
 def _as_text(text: str) -> str:

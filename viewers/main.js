@@ -5,6 +5,7 @@ import { state, update } from "./state.js";
 import { startCharts } from "./ui/charts.js";
 import { startDetails } from "./ui/details.js";
 import { byId } from "./ui/dom.js";
+import { framed } from "./ui/framed.js";
 import { startKeyboard } from "./ui/keyboard.js";
 import { readLink, startLink } from "./ui/link.js";
 import { scrollToRank, setView } from "./ui/navigate.js";
@@ -36,12 +37,13 @@ draw();
 startLink();
 startCharts(outline.charts);
 
-addEventListener("hashchange", () => {
-  const link = readLink();
+function restore(hash) {
+  const link = readLink(hash);
   update(link.changes);
   restoreScroll(link);
-});
+}
+addEventListener("hashchange", () => restore(location.hash));
 
 // For a page that embeds this one, and for the tests and the benchmark.
-window.timeline = { state, setView, draw, boxOf, extent: outline.extent };
+window.timeline = { state, setView, draw, boxOf, extent: outline.extent, framed: { ...framed, restore } };
 performance.mark("timeline-drawn");

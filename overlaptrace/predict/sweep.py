@@ -38,6 +38,7 @@ class Sweep:
     replayed_seconds: dict[str, float]
     crossovers: tuple[Crossover, ...]
     assumptions: tuple[str, ...]
+    at_crossovers: pd.DataFrame  # as `seconds`, with a row for each crossover
 
 
 def _assumptions(traces: Mapping[str, Baseline], scenario: Scenario) -> tuple[str, ...]:
@@ -68,6 +69,9 @@ def sweep_latency(traces: Mapping[str, Baseline], lowest: float, highest: float,
             * 1e-9
         )
 
+    def lengths(latencies: list[float]) -> pd.DataFrame:
+        return pd.DataFrame({name: [length(name, at) for at in latencies] for name in traces}, latencies)
+
     def fastest(latency: float) -> str:
         return min(traces, key=lambda name: round(length(name, latency) / LEVEL_SECONDS))
 
@@ -96,11 +100,10 @@ def sweep_latency(traces: Mapping[str, Baseline], lowest: float, highest: float,
         if fastest(left) != fastest(right):
             found += crossings(left, right, fastest(left), fastest(right))
     return Sweep(
-        seconds=pd.DataFrame(
-            {name: [length(name, latency) for latency in latencies] for name in traces}, latencies
-        ),
+        seconds=lengths(latencies),
         measured_seconds={name: base.measured_ns * 1e-9 for name, base in traces.items()},
         replayed_seconds={name: base.replayed_ns * 1e-9 for name, base in traces.items()},
         crossovers=tuple(found),
         assumptions=_assumptions(traces, replace(scenario, latency_seconds=lowest)),
+        at_crossovers=lengths([crossover.latency_seconds for crossover in found]),
     )

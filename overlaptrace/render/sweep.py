@@ -1,14 +1,12 @@
 """A latency sweep, as text, as JSON, and as a page that opens offline."""
 
 import dataclasses
-import html
 from typing import Any
 
 from overlaptrace.predict import Sweep
-from overlaptrace.units import format_seconds, printable
+from overlaptrace.units import format_seconds
 
 SCHEMA_VERSION = 1
-_STYLE = "body { margin: 16px auto; max-width: 960px; font: 14px/1.45 system-ui, sans-serif; }"
 
 
 def verdicts(sweep: Sweep) -> list[str]:
@@ -59,13 +57,12 @@ def sweep_json(sweep: Sweep) -> dict[str, Any]:
 
 def page(sweep: Sweep) -> str:
     from overlaptrace.figures import latency_sweep  # plotly is slow to import
+    from overlaptrace.render import report_page as markup
 
-    def tagged(tag: str, lines: list[str] | tuple[str, ...]) -> str:
-        return "".join(f"<{tag}>{html.escape(printable(line))}</{tag}>" for line in lines)
-
-    plot = latency_sweep(sweep).to_html(full_html=False, default_height=520, config={"displaylogo": False})
-    return (
-        '<!doctype html><html lang="en"><meta charset="utf-8"><title>overlaptrace sweep</title>'
-        f'<link rel="icon" href="data:,"><style>{_STYLE}</style>\n{tagged("h2", verdicts(sweep))}\n{plot}\n'
-        f"<p>It assumes:</p><ul>{tagged('li', sweep.assumptions)}</ul></html>\n"
-    )
+    figure = latency_sweep(sweep)
+    parts = [
+        markup.card("", markup.plot(figure)),
+        markup.card("It assumes", markup.bullets(sweep.assumptions)),
+        markup.card("Run times", markup.table(table(sweep))),
+    ]
+    return markup.report_page("sweep", verdicts(sweep), parts, [figure])

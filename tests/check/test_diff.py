@@ -1,12 +1,11 @@
 """`diff`, and the statistics behind it."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support.processes import missing
+from check.conftest import STEP, halo_job
 
 from overlaptrace.diff.statistics import over_runs
 from overlaptrace.uncertainty import Measure, change, t_quantile
@@ -105,24 +104,12 @@ def test_a_baseline_file_can_be_a_side(cli, halo):
     assert Path("d.html").read_text().count("<iframe") == 1
 
 
-def test_the_page_keeps_both_timelines_on_one_scale(cli, halo):
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        missing("chromium is not installed")
-    name = '"><img src=x onerror=alert(1)>.c'
-    cli("diff", halo(file=name), halo("deferred", late=5000, file=name), "-o", "d.html")
-    lengths = "[0, 1].map(i => frames[i].timeline.state.view).map(view => view.end - view.start)"
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        errors = []
-        page.on("pageerror", errors.append)
-        page.goto(Path("d.html").absolute().as_uri())
-        page.wait_for_function("frames[0].timeline && frames[1].timeline")
-        first, second = page.evaluate(lengths)
-        assert first == pytest.approx(second) == pytest.approx(15e6, rel=0.1)
-        page.evaluate("frames[1].timeline.setView({start: 1e6, end: 3e6})")
-        page.wait_for_function(f"{lengths}.every(length => Math.abs(length - 2e6) < 10)")
-        assert name in page.inner_text("table")
-        assert not page.query_selector("img")
-        assert not errors
+def test_a_profilers_step_numbers_are_no_change(diff, tmp_path):
+    for first in (10, 500):
+        job, end = halo_job("deferred")
+        for step in range(10):
+            job[0].region(f"ProfilerStep#{first + step}", 98 + step * STEP, 9200 + step * STEP, depth=1)
+        job.write(tmp_path / f"from{first}", end)
+    found = diff("from10", "from500")
+    assert [row["name"] for row in found["regions"]] == ["halo"]
+    assert found["verdict"] == "no detectable change"

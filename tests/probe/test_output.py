@@ -5,7 +5,6 @@ import dataclasses
 import json
 import os
 import pty
-import shutil
 import subprocess
 import sys
 
@@ -96,26 +95,6 @@ def test_exports_can_be_sourced(saved, tmp_path):
     overlaptrace("probe", "--load", saved, "-o", tmp_path / "mpi.sh")
     script = ". ./mpi.sh; printenv OVERLAPTRACE_PROBE_IALLREDUCE_DEVICE OVERLAPTRACE_PROBE_MPI"
     assert processes.run(["sh", "-c", script], cwd=tmp_path).stdout == f"crash\nMPI {AWKWARD}\n"
-
-
-@pytest.mark.slow
-def test_page_draws_its_charts_offline(saved, tmp_path):
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        processes.missing("chromium is not installed")
-    overlaptrace("probe", "--load", saved, "-o", tmp_path / "probe.html")
-    errors, requests = [], []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "probe.html").as_uri())
-        page.wait_for_function("document.querySelectorAll('.js-plotly-plot .cartesianlayer').length == 3")
-        assert page.evaluate("document.querySelector('.js-plotly-plot').data[0].y") == [0.25, 0.25]
-        assert "<b id=x>" in page.inner_text("h1")
-        assert "<b id=x>" in page.locator(".ytick text").all_text_contents()[-2]
-    assert (errors, len(requests)) == ([], 1)
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ function withColours(key, value) {
 function themed(layout) {
   const [panel, text, muted, grid, line] = ["panel", "text", "muted", "grid", "line"].map(colour);
   const axes = new Set(["xaxis", "yaxis", ...Object.keys(layout).filter((key) => /^[xy]axis\d+$/.test(key))]);
-  const axis = (name) => [name, { ...layout[name], gridcolor: grid, linecolor: line, color: muted }];
+  const axis = (name) => [name, { ticklabelstandoff: 4, ...layout[name], gridcolor: grid, linecolor: line, color: muted }];
   return {
     ...layout,
     ...Object.fromEntries([...axes].map(axis)),

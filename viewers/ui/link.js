@@ -22,7 +22,7 @@ function readItem(text) {
   return SELECTABLE.includes(table) && Number(index) < rank?.rows[table] ? { rank, table, index: Number(index) } : null;
 }
 
-function fragment() {
+export function fragment() {
   const { view, unfoldedRanks, foldedHosts, filters, query, finding, selection, measure } = state;
   const fields = new URLSearchParams({ view: spanText(view), open: [...unfoldedRanks].join(".") });
   fields.set("y", Math.round(byId("scroller").scrollTop));
@@ -36,8 +36,8 @@ function fragment() {
 }
 
 /** The state and scroll position that the address asks for. What it omits or garbles gets its default. */
-export function readLink() {
-  const fields = new URLSearchParams(location.hash.slice(1));
+export function readLink(hash = location.hash) {
+  const fields = new URLSearchParams(hash.slice(1));
   const unfolded = outline.ranks.filter((rank) => rank.unfolded).map(({ rank }) => rank);
   const open = fields.get("open")?.split(".").filter(Boolean).map(Number) ?? unfolded;
   const filter = ([name, usual]) => [name, typeof usual === "boolean" ? fields.get(name) !== "false" : (fields.get(name) ?? usual)];
@@ -57,7 +57,13 @@ export function readLink() {
   };
 }
 
+let outerLink = null;
+
+/** In a frame, only the page round it has an address. `link` brings that up to date, and returns it. */
+export const linkThrough = (link) => (outerLink = link);
+
 export function currentLink() {
+  if (outerLink) return outerLink();
   const link = location.href.split("#")[0] + fragment();
   // A page shown from a string, in a frame, has no address to rewrite.
   if (["file:", "http:", "https:"].includes(location.protocol)) history.replaceState(null, "", link);

@@ -17,11 +17,18 @@ const wholeRun = padded({ start: outline.extent[0], end: outline.extent[1] }, 0.
 // An opening window may reach past the trace, to share its scale with a longer one.
 const limits = { start: Math.min(wholeRun.start, openingView.start), end: Math.max(wholeRun.end, openingView.end) };
 
-const allowedLength = (length) => Math.min(Math.max(length, SHORTEST_VIEW_NS), limits.end - limits.start);
+// Beside a longer run, this one zooms out past its own end.
+let sharedLength = 0;
+
+export const widestView = () => Math.max(limits.end - limits.start, sharedLength);
+export const widenTo = (length) => (sharedLength = length);
+export const wholeView = () => (sharedLength ? { start: limits.start, end: limits.start + widestView() } : wholeRun);
+
+const allowedLength = (length) => Math.min(Math.max(length, SHORTEST_VIEW_NS), widestView());
 
 export function clamped({ start, end }) {
   const length = allowedLength(end - start);
-  const from = Math.min(Math.max((start + end - length) / 2, limits.start), limits.end - length);
+  const from = Math.max(Math.min((start + end - length) / 2, limits.end - length), limits.start);
   return { start: from, end: from + length };
 }
 
@@ -63,7 +70,7 @@ export function pan(share) {
 }
 
 export const zoomTo = (span) => glideTo(padded(span, 0.15));
-export const showWholeRun = () => glideTo(wholeRun);
+export const showWholeRun = () => glideTo(wholeView());
 
 function toggled(set, member) {
   const next = new Set(set);

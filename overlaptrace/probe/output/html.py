@@ -1,108 +1,133 @@
 """The probe as one HTML page with charts, which opens offline."""
 
 import html
+from typing import Any
 
+import numpy as np
 import plotly.graph_objects as go
-from plotly.offline import get_plotlyjs
 
-from overlaptrace.probe.output.tables import Table, name_of_trial, tables
+from overlaptrace.figures import DASHED, SERIES_COLOURS, time_axis
+from overlaptrace.probe.output.tables import UNKNOWN, name_of_trial, tables
 from overlaptrace.probe.results import FAILURES, Probe
-from overlaptrace.units import format_bytes, printable
+from overlaptrace.render.page import text
+from overlaptrace.render.report_page import caption, card, notice, plot, report_page, table
+from overlaptrace.units import format_bytes, format_seconds, printable
 
-_STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; max-width: 62rem; margin: 2rem auto;
-       padding: 0 1rem; }
-h2 { margin-top: 2.2rem; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin-top: 1rem; }
-th, td { text-align: left; vertical-align: top; padding: .2rem .9rem .2rem .4rem;
-         border-bottom: 1px solid #e1e5ea; }
-pre { background: #f3f5f7; padding: .8rem; white-space: pre-wrap; overflow-wrap: anywhere; }
-.caption, .absent { color: #5d6877; }
-.short { white-space: nowrap; }
-.good { color: #0a6b3d; }
-.bad { color: #b3261e; font-weight: 600; }
-"""
-_CLASSES = {"ok": "good", "faster": "good", "unavailable": "absent"}
-_CLASSES |= dict.fromkeys((*FAILURES, "failed", "slower"), "bad")
-_BLUE, _ORANGE = "#2f6fb7", "#e08a1e"
+_VERDICTS = {"ok": "better", "faster": "better", "unavailable": "quiet"}
+_VERDICTS |= dict.fromkeys((*FAILURES, "failed", "slower"), "worse")
+_HEIGHT, _ROW_HEIGHT = 320, 30
 
 
 def page(probe: Probe) -> str:
-    title = f"MPI probe: {_text(probe.system.mpi)}"
-    body = [f"<h1>{title}</h1>", *(f"<p><b>Note:</b> {_text(note)}</p>" for note in probe.notes)]
+    parts, figures = [notice(probe.notes)], []
     charts = {"progress": _hidden_chart, "links": _link_chart, "ranking": _ranking_chart}
-    for table in tables(probe):
-        body.append(f"<h2>{_text(table.title)}</h2>")
-        if table.topic in charts:
-            figure = charts[table.topic](probe, table.scope)
-            figure.update_layout(template="plotly_white", margin={"t": 30, "b": 10, "l": 10, "r": 10})
-            figure.update_layout(legend={"orientation": "h", "y": 1.0, "yanchor": "bottom"})
-            options = {"full_html": False, "include_plotlyjs": False, "default_height": "380px"}
-            body.append(figure.to_html(config={"displaylogo": False}, **options))
-        body += [_table(table), f'<p class="caption">{_text(table.caption)}</p>']
-    body += ["<h2>To reproduce</h2>", f"<pre>{_text(probe.command)}</pre>"]
-    head = f'<meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
-    return "\n".join(
-        ['<!doctype html><html lang="en">', head, f"<script>{get_plotlyjs()}</script>", *body, "</html>\n"]
-    )
+    for each in tables(probe):
+        figure = charts[each.topic](probe, each.scope) if each.topic in charts else None
+        figures += [figure] if figure else []
+        cells = table([each.header, *each.rows], verdicts=_VERDICTS)
+        parts.append(card(each.title, plot(figure) if figure else "", cells, caption(each.caption)))
+    parts.append(card("To reproduce", f"<pre>{text(probe.command)}</pre>") * bool(probe.command))
+    return report_page("probe", [probe.system.mpi], parts, figures)
 
 
-def _text(text: str) -> str:
-    """Safe in HTML and in plotly's labels, which read some tags too."""
-    return html.escape(printable(text), quote=False)
+def _label(words: str) -> str:
+    """plotly reads some tags and entities in its labels."""
+    return html.escape(printable(words), quote=False)
 
 
-def _table(table: Table) -> str:
-    def cell(text: str) -> str:
-        kind = _CLASSES.get(text, "short" if len(text) < 16 else "")
-        return f'<td class="{kind}">{_text(text)}</td>'
-
-    rows = ["".join(map(cell, row)) for row in table.rows]
-    if any(table.header):
-        rows.insert(0, "".join(f"<th>{_text(name)}</th>" for name in table.header))
-    return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+def _figure(height: int = _HEIGHT) -> go.Figure:
+    axis = {"automargin": True, "zeroline": False, "title": {"standoff": 8}}
+    layout = {"template": "none", "height": height, "margin": {"t": 30, "b": 30, "l": 60, "r": 10}}
+    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
+    return go.Figure(layout=layout | {"legend": legend, "xaxis": axis, "yaxis": axis})
 
 
 def _hidden_chart(probe: Probe, scope: str) -> go.Figure:
+    """Each bar has its figure, so that nothing hidden differs from nothing known."""
     rows = [row for row in probe.progress if row.scope == scope]
-    labels = [[_text(row.operation) for row in rows], [format_bytes(row.bytes) for row in rows]]
-    figure = go.Figure()
-    figure.add_bar(name="work, then Wait", x=labels, y=[row.hidden for row in rows], marker_color=_BLUE)
-    polling = [row.hidden_polling for row in rows]
-    figure.add_bar(name="Test during the work", x=labels, y=polling, marker_color=_ORANGE)
-    return figure.update_yaxes(title="hidden", range=[0, 1], tickformat=".0%")
+    labels = [[_label(row.operation) for row in rows], [format_bytes(row.bytes) for row in rows]]
+    figure = _figure()
+    for name, shares, fill in (
+        ("work, then Wait", [row.hidden for row in rows], "var(--hidden)"),
+        ("polling: Test during the work", [row.hidden_polling for row in rows], "var(--band)"),
+    ):
+        figure.add_bar(
+            name=name,
+            x=labels,
+            y=[share or 0 for share in shares],
+            text=[UNKNOWN if share is None else f"{share:.0%}" for share in shares],
+            textposition="outside",
+            cliponaxis=False,
+            marker={"color": fill, "line": {"color": "var(--hidden)", "width": 2}},
+            hovertemplate="%{text}",
+        )
+    figure.update_layout(bargroupgap=0.12, xaxis_showgrid=False)
+    return figure.update_yaxes(title_text="hidden", range=[0, 1.1], dtick=0.25, tickformat=".0%")
 
 
 def _link_chart(probe: Probe, scope: str) -> go.Figure:
     rows = [row for row in probe.links if row.scope == scope]
     sizes = [row.bytes for row in rows]
-    figure = go.Figure()
-    figure.add_scatter(name="one way", x=sizes, y=[row.one_way_seconds for row in rows], line_color=_BLUE)
-    exchanges = [row.exchange_seconds for row in rows]
-    figure.add_scatter(name="both ways at once", x=sizes, y=exchanges, line_color=_ORANGE)
-    seconds = [*exchanges, *(row.one_way_seconds for row in rows)]
+    series = {
+        "one way": [row.one_way_seconds for row in rows],
+        "both ways at once": [row.exchange_seconds for row in rows],
+    }
+    figure = _figure()
+    for (name, seconds), colour in zip(series.items(), SERIES_COLOURS, strict=False):
+        times = list(map(format_seconds, seconds))
+        look = {"mode": "lines+markers", "line_color": colour, "hovertemplate": "%{text}"}
+        figure.add_scatter(name=name, x=sizes, y=seconds, text=times, **look)
     for limit in probe.eager_limits:
         if limit.scope == scope and limit.bytes and not limit.at_least:
-            line = {"dash": "dot", "color": "gray"}
-            heights = [min(seconds), max(seconds)]
-            figure.add_scatter(name="eager limit", x=[limit.bytes] * 2, y=heights, mode="lines", line=line)
-    figure.update_xaxes(type="log", tickvals=sizes, ticktext=[format_bytes(size) for size in sizes])
-    return figure.update_yaxes(title="time", type="log", dtick=1, tickformat="~s", ticksuffix="s")
+            at = limit.bytes
+            figure.add_shape(type="line", x0=at, x1=at, y0=0, y1=1, yref="paper", line=DASHED)
+            place = {"x": np.log10(at), "xanchor": "right", "xshift": -4, "y": 1, "yref": "paper"}
+            figure.add_annotation(text=f"eager up to <b>{at:,} bytes</b>", showarrow=False, **place)
+    ticks = {"tickvals": sizes, "ticktext": list(map(format_bytes, sizes))}
+    figure.update_xaxes(title_text="message size", type="log", **ticks)
+    return figure.update_yaxes(time_axis(np.array(list(series.values()))), title_text="time")
 
 
-def _ranking_chart(probe: Probe, scope: str) -> go.Figure:
+def _ranking_chart(probe: Probe, scope: str) -> go.Figure | None:
     ranked = [
         (trial, trial.relative_time) for trial in probe.ranking if trial.relative_time and trial.repeats
     ]
+    if not ranked:
+        return None
     spread = {
         "array": [max(trial.repeats) - time for trial, time in ranked],
         "arrayminus": [time - min(trial.repeats) for trial, time in ranked],
+        "color": SERIES_COLOURS[0],
     }
-    labels = [_text(name_of_trial(trial)) for trial, _ in ranked]
     places = list(range(len(ranked)))
-    figure = go.Figure()
-    times = [time for _, time in ranked]
-    figure.add_scatter(x=times, y=places, error_x=spread, mode="markers", marker={"color": _BLUE, "size": 9})
-    figure.add_vline(x=1, line_dash="dot", line_color="gray")
-    figure.update_xaxes(title="time, against the job as launched", type="log")
-    return figure.update_yaxes(tickvals=places, ticktext=labels, autorange="reversed", zeroline=False)
+    figure = _figure(_ROW_HEIGHT * (len(ranked) + 3))
+    figure.add_scatter(
+        x=[time for _, time in ranked],
+        y=places,
+        error_x=spread,
+        mode="markers",
+        marker={"color": SERIES_COLOURS[0], "size": 9},
+        hovertemplate="%{x:.2f}<extra></extra>",
+    )
+    figure.add_shape(type="line", x0=1, x1=1, y0=0, y1=1, yref="paper", line=DASHED)
+    for words, side, shift in (("← faster", "right", -6), ("slower →", "left", 6)):
+        place = {"x": 0, "xanchor": side, "xshift": shift, "y": 1, "yref": "paper", "yanchor": "bottom"}
+        figure.add_annotation(text=words, showarrow=False, **place)
+    figure.update_xaxes(
+        title_text="time, against the job as launched",
+        type="log",
+        **_ratio_ticks([1, *(time for trial, _ in ranked for time in trial.repeats)]),
+    )
+    labels = [_label(name_of_trial(trial)) for trial, _ in ranked]
+    return figure.update_yaxes(tickvals=places, ticktext=labels, range=[len(ranked) - 0.5, -0.5])
+
+
+def _ratio_ticks(ratios: list[float]) -> dict[str, Any]:
+    """Of a logarithmic axis, since one bad setting can be a hundred times slower. One lies at 1."""
+    low, high = min(ratios), max(ratios)
+    if high < 3 * low:
+        step = next((step for step in (0.01, 0.02, 0.05, 0.1) if high - low < 10 * step), 0.2)
+        ticks = np.arange(1, high / step + 2) * step
+    else:
+        ticks = np.outer(10.0 ** np.arange(-3, np.log10(high) + 1), [1, 2, 5]).ravel()
+    return {"tickvals": ticks.tolist(), "ticktext": [f"{tick:g}" for tick in ticks]}
