@@ -50,27 +50,33 @@ def balanced(graph: Graph, model: Model, finding: Finding) -> Model:
     ns = pd.DataFrame({"waited": own.met - own.start, "lost": own.waiting_ns + own.transfer_ns})
     below_mean = ns.groupby(last).transform("mean") - ns
     excess_ns = (below_mean["lost"] * (below_mean["waited"] > 0)).to_numpy() * is_of_line
-    if not len(at := np.flatnonzero(excess_ns > 0)):
-        return model
-    at = at[np.argsort(own.start[at], kind="stable")]
-    end, excess_ns = own.start[at], excess_ns[at]
     # A group's own stream shows where its ranks last met with nothing else to do.
-    is_bare = (last != NONE) & (compute.holding(own.end - 1) == NONE)
     lane = evidence.column("lane", "device_work")[own.rows]
-    met = np.where(is_bare, own.end, 0)
-    met = pd.Series(met).groupby(lane).cummax().groupby(lane).shift(fill_value=0).to_numpy()[at]
+    met = pd.Series(np.where((last != NONE) & (compute.holding(own.end - 1) == NONE), own.end, 0))
+    met = met.groupby(lane).cummax().groupby(lane).shift(fill_value=0).to_numpy()
     begun = axis.intervals(graph.trace.ranks)
-    start = np.maximum.reduce([met, np.r_[0, end[:-1]], begun.start[begun.holding(end)]]).clip(max=end)
-    own_time = begun - (Intervals.union(own.start, own.end) - compute)
-    length = own_time.within(start, end)
-    share = np.minimum(excess_ns / np.maximum(length, 1), 1)
+    own_time, late = begun - (Intervals.union(own.start, own.end) - compute), np.flatnonzero(excess_ns > 0)
+    # The n-th streams of all ranks are taken together, since ranks never meet on the axis.
+    nth = pd.Series(lane[late]).groupby(axis.rank_of(own.start[late])).rank(method="dense").to_numpy()
+    for number in np.unique(nth):
+        at = late[nth == number]
+        end = own.start[at := at[np.argsort(own.start[at], kind="stable")]]
+        start = np.maximum.reduce([met[at], np.r_[0, end[:-1]], begun.start[begun.holding(end)]])
+        model = _faster(graph, model, own_time, start.clip(max=end), end, excess_ns[at])
+    return model
+
+
+def _faster(
+    graph: Graph, model: Model, own_time: Intervals, start: np.ndarray, end: np.ndarray, saved_ns: np.ndarray
+) -> Model:
+    """Takes that much out of each stretch, evenly over its own time. They are in order and disjoint."""
+    evidence, axis, length = graph.evidence, graph.evidence.activity.axis, own_time.within(start, end)
+    share = np.minimum(saved_ns / np.maximum(length, 1), 1)
     earlier = np.r_[0, np.cumsum(share * length)]
 
     def saved_before(time: np.ndarray) -> np.ndarray:
-        stretch = np.searchsorted(end, time).clip(max=len(end) - 1)
-        return earlier[stretch] + share[stretch] * own_time.within(
-            start[stretch], np.minimum(time, end[stretch])
-        )
+        at = np.searchsorted(end, time).clip(max=len(end) - 1)
+        return earlier[at] + share[at] * own_time.within(start[at], np.minimum(time, end[at]))
 
     def shortened(ns: np.ndarray, until: np.ndarray) -> np.ndarray:
         return ns - np.clip(saved_before(until) - saved_before(until - ns.astype(np.int64)), 0, ns.clip(0))

@@ -72,7 +72,7 @@ def test_a_clock_that_is_ahead_makes_no_rank_late(tmp_path, facts, offset):
     assert report.run.trace.ranks["clock_offset_ns"].tolist() == [0, 1000 * offset]
 
 
-@pytest.mark.parametrize("facts", ["sequence", "group", "none"])
+@pytest.mark.parametrize("facts", ["sequence", pytest.param("group", marks=pytest.mark.slow), "none"])
 def test_profiles_that_begin_apart_and_lose_kernels(tmp_path, facts):
     job, lengths = Training(2, facts), random.Random(1).sample(range(500, 3000), 2 * STEPS)
     for late in lengths:
@@ -89,18 +89,20 @@ def test_profiles_that_begin_apart_and_lose_kernels(tmp_path, facts):
     assert "3 of 37 communication kernels could not be matched" in notes(report)
 
 
-@pytest.mark.parametrize("facts", ["sequence", "group", "none"])
+@pytest.mark.parametrize("facts", ["sequence", pytest.param("group", marks=pytest.mark.slow), "none"])
 def test_waiting_is_charged_through_the_groups_to_the_rank_that_began_it(tmp_path, facts):
     job = Training(4, facts)
     for _ in range(STEPS):
-        for _ in range(2):
-            job.compute(1000, 1000, 1000, 1500)
+        for _ in range(5):
+            job.compute(1000, 1000, 1000, 1200)
             job.all_reduce(300, (0, 1))
             job.all_reduce(300, (2, 3))
         job.all_reduce(700, (0, 2))
         job.all_reduce(700, (1, 3))
         job.step()
-    summary = reported(job.write(tmp_path)).summary
+    summary = (report := reported(job.write(tmp_path, offsets={2: 3000, 3: 3000}))).summary
+    # With all four alike, a step would be 750 shorter. Only rank 3's own excess is a limit.
+    assert 750 * STEPS <= us(by_kind(report)["late-arrival"][1].seconds) <= 1000 * STEPS
     assert (summary.account_by_rank()["waiting_ns"] // 1000).tolist() == [1000 * STEPS] * 3 + [0]
     assert set(summary.root_causes["ranks"]) == {(3,)}
 
@@ -296,6 +298,7 @@ def test_an_xpu_trace_reads_like_any_other(tmp_path):
     assert (report.run.trace.device_calls["kind"] == "stream-sync").sum() == 2 * STEPS
 
 
+@pytest.mark.slow
 def test_the_commands_work_on_matched_kernels(tmp_path):
     folder = tmp_path / "trace"
     overlaptrace("import", *late_rank(within=BACKWARD).write(tmp_path), "-o", folder)

@@ -193,7 +193,7 @@ def _finding(
         start_ns=int(instance["start_ns"]),
         end_ns=int(instance["end_ns"]),
         hits=HitBatches(
-            batches, int(instance["call_end_ns"]), instance["instance_ns"], found.cost_by("rank"), rule
+            batches, int(instance["call_end_ns"]), float(instance["instance_ns"]), found.cost_by("rank"), rule
         ),
     )
 

@@ -32,6 +32,8 @@ MOST_CANDIDATES = 256
 MOST_TRIES, MOST_STREAMS = 8, 4
 # Offsets whose scores lie within this share are as good as each other, as when all steps are alike.
 AS_GOOD = 0.9
+# Another stream's offset casts doubt on the best from this share of its score.
+RIVAL = 2 / 3
 # Their ranks need not end together.
 _ROOTED = ("broadcast", "reduce", "gather", "scatter")
 _PAIR = ("sender", "receiver", "sent_ns", "received_ns")
@@ -76,6 +78,13 @@ def collective_kernels(work: pd.DataFrame, facts: pd.DataFrame) -> pd.DataFrame:
 
 def _tolerance_ns(took_ns: np.ndarray) -> np.ndarray:
     return TOGETHER_NS + TOGETHER_SHARE * took_ns
+
+
+def _rates(kernels: pd.DataFrame) -> np.ndarray:
+    """For each: how often those of its channel and stream come, or NaN for the only one."""
+    ends = kernels.groupby(["channel", "stream"])["end_ns"]
+    span = ends.transform("max") - ends.transform("min")
+    return ((ends.transform("size") - 1) / span.where(span > 0)).to_numpy()
 
 
 class _Fit(NamedTuple):
@@ -157,7 +166,11 @@ class _Ends:
         is_sure[1:] &= count[1:] >= FEWEST_TOGETHER
         if not is_sure.any():
             return None
-        score = (np.log2(2 + took / (miss + CLOCK_SLACK_NS)) * meets).sum(axis=1) / np.maximum(in_both, 1)
+        # A rare collective can keep its distance from every n-th of a frequent one.
+        rate, other_rate = (_rates(own) for own in (self.own, self.others))
+        alike = np.fmin(rate[sample] / other_rate[other], 1)
+        exactness = np.log2(2 + took / (miss + CLOCK_SLACK_NS))
+        score = (exactness * alike * meets).sum(axis=1) / np.maximum(in_both, 1)
         # A few at the edge of two profiles can agree by chance.
         score *= is_sure & ((offsets == 0) | (3 * count >= count[is_sure].max()))
         other_steps = 2 * (meets & (step[sample] != other_step[other])).sum(axis=1) > count
@@ -176,14 +189,14 @@ class _Ends:
         if found := self.by_consensus(np.flatnonzero(is_closed)):
             return found
         # A group has a stream of its own. Two groups that keep in step look like one whose clocks differ, so
-        # unless some stream shows that the clocks agree, all must give one offset.
+        # unless some stream shows that the clocks agree, all that fit well must give one offset.
         stream = self.own["stream"].where(~is_closed)
         busiest = stream.value_counts().index[:MOST_STREAMS]
         fits = [fit for own in busiest if (fit := self.by_consensus(np.flatnonzero(stream == own)))]
         best = max(fits, key=lambda fit: fit.score, default=None)
         if best is None or best.score == math.inf:
             return best
-        apart_ns = np.ptp([fit.offset_ns for fit in fits])
+        apart_ns = np.ptp([fit.offset_ns for fit in fits if fit.score >= RIVAL * best.score])
         return best if apart_ns <= _tolerance_ns(self.own["took_ns"].to_numpy().max()) else None
 
     def bounds(self, fit: _Fit) -> Columns:
