@@ -4,8 +4,8 @@ import dataclasses
 from pathlib import Path
 
 from overlaptrace.analysis import Run, Summary
+from overlaptrace.check.excerpt import excerpt
 from overlaptrace.check.results import PASSED, Check
-from overlaptrace.diff.excerpt import excerpt
 from overlaptrace.diff.reading import Reading
 from overlaptrace.predict import Outlook
 from overlaptrace.predict.report import report_from

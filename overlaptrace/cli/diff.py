@@ -49,8 +49,9 @@ def command(
     if markdown:
         write_text(markdown, diff_text.markdown(found, names))
     if html:
+        from overlaptrace.diff.drawing import drawing
         from overlaptrace.diff.html import page
 
         with working() as workers:
-            old, new = (side.excerpt(workers) for side in sides)
+            old, new = (drawing(side, workers) for side in sides)
         write_text(html, page(found, names, (old, new)))

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from overlaptrace.analysis import Summary, open_run
+from overlaptrace.analysis import Summary
 from overlaptrace.analysis.selection import EmptySelection
 from overlaptrace.diff.baseline import read_baseline
-from overlaptrace.diff.excerpt import Excerpt, excerpt
 from overlaptrace.diff.measure import measure
 from overlaptrace.diff.merge import merge
 from overlaptrace.diff.profile import Profile, setup_differences
@@ -25,12 +24,6 @@ class Side:
     profile: Profile
     # The run with the median exposed time. None for a baseline file.
     typical: tuple[Path, Summary] | None
-
-    def excerpt(self, workers: Workers) -> Excerpt | None:
-        if not self.typical:
-            return None
-        folder, summary = self.typical
-        return excerpt(open_run(folder, self.profile.selection, workers), summary)
 
 
 def _expand(name: str) -> list[Path]:

@@ -12,6 +12,7 @@ STYLES = "shell/report.css"
 _SHORT = 24
 # A number with its units, a range of them, or the lack of one.
 _FIGURE = re.compile(r"[-?]?|[-+]?\d[\d.,%-]*( .*)?")
+_TIME = re.compile(r"[-+]?\d[\d.,]* [nµm]?s\b")
 
 Rows = Sequence[Sequence[str]]
 
@@ -28,12 +29,17 @@ def title(command: str, headline: str) -> str:
 
 
 def heading(command: str, headlines: Sequence[str]) -> str:
-    lines = "<br>".join(map(text, headlines))
+    lines = "<br>".join(_TIME.sub(r'<span class="time">\g<0></span>', text(line)) for line in headlines)
     return f'<hgroup><p class="source"><b>overlaptrace</b> {command}</p><h1>{lines}</h1></hgroup>'
 
 
 def card(name: str, *parts: str) -> str:
     return f'<section class="card">{f"<h2>{text(name)}</h2>" * bool(name)}{"".join(parts)}</section>'
+
+
+def beside(wide: str, narrow: str) -> str:
+    """One under the other in a small window."""
+    return f'<div class="beside">{wide}{narrow}</div>'
 
 
 def plot(figure: Figure) -> str:

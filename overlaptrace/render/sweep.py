@@ -62,7 +62,9 @@ def page(sweep: Sweep) -> str:
     figure = latency_sweep(sweep)
     parts = [
         markup.card("", markup.plot(figure)),
-        markup.card("It assumes", markup.bullets(sweep.assumptions)),
-        markup.card("Run times", markup.table(table(sweep))),
+        markup.beside(
+            markup.card("It assumes", markup.bullets(sweep.assumptions)),
+            markup.card("Run times", markup.table(table(sweep))),
+        ),
     ]
     return markup.report_page("sweep", verdicts(sweep), parts, [figure])

@@ -1,7 +1,9 @@
 """Checks, baselines and diffs are the same however a trace is cut into windows."""
 
 import dataclasses
+import html
 import json
+import re
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from overlaptrace.diff.batches import histogram, median_of
 from overlaptrace.diff.measure import measure
 from overlaptrace.diff.merge import merge
 from overlaptrace.diff.reading import Reading
+from overlaptrace.render.timeline.opening import extent
 from overlaptrace.trace.selection import Selection
 from overlaptrace.workers.pools import local_workers
 
@@ -97,7 +100,10 @@ def test_a_diff_and_its_page(cli, halo, tmp_path):
     whole = cli("diff", *sides)
     with cut_into(5, sides[1]):
         assert cli("diff", *sides, "-o", "diff.html") == whole
-    assert (tmp_path / "diff.html").read_text().count("<iframe") == 2
+    page = html.unescape((tmp_path / "diff.html").read_text())
+    _, after = map(json.loads, re.findall(r'id="data-outline">(.*?)</script>', page))
+    assert not after["whole"]
+    assert after["extent"] == pytest.approx(extent(open_run(sides[1]).trace), abs=100_000)
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 100_000])

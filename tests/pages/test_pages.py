@@ -199,7 +199,8 @@ def test_the_diffs_link_restores_both_timelines(tab, diff_file):
 def test_the_probe_page(tab, probe_file):
     tab.open(probe_file)
     check_charts(tab, 3)
-    assert texts(tab, ".bartext") == ["25%", "25%", "?", "?"]
+    assert texts(tab, ".bartext") == ["?", "?"]
+    assert tab.js(f"{PLOTS}[0].data[0].y") == [0.25, 0.25]
     hidden = tab.js("getComputedStyle(document.body).getPropertyValue('--hidden')")
     assert tab.js(f"{PLOTS}[0].data[0].marker.color") == hidden
     assert "eager up to 8,112 bytes" in texts(tab, ".annotation-text")
@@ -217,11 +218,15 @@ def test_the_sweep_page(tab, sweep_file):
     assert not texts(tab, "img")
 
 
-def test_a_figure_shown_by_plotly_itself_has_no_upload_button(tab, written, sweep):
-    every = [figures.latency_sweep(sweep), *figures.all_figures(analyse(scenes.halo()))]
-    assert all(figure.layout.modebar == every[0].layout.modebar for figure in every)
+def test_no_figure_has_the_upload_button(sweep):
+    for figure in (figures.latency_sweep(sweep), *figures.all_figures(analyse(scenes.halo()))):
+        assert "sendChartToCloud" in figure.layout.modebar.remove
+
+
+@pytest.mark.slow
+def test_plotlys_own_page_leaves_that_button_out(tab, written, sweep):
     # As a notebook's renderer has it.
-    page = every[0].to_html(config={"showSendToCloud": True})
+    page = figures.latency_sweep(sweep).to_html(config={"showSendToCloud": True})
     tab.open(written(page.replace("<head>", '<head><link rel="icon" href="data:,">')))
     tab.wait(f"{BUTTONS}.includes('Zoom')")
     assert not [title for title in tab.js(BUTTONS) if "share" in title.lower() or "cloud" in title.lower()]

@@ -74,12 +74,13 @@ async function copyLink() {
   }
 }
 
-const longest = Math.max(...timelines.map(({ framed }) => framed.widestView()));
+const longest = (view) => Math.max(...timelines.map(({ framed }) => framed.viewLengths()[view]));
+const lengths = { opening: longest("opening"), widest: longest("widest") };
 dropRepeatedLegend();
 frames.forEach(showLanesOnly);
 for (const timeline of timelines) {
   const { framed, state } = timeline;
-  framed.widenTo(longest);
+  framed.widenViews(lengths);
   framed.linkThrough(currentLink);
   framed.subscribe(["view", "selection"], () => (byId("status").value = ""));
   framed.subscribe(["theme"], () => {

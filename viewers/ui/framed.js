@@ -2,10 +2,10 @@
 
 import { subscribe, update } from "../state.js";
 import { fragment, linkThrough } from "./link.js";
-import { openingView, setView, wholeView, widenTo, widestView } from "./navigate.js";
+import { openingView, setView, viewLengths, wholeView, widenViews } from "./navigate.js";
 
 export const framed = {
-  subscribe, update, fragment, linkThrough, widestView, widenTo,
+  subscribe, update, fragment, linkThrough, viewLengths, widenViews,
   // Two timelines that follow each other's zoom cannot both glide.
   jumpToOpening: () => setView(openingView),
   jumpToWholeRun: () => setView(wholeView()),

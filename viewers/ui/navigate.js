@@ -20,8 +20,14 @@ const limits = { start: Math.min(wholeRun.start, openingView.start), end: Math.m
 // Beside a longer run, this one zooms out past its own end.
 let sharedLength = 0;
 
-export const widestView = () => Math.max(limits.end - limits.start, sharedLength);
-export const widenTo = (length) => (sharedLength = length);
+const widestView = () => Math.max(limits.end - limits.start, sharedLength);
+export const viewLengths = () => ({ opening: openingView.end - openingView.start, widest: widestView() });
+
+export function widenViews({ opening, widest }) {
+  openingView.end = openingView.start + opening;
+  sharedLength = widest;
+}
+
 export const wholeView = () => (sharedLength ? { start: limits.start, end: limits.start + widestView() } : wholeRun);
 
 const allowedLength = (length) => Math.min(Math.max(length, SHORTEST_VIEW_NS), widestView());

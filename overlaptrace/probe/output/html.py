@@ -10,7 +10,7 @@ from overlaptrace.figures import DASHED, SERIES_COLOURS, time_axis
 from overlaptrace.probe.output.tables import UNKNOWN, name_of_trial, tables
 from overlaptrace.probe.results import FAILURES, Probe
 from overlaptrace.render.page import text
-from overlaptrace.render.report_page import caption, card, notice, plot, report_page, table
+from overlaptrace.render.report_page import beside, caption, card, notice, plot, report_page, table
 from overlaptrace.units import format_bytes, format_seconds, printable
 
 _VERDICTS = {"ok": "better", "faster": "better", "unavailable": "quiet"}
@@ -25,7 +25,9 @@ def page(probe: Probe) -> str:
         figure = charts[each.topic](probe, each.scope) if each.topic in charts else None
         figures += [figure] if figure else []
         cells = table([each.header, *each.rows], verdicts=_VERDICTS)
-        parts.append(card(each.title, plot(figure) if figure else "", cells, caption(each.caption)))
+        chart = plot(figure) if figure else ""
+        both = beside(chart, cells) if each.topic == "links" else chart + cells
+        parts.append(card(each.title, both, caption(each.caption)))
     parts.append(card("To reproduce", f"<pre>{text(probe.command)}</pre>") * bool(probe.command))
     return report_page("probe", [probe.system.mpi], parts, figures)
 
@@ -43,7 +45,7 @@ def _figure(height: int = _HEIGHT) -> go.Figure:
 
 
 def _hidden_chart(probe: Probe, scope: str) -> go.Figure:
-    """Each bar has its figure, so that nothing hidden differs from nothing known."""
+    """Nothing hidden is a flat bar, and nothing known a question mark."""
     rows = [row for row in probe.progress if row.scope == scope]
     labels = [[_label(row.operation) for row in rows], [format_bytes(row.bytes) for row in rows]]
     figure = _figure()
@@ -55,14 +57,20 @@ def _hidden_chart(probe: Probe, scope: str) -> go.Figure:
             name=name,
             x=labels,
             y=[share or 0 for share in shares],
-            text=[UNKNOWN if share is None else f"{share:.0%}" for share in shares],
+            text=[UNKNOWN * (share is None) for share in shares],
+            hovertext=["not known" if share is None else f"{share:.0%}" for share in shares],
+            constraintext="none",
             textposition="outside",
             cliponaxis=False,
-            marker={"color": fill, "line": {"color": "var(--hidden)", "width": 2}},
-            hovertemplate="%{text}",
+            marker={
+                "color": fill,
+                "line": {"color": "var(--hidden)", "width": [2 * (s is not None) for s in shares]},
+            },
+            hovertemplate="%{hovertext}",
         )
-    figure.update_layout(bargroupgap=0.12, xaxis_showgrid=False)
-    return figure.update_yaxes(title_text="hidden", range=[0, 1.1], dtick=0.25, tickformat=".0%")
+    figure.update_layout(bargroupgap=0.12)
+    figure.update_xaxes(showgrid=False, tickfont_size=10, dividercolor="var(--line)")
+    return figure.update_yaxes(title_text="hidden", range=[-0.01, 1.03], dtick=0.25, tickformat=".0%")
 
 
 def _link_chart(probe: Probe, scope: str) -> go.Figure:

@@ -97,16 +97,26 @@ class RunTimeline:
     def talliers(self) -> list[Tallier]:
         return [partial(_tally, self.cut)] if self.load else []
 
-    def render(self, report: Report) -> str:
+    def render(self, report: Report, *, one_of_two: bool = False) -> str:
+        """A page that shares a file with another has no charts, and half of the events."""
         run, outlook, cut, load = report.run, report.outlook, self.cut, self.load
+        most_events = MOST_EVENTS // (1 + one_of_two)
         if not load:
             analysis = run.analysis(report.summary) if report.sample else report.analysis
             return render_timeline(
-                analysis, ranks=cut.ranks, start_ns=cut.start_ns, end_ns=cut.end_ns, outlook=outlook
+                analysis,
+                ranks=cut.ranks,
+                start_ns=cut.start_ns,
+                end_ns=cut.end_ns,
+                outlook=outlook,
+                charts=not one_of_two,
+                most_events=most_events,
             )
         sent, is_sample = report.tables["bytes sent"], bool(report.sample)
-        figures = all_figures(report.analysis, outlook.critical_path, sent=sent, is_sample=is_sample)
-        within, shares, most_events = cut.span, None, MOST_EVENTS
+        figures = []
+        if not one_of_two:
+            figures = all_figures(report.analysis, outlook.critical_path, sent=sent, is_sample=is_sample)
+        within, shares = cut.span, None
         if not _fits(load, *cut.span):
             read, within = _stretches(report, load, cut)
             cut, most_events = replace(cut, read=read), _MOST_STRETCH_EVENTS

@@ -1,4 +1,4 @@
-"""The part of a run that a check's or a diff's timeline shows."""
+"""The part of a run that a check's timeline shows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,7 +26,7 @@ def _usual_instant(run: Run, summary: Summary) -> int:
     return int(steps.sort_values("exposed_ns", kind="stable")["start_ns"].iat[len(steps) // 2])
 
 
-def excerpt(run: Run, summary: Summary, instants: Sequence[int] = ()) -> Excerpt:
+def excerpt(run: Run, summary: Summary, instants: Sequence[int]) -> Excerpt:
     """All of a run that is held. Of any other, half a window, round a usual step and these instants."""
     if run.is_held or not (load := run.load):
         return Excerpt(run.analysis(summary), *Selected(run.trace).span)
