@@ -46,7 +46,7 @@ def balanced(graph: Graph, model: Model, finding: Finding) -> Model:
     own, axis, compute = evidence.derived(kernel_waits), evidence.activity.axis, evidence.activity.compute
     last, site = (evidence.column(name, "device_work")[own.rows] for name in ("last_arrival", "site"))
     # A rank that is ahead runs out of work sooner, and so has more of the transfers exposed too.
-    is_of_line = np.isin(site, site[_costs_ns(graph, finding) > 0]) & (last != NONE)
+    is_of_line = np.isin(last, last[np.isin(site, site[_costs_ns(graph, finding) > 0])]) & (last != NONE)
     ns = pd.DataFrame({"waited": own.met - own.start, "lost": own.waiting_ns + own.transfer_ns})
     below_mean = ns.groupby(last).transform("mean") - ns
     excess_ns = (below_mean["lost"] * (below_mean["waited"] > 0)).to_numpy() * is_of_line

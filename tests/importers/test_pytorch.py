@@ -143,6 +143,15 @@ def test_one_rank_alone_has_a_finding_and_no_gain(tmp_path):
     assert "only 1 of the 2 ranks" in notes(report)
 
 
+def test_ranks_may_reach_a_collective_from_different_places(tmp_path):
+    paths = late_rank(within=[("user_annotation", "first, op_id = 3")]).write(tmp_path)
+    paths[1].write_text(paths[1].read_text().replace("first", "second"))
+    report = reported(paths)
+    ((at, late),) = [own for own in enumerate(report.summary.findings) if own[1].kind == "late-arrival"]
+    assert (late.user_site, late.evidence.split(":")[0]) == ("first", "Rank 1 arrived late at second")
+    assert report.outlook.gain(at).seconds == pytest.approx(1500e-6 * STEPS, rel=1e-3)
+
+
 def test_a_host_that_launches_late_is_balanced_too(tmp_path):
     job = Training(2)
     for _ in range(STEPS):

@@ -56,8 +56,11 @@ def with_kernel_sites(trace: Trace, operations: pd.Series) -> Trace:
     for source, frame_of in (("sampled", _python_frame), ("marked", _annotation)):
         own = [frame_of(name) for name in regions["name"].cat.categories]
         is_place = np.array([frame is not None for frame in own], bool)[regions["name"].cat.codes]
-        keys[source] = _innermost(launches, regions[is_place & (regions["source"] == source)])
-        frames.append([*own, None])
+        # Names that differ only in their numbers are one place.
+        numbers = {frame: number for number, frame in enumerate(dict.fromkeys([None, *own]))}
+        codes = _innermost(launches, regions[is_place & (regions["source"] == source)])
+        keys[source] = np.array([numbers[frame] for frame in (*own, None)])[codes]
+        frames.append(list(numbers))
     number, distinct = pd.MultiIndex.from_arrays(list(keys.values())).factorize()
     stacks = [
         (Frame(name, "", 0, name, ""), *filter(None, (frames[0][python], frames[1][marked])))
