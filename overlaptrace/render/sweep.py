@@ -7,6 +7,10 @@ from overlaptrace.predict import Sweep
 from overlaptrace.units import format_seconds
 
 SCHEMA_VERSION = 1
+_CLOSE_UP = (
+    "Each point is a replay. A close-up shows how much slower each of two runs is than the other. "
+    "Its grey band is how far the crossover moves if the replays are as far off as with nothing changed."
+)
 
 
 def verdicts(sweep: Sweep) -> list[str]:
@@ -61,7 +65,7 @@ def page(sweep: Sweep) -> str:
 
     figure = latency_sweep(sweep)
     parts = [
-        markup.card("", markup.plot(figure)),
+        markup.card("", markup.plot(figure), markup.caption(_CLOSE_UP * bool(sweep.crossovers))),
         markup.beside(
             markup.card("It assumes", markup.bullets(sweep.assumptions)),
             markup.card("Run times", markup.table(table(sweep))),
