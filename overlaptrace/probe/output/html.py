@@ -47,7 +47,9 @@ def _figure(height: int = _HEIGHT) -> go.Figure:
 def _hidden_chart(probe: Probe, scope: str) -> go.Figure:
     """Nothing hidden is a flat bar, and nothing known a question mark."""
     rows = [row for row in probe.progress if row.scope == scope]
-    labels = [[_label(row.operation) for row in rows], [format_bytes(row.bytes) for row in rows]]
+    # On two lines, the sizes of all operations fit side by side.
+    sizes = [format_bytes(row.bytes).replace(" ", "<br>") for row in rows]
+    labels = [[_label(row.operation) for row in rows], sizes]
     figure = _figure()
     for name, shares, fill in (
         ("work, then Wait", [row.hidden for row in rows], "var(--hidden)"),
@@ -69,7 +71,7 @@ def _hidden_chart(probe: Probe, scope: str) -> go.Figure:
             hovertemplate="%{hovertext}",
         )
     figure.update_layout(bargroupgap=0.12)
-    figure.update_xaxes(showgrid=False, tickfont_size=10, dividercolor="var(--line)")
+    figure.update_xaxes(showgrid=False, dividercolor="var(--line)")
     return figure.update_yaxes(title_text="hidden", range=[-0.01, 1.03], dtick=0.25, tickformat=".0%")
 
 
