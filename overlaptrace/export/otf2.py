@@ -27,6 +27,9 @@ except ImportError as error:
 _UNDEFINED = 2**32 - 1
 # Deeper than any region.
 _INNERMOST = 2**20
+_UNSEEN_ENDS = (
+    "The archive does not tell inferred ends of requests from recorded ones; import the original files."
+)
 _NUMBERS = [name for name in conventions.ATTRIBUTES if name not in ("stack", "stream")]
 
 
@@ -44,8 +47,9 @@ def write_otf2(trace: Trace, path: str | Path) -> Path:
     with tempfile.TemporaryDirectory(dir=anchor.parent) as draft:
         with otf2.writer.open(draft, archive_name=anchor.stem, timer_resolution=10**9) as archive:
             archive.creator = conventions.CREATOR
+            gaps = trace.gaps + (_UNSEEN_ENDS,) * bool((trace.operations["completion"] != "recorded").any())
             properties = {
-                conventions.GAPS: _text("\n".join(trace.gaps)),
+                conventions.GAPS: _text("\n".join(gaps)),
                 conventions.LACKS_FAILED_POLLS: "true" * trace.lacks_failed_polls,
             }
             for name in filter(properties.get, properties):
@@ -311,6 +315,7 @@ def _bars(trace: Trace) -> pd.DataFrame:
             name=launches["function"],
             depth=_INNERMOST,
             correlation=launches.index,
+            call_kind=launches["kind"].cat.codes,
             awaited=launches["event_call"],
             stream=launches["stream_lane"],
         ),

@@ -16,7 +16,17 @@ from overlaptrace.outputs import whole_file
 from overlaptrace.trace import NONE, SCHEMA, Frame, Trace, table
 
 VERSION = 2
-TABLES = ("ranks", "lanes", "calls", "operations", "regions", "device_work", "device_calls", "pauses")
+TABLES = (
+    "ranks",
+    "lanes",
+    "calls",
+    "operations",
+    "regions",
+    "device_work",
+    "device_calls",
+    "pauses",
+    "unsampled",
+)
 # column -> the table whose rows it holds.
 _REFERENCES = {
     **dict.fromkeys(["lane", "launch_lane", "stream_lane"], "lanes"),

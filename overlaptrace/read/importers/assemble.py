@@ -80,14 +80,14 @@ def _taken(ranks: dict[int, Profile], name: str, origin_ns: int) -> pd.DataFrame
     return pd.concat(parts, ignore_index=True)
 
 
-def _pauses(ranks: dict[int, Profile], origin_ns: int) -> pd.DataFrame:
+def _stretches(ranks: dict[int, Profile], name: str, origin_ns: int) -> pd.DataFrame:
+    """From one of the profiles' lists of starts and ends."""
     rows = [
-        (rank, *(own.epoch_ns - origin_ns + time_ns for time_ns in pause))
+        (rank, *(own.epoch_ns - origin_ns + time_ns for time_ns in edges))
         for rank, own in ranks.items()
-        for pause in sorted(own.pauses)
+        for edges in sorted(getattr(own, name))
     ]
-    rank, start_ns, end_ns = np.array(rows, np.int64).reshape(-1, 3).T
-    return table("pauses", rank=rank, start_ns=start_ns, end_ns=end_ns)
+    return pd.DataFrame(np.array(rows, np.int64).reshape(-1, 3), columns=["rank", "start_ns", "end_ns"])
 
 
 def _on_trace(rows: pd.DataFrame, clocks: Alignment) -> pd.DataFrame:
@@ -113,19 +113,19 @@ def _clocks(
     posts = with_senders(posts if clock.any() else posts[:0], len(spans) == len(clock), None)
     is_unsure = posts["rank"].isin(posts["rank"][posts["is_inferred"]]) & (posts["kind"] == "receive")
     # A Wait's receives end together, so it does not matter which of them got which message.
-    is_unsure &= ~posts["is_end_guessed"]
+    is_unsure &= posts["completion"] != "inferred"
     # A receive that is left over, as one from MPI_PROC_NULL is, may have put the others out by one.
     is_left = posts["is_end_guessed"] & (posts["kind"] == "receive") & (posts["peer"] == NONE)
     is_unsure |= (
         posts["is_end_guessed"] & posts["rank"].isin(posts["rank"][is_left]) & (posts["kind"] != "send")
     )
-    is_unsure |= (posts["completion"] == "guessed") & (posts["kind"] != "send")
-    operations = select(matched(posts, (), None), ~is_unsure.to_numpy())
+    operations = select(
+        matched(posts.assign(complete_ns=posts["latest_ns"]), (), None), ~is_unsure.to_numpy()
+    )
     inter = np.array([*(own.inter for own in run.communicators), True])
     functions = pd.unique(posts["function"])
-    return aligned(
-        spans, clock, concatenate([causal_pairs(operations, None, functions, inter, clock), of_kernels])
-    )
+    pairs = concatenate([causal_pairs(operations, None, functions, inter, clock), of_kernels])
+    return aligned(spans, clock, pairs, run.sets_clocks)
 
 
 def _operations(posts: pd.DataFrame, found: Columns) -> pd.DataFrame:
@@ -228,7 +228,7 @@ def assemble(run: Profiles) -> Trace:
     calls, sites, posts = calls_and_posts(mpi, run)
     del mpi
     is_init = is_named(calls["function"], "init(_thread)?")
-    pauses = _pauses(ranks, origin)
+    pauses, others = (_stretches(ranks, name, origin) for name in ("pauses", "other_threads"))
     whole = set(calls["rank"][is_init].tolist()) - set(pauses["rank"])
     kernels, clock = (
         collective_kernels(work, _taken(ranks, "collectives", origin)),
@@ -279,7 +279,10 @@ def assemble(run: Profiles) -> Trace:
         calls=calls,
         operations=_operations(posts, found),
         communicators=_communicators(run.communicators, hosts),
-        pauses=_on_trace(pauses, clocks),
+        pauses=table("pauses", **_on_trace(pauses, clocks)),
+        unsampled=table(
+            "unsampled", **_on_trace(others, clocks), cpu_ns=others["end_ns"] - others["start_ns"]
+        ),
         hosts=hosts,
         gaps=(*run.gaps, *gaps),
         imported_from=run.profiler,

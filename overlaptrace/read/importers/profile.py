@@ -81,6 +81,8 @@ class Profile:
     untimed_work: int = 0  # kernels and copies that were left out for want of a valid time
     untimed_calls: int = 0
     uses_gpu: bool = False  # even if the file has neither launches nor kernels
+    # When a thread that never called MPI was inside the program's code, and so may have computed.
+    other_threads: list[tuple[int, int]] = field(default_factory=list)
     pauses: list[tuple[int, int]] = field(default_factory=list)  # when the profiler was off, or itself busy
 
     def __post_init__(self) -> None:
@@ -132,6 +134,7 @@ class Profiles:
     stacks: list[tuple[Frame, ...]] = field(default_factory=list)  # each from its innermost frame outwards
     # Stack -> the position of the user's own frame. By default, that is the first outside MPI.
     user_frames: dict[int, int] = field(default_factory=dict)
+    sets_clocks: bool = False  # the profiler has set the clocks to agree, though only roughly
     lacks_failed_polls: bool = False  # the profiler keeps only the Test that succeeds
     gaps: list[str] = field(default_factory=list)  # as in Trace
     notes: list[str] = field(default_factory=list)  # what a reader of the figures should know of these files

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.errors import TraceError
 from overlaptrace.read.importers.otf2 import conventions, eztrace, gpu, library, mpi
 from overlaptrace.read.importers.otf2.definitions import Definitions, Location, Process
@@ -15,7 +16,6 @@ from overlaptrace.read.importers.otf2.nesting import Nesting, Track
 from overlaptrace.read.importers.otf2.regions import Regions
 from overlaptrace.read.importers.profile import Profile, Profiles, Reading
 from overlaptrace.trace import NONE
-from overlaptrace.units import counted
 
 PROFILER = "OTF2"
 _MAGIC, _MAGIC_AT = b"OTF2\0", 2
@@ -109,7 +109,7 @@ def _profile(
     positions = {own.number: at for at, own in enumerate(process.locations)}
     streams = {o.number: gpu.stream_columns(o, positions[o.number]) for o in process.locations if o.is_stream}
     parts: dict[str, list[pd.DataFrame]] = {name: [] for name in ("mpi", "work", "calls", "ranges")}
-    copies, pauses = [], list[tuple[int, int]]()
+    copies, pauses, others = [], list[tuple[int, int]](), list[np.ndarray]()
     for track in tracks:
         (number, name, is_stream, _), thread = track.location, positions[track.location.number]
         on_gpu, loose = track.table("gpu"), track.table("loose")
@@ -124,6 +124,8 @@ def _profile(
             parts["calls"].append(gpu.calls(on_gpu, definitions.subjects, thread, streams))
         if len(calls := track.table("calls")):
             parts["mpi"].append(calls.assign(thread=thread))
+        elif len(outermost := track.table("outermost")):
+            others.append(outermost[["start_ns", "end_ns"]].to_numpy())
         parts["ranges"].append(regions.ranges(number, thread, "sampled" if is_sampled else "marked"))
         pauses += track.pauses(loose) if thread == 0 else []
     # Score-P records kernels and copies by separate settings. Copies alone would pass for an idle GPU.
@@ -131,6 +133,7 @@ def _profile(
     tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items() if own}
     if "mpi" in tables:
         tables["mpi"] = mpi.events(tables["mpi"], process.rank, definitions, seen)
+    busy = Intervals.union(*np.vstack([np.empty((0, 2), np.int64), *others]).T)
     return Profile(
         path=anchor,
         epoch_ns=0,
@@ -142,19 +145,8 @@ def _profile(
         clock=process.host or (None if definitions.is_own else process.locations[0].number),
         uses_gpu=bool(streams) or any(track.uses_gpu for track in tracks),
         pauses=pauses,
+        other_threads=list(zip(busy.start.tolist(), busy.end.tolist(), strict=True)),
     )
-
-
-def _notes(run: Profiles, definitions: Definitions) -> Iterator[str]:
-    if definitions.is_eztrace:
-        yield from eztrace.notes(run.processes)
-    if definitions.is_own:
-        return
-    if count := sum((own.ranges["thread"] != own.main_thread).any() for own in run.processes):
-        yield (
-            f"Other threads ran in {counted(count, 'rank')}. What they computed during an MPI call does not "
-            "count as hiding it, so each cost is a ceiling."
-        )
 
 
 def read(paths: Sequence[Path], reading: Reading) -> Profiles:
@@ -164,7 +156,7 @@ def read(paths: Sequence[Path], reading: Reading) -> Profiles:
     if anchor.suffix != _SUFFIX:
         raise TraceError(f"{anchor} is an OTF2 anchor file; give it back its name, which ends in {_SUFFIX}")
     definitions = Definitions(anchor)
-    run = Profiles(definitions.profiler, communicators=definitions.communicators)
+    run = Profiles(definitions.profiler, communicators=definitions.communicators, sets_clocks=True)
     run.lacks_failed_polls = bool(definitions.facts[conventions.LACKS_FAILED_POLLS])
     nesting = Nesting(anchor, definitions, run, reading)
     tracks, problems = _tracks(anchor, definitions, nesting, reading)
@@ -183,5 +175,5 @@ def read(paths: Sequence[Path], reading: Reading) -> Profiles:
         remedy = "record with `scorep --mpp=mpi`, or with `eztrace -t openmpi` or `-t mpich`"
         raise TraceError(f"{anchor} has no MPI calls or GPU work; {problems[0] if problems else remedy}")
     run.gaps += [*definitions.facts[conventions.GAPS].splitlines(), *(f"{own}." for own in problems)]
-    run.notes += [*nesting.regions.notes(), *_notes(run, definitions)]
+    run.notes += [*nesting.regions.notes(), *(eztrace.notes(run.processes) if definitions.is_eztrace else ())]
     return run

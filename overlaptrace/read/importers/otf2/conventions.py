@@ -20,6 +20,7 @@ ATTRIBUTES = {
     "polls_spin_ns": "in gaps between the polls that were too short to hold work",
     "bytes": "copied or set",
     "correlation": "the same for GPU work and the call that launched it",
+    "call_kind": "a position in the kinds of overlaptrace's table device_calls",
     "awaited": "the correlation of the call that recorded the awaited event",
     "stream": "that the call syncs, holds back or records an event on",
 }

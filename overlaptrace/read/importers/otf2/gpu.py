@@ -9,7 +9,7 @@ import pandas as pd
 from overlaptrace.read.device_tables import raw
 from overlaptrace.read.importers.otf2.definitions import Location
 from overlaptrace.read.importers.otf2.library import Kind
-from overlaptrace.trace import DIRECTIONS, NONE
+from overlaptrace.trace import DEVICE_CALL_KINDS, DIRECTIONS, NONE
 
 
 def stream_columns(location: Location, position: int) -> dict[str, int]:
@@ -53,5 +53,6 @@ def calls(
         },
         thread=thread,
         function=subjects["name"].to_numpy()[rows["subject"]],
+        kind=rows["call_kind"].map(dict(enumerate(DEVICE_CALL_KINDS))).astype(object).fillna(""),
         event_correlation=rows["awaited"],
     )

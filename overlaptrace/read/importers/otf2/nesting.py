@@ -25,7 +25,7 @@ MOST_STACKS = 100_000
 _LONGEST_STEP_BACK_NS = 1_000_000
 _OFF = 2
 _OF_POLLS = {"count": "polls", **{name: f"polls_{name}" for name in ("busy_ns", "longest_ns", "spin_ns")}}
-_OF_GPU = ("bytes", "correlation", "awaited", "stream")
+_OF_GPU = ("bytes", "correlation", "awaited", "stream", "call_kind")
 
 
 @dataclass
@@ -33,8 +33,11 @@ class Track:
     """What one location holds. A `subject` is here a position in Definitions.subjects."""
 
     location: Location
+    # A thread other than its process's first. It keeps no regions: on such a thread they would count as
+    # compute, and a profiler's also hold idling, as at an OpenMP barrier.
+    is_aside: bool
     # calls: a row for each MPI call, and for each of its events but the first. gpu: its calls or its work.
-    # loose: EVENTs of copies and pauses.
+    # loose: EVENTs of copies and pauses. outermost: the regions of a thread aside that no other holds.
     parts: dict[str, list[Columns]] = field(default_factory=lambda: defaultdict(list))
     last_ns: int | None = None
     uses_gpu: bool = False
@@ -68,10 +71,12 @@ class Nesting:
         self._is = {use: (subjects["use"] == use).to_numpy() for use in ("mpi", "region", "gpu call", "none")}
         self._is |= {name: subjects[name].to_numpy() for name in ("communicates", "uses_gpu")}
         self._numbers: dict[tuple[Frame, ...], int] = {(): NONE}
+        self._first = {process.locations[0].number for process in definitions.processes}
         self._of_path: dict[int, int] = {}
 
     def track(self, location: Location, batches: Iterator[np.ndarray]) -> Track:
-        track, still_open = Track(location), np.empty(0, EVENT)
+        is_aside = not (location.is_stream or self._definitions.is_own or location.number in self._first)
+        track, still_open = Track(location, is_aside), np.empty(0, EVENT)
         try:
             for batch in batches:
                 sound = self._timed(batch, track)
@@ -83,7 +88,7 @@ class Nesting:
         # Regions that were never left end with the location. A call that never returned is left out.
         subject = self._subjects(still_open)
         is_entered = still_open["kind"] == Kind.ENTER
-        rows = is_entered & self._is["region"][subject] & (not location.is_stream)
+        rows = is_entered & self._is["region"][subject] & (not (location.is_stream or is_aside))
         start_ns = still_open["time"][rows]
         self.regions.add(location.number, subject[rows], start_ns, np.full_like(start_ns, track.last_ns or 0))
         if not track.problem and (is_entered & self._is["communicates"][subject]).any():
@@ -155,8 +160,13 @@ class Nesting:
         is_gpu = is_entered & (~self._is["none"][subject] if is_stream else self._is["gpu call"][subject])
         if len(rows := np.flatnonzero(is_gpu & is_closed & (subject != NONE))):
             self._keep(track, "gpu", spans(rows) | {name: attribute(name)[rows] for name in _OF_GPU})
-        if not is_stream:
+        if not (is_stream or track.is_aside):
             self.regions.add(track.location.number, **spans(is_closed & self._is["region"][subject]))
+        if (
+            track.is_aside
+            and (is_outermost := is_closed & (parent == NONE) & self._is["region"][subject]).any()
+        ):
+            self._keep(track, "outermost", spans(is_outermost))
         if (is_loose := kind >= (Kind.COPY if is_stream else Kind.FLUSH)).any():
             self._keep(track, "loose", {n: events[n][is_loose] for n in ("kind", "time", "subject", "bytes")})
         is_open = is_entered & ~is_closed
