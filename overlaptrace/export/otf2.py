@@ -308,6 +308,7 @@ def _bars(trace: Trace) -> pd.DataFrame:
             end_ns=_untangled_ends(trace),
             name=calls["function"],
             call=calls.index,
+            probed_ns=_since_matched_probes(trace),
             depth=_INNERMOST - 1,
             paradigm="MPI",
         ),
@@ -332,6 +333,17 @@ def _bars(trace: Trace) -> pd.DataFrame:
     # Of calls that start together, the one that takes no time came first.
     outer_first = np.where(bars["call"] == NONE, -bars["end_ns"], bars["end_ns"])
     return bars.iloc[np.lexsort((outer_first, bars["depth"], bars["start_ns"]))]
+
+
+def _since_matched_probes(trace: Trace) -> np.ndarray:
+    """For each call, or NONE. Messages are matched in the order of those probes, and not of the receives."""
+    paired = trace.operations[trace.operations["partner"] != NONE]
+    probes = paired[paired["function"].isin(["MPI_Mprobe", "MPI_Improbe"])]
+    receives = paired[(paired["kind"] == "receive") & (paired["post_call"] != NONE)]
+    both = receives.merge(probes[["partner", "post_ns"]], on="partner", suffixes=("", "_of_probe"))
+    since_ns = np.full(len(trace.calls), NONE)
+    since_ns[both["post_call"]] = (both["post_ns"] - both["post_ns_of_probe"]).clip(lower=0)
+    return since_ns
 
 
 def _untangled_ends(trace: Trace) -> np.ndarray:

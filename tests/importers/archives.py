@@ -46,6 +46,15 @@ class Archive:
         members = [self._locations[rank] for rank in ranks]
         return self.definitions.groups.create("", group_type=kind, paradigm=Paradigm.MPI, members=members)
 
+    def intercommunicator(self, one, other):
+        """The package's class has a Comm's fields before its own, and cannot be written as it is."""
+        groups = self.group(one), self.group(other)
+        inter = self.definitions.comm("inter", groups[0])
+        name = self.definitions.strings.get_ref("inter")
+        references = (inter._ref, name, groups[0]._ref, groups[1]._ref, 2**32 - 1, otf2.CommFlag.NONE)
+        inter._write = lambda writer: writer.write_inter_comm(*references)
+        return inter
+
     def region(self, name, paradigm=None, **more):
         usual = Paradigm.MPI if name.startswith("MPI_") else Paradigm.COMPILER
         paradigm = Paradigm.USER if self._is_eztrace else usual if paradigm is None else paradigm

@@ -72,16 +72,15 @@ def described(trace):
 @pytest.mark.parametrize(
     ("program", "ranks"),
     [
-        (["messages.c"], 2),
-        (["communicators.c"], 4),
-        pytest.param(["threads.c"], 2, marks=pytest.mark.slow),
-        pytest.param(["regions.c"], 2, marks=pytest.mark.slow),
-        pytest.param(["habits.c", "pauses"], 2, marks=pytest.mark.slow),
+        ("messages.c", 2),
+        ("communicators.c", 4),
+        pytest.param("threads.c", 2, marks=pytest.mark.slow),
+        pytest.param("regions.c", 2, marks=pytest.mark.slow),
     ],
 )
 def test_a_recording_comes_back_from_its_export(mpich, tmp_path, program, ranks):
-    built = mpich.build(program[0], f"-I{ROOT}/overlaptrace/include")
-    mpich.trace(tmp_path / "run", *built, *program[1:], ranks=ranks)
+    built = mpich.build(program, f"-I{ROOT}/overlaptrace/include")
+    mpich.trace(tmp_path / "run", *built, ranks=ranks)
     trace = load(tmp_path / "run")
     import_into(tmp_path / "again", [write_otf2(trace, tmp_path / "archive")])
     assert described(load(tmp_path / "again")) == described(trace)
@@ -191,6 +190,27 @@ def test_score_p_communicators_and_collective_sizes(tmp_path):
     ) == [*((-1, 8, 8), (2, 0, 100), (-1, 8, 8), (2, 100, 0))]
 
 
+def test_the_peers_of_an_intercommunicator_are_in_the_other_group(tmp_path):
+    with written(tmp_path, 3) as archive:
+        inter = archive.intercommunicator([2], [1, 0])
+        archive.ranks[2].call("MPI_Send", 0, 9, ("mpi_send", 1, inter, 5, 8))
+        archive.ranks[0].call("MPI_Recv", 0, 9, ("mpi_recv", 0, inter, 5, 8))
+    trace = read_profiles([tmp_path])
+    assert rows(trace.messages, "sender", "receiver") == [(2, 0)]
+    assert trace.communicators["inter"].iat[trace.messages["comm"].iat[0]]
+
+
+def test_unwound_stacks_give_the_line_of_the_call(tmp_path):
+    with written(tmp_path, 1) as archive:
+        line = archive.definitions.source_code_location("/src/halo.c", 71)
+        caller = archive.definitions.calling_context(archive.region("exchange"), line, None)
+        context = archive.definitions.calling_context(archive.region("MPI_Barrier"), None, caller)
+        archive.ranks[0].events.calling_context_enter(0, context, 2)
+        archive.ranks[0].events.calling_context_leave(9, context)
+    (stack,) = read_profiles([tmp_path]).sites["stack"]
+    assert [frame.label for frame in stack] == ["MPI_Barrier", "halo.c:71"]
+
+
 def test_clock_offsets_are_applied(tmp_path):
     with written(tmp_path) as archive:
         archive.ranks[0].call("MPI_Send", 100, 110, ("mpi_send", 1, archive.world, 0, 8))
@@ -221,6 +241,7 @@ def test_spinning_polls_are_folded_and_pauses_are_kept(tmp_path):
     ]
     assert rows(trace.operations, "state") == [("cancelled",)]
     assert rows(trace.pauses // 1000, "start_ns", "end_ns") == [(110, 150), (160, 180)]
+    assert described(read_profiles([write_otf2(trace, tmp_path / "again")])) == described(trace)
 
 
 def test_another_thread_may_have_hidden_the_time_in_mpi(tmp_path):

@@ -131,9 +131,8 @@ def _clocks(
 def _operations(posts: pd.DataFrame, found: Columns) -> pd.DataFrame:
     partner, size = found["partner"], posts["bytes"].to_numpy()
     # A profiler may give the room in a receive's buffer, and not what arrived.
-    size = np.where(
-        (posts["kind"] == "receive") & (partner != NONE) & (size[partner] != NONE), size[partner], size
-    )
+    is_sent = (posts["kind"] == "receive") & (partner != NONE) & (size[partner] != NONE)
+    size = np.where(is_sent & ((size <= 0) | (size > size[partner])), size[partner], size)
     columns = dict(posts[posts.columns.intersection(list(SCHEMA["operations"]))].items())
     return table(
         "operations", **columns | {"bytes": size, "partner": partner, "collective": found["collective"]}

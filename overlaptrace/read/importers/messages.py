@@ -47,7 +47,8 @@ def matched(posts: pd.DataFrame, from_the_start: Collection[int], slack_ns: int 
     }
     for name, values in (("kind", OPERATION_KINDS), ("state", OPERATION_STATES)):
         operations[name] = pd.Index(values).get_indexer(posts[name]).astype(np.int8)
-    operations |= {"order_ns": operations["post_ns"], "series": np.zeros(len(posts), np.uint32)}
+    order_ns = operations["post_ns"] - posts["probed_ns"].to_numpy()
+    operations |= {"order_ns": order_ns, "series": np.zeros(len(posts), np.uint32)}
     operations["function"] = pd.factorize(posts["function"])[0]
     operations["place"] = Numbering().places(operations)[0]
 

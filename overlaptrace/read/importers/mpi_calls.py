@@ -114,7 +114,7 @@ def calls_and_posts(events: pd.DataFrame, run: Profiles) -> tuple[pd.DataFrame, 
     state = posted["state"].where(
         posted["state"] != "", np.where(complete_call == NONE, "pending", "complete")
     )
-    posts = posted[["rank", "kind", *_ENVELOPE]].assign(
+    posts = posted[["rank", "kind", "probed_ns", *_ENVELOPE]].assign(
         function=posted["made_by"],
         state=state,
         post_call=posted["call"],

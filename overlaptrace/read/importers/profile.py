@@ -39,6 +39,7 @@ MPI_EVENTS: dict[str, Any] = {
     "tag": NONE,
     "bytes": NONE,
     "bytes_received": 0,  # collectives only
+    "probed_ns": 0,  # how long before an Mrecv its probe took the message, which is when MPI matched it
     "request": NONE,  # that it posts, starts or completes; the number may be used again afterwards
 }
 # What a file says of some collectives' kernels. The first three tell which row of `work` each one is.

@@ -2,20 +2,21 @@
 
 import contextlib
 import re
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from overlaptrace.arrays.columns import Columns
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.errors import TraceError
 from overlaptrace.read.importers.otf2 import conventions, eztrace, gpu, library, mpi
 from overlaptrace.read.importers.otf2.definitions import Definitions, Location, Process
 from overlaptrace.read.importers.otf2.nesting import Nesting, Track
 from overlaptrace.read.importers.otf2.regions import Regions
-from overlaptrace.read.importers.profile import Profile, Profiles, Reading
-from overlaptrace.trace import NONE
+from overlaptrace.read.importers.profile import Profile, Profiles, Reading, mpi_events
 
 PROFILER = "OTF2"
 _MAGIC, _MAGIC_AT = b"OTF2\0", 2
@@ -98,46 +99,63 @@ def _tracks(
     return tracks, problems
 
 
+def _thread(definitions: Definitions, location: Location, position: int) -> int:
+    """overlaptrace's own names have the number."""
+    named = definitions.is_own and re.search(r"Master thread$|thread (\d{1,9})$", location.name)
+    return int(named[1] or 0) if named else position
+
+
+def _mpi_calls(definitions: Definitions, tracks: dict[int, Track]) -> dict[int, list[Columns]]:
+    """As mpi.events takes them."""
+    calls = defaultdict(list)
+    for number, process in enumerate(definitions.processes):
+        for position, location in enumerate(process.locations):
+            if not (track := tracks.get(location.number)) or "calls" not in track.parts:
+                continue
+            thread = _thread(definitions, location, position)
+            for own in track.parts.pop("calls"):
+                calls[number].append(own | {"thread": np.broadcast_to(thread, len(own["event"]))})
+            # Its time outside MPI is in the account already.
+            track.parts.pop("outermost", None)
+    return calls
+
+
 def _profile(
     anchor: Path,
     definitions: Definitions,
     process: Process,
     tracks: list[Track],
     regions: Regions,
-    seen: set[int],
+    events: pd.DataFrame,
 ) -> Profile:
     positions = {own.number: at for at, own in enumerate(process.locations)}
     streams = {o.number: gpu.stream_columns(o, positions[o.number]) for o in process.locations if o.is_stream}
-    parts: dict[str, list[pd.DataFrame]] = {name: [] for name in ("mpi", "work", "calls", "ranges")}
+    parts: dict[str, list[pd.DataFrame]] = {name: [] for name in ("work", "calls", "ranges")}
     copies, pauses, others = [], list[tuple[int, int]](), list[np.ndarray]()
     for track in tracks:
-        (number, name, is_stream, _), thread = track.location, positions[track.location.number]
+        number, name, is_stream, _ = track.location
+        thread = _thread(definitions, track.location, positions[number])
         on_gpu, loose = track.table("gpu"), track.table("loose")
         if is_stream:
             parts["work"] += [gpu.work(on_gpu, definitions.subjects, streams[number])] if len(on_gpu) else []
             copies += [gpu.copies(loose, streams[number])] if len(loose) else []
             continue
         is_sampled = definitions.is_own and name.startswith(conventions.SAMPLED)
-        if definitions.is_own and (named := re.search(r"Master thread$|thread (\d{1,9})$", name)):
-            thread = int(named[1] or 0)
         if len(on_gpu):
             parts["calls"].append(gpu.calls(on_gpu, definitions.subjects, thread, streams))
-        if len(calls := track.table("calls")):
-            parts["mpi"].append(calls.assign(thread=thread))
-        elif len(outermost := track.table("outermost")):
+        if len(outermost := track.table("outermost")):
             others.append(outermost[["start_ns", "end_ns"]].to_numpy())
         parts["ranges"].append(regions.ranges(number, thread, "sampled" if is_sampled else "marked"))
         pauses += track.pauses(loose) if thread == 0 else []
     # Score-P records kernels and copies by separate settings. Copies alone would pass for an idle GPU.
     parts["work"] += copies if parts["work"] else []
     tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items() if own}
-    if "mpi" in tables:
-        tables["mpi"] = mpi.events(tables["mpi"], process.rank, definitions, seen)
     busy = Intervals.union(*np.vstack([np.empty((0, 2), np.int64), *others]).T)
     return Profile(
         path=anchor,
         epoch_ns=0,
         **tables,
+        mpi=events,
         rank=process.rank,
         world_size=definitions.world_size,
         host=process.host,
@@ -165,11 +183,11 @@ def read(paths: Sequence[Path], reading: Reading) -> Profiles:
     if len(problems) > _MOST_NAMED_FILES + 1:
         problems[_MOST_NAMED_FILES:] = [f"{len(problems) - _MOST_NAMED_FILES:,} more files are incomplete"]
 
-    calls = (rows for track in tracks.values() for rows in track.parts.get("calls", ()))
-    seen = {kind for rows in calls for kind in np.unique(rows["event"]).tolist()} - {NONE}
-    for process in definitions.processes:
+    events = dict(mpi.events(_mpi_calls(definitions, tracks), definitions))
+    for number, process in enumerate(definitions.processes):
         own = [tracks.pop(location.number) for location in process.locations if location.number in tracks]
-        if not (profile := _profile(anchor, definitions, process, own, nesting.regions, seen)).is_empty:
+        rows = events.pop(number) if number in events else mpi_events()
+        if not (profile := _profile(anchor, definitions, process, own, nesting.regions, rows)).is_empty:
             run.processes.append(profile)
     if not run.processes:
         remedy = "record with `scorep --mpp=mpi`, or with `eztrace -t openmpi` or `-t mpich`"

@@ -18,6 +18,7 @@ ATTRIBUTES = {
     "polls_busy_ns": "inside the polls",
     "polls_longest_ns": "inside the longest poll",
     "polls_spin_ns": "in gaps between the polls that were too short to hold work",
+    "probed_ns": "since the matched probe that took this call's message",
     "bytes": "copied or set",
     "correlation": "the same for GPU work and the call that launched it",
     "call_kind": "a position in the kinds of overlaptrace's table device_calls",

@@ -16,12 +16,12 @@ from overlaptrace.trace import NONE
 from overlaptrace.units import counted
 
 
-def with_own_sizes(rows: pd.DataFrame, ranks: np.ndarray, rank: int | None) -> pd.DataFrame:
+def with_own_sizes(rows: pd.DataFrame, ranks: np.ndarray) -> pd.DataFrame:
     """It gives count times size on every rank, whether or not that argument is in use there."""
     sent, received, is_root = (
         rows["bytes"].to_numpy(),
         rows["bytes_received"].to_numpy(),
-        rows["peer"] == rank,
+        rows["peer"] == rows["rank"],
     )
     cases = {
         "barrier|allreduce": (sent, received),

@@ -153,6 +153,7 @@ class Nesting:
             calls["end_ns"] = np.maximum(
                 calls["end_ns"], calls["start_ns"] + attribute("polls_span_ns")[rows]
             )
+            calls["probed_ns"] = attribute("probed_ns")[rows].clip(0)
             calls["stack"] = self._stacks(events, nested, rows, attribute("stack")[rows])
             messages = np.flatnonzero(is_message & of_parent(is_closed))
             self._keep_calls(track, calls, events[messages], np.searchsorted(rows, parent[messages]))
