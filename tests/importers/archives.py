@@ -2,6 +2,7 @@
 
 import contextlib
 
+import _otf2
 import otf2
 from otf2 import GroupType, Paradigm
 
@@ -47,12 +48,12 @@ class Archive:
         return self.definitions.groups.create("", group_type=kind, paradigm=Paradigm.MPI, members=members)
 
     def intercommunicator(self, one, other):
-        """The package's class has a Comm's fields before its own, and cannot be written as it is."""
+        """The package cannot write its InterComm, so the library defines a Comm's number again as one."""
         groups = self.group(one), self.group(other)
         inter = self.definitions.comm("inter", groups[0])
-        name = self.definitions.strings.get_ref("inter")
-        references = (inter._ref, name, groups[0]._ref, groups[1]._ref, 2**32 - 1, otf2.CommFlag.NONE)
-        inter._write = lambda writer: writer.write_inter_comm(*references)
+        writer = _otf2.Archive_GetGlobalDefWriter(self.writer.handle)
+        references = (inter._ref, 0, groups[0]._ref, groups[1]._ref, 2**32 - 1, _otf2.COMM_FLAG_NONE)
+        _otf2.GlobalDefWriter_WriteInterComm(writer, *references)
         return inter
 
     def region(self, name, paradigm=None, **more):

@@ -73,7 +73,7 @@ def described(trace):
     ("program", "ranks"),
     [
         ("messages.c", 2),
-        ("communicators.c", 4),
+        pytest.param("communicators.c", 4, marks=pytest.mark.slow),
         pytest.param("threads.c", 2, marks=pytest.mark.slow),
         pytest.param("regions.c", 2, marks=pytest.mark.slow),
     ],
@@ -285,9 +285,9 @@ def test_too_deep_a_nesting_is_refused(tmp_path):
         read_profiles([tmp_path])
 
 
-@pytest.mark.parametrize("name", ["traces", "traces.def", "traces/0.evt"])
+@pytest.mark.parametrize("name", ["..", "traces", "traces.def", "traces/0.evt"])
 def test_any_part_stands_for_the_archive(halo, name):
-    assert len(read_profiles([halo / name, halo / "traces.otf2"]).messages) == 20
+    assert len(read_profiles([(halo / name).resolve(), halo / "traces.otf2"]).messages) == 20
 
 
 @pytest.mark.parametrize(
@@ -441,7 +441,9 @@ def test_eztrace_leads_with_the_finding_of_a_recording(tmp_path, name):
     own = load(tmp_path / "own")
     columns = ("sender", "receiver", "tag", "bytes")
     assert rows(trace.messages, *columns) == rows(own.messages, *columns)
-    assert analyse(trace).findings[0].kind == analyse(own).findings[0].kind == "late-receiver"
+    # On a busy machine a recording also sees ranks that share a core, which no archive holds.
+    leading = [next(f.kind for f in analyse(t).findings if f.kind != "shared-core") for t in (trace, own)]
+    assert leading == ["late-receiver"] * 2
 
 
 @pytest.mark.parametrize(

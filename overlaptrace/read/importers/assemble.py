@@ -113,7 +113,7 @@ def _clocks(
     posts = with_senders(posts if clock.any() else posts[:0], len(spans) == len(clock), None)
     is_unsure = posts["rank"].isin(posts["rank"][posts["is_inferred"]]) & (posts["kind"] == "receive")
     # A Wait's receives end together, so it does not matter which of them got which message.
-    is_unsure &= posts["completion"] != "inferred"
+    is_unsure &= ~posts["is_end_guessed"]
     # A receive that is left over, as one from MPI_PROC_NULL is, may have put the others out by one.
     is_left = posts["is_end_guessed"] & (posts["kind"] == "receive") & (posts["peer"] == NONE)
     is_unsure |= (

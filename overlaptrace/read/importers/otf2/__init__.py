@@ -33,7 +33,9 @@ def recognises(path: Path, head: bytes) -> bool:
 def anchor_of(path: Path) -> Path:
     """For an archive's folder or any of its other files, its anchor file. Any other path stays as it is."""
     if path.is_dir():
-        anchors = sorted(own for own in path.glob(f"*{_SUFFIX}") if own.is_file())
+        # EZTrace and Score-P each make a folder inside the one that the user named.
+        here, below = ([o for o in path.glob(f"{level}*{_SUFFIX}") if o.is_file()] for level in ("", "*/"))
+        anchors = sorted(here or below)
         if len(anchors) > 1:
             raise TraceError(f"{path} holds {len(anchors)} OTF2 archives; name one, such as {anchors[0]}")
         if anchors:
