@@ -14,7 +14,7 @@ from overlaptrace.analysis.lifetimes import UNKNOWN_SIZE
 from overlaptrace.analysis.phases import PHASES
 from overlaptrace.analysis.places import Places
 from overlaptrace.analysis.results import Overlap
-from overlaptrace.analysis.thresholds import WIDEST_BOUNDS
+from overlaptrace.analysis.thresholds import WIDEST_BOUNDS, WIDEST_BOUNDS_WITH_NO_ESTIMATE
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import NONE, SCOPES, Trace
@@ -65,7 +65,8 @@ def _from_sums(sums: Mapping[str, float], complete: bool) -> Overlap:
     communicated = sums["outstanding_ns"] > 0
     shares = (share("_low"), share(""), share("_high", sums["doubtful_paid_ns"]))
     low, best, high = shares if communicated else (None, None, None)
-    is_firm = complete and low is not None and high is not None and high - low <= WIDEST_BOUNDS
+    widest = WIDEST_BOUNDS_WITH_NO_ESTIMATE if sums.get("unseen_ends") else WIDEST_BOUNDS
+    is_firm = complete and low is not None and high is not None and high - low <= widest
     return Overlap(
         apparent=min(sums["outstanding_compute_ns"] / sums["outstanding_ns"], 1.0) if communicated else None,
         hidden=best if is_firm else None,
@@ -129,6 +130,8 @@ def tally(evidence: Evidence) -> Tally:
         "basis": evidence.basis,
     }
     summed = {name: times[name] for name in _SUMMED}
+    if trace.imported_from:
+        summed["unseen_ends"] = evidence.column("completion") > 0
     cells = Sums.by(keys, own.communicates & evidence.owned, **summed, count=None, bytes=own.size)
     unsized = {"unsized": cells["count"] * (cells["size"] == UNKNOWN_SIZE)}
     cells = Sums(cells.keys, cells.sums | _by_basis(cells, cells["basis"]) | unsized)

@@ -26,6 +26,8 @@ SMALLEST_ROOT_CAUSE = 0.01
 MOST_OF_A_CAUSE = 0.8
 # Bounds on the hidden share that lie further apart than the first get a note, and than the second no figure.
 WIDE_BOUNDS, WIDEST_BOUNDS = 0.25, 0.5
+# An import that lacks the ends of requests claims none of their time, so its estimate is just the low bound.
+WIDEST_BOUNDS_WITH_NO_ESTIMATE = 0.1
 
 # Habits: the share of a line's like operations that a finding about transfers takes, so as not to be noise
 

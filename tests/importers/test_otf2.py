@@ -401,6 +401,7 @@ def test_eztrace_ends_are_inferred_from_the_reuse_of_handles(tmp_path, mode, ske
         20 * (400e-6 if mode == "overlap" else 700e-6), rel=0.03
     )
     assert analysis.overlap.hidden_low == 0
+    assert analysis.overlap.hidden == (None if mode == "overlap" else 0)
 
 
 def test_guessed_ends_follow_their_sends_and_give_no_verdict(tmp_path):
