@@ -1,7 +1,11 @@
 """The plotly charts, for the timeline page and for notebooks."""
 
+import functools
 import html
 import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,18 +13,21 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.overlap import hidden_bounds
 from overlaptrace.analysis.results import Analysis, Summary
 from overlaptrace.analysis.selection import Selected
 from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.sums import Sums
 from overlaptrace.predict.critical_path import CriticalPath
 from overlaptrace.predict.sweep import Crossover, Sweep
+from overlaptrace.resources import viewers_folder
 from overlaptrace.trace import NONE, Trace
-from overlaptrace.units import format_bytes, format_seconds, printable
+from overlaptrace.units import counted, format_bytes, format_seconds, printable
 
 __all__ = [
     "all_figures",
     "communication_matrix",
+    "cost_by_finding",
     "critical_path_by_line",
     "exposed_by_cause",
     "latency_sweep",
@@ -28,12 +35,19 @@ __all__ = [
     "test_duration_against_bytes",
 ]
 
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-_VERMILION, _BLUE, _ORANGE, _SKY, _GREEN = "#d55e00", "#0072b2", "#e69f00", "#56b4e9", "#009e73"
-_PINK, _YELLOW, _GREY = "#cc79a7", "#f0e442", "#8a94a3"
-_CAUSE_COLOURS = (_VERMILION, _ORANGE, _PINK, _SKY, _YELLOW, _GREY, _GREEN, _BLUE)
+# A cause of exposed time, or of time on the critical path -> its colour in colours.css. Others are transfer.
+_OF_CAUSE = {
+    **dict.fromkeys(("compute", "kernel", "start-up", "gpu-launch", "gpu-copy", "gpu-sync"), "path"),
+    **dict.fromkeys(("waiting", "late-sender", "late-receiver", "late-arrival"), "waiting"),
+    **dict.fromkeys(("sleeping-poll", "busy-peer", "starved-peer"), "waiting"),
+    **{name: name for name in ("overhead", "idle", "off-cpu")},
+    "file-access": "file",
+    "unexplained": "unknown",
+}
+# Slanted lines are not among them: they mark what is unknown or inferred.
+_PATTERNS = ("", ".", "|", "-", "+")
 
-_MOST_BARS = 256
+_MOST_BARS, _MOST_FINDINGS = 256, 5
 _MOST_POINTS = 1500
 _MOST_LINES, _LONGEST_LABEL = 10, 40
 _MOST_CELLS_A_SIDE = 128
@@ -55,12 +69,35 @@ def all_figures(
 ) -> list[go.Figure]:
     """For an analysis with the tables of only a sample, `sent` is the sum of all windows' `bytes_sent`."""
     return [
-        exposed_by_cause(analysis),
+        cost_by_finding(analysis),
         overlap_per_step(analysis),
         test_duration_against_bytes(analysis, is_sample),
         communication_matrix(analysis, sent),
         *([critical_path_by_line(path)] if path else []),
     ]
+
+
+def cost_by_finding(analysis: Summary) -> go.Figure:
+    """The finding that leads each group, by the rank that paid. Each series adds up to its finding's cost."""
+    title = "Cost of the findings by rank"
+    leads = [next(members) for _, members in itertools.groupby(analysis.findings, lambda each: each.group)]
+    costs = {n: lead.hits.rank_costs_ns / 1e9 for n, lead in enumerate(leads[:_MOST_FINDINGS]) if lead.hits}
+    if not costs:
+        return _empty(title, "This run has no findings.")
+    ranks = analysis.trace.ranks["rank"].to_numpy()
+    seconds, width = _mean_of_runs(pd.DataFrame(costs).reindex(ranks).fillna(0))
+    unit, scale = _time_unit(seconds.sum(axis=1).max())
+    title += f" (the first {_MOST_FINDINGS})" * (len(leads) > _MOST_FINDINGS)
+    figure = _figure(title, _run_title("rank", width), f"cost ({unit})")
+    for number in costs:
+        figure.add_bar(
+            name=f"{number + 1}. {leads[number].kind}: {format_seconds(leads[number].seconds)}",
+            x=seconds.index.to_numpy(),
+            y=seconds[number].to_numpy() * scale,
+            hovertemplate=f"rank %{{x}}: %{{y:.3~g}} {unit}",
+            **_coloured(f"finding-{number + 1}"),
+        )
+    return figure.update_layout(barmode="stack", xaxis=_whole_ticks(len(ranks)))
 
 
 def exposed_by_cause(analysis: Summary) -> go.Figure:
@@ -74,13 +111,12 @@ def exposed_by_cause(analysis: Summary) -> go.Figure:
     seconds, width = _mean_of_runs(seconds.reindex(ranks, fill_value=0))
     unit, scale = _time_unit(seconds.sum(axis=1).max())
     figure = _figure(title, _run_title("rank", width), f"exposed time ({unit})")
-    for number, cause in enumerate(seconds.sum().sort_values(ascending=False).index):
+    for cause, look in _looks(seconds.sum().sort_values(ascending=False).index):
         figure.add_bar(
             name=html.escape(str(cause), quote=False),
             x=seconds.index.to_numpy(),
             y=seconds[cause].to_numpy() * scale,
-            marker_color=_CAUSE_COLOURS[number % len(_CAUSE_COLOURS)],
-            marker_pattern_shape="/" if number >= len(_CAUSE_COLOURS) else "",
+            **look,
             hovertemplate=f"rank %{{x}}: %{{y:.3~g}} {unit}",
         )
     return figure.update_layout(barmode="stack", xaxis=_whole_ticks(len(ranks)))
@@ -92,18 +128,21 @@ def overlap_per_step(analysis: Summary) -> go.Figure:
     if not len(analysis.steps):
         return _empty(title, "Nothing in this run repeats as a step.")
     step = analysis.steps["step"] + 1  # as --steps counts them
-    times = analysis.steps.groupby(step)[["exposed_ns", "hidden_ns"]].mean().fillna(0) / 1e9
+    ns, (low_ns, more_ns) = analysis.steps, hidden_bounds(analysis.trace, analysis.steps)
+    parts = {name: ns[f"{name}_ns"] for name in ("transfer", "waiting")}
+    parts["overhead"] = ns["exposed_ns"] - ns["transfer_ns"] - ns["waiting_ns"]
+    times = pd.DataFrame(parts | {"hidden": low_ns, "maybe hidden": more_ns}).groupby(step).mean() / 1e9
     if analysis.typical_step and len(times) < analysis.typical_step["total"]:
         title += _OF_A_SAMPLE
     times, width = _mean_of_runs(times)
     unit, scale = _time_unit(times.sum(axis=1).max())
     figure = _figure(title, _run_title("step", width), f"communication per rank ({unit})")
-    for name, colour in (("exposed", _VERMILION), ("hidden", _GREEN)):
+    for name in times.columns[times.any()]:
         figure.add_bar(
             name=name,
             x=times.index.to_numpy(),
-            y=times[f"{name}_ns"].to_numpy() * scale,
-            marker_color=colour,
+            y=times[name].to_numpy() * scale,
+            **(_coloured("unknown", "/") if name == "maybe hidden" else _coloured(name)),
             hovertemplate=f"step %{{x}}: %{{y:.3~g}} {unit}",
         )
     gap = 0.2 if len(times) <= 64 else 0
@@ -124,12 +163,15 @@ def test_duration_against_bytes(analysis: Analysis, is_sample: bool = False) -> 
     polls = calls["role"].isin(("test", "wait")).to_numpy() & Selected(analysis.trace).touches(calls)
     if not polls.any():
         return _empty(title, f"This {'sample has' if is_sample else 'run made'} no Test or Wait call.")
+    polls &= ~np.isnan(completed)
+    if not polls.any():
+        return _empty(title, "The sizes of this run's messages are unknown.")
 
     unit, scale = _time_unit(duration[polls].max())
     power = min(int(np.log2(max(moved[polls].max(), 1))) // 10, 3)
     byte_unit = ("bytes", "KiB", "MiB", "GiB")[power]
     figure = _figure(title, f"received in the call ({byte_unit})", f"duration ({unit})")
-    for role, colour, symbol in (("test", _VERMILION, "circle"), ("wait", _BLUE, "diamond")):
+    for role, colour, symbol in (("test", "moving", "circle"), ("wait", "completion", "diamond")):
         for basis, chosen in (("observed", completed <= landed), ("inferred", completed > landed)):
             rows = np.flatnonzero((calls["role"] == role).to_numpy() & polls & chosen)
             if not len(rows):
@@ -141,8 +183,9 @@ def test_duration_against_bytes(analysis: Analysis, is_sample: bool = False) -> 
                 y=duration[rows] * scale,
                 mode="markers",
                 cliponaxis=False,
+                meta=colour,
                 marker={
-                    "color": colour,
+                    "color": _light(colour),
                     "symbol": symbol + ("-open" * (basis == "inferred")),
                     "opacity": 0.6,
                 },
@@ -169,7 +212,9 @@ def bytes_sent(evidence: Evidence) -> Sums:
     rows = np.flatnonzero(arrived & (own.partner != NONE) & own.selected & evidence.owned)
     rank = evidence.column("rank")
     cell = rank[own.partner[rows]] // width * side + rank[rows] // width
-    return Sums.by({"cell": cell}, bytes=own.size[rows])
+    return Sums.by(
+        {"cell": cell}, bytes=own.size[rows], unsized=(evidence.column("bytes")[rows] == NONE) * 1.0
+    )
 
 
 def communication_matrix(analysis: Analysis, cells: Sums | None = None) -> go.Figure:
@@ -178,9 +223,16 @@ def communication_matrix(analysis: Analysis, cells: Sums | None = None) -> go.Fi
     cells = bytes_sent(analysis.evidence) if cells is None else cells
     if not len(cells):
         return _empty(title, "This run has no point-to-point messages.")
+    if unsized := int(cells["unsized"].sum()):
+        title += f", without {counted(unsized, 'message')} of unknown size"
     width, side = _cells(analysis.trace)
     sent = np.bincount(cells["cell"], cells["bytes"], side * side).reshape(side, side)
-    used = np.bincount(cells["cell"], minlength=side * side).reshape(side, side) > 0
+    used = (
+        np.bincount(cells["cell"], (cells["bytes"] > 0) | (cells["unsized"] == 0), side * side).reshape(
+            side, side
+        )
+        > 0
+    )
     ticks = np.linspace(0, sent.max(), 3)
     figure = _figure(title, _run_title("receiver", width), _run_title("sender", width))
     figure.add_heatmap(
@@ -189,7 +241,7 @@ def communication_matrix(analysis: Analysis, cells: Sums | None = None) -> go.Fi
         y=np.arange(side) * width,
         zmin=0,
         zmax=max(sent.max(), 1),
-        colorscale=[[0, "#cfe6f5"], [1, _BLUE]],
+        colorscale=[[0, "#cfe6f5"], [1, _light("moving")]],
         colorbar={"tickvals": ticks, "ticktext": [format_bytes(t) for t in ticks], "thickness": 10},
         hoverongaps=False,
         hovertemplate="%{y} to %{x}: %{z:,} bytes<extra></extra>",
@@ -207,14 +259,13 @@ def critical_path_by_line(path: CriticalPath) -> go.Figure:
     unit, scale = _time_unit(seconds.sum(axis=1).max())
     title = "Critical path by line and cause" + _OF_A_SAMPLE * bool(path.sample)
     figure = _figure(title, f"time on the path ({unit})")
-    colours = itertools.cycle(colour for colour in _CAUSE_COLOURS if colour != _GREY)
-    for cause in seconds.sum()[lambda total: total > 0].sort_values(ascending=False).index:
+    for cause, look in _looks(seconds.sum()[lambda total: total > 0].sort_values(ascending=False).index):
         figure.add_bar(
             name="compute before it" if cause == "compute" else cause,
             y=np.arange(len(seconds)),
             x=seconds[cause].to_numpy() * scale,
             orientation="h",
-            marker_color=_GREY if cause == "compute" else next(colours),
+            **look,
             hovertemplate=f"%{{x:.3~g}} {unit}",
         )
     labels = [_as_text(site[:_LONGEST_LABEL]) for site in seconds.index]
@@ -306,12 +357,38 @@ def time_axis(seconds: np.ndarray, *, linear: bool = False) -> dict[str, Any]:
     return axis | {"tickvals": ticks.tolist(), "ticktext": [format_seconds(tick) for tick in ticks]}
 
 
+def colour_of_cause(cause: str) -> str:
+    return _OF_CAUSE.get(cause, "transfer")
+
+
+@functools.cache
+def _light(colour: str) -> str:
+    """Its value in the light theme, for a figure outside a page."""
+    sheet = (viewers_folder() / "styles/colours.css").read_text("utf-8")
+    return re.findall(rf"--{colour}: (#\w+)", sheet)[0]
+
+
+def _coloured(colour: str, pattern: str = "") -> dict[str, Any]:
+    hatching = {"shape": pattern, "fillmode": "overlay", "fgcolor": "#ffffff", "fgopacity": 0.55, "size": 6}
+    return {"meta": colour, "marker": {"color": _light(colour), "pattern": hatching}}
+
+
+def _looks(causes: Iterable[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A cause has the colour of its class of time, and those of one class differ in their patterns."""
+    patterns: dict[str, Iterator[str]] = defaultdict(lambda: itertools.cycle(_PATTERNS))
+    for cause in causes:
+        yield cause, _coloured(colour := colour_of_cause(cause), next(patterns[colour]))
+
+
 def _as_text(text: str) -> str:
     return html.escape(printable(text), quote=False)
 
 
 def _bytes_by_call(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
-    """For each call: the bytes seen to land in it, and those of unseen receives that it completed."""
+    """For each call: the bytes seen to land in it, and those of unseen receives that it completed.
+
+    The second is NaN if the size of one is unknown.
+    """
     calls, operations, landings = trace.calls, trace.operations, trace.landings
     operation = landings["operation"].to_numpy()
     size = operations["bytes"].to_numpy()
@@ -338,7 +415,7 @@ def _bytes_by_call(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
     completer = operations["complete_call"].to_numpy()
     received = (operations["kind"] == "receive") & (operations["state"] == "complete")
     unseen = received.to_numpy() & (words == 0) & (completer != NONE)
-    return landed, np.bincount(completer[unseen], size[unseen], len(calls))
+    return landed, np.bincount(completer[unseen], np.where(size == NONE, np.nan, size)[unseen], len(calls))
 
 
 def _mean_of_runs(table: pd.DataFrame) -> tuple[pd.DataFrame, int]:

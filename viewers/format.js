@@ -16,7 +16,6 @@ export const formatDuration = (ns) => (ns === 0 ? "0 s" : scaled(ns, TIME_UNITS)
 export const formatBytes = (bytes) => scaled(bytes, BYTE_UNITS);
 
 export function formatShare(share) {
-  if (share === null) return "unknown";
   return share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`;
 }
 
@@ -25,4 +24,10 @@ export function formatInstant(ns, resolution, magnitude = ns) {
   const [unit, size] = TIME_UNITS.find(([, each]) => Math.abs(magnitude) >= each) ?? TIME_UNITS.at(-1);
   const digits = Math.max(0, Math.ceil(Math.log10(size / Math.max(resolution, 1)) - 1e-9));
   return `${(ns / size).toFixed(digits)} ${unit}`;
+}
+
+/** As the command line reads a size: K, M, G and KiB are powers of 1024, and kB, MB of 1000. Null if it is none. */
+export function parseBytes(text) {
+  const [, number, prefix, suffix] = /^\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?b)?|b)?\s*$/.exec(text.toLowerCase()) ?? [];
+  return number ? Math.round(number * (suffix === "b" ? 1000 : 1024) ** " kmgt".indexOf(prefix ?? " ")) : null;
 }

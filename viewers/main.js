@@ -1,22 +1,28 @@
 // Starts the page. Data flows one way: data/ -> lanes/ -> draw/ -> ui/, round the one `state`.
 
 import { outline, rankByNumber } from "./data/model.js";
+import { plot } from "./shell/plots.js";
 import { state, update } from "./state.js";
-import { startCharts } from "./ui/charts.js";
 import { startDetails } from "./ui/details.js";
-import { byId } from "./ui/dom.js";
+import { byId, element } from "./ui/dom.js";
 import { framed } from "./ui/framed.js";
 import { startKeyboard } from "./ui/keyboard.js";
 import { readLink, startLink } from "./ui/link.js";
 import { scrollToRank, setView } from "./ui/navigate.js";
 import { startPointer } from "./ui/pointer.js";
 import { boxOf, draw, startStage } from "./ui/stage.js";
+import { startTabs } from "./ui/tabs.js";
 import { startToolbar } from "./ui/toolbar.js";
 import { startVerdict } from "./ui/verdict.js";
 
 function restoreScroll({ scrollTop }) {
   if (scrollTop === null) scrollToRank(rankByNumber.get(outline.leader));
   else byId("scroller").scrollTop = scrollTop;
+}
+
+function showCharts(section) {
+  section.append(...Array.from({ length: outline.charts }, () => element("div", { className: "card" })));
+  plot(section.children);
 }
 
 const darkScreen = matchMedia("(prefers-color-scheme: dark)");
@@ -33,9 +39,8 @@ startDetails();
 startPointer();
 startKeyboard();
 restoreScroll(opened);
-draw();
 startLink();
-startCharts(outline.charts);
+startTabs({ timeline: draw, charts: outline.charts ? showCharts : null });
 
 function restore(hash) {
   const link = readLink(hash);

@@ -1,11 +1,12 @@
 // What the reader has chosen. Controls change it through update(); whatever shows it subscribes.
 
 export const NO_FILTERS = Object.freeze({
-  ranks: "", peer: "", tag: "", size: "",
+  ranks: "", peer: "", tag: "", size: "", sizeTo: "",
   threads: true, regions: true, launches: true, streams: true, requests: true, arrows: true, path: true,
 });
 
 export const state = {
+  tab: "timeline",
   view: { start: 0, end: 1 }, // nanoseconds
   unfoldedRanks: new Set(),
   foldedHosts: new Set(),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.device_costs import collective_kernels, hidden_on_gpu, transfer_ns
+from overlaptrace.analysis.device_costs import collective_kernels, hidden_on_gpu, lacks_gpu_data, transfer_ns
 from overlaptrace.analysis.doubt import doubt
 from overlaptrace.analysis.evidence import BASES, Evidence
 from overlaptrace.analysis.hidden import hidden
@@ -51,6 +51,15 @@ def costs_table(evidence: Evidence, cause: pd.Categorical) -> pd.DataFrame:
     table.insert(0, "ready_ns", evidence.column("post_ns") + (own.ready - own.post))
     basis = pd.Categorical.from_codes(evidence.basis, pd.Index(BASES))
     return table.assign(inter_node=own.inter_node, basis=basis, cause=cause)
+
+
+def hidden_bounds(trace: Trace, costs: pd.DataFrame | Columns) -> tuple[np.ndarray, np.ndarray]:
+    """For each operation: the time that was surely hidden, and how much more may have been."""
+    low, best, high = (
+        np.nan_to_num(np.asarray(costs[f"hidden{bound}_ns"])) for bound in ("_low", "", "_high")
+    )
+    low = low * (not lacks_gpu_data(trace))
+    return low, np.maximum(np.maximum(high, best) - low, 0)
 
 
 def _from_sums(sums: Mapping[str, float], complete: bool) -> Overlap:

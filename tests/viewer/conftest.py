@@ -30,8 +30,9 @@ def open_page(tab):
     """Opens a file from disk. Any console error, or request for anything else, fails the test."""
     page, faults = tab
 
-    def open_file(file, fragment="", scheme="light"):
+    def open_file(file, fragment="", scheme="light", size=(1400, 900)):
         page.goto("about:blank")
+        page.set_viewport_size({"width": size[0], "height": size[1]})
         page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
         page.goto(file.as_uri() + fragment)
         page.wait_for_function("window.timeline")

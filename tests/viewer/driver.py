@@ -1,5 +1,23 @@
 """Uses a timeline page as a reader would."""
 
+from collections import Counter
+
+_FOLLOW = """(hash) => new Promise((done) => {
+  addEventListener("hashchange", () => done(), { once: true });
+  location.hash = hash;
+})"""
+_STRIP = """async (number) => {
+  const { rankByNumber } = await import("viewers/data/model.js");
+  const { describe } = await import("viewers/data/describe.js");
+  const rank = rankByNumber.get(number);
+  const { start, end } = rank.tables.strip;
+  const sums = {};
+  start.forEach((time, index) => {
+    const { title } = describe({ rank, table: "strip", index });
+    sums[title] = (sums[title] ?? 0) + end[index] - time;
+  });
+  return sums;
+}"""
 _PIXELS = """({ x, y, width }) => {
   timeline.draw();
   const canvas = document.getElementById("lanes");
@@ -10,6 +28,11 @@ _PIXELS = """({ x, y, width }) => {
   const hex = (at) => [...data.subarray(at, at + 3)].map((v) => v.toString(16).padStart(2, "0")).join("");
   return Array.from({ length: width }, (_, i) => `#${hex(4 * i)}`);
 }"""
+
+
+def written(folder, page, name="page"):
+    (file := folder / f"{name}.html").write_text(page, encoding="utf-8")
+    return file
 
 
 def watch_for_faults(page):
@@ -77,3 +100,16 @@ class Timeline:
 
     def lanes_height(self):
         return self.page.locator("#content").bounding_box()["height"]
+
+    def colours_along(self, box):
+        """How many pixels of each colour a bar has."""
+        return Counter(self.pixels(box["x"], box["y"] + 1, int(box["width"])))
+
+    def select(self, item):
+        """`item` is as in a link, such as "1.strip.0". Gives the panel's title and facts."""
+        self.page.evaluate(_FOLLOW, f"#item={item}")
+        return self.facts("#details")
+
+    def strip(self, rank):
+        """The nanoseconds of each kind in a rank's strip, by the name that the page gives it."""
+        return self.page.evaluate(_STRIP, rank)

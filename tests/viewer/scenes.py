@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pandas as pd
+from support.built import Job
 
 from overlaptrace.trace import NONE, WATCHED_WORDS, Trace, table
 
@@ -138,3 +139,28 @@ def gpu_only():
         ),
         hosts=("",),
     )
+
+
+def between_hosts(steps=4):
+    """A message crosses a link of unknown speed at some time during the compute, and is then copied out."""
+    job = Job(2, ["node0", "node1"])
+    for at in range(100, 20_000 * steps, 20_000):
+        send, receive = job[0].isend(at, 1, 1 << 20), job[1].irecv(at, 0, 1 << 20)
+        job[0].wait(at + 15_000, 300, [send], line=2)
+        job[1].wait(at + 15_000, 300, [receive], line=2)
+        job[1].landed(receive, at + 15_000, at + 15_300)
+    return job, 20_000 * steps
+
+
+def crashed():
+    """A ring of five. Rank 3 dies inside a send, and the others wait. Until then, rank 0 was slow."""
+    job = Job(5)
+    for rank in job.ranks:
+        for at in range(0, 60_000, 10_000):
+            begin = at + (8000 if rank.index == 0 else 1000)
+            rank.collective("Barrier", begin, at + 8010 - begin, line=10)
+        if rank.index == 3:
+            rank.send(61_000, None, 4, 8, line=33)
+        else:
+            rank.recv(61_500 + rank.index, None, (rank.index - 1) % 5, 8, line=20)
+    return job

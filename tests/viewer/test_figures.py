@@ -22,7 +22,7 @@ def test_causes_add_up_to_the_exposed_time(halo_analysis):
 
 
 def test_the_slow_step_stands_out(halo_analysis):
-    exposed = series(figures.overlap_per_step(halo_analysis))["exposed"]
+    exposed = series(figures.overlap_per_step(halo_analysis))["transfer"]
     assert exposed.x[np.argmax(exposed.y)] == scenes.SLOW_STEP + 1
     assert np.median(exposed.y) == pytest.approx(8, abs=0.05)
 

@@ -10,18 +10,14 @@ from predict.runs import loaded
 from support.built import Job
 from support.threaded import ThreadedJob
 from viewer import scenes
+from viewer.driver import written
 from viewer.scenes import HOSTILE, MS, STEP_NS, TEST_NS
 
 from overlaptrace.analysis import analyse
 from overlaptrace.predict import report_outlook
 from overlaptrace.render.timeline import render_timeline, write_timeline
-from overlaptrace.render.verdict import headline
+from overlaptrace.render.verdict import headline, hidden_text
 from overlaptrace.trace import table
-
-
-def written(tmp_path, page):
-    (tmp_path / "page.html").write_text(page, encoding="utf-8")
-    return tmp_path / "page.html"
 
 
 def test_opens_on_the_verdict_and_a_typical_step(halo, halo_analysis):
@@ -29,8 +25,8 @@ def test_opens_on_the_verdict_and_a_typical_step(halo, halo_analysis):
     assert page.inner_text("#verdict") == headline(halo_analysis)
     apparent, hidden = page.locator("#meters b").all_inner_texts()
     assert apparent == f"{halo_analysis.overlap.apparent:.0%}"
-    assert hidden in ("0%", "<1%")
-    kinds = page.locator("#findings .where b").all_inner_texts()
+    assert hidden == hidden_text(halo_analysis.overlap)
+    kinds = page.locator("#findings button b").all_inner_texts()
     assert kinds == [finding.kind for finding in halo_analysis.findings]
     assert {"blocking-test", "serialized-messages"} <= set(kinds)
     start, end = halo.view
@@ -77,10 +73,10 @@ def test_a_finding_zooms_to_its_worst_instance_and_frames_it(halo, halo_analysis
     assert halo.facts("#details")[1]["Remedy"] == finding.remedy
 
     box = halo.pick("MPI_Testall")
-    assert halo.colour("transfer") in halo.pixels(box["x"] - 4, box["y"] + 4, 4)
+    assert halo.colour("text") in halo.pixels(box["x"] - 4, box["y"] + 4, 4)
     halo.page.focus("#lanes")
     halo.page.keyboard.press("Escape")
-    assert halo.colour("transfer") not in halo.pixels(box["x"] - 4, box["y"] + 4, 4)
+    assert halo.colour("text") not in halo.pixels(box["x"] - 4, box["y"] + 4, 4)
 
 
 def test_the_glide_ends_where_a_jump_would(halo):

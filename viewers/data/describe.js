@@ -1,19 +1,29 @@
 // What to say about an item: on its bar, in its tooltip and in the detail panel. All of it plain text.
 
 import { formatBytes, formatCount, formatDuration, formatInstant } from "../format.js";
-import { NONE, PHASES, STRIP_KINDS, callOf, labelOf, outline, partnerOf, phasesOf, spanOf, valueOf } from "./model.js";
+import { NONE, PHASES, STRIP_KINDS, callOf, labelOf, laneName, outline, partnerOf, phasesOf, spanOf, valueOf } from "./model.js";
 
-const STRIP_WORDS = {
-  transfer: ["Exposed transfer", "exposed", "Bytes were moving and nothing was being computed."],
-  waiting: ["Exposed waiting", "waiting", "A peer had not yet posted its side or had no core, or a polling loop slept on."],
-  overhead: ["Exposed overhead", "overhead", "The cost of the call itself."],
-  file_io: ["File I/O", "file I/O", "The rank was in an MPI-IO call, and nothing was being computed."],
-  off_cpu: ["No CPU", "no CPU", "The rank was ready to run, but had no core."],
-  idle: ["Idle", "idle", "The rank slept outside MPI, for reasons of its own."],
-  hidden: ["Hidden communication", "hidden", "It ran behind compute. Its place within the compute is approximate."],
+export const MEANINGS = {
+  compute: "The rank was at work, on any of its threads or on its GPU.",
+  transfer: "Bytes were moving and nothing was being computed.",
+  waiting: "A peer had not yet posted its side or had no core, or a polling loop slept on.",
+  overhead: "The cost of the call itself.",
+  file_io: "The rank was in an MPI-IO call, and nothing was being computed.",
+  off_cpu: "The rank was ready to run, but had no core.",
+  idle: "The rank slept outside MPI, for reasons of its own.",
+  hidden: "Communication ran behind compute for at least this long. Its place within the compute is approximate.",
+  maybe_hidden: "The trace cannot tell whether communication ran behind this compute, or was over or had not begun.",
+  maybe_polling: "The profiler did not record the Tests that fail, so this may be work or polling.",
+  left_out: outline.has_holds
+    ? "The experiment held the posts of some steps until their transfers were done. This time is in no figure."
+    : "It lies outside the selection, and is in no figure.",
 };
+const HELD = "The experiment holds a burst's last post until its transfers are done. This is not the program's own time.";
 
-const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+// With a GPU, the compute that is drawn is kernels.
+const computeName = ({ rank }) => (rank.rows.work ? "compute" : outline.names.compute);
+const stripKind = (item) => STRIP_KINDS[valueOf(item, "kind")];
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const bare = (name) => name.replace(/^MPI_/, "");
 const positive = (value, format) => (value > 0 ? format(value) : null);
 
@@ -24,12 +34,13 @@ function durationOf(item) {
 
 function callName(call) {
   const count = valueOf(call, "count");
+  if (outline.has_holds && valueOf(call, "held")) return `${labelOf(call, "function")}, held`;
   return labelOf(call, "function") + (count > 1 ? ` ×${formatCount(count)}` : "");
 }
 
 function requestName(request) {
   const bytes = valueOf(request, "bytes");
-  const size = bytes === NONE ? labelOf(request, "function") : formatBytes(bytes);
+  const size = bytes === NONE ? "unknown size" : formatBytes(bytes);
   const peer = valueOf(request, "peer");
   const word = { send: "to", put: "to", receive: "from", get: "from" }[labelOf(request, "kind")];
   if (word && peer !== NONE) return `${size} ${word} rank ${peer}`;
@@ -60,10 +71,10 @@ const BAR_LABELS = {
     return [timed, bare(timed), bare(callName(call))];
   },
   phases: phaseLabels,
-  compute: (item) => [`compute ${durationOf(item)}`, "compute"],
+  compute: (item) => [`${computeName(item)} ${durationOf(item)}`, computeName(item)],
   pauses: () => ["paused"],
   strip: (item) => {
-    const word = STRIP_WORDS[STRIP_KINDS[valueOf(item, "kind")]][1];
+    const word = outline.names[stripKind(item)].replace("exposed ", "");
     return [`${word} ${durationOf(item)}`, word];
   },
   device_calls: (item) => [`${labelOf(item, "function")} ${durationOf(item)}`, labelOf(item, "function")],
@@ -124,6 +135,7 @@ function describeCall(call) {
     title: callName(call),
     facts: [
       ["Source", site?.label],
+      ["Held", valueOf(call, "held") ? HELD : null],
       ["Inside MPI", folded ? formatDuration(end - start - valueOf(call, "idle")) : null],
       ["Longest poll", folded ? formatDuration(valueOf(call, "longest")) : null],
       ["On the CPU", positive(valueOf(call, "cpu"), formatDuration)],
@@ -135,15 +147,25 @@ function describeCall(call) {
   };
 }
 
+/** What was observed and what was inferred never make one figure. */
 function phaseFacts(request) {
   const phases = phasesOf(request);
   return PHASES.map((name) => {
-    const parts = phases.filter((phase) => phase.name === name);
-    const lasted = parts.reduce((sum, phase) => sum + phase.end - phase.start, 0);
-    const basis = name === "posted" ? "" : parts.some((phase) => phase.observed) ? ", observed" : ", inferred";
-    const bound = parts.some((phase) => phase.unwitnessed) ? "at most " : "";
-    return [capital(name), lasted > 0 ? bound + formatDuration(lasted) + basis : null];
+    const texts = [...Map.groupBy(phases.filter((phase) => phase.name === name), (phase) => name === "posted" || phase.observed)]
+      .map(([observed, parts]) => {
+        const lasted = parts.reduce((sum, phase) => sum + phase.end - phase.start, 0);
+        const basis = name === "posted" ? "" : observed ? ", observed" : ", inferred";
+        const bound = parts.some((phase) => phase.unwitnessed) ? "at most " : "";
+        return lasted > 0 && bound + formatDuration(lasted) + basis;
+      });
+    return [capital(name), texts.filter(Boolean).join("; ")];
   });
+}
+
+function hiddenText(request) {
+  const [low, more] = [valueOf(request, "hidden"), valueOf(request, "maybe_hidden")];
+  if (more <= 0.01 * low) return positive(low, formatDuration);
+  return `${low ? `${formatDuration(low)} to` : "unknown, up to"} ${formatDuration(low + more)}`;
 }
 
 function describeRequest(request) {
@@ -163,7 +185,7 @@ function describeRequest(request) {
       [ending === "pending" ? "Awaited by" : "Completed by", calledAt(completer)],
       ["Exposed waiting", positive(valueOf(request, "waiting"), formatDuration)],
       ["Exposed transfer", positive(valueOf(request, "transfer"), formatDuration)],
-      ["Hidden", positive(valueOf(request, "hidden"), formatDuration)],
+      ["Hidden", hiddenText(request)],
       ["Counted under", labelOf(request, "cause")],
       ["Memory", memory === "unknown" ? null : memory],
       ["Watched words", watched ? `${valueOf(request, "seen_words")} of ${watched} changed` : null],
@@ -172,16 +194,47 @@ function describeRequest(request) {
   };
 }
 
+/** The innermost region or frame of a thread at a time. */
+function regionAt(rank, thread, time) {
+  const { length, start, end, lane, depth } = rank.tables.regions;
+  let index = NONE;
+  for (let row = 0; row < length && start[row] <= time; row++) {
+    if (lane[row] === thread && end[row] >= time && (index === NONE || depth[row] >= depth[index])) index = row;
+  }
+  return index === NONE ? null : labelOf({ rank, table: "regions", index }, "name");
+}
+
 function describeWork(work) {
-  const queued = valueOf(work, "start") - valueOf(work, "launch");
+  const { start, end } = spanOf(work);
+  const [bytes, thread, launched] = ["bytes", "launch_lane", "launch"].map((column) => valueOf(work, column));
+  const [launch, call] = [callOf(work, "device_call", "device_calls"), callOf(work, "mpi_call")];
+  const isKernel = labelOf(work, "kind") === "kernel";
+  const role = valueOf(work, "communication") ? ", communication" : isKernel ? ", compute" : "";
   return {
     title: labelOf(work, "name"),
     facts: [
-      ["Kind", labelOf(work, "kind") + (valueOf(work, "communication") ? ", communication" : "")],
-      ["Bytes", positive(valueOf(work, "bytes"), formatCount)],
-      ["Direction", labelOf(work, "direction").replace("unknown", "")],
-      ["Since its launch", positive(queued, formatDuration)],
+      ["Kind", labelOf(work, "kind") + role + (valueOf(work, "on_cpu") ? ", on the host's own cores" : "")],
+      ["Stream", laneName(valueOf(work, "lane"))],
+      ["Bytes", bytes > 0 ? formatCount(bytes) : isKernel ? null : "unknown"],
+      ["Direction", labelOf(work, "kind") === "copy" ? labelOf(work, "direction") : null],
+      ["Rate", bytes > 0 && end > start ? `${formatBytes((1e9 * bytes) / (end - start))}/s` : null],
+      ["Launched by", calledAt(launch) ?? (thread === NONE ? "not recorded" : null)],
+      ["Since its launch", thread === NONE ? null : formatDuration(Math.max(start - launched, 0))],
+      ["Launched in", calledAt(call) ?? regionAt(work.rank, thread, launched)],
     ],
+    more: [["Launching thread", laneName(thread)], ["Stack", (siteOf(launch) ?? siteOf(call))?.stack]],
+    links: [["Launch", launch], ["MPI call", call]],
+  };
+}
+
+function describeDeviceCall(call) {
+  const { device_call: launches } = call.rank.tables.work;
+  const index = launches.indexOf(call.index);
+  return {
+    title: labelOf(call, "function"),
+    facts: [["Kind", labelOf(call, "kind")], ["Source", siteOf(call)?.label], ["Stream", laneName(valueOf(call, "stream_lane"))]],
+    more: [["Stack", siteOf(call)?.stack]],
+    links: [["Its work", index === NONE ? null : { rank: call.rank, table: "work", index }]],
   };
 }
 
@@ -189,24 +242,18 @@ const DESCRIBERS = {
   calls: describeCall,
   requests: describeRequest,
   work: describeWork,
-  device_calls: (call) => ({
-    title: labelOf(call, "function"),
-    facts: [["Kind", labelOf(call, "kind")], ["Source", siteOf(call)?.label]],
-  }),
+  device_calls: describeDeviceCall,
   path: (piece) => ({
     title: `Critical path: ${pathName(piece)}`,
     facts: [["Meaning", "The run ends sooner if this is shorter, until another path is the longest."]],
   }),
-  compute: () => ({ title: "Compute", facts: [] }),
+  compute: (item) => ({ title: capital(computeName(item)), facts: [] }),
   pauses: () => ({ title: "Paused by MPI_Pcontrol", facts: [] }),
   regions: (item) => ({
     title: labelOf(item, "name"),
     facts: [["Kind", labelOf(item, "source") === "sampled" ? "Python frame, sampled" : "region"]],
   }),
-  strip: (item) => {
-    const [title, , meaning] = STRIP_WORDS[STRIP_KINDS[valueOf(item, "kind")]];
-    return { title, facts: [["Meaning", meaning]] };
-  },
+  strip: (item) => ({ title: capital(outline.names[stripKind(item)]), facts: [["Meaning", MEANINGS[stripKind(item)]]] }),
 };
 
 const known = (pairs) => pairs.filter(([, value]) => value);
@@ -225,15 +272,11 @@ export function describe(item) {
 }
 
 export function describeFinding(finding) {
-  const cost = `${formatDuration(finding.seconds * 1e9)}, summed over ${formatCount(finding.count)} operations`;
   return {
-    title: `${finding.kind}: ${finding.summary}`,
+    title: `${finding.kind} at ${finding.site}. ${finding.summary}`,
     facts: known([["Evidence", finding.evidence], ["Remedy", finding.remedy], ["Predicted gain", finding.gain]]),
     code: finding.example,
-    more: known([
-      ["Cost", cost], ["Source", finding.site], ["Peer's source", finding.peer_site],
-      ["Paid by", finding.ranks], ["Basis", finding.basis], ["Stack", finding.stack],
-    ]),
+    more: known([["Cost", finding.cost], ["Peer's source", finding.peer_site], ["Stack", finding.stack]]),
     links: [],
   };
 }

@@ -5,9 +5,9 @@ import { decodeRank } from "./columns.js";
 
 export const NONE = -1;
 export const PHASES = ["posted", "stalled", "moving", "complete"];
-export const STRIP_KINDS = ["transfer", "waiting", "overhead", "file_io", "off_cpu", "hidden", "idle"];
 
 export const outline = readOutline();
+export const STRIP_KINDS = outline.bin_kinds;
 
 class Rank {
   #bytes;
@@ -61,6 +61,16 @@ export const ranks = readRanks();
 export const rankByNumber = new Map(ranks.map((rank) => [rank.rank, rank]));
 for (const lane of outline.lanes) rankByNumber.get(lane.rank).lanes.push(lane);
 
+const laneById = new Map(outline.lanes.map((lane) => [lane.id, lane]));
+
+/** Null for NONE. */
+export function laneName(id) {
+  if (!laneById.has(id)) return null;
+  const { kind, name, main, device } = laneById.get(id);
+  if (kind === "thread") return name || (main ? "Main thread" : "Thread");
+  return device === NONE || /gpu/i.test(name) ? name : `GPU ${device} ${name}`;
+}
+
 /** The text that a coded column holds for an item. */
 export function labelOf({ rank, table, index }, column) {
   return outline.labels[table][column][rank.tables[table][column][index]] ?? "";
@@ -88,9 +98,9 @@ export function partnerOf(request) {
   return index === NONE || !rank ? null : { rank, table: "requests", index };
 }
 
-export function callOf(request, column) {
-  const index = valueOf(request, column);
-  return index === NONE ? null : { rank: request.rank, table: "calls", index };
+export function callOf(item, column, table = "calls") {
+  const index = valueOf(item, column);
+  return index === NONE ? null : { rank: item.rank, table, index };
 }
 
 /** The parts of a span whose events were left out of the page. */

@@ -1,14 +1,20 @@
 // Finds events by function, source line, communicator, cause, or region or kernel name.
 
+import { rankTest, requestTest } from "./filters.js";
 import { outline, ranks, valueOf } from "./model.js";
 
-const TABLES = ["calls", "requests", "regions", "device_calls", "work"];
+// table -> the filter that hides its lanes
+const SHOWN_BY = { calls: "threads", requests: "requests", regions: "regions", device_calls: "launches", work: "streams" };
+const TABLES = Object.keys(SHOWN_BY);
 
 export class Matcher {
   /** table -> [column, whether each of its codes matches] */
   #columns;
+  #filters;
 
-  constructor(query) {
+  /** What the filters hide does not match. */
+  constructor(query, filters) {
+    this.#filters = filters;
     const needle = query.trim().toLowerCase();
     const flags = (texts) => texts.map((text) => text.toLowerCase().includes(needle));
     const named = (table, column) => [column, flags(outline.labels[table][column])];
@@ -37,11 +43,13 @@ export class Matcher {
       return ofRequest && ((index) => ofRequest(request[index]));
     }
     const checks = (this.#columns[table] ?? []).map(([column, hits]) => [rank.tables[table][column], hits]);
-    return checks.length ? (index) => checks.some(([codes, hits]) => hits[codes[index]]) : null;
+    if (!checks.length || !this.#filters[SHOWN_BY[table]]) return null;
+    const passes = table === "requests" ? requestTest(rank, this.#filters) : () => true;
+    return (index) => checks.some(([codes, hits]) => hits[codes[index]]) && passes(index);
   }
 
   #each(visit) {
-    for (const rank of ranks) {
+    for (const rank of ranks.filter(rankTest(this.#filters))) {
       for (const table of TABLES) {
         const matches = this.test(rank, table);
         if (!matches) continue;

@@ -57,11 +57,15 @@ function drawRank({ context, palette, width }, { rank, folded, top, height }) {
   drawFoldMark(context, 10, middle, folded, palette.muted);
   context.font = font(12, 650);
   drawText(context, `Rank ${rank.rank}`, 24, middle + 0.5, palette.text);
+  const nameWidth = context.measureText(`Rank ${rank.rank}`).width;
   context.font = font(10);
-  const ended = rank.ended === "finalized";
-  const note = ended ? `${formatDuration(rank.exposed_ns)} exposed` : rank.ended;
-  const shown = ended && rank.rank >= 1000 ? formatDuration(rank.exposed_ns) : note;
-  drawText(context, shown, GUTTER - 8, middle + 0.5, ended ? palette.muted : palette.transfer, "right");
+  const room = GUTTER - 36 - nameWidth;
+  const exposed = formatDuration(rank.exposed_ns);
+  const notes = rank.ended === "finalized" ? [`${exposed} exposed`, exposed] : [rank.ended];
+  const note = notes.find((text) => context.measureText(text).width <= room) ?? notes.at(-1);
+  // When one rank fails, the launcher ends the others, so "unfinished" blames nobody.
+  const isAtFault = ["aborted", "missing"].includes(rank.ended);
+  drawText(context, note, GUTTER - 8, middle + 0.5, isAtFault ? palette.transfer : palette.muted, "right");
 }
 
 function drawLaneName({ context, palette }, { lane, top, height }) {

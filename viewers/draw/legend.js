@@ -5,18 +5,21 @@ import { STYLE } from "../lanes/styles.js";
 import { drawText, fillBox } from "./canvas.js";
 import { font } from "./palette.js";
 
-const LINE_HEIGHT = 20;
-const PADDING = 5;
+const LINE_HEIGHT = 18;
+const PADDING = 4;
 const SWATCH = 14;
 
-const RARER = [["file_io", "file I/O"], ["off_cpu", "no CPU"], ["idle", "idle"]].filter(([name]) => outline.classes.includes(name));
+const RANK_KINDS = ["hidden", "maybe_hidden", "transfer", "waiting", "overhead", "file_io", "off_cpu", "idle", "maybe_polling", "left_out"]
+  .filter((kind) => outline.kinds_shown.includes(kind))
+  .map((kind) => [kind, outline.names[kind]]);
+const HOLDS = outline.has_holds ? [["hold", "held post"]] : [];
 
 // Each group is shown if any rank has rows in the table named first.
 const GROUPS = [
-  ["strip", "Rank", [["hidden", "hidden"], ["transfer", "exposed transfer"], ["waiting", "waiting"], ["overhead", "overhead"], ...RARER]],
+  ["strip", "Rank", RANK_KINDS],
   ["calls", "Thread", [
     ["compute", "compute"], ["post", "post"], ["completion", "Test, Wait"], ["polling", "polls amid compute"],
-    ["blocking", "blocking"],
+    ["blocking", "blocking"], ...HOLDS,
   ]],
   ["device_calls", "GPU call", [["post", "launch"], ["blocking", "sync"]]],
   ["work", "Stream", [["kernel", "compute kernel"], ["transferring", "communication"], ["copy", "copy"]]],
@@ -24,7 +27,7 @@ const GROUPS = [
     ["posted", "posted"], ["stalled", "stalled"], ["moving", "moving"], ["complete", "complete"],
     ["inferredMoving", "inferred, not observed"],
   ]],
-  ["path", "Critical path", [["pathWork", "work"], ["transfer", "communication"]]],
+  ["path", "Critical path", [["pathWork", "work"]]],
 ].filter(([table]) => outline.ranks.some((rank) => rank.rows[table]));
 
 export const legendText = GROUPS.map(([, title, keys]) => `${title}: ${keys.map(([, word]) => word).join(", ")}`).join(". ");

@@ -23,7 +23,7 @@ function drawCallout({ context, scale, layout, palette }, { rank, start_ns: star
   const block = layout.blocks.get(rankByNumber.get(rank));
   if (!block || end < scale.start || start > scale.end) return;
   const [left, right] = [scale.clampedX(start) - 2, scale.clampedX(end) + 2];
-  Object.assign(context, { strokeStyle: palette.transfer, lineWidth: 2 });
+  Object.assign(context, { strokeStyle: palette.text, lineWidth: 2 });
   context.beginPath();
   context.roundRect(left, block.top + 2, right - left, block.bottom - block.top - (block.folded ? 3 : 7), 4);
   context.stroke();
@@ -34,10 +34,10 @@ function drawCallout({ context, scale, layout, palette }, { rank, start_ns: star
   const label = shortened(context, text, Math.max(room, 260) - 16);
   const width = context.measureText(label).width + 16;
   const middle = block.top + block.lines[0].height / 2;
-  if (width > room) return drawPill(context, label, scale.left + 4, middle, width, palette.transfer, palette.panel);
-  drawPill(context, label, onLeft ? left - POINTER - width : right + POINTER, middle, width, palette.transfer, palette.panel);
+  if (width > room) return drawPill(context, label, scale.left + 4, middle, width, palette.text, palette.panel);
+  drawPill(context, label, onLeft ? left - POINTER - width : right + POINTER, middle, width, palette.text, palette.panel);
   const back = onLeft ? -POINTER - 1 : POINTER + 1;
-  context.fillStyle = palette.transfer;
+  context.fillStyle = palette.text;
   context.fill(new Path2D(`M${onLeft ? left : right} ${middle}l${back} -6v12z`));
 }
 
@@ -46,12 +46,16 @@ export function drawMarks(frame) {
   const finding = outline.findings[state.finding];
   if (finding) {
     for (const [rank, index] of finding.requests.slice(0, MOST_OUTLINES)) {
-      outlineItem(frame, { rank: rankByNumber.get(rank), table: "requests", index }, palette.transfer, 1);
+      outlineItem(frame, { rank: rankByNumber.get(rank), table: "requests", index }, palette.muted, 1);
     }
-    const text = `${finding.kind}: the worst instance, ${formatDuration(finding.end_ns - finding.start_ns)}`;
+    const text = `${finding.kind}: the worst instance${finding.worst_cost ? ` costs ${finding.worst_cost}` : ""}`;
     drawCallout(frame, { ...finding, rank: finding.worst_rank, text });
   } else if (outline.caption && scale.end - scale.start < 4 * (outline.opening[1] - outline.opening[0])) {
     drawCallout(frame, outline.caption);
+  } else {
+    for (const { rank, lane, folded } of frame.lines) {
+      if (rank?.last_call && !lane && !folded) drawCallout(frame, { ...rank.last_call, rank: rank.rank });
+    }
   }
   outlineItem(frame, state.hover, palette.text, 1);
   outlineItem(frame, state.selection, palette.text, 2);

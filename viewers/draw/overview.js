@@ -22,8 +22,6 @@ export function drawOverview(context, { width, height, palette, state }) {
 
   const within = (time) => Math.min(Math.max(scale.x(time), scale.left), scale.right);
   const [left, right] = [within(state.view.start), within(state.view.end)];
-  fillBox(context, palette.panel, scale.left, MARGIN, left - scale.left, inner, 0.35);
-  fillBox(context, palette.panel, right, MARGIN, scale.right - right, inner, 0.35);
   for (const [first, last] of outline.whole ? [] : outline.windows) {
     fillBox(context, palette.text, within(first), height - 3, Math.max(within(last) - within(first), 2), 3);
   }

@@ -1,7 +1,6 @@
 // The current view as a picture that stands on its own in a bug report.
 
 import { outline } from "../data/model.js";
-import { formatShare } from "../format.js";
 import { drawText, fillBox, shortened, sizedContext } from "./canvas.js";
 import { drawLegend, legendHeight } from "./legend.js";
 import { font } from "./palette.js";
@@ -12,9 +11,7 @@ const HEADING_HEIGHT = 58;
 
 function subtitle(finding) {
   if (finding) return `${finding.kind} at ${finding.site}: ${finding.summary}`;
-  const { apparent, hidden } = outline.overlap;
-  const overlap = `Apparent overlap ${formatShare(apparent)}, hidden ${formatShare(hidden)}`;
-  return [overlap, outline.about].join(" · ");
+  return [...outline.meters.map(({ name, text }) => `${name} ${text}`), outline.about].join(" · ");
 }
 
 export function drawPicture(scene) {

@@ -2,12 +2,12 @@
 //   planes: what to draw, bottom first, each { layers, thin, unlabelled }
 //   targets: the layers that a pointer can pick, best first
 
-import { NONE, PHASES, STRIP_KINDS, outline } from "../data/model.js";
+import { requestTest } from "../data/filters.js";
+import { PHASES, STRIP_KINDS, laneName, outline } from "../data/model.js";
 import { Layer } from "./layer.js";
-import { STYLE } from "./styles.js";
+import { STYLE, STYLES } from "./styles.js";
 
 const MOST_ROWS = 96;
-const PATH_WORK = ["compute", "idle", "kernel", "start-up"];
 const REQUEST_LANES = [["Receives", ["receive"]], ["Sends", ["send"]], ["Collectives", ["collective"]]];
 const ROLE_STYLES = {
   post: STYLE.post, blocking: STYLE.blocking, wait: STYLE.completion, test: STYLE.completion, probe: STYLE.completion,
@@ -66,20 +66,29 @@ export function stripRow(rank) {
   return stripRows.get(rank);
 }
 
+/** The time that may be compute or polling, as no layer or one. */
+function unseenPolls(rank) {
+  if (!outline.kinds_shown.includes("maybe_polling")) return [];
+  const { kind, length } = rank.tables.strip;
+  const rows = groupRows(length, (row) => STRIP_KINDS[kind[row]]).get("maybe_polling");
+  return rows ? [new Layer(rank, "strip", rows, () => STYLE.maybe_polling)] : [];
+}
+
 function threadLane(rank, lane, positions) {
-  const { role, start, end, idle, spin } = rank.tables.calls;
+  const { role, start, end, idle, spin, held } = rank.tables.calls;
   const styles = outline.labels.calls.role.map((name) => ROLE_STYLES[name] ?? STYLE.local);
   // Folded polls may span far more compute than MPI, and must not look like one long call.
-  const styleOf = (call) => (2 * (idle[call] - spin[call]) > end[call] - start[call] ? STYLE.polling : styles[role[call]]);
+  const isSparse = (call) => 2 * (idle[call] - spin[call]) > end[call] - start[call];
+  const styleOf = (call) => (outline.has_holds && held[call] ? STYLE.hold : isSparse(call) ? STYLE.polling : styles[role[call]]);
   const packed = pack(rank.tables.calls, positions);
   const rows = packed.rows.map((row) => plainRow(new Layer(rank, "calls", row, styleOf)));
   // With a GPU, compute means kernels, which have lanes of their own.
   if (lane.main && rows.length && !rank.tables.work.length) {
-    rows[0].planes[0].layers.unshift(stripRow(rank).compute);
-    rows[0].targets.push(stripRow(rank).compute);
+    const between = [stripRow(rank).compute, ...unseenPolls(rank)];
+    rows[0].planes[0].layers.unshift(...between);
+    rows[0].targets.push(...between);
   }
-  const name = lane.name || (lane.main ? "Main thread" : "Thread");
-  return { name, kind: "threads", thread: lane.id, rows, leftOut: packed.leftOut };
+  return { name: laneName(lane.id), kind: "threads", thread: lane.id, rows, leftOut: packed.leftOut };
 }
 
 function ofThread(title, rank, lane) {
@@ -117,8 +126,7 @@ function streamLane(rank, lane, positions) {
   const styleOf = (row) => (communication[row] ? STYLE.transferring : kind[row] === kernel ? STYLE.kernel : STYLE.copy);
   const packed = pack(rank.tables.work, positions);
   const rows = packed.rows.map((row) => plainRow(new Layer(rank, "work", row, styleOf)));
-  const name = lane.device === NONE || /gpu/i.test(lane.name) ? lane.name : `GPU ${lane.device} ${lane.name}`;
-  return { name, kind: "streams", rows, leftOut: packed.leftOut };
+  return { name: laneName(lane.id), kind: "streams", rows, leftOut: packed.leftOut };
 }
 
 function requestRow(rank, requests) {
@@ -139,14 +147,12 @@ function requestRow(rank, requests) {
 
 function requestLanes(rank, filters) {
   const { requests } = rank.tables;
-  const { kind, bytes } = requests;
-  const equals = (column, wanted) => (wanted === "" ? () => true : (row) => requests[column][row] === Number(wanted));
-  const [ofPeer, ofTag] = [equals("peer", filters.peer), equals("tag", filters.tag)];
-  const least = Number(filters.size);
+  const { kind } = requests;
+  const passes = requestTest(rank, filters);
   const names = outline.labels.requests.kind.map(
     (each) => REQUEST_LANES.find(([, kinds]) => kinds.includes(each))?.[0] ?? "Other requests",
   );
-  const groups = groupRows(requests.length, (row) => (bytes[row] >= least && ofPeer(row) && ofTag(row) ? names[kind[row]] : null));
+  const groups = groupRows(requests.length, (row) => (passes(row) ? names[kind[row]] : null));
   return [...REQUEST_LANES.map(([name]) => name), "Other requests"].map((name) => {
     const { rows, leftOut } = pack(requests, groups.get(name) ?? []);
     return { name, kind: "requests", rows: rows.map((row) => requestRow(rank, row)), leftOut };
@@ -175,7 +181,7 @@ export function pathLane(rank, filters) {
   if (!filters.path || !rank.rows.path) return [];
   if (!pathLanes.has(rank)) {
     const { cause } = rank.tables.path;
-    const styles = outline.labels.path.cause.map((name) => (PATH_WORK.includes(name) ? STYLE.pathWork : STYLE.transfer));
+    const styles = outline.path_colours.map((name) => STYLES.findIndex(({ colour }) => colour === name));
     const row = plainRow(wholeTable(rank, "path", (piece) => styles[cause[piece]]));
     pathLanes.set(rank, { name: "Critical path", kind: "path", rows: [row], leftOut: 0 });
   }
@@ -188,7 +194,7 @@ const built = new WeakMap();
 export function lanesOf(rank, filters) {
   if (!built.has(rank)) built.set(rank, { events: eventLanes(rank) });
   const lanes = built.get(rank);
-  const key = `${filters.peer} ${filters.tag} ${filters.size}`;
+  const key = [filters.peer, filters.tag, filters.size, filters.sizeTo].join();
   if (lanes.key !== key) Object.assign(lanes, { key, requests: requestLanes(rank, filters) });
   return [...lanes.events, ...lanes.requests].filter((lane) => lane.rows.length && filters[lane.kind]);
 }

@@ -1,5 +1,6 @@
 // Stacks hosts, ranks and the rows of their lanes. Positions are CSS pixels from the first line's top.
 
+import { rankTest } from "../data/filters.js";
 import { ranks, valueOf } from "../data/model.js";
 import { lanesOf, pathLane, stripRow } from "./lanes.js";
 import { lowerBound } from "./layer.js";
@@ -19,11 +20,6 @@ function rowHeight({ kind, rows }, row) {
   if (kind === "threads" && rows.length <= 2) return 24;
   if (kind === "streams" && rows.length <= 2) return 20;
   return rows.length <= 12 ? 17 : Math.max(Math.floor(204 / rows.length), 3);
-}
-
-function rankFilter(text) {
-  const runs = [...text.matchAll(/(\d+)(?:\s*-\s*(\d+))?/g)].map(([, first, last]) => [+first, +(last ?? first)]);
-  return ({ rank }) => !runs.length || runs.some(([first, last]) => rank >= first && rank <= last);
 }
 
 /** One line of the layout: a host, a rank with its strip, or one row of a lane. */
@@ -51,7 +47,7 @@ export class Layout {
 
   constructor({ unfoldedRanks, foldedHosts, filters }) {
     const hosts = new Map();
-    for (const rank of ranks.filter(rankFilter(filters.ranks))) {
+    for (const rank of ranks.filter(rankTest(filters))) {
       if (!hosts.has(rank.host)) hosts.set(rank.host, []);
       hosts.get(rank.host).push(rank);
     }

@@ -1,4 +1,5 @@
 // The ways a bar can look. `colour` names a variable in styles/colours.css.
+// Hatching marks what was not observed: it is inferred, unknown, or no part of the run.
 
 const solid = (colour) => ({ colour, hatched: false });
 const hatched = (colour) => ({ colour, hatched: true });
@@ -26,8 +27,12 @@ const NAMED = {
   waiting: solid("waiting"),
   overhead: solid("overhead"),
   file_io: solid("file"),
-  off_cpu: hatched("overhead"),
-  idle: hatched("compute"),
+  off_cpu: solid("off-cpu"),
+  idle: solid("idle"),
+  maybe_hidden: hatched("unknown"),
+  maybe_polling: hatched("polling"),
+  left_out: hatched("left-out"),
+  hold: solid("left-out"),
   hidden: solid("hidden"),
   pathWork: solid("path"),
 };

@@ -5,15 +5,15 @@ import { outline, rankByNumber, summaryOnly } from "../data/model.js";
 import { state, subscribe, update } from "../state.js";
 import { byId, element } from "./dom.js";
 import { holdsInstance, reveal } from "./navigate.js";
-import { scrollTo, stage } from "./stage.js";
+import { fitCanvas, scrollTo, stage } from "./stage.js";
 
 const OFFSET = 14;
 
 let described = null;
 
-function factList(facts) {
+function factList(facts, className = "") {
   const fact = ([name, text]) => element("div", {}, element("dt", {}, name), element("dd", {}, text));
-  return element("dl", { className: "facts" }, ...facts.map(fact));
+  return element("dl", { className: `facts ${className}` }, ...facts.map(fact));
 }
 
 export function showTooltip(item, { clientX, clientY }) {
@@ -55,7 +55,7 @@ function showDetails() {
   const panel = byId("details");
   const subject = currentSubject();
   panel.hidden = !subject;
-  if (!subject) return;
+  if (!subject) return fitCanvas();
   const button = (text, action) =>
     element("button", {
       onclick() {
@@ -65,12 +65,14 @@ function showDetails() {
     }, text);
   const links = subject.links.map(([text, item]) => button(text, () => reveal(item)));
   const close = button("Close", () => update(state.selection ? { selection: null } : { finding: null }));
+  const example = subject.code ? [["For example", element("pre", { className: "example" }, subject.code)]] : [];
   panel.replaceChildren(
     element("div", { className: "heading" }, element("h2", {}, subject.title), ...links, close),
-    factList([...subject.facts, ...(subject.code ? [["For example", element("pre", { className: "example" }, subject.code)]] : [])]),
-    factList(subject.more),
+    factList([...subject.facts, ...example], state.selection ? "" : "prose"),
+    factList(subject.more, "aside"),
   );
   // The panel takes its room from the lanes.
+  fitCanvas();
   const line = state.selection && stage.layout.find(state.selection)?.line;
   if (line) scrollTo(line.top, line.top + line.height);
 }

@@ -1,6 +1,6 @@
 // The keys. Letters work anywhere on the page; the arrows and Enter only while the lanes have the focus.
 
-import { spanOf } from "../data/model.js";
+import { outline, spanOf } from "../data/model.js";
 import { state, update } from "../state.js";
 import { byId } from "./dom.js";
 import { pan, reveal, showFinding, showOpening, showWholeRun, toggleFold, zoom, zoomTo } from "./navigate.js";
@@ -26,6 +26,9 @@ const MOTIONS = {
   KeyA: (seconds) => pan(-VIEWS_PER_SECOND * seconds),
   KeyD: (seconds) => pan(VIEWS_PER_SECOND * seconds),
 };
+
+// The list numbers the groups of findings, as the terminal does.
+const leads = outline.findings.flatMap(({ group }, position, all) => (all[position - 1]?.group === group ? [] : [position]));
 
 const held = new Set();
 let movingFrame = 0;
@@ -86,9 +89,13 @@ function foldCurrent() {
   toggleFold(line);
 }
 
-function clear() {
+function closeMenus() {
   for (const menu of document.querySelectorAll(".menu")) menu.open = false;
-  update({ selection: null, finding: null, measure: null, cursor: null });
+}
+
+function clear() {
+  closeMenus();
+  update({ query: "", selection: null, finding: null, measure: null, cursor: null });
 }
 
 const LANE_KEYS = {
@@ -107,7 +114,10 @@ const PAGE_KEYS = {
   m: () => update({ measure: state.selection && spanOf(state.selection) }),
   t: showOpening,
   0: showWholeRun,
-  "/": () => byId("search").select(),
+  "/"() {
+    update({ tab: "timeline" });
+    byId("search").select();
+  },
   "?": () => byId("help").toggleAttribute("open"),
   escape: clear,
 };
@@ -116,12 +126,15 @@ function press(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.toLowerCase();
   if (event.target.matches("input:not([type=checkbox]), select")) {
-    if (key === "escape") byId("lanes").focus();
+    if (key !== "escape") return;
+    if (event.target === byId("search")) update({ query: "" });
+    closeMenus();
+    byId("lanes").focus({ preventScroll: true });
     return;
   }
   const inLanes = event.target === byId("lanes");
   if (event.code in MOTIONS) hold(event.code);
-  else if (/^[1-9]$/.test(key)) showFinding(Number(key) - 1);
+  else if (/^[1-9]$/.test(key)) showFinding(leads[Number(key) - 1]);
   else if (inLanes && key in LANE_KEYS) LANE_KEYS[key]();
   else if (key in PAGE_KEYS) PAGE_KEYS[key]();
   else return;

@@ -28,6 +28,7 @@ export function fragment() {
   fields.set("y", Math.round(byId("scroller").scrollTop));
   for (const host of foldedHosts) fields.append("fold", host);
   for (const [name, value] of Object.entries(filters)) if (value !== NO_FILTERS[name]) fields.set(name, value);
+  if (state.tab !== "timeline") fields.set("tab", state.tab);
   if (query) fields.set("q", query);
   if (finding !== null) fields.set("finding", finding + 1);
   if (selection) fields.set("item", `${selection.rank.rank}.${selection.table}.${selection.index}`);
@@ -49,6 +50,7 @@ export function readLink(hash = location.hash) {
       unfoldedRanks: new Set(open.filter((rank) => rankByNumber.has(rank))),
       foldedHosts: new Set(fields.getAll("fold")),
       filters: Object.fromEntries(Object.entries(NO_FILTERS).map(filter)),
+      tab: fields.get("tab") ?? "timeline",
       query: fields.get("q") ?? "",
       finding: outline.findings[finding] ? finding : null,
       selection: readItem(fields.get("item")),
@@ -76,6 +78,6 @@ export function startLink() {
     clearTimeout(timer);
     timer = setTimeout(currentLink, SETTLE_MS);
   };
-  subscribe(["view", "unfoldedRanks", "foldedHosts", "filters", "query", "finding", "selection", "measure"], soon);
+  subscribe(["tab", "view", "unfoldedRanks", "foldedHosts", "filters", "query", "finding", "selection", "measure"], soon);
   byId("scroller").addEventListener("scroll", soon);
 }

@@ -109,7 +109,7 @@ export function scrollToRank(rank) {
 }
 
 export function showOpening() {
-  update({ finding: null });
+  update({ tab: "timeline", finding: null });
   scrollToRank(rankByNumber.get(outline.leader));
   glideTo(openingView);
 }
@@ -117,7 +117,7 @@ export function showOpening() {
 export function showFinding(position) {
   const finding = outline.findings[position];
   if (!finding) return;
-  update({ finding: position, selection: null, measure: null });
+  update({ tab: "timeline", finding: position, selection: null, measure: null });
   const rank = rankByNumber.get(finding.worst_rank);
   if (!holdsInstance(finding)) return;
   unfold([rank]);
@@ -125,6 +125,17 @@ export function showFinding(position) {
   // More room before than after: what led up to it explains it.
   const length = Math.max(finding.end_ns - finding.start_ns, SHORTEST_VIEW_NS);
   glideTo({ start: finding.start_ns - 0.6 * length, end: finding.end_ns + 0.15 * length });
+}
+
+/** Of a rank that did not finish. */
+export function showLastCall(rank) {
+  const { start_ns: first, end_ns: last } = rank.last_call;
+  const { start, end, length } = rank.tables.calls;
+  update({ tab: "timeline", finding: null });
+  glideTo(openingView.start <= first ? openingView : padded({ start: first, end: outline.extent[1] }, 0.5));
+  const index = length ? start.findLastIndex((time, row) => time === first && end[row] === last) : -1;
+  if (index >= 0) reveal({ rank, table: "calls", index });
+  else scrollToRank(rank);
 }
 
 export function holdsInstance({ worst_rank: rank, start_ns: start, end_ns: end }) {

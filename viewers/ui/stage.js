@@ -13,6 +13,7 @@ import { state, subscribe } from "../state.js";
 import { byId } from "./dom.js";
 
 const PICK_PIXELS = 3;
+const LEAST_LANES_HEIGHT = 160;
 // Long enough for the first frame to reach the screen.
 const INDEXING_DELAY_MS = 50;
 const [lanes, scroller, overview, legend] = ["lanes", "scroller", "overview", "legend"].map(byId);
@@ -31,6 +32,7 @@ export function currentScene() {
 export function draw() {
   cancelAnimationFrame(pendingFrame);
   pendingFrame = 0;
+  if (!scroller.clientWidth) return; // another view is shown
   const scene = currentScene();
   drawScene(sizedContext(lanes, scene.width, scene.height), scene);
   const strip = { ...scene, width: overview.clientWidth, height: overview.clientHeight };
@@ -39,6 +41,7 @@ export function draw() {
 
 /** Draws the whole run unseen, which builds the indexes that the first zoom out would otherwise wait for. */
 function buildIndexes() {
+  if (!scroller.clientWidth) return;
   const [start, end] = outline.extent;
   const scene = { ...currentScene(), state: { ...state, view: { start, end } } };
   drawScene(sizedContext(new OffscreenCanvas(1, 1), scene.width, scene.height), scene);
@@ -50,6 +53,7 @@ function drawSoon() {
 
 function showLegend() {
   const width = legend.clientWidth;
+  if (!width) return;
   const height = legendHeight(width);
   legend.style.height = `${height}px`;
   const context = sizedContext(legend, width, height);
@@ -57,7 +61,11 @@ function showLegend() {
   drawLegend(context, { width, palette: stage.palette });
 }
 
-function fitCanvas() {
+/** The lanes get what the rest of the first screen leaves. If that is too little, the page scrolls. */
+export function fitCanvas() {
+  if (!scroller.clientWidth) return;
+  const rest = byId("screen").offsetHeight - scroller.offsetHeight;
+  scroller.style.maxHeight = `${Math.max(innerHeight - rest, LEAST_LANES_HEIGHT)}px`;
   lanes.style.height = `${scroller.clientHeight}px`;
 }
 
@@ -74,7 +82,7 @@ function recolour() {
 }
 
 function rematch() {
-  stage.matcher = state.query.trim() ? new Matcher(state.query) : null;
+  stage.matcher = state.query.trim() ? new Matcher(state.query, state.filters) : null;
 }
 
 /** { line, item, time } at a pointer event; the first two may be null. */
@@ -117,13 +125,16 @@ export function startStage() {
   arrange();
   subscribe(["unfoldedRanks", "foldedHosts", "filters"], arrange);
   subscribe(["theme"], recolour);
-  subscribe(["query"], rematch);
+  subscribe(["query", "filters"], rematch);
   subscribe(Object.keys(state), drawSoon);
   scroller.addEventListener("scroll", drawSoon);
-  addEventListener("resize", showLegend);
-  new ResizeObserver(() => {
+  const refit = () => {
+    showLegend();
     fitCanvas();
     draw();
-  }).observe(scroller);
+  };
+  addEventListener("resize", refit);
+  // In the next frame, since the lanes' own height is part of what is observed.
+  new ResizeObserver(() => requestAnimationFrame(refit)).observe(byId("screen"));
   requestAnimationFrame(() => setTimeout(buildIndexes, INDEXING_DELAY_MS));
 }

@@ -1,7 +1,8 @@
 // The buttons, the search box and the filters.
 
+import { outline, ranks } from "../data/model.js";
 import { drawPicture } from "../draw/picture.js";
-import { formatCount } from "../format.js";
+import { formatCount, parseBytes } from "../format.js";
 import { NO_FILTERS, state, subscribe, update } from "../state.js";
 import { byId, element } from "./dom.js";
 import { currentLink } from "./link.js";
@@ -15,7 +16,7 @@ function follow(keys, show) {
 
 function startSearch() {
   const [search, matches] = [byId("search"), byId("matches")];
-  follow(["query"], () => {
+  follow(["query", "filters"], () => {
     const total = stage.matcher?.count();
     search.value = state.query;
     matches.value = stage.matcher ? `${formatCount(total)} ${total === 1 ? "match" : "matches"}` : "";
@@ -38,6 +39,9 @@ function startFilters() {
   follow(["filters"], () => {
     for (const { name, field, property } of fields) {
       if (field[property] !== state.filters[name]) field[property] = state.filters[name];
+    }
+    for (const field of [form.elements.size, form.elements.sizeTo]) {
+      field.setCustomValidity(field.value && parseBytes(field.value) === null ? "Give a size such as 4096, 64K or 1GB." : "");
     }
     byId("filter-menu").classList.toggle("active", fields.some(({ name }) => state.filters[name] !== NO_FILTERS[name]));
   });
@@ -73,6 +77,8 @@ function closeOtherMenus({ target }) {
 export function startToolbar() {
   startSearch();
   startFilters();
+  if (ranks.some((rank) => rank.last_call)) byId("show-step").textContent = "Last calls";
+  else if (!outline.has_steps) byId("show-step").textContent = "Opening view";
   byId("show-step").onclick = showOpening;
   byId("show-all").onclick = showWholeRun;
   byId("fold-all").onclick = toggleAllFolds;

@@ -1,69 +1,80 @@
-// The top of the page: the verdict, apparent against hidden overlap, the root cause and the findings.
+// The top of the page: the verdict, apparent against hidden overlap, the root cause, the findings and notices.
+// The words and figures are the terminal report's, as overlaptrace/render/timeline/outline.py hands them over.
 
-import { outline } from "../data/model.js";
-import { formatDuration, formatShare } from "../format.js";
+import { outline, rankByNumber } from "../data/model.js";
 import { state, subscribe } from "../state.js";
 import { byId, element } from "./dom.js";
-import { showFinding } from "./navigate.js";
+import { showFinding, showLastCall } from "./navigate.js";
+import { stackedBar } from "./stacked.js";
 
-function fill(from, to, colour, opacity = 1) {
-  const bar = element("i", {});
-  Object.assign(bar.style, { left: `${100 * from}%`, width: `${100 * (to - from)}%`, background: `var(--${colour})`, opacity });
-  return bar;
+const GROUPS_SHOWN = 3;
+const NOTICES_SHOWN = 4;
+
+function meter({ name, colour, low, high, text, note }) {
+  const bar = stackedBar([[colour, low], ["maybe_hidden", high - low]], 1);
+  bar.classList.add("meter");
+  return [element("span", {}, name), bar, element("b", {}, text), element("small", {}, note ?? "")];
 }
 
-function meter(name, share, fills, note) {
-  return [
-    element("span", {}, name),
-    element("div", { className: "meter" }, ...fills),
-    element("b", {}, formatShare(share)),
-    element("small", {}, note),
-  ];
+function findingButton(finding, className, ...children) {
+  const position = outline.findings.indexOf(finding);
+  return element("button", { className, value: position, onclick: () => showFinding(position) }, ...children);
 }
 
-function meters({ apparent, hidden, hidden_low: low, hidden_high: high, basis }) {
-  const bounded = low !== null && high !== null;
-  const bounds = bounded && formatShare(low) !== formatShare(high) ? `${formatShare(low)} to ${formatShare(high)}` : null;
-  const hiddenFills = [fill(0, hidden ?? low ?? 0, "hidden"), ...(bounded ? [fill(low, high, "hidden", 0.35)] : [])];
-  return [
-    ...meter("Apparent overlap", apparent, [fill(0, apparent ?? 0, "local")], "what a plain timeline suggests"),
-    ...meter("Really hidden", hidden, hiddenFills, [bounds, basis].filter(Boolean).join(", ")),
-  ];
+function memberLine([relation, members]) {
+  const isAlone = ({ kind }) => members.filter((other) => other.kind === kind).length === 1;
+  const name = (finding) => (isAlone(finding) ? [] : [` at ${finding.site}`]);
+  const buttons = members.map((finding) => findingButton(finding, "member", element("b", {}, finding.kind), ...name(finding)));
+  return element("p", { className: "members" }, `${relation}:`, ...buttons);
 }
 
-function findingEntry(finding, position, findings) {
-  const same = findings[position - 1]?.group === finding.group;
-  const share = outline.run_seconds ? ` · ${formatShare(finding.seconds / outline.run_seconds)} of the run` : "";
-  const gain = finding.short_gain === null || same ? "" : ` · fix gains ${finding.short_gain}`;
-  const cost = formatDuration(finding.seconds * 1e9) + (finding.follows ? " that follows from it" : same ? " of the same time" : share) + gain;
-  const where = [finding.site, finding.ranks, finding.basis].filter(Boolean).join(" · ");
-  const button = element(
-    "button",
-    { onclick: () => showFinding(position), title: finding.summary },
-    element("span", { className: "number" }, String(position + 1)),
-    element("span", { className: "where" }, element("b", {}, finding.kind), where),
-    element("span", { className: "cost" }, cost),
-    element("span", { className: "what" }, finding.summary),
+function groupEntry([lead, ...members], number) {
+  const button = findingButton(
+    lead,
+    "lead",
+    element("span", { className: "number" }, String(number + 1)),
+    element("span", { className: "what" }, element("b", {}, lead.kind), ` at ${lead.site}. ${lead.summary}`),
+    element("span", { className: "cost" }, lead.cost),
   );
-  return element("li", { className: same ? "same" : "" }, button);
+  return element("li", {}, button, ...[...Map.groupBy(members, (member) => member.relation)].map(memberLine));
+}
+
+/** The first few, and a button that shows the rest. */
+function folded(entries, shown, tag) {
+  if (entries.length <= shown) return entries;
+  const rest = entries.slice(shown);
+  const button = element("button", { className: "link", onclick: () => fold(!rest[0].hidden) });
+  function fold(hidden) {
+    for (const entry of rest) entry.hidden = hidden;
+    button.textContent = hidden ? `Show ${rest.length} more` : "Show fewer";
+  }
+  fold(true);
+  return [...entries, element(tag, { className: "more" }, button)];
+}
+
+function notice({ text, rank }) {
+  const own = rankByNumber.get(rank);
+  const show = own?.last_call && element("button", { className: "link", onclick: () => showLastCall(own) }, "Show");
+  return element("p", {}, text, ...(show ? [" ", show] : []));
 }
 
 function markChosen() {
-  byId("findings").querySelectorAll("button").forEach((button, position) => {
-    button.setAttribute("aria-pressed", position === state.finding);
-  });
+  for (const button of byId("findings").querySelectorAll("button[value]")) {
+    button.setAttribute("aria-pressed", Number(button.value) === state.finding);
+  }
 }
 
 export function startVerdict() {
   document.title = `overlaptrace: ${outline.about}`;
-  Object.assign(byId("about"), { textContent: outline.about, title: outline.about });
-  const sentences = outline.verdict.split(/(?<=\. )/);
-  byId("verdict").replaceChildren(...sentences.map((sentence) => element("span", {}, sentence)));
-  byId("meters").append(...meters(outline.overlap));
+  byId("about").textContent = outline.about;
+  byId("verdict").textContent = outline.verdict;
+  byId("meters").append(...outline.meters.flatMap(meter));
   byId("root-causes").append(...outline.root_causes.map((text) => element("p", {}, element("b", {}, "Root cause"), text)));
-  const none = element("li", { className: "none" }, "No findings: none of the known causes costs 1% of the run.");
-  byId("findings").append(...(outline.findings.length ? outline.findings.map(findingEntry) : [none]));
-  byId("notices").append(...outline.notices.map((text) => element("p", {}, text)));
+  const groups = [...Map.groupBy(outline.findings, (finding) => finding.group).values()];
+  const closing = outline.closing.map((text) => element("li", { className: "closing" }, text));
+  byId("findings").append(...folded([...groups.map(groupEntry), ...closing], GROUPS_SHOWN, "li"));
+  byId("ranked").hidden = !groups.length && !closing.length;
+  byId("notices").append(...folded(outline.notices.map(notice), NOTICES_SHOWN, "p"));
   byId("notes").append(...outline.notes.map((text) => element("li", {}, text)));
   markChosen();
   subscribe(["finding"], markChosen);

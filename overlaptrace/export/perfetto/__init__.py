@@ -14,7 +14,7 @@ from overlaptrace.export.perfetto.levels import placed
 from overlaptrace.export.perfetto.slices import slices_of
 from overlaptrace.export.perfetto.writer import Parts, Texts, Writer
 from overlaptrace.outputs import whole_file
-from overlaptrace.render.timeline.strip import STRIP_KINDS
+from overlaptrace.render.timeline.strip import STRIP_NAMES
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_bytes
 
@@ -68,7 +68,7 @@ def _same(text: str, count: int) -> Texts:
 
 
 def _write_strip(writer: Writer, strip: pd.DataFrame) -> None:
-    names = [kind if kind == "hidden" else f"exposed {kind}" for kind in STRIP_KINDS]
+    names = list(STRIP_NAMES.values())
     for piece in _pieces(writer, strip, _same("Hidden and exposed", len(strip))):
         writer.slices(piece.track, Texts(piece["kind"], names), *piece.times())
 

@@ -20,6 +20,8 @@ def caption(
     analysis: Analysis, phases: pd.DataFrame, rank: int, window: tuple[int, int]
 ) -> dict[str, Any] | None:
     """rank, start_ns, end_ns and text; None unless the worst findings' receives moved inside MPI."""
+    if analysis.postmortem.last_calls:
+        return None
     operations, calls = analysis.trace.operations, analysis.trace.calls
     blamed = analysis.costs["cause"].isin([f.kind for f in analysis.findings if f.group == 0]).to_numpy()
     blamed = blamed & ((operations["rank"] == rank) & (operations["kind"] == "receive")).to_numpy()

@@ -9,6 +9,7 @@ import pandas as pd
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.errors import OverlaptraceError
+from overlaptrace.render.timeline.ending import stopped_ranks
 from overlaptrace.render.timeline.opening import extent
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.units import format_ranks, format_seconds
@@ -115,7 +116,8 @@ def _affordable_ranks(analysis: Analysis, wanted: Detail, most_events: int) -> n
     """As many ranks as fit, starting with those that the findings' worst instances involve."""
     peer = analysis.trace.operations["peer"].to_numpy()
     involved = [rank for f in analysis.findings for rank in (f.worst_rank, *peer[list(f.operations)])]
-    queue = pd.unique(np.array([*involved, *wanted.ranks], np.int64))
+    stopped = stopped_ranks(analysis, pd.Index(wanted.ranks))
+    queue = pd.unique(np.array([*stopped, *involved, *wanted.ranks], np.int64))
     queue = queue[(queue != NONE) & np.isin(queue, wanted.ranks)]
     events = np.bincount(_event_starts(analysis.trace, wanted)[0], minlength=queue.max() + 1)
     return np.sort(queue[: max(int(np.searchsorted(np.cumsum(events[queue]), most_events, "right")), 1)])

@@ -19,10 +19,15 @@ def assemble(description: dict[str, Any], events: bytes, summary: bytes, figures
         f'<script type="application/json" id="data-outline">{_script_json(description)}</script>',
         blob("events", events),
         blob("summary", summary),
-        *figure_blobs(figures),
+        *figure_blobs([_themed(figure) for figure in figures]),
     ]
     styles = sorted(f"styles/{sheet.name}" for sheet in viewers_folder().glob("styles/*.css"))
     return document("overlaptrace", body, styles=styles, script="main.js")
+
+
+def _themed(figure: Figure) -> Figure:
+    """A series names its colour in `meta`, so that it follows the page's theme as the lanes do."""
+    return figure.for_each_trace(lambda own: own.meta and own.update(marker_color=f"var(--{own.meta})"))
 
 
 def _script_json(value: Any) -> str:

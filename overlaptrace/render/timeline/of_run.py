@@ -72,6 +72,8 @@ def _stretches(report: Report, load: Load, cut: Cut) -> tuple[Intervals, tuple[i
     records = _DETAIL_WINDOWS * sizes.WINDOW_RECORDS / len(wanted)
     most_records = sizes.window_records(len(report.run.trace.ranks)) / max(len(wanted), 2)
     edges = np.array([_round(load, *times, records, most_records) for times in wanted]).clip(*cut.span)
+    if ending and report.summary.postmortem.last_calls:
+        return Intervals.union(*edges.T), (int(edges[wanted.index(ending[0]), 0]), cut.end_ns)
     start, end = edges[0].tolist()
     return Intervals.union(*edges.T), (max(start, first), last) if first < last else (start, end)
 

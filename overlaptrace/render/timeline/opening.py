@@ -7,6 +7,7 @@ from overlaptrace.analysis.exposure import EXPOSED_CLASSES
 from overlaptrace.analysis.results import Analysis, Summary
 from overlaptrace.arrays.intervals import NOTHING, Intervals
 from overlaptrace.predict.sample import Sample
+from overlaptrace.render.timeline.ending import ending_window, stopped_ranks
 from overlaptrace.trace import Trace
 
 # More calls than this on one rank are no longer told apart across a screen.
@@ -31,9 +32,15 @@ def opening_window(
     within: tuple[int, int] | None = None,
     sample: Sample | None = None,
 ) -> tuple[int, int]:
-    """Start and end, in nanoseconds, of a typical step of `rank`: by default the one that paid most."""
+    """Start and end, in nanoseconds, of a typical step of `rank`: by default the one that paid most.
+
+    Of a job that did not finish, it is the end.
+    """
     rank = leading_rank(analysis, analysis.trace.ranks["rank"].to_numpy()) if rank is None else rank
     start, end = within or extent(analysis.trace)
+    stopped = stopped_ranks(analysis, pd.Index(analysis.trace.ranks["rank"]))
+    if stopped and (ending := ending_window(analysis, stopped, (start, end))):
+        return ending
     if not (step := typical_step(analysis, rank, (start, end), sample)):
         return _middle_stretch(analysis, rank, start, end)
     first, last = step
@@ -46,7 +53,9 @@ def exposed_by_rank(summary: Summary) -> pd.Series:
 
 
 def leading_rank(summary: Summary, ranks: np.ndarray) -> int:
-    """Of `ranks`, the one with the worst finding, else the one with the most exposed time."""
+    """Of `ranks`, the first that did not finish, or that with the worst finding, or the most exposed."""
+    if stopped := stopped_ranks(summary, pd.Index(ranks)):
+        return stopped[0]
     for finding in summary.findings:
         if finding.worst_rank in ranks:
             return finding.worst_rank

@@ -1,34 +1,39 @@
 """Everything in a page that is not an event: the verdict, the findings, names and notices."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.holds import AS_WRITTEN
 from overlaptrace.analysis.library import library
 from overlaptrace.analysis.places import stack_of
-from overlaptrace.analysis.results import Analysis, Finding
-from overlaptrace.predict import Gain, Outlook
-from overlaptrace.render.outlook import gain_text, root_cause_texts, short_gain
-from overlaptrace.render.stacks import place_text, stack_text
+from overlaptrace.analysis.results import Analysis, Experiment, Overlap, Summary
+from overlaptrace.figures import colour_of_cause
+from overlaptrace.predict import Outlook
+from overlaptrace.render.outlook import root_cause_texts
+from overlaptrace.render.report_findings import closing_texts
+from overlaptrace.render.stacks import stack_text
 from overlaptrace.render.timeline.detail import Cut, Detail
+from overlaptrace.render.timeline.ending import last_calls, stopped_ranks
+from overlaptrace.render.timeline.findings import finding_outline
 from overlaptrace.render.timeline.opening import exposed_by_rank
-from overlaptrace.render.timeline.phases import MOVING
+from overlaptrace.render.timeline.strip import STRIP_NAMES
 from overlaptrace.render.timeline.tables import PageTables
-from overlaptrace.render.verdict import deadlock_text, experiment_text, headline, last_call_text
+from overlaptrace.render.verdict import (
+    compute_name,
+    deadlock_text,
+    experiment_text,
+    headline,
+    hidden_text,
+    last_call_sentences,
+)
 from overlaptrace.trace import NONE, SYNC_KINDS, Trace
 from overlaptrace.units import format_ranks, format_seconds
 
 # With more ranks than this, only the leading rank and its busiest peer start unfolded.
 _FEW_RANKS = 2
-_MOST_LAST_CALLS = 16
-_FINDING_FIELDS = (
-    *("kind", "peer_site", "seconds", "count", "basis", "group", "follows", "example"),
-    *("summary", "evidence", "remedy", "worst_rank", "start_ns", "end_ns"),
-)
-# These are about how the bytes moved, so the long wait before that is left out of the frame.
-_ABOUT_MOVEMENT = ("blocking-test", "serialized-messages")
+_MOST_GAPS, _MOST_LAST_CALLS = 3, 16
 
 
 def outline(
@@ -39,26 +44,27 @@ def outline(
     return {
         "verdict": headline(analysis),
         "about": _about(trace),
-        "overlap": dataclasses.asdict(analysis.overlap),
-        "root_causes": root_cause_texts(analysis),
-        "run_seconds": analysis.run_seconds,
+        "meters": _meters(analysis),
+        # Beside a crash, the cause of some waiting would be read as the cause of the crash.
+        "root_causes": [] if analysis.postmortem.last_calls else root_cause_texts(analysis),
         "findings": [
-            _finding(finding, analysis, tables)
-            | _focus(finding, analysis, phases)
-            | _gain(outlook.gain(number))
+            finding_outline(finding, outlook.gain(number), analysis, tables, phases)
             for number, finding in enumerate(analysis.findings)
         ],
+        "closing": list(closing_texts(analysis)),
         "notices": [
-            *_scope_notices(analysis, cut, detail),
-            *_path_notices(outlook),
             *_unfinished_notices(analysis),
+            *({"text": text} for text in (*_scope_notices(analysis, cut, detail), *_path_notices(outlook))),
         ],
         "notes": list(filter(None, [*analysis.notes, outlook.note])),
         "extent": [cut.start_ns, cut.end_ns],
         "windows": np.stack([detail.windows.start, detail.windows.end], axis=1).tolist(),
         "lanes": lanes.reset_index(names="id").astype({"kind": str}).to_dict("records"),
         "sites": _sites(trace),
-        "classes": [name for name, seconds in analysis.seconds().items() if seconds],
+        "names": STRIP_NAMES | {"compute": compute_name(analysis), "left_out": _left_out_name(trace)},
+        "path_colours": [colour_of_cause(cause) for cause in tables.labels["path"]["cause"]],
+        "has_steps": bool(len(analysis.steps)),
+        "has_holds": bool(len(trace.holds)),
         "communicators": [
             {"name": name, "size": 0 if members is None else len(members)}
             for name, members in zip(trace.communicators["name"], trace.communicators["members"], strict=True)
@@ -79,16 +85,38 @@ def _sites(trace: Trace) -> list[dict[str, Any]]:
     ]
 
 
-def _gain(gain: Gain | None) -> dict[str, Any]:
-    return {"short_gain": gain and short_gain(gain), "gain": gain and gain_text(gain)}
+def _left_out_name(trace: Trace) -> str:
+    if not trace.selection.startswith(AS_WRITTEN):
+        return "not selected"
+    return "held step" if trace.selection == AS_WRITTEN else "held or not selected"
+
+
+def _meters(summary: Summary) -> list[dict[str, Any]]:
+    """`low` is sure and `high` is possible. Where nothing is known, they span the whole."""
+    overlap = summary.overlap
+    if overlap.apparent is None:
+        return []
+
+    def hidden(name: str, own: Overlap | Experiment, note: str | None) -> dict[str, Any]:
+        bounds = {"low": own.hidden_low or 0, "high": 1 if own.hidden_high is None else own.hidden_high}
+        return {"name": name, "colour": "hidden", **bounds, "text": hidden_text(own), "note": note}
+
+    apparent = {"low": overlap.apparent, "high": overlap.apparent, "text": f"{overlap.apparent:.0%}"}
+    return [
+        {"name": "Apparent overlap", "colour": "local", **apparent, "note": "as a plain timeline has it"},
+        hidden("Really hidden", overlap, overlap.basis),
+        *([hidden("By experiment", summary.measured, "measured")] if summary.measured else []),
+    ]
 
 
 def rank_outlines(analysis: Analysis, cut: Cut, detail: Detail, leader: int) -> list[dict[str, Any]]:
     ranks = analysis.trace.ranks[analysis.trace.ranks["rank"].isin(cut.ranks)]
+    last = last_calls(analysis)
     return (
         ranks[["rank", "host"]]
         .assign(
-            ended=ranks["ended"].astype(str),
+            ended=ranks["ended"].astype(str).mask(ranks["running"], "running"),
+            last_call=[last.get(rank) for rank in ranks["rank"].tolist()],
             exposed_ns=exposed_by_rank(analysis).reindex(ranks["rank"], fill_value=0).to_numpy(),
             detailed=ranks["rank"].isin(detail.ranks),
             unfolded=ranks["rank"].isin(_unfolded_ranks(analysis, cut, leader)),
@@ -100,34 +128,12 @@ def rank_outlines(analysis: Analysis, cut: Cut, detail: Detail, leader: int) -> 
 def _unfolded_ranks(analysis: Analysis, cut: Cut, leader: int) -> list[int]:
     if len(cut.ranks) <= _FEW_RANKS:
         return cut.ranks.tolist()
+    if stopped := stopped_ranks(analysis, pd.Index(cut.ranks)):
+        return stopped
     operations = analysis.trace.operations
     messages = operations[(operations["rank"] == leader) & (operations["partner"] != NONE)]
     messages = messages[messages["peer"].isin(cut.ranks) & (messages["peer"] != leader)]
     return [leader, *messages.groupby("peer")["bytes"].sum().nlargest(1).index]
-
-
-def _finding(finding: Finding, analysis: Analysis, tables: PageTables) -> dict[str, Any]:
-    rows = np.array(finding.operations, np.int64)
-    ranks, places = analysis.trace.operations["rank"].to_numpy()[rows], tables.requests.place_of(rows)
-    return {name: getattr(finding, name) for name in _FINDING_FIELDS} | {
-        "site": place_text(finding),
-        "stack": stack_text(finding.stack),
-        "ranks": format_ranks(list(finding.ranks)),
-        "requests": np.stack([ranks, places], axis=1)[places != NONE].tolist(),
-    }
-
-
-def _focus(finding: Finding, analysis: Analysis, phases: pd.DataFrame) -> dict[str, int]:
-    """A narrower start_ns and end_ns for the worst instance, if there is one."""
-    if finding.kind not in _ABOUT_MOVEMENT:
-        return {}
-    during = (phases["start_ns"] >= finding.start_ns) & (phases["end_ns"] <= finding.end_ns)
-    moves = phases[during & (phases["phase"] == MOVING)]
-    operations = analysis.trace.operations
-    movers, named = operations.iloc[moves["operation"]], operations.iloc[list(finding.operations)]
-    alike = movers["kind"].isin(named["kind"]) & (movers["rank"] == finding.worst_rank)
-    moves = moves[alike.to_numpy()]
-    return {"start_ns": moves["start_ns"].min(), "end_ns": moves["end_ns"].max()} if len(moves) else {}
 
 
 def _about(trace: Trace) -> str:
@@ -135,12 +141,21 @@ def _about(trace: Trace) -> str:
     return " · ".join(filter(None, (trace.command, ranks, library(trace).name, trace.imported_from)))
 
 
-def _unfinished_notices(analysis: Analysis) -> list[str]:
-    postmortem, notices = analysis.postmortem, list(analysis.trace.gaps)
+def _unfinished_notices(analysis: Analysis) -> list[dict[str, Any]]:
+    """One about a last call has the first `rank` of which it holds."""
+    postmortem, ranks, texts = analysis.postmortem, analysis.trace.ranks, list(analysis.trace.gaps)
     if postmortem.deadlock:
-        notices.insert(0, f"Deadlock, each waiting for the next: {deadlock_text(postmortem.deadlock)}")
-    last_calls = postmortem.last_calls[:_MOST_LAST_CALLS]
-    return notices + [f"Rank {call.rank} {last_call_text(call)}." for call in last_calls]
+        texts.insert(0, f"Deadlock, each waiting for the next: {deadlock_text(postmortem.deadlock)}")
+    elif len(postmortem.last_calls) > 1 and not ((ranks["ended"] == "aborted") | ranks["running"]).any():
+        texts.append("The trace does not say which rank failed; the launcher's output may.")
+    texts += ["The figures cover only what was recorded."] * bool(texts)
+    said = list(last_call_sentences(analysis).items())
+    notices: list[dict[str, Any]] = [{"text": " ".join(texts[:_MOST_GAPS])}] * bool(texts)
+    notices += [{"text": text, "rank": own[0]} for text, own in said[:_MOST_LAST_CALLS]]
+    notices += [{"text": "See `overlaptrace report --all` for the other ranks."}] * (
+        len(said) > _MOST_LAST_CALLS
+    )
+    return notices + [{"text": text} for text in texts[_MOST_GAPS:]]
 
 
 def _scope_notices(analysis: Analysis, cut: Cut, detail: Detail) -> list[str]:

@@ -7,14 +7,16 @@ import pandas as pd
 
 from overlaptrace.analysis.account import account, work
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.overlap import costs
+from overlaptrace.analysis.overlap import costs, hidden_bounds
+from overlaptrace.analysis.unseen_polls import maybe_polling
 from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.arrays.sums import Sums
 from overlaptrace.render.timeline.detail import Cut
-from overlaptrace.render.timeline.strip import STRIP_KINDS
+from overlaptrace.render.timeline.strip import STRIP_KINDS, left_out
 
 # Bottom to top in a bin. Here "compute" is what has no communication hidden behind it.
 BIN_KINDS = (*STRIP_KINDS, "compute")
+_OVER_COMPUTE = ("hidden", "maybe_hidden", "maybe_polling", "idle")
 _MOST_BINS, _FEWEST_BINS, _MOST_BYTES = 512, 64, 2_000_000
 
 
@@ -30,13 +32,15 @@ def binned_shares(
     points = axis.at(np.repeat(ranks, len(edges_ns)), np.tile(edges_ns, len(ranks)))
     kinds = [axis.intervals(strip[strip["kind"] == kind]) for kind in range(len(STRIP_KINDS))]
     covered = np.stack([np.diff(s.before(points).reshape(len(ranks), -1)) for s in (*kinds, compute)], axis=1)
-    covered[:, -1] -= covered[:, STRIP_KINDS.index("hidden")] + covered[:, STRIP_KINDS.index("idle")]
+    covered[:, -1] -= covered[:, [STRIP_KINDS.index(kind) for kind in _OVER_COMPUTE]].sum(axis=1)
     return covered / np.maximum(np.diff(edges_ns), 1)
 
 
-def _hidden_within(evidence: Evidence, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+def _hidden_within(
+    evidence: Evidence, hidden_ns: np.ndarray, start: np.ndarray, end: np.ndarray
+) -> np.ndarray:
     """In bins on the axis, which are in order. A request's hidden time is spread evenly over its life."""
-    own, hidden_ns = evidence.lifetimes, evidence.derived(costs)["hidden_ns"]
+    own = evidence.lifetimes
     rows = np.flatnonzero(evidence.owned & (hidden_ns > 0) & (own.complete > own.ready))
     ready, complete = own.ready[rows], own.complete[rows]
     row, first, last = Intervals(start[end > start], end[end > start]).cut(ready, complete)
@@ -56,9 +60,14 @@ def window_bins(cut: Cut, evidence: Evidence) -> Sums:
     own, compute = evidence.derived(account), work(evidence)
     ns = own.within(evidence.activity.run, first, last) | {"compute": compute.within(first, last)}
     ns["hidden"] = (axis.intervals(kernels[kernels["communication"]]) & compute).within(first, last)
+    ns["left_out"] = left_out(evidence.trace, axis).within(first, last)
+    ns["maybe_polling"] = (maybe_polling(evidence) & compute).within(first, last)
+    ns["compute"] -= ns["maybe_polling"]
     cell = np.searchsorted(end, first, "right")
-    sums = {kind: np.bincount(cell, ns[kind], len(start)).astype(float) for kind in BIN_KINDS}
-    sums["hidden"] += _hidden_within(evidence, start, end)
+    sums = {kind: np.bincount(cell, ns[kind], len(start)).astype(float) for kind in BIN_KINDS if kind in ns}
+    low_ns, more_ns = hidden_bounds(evidence.trace, evidence.derived(costs))
+    sums["hidden"] += _hidden_within(evidence, low_ns, start, end)
+    sums["maybe_hidden"] = _hidden_within(evidence, more_ns, start, end).astype(float)
     return Sums({"cell": np.arange(len(start))}, sums).where(np.any([*sums.values()], axis=0))
 
 
@@ -67,8 +76,9 @@ def summed_shares(cut: Cut, bins: Sums) -> np.ndarray:
     lengths = np.maximum(np.diff(bin_edges(cut)), 1)
     ns = {kind: np.bincount(bins["cell"], bins[kind], len(cut.ranks) * len(lengths)) for kind in BIN_KINDS}
     hidden = np.minimum(ns["hidden"], beside := ns["compute"] + ns["idle"])
-    ns |= {kind: ns[kind] * (1 - hidden / np.maximum(beside, 1)) for kind in ("compute", "idle")}
-    ns["hidden"] = hidden
+    maybe = np.minimum(ns["maybe_hidden"], beside - hidden)
+    ns |= {kind: ns[kind] * (1 - (hidden + maybe) / np.maximum(beside, 1)) for kind in ("compute", "idle")}
+    ns |= {"hidden": hidden, "maybe_hidden": maybe}
     return np.stack([ns[kind].reshape(len(cut.ranks), -1) for kind in BIN_KINDS], axis=1) / lengths
 
 

@@ -105,5 +105,6 @@ def page_text(
         "charts": len(figures),
         "bins": shares.shape[-1],
         "bin_kinds": BIN_KINDS,
+        "kinds_shown": [kind for n, kind in enumerate(BIN_KINDS) if shares[:, n].sum() > 0],
     }
     return html.assemble(description, events, encode_shares(shares, by_rank=not detail.whole), figures)

@@ -141,7 +141,8 @@ KERNEL(request_phases)
             bool last = at + 1 == moves.count;
             enum phase after = last && finished[row] ? COMPLETE : stalls ? STALLED : POSTED;
             begin_phase(&tiles, all[at].start, MOVING, all[at].observed, all[at].unwitnessed);
-            begin_phase(&tiles, least(all[at].end, last ? complete : all[at + 1].start), after, seen, false);
+            begin_phase(&tiles, least(all[at].end, last ? complete : all[at + 1].start), after,
+                        all[at].observed, false);
         }
         end_request(&tiles, row, complete);
     }

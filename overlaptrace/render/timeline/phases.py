@@ -5,6 +5,8 @@ import pandas as pd
 
 from overlaptrace import native
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.analysis.thresholds import WIDE_BOUNDS
+from overlaptrace.arrays import flags_at
 from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.trace import NONE, WATCHED_WORDS
 
@@ -28,16 +30,22 @@ def request_phases(analysis: Analysis, axis: Axis, compute: Intervals) -> pd.Dat
     seen = seen.iloc[np.lexsort((seen["start_ns"], seen["operation"]))]
     rank = operations["rank"].to_numpy()[seen["operation"]]
     beside = compute.within(axis.at(rank, seen["start_ns"]), axis.at(rank, seen["end_ns"]))
+    # With wide bounds, only what was surely hidden is drawn as moving, and nothing says when it was over.
+    low, high, paid = (costs[f"{name}_ns"].to_numpy() for name in ("hidden_low", "hidden_high", "transfer"))
+    is_unsure = high - low > WIDE_BOUNDS * (high + paid)
+    is_seen = flags_at(seen["operation"].to_numpy(), len(costs))
     phases = native.run(
         "request_phases",
         operations=operations,
         calls=analysis.trace.calls,
-        costs=costs,
+        costs=costs.assign(hidden_ns=np.where(is_unsure, low, costs["hidden_ns"])),
         seen=seen.assign(beside_compute_ns=beside),
-        finished=(operations["state"] == "complete").to_numpy(),
+        finished=(operations["state"] == "complete").to_numpy() & (is_seen | ~is_unsure),
         blamed=(costs["cause"] != "").to_numpy(),
         mostly_hidden=_MOSTLY_HIDDEN,
     )
+    # Too few changed words are no evidence to the analysis, and so none here.
+    phases["observed"] &= (costs["basis"] != "inferred").to_numpy()[phases["operation"]]
     return pd.DataFrame(phases, copy=False)
 
 

@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.overlap import hidden_bounds
 from overlaptrace.analysis.results import Analysis
+from overlaptrace.analysis.unseen_polls import maybe_polling
 from overlaptrace.predict.critical_path import CriticalPath
 from overlaptrace.render.timeline.columns import Table, encode_ranks
 from overlaptrace.render.timeline.detail import Detail
-from overlaptrace.trace import NONE
+from overlaptrace.trace import NONE, ROLES
 
 
 class _Rows:
@@ -56,24 +58,31 @@ class PageTables:
         kept_calls = np.append(detail.holds(trace.calls), False)
         for column in ("post_call", "complete_call"):
             kept_calls[trace.operations[column].to_numpy()[kept_operations]] = True
-        calls = _Rows(trace.calls, kept_calls[:-1])
+        kept_work, kept_launches = (
+            detail.holds(trace.device_work),
+            np.append(detail.holds(trace.device_calls), False),
+        )
+        kept_launches[trace.device_work["device_call"].to_numpy()[kept_work]] = True
+        kept_calls[trace.device_work["mpi_call"].to_numpy()[kept_work]] = True
+        calls, launches = _Rows(trace.calls, kept_calls[:-1]), _Rows(trace.device_calls, kept_launches[:-1])
         self.requests = _Rows(trace.operations, kept_operations, "post_ns")
 
-        self._add("calls", calls, trace.calls, _call_columns(calls))
+        self._add("calls", calls, trace.calls, _call_columns(calls, analysis))
         self._add_requests(analysis, calls)
         self._add_phases(phases, trace.operations)
-        for name, table, columns in (
-            ("compute", analysis.compute, ()),
+        for name, table, picked in (
+            ("compute", _sure_compute(analysis), ()),
             ("strip", strip, ("kind",)),
             ("path", _path_table(path), ("cause", "site", "from_rank")),
             ("pauses", trace.pauses, ()),
             ("regions", trace.regions, ("lane", "name", "source", "depth")),
-            ("device_calls", trace.device_calls, ("lane", "kind", "function", "site")),
         ):
             rows = _Rows(table, detail.holds(table))
-            self._add(name, rows, table, rows.pick("start_ns", "end_ns", *columns))
-        work = _Rows(trace.device_work, detail.holds(trace.device_work))
-        self._add("work", work, trace.device_work, _work_columns(work))
+            self._add(name, rows, table, rows.pick("start_ns", "end_ns", *picked))
+        columns = launches.pick("start_ns", "end_ns", "lane", "kind", "function", "site", "stream_lane")
+        self._add("device_calls", launches, trace.device_calls, columns)
+        work = _Rows(trace.device_work, kept_work)
+        self._add("work", work, trace.device_work, _work_columns(work, calls, launches))
 
     def column_names(self) -> dict[str, list[str]]:
         return {name: list(columns) for name, (_, columns) in self._tables.items()}
@@ -92,7 +101,7 @@ class PageTables:
     def _add_requests(self, analysis: Analysis, calls: _Rows) -> None:
         trace, requests = analysis.trace, self.requests
         costs = analysis.costs.iloc[requests.rows]
-        landings = trace.landings
+        landings, (low_ns, more_ns) = trace.landings, hidden_bounds(trace, costs)
         seen_words = np.bincount(landings["operation"], landings["words"], len(trace.operations))
         cause = costs["cause"].cat.remove_unused_categories()
         columns = {
@@ -105,7 +114,9 @@ class PageTables:
             "complete_call": calls.place_of(requests["complete_call"]),
             "partner": requests.place_of(requests["partner"]),
             "cause": cause.cat.codes.to_numpy(),
-            **{part: _three_digits(costs[f"{part}_ns"]) for part in ("waiting", "transfer", "hidden")},
+            **{part: _three_digits(costs[f"{part}_ns"]) for part in ("waiting", "transfer")},
+            "hidden": _three_digits(pd.Series(low_ns)),
+            "maybe_hidden": _three_digits(pd.Series(more_ns)),
         }
         self._add("requests", requests, trace.operations, columns)
         self.labels["requests"]["cause"] = list(cause.cat.categories)
@@ -134,7 +145,31 @@ def _path_table(path: CriticalPath | None) -> pd.DataFrame:
     return pieces.assign(from_rank=from_rank)
 
 
-def _call_columns(calls: _Rows) -> Table:
+def _sure_compute(analysis: Analysis) -> pd.DataFrame:
+    if not analysis.trace.lacks_failed_polls:
+        return analysis.compute
+    axis = analysis.evidence.activity.axis
+    sure = axis.intervals(analysis.compute) - maybe_polling(analysis.evidence)
+    return axis.table(sure.start, sure.end)
+
+
+def _are_held(calls: _Rows, analysis: Analysis) -> np.ndarray:
+    """Whether each is a post in which `run --experiment` was holding."""
+    if analysis.trace.holds.empty:
+        return np.zeros(len(calls.rows), bool)
+    axis = analysis.evidence.activity.axis
+    start, end = (axis.at(calls.rank, calls[edge]) for edge in ("start_ns", "end_ns"))
+    # The holds are those of the whole run, and the axis may be that of a part.
+    holds = analysis.trace.holds
+    edges = {
+        e: holds[e].clip(axis.first_ns + 1, axis.first_ns + axis.span - 1) for e in ("start_ns", "end_ns")
+    }
+    return (axis.intervals(holds.assign(**edges)).within(start, end) > 0) & (
+        calls["role"] == ROLES.index("post")
+    )
+
+
+def _call_columns(calls: _Rows, analysis: Analysis) -> Table:
     return {
         **calls.pick(
             "start_ns", "end_ns", "lane", "function", "role", "site", "count", "spin_ns", "empty", "open"
@@ -142,14 +177,18 @@ def _call_columns(calls: _Rows) -> Table:
         # Zero unless polls were folded, which costs no bytes.
         "idle": calls["end_ns"] - calls["start_ns"] - calls["busy_ns"],
         "longest": np.where(calls["count"] > 1, calls["longest_ns"], 0),
+        "held": _are_held(calls, analysis),
         "cpu": _three_digits(pd.Series(calls["cpu_ns"])),
     }
 
 
-def _work_columns(work: _Rows) -> Table:
+def _work_columns(work: _Rows, calls: _Rows, launches: _Rows) -> Table:
     launched = work["launch_ns"] != NONE
     return {
         **work.pick("start_ns", "end_ns", "lane", "kind", "name", "communication", "bytes", "direction"),
+        "on_cpu": work["on_cpu"],
+        "device_call": launches.place_of(work["device_call"]),
+        "mpi_call": calls.place_of(work["mpi_call"]),
         "launch": np.where(launched, work["launch_ns"], work["start_ns"]),
         "launch_lane": np.where(launched, work["launch_lane"], NONE),
     }
