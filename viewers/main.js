@@ -1,4 +1,4 @@
-// Starts the page. Data flows one way: data/ -> lanes/ -> draw/ -> ui/, round the one `state`.
+// Starts the page. Data flows one way: data/ -> lanes/ -> draw/ -> ui/ -> views/, round the one `state`.
 
 import { outline, rankByNumber } from "./data/model.js";
 import { plot } from "./shell/plots.js";
@@ -9,11 +9,15 @@ import { framed } from "./ui/framed.js";
 import { startKeyboard } from "./ui/keyboard.js";
 import { readLink, startLink } from "./ui/link.js";
 import { scrollToRank, setView } from "./ui/navigate.js";
+import { startPicker } from "./ui/picker.js";
 import { startPointer } from "./ui/pointer.js";
 import { boxOf, draw, startStage } from "./ui/stage.js";
 import { startTabs } from "./ui/tabs.js";
 import { startToolbar } from "./ui/toolbar.js";
 import { startVerdict } from "./ui/verdict.js";
+import { showAccount } from "./views/account.js";
+import { showCauses } from "./views/causes.js";
+import { showStacks } from "./views/stacks.js";
 
 function restoreScroll({ scrollTop }) {
   if (scrollTop === null) scrollToRank(rankByNumber.get(outline.leader));
@@ -40,7 +44,12 @@ startPointer();
 startKeyboard();
 restoreScroll(opened);
 startLink();
-startTabs({ timeline: draw, charts: outline.charts ? showCharts : null });
+startTabs({
+  timeline: draw,
+  ...(outline.has_time ? { account: showAccount, stacks: showStacks, causes: showCauses } : {}),
+  ...(outline.charts ? { charts: showCharts } : {}),
+});
+requestAnimationFrame(() => setTimeout(startPicker));
 
 function restore(hash) {
   const link = readLink(hash);

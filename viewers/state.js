@@ -2,11 +2,12 @@
 
 export const NO_FILTERS = Object.freeze({
   ranks: "", peer: "", tag: "", size: "", sizeTo: "",
-  threads: true, regions: true, launches: true, streams: true, requests: true, arrows: true, path: true,
+  threads: true, states: true, regions: true, launches: true, streams: true, requests: true, arrows: true, path: true,
 });
 
 export const state = {
   tab: "timeline",
+  part: "", // of the run, in the account: a phase, "step-N", or "" for all
   view: { start: 0, end: 1 }, // nanoseconds
   unfoldedRanks: new Set(),
   foldedHosts: new Set(),
@@ -16,6 +17,7 @@ export const state = {
   selection: null, // an item: { rank, table, index }
   hover: null, // an item
   cursor: null, // the host or rank that Enter folds
+  wait: null, // the longest wait for a root cause, while it is framed
   measure: null, // { start, end }
   theme: "light",
 };

@@ -37,9 +37,14 @@ def _time(summary: Summary, everything: bool) -> Rows:
     yield "Time", f"{format_seconds(summary.run_seconds)} summed over ranks: {', '.join(parts)}{aside}"
 
 
+def tells_functions(summary: Summary) -> bool:
+    """Whether the samples say where the compute was."""
+    return bool(summary.functions["samples"].sum() >= FEWEST_SAMPLES and summary.devices.empty)
+
+
 def _functions(summary: Summary) -> Rows:
     functions = summary.functions
-    if functions["samples"].sum() >= FEWEST_SAMPLES and summary.devices.empty:
+    if tells_functions(summary):
         top = functions[functions["share"] >= 0.01][:FUNCTIONS].itertuples()
         if parts := [f"{row.share:.0%} {_shortened(row.function)}" for row in top]:
             yield "Compute in", ", ".join(parts)

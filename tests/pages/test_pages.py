@@ -240,3 +240,31 @@ def test_the_close_up_meets_at_the_crossover_however_long_the_runs(sweep):
     lead = [allreduces.reduce_bcast_time(4, x * 1e6) - allreduces.allgather_time(4, x * 1e6) for x in tree.x]
     assert (tree.y - gather.y) * 1e6 == pytest.approx(lead, abs=0.01)
     assert min(tree.y + gather.y) == pytest.approx(0, abs=2e-9)
+
+
+def test_the_timelines_views_lead_back_to_its_lanes(tab, written, tmp_path):
+    job, end = scenes.relay()
+    tab.open(written(render_timeline(job.analyse(tmp_path, end), charts=False)))
+    step, length = (
+        "document.getElementById('step').value",
+        "(timeline.state.view.end - timeline.state.view.start)",
+    )
+    opening = int(tab.wait(step))
+    tab.type("]")
+    tab.wait(f"{step} === '{opening + 1}'")
+    tab.click("#show-account")
+    tab.wait("document.querySelectorAll('.columns button').length === 6")
+    assert tab.js("document.querySelector('.columns [data-kind=waiting]').offsetHeight") > 20
+    tab.click(".columns [value=step-4]")
+    tab.click("#account .view:last-child .heading button")
+    tab.wait(f"{step} === '4' && {length} > 8e6 && {length} < 9e6")
+    assert colours_drawn(tab) > 10
+    for view, button, shown in (
+        ("stacks", ".leaf button", "timeline.state.selection"),
+        ("causes", ".heading button", "timeline.state.wait"),
+    ):
+        tab.click(f"#show-{view}")
+        tab.wait(f"document.querySelector('#{view} {button}') !== null")
+        tab.click(f"#{view} {button}")
+        tab.wait(f"Boolean({shown}) && timeline.state.tab === 'timeline'")
+    tab.wait("document.getElementById('screen').offsetHeight <= innerHeight")

@@ -152,6 +152,23 @@ def between_hosts(steps=4):
     return job, 20_000 * steps
 
 
+def relay(steps=6):
+    """Rank 0 works for 5 ms, or 8 in step 4, and each rank then passes a message on to the next."""
+    job, at = Job(4), 1000
+    for step in range(steps):
+        sent = at + (8000 if step == 3 else 5000)
+        for rank in job.ranks:
+            rank.region("step", at, sent + 100)
+            if rank.index:
+                rank.recv(
+                    at, sent + 10 * rank.index - at, rank.index - 1, 8, line=[("halo.c", 7, HOSTILE), 20]
+                )
+            if rank.index < 3:
+                rank.send(sent + 10 * rank.index + 1, 1, rank.index + 1, 8, line=30)
+        at = sent + 100
+    return job, at + 2000
+
+
 def crashed():
     """A ring of five. Rank 3 dies inside a send, and the others wait. Until then, rank 0 was slow."""
     job = Job(5)

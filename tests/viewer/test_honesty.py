@@ -57,7 +57,7 @@ def test_time_between_the_bounds_looks_unknown(show, tmp_path):
     strip, low, high = timeline.strip(1), costs["hidden_low_ns"].sum(), costs["hidden_high_ns"].sum()
     assert (strip.get("Hidden", 0), strip["Maybe hidden"]) == pytest.approx((low, high - low), abs=10)
     facts = timeline.select("1.requests.1")[1]
-    assert facts["Hidden"].endswith(" to 15 ms") and "Complete" not in facts
+    assert facts["Hidden"].endswith(" to 15 ms") and not {"Complete", "Stalled"} & facts.keys()
 
 
 def test_what_was_inferred_is_never_called_observed(show):

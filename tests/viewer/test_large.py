@@ -17,6 +17,7 @@ from support.windows import small_windows
 from overlaptrace import load
 from overlaptrace.analysis import analyse, open_run
 from overlaptrace.analysis.selection import Selected
+from overlaptrace.check.excerpt import excerpt
 from overlaptrace.predict import by_gain, report_of, report_outlook, sample
 from overlaptrace.render.timeline import RunTimeline, render_timeline
 from overlaptrace.trace.selection import WHOLE_RUN, Selection
@@ -87,6 +88,23 @@ def test_a_chart_is_of_the_whole_run_or_says_that_it_is_not(whole, large):
     sampled = [own["layout"]["title"]["text"].endswith("from a sample") for own, _ in pairs]
     assert sampled == [False, False, True, False, True]
     assert pairs[3][0] == pairs[3][1]
+
+
+def test_the_views_cover_the_whole_run(whole, large):
+    found, expected = (json.loads(blob(page, "views")) for page in (large, whole))
+    assert found["covered"] == 1 and found["causes"] and len(found["account"]["steps"]) > 100
+    for view in ("picker", "account", "stacks"):
+        assert found[view] == expected[view]
+    assert found["causes"][0]["chain"] == expected["causes"][0]["chain"]
+    assert found["causes"][0]["longest"] == expected["causes"][0]["longest"]
+
+
+def test_the_views_of_an_excerpt_say_how_much_they_cover(folder):
+    with small_windows(WINDOW_RECORDS, 0.25):
+        run = open_run(folder)
+        part = excerpt(run, run.summarise()[0])
+        page = render_timeline(part.analysis, start_ns=part.start_ns, end_ns=part.end_ns, charts=False)
+    assert 0 < json.loads(blob(page, "views"))["covered"] < 0.2
 
 
 def test_the_detail_holds_the_opening_step_and_the_findings(large):

@@ -22,7 +22,7 @@ def test_a_real_halo_from_run_to_browser(mpich, tmp_path, open_page):
     overlaptrace("view", folder, "-o", tmp_path / "cut.html", "--ranks", "1", *window)
     notices = open_page(tmp_path / "cut.html").page.inner_text("#notices")
     assert f"cut to rank 1, {format_seconds(start / 1000)} to" in notices
-    assert "The verdict and the charts cover the run from" in notices
+    assert "The verdict and the other views cover the run from" in notices
 
 
 @pytest.mark.parametrize(

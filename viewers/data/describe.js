@@ -1,7 +1,9 @@
 // What to say about an item: on its bar, in its tooltip and in the detail panel. All of it plain text.
 
 import { formatBytes, formatCount, formatDuration, formatInstant } from "../format.js";
-import { NONE, PHASES, STRIP_KINDS, callOf, labelOf, laneName, outline, partnerOf, phasesOf, spanOf, valueOf } from "./model.js";
+import {
+  NONE, PHASES, STRIP_KINDS, callOf, labelOf, laneName, outline, partnerOf, phasesOf, rankByNumber, spanOf, threadName, valueOf,
+} from "./model.js";
 
 export const MEANINGS = {
   compute: "The rank was at work, on any of its threads or on its GPU.",
@@ -17,6 +19,11 @@ export const MEANINGS = {
   left_out: outline.has_holds
     ? "The experiment held the posts of some steps until their transfers were done. This time is in no figure."
     : "It lies outside the selection, and is in no figure.",
+};
+const STATE_MEANINGS = {
+  spinning: "It ran in MPI's code or a threading runtime's, which is no work.",
+  running: "It ran, but was not sampled, so whether it worked or spun is unknown.",
+  "no CPU": "It was ready to run, but had no core.",
 };
 const HELD = "The experiment holds a burst's last post until its transfers are done. This is not the program's own time.";
 
@@ -64,6 +71,8 @@ function pathName(piece) {
   return [cause, word, labelOf(piece, "site")].filter(Boolean).join(" ");
 }
 
+const stateName = (item) => [labelOf(item, "state"), labelOf(item, "function")].filter(Boolean).join(" in ");
+
 const BAR_LABELS = {
   path: (piece) => [`${pathName(piece)} · ${durationOf(piece)}`, pathName(piece), labelOf(piece, "cause")],
   calls: (call) => {
@@ -72,6 +81,7 @@ const BAR_LABELS = {
   },
   phases: phaseLabels,
   compute: (item) => [`${computeName(item)} ${durationOf(item)}`, computeName(item)],
+  threads: (item) => [`${stateName(item)} ${durationOf(item)}`, stateName(item), labelOf(item, "state")],
   pauses: () => ["paused"],
   strip: (item) => {
     const word = outline.names[stripKind(item)].replace("exposed ", "");
@@ -112,6 +122,16 @@ function messageFacts(request) {
   ];
 }
 
+/** { fact, link }: the rank that one of these requests waited for longest, and the call with which it came. */
+function lateness(requests) {
+  const late = requests.filter((request) => valueOf(request, "late_rank") !== NONE);
+  if (!late.length) return { fact: ["Waited for", null], link: ["Late call", null] };
+  const request = late.reduce((a, b) => (valueOf(b, "waiting") > valueOf(a, "waiting") ? b : a));
+  const [number, index] = [valueOf(request, "late_rank"), valueOf(request, "late_call")];
+  const call = index !== NONE && rankByNumber.has(number) ? { rank: rankByNumber.get(number), table: "calls", index } : null;
+  return { fact: ["Waited for", [`rank ${number}`, calledAt(call)].filter(Boolean).join(", ")], link: ["Late call", call] };
+}
+
 function requestsOf(call) {
   const { post_call: posted, complete_call: completed } = call.rank.tables.requests;
   const found = [];
@@ -127,6 +147,7 @@ function describeCall(call) {
   const { start, end } = spanOf(call);
   const site = siteOf(call);
   const requests = requestsOf(call);
+  const late = lateness(requests.filter((request) => valueOf(request, "complete_call") === call.index));
   const folded = valueOf(call, "count") > 1;
   const sizes = requests.map((request) => valueOf(request, "bytes"));
   const total = sizes.includes(NONE) ? "unknown size" : `${formatBytes(sizes.reduce((a, b) => a + b, 0))} in all`;
@@ -135,6 +156,7 @@ function describeCall(call) {
     title: callName(call),
     facts: [
       ["Source", site?.label],
+      late.fact,
       ["Held", valueOf(call, "held") ? HELD : null],
       ["Inside MPI", folded ? formatDuration(end - start - valueOf(call, "idle")) : null],
       ["Longest poll", folded ? formatDuration(valueOf(call, "longest")) : null],
@@ -143,7 +165,7 @@ function describeCall(call) {
       ...(requests.length === 1 ? messageFacts(requests[0]) : [["Requests", several]]),
     ],
     more: [["Caller", site?.function], ["File", site?.file && `${site.file}:${site.line}`], ["Stack", site?.stack]],
-    links: requests.slice(0, 4).map((request) => [requestName(request), request]),
+    links: [late.link, ...requests.slice(0, 4).map((request) => [requestName(request), request])],
   };
 }
 
@@ -172,12 +194,14 @@ function describeRequest(request) {
   const [poster, completer] = [callOf(request, "post_call"), callOf(request, "complete_call")];
   const [ending, memory] = [labelOf(request, "state"), labelOf(request, "memory")];
   const watched = valueOf(request, "watched_words");
+  const late = lateness([request]);
   return {
     title: `${labelOf(request, "function")}: ${requestName(request)}`.replace(/^(\w+): \1/, "$1"),
     facts: [
       ...messageFacts(request),
       ...phaseFacts(request),
       ["Source", siteOf(poster)?.label],
+      late.fact,
       ["State", ending === "complete" ? null : ending],
     ],
     more: [
@@ -190,7 +214,7 @@ function describeRequest(request) {
       ["Memory", memory === "unknown" ? null : memory],
       ["Watched words", watched ? `${valueOf(request, "seen_words")} of ${watched} changed` : null],
     ],
-    links: [["Other end", partnerOf(request)], ["Posting call", poster], ["Completing call", completer]],
+    links: [late.link, ["Other end", partnerOf(request)], ["Posting call", poster], ["Completing call", completer]],
   };
 }
 
@@ -243,6 +267,10 @@ const DESCRIBERS = {
   requests: describeRequest,
   work: describeWork,
   device_calls: describeDeviceCall,
+  threads: (item) => ({
+    title: `${capital(threadName(item.rank, valueOf(item, "thread")))}: ${labelOf(item, "state")}`,
+    facts: [["Most samples in", labelOf(item, "function")], ["Meaning", STATE_MEANINGS[labelOf(item, "state")]]],
+  }),
   path: (piece) => ({
     title: `Critical path: ${pathName(piece)}`,
     facts: [["Meaning", "The run ends sooner if this is shorter, until another path is the longest."]],

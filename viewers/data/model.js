@@ -71,6 +71,11 @@ export function laneName(id) {
   return device === NONE || /gpu/i.test(name) ? name : `GPU ${device} ${name}`;
 }
 
+/** Threads that call MPI come first, in the order of their lanes. */
+export function threadName(rank, number) {
+  return laneName(rank.lanes.filter((lane) => lane.kind === "thread")[number]?.id) ?? `thread ${number}`;
+}
+
 /** The text that a coded column holds for an item. */
 export function labelOf({ rank, table, index }, column) {
   return outline.labels[table][column][rank.tables[table][column][index]] ?? "";

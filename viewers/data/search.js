@@ -4,7 +4,9 @@ import { rankTest, requestTest } from "./filters.js";
 import { outline, ranks, valueOf } from "./model.js";
 
 // table -> the filter that hides its lanes
-const SHOWN_BY = { calls: "threads", requests: "requests", regions: "regions", device_calls: "launches", work: "streams" };
+const SHOWN_BY = {
+  calls: "threads", requests: "requests", regions: "regions", device_calls: "launches", work: "streams", threads: "states",
+};
 const TABLES = Object.keys(SHOWN_BY);
 
 export class Matcher {
@@ -29,6 +31,7 @@ export class Matcher {
       ],
       regions: [named("regions", "name")],
       work: [named("work", "name")],
+      threads: [named("threads", "function")],
     };
     this.#columns = Object.fromEntries(
       TABLES.map((table) => [table, columns[table].filter(([, hits]) => hits.includes(true))]),

@@ -1,7 +1,7 @@
 // The key to the colours. It is drawn, not HTML, so that a saved picture carries it too.
 
 import { outline } from "../data/model.js";
-import { STYLE } from "../lanes/styles.js";
+import { STATE_STYLES, STYLE } from "../lanes/styles.js";
 import { drawText, fillBox } from "./canvas.js";
 import { font } from "./palette.js";
 
@@ -21,6 +21,7 @@ const GROUPS = [
     ["compute", "compute"], ["post", "post"], ["completion", "Test, Wait"], ["polling", "polls amid compute"],
     ["blocking", "blocking"], ...HOLDS,
   ]],
+  ["threads", "State", outline.thread_states.map((name) => [STATE_STYLES[name], name])],
   ["device_calls", "GPU call", [["post", "launch"], ["blocking", "sync"]]],
   ["work", "Stream", [["kernel", "compute kernel"], ["transferring", "communication"], ["copy", "copy"]]],
   ["requests", "Request", [

@@ -50,6 +50,8 @@ export function drawMarks(frame) {
     }
     const text = `${finding.kind}: the worst instance${finding.worst_cost ? ` costs ${finding.worst_cost}` : ""}`;
     drawCallout(frame, { ...finding, rank: finding.worst_rank, text });
+  } else if (state.wait) {
+    drawCallout(frame, { ...state.wait, text: `waited ${formatDuration(state.wait.ns)} for rank ${state.wait.late}` });
   } else if (outline.caption && scale.end - scale.start < 4 * (outline.opening[1] - outline.opening[0])) {
     drawCallout(frame, outline.caption);
   } else {

@@ -3,11 +3,12 @@
 //   targets: the layers that a pointer can pick, best first
 
 import { requestTest } from "../data/filters.js";
-import { PHASES, STRIP_KINDS, laneName, outline } from "../data/model.js";
+import { PHASES, STRIP_KINDS, laneName, outline, threadName } from "../data/model.js";
 import { Layer } from "./layer.js";
-import { STYLE, STYLES } from "./styles.js";
+import { STATE_STYLES, STYLE, STYLES } from "./styles.js";
 
 const MOST_ROWS = 96;
+const MOST_NAMED_THREADS = 4;
 const REQUEST_LANES = [["Receives", ["receive"]], ["Sends", ["send"]], ["Collectives", ["collective"]]];
 const ROLE_STYLES = {
   post: STYLE.post, blocking: STYLE.blocking, wait: STYLE.completion, test: STYLE.completion, probe: STYLE.completion,
@@ -82,8 +83,8 @@ function threadLane(rank, lane, positions) {
   const styleOf = (call) => (outline.has_holds && held[call] ? STYLE.hold : isSparse(call) ? STYLE.polling : styles[role[call]]);
   const packed = pack(rank.tables.calls, positions);
   const rows = packed.rows.map((row) => plainRow(new Layer(rank, "calls", row, styleOf)));
-  // With a GPU, compute means kernels, which have lanes of their own.
-  if (lane.main && rows.length && !rank.tables.work.length) {
+  // Kernels and the threads' states have lanes of their own, which say whose the compute was.
+  if (lane.main && rows.length && !rank.rows.work && !rank.rows.threads) {
     const between = [stripRow(rank).compute, ...unseenPolls(rank)];
     rows[0].planes[0].layers.unshift(...between);
     rows[0].targets.push(...between);
@@ -159,6 +160,19 @@ function requestLanes(rank, filters) {
   });
 }
 
+/** A lane for each thread, or one for all of very many. */
+function stateLanes(rank) {
+  const { length, thread, state } = rank.tables.threads;
+  const styles = outline.labels.threads.state.map((name) => STYLE[STATE_STYLES[name]]);
+  const threads = [...groupRows(length, (row) => thread[row])].sort(([a], [b]) => a - b);
+  const rows = threads.map(([, own]) => plainRow(new Layer(rank, "threads", own, (row) => styles[state[row]])));
+  if (rows.length > MOST_NAMED_THREADS) {
+    const leftOut = Math.max(rows.length - MOST_ROWS, 0);
+    return [{ name: `${rows.length} threads' states`, kind: "states", rows: rows.slice(0, MOST_ROWS), leftOut }];
+  }
+  return threads.map(([number], n) => ({ name: `${threadName(rank, number)} state`, kind: "states", rows: [rows[n]], leftOut: 0 }));
+}
+
 function eventLanes(rank) {
   const [calls, regions, deviceCalls, work] = ["calls", "regions", "device_calls", "work"].map((table) => {
     const { lane } = rank.tables[table];
@@ -192,7 +206,7 @@ const built = new WeakMap();
 
 /** [{ name, kind, rows, leftOut }]; a lane's kind is the name of the filter that hides it. */
 export function lanesOf(rank, filters) {
-  if (!built.has(rank)) built.set(rank, { events: eventLanes(rank) });
+  if (!built.has(rank)) built.set(rank, { events: [...eventLanes(rank), ...stateLanes(rank)] });
   const lanes = built.get(rank);
   const key = [filters.peer, filters.tag, filters.size, filters.sizeTo].join();
   if (lanes.key !== key) Object.assign(lanes, { key, requests: requestLanes(rank, filters) });

@@ -37,6 +37,12 @@ const NAMED = {
   pathWork: solid("path"),
 };
 
+/** A thread's state -> its style. Those that are classes of the account look like them. */
+export const STATE_STYLES = {
+  working: "compute", spinning: "polling", "in MPI": "local", running: "maybe_hidden",
+  "no CPU": "off_cpu", asleep: "idle", "waiting for a thread": "idle",
+};
+
 export const STYLES = Object.values(NAMED);
 /** name -> position in STYLES */
 export const STYLE = Object.fromEntries(Object.keys(NAMED).map((name, position) => [name, position]));

@@ -4,7 +4,7 @@ import { describe, describeFinding } from "../data/describe.js";
 import { outline, rankByNumber, summaryOnly } from "../data/model.js";
 import { state, subscribe, update } from "../state.js";
 import { byId, element } from "./dom.js";
-import { holdsInstance, reveal } from "./navigate.js";
+import { holdsSpan, reveal } from "./navigate.js";
 import { fitCanvas, scrollTo, stage } from "./stage.js";
 
 const OFFSET = 14;
@@ -42,7 +42,7 @@ function currentSubject() {
   if (!finding) return null;
   const subject = describeFinding(finding);
   const { worst_rank: rank, start_ns: start, end_ns: end } = finding;
-  if (!holdsInstance(finding)) {
+  if (!holdsSpan(rank, finding)) {
     subject.more.push(["Worst instance", `on rank ${rank}, outside this page's cut`]);
   } else if (summaryOnly(rankByNumber.get(rank), { start, end }).length) {
     const window = `--from ${Math.floor(start / 1000)}us --to ${Math.ceil(end / 1000)}us`;

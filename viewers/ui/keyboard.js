@@ -95,7 +95,7 @@ function closeMenus() {
 
 function clear() {
   closeMenus();
-  update({ query: "", selection: null, finding: null, measure: null, cursor: null });
+  update({ query: "", selection: null, finding: null, wait: null, measure: null, cursor: null });
 }
 
 const LANE_KEYS = {
@@ -112,6 +112,8 @@ const PAGE_KEYS = {
     if (span) zoomTo(span);
   },
   m: () => update({ measure: state.selection && spanOf(state.selection) }),
+  "[": () => byId("previous-step").click(),
+  "]": () => byId("next-step").click(),
   t: showOpening,
   0: showWholeRun,
   "/"() {

@@ -7,7 +7,7 @@ import { clamped, openingView } from "./navigate.js";
 
 // Browsers limit how often a page may rewrite its address.
 const SETTLE_MS = 250;
-const SELECTABLE = ["calls", "requests", "regions", "device_calls", "work", "compute", "strip", "pauses", "path"];
+const SELECTABLE = ["calls", "requests", "regions", "device_calls", "work", "compute", "strip", "pauses", "path", "threads"];
 
 const spanText = ({ start, end }) => `${Math.round(start)}~${Math.round(end)}`;
 
@@ -29,6 +29,7 @@ export function fragment() {
   for (const host of foldedHosts) fields.append("fold", host);
   for (const [name, value] of Object.entries(filters)) if (value !== NO_FILTERS[name]) fields.set(name, value);
   if (state.tab !== "timeline") fields.set("tab", state.tab);
+  if (state.part) fields.set("part", state.part);
   if (query) fields.set("q", query);
   if (finding !== null) fields.set("finding", finding + 1);
   if (selection) fields.set("item", `${selection.rank.rank}.${selection.table}.${selection.index}`);
@@ -51,6 +52,7 @@ export function readLink(hash = location.hash) {
       foldedHosts: new Set(fields.getAll("fold")),
       filters: Object.fromEntries(Object.entries(NO_FILTERS).map(filter)),
       tab: fields.get("tab") ?? "timeline",
+      part: fields.get("part") ?? "",
       query: fields.get("q") ?? "",
       finding: outline.findings[finding] ? finding : null,
       selection: readItem(fields.get("item")),
@@ -78,6 +80,6 @@ export function startLink() {
     clearTimeout(timer);
     timer = setTimeout(currentLink, SETTLE_MS);
   };
-  subscribe(["tab", "view", "unfoldedRanks", "foldedHosts", "filters", "query", "finding", "selection", "measure"], soon);
+  subscribe(["tab", "part", "view", "unfoldedRanks", "foldedHosts", "filters", "query", "finding", "selection", "measure"], soon);
   byId("scroller").addEventListener("scroll", soon);
 }

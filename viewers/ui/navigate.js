@@ -109,7 +109,7 @@ export function scrollToRank(rank) {
 }
 
 export function showOpening() {
-  update({ tab: "timeline", finding: null });
+  update({ tab: "timeline", finding: null, wait: null });
   scrollToRank(rankByNumber.get(outline.leader));
   glideTo(openingView);
 }
@@ -117,9 +117,9 @@ export function showOpening() {
 export function showFinding(position) {
   const finding = outline.findings[position];
   if (!finding) return;
-  update({ tab: "timeline", finding: position, selection: null, measure: null });
+  update({ tab: "timeline", finding: position, wait: null, selection: null, measure: null });
   const rank = rankByNumber.get(finding.worst_rank);
-  if (!holdsInstance(finding)) return;
+  if (!holdsSpan(finding.worst_rank, finding)) return;
   unfold([rank]);
   scrollToRank(rank);
   // More room before than after: what led up to it explains it.
@@ -138,7 +138,27 @@ export function showLastCall(rank) {
   else scrollToRank(rank);
 }
 
-export function holdsInstance({ worst_rank: rank, start_ns: start, end_ns: end }) {
+export function showSpan(span) {
+  update({ tab: "timeline" });
+  glideTo(padded(span, 0.02));
+}
+
+/** Shows the rank that waited beside the late one, and what that did meanwhile. */
+export function showWait(wait) {
+  const [waiter, late] = [wait.rank, wait.late].map((rank) => rankByNumber.get(rank));
+  update({ tab: "timeline", finding: null, selection: null, wait, unfoldedRanks: new Set() });
+  unfold([waiter, late].filter(Boolean));
+  for (const rank of [late, waiter]) scrollToRank(rank);
+  glideTo(padded({ start: wait.start_ns, end: wait.end_ns }, 0.5));
+}
+
+export function showMatches(query) {
+  update({ tab: "timeline", query });
+  const found = stage.matcher.step(1, null, state.view.start);
+  if (found) reveal(found.item, { magnify: true });
+}
+
+export function holdsSpan(rank, { start_ns: start, end_ns: end }) {
   return rankByNumber.has(rank) && end >= outline.extent[0] && start <= outline.extent[1];
 }
 

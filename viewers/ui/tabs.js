@@ -5,9 +5,9 @@ import { byId } from "./dom.js";
 
 const sectionOf = (name) => byId(byId(`show-${name}`).getAttribute("aria-controls"));
 
-/** `builders` has, by name, a function that fills a view's section; or null if the page lacks that view. */
+/** `builders` has, by name, a function that fills the section of each view that this page has. */
 export function startTabs(builders) {
-  const names = Object.keys(builders).filter((name) => builders[name]);
+  const names = Object.keys(builders);
   const unbuilt = new Set(names);
   const show = () => {
     const shown = names.includes(state.tab) ? state.tab : "timeline";

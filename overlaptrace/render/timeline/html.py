@@ -2,6 +2,7 @@
 
 import json
 import math
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,13 +13,20 @@ from overlaptrace.render.page import blob, document, figure_blobs, source
 from overlaptrace.resources import viewers_folder
 
 
-def assemble(description: dict[str, Any], events: bytes, summary: bytes, figures: Sequence[Figure]) -> str:
+def assemble(
+    description: dict[str, Any],
+    views: dict[str, Any],
+    events: bytes,
+    summary: bytes,
+    figures: Sequence[Figure],
+) -> str:
     """`events` and `summary` are zlib streams."""
     body = [
         source("timeline.html"),
         f'<script type="application/json" id="data-outline">{_script_json(description)}</script>',
         blob("events", events),
         blob("summary", summary),
+        blob("views", zlib.compress(_script_json(views).encode())),
         *figure_blobs([_themed(figure) for figure in figures]),
     ]
     styles = sorted(f"styles/{sheet.name}" for sheet in viewers_folder().glob("styles/*.css"))
@@ -36,6 +44,8 @@ def _script_json(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, int | str):
+        return value
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -19,6 +19,7 @@ from overlaptrace.render.timeline.detail import Cut, cut_of
 from overlaptrace.render.timeline.opening import extent, leading_rank, opening_window, typical_step
 from overlaptrace.render.timeline.overview import summed_shares, window_bins
 from overlaptrace.render.timeline.page import MOST_EVENTS, page_text, render_timeline
+from overlaptrace.render.timeline.views import Views
 from overlaptrace.trace.window import FOREVER
 
 # In windows of the usual size: a cut is read whole up to the first, and else stretches of the second in all.
@@ -83,27 +84,30 @@ class RunTimeline:
     """Give `talliers` to `report_of`, and its report to `render`."""
 
     cut: Cut
-    load: Load | None  # None if the run's own tables are all that it takes
+    # Both are None if the run's own tables are all that it takes.
+    load: Load | None = None
+    views: Views | None = None
 
     @staticmethod
     def of(
         run: Run, ranks: Iterable[int] | None = None, start_ns: int | None = None, end_ns: int | None = None
     ) -> "RunTimeline":
         if not run.load or not run.recording or (run.is_held and _fits(run.load, -FOREVER, FOREVER)):
-            return RunTimeline(cut_of(run.trace, ranks, start_ns, end_ns), None)
+            return RunTimeline(cut_of(run.trace, ranks, start_ns, end_ns))
         first, last = extent(run.trace)
         bounds = min(first, int(run.load.instants[0])), max(last, run.recording.timebase.end_ns)
-        return RunTimeline(cut_of(run.trace, ranks, start_ns, end_ns, bounds), run.load)
+        cut = cut_of(run.trace, ranks, start_ns, end_ns, bounds)
+        return RunTimeline(cut, run.load, Views.of(run.context, cut))
 
     @property
     def talliers(self) -> list[Tallier]:
-        return [partial(_tally, self.cut)] if self.load else []
+        return [partial(_tally, self.cut), self.views] if self.views else []
 
     def render(self, report: Report, *, one_of_two: bool = False) -> str:
         """A page that shares a file with another has no charts, and half of the events."""
         run, outlook, cut, load = report.run, report.outlook, self.cut, self.load
         most_events = MOST_EVENTS // (1 + one_of_two)
-        if not load:
+        if not load or not self.views:
             analysis = run.analysis(report.summary) if report.sample else report.analysis
             return render_timeline(
                 analysis,
@@ -130,4 +134,5 @@ class RunTimeline:
         analysis = run.analysis(report.summary, [load.span(*own, margin) for own in edges], lasting=True)
         leader = leading_rank(analysis, cut.ranks)
         opening = opening_window(analysis, rank=leader, within=within, sample=report.sample)
-        return page_text(analysis, outlook, cut, opening, figures, shares, most_events)
+        views = self.views.describe(report.summary, run.trace, run.context, report.tables)
+        return page_text(analysis, outlook, cut, opening, figures, views, shares, most_events)

@@ -63,6 +63,8 @@ def outline(
         "sites": _sites(trace),
         "names": STRIP_NAMES | {"compute": compute_name(analysis), "left_out": _left_out_name(trace)},
         "path_colours": [colour_of_cause(cause) for cause in tables.labels["path"]["cause"]],
+        "whole_name": trace.selection or "the whole run",
+        "has_time": bool(analysis.run_seconds),
         "has_steps": bool(len(analysis.steps)),
         "has_holds": bool(len(trace.holds)),
         "communicators": [
@@ -168,7 +170,7 @@ def _scope_notices(analysis: Analysis, cut: Cut, detail: Detail) -> list[str]:
         start, end, length = (format_seconds(ns / 1e9) for ns in (*cut.span, cut.end_ns - cut.start_ns))
         limits.append(f"{start} to {end}" if start != end else f"{length} from {start}")
     if limits or analysis.trace.selection:
-        covered = f"The verdict and the charts cover {analysis.trace.selection or 'the whole trace'}."
+        covered = f"The verdict and the other views cover {analysis.trace.selection or 'the whole trace'}."
         notices.append(f"The lanes are cut to {', '.join(limits)}. " * bool(limits) + covered)
     if not detail.whole:
         share = detail.windows.total / (cut.end_ns - cut.start_ns)

@@ -22,6 +22,8 @@ from overlaptrace.render.timeline.overview import BIN_KINDS, bin_edges, binned_s
 from overlaptrace.render.timeline.phases import request_phases
 from overlaptrace.render.timeline.strip import strip_table
 from overlaptrace.render.timeline.tables import PageTables
+from overlaptrace.render.timeline.threads import thread_table
+from overlaptrace.render.timeline.views import Views
 
 # Calls, requests, regions and GPU work. More than this would make the page slow to open.
 MOST_EVENTS = 2_500_000
@@ -62,7 +64,9 @@ def render_timeline(
     leader, sample = leading_rank(analysis, cut.ranks), path.sample if path else None
     opening = opening or opening_window(analysis, rank=leader, within=cut.span, sample=sample)
     figures = all_figures(analysis, path) if charts else []
-    return page_text(analysis, outlook, cut, opening, figures, most_events=most_events)
+    views = Views.of(context := analysis.evidence.context, cut)
+    described = views.describe(analysis, analysis.trace, context, views(analysis.evidence))
+    return page_text(analysis, outlook, cut, opening, figures, described, most_events=most_events)
 
 
 def page_text(
@@ -71,6 +75,7 @@ def page_text(
     cut: Cut,
     opening: tuple[int, int],
     figures: Sequence[Figure],
+    views: dict[str, Any],
     shares: np.ndarray | None = None,
     most_events: int = MOST_EVENTS,
 ) -> str:
@@ -79,11 +84,11 @@ def page_text(
     axis = Axis(analysis.trace)
     compute = axis.intervals(analysis.compute) | axis.intervals(analysis.aside_of("idle"))
     phases = request_phases(analysis, axis, compute)
-    strip = strip_table(analysis, axis, compute, phases)
+    strip, threads = strip_table(analysis, axis, compute, phases), thread_table(analysis.evidence)
 
     while True:
         detail = choose_detail(analysis, cut, opening, most_events)
-        tables = PageTables(analysis, phases, strip, outlook.critical_path, detail)
+        tables = PageTables(analysis, phases, strip, threads, outlook.critical_path, detail)
         encoded = tables.encoded(cut.ranks)
         events = zlib.compress(b"".join(data for _, data in encoded), level=4)
         if len(events) <= _MOST_EVENT_BYTES or not most_events:
@@ -98,6 +103,7 @@ def page_text(
             rank | {"rows": rows, "bytes": len(data)}
             for rank, (rows, data) in zip(rank_outlines(analysis, cut, detail, leader), encoded, strict=True)
         ],
+        "thread_states": threads["state"].cat.remove_unused_categories().cat.categories.tolist(),
         "whole": detail.whole,
         "opening": opening,
         "leader": leader,
@@ -107,4 +113,4 @@ def page_text(
         "bin_kinds": BIN_KINDS,
         "kinds_shown": [kind for n, kind in enumerate(BIN_KINDS) if shares[:, n].sum() > 0],
     }
-    return html.assemble(description, events, encode_shares(shares, by_rank=not detail.whole), figures)
+    return html.assemble(description, views, events, encode_shares(shares, by_rank=not detail.whole), figures)

@@ -90,13 +90,12 @@ KERNEL(request_phases)
     COLUMN(int64_t, seen, beside_compute_ns);
     COLUMN(bool, seen, unwitnessed);
     INPUT(bool, finished);
-    INPUT(bool, blamed);
-    SCALAR(double, mostly_hidden);
+    INPUT(bool, can_stall);
 
     /* A request has one phase, two more with each move, and another if it can stall. */
     int64_t room = 3 * LENGTH(seen_operation), next = 0;
     FOR (row, LENGTH(finished))
-        room += 1 + blamed[row] + 2 * (costs_hidden_ns[row] > 0) + 2 * (costs_transfer_ns[row] > 0);
+        room += 1 + can_stall[row] + 2 * (costs_hidden_ns[row] > 0) + 2 * (costs_transfer_ns[row] > 0);
     OUTPUT(int32_t, operation, room);
     OUTPUT(int8_t, phase, room);
     OUTPUT(bool, observed, room);
@@ -131,8 +130,7 @@ KERNEL(request_phases)
             add_move(&moves, paid);
         }
 
-        /* Timing alone cannot tell a stall from an early, unseen arrival, so it takes a finding to say so. */
-        bool stalls = (seen || blamed[row]) && !(hidden && hidden >= mostly_hidden * (hidden + transfer));
+        bool stalls = can_stall[row];
         int64_t could_move = most(ready, poster == NONE ? 0 : calls_end_ns[poster]);
         begin_phase(&tiles, post, POSTED, seen, false);
         if (stalls && could_move < (moves.count ? all[0].start : complete))

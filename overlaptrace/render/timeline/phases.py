@@ -34,15 +34,19 @@ def request_phases(analysis: Analysis, axis: Axis, compute: Intervals) -> pd.Dat
     low, high, paid = (costs[f"{name}_ns"].to_numpy() for name in ("hidden_low", "hidden_high", "transfer"))
     is_unsure = high - low > WIDE_BOUNDS * (high + paid)
     is_seen = flags_at(seen["operation"].to_numpy(), len(costs))
+    # Timing alone cannot tell a stall from an early arrival that nobody saw, and between hosts bytes can
+    # wait in the kernel before they land. Then it takes a finding to say so.
+    stalls = (costs["cause"] != "").to_numpy() | (is_seen & ~costs["inter_node"].to_numpy(bool))
+    hidden = costs["hidden_ns"].to_numpy()
+    stalls &= ~((hidden >= 1) & (hidden >= _MOSTLY_HIDDEN * (hidden + paid)))
     phases = native.run(
         "request_phases",
         operations=operations,
         calls=analysis.trace.calls,
-        costs=costs.assign(hidden_ns=np.where(is_unsure, low, costs["hidden_ns"])),
+        costs=costs.assign(hidden_ns=np.where(is_unsure, low, hidden)),
         seen=seen.assign(beside_compute_ns=beside),
         finished=(operations["state"] == "complete").to_numpy() & (is_seen | ~is_unsure),
-        blamed=(costs["cause"] != "").to_numpy(),
-        mostly_hidden=_MOSTLY_HIDDEN,
+        can_stall=stalls,
     )
     # Too few changed words are no evidence to the analysis, and so none here.
     phases["observed"] &= (costs["basis"] != "inferred").to_numpy()[phases["operation"]]

@@ -43,6 +43,7 @@ class PageTables:
         analysis: Analysis,
         phases: pd.DataFrame,
         strip: pd.DataFrame,
+        threads: pd.DataFrame,
         path: CriticalPath | None,
         detail: Detail,
     ) -> None:
@@ -74,6 +75,7 @@ class PageTables:
             ("compute", _sure_compute(analysis), ()),
             ("strip", strip, ("kind",)),
             ("path", _path_table(path), ("cause", "site", "from_rank")),
+            ("threads", threads, ("thread", "state", "function")),
             ("pauses", trace.pauses, ()),
             ("regions", trace.regions, ("lane", "name", "source", "depth")),
         ):
@@ -114,9 +116,10 @@ class PageTables:
             "complete_call": calls.place_of(requests["complete_call"]),
             "partner": requests.place_of(requests["partner"]),
             "cause": cause.cat.codes.to_numpy(),
-            **{part: _three_digits(costs[f"{part}_ns"]) for part in ("waiting", "transfer")},
-            "hidden": _three_digits(pd.Series(low_ns)),
-            "maybe_hidden": _three_digits(pd.Series(more_ns)),
+            **{part: three_digits(costs[f"{part}_ns"]) for part in ("waiting", "transfer")},
+            **_late_columns(analysis, requests, calls),
+            "hidden": three_digits(pd.Series(low_ns)),
+            "maybe_hidden": three_digits(pd.Series(more_ns)),
         }
         self._add("requests", requests, trace.operations, columns)
         self.labels["requests"]["cause"] = list(cause.cat.categories)
@@ -143,6 +146,16 @@ def _path_table(path: CriticalPath | None) -> pd.DataFrame:
     if path and path.sample:  # nothing is known to lead into one of its stretches
         from_rank = from_rank.where(pieces["start_ns"] <= pieces["end_ns"].shift(fill_value=0), NONE)
     return pieces.assign(from_rank=from_rank)
+
+
+def _late_columns(analysis: Analysis, requests: _Rows, calls: _Rows) -> Table:
+    """The rank that each request waited for, and the call with which that one came."""
+    evidence, rows = analysis.evidence, requests.rows
+    awaited = np.where(evidence.exposure.late_ns[rows] >= 1, evidence.lifetimes.awaited[rows], NONE)
+    return {
+        "late_rank": np.where(awaited != NONE, evidence.column("rank")[awaited], NONE),
+        "late_call": calls.place_of(np.where(awaited != NONE, evidence.lifetimes.ready_call[awaited], NONE)),
+    }
 
 
 def _sure_compute(analysis: Analysis) -> pd.DataFrame:
@@ -178,7 +191,7 @@ def _call_columns(calls: _Rows, analysis: Analysis) -> Table:
         "idle": calls["end_ns"] - calls["start_ns"] - calls["busy_ns"],
         "longest": np.where(calls["count"] > 1, calls["longest_ns"], 0),
         "held": _are_held(calls, analysis),
-        "cpu": _three_digits(pd.Series(calls["cpu_ns"])),
+        "cpu": three_digits(pd.Series(calls["cpu_ns"])),
     }
 
 
@@ -194,7 +207,7 @@ def _work_columns(work: _Rows, calls: _Rows, launches: _Rows) -> Table:
     }
 
 
-def _three_digits(durations: pd.Series) -> np.ndarray:
+def three_digits(durations: pd.Series) -> np.ndarray:
     """The page shows no more, and noise in the other digits would not compress. Unknown is NONE."""
     values = durations.fillna(NONE).to_numpy().astype(np.int64)
     unit = 10 ** np.maximum(np.log10(np.maximum(values, 1)).astype(np.int64) - 2, 0)
