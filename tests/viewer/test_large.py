@@ -102,7 +102,7 @@ def test_the_views_cover_the_whole_run(whole, large):
 def test_the_views_of_an_excerpt_say_how_much_they_cover(folder):
     with small_windows(WINDOW_RECORDS, 0.25):
         run = open_run(folder)
-        part = excerpt(run, run.summarise()[0])
+        part = excerpt(run, run.summarise()[0], [])
         page = render_timeline(part.analysis, start_ns=part.start_ns, end_ns=part.end_ns, charts=False)
     assert 0 < json.loads(blob(page, "views"))["covered"] < 0.2
 
