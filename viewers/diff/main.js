@@ -16,11 +16,16 @@ function showLanesOnly(frame) {
   const style = byId("lanes-only").content.firstChild.cloneNode(true);
   frame.contentDocument.head.append(style);
   const button = frame.parentNode.querySelector("button");
-  button.onclick = () => {
-    style.disabled = !style.disabled;
-    button.setAttribute("aria-expanded", style.disabled);
-    button.textContent = style.disabled ? "Back to the diff" : "Expand";
+  const { state, framed } = frame.contentWindow.timeline;
+  const expand = (wanted) => {
+    style.disabled = wanted;
+    button.setAttribute("aria-expanded", wanted);
+    button.textContent = wanted ? "Back to the diff" : "Expand";
+    if (!wanted) framed.update({ tab: "timeline" });
   };
+  button.onclick = () => expand(!style.disabled);
+  // A link may lead to one of the timeline's other views.
+  framed.subscribe(["tab"], () => state.tab !== "timeline" && expand(true));
   // Its canvases were sized for the whole page.
   frame.contentWindow.dispatchEvent(new Event("resize"));
   frame.classList.add("ready");
