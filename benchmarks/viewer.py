@@ -1,9 +1,10 @@
 """The timeline at scale: file size, time to the first paint, and time a frame at every zoom.
 
-    python benchmarks/viewer.py [--ranks 64] [--calls 1000000] [--keep FILE.html]
+    python benchmarks/viewer.py [--ranks 64] [--calls 1000000] [--keep FILE.html] [--against FILE.html]
 
 The trace is built, not recorded, so that one machine can have many ranks: a halo exchange in a ring
 with large, watched messages, and with noise on every time, since noise is what does not compress.
+--against opens a page that another version kept in turn with this one, so that both meet the same load.
 Exits with 1 if a target is missed.
 """
 
@@ -25,7 +26,7 @@ from overlaptrace.trace import NONE, WATCHED_WORDS, Trace, table
 
 MOST_MEGABYTES, MOST_PAINT_SECONDS, MOST_FRAME_MS = 25, 2, 33
 WINDOW = {"width": 1920, "height": 1080}
-OPENINGS, FRAMES_PER_ZOOM = 5, 20
+OPENINGS, FRAMES_PER_ZOOM = 9, 20
 
 OFFSETS = np.array([-2, -1, 1, 2])
 STEP_NS = 4_000_000
@@ -143,21 +144,29 @@ def time_frames(page, title: str) -> float:
     return worst
 
 
-def measure_page(file: Path) -> tuple[float, float]:
+def open_afresh(browser, file: Path):
+    """The page, with a process and caches of its own, and the seconds until it was painted."""
+    for context in browser.contexts:
+        context.close()
+    page = browser.new_page(viewport=WINDOW)
+    page.goto(file.resolve().as_uri(), wait_until="commit")
+    page.wait_for_function("window.timeline")
+    return page, page.evaluate(PAINTED) / 1000
+
+
+def measure_page(file: Path, other: Path | None) -> tuple[float, float]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         # The browser goes on starting after launch() returns, and that is not the page's time.
         browser.new_page().wait_for_timeout(2000)
-        paints = []
+        paints: dict[Path, list[float]] = {own: [] for own in (other, file) if own}
         for _ in range(OPENINGS):
-            # Each page has a process and caches of its own.
-            for context in browser.contexts:
-                context.close()
-            page = browser.new_page(viewport=WINDOW)
-            page.goto(file.resolve().as_uri(), wait_until="commit")
-            page.wait_for_function("window.timeline")
-            paints.append(page.evaluate(PAINTED) / 1000)
-        print("Painted after", ", ".join(f"{seconds:.2f} s" for seconds in paints))
+            for own, times in paints.items():
+                page, seconds = open_afresh(browser, own)
+                times.append(seconds)
+        for own, times in paints.items():
+            listed = ", ".join(f"{seconds:.2f}" for seconds in times)
+            print(f"{own.name} was painted after {listed} s; median {statistics.median(times):.2f} s")
         if notices := page.inner_text("#notices"):
             print(f"The page says: {notices}")
         frame_ms = time_frames(page, "As opened")
@@ -166,7 +175,7 @@ def measure_page(file: Path) -> tuple[float, float]:
         page.click("#fold-all")
         frame_ms = max(frame_ms, time_frames(page, "All ranks unfolded"))
         browser.close()
-    return statistics.median(paints), frame_ms
+    return statistics.median(paints[file]), frame_ms
 
 
 def main() -> int:
@@ -174,6 +183,7 @@ def main() -> int:
     parser.add_argument("--ranks", type=int, default=64)
     parser.add_argument("--calls", type=int, default=1_000_000)
     parser.add_argument("--keep", type=Path, metavar="FILE.html", help="where to leave the page")
+    parser.add_argument("--against", type=Path, metavar="FILE.html", help="a kept page to open in turn")
     options = parser.parse_args()
 
     analysis = analyse(halo_trace(options.ranks, options.calls))
@@ -183,7 +193,7 @@ def main() -> int:
         write_timeline(analysis, file)
         print(f"{analysis.trace!r} written in {time.perf_counter() - began:.1f} s")
         megabytes = file.stat().st_size / 1e6
-        paint_seconds, frame_ms = measure_page(file)
+        paint_seconds, frame_ms = measure_page(file, options.against)
 
     results = (
         ("file size", megabytes, MOST_MEGABYTES, "MB"),
