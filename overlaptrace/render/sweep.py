@@ -9,7 +9,7 @@ from overlaptrace.units import format_seconds
 SCHEMA_VERSION = 1
 _CLOSE_UP = (
     "Each point is a replay. A close-up shows how much slower each of two runs is than the other. "
-    "Its grey band is how far the crossover moves if the replays are as far off as with nothing changed."
+    "A grey band is the crossover's range, given how far each replay is from its measured run."
 )
 
 

@@ -196,6 +196,14 @@ def test_the_diffs_link_restores_both_timelines(tab, diff_file):
         assert tab.js(VIEWS) == [{"start": 61e6, "end": 63e6}, {"start": 5e6, "end": 7e6}]
 
 
+@pytest.mark.slow
+def test_a_link_to_another_view_of_one_side_expands_it(tab, diff_file):
+    open_diff(tab, diff_file, "#after.tab=account")
+    assert texts(tab, ".side button") == ["Expand", "Back to the diff"]
+    tab.click(".side + .side button")
+    tab.wait("frames[1].document.getElementById('lanes').clientHeight > 100")
+
+
 def test_the_probe_page(tab, probe_file):
     tab.open(probe_file)
     check_charts(tab, 3)

@@ -71,7 +71,7 @@ def _hidden_chart(probe: Probe, scope: str) -> go.Figure:
             hovertemplate="%{hovertext}",
         )
     figure.update_layout(bargroupgap=0.12)
-    figure.update_xaxes(showgrid=False, dividercolor="var(--line)")
+    figure.update_xaxes(showgrid=False, ticklabelstandoff=-2, dividercolor="var(--line)")
     return figure.update_yaxes(title_text="hidden", range=[-0.01, 1.03], dtick=0.25, tickformat=".0%")
 
 
