@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from support.built import Job
 
-from overlaptrace.trace import NONE, WATCHED_WORDS, Trace, table
+from overlaptrace.trace import NONE, WATCHED_WORDS, Frame, Trace, table
 
 MS = 1_000_000
 MESSAGES, MESSAGE_BYTES, FIRST_TAG = 4, 8 * 2**20, 10
@@ -181,3 +181,25 @@ def crashed():
         else:
             rank.recv(61_500 + rank.index, None, (rank.index - 1) % 5, 8, line=20)
     return job
+
+
+def late_kernel():
+    """Rank 0's all-reduce spins from 2 ms, beside compute until 4, and moves once rank 1's starts at 8."""
+    stack = (Frame("all_reduce", "", 0, "all_reduce", ""), Frame("train.py:5", "train.py", 5, "step", ""))
+    return Trace(
+        ranks=table("ranks", rank=[0, 1], end_ns=10 * MS),
+        lanes=table("lanes", rank=[0, 0, 1, 1], kind="stream", name=["stream 7", "stream 20"] * 2, device=0),
+        sites=table("sites", label=["all_reduce"], stack=pd.Series([stack]), user_frame=1),
+        device_work=table(
+            "device_work",
+            rank=[0, 0, 1, 1],
+            lane=[0, 1, 2, 3],
+            name=["gemm", "ncclAllReduce"] * 2,
+            communication=[False, True] * 2,
+            site=[NONE, 0] * 2,
+            last_arrival=[NONE, 3] * 2,
+            start_ns=np.array([0, 2, 0, 8]) * MS,
+            end_ns=np.array([4, 10, 8, 10]) * MS,
+        ),
+        hosts=("", ""),
+    )

@@ -157,10 +157,11 @@ def test_a_crash_opens_on_the_rank_that_stopped_and_its_open_call(show, tmp_path
 
 def test_an_import_claims_neither_sizes_nor_work_that_it_lacks(show):
     trace = scenes.halo(steps=3)
+    inferred = trace.operations["completion"].mask(trace.operations["rank"] == 1, "inferred")
     analysis = analyse(
         dataclasses.replace(
             trace,
-            operations=trace.operations.assign(bytes=NONE, watched_words=0),
+            operations=trace.operations.assign(bytes=NONE, watched_words=0, completion=inferred),
             landings=table("landings"),
             imported_from="Nsight Systems",
             lacks_failed_polls=True,
@@ -169,7 +170,7 @@ def test_an_import_claims_neither_sizes_nor_work_that_it_lacks(show):
     timeline = show(analysis)
     title, facts = timeline.select("1.requests.4")
     assert (title, facts["Bytes"]) == ("MPI_Recv_init: unknown size from rank 0", "unknown")
-    assert timeline.selected_box() is not None
+    assert timeline.selected_box() is not None and facts["Its end"].startswith("inferred")
     assert timeline.select("1.calls.1")[1]["Requests"] == "4, of unknown size"
 
     strip = timeline.strip(1)

@@ -7,6 +7,7 @@ from viewer import scenes
 from viewer.driver import written
 from viewer.scenes import HOSTILE, MS
 
+from overlaptrace.analysis import analyse
 from overlaptrace.render.outlook import root_cause_texts
 from overlaptrace.render.timeline import render_timeline
 from overlaptrace.units import format_seconds
@@ -106,6 +107,19 @@ def test_waiting_is_traced_back_across_ranks(open_page, relay_file, relay_analys
     page.click("#details >> text=Late call")
     title, facts = timeline.facts("#details")
     assert (title, facts["Rank"]) == ("MPI_Send", "1")
+
+
+def test_a_collectives_kernel_is_in_every_view(open_page, tmp_path):
+    timeline = open_page(written(tmp_path, render_timeline(analyse(scenes.late_kernel()), charts=False)))
+    page, facts = timeline.page, timeline.select("0.work.1")[1]
+    assert (facts["Source"], facts["Waited for"]) == ("train.py:5", "rank 1, 6 ms")
+    assert timeline.strip(0) == {"Exposed waiting": 4 * MS, "Exposed transfer": 2 * MS}
+    page.click("#show-stacks")
+    found = rows(page, "stacks")
+    assert list(found) == ["steptrain.py:5", "all_reduce"]
+    assert (found["all_reduce"]["exposed waiting"], found["all_reduce"]["cost"]) == ("4 ms", "8 ms")
+    page.click("#show-causes")
+    expect(page.locator(".chain")).to_contain_text("waited 4 ms for rank 1")
 
 
 def test_a_thread_that_never_calls_mpi_has_a_lane(open_page, tmp_path):

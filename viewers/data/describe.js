@@ -192,7 +192,7 @@ function hiddenText(request) {
 
 function describeRequest(request) {
   const [poster, completer] = [callOf(request, "post_call"), callOf(request, "complete_call")];
-  const [ending, memory] = [labelOf(request, "state"), labelOf(request, "memory")];
+  const [ending, memory, completion] = ["state", "memory", "completion"].map((column) => labelOf(request, column));
   const watched = valueOf(request, "watched_words");
   const late = lateness([request]);
   return {
@@ -202,6 +202,7 @@ function describeRequest(request) {
       ...phaseFacts(request),
       ["Source", siteOf(poster)?.label],
       late.fact,
+      ["Its end", completion === "recorded" ? null : `${completion}: the profiler does not say which call completed it`],
       ["State", ending === "complete" ? null : ending],
     ],
     more: [
@@ -242,11 +243,13 @@ function describeWork(work) {
       ["Bytes", bytes > 0 ? formatCount(bytes) : isKernel ? null : "unknown"],
       ["Direction", labelOf(work, "kind") === "copy" ? labelOf(work, "direction") : null],
       ["Rate", bytes > 0 && end > start ? `${formatBytes((1e9 * bytes) / (end - start))}/s` : null],
+      ["Source", siteOf(work)?.label],
+      ["Waited for", positive(valueOf(work, "waited"), (ns) => `rank ${valueOf(work, "late_rank")}, ${formatDuration(ns)}`)],
       ["Launched by", calledAt(launch) ?? (thread === NONE ? "not recorded" : null)],
       ["Since its launch", thread === NONE ? null : formatDuration(Math.max(start - launched, 0))],
       ["Launched in", calledAt(call) ?? regionAt(work.rank, thread, launched)],
     ],
-    more: [["Launching thread", laneName(thread)], ["Stack", (siteOf(launch) ?? siteOf(call))?.stack]],
+    more: [["Launching thread", laneName(thread)], ["Stack", (siteOf(work) ?? siteOf(launch) ?? siteOf(call))?.stack]],
     links: [["Launch", launch], ["MPI call", call]],
   };
 }

@@ -30,7 +30,7 @@ export class Matcher {
         ["comm", flags(outline.communicators.map((communicator) => communicator.name))],
       ],
       regions: [named("regions", "name")],
-      work: [named("work", "name")],
+      work: [named("work", "name"), sites],
       threads: [named("threads", "function")],
     };
     this.#columns = Object.fromEntries(

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.analysis.places import Places
 from overlaptrace.analysis.results import Summary
-from overlaptrace.arrays import starts_run
+from overlaptrace.arrays.columns import Columns, concatenate, select
 from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.render.outlook import root_cause_texts
 from overlaptrace.trace import NONE
@@ -23,28 +24,48 @@ _MOSTLY = 0.5
 _LONGEST_LINK = 3
 
 
-def tally(evidence: Evidence) -> Tally:
+def _in_calls(evidence: Evidence) -> Columns:
+    """A row for each wait: its rank, the late one, its place, its cost and when it was."""
     own, late_ns, rank = evidence.lifetimes, evidence.exposure.late_ns, evidence.column("rank")
     rows = np.flatnonzero((late_ns >= 1) & (own.awaited != NONE) & evidence.owned)
-    late, completer = rank[own.awaited[rows]], evidence.column("complete_call")[rows]
+    completer = evidence.column("complete_call")[rows]
     call = np.where(completer != NONE, completer, evidence.column("post_call")[rows])
-    pairs = Sums.by({"rank": rank[rows], "late": late, "place": evidence.place_of(call)}, ns=late_ns[rows])
-    order = np.lexsort((-late_ns[rows], late))
-    longest = order[starts_run(late[order])] if len(order) else order
-    # A loop of polls waits in many calls, of which this is the last.
-    end_ns = evidence.column("end_ns", "calls")[call[longest]]
-    start_ns = np.minimum(
-        evidence.column("start_ns", "calls")[call[longest]], end_ns - late_ns[rows[longest]]
+    start_ns, end_ns = (evidence.column(edge, "calls")[call] for edge in ("start_ns", "end_ns"))
+    return {
+        "rank": rank[rows],
+        "late": rank[own.awaited[rows]],
+        "place": evidence.place_of(call),
+        "ns": late_ns[rows],
+        # A loop of polls waits in many calls, of which this is the last.
+        "start_ns": np.minimum(start_ns, end_ns - late_ns[rows].astype(np.int64)),
+        "end_ns": end_ns,
+    }
+
+
+def _in_kernels(evidence: Evidence) -> Columns:
+    own = evidence.derived(kernel_waits)
+    rank, last, site, start_ns, end_ns = (
+        evidence.column(name, "device_work")
+        for name in ("rank", "last_arrival", "site", "start_ns", "end_ns")
     )
+    rows = own.rows[waited := (own.waiting_ns >= 1) & evidence.window.holds(end_ns[own.rows])]
+    return {
+        "rank": rank[rows],
+        "late": rank[last[rows]],
+        "place": evidence.places.of_site[site[rows]],
+        "ns": own.waiting_ns[waited],
+        "start_ns": start_ns[rows],
+        "end_ns": end_ns[rows],
+    }
+
+
+def tally(evidence: Evidence) -> Tally:
+    waits = concatenate([_in_calls(evidence), _in_kernels(evidence)])
+    pairs = Sums.by({name: waits[name] for name in ("rank", "late", "place")}, ns=waits["ns"])
+    longest = pd.Series(waits["ns"]).groupby(waits["late"]).idxmax().to_numpy(np.intp)
     return {
         "waiting by pair": pairs.where(np.sort(np.argsort(-pairs["ns"], kind="stable")[:_MOST_PAIRS])),
-        "longest waits": {
-            "rank": rank[rows[longest]],
-            "late": late[longest],
-            "ns": late_ns[rows[longest]],
-            "start_ns": start_ns.astype(np.int64),
-            "end_ns": end_ns,
-        },
+        "longest waits": select(waits, longest),
     }
 
 

@@ -12,7 +12,7 @@ from overlaptrace.analysis.unseen_polls import maybe_polling
 from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.arrays.sums import Sums
 from overlaptrace.render.timeline.detail import Cut
-from overlaptrace.render.timeline.strip import STRIP_KINDS, left_out
+from overlaptrace.render.timeline.strip import STRIP_KINDS, left_out, moving_on_gpu
 
 # Bottom to top in a bin. Here "compute" is what has no communication hidden behind it.
 BIN_KINDS = (*STRIP_KINDS, "compute")
@@ -53,13 +53,13 @@ def window_bins(cut: Cut, evidence: Evidence) -> Sums:
 
     Its compute and idle time include what is hidden behind them.
     """
-    axis, kernels = evidence.activity.axis, evidence.trace.device_work
+    axis = evidence.activity.axis
     edges = axis.at(cut.ranks[:, None], bin_edges(cut))
     start, end = edges[:, :-1].ravel(), edges[:, 1:].ravel()
     _, first, last = evidence.core.cut(start, end)
     own, compute = evidence.derived(account), work(evidence)
     ns = own.within(evidence.activity.run, first, last) | {"compute": compute.within(first, last)}
-    ns["hidden"] = (axis.intervals(kernels[kernels["communication"]]) & compute).within(first, last)
+    ns["hidden"] = (moving_on_gpu(evidence) & compute).within(first, last)
     ns["left_out"] = left_out(evidence.trace, axis).within(first, last)
     ns["maybe_polling"] = (maybe_polling(evidence) & compute).within(first, last)
     ns["compute"] -= ns["maybe_polling"]

@@ -8,9 +8,11 @@ import numpy as np
 from overlaptrace.analysis.account import account
 from overlaptrace.analysis.device_costs import device_costs
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.analysis.places import stack_of
 from overlaptrace.analysis.results import Summary
-from overlaptrace.arrays.sums import Sums, Tally
+from overlaptrace.arrays.intervals import Intervals
+from overlaptrace.arrays.sums import Sums, Tally, add_up
 from overlaptrace.render.report_figures import tells_functions
 from overlaptrace.trace import NONE, Trace
 
@@ -20,9 +22,28 @@ _ON_GPU = "communication on the GPU, outside MPI calls"
 _SMALLEST_SHARE = 0.002
 
 
+def _on_gpu(evidence: Evidence, exposed: Intervals) -> Sums:
+    """By the site of each collective's kernel that has one, and then the rest."""
+    kernels, own = evidence.derived(kernel_waits), evidence.derived(account)
+    site = evidence.column("site", "device_work")[kernels.rows]
+    is_placed = (site != NONE) & evidence.window.holds(evidence.column("end_ns", "device_work")[kernels.rows])
+    ns = dict.fromkeys(KINDS, np.zeros(is_placed.sum() + 1))
+    for kind in ("transfer", "waiting"):
+        placed = getattr(kernels, f"{kind}_ns")[is_placed]
+        ns[kind] = np.r_[placed, (getattr(own, kind) & exposed).total - placed.sum()]
+    site = np.r_[site[is_placed], NONE].astype(np.int32)
+    return Sums.by(
+        {"site": site, "function": np.append(evidence.column("label", "sites"), _ON_GPU)[site]}, **ns
+    )
+
+
 def tally(evidence: Evidence) -> Tally:
     activity, pieces, own = evidence.activity, evidence.exposure.pieces, evidence.derived(account)
-    on_gpu, parts = evidence.derived(device_costs).exposed & evidence.core, []
+    on_gpu = evidence.derived(device_costs).exposed & evidence.core
+    functions, parts = (
+        evidence.trace.calls["function"].cat.categories.to_numpy(object),
+        [_on_gpu(evidence, on_gpu)],
+    )
     for call, start, end, time in (
         (pieces["call"], pieces["start"], pieces["end"], own.exposed),
         (*activity.local, own.exposed),
@@ -31,20 +52,11 @@ def tally(evidence: Evidence) -> Tally:
         row, start, end = (evidence.core - on_gpu).cut(start, end)
         ns = {kind: getattr(own, kind).within(start, end) for kind in KINDS if kind != "overhead"}
         ns["overhead"] = time.within(start, end) - sum(ns.values())
-        keys = {
-            name: evidence.column(name, "calls")[call[row]].astype(np.int32) for name in ("site", "function")
-        }
-        parts.append(Sums.by(keys, **ns))
-    functions = evidence.trace.calls["function"].cat.categories.to_numpy(object)
-    keys = {
-        "site": np.concatenate([*(part["site"] for part in parts), [NONE]]),
-        "function": np.concatenate(
-            [*(functions[part["function"]] for part in parts), np.array([_ON_GPU], object)]
-        ),
-    }
-    of_gpu = dict.fromkeys(KINDS, 0) | {"transfer": on_gpu.total}
-    sums = {kind: np.concatenate([*(part[kind] for part in parts), [of_gpu[kind]]]) for kind in KINDS}
-    return {"cost by stack": Sums.by(keys, **sums)}
+        sums = Sums.by(
+            {name: evidence.column(name, "calls")[call[row]] for name in ("site", "function")}, **ns
+        )
+        parts.append(Sums(sums.keys | {"function": functions[sums["function"]]}, sums.sums))
+    return add_up({"cost by stack": part} for part in parts)
 
 
 @dataclass
@@ -71,7 +83,7 @@ def stack_view(summary: Summary, trace: Trace, tables: Tally) -> dict[str, Any]:
     sums, root = tables["cost by stack"], _Node()
     costs = np.transpose([sums[kind] for kind in KINDS])
     for site, function, ns in zip(sums["site"].tolist(), sums["function"], costs, strict=True):
-        if not ns.any():
+        if ns.sum() < 1:
             continue
         frames = [frame for frame in reversed(stack_of(trace, site)) if frame.label != function]
         path = [(f.function, f.label) if f.function not in ("", f.label) else (f.label, "") for f in frames]

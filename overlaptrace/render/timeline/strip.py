@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace import native
+from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.kernel_waits import is_collective_kernel, kernel_waits
 from overlaptrace.analysis.overlap import hidden_bounds
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.analysis.unseen_polls import maybe_polling
@@ -29,13 +31,20 @@ STRIP_NAMES = {
 STRIP_KINDS = tuple(STRIP_NAMES)
 
 
+def moving_on_gpu(evidence: Evidence) -> Intervals:
+    """Communication on the streams, but for a collective's kernel while it only waits for its peers."""
+    work = evidence.trace.device_work
+    in_calls = evidence.activity.axis.intervals(work[work["communication"] & ~is_collective_kernel(work)])
+    return in_calls | evidence.derived(kernel_waits).moving
+
+
 def left_out(trace: Trace, axis: Axis) -> Intervals:
     return axis.intervals(trace.unselected) - axis.intervals(trace.pauses)
 
 
 def strip_table(analysis: Analysis, axis: Axis, compute: Intervals, phases: pd.DataFrame) -> pd.DataFrame:
     """rank, kind (a position in STRIP_KINDS), start_ns, end_ns. Disjoint within a rank."""
-    polling, work = maybe_polling(analysis.evidence) & compute, analysis.trace.device_work
+    polling = maybe_polling(analysis.evidence) & compute
     compute, (low_ns, more_ns) = compute - polling, hidden_bounds(analysis.trace, analysis.costs)
     ready_ns = np.maximum(analysis.costs["ready_ns"], analysis.trace.operations["post_ns"]).to_numpy()
     moves = phases[(phases["phase"] == MOVING) & (low_ns > 0)[phases["operation"]]].drop_duplicates(
@@ -44,7 +53,7 @@ def strip_table(analysis: Analysis, axis: Axis, compute: Intervals, phases: pd.D
     moved_ns = ready_ns.copy()
     moved_ns[moves["operation"]] = moves["start_ns"]
     hidden = _placed(analysis, axis, compute, low_ns, moved_ns)
-    hidden |= axis.intervals(work[work["communication"]]) & compute
+    hidden |= moving_on_gpu(analysis.evidence) & compute
     maybe = _placed(analysis, axis, compute - hidden, more_ns, ready_ns)
     times = {
         "hidden": hidden,

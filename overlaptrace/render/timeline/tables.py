@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.analysis.overlap import hidden_bounds
 from overlaptrace.analysis.results import Analysis
 from overlaptrace.analysis.unseen_polls import maybe_polling
+from overlaptrace.arrays import scattered
 from overlaptrace.predict.critical_path import CriticalPath
 from overlaptrace.render.timeline.columns import Table, encode_ranks
 from overlaptrace.render.timeline.detail import Detail
@@ -84,7 +86,7 @@ class PageTables:
         columns = launches.pick("start_ns", "end_ns", "lane", "kind", "function", "site", "stream_lane")
         self._add("device_calls", launches, trace.device_calls, columns)
         work = _Rows(trace.device_work, kept_work)
-        self._add("work", work, trace.device_work, _work_columns(work, calls, launches))
+        self._add("work", work, trace.device_work, _work_columns(work, calls, launches, analysis))
 
     def column_names(self) -> dict[str, list[str]]:
         return {name: list(columns) for name, (_, columns) in self._tables.items()}
@@ -109,7 +111,7 @@ class PageTables:
         columns = {
             "start": requests["post_ns"],
             "end": np.maximum(requests["complete_ns"], requests["post_ns"]),
-            **requests.pick("kind", "function", "state", "comm", "peer", "tag", "memory"),
+            **requests.pick("kind", "function", "state", "comm", "peer", "tag", "memory", "completion"),
             **requests.pick("bytes", "bytes_received", "watched_words"),
             "seen_words": seen_words[requests.rows],
             "post_call": calls.place_of(requests["post_call"]),
@@ -195,11 +197,15 @@ def _call_columns(calls: _Rows, analysis: Analysis) -> Table:
     }
 
 
-def _work_columns(work: _Rows, calls: _Rows, launches: _Rows) -> Table:
+def _work_columns(work: _Rows, calls: _Rows, launches: _Rows, analysis: Analysis) -> Table:
+    waits, rank = analysis.evidence.derived(kernel_waits), analysis.evidence.column("rank", "device_work")
+    waited = scattered(waits.rows, waits.met - waits.start, len(rank))[work.rows]
     launched = work["launch_ns"] != NONE
     return {
         **work.pick("start_ns", "end_ns", "lane", "kind", "name", "communication", "bytes", "direction"),
-        "on_cpu": work["on_cpu"],
+        **work.pick("on_cpu", "site"),
+        "waited": three_digits(pd.Series(waited)),
+        "late_rank": np.where(waited > 0, rank[work["last_arrival"]], NONE),
         "device_call": launches.place_of(work["device_call"]),
         "mpi_call": calls.place_of(work["mpi_call"]),
         "launch": np.where(launched, work["launch_ns"], work["start_ns"]),
