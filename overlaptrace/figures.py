@@ -69,7 +69,8 @@ def all_figures(
 ) -> list[go.Figure]:
     """For an analysis with the tables of only a sample, `sent` is the sum of all windows' `bytes_sent`."""
     return [
-        cost_by_finding(analysis),
+        # A cause counts each second once, so beside a finding of its name it would be a second figure.
+        cost_by_finding(analysis) if analysis.findings else exposed_by_cause(analysis),
         overlap_per_step(analysis),
         test_duration_against_bytes(analysis, is_sample),
         communication_matrix(analysis, sent),

@@ -16,7 +16,8 @@ export const formatDuration = (ns) => (ns === 0 ? "0 s" : scaled(ns, TIME_UNITS)
 export const formatBytes = (bytes) => scaled(bytes, BYTE_UNITS);
 
 export function formatShare(share) {
-  return share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`;
+  if (share > 0 && share < 0.0095) return share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`;
+  return `${Math.round(share * 100)}%`;
 }
 
 /** A point in time, with enough digits to tell it from one `resolution` away. */

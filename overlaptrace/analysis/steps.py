@@ -9,6 +9,7 @@ import pandas as pd
 from overlaptrace import native
 from overlaptrace.analysis.account import account
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.analysis.loops import Steps
 from overlaptrace.analysis.loops.profiler_steps import PROFILER_STEP
 from overlaptrace.analysis.overlap import costs
@@ -46,9 +47,12 @@ def tally(evidence: Evidence) -> Tally:
             "sums_within", set=own, time=activity.call_start, values=evidence.column("busy_ns", "calls")
         )["sums"],
     }
+    of_kernels = (evidence.derived(kernel_waits).moving & activity.run & activity.compute).within(**own)
     for name in _HIDDEN:
         posted = {"time": evidence.lifetimes.post, "values": evidence.derived(costs)[name] * evidence.owned}
-        steps[name] = native.run("sums_within", set={"start": start, "end": end}, **posted)["sums"]
+        steps[name] = (
+            native.run("sums_within", set={"start": start, "end": end}, **posted)["sums"] + of_kernels
+        )
     return {"steps": steps}
 
 

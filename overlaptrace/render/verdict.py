@@ -169,24 +169,30 @@ def last_call_text(call: LastCall) -> str:
 def last_call_sentences(summary: Summary) -> dict[str, list[int]]:
     """Each with the ranks of which it holds. The likeliest to have stopped first come first.
 
-    That is one that aborted, or else one that waits for nobody, and then one that differs from the rest.
+    That is one that aborted, or else one that is alone at its line, or one that waits for nobody. A rank
+    that crashed inside a call seems to wait for a healthy one.
     """
     ranks, postmortem = summary.trace.ranks, summary.postmortem
     aborted = set(ranks["rank"][ranks["ended"] == "aborted"])
     at_line = Counter((call.function, call.site) for call in postmortem.last_calls)
 
-    def precedence(call: LastCall) -> tuple[bool, bool, bool, int]:
-        rank, alike = call.rank, at_line[call.function, call.site]
-        return rank not in aborted, rank not in postmortem.deadlock, bool(call.waits_for), alike
+    running = ranks["running"].any()
+
+    def precedence(call: LastCall) -> tuple[bool, ...]:
+        is_usual = not running and at_line[call.function, call.site] > 1
+        return call.rank not in aborted, call.rank not in postmortem.deadlock, is_usual, bool(call.waits_for)
 
     said: dict[str, list[int]] = {}
     for call in sorted(postmortem.last_calls, key=precedence):
         said.setdefault(last_call_text(call).removeprefix("was"), []).append(call.rank)
-    verbs = ("is", "are") if ranks["running"].any() else ("was", "were")
-    return {
-        f"{format_ranks(own).capitalize()} {verbs[len(set(own)) > 1]}{words}.": own
-        for words, own in said.items()
-    }
+    verbs = ("is", "are") if running else ("was", "were")
+
+    def sentence(words: str, own: list[int]) -> str:
+        is_plural = len(set(own)) > 1
+        words = words.replace("; its last", "; their last", is_plural)
+        return f"{format_ranks(own).capitalize()} {verbs[is_plural]}{words}."
+
+    return {sentence(words, own): own for words, own in said.items()}
 
 
 def deadlock_text(cycle: tuple[int, ...], most: int = 12) -> str:

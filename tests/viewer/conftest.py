@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from support.processes import missing
 from viewer import scenes
 from viewer.driver import Timeline, watch_for_faults
@@ -21,6 +21,7 @@ def tab():
         launched = playwright.chromium.launch(executable_path=chromium)
         page = launched.new_page(viewport={"width": 1400, "height": 900})
         page.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)
         yield page, watch_for_faults(page)
         launched.close()
 

@@ -170,7 +170,7 @@ def relay(steps=6):
 
 
 def crashed():
-    """A ring of five. Rank 3 dies inside a send, and the others wait. Until then, rank 0 was slow."""
+    """A ring of five. Rank 3 dies inside a send, while 0 and 4 still work. Until then, 0 was slow."""
     job = Job(5)
     for rank in job.ranks:
         for at in range(0, 60_000, 10_000):
@@ -178,7 +178,7 @@ def crashed():
             rank.collective("Barrier", begin, at + 8010 - begin, line=10)
         if rank.index == 3:
             rank.send(61_000, None, 4, 8, line=33)
-        else:
+        elif rank.index in (1, 2):
             rank.recv(61_500 + rank.index, None, (rank.index - 1) % 5, 8, line=20)
     return job
 

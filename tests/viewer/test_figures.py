@@ -46,3 +46,16 @@ def test_the_matrix_has_a_row_for_each_sender(halo_analysis):
 def test_a_chart_with_nothing_to_show_says_why():
     matrix = figures.all_figures(analyse(scenes.gpu_only()))[-1]
     assert not matrix.data and "no point-to-point" in matrix.layout.annotations[0].text
+
+
+def test_a_step_counts_what_a_collectives_kernel_hid():
+    steps = table(
+        "regions",
+        rank=0,
+        lane=0,
+        name="step",
+        start_ns=[0, 9 * scenes.MS],
+        end_ns=[9 * scenes.MS, 11 * scenes.MS],
+    )
+    bars = series(figures.overlap_per_step(analyse(dataclasses.replace(scenes.gpu_only(), regions=steps))))
+    assert (bars["hidden"].y.tolist(), bars["transfer"].y.tolist()) == ([2, 1], [0, 1])

@@ -188,7 +188,7 @@ def test_held_steps_are_not_shown_as_the_programs_own(show, tmp_path):
     job, end = steps_job()
     analysis = job.analyse(tmp_path / "trace", end)
     timeline, left_out = show(analysis), analysis.trace.unselected.query("rank == 0")
-    assert timeline.strip(0)["Held step"] == (left_out["end_ns"] - left_out["start_ns"]).sum()
+    assert timeline.strip(0)["Held steps"] == (left_out["end_ns"] - left_out["start_ns"]).sum()
     assert timeline.page.locator("#meters b").all_inner_texts()[2] == "75%"
     posts = analysis.trace.calls.query("rank == 0").reset_index().query("function == 'MPI_Isend'")
     assert timeline.select(f"0.calls.{posts['busy_ns'].idxmin()}")[0] == "MPI_Isend"

@@ -77,7 +77,7 @@ const BAR_LABELS = {
   path: (piece) => [`${pathName(piece)} · ${durationOf(piece)}`, pathName(piece), labelOf(piece, "cause")],
   calls: (call) => {
     const timed = `${callName(call)} ${durationOf(call)}`;
-    return [timed, bare(timed), bare(callName(call))];
+    return [timed, bare(timed), outline.has_holds && valueOf(call, "held") ? "held" : bare(callName(call))];
   },
   phases: phaseLabels,
   compute: (item) => [`${computeName(item)} ${durationOf(item)}`, computeName(item)],

@@ -80,4 +80,6 @@ function showDetails() {
 export function startDetails() {
   showDetails();
   subscribe(["selection", "finding"], showDetails);
+  // Under a long list of findings, the remedy may lie below the window's edge.
+  subscribe(["finding"], () => state.finding === null || byId("details").scrollIntoView({ block: "nearest" }));
 }

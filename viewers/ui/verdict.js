@@ -28,12 +28,13 @@ function memberLine([relation, members]) {
   return element("p", { className: "members" }, `${relation}:`, ...buttons);
 }
 
-function groupEntry([lead, ...members], number) {
+function groupEntry([lead, ...members], number, groups) {
+  const isNew = groups.findIndex(([first]) => first.summary === lead.summary) === number;
   const button = findingButton(
     lead,
     "lead",
     element("span", { className: "number" }, String(number + 1)),
-    element("span", { className: "what" }, element("b", {}, lead.kind), ` at ${lead.site}. ${lead.summary}`),
+    element("span", { className: "what" }, element("b", {}, lead.kind), ` at ${lead.site}`, isNew ? `. ${lead.summary}` : ""),
     element("span", { className: "cost" }, lead.cost),
   );
   return element("li", {}, button, ...[...Map.groupBy(members, (member) => member.relation)].map(memberLine));
@@ -52,10 +53,13 @@ function folded(entries, shown, tag) {
   return [...entries, element(tag, { className: "more" }, button)];
 }
 
+/** With the commands that the terminal puts in backticks as code. */
+const withCode = (text) => text.split(/`([^`]+)`/).map((part, n) => (n % 2 ? element("code", {}, part) : part));
+
 function notice({ text, rank }) {
   const own = rankByNumber.get(rank);
   const show = own?.last_call && element("button", { className: "link", onclick: () => showLastCall(own) }, "Show");
-  return element("p", {}, text, ...(show ? [" ", show] : []));
+  return element("p", {}, ...withCode(text), ...(show ? [" ", show] : []));
 }
 
 function markChosen() {
@@ -75,7 +79,7 @@ export function startVerdict() {
   byId("findings").append(...folded([...groups.map(groupEntry), ...closing], GROUPS_SHOWN, "li"));
   byId("ranked").hidden = !groups.length && !closing.length;
   byId("notices").append(...folded(outline.notices.map(notice), NOTICES_SHOWN, "p"));
-  byId("notes").append(...outline.notes.map((text) => element("li", {}, text)));
+  byId("notes").append(...outline.notes.map((text) => element("li", {}, ...withCode(text))));
   markChosen();
   subscribe(["finding"], markChosen);
 }

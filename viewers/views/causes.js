@@ -12,7 +12,7 @@ const box = (className, ranks, ...lines) =>
   element("li", { className }, element("b", {}, capital(ranks)), ...lines.map((line) => element("span", {}, line)));
 
 function linkBoxes({ ranks, awaited, ns, site, is_only_site: isOnlySite, goes_on: goesOn }) {
-  const waited = box("waiter", ranks, `waited ${formatDuration(ns)} for ${awaited}`, `${isOnlySite ? "at" : "most at"} ${site}`);
+  const waited = box("waiter", ranks, `waited ${formatDuration(ns)} for ${awaited.startsWith("ranks") ? "them" : awaited}`, `${isOnlySite ? "at" : "most at"} ${site}`);
   return [waited, ...(goesOn ? [box("waiter", "further ranks", "waited in turn")] : [])];
 }
 

@@ -90,7 +90,7 @@ def _sites(trace: Trace) -> list[dict[str, Any]]:
 def _left_out_name(trace: Trace) -> str:
     if not trace.selection.startswith(AS_WRITTEN):
         return "not selected"
-    return "held step" if trace.selection == AS_WRITTEN else "held or not selected"
+    return "held steps" if trace.selection == AS_WRITTEN else "held or not selected"
 
 
 def _meters(summary: Summary) -> list[dict[str, Any]]:
