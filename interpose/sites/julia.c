@@ -72,7 +72,7 @@ struct code_location { /* jl_codeloc_t */
 };
 
 static struct {
-    int (*jl_ver_major)(void), (*jl_ver_minor)(void);
+    int (*jl_ver_major)(void), (*jl_ver_minor)(void), (*jl_is_initialized)(void);
     int (*jl_getFunctionInfo)(struct code_frame **, word address, int skip_c, int no_inlined);
     const struct gc_frame **(*jl_get_pgcstack)(void);
     size_t (*jl_capture_interp_frame)(struct backtrace_entry *, const void *state, size_t words);
@@ -95,7 +95,7 @@ static bool find_api(void)
     for (size_t i = 0; i < LENGTH(checked_minors); i++)
         checked |= minor_version == checked_minors[i];
     if (!checked || !FIND(jl_getFunctionInfo) || !FIND(jl_get_pgcstack) || !FIND(jl_capture_interp_frame) ||
-        !FIND(jl_nothing))
+        !FIND(jl_nothing) || !FIND(jl_is_initialized))
         return false;
     if (minor_version >= FIRST_MINOR_WITH_DEBUG_INFO &&
         (!FIND(jl_uncompress1_codeloc) || !FIND(jl_debuginfo_file)))
@@ -119,7 +119,8 @@ bool julia_is_loaded(void)
     return api.jl_ver_major;
 }
 
-bool julia_is_readable(void) { return julia_is_loaded() && readable; }
+/* A program that embeds Julia may call MPI before jl_init. Asking Julia 1.9 for a line then would crash. */
+bool julia_is_readable(void) { return julia_is_loaded() && readable && api.jl_is_initialized(); }
 
 const void *julia_find_unwind_entry(void *address, void *bases)
 {

@@ -141,6 +141,15 @@ def test_an_unknown_version_is_traced_without_lines(command, places, mpich, tmp_
     assert set(trace.sites["label"]) == {"unknown place"}
 
 
+def test_a_c_program_may_call_mpi_before_and_after_the_julia_that_it_embeds(julia, version, mpich, tmp_path):
+    lib = Path(julia).resolve().parents[1] / "lib"
+    if not (lib / "libjulia.so").exists():
+        pytest.skip("this julia is a launcher, with no libjulia beside it")
+    program = mpich.build(HERE / "embedded.c", f"-L{lib}", f"-Wl,-rpath,{lib}", "-ljulia")
+    found = stacks(trace_of(mpich, tmp_path, *program), "places.jl")
+    assert sorted(stack[0] for stack in found) == ["embedded.c:11", "embedded.c:14"]
+
+
 def test_a_c_program_named_julia_keeps_its_lines(mpich, tmp_path):
     (source := tmp_path / "julia.c").write_text(
         "#include <mpi.h>\nint main(void) { MPI_Init(0, 0); MPI_Finalize(); return 0; }\n"
