@@ -7,6 +7,7 @@ import pytest
 from support.cases import slow
 
 from overlaptrace.analysis import analyse
+from overlaptrace.record.gpus.level_zero import pti_wheel
 from overlaptrace.render.report_json import report
 
 UNTOUCHED = ["2:untouched", "3:untouched", "4:untouched"]
@@ -206,3 +207,13 @@ def test_a_pti_that_the_program_starts_is_left_to_it(double, tmp_path):
     }
     trace, _ = double.trace(tmp_path, sys.executable, "-c", OWN_PTI, double.pti, env=variables)
     assert "PTI is taken" in trace.ranks["gpu_problem"][0]
+
+
+def test_ptis_wheel_is_sought_only_beside_installed_packages(tmp_path, monkeypatch):
+    """Three folders above a job's own, anyone may have put a library."""
+    (library := tmp_path / "lib/libpti_view.so.1").parent.mkdir()
+    library.touch()
+    for entry, found in (("user/project/run", None), ("lib/python3.11/site-packages", library)):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "path", [str(tmp_path / entry)])
+            assert pti_wheel() == found

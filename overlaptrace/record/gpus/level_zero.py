@@ -1,5 +1,6 @@
 """Level Zero's loader opens its tracing layer only if told to. The recorder then looks for Intel's PTI."""
 
+import glob
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,9 +8,10 @@ from pathlib import Path
 
 def pti_wheel() -> Path | None:
     """pip puts it in PREFIX/lib, where the packages are in PREFIX/lib/pythonX.Y/site-packages."""
-    folders = (Path(entry).parents[2] / "lib" for entry in sys.path if len(Path(entry).parents) > 2)
-    paths = (path for folder in folders for path in sorted(folder.glob("libpti_view.so.*")))
-    return next((path.absolute() for path in paths), None)
+    prefixes = (Path(entry).parents[2] for entry in sys.path if Path(entry).match("lib*/python*/*-packages"))
+    # Unlike Path.glob, this passes over a folder that cannot be read.
+    found = (sorted(glob.glob(f"{glob.escape(str(prefix))}/lib/libpti_view.so.*")) for prefix in prefixes)
+    return next((Path(path).absolute() for paths in found for path in paths), None)
 
 
 def variables(base: Mapping[str, str], library: Path) -> dict[str, str]:
