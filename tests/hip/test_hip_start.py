@@ -20,6 +20,12 @@ hip.hipMemset(memory, 0, ctypes.c_size_t(64))
 hip.hipDeviceSynchronize()
 MPI.COMM_WORLD.Barrier()
 """
+STARTS_HSA = """
+import ctypes, sys
+from mpi4py import MPI
+ctypes.CDLL(sys.argv[1])
+assert ctypes.CDLL("libhsa-runtime64.so.1").hsa_init() == 0
+"""
 
 
 def outcome(trace):
@@ -44,6 +50,13 @@ def test_without_the_sdk_the_job_runs_and_the_report_says_what_is_missing(scene,
 def test_that_is_known_even_if_mpi_never_ends(scene, rocm, bare):
     trace, _ = scene("exits-early", bare, built_with=rocm, check=False)
     assert outcome(trace)[0] == "absent"
+
+
+@pytest.mark.parametrize(("library", "state"), [("libomptarget.so", "absent"), slow("libother.so", "none")])
+def test_openmp_offloading_needs_the_sdk_as_hip_does(bare, mpich, tmp_path, library, state):
+    run(["cc", "-shared", "-x", "c", "/dev/null", "-o", tmp_path / library])
+    trace, _ = bare.trace(tmp_path / "trace", mpich.python, "-c", STARTS_HSA, tmp_path / library)
+    assert outcome(trace)[0] == state
 
 
 @pytest.mark.slow

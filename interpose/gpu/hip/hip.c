@@ -1,5 +1,6 @@
 #include "gpu/hip/hip.h"
 
+#include "core/elf.h"
 #include "gpu/backend.h"
 #include "gpu/hip/registration.h"
 #include "gpu/hip/sdk.h"
@@ -83,15 +84,21 @@ enum memory_kind hip_memory_kind(word address)
     }
 }
 
+/* LLVM's and GCC's OpenMP run their kernels on HSA, with no HIP. */
+static bool has_offloading(void)
+{
+    struct dl_phdr_info object;
+    return elf_object_named("/libomptarget", &object) || elf_object_named("/libgomp-plugin-gcn", &object);
+}
+
 static const char *unrecorded(void)
 {
-    if (!(gpu_runtimes & RUNTIME_HIP) || (!started_hip && hsa_is_stopped()))
+    if ((!started_hip && hsa_is_stopped()) || !(gpu_runtimes & RUNTIME_HIP || has_offloading()))
         return NULL;
     if (rocm_has_registered)
         return sdk_problem();
-    return "HIP is loaded, but has not called rocprofiler-register; recording it takes AMD's build of ROCm "
-           "6.2 "
-           "or later" IF_UNUSED;
+    return "ROCm is loaded, but has not called rocprofiler-register; "
+           "recording it takes AMD's build of ROCm 6.2 or later" IF_UNUSED;
 }
 
 const struct gpu_backend hip_backend = {RUNTIME_HIP | RUNTIME_HSA, look, hip_memory_kind, unrecorded};
