@@ -13,7 +13,8 @@ struct gpu_backend {
     void (*look)(void);
     /* MEMORY_HOST for a pointer that is surely not the runtime's, and MEMORY_UNKNOWN if it may be. */
     enum memory_kind (*memory_kind)(word address);
-    /* When MPI ends: why work may have run that this back end never saw, and what to do; else NULL. */
+    /* Now and then, and when MPI ends: why work may have run that this back end never saw, and what to do;
+     * else NULL. */
     const char *(*unrecorded)(void);
 };
 

@@ -85,7 +85,7 @@ static bool is_present(const struct gpu_backend *backend) { return PEEK(gpu_runt
 
 void runtimes_notice_load(void) { level_zero_notice_load(); }
 
-void runtimes_notice(void)
+bool runtimes_notice(void)
 {
     struct survey survey = {0};
     dl_iterate_phdr(visit, &survey);
@@ -104,6 +104,7 @@ void runtimes_notice(void)
     if (present != PEEK(gpu_runtimes))
         gpu_runtimes |= present;
     errno = programs_errno;
+    return survey.begun;
 }
 
 enum memory_kind runtimes_memory_kind(word address)

@@ -1,6 +1,6 @@
 #include "wrap/enter_leave.h"
 
-#include "gpu/runtimes.h"
+#include "gpu/ending.h"
 #include "threads/callers.h"
 #include "trace/fibers.h"
 #include "wrap/nesting.h"
@@ -13,7 +13,7 @@ static void refresh_anchors(struct thread *thread, uint64_t now)
     if (now >= thread->next_anchor_tick && !PEEK(recorder_paused))
         thread_write_anchor(thread);
     /* Loading a GPU runtime takes far longer than an anchor is kept, so none is missed. */
-    runtimes_notice();
+    gpu_take_stock(&thread->log, now);
     thread->cpu_anchor.cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     caller_take_stock(thread->cpu_anchor.cpu_ns, false);
     thread->cpu_anchor.tick = clock_ticks();

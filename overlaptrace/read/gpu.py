@@ -9,13 +9,23 @@ import pandas as pd
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.read.device_tables import RAW, look_up, raw, with_devices
 from overlaptrace.read.format import LONGEST_RUN_NS
-from overlaptrace.read.gpu_file import CALL_IN_MPI, KERNEL_ON_CPU, NO_STREAM, GpuFile, Kind, read_gpu_file
+from overlaptrace.read.gpu_file import (
+    CALL_IN_MPI,
+    KERNEL_ON_CPU,
+    NO_STREAM,
+    SOURCE_OPENCL,
+    GpuFile,
+    Kind,
+    read_gpu_file,
+)
 from overlaptrace.read.rank import ScannedRank
 from overlaptrace.record import folder as trace_folder
 from overlaptrace.trace import DEVICE_CALL_KINDS, DIRECTIONS, GPU_STATES, NONE, SYNC_KINDS, Trace
 
 # The profiler's clock and ours tick alike, so a larger change in their offset means that one was set.
 CLOCK_STEP_NS = 500_000
+# How far apart two back ends may place one piece of work. OpenCL's clock is tied by the calls that enqueue.
+SAME_WORK_NS = 100_000
 _LOST = "its GPU file is lost or damaged"
 
 
@@ -184,18 +194,44 @@ def _apart(rows: pd.DataFrame, source: int) -> pd.DataFrame:
     return rows.assign(**{c: rows[c].where(rows[c] == NONE, rows[c] + (source << 32)) for c in columns})
 
 
+def _coincides(work: pd.DataFrame, known: pd.DataFrame) -> np.ndarray:
+    """For each row: whether a known kernel of its name, or for a copy or fill any such, ran at its time."""
+    work, known = (
+        rows.assign(name=rows["name"].where(rows["kind"] == "kernel", "")) for rows in (work, known)
+    )
+    known = known.sort_values("start_ns")
+    reach = known[["name"]].assign(at=known["start_ns"], reach=known.groupby("name")["end_ns"].cummax())
+    asked = work[["name", "start_ns"]].assign(at=work["end_ns"] + SAME_WORK_NS, row=np.arange(len(work)))
+    pairs = pd.merge_asof(asked.sort_values("at"), reach, on="at", by="name").sort_values("row")
+    return (pairs["reach"] >= pairs["start_ns"] - SAME_WORK_NS).to_numpy()
+
+
+def _without_opencls(tables: dict[str, pd.DataFrame], opencl: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
+    """An OpenCL driver may run on another runtime, as AMD's does, whose back end then sees the same work."""
+    if opencl is None or "work" not in tables:
+        return tables
+    work, calls, on_gpu = tables["work"], tables["calls"], opencl[opencl["on_cpu"] == 0]
+    if work.empty or on_gpu.empty:
+        return tables
+    is_twin = _coincides(work, on_gpu) & (look_up(work, calls, ["correlation"], "in_mpi") != 1)
+    if not (is_twin & (work["kind"] == "kernel")).any():
+        return tables
+    return {"work": work[~is_twin], "calls": calls[~calls["correlation"].isin(work["correlation"][is_twin])]}
+
+
 def _decode_file(file: GpuFile, path: Path, rank: ScannedRank) -> DecodedGpu:
     found = DecodedGpu(tables={"ranges": _ranges(file, rank)})
     if file.damaged and not rank.running:
         found.gaps.append(f"{path} has {file.damaged:,} damaged records; the others were read.")
     if "gpu_file" in rank.facts and not len(file.of(Kind.MPI_ENDED)) and not rank.process.main.stop_reason:
         found.gaps += [f"{path} is truncated; its whole records were read."] * (not rank.running)
-    for source, records in file.by_source().items():
-        own = _decode_source(records, rank)
+    sources = {source: _decode_source(records, rank) for source, records in file.by_source().items()}
+    opencl = sources.get(SOURCE_OPENCL, DecodedGpu()).tables.get("work")
+    for source, own in sources.items():
         found.gaps += own.gaps
         if GPU_STATES.index(own.state) > GPU_STATES.index(found.state):
             found.state, found.problem = own.state, own.problem
-        for name, rows in own.tables.items():
+        for name, rows in _without_opencls(own.tables, None if source == SOURCE_OPENCL else opencl).items():
             found.tables[name] = pd.concat([found.tables.get(name), _apart(rows, source)], ignore_index=True)
     return found
 
@@ -214,6 +250,9 @@ def decode_gpu(rank: ScannedRank) -> DecodedGpu:
         found.state, found.problem = "absent", rank.facts["gpu_problem"]
     elif found.state == "none" and rank.facts.get("gpu_file") == "work":
         found.state, found.problem = "absent", _LOST
+    # The runtime may have been only half started then, so what came later counts for more.
+    elif found.state == "none" and "gpu_early_problem" in rank.facts and rank.ended != "finalized":
+        found.state, found.problem = "absent", rank.facts["gpu_early_problem"]
     return found
 
 

@@ -14,6 +14,7 @@ VERSION = 2
 NO_STREAM = 2**32 - 1
 CALL_IN_MPI = 0x80
 KERNEL_ON_CPU = 1
+SOURCE_OPENCL = 1
 NEXT_FIELD, NEXT_FRAME = "\x1f", "\x1e"
 RECORD = np.dtype(
     [("kind", "u1"), ("flags", "u1"), ("small", "<u2")]

@@ -16,6 +16,7 @@ from overlaptrace.read.gpu_file import RECORD, Kind, checksums
 from overlaptrace.record.folder import displaced
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "gpu-1"
+SOURCE_HIP = 3
 
 
 @pytest.fixture
@@ -47,6 +48,27 @@ def test_version_2_still_opens():
         "launch",
     ]
     assert analyse(trace).devices["compute_seconds"][0] == pytest.approx(0.004448, abs=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("on_cpu", "renamed", "later_ns", "count"),
+    [(0, False, 20_000, 26), (1, False, 20_000, 52), (0, True, 20_000, 52), (0, False, 10**10, 52)],
+    ids=["the same work", "beside a CPU device", "other kernels", "at another time"],
+)
+def test_work_that_opencl_and_the_runtime_below_it_both_saw_counts_once(
+    tmp_path, on_cpu, renamed, later_ns, count
+):
+    (path,) = shutil.copytree(FIXTURE.with_name("gpu-2"), tmp_path / "trace").glob("*.otg")
+    records = np.fromfile(path, RECORD)
+    records["flags"][records["kind"] == Kind.KERNEL] = on_cpu
+    below = records[np.isin(records["kind"], [Kind.STARTED, Kind.KERNEL, Kind.COPY, Kind.MEMSET])]
+    below["small"], below["name"] = SOURCE_HIP, below["name"] + renamed
+    for edge in ("start", "end"):
+        below[edge] += later_ns
+    np.concatenate([records, below]).tofile(path)
+    rewrite(path, lambda _: None)
+    work = overlaptrace.load(path.parent).device_work
+    assert (len(work), (work["device_call"] >= 0).sum()) == (count, 26)
 
 
 def test_a_file_cut_anywhere_is_read_and_named(path):

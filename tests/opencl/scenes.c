@@ -201,6 +201,12 @@ static void release_and_finish(void)
 
 static void ends_late(void) { left_running(), atexit(release_and_finish); }
 
+static void dies(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    _exit(0);
+}
+
 /* Whole pages within an allocation of twice their size, none of them resident. */
 static void *fresh(void *allocation)
 {
@@ -263,7 +269,8 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenes[] = {SCENE(commands), SCENE(queries),        SCENE(order),        SCENE(threads),
                   SCENE(forks),    SCENE(memory),         SCENE(usm),          SCENE(fill),
-                  SCENE(looks_up), SCENE(command_buffer), SCENE(left_running), SCENE(ends_late)};
+                  SCENE(looks_up), SCENE(command_buffer), SCENE(left_running), SCENE(ends_late),
+                  SCENE(dies)};
     MPI_Init(&argc, &argv);
     CHECK(clGetPlatformIDs(1, &platform, NULL) ||
           clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));

@@ -164,6 +164,12 @@ def test_without_the_layer_data_is_absent_and_no_mapping_is_touched(scene, old_l
     assert (received_memory(trace)[0], done.stdout.split()[0]) == ("unknown", "0:untouched")
 
 
+def test_that_is_known_even_if_mpi_never_ends(scene, old_loader):
+    trace, _ = scene("fill", "dies", env=old_loader, check=False)
+    assert trace.ranks["gpu"].tolist() == ["absent"]
+    assert "ignores OPENCL_LAYERS" in trace.ranks["gpu_problem"][0]
+
+
 @pytest.mark.parametrize(
     ("name", "takes_layers"),
     [("mpich", False), ("debian-mpich", True), pytest.param("debian-openmpi", True, marks=pytest.mark.slow)],
