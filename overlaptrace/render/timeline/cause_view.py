@@ -21,7 +21,7 @@ _MOST_PAIRS = 1 << 16
 # A rank is a link of a chain if this share of its waiting was for the link before.
 _MOSTLY = 0.5
 # A link that waited this many times the cause's whole cost is mostly that of another cause.
-_LONGEST_LINK = 3
+_LONGEST_LINK = 2
 
 
 def _in_calls(evidence: Evidence) -> Columns:

@@ -31,11 +31,12 @@ def _label(call: LastCall) -> str:
     return last_call_text(replace(call, memory=None, awaits="")).removeprefix("was ")
 
 
-def last_calls(analysis: Analysis) -> dict[int, dict[str, Any]]:
-    """By rank: start_ns, end_ns, function and text."""
+def last_calls(analysis: Analysis, end_ns: int) -> dict[int, dict[str, Any]]:
+    """By rank: start_ns, end_ns, function and text. Only those that began by `end_ns`."""
     if not analysis.postmortem.last_calls:
         return {}
-    rows = _last_rows(analysis)[["start_ns", "end_ns", "function"]].to_dict("index")
+    last = _last_rows(analysis)
+    rows = last.loc[last["start_ns"] <= end_ns, ["start_ns", "end_ns", "function"]].to_dict("index")
     return {
         call.rank: rows[call.rank] | {"text": _label(call)}
         for call in analysis.postmortem.last_calls

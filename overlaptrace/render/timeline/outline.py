@@ -113,7 +113,7 @@ def _meters(summary: Summary) -> list[dict[str, Any]]:
 
 def rank_outlines(analysis: Analysis, cut: Cut, detail: Detail, leader: int) -> list[dict[str, Any]]:
     ranks = analysis.trace.ranks[analysis.trace.ranks["rank"].isin(cut.ranks)]
-    last = last_calls(analysis)
+    last = last_calls(analysis, cut.end_ns)
     return (
         ranks[["rank", "host"]]
         .assign(
