@@ -96,7 +96,30 @@ def nsight(path: Path, events: int) -> None:
             database.executemany(f"INSERT INTO {heading} VALUES (?{', ?' * heading.count(',')})", rows)
 
 
-FORMATS = {"pytorch": pytorch, "rocprof": rocprof, "nsight": nsight}
+def otf2(path: Path, events: int) -> None:
+    """Two ranks that take turns to send, as Score-P writes it. A call with a message takes most memory."""
+    from otf2 import GroupType, Paradigm, writer
+
+    with writer.open(str(path), timer_resolution=10**6) as archive:
+        archive.creator, defined = "Score-P", archive.definitions
+        node = defined.system_tree_node("node")
+        processes = [defined.location_group(f"MPI Rank {n}", system_tree_parent=node) for n in range(2)]
+        threads = [defined.location("Master thread", group=own) for own in processes]
+        _, everyone = (
+            defined.group(str(kind), group_type=kind, paradigm=Paradigm.MPI, members=threads)
+            for kind in (GroupType.COMM_LOCATIONS, GroupType.COMM_GROUP)
+        )
+        world = defined.comm("MPI_COMM_WORLD", everyone)
+        regions = [defined.region(name, paradigm=Paradigm.MPI) for name in ("MPI_Send", "MPI_Recv")]
+        for rank, own in enumerate(map(archive.event_writer_from_location, threads)):
+            for step in range(events // 2):
+                now, receives = step * STEP_US, (step + rank) % 2
+                own.enter(now, regions[receives])
+                (own.mpi_recv if receives else own.mpi_send)(now + 5, 1 - rank, world, 0, 4096)
+                own.leave(now + 10, regions[receives])
+
+
+FORMATS = {"pytorch": pytorch, "rocprof": rocprof, "nsight": nsight, "otf2": otf2}
 
 
 def main() -> None:
@@ -113,8 +136,9 @@ def main() -> None:
             _, status, usage = os.wait4(child.pid, 0)
             if status:
                 sys.exit(f"the import of {name} failed")
+            size = sum(own.stat().st_size for own in (path, *path.glob("**/*.evt")))
             print(
-                f"| {name} | {options.events:,} | {path.stat().st_size / 1e9:.2f} GB "
+                f"| {name} | {options.events:,} | {size / 1e9:.2f} GB "
                 f"| {time.monotonic() - began:.0f} s | {usage.ru_maxrss * 1024 / 1e9:.2f} GB |",
                 flush=True,
             )

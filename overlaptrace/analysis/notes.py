@@ -12,6 +12,7 @@ from overlaptrace.analysis.kernel_waits import is_collective_kernel
 from overlaptrace.analysis.results import CLASSES, Overlap
 from overlaptrace.analysis.thresholds import (
     EARLY_START_NS,
+    LOOSE_CLOCKS_NS,
     MOST_EARLY_STARTS,
     MOST_STARVED,
     SMALLEST_FINDING,
@@ -133,9 +134,19 @@ def _import_notes(trace: Trace, counts: dict[str, float], polling_ns: float) -> 
             "over all ranks, and none of it is claimed as hidden. `overlaptrace run` records those Tests."
         )
     if len(trace.ranks) < len(trace.hosts):
-        yield f"The import holds {len(trace.ranks):,} of at least {len(trace.hosts):,} ranks."
+        yield (
+            f"The import holds {len(trace.ranks):,} of at least {len(trace.hosts):,} ranks. "
+            "Time spent waiting for the others counts as transfer."
+        )
     if trace.ranks["clock_error_ns"].isna().any():
         yield "The files are lined up by their own clocks, with no known bound on the error."
+    elif (error_ns := trace.ranks["clock_error_ns"].max()) > LOOSE_CLOCKS_NS and not (
+        trace.ranks["host"].nunique() == 1 and trace.ranks["host"].iat[0]
+    ):
+        yield (
+            f"The clocks may be {format_seconds(error_ns * 1e-9)} apart, so a rank that seems late by less "
+            "may not be."
+        )
     if counts["unmatched"]:
         yield (
             f"{counted(int(counts['unmatched']), 'MPI operation')} could not be matched to a peer's. "

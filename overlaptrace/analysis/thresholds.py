@@ -124,6 +124,8 @@ WITHIN_CALL = 0.9
 
 # The GPU's clock is off if this share of its work starts this long before its own launch.
 EARLY_START_NS, MOST_EARLY_STARTS = 20_000, 0.01
+# Imported clocks that may be further apart than this are worth a note.
+LOOSE_CLOCKS_NS = 100_000
 # The share of its run for which a rank may lack a CPU before that is worth saying.
 MOST_STARVED = 0.1
 # In a job that is still running, ranks that have waited less than this may be about to go on.

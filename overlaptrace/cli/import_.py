@@ -25,7 +25,7 @@ def command(files: tuple[Path, ...], output: Path, force: bool) -> None:
     with working(processes=1) as workers:
         from overlaptrace.read.importers import import_into
 
-        trace = import_into(output, list(dict.fromkeys(files)), force, workers.on_progress)
+        trace = import_into(output, files, force, workers.on_progress)
     kernels = int((trace.device_work["kind"] == "kernel").sum())
     click.echo(
         f"Imported {format_ranks(trace.ranks['rank'].tolist())} from {trace.imported_from}: "

@@ -38,6 +38,19 @@ def test_a_folder_of_format_version_1_still_opens():
     assert analysis.trace.regions["name"].tolist() == ["step"]
 
 
+def test_a_folder_of_format_version_2_still_opens():
+    """As from Score-P. Rank 1 waits 100 µs for a message, and rank 0 then 400 µs in an Allreduce."""
+    trace = overlaptrace.load(FIXTURE.with_name("import-2"))
+    assert trace.messages[["sender", "receiver", "tag", "bytes"]].to_numpy().tolist() == [[0, 1, 7, 4096]]
+    members = [(own.name, own.members.tolist()) for own in trace.communicators.itertuples()]
+    assert members == [("MPI_COMM_WORLD", [0, 1]), ("reversed", [1, 0])]
+    assert trace.operations[["comm", "collective"]].to_numpy().tolist() == [[0, -1], [1, 0]] * 2
+    site = trace.sites.iloc[trace.calls["site"].iat[0]]
+    assert [frame.function for frame in site["stack"]] == ["MPI_Isend", "exchange", "main"]
+    assert site["user_frame"] == 1 and trace.imported_from == "Score-P"
+    assert analyse(trace).overlap.waiting_seconds == pytest.approx(500e-6)
+
+
 def test_a_folder_holds_what_was_read(tmp_path):
     (tmp_path / "any name").write_bytes(gzip.compress(TEXT))
     written = import_into(tmp_path / "out", [tmp_path / "any name"])
@@ -114,6 +127,15 @@ def test_an_import_that_fails_while_writing_leaves_nothing(tmp_path, monkeypatch
 def test_two_files_of_one_rank_are_refused(tmp_path):
     with pytest.raises(TraceError, match="both hold rank 1"):
         read_profiles([PROFILE, Path(shutil.copy(PROFILE, tmp_path))])
+
+
+def test_a_process_with_no_rank_is_not_imported_twice(tmp_path):
+    path = changed(tmp_path / "p.json", lambda document: document.pop("distributedInfo"))
+    (link := tmp_path / "latest.json").symlink_to(path)
+    assert len(read_profiles([path, link]).ranks) == 1
+    with pytest.raises(TraceError, match="hold the same process"):
+        read_profiles([path, Path(shutil.copy(path, tmp_path / "copy.json"))])
+    assert "numbered in the order given" in read_profiles([path, PROFILE]).import_notes[-1]
 
 
 @pytest.mark.parametrize("took", [None, "long", -5, float("nan")])

@@ -2,11 +2,13 @@
 
 import json
 import random
+import re
 import shlex
+import tracemalloc
 
 import numpy as np
 import pytest
-from importers.exports import US, WORLD, Rank
+from importers.exports import US, WORLD, Rank, write_export
 from support.mpis import overlaptrace as command
 
 import overlaptrace
@@ -14,6 +16,7 @@ from overlaptrace.analysis import analyse
 from overlaptrace.errors import TraceError
 from overlaptrace.predict import report_outlook
 from overlaptrace.read.importers import import_into, nsight, read_profiles
+from overlaptrace.read.importers.profile import EVENT_BYTES
 from overlaptrace.render.report_json import report
 from overlaptrace.render.verdict import headline
 from overlaptrace.trace import NONE
@@ -281,3 +284,61 @@ def test_real_exports_match_their_messages_and_claim_nothing_hidden(real_traces,
     }
     assert found["overlap"]["hidden_low"] == 0
     assert found["overlap"]["hidden"] == (None if mode == "test_loop" else 0)
+
+
+def reducing(hosts, ahead_us):
+    ranks = [Rank(rank, 2, host, ahead_us * rank) for rank, host in enumerate(hosts)]
+    for own in ranks:
+        for now in range(0, 50_000, 10_000):
+            own.collective("MPI_Allreduce", now + 8000, now + 9999, 8 * MIB, 8 * MIB)
+    return ranks
+
+
+def test_the_files_of_two_runs_are_refused_on_one_host_and_suspected_on_two(tmp_path):
+    with pytest.raises(TraceError, match=r"60 s apart on one host.*different runs"):
+        imported(reducing("aa", 60 * 10**6), tmp_path)
+    (other := tmp_path / "other").mkdir()
+    assert "clocks are 60 s apart" in imported(reducing("ab", 60 * 10**6), other).import_notes[0]
+
+
+@pytest.mark.parametrize("hosts", ["aa", "ab"])
+def test_the_report_says_how_far_apart_two_hosts_clocks_may_be(tmp_path, hosts):
+    notes = analyse(imported(reducing(hosts, 0), tmp_path)).notes
+    assert any("clocks may be 2.01 ms apart" in note for note in notes) == (hosts == "ab")
+
+
+@pytest.mark.parametrize("name", ["stencil", "ncclDevKernel_AllReduce"])
+def test_what_ran_inside_a_whole_graph_is_unknown(tmp_path, name):
+    tables = {
+        "StringIds(id, value)": [(0, name)],
+        "CUPTI_ACTIVITY_KIND_KERNEL(start, end, globalPid, shortName)": [(0, 1000, 1 << 24, 0)],
+        "CUPTI_ACTIVITY_KIND_GRAPH_TRACE(start, end, globalPid)": [(2000, 9000, 1 << 24)],
+    }
+    trace = read_profiles([write_export(tmp_path / "export", tables)])
+    (said,) = trace.gaps if name == "stencil" else trace.import_notes
+    assert "inside 1 CUDA graph" in said and "--cuda-graph-trace=node" in said
+
+
+def test_an_import_stays_within_its_memory_for_each_event(tmp_path):
+    ranks = [Rank(rank, 2) for rank in range(2)]
+    for own in ranks:
+        for now in range(0, 50_000, 10):
+            own.message("MPI_Recv" if (now // 10 + own.rank) % 2 else "MPI_Send", now, now + 5, 1 - own.rank)
+    paths = [own.write(tmp_path) for own in ranks]
+    tracemalloc.start()
+    try:
+        assert len(read_profiles(paths).messages) == 5000
+        assert tracemalloc.get_traced_memory()[1] < 10_000 * EVENT_BYTES
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_last_of_some_ranks_is_not_called_the_last_of_all(tmp_path):
+    ranks = [Rank(rank, 3) for rank in range(3)]
+    for own, arrival in zip(ranks, (1000, 3000, 9000), strict=True):
+        for now in range(0, 50_000, 10_000):
+            own.collective("MPI_Allreduce", now + arrival, now + 9100, 24, 24)
+    assert "later still" not in analyse(imported(ranks, tmp_path)).findings[0].evidence
+    some = analyse(overlaptrace.load(tmp_path / "trace", ranks=[0, 1]))
+    assert re.match("Rank 1 arrived late.*may have been later still", some.findings[0].evidence)
+    assert "waiting for the others counts as transfer" in some.notes[0]

@@ -103,6 +103,19 @@ def test_kernels_with_no_time_are_counted(tmp_path):
     assert "2 kernels or copies" in " ".join([*analysis.trace.gaps, *analysis.notes])
 
 
+@pytest.mark.parametrize(("kind", "communicating"), [(float, 4), (str, 0)])
+def test_kernels_get_their_own_names_or_are_a_gap(tmp_path, kind, communicating):
+    own = process()
+    own["kernel_symbols"].pop()
+    own["kernel_symbols"].insert(0, {"kernel_id": 2, "formatted_kernel_name": "fill"})
+    dispatches = [record["dispatch_info"] for record in own["buffer_records"]["kernel_dispatch"]]
+    for record in (*own["kernel_symbols"], *dispatches):
+        record["kernel_id"] = kind(record["kernel_id"])
+    trace = read_profiles([written(tmp_path / "results", own)])
+    assert trace.device_work["communication"].sum() == communicating
+    assert ("no name for 12 kernels" in " ".join(trace.gaps)) == (kind is str)
+
+
 def test_a_file_with_no_work_says_how_to_record(tmp_path):
     with pytest.raises(TraceError, match="--runtime-trace"):
         read_profiles([written(tmp_path / "results", {"buffer_records": 3, "agents": None}, 7)])

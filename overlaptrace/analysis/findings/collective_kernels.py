@@ -38,19 +38,14 @@ def _kernel(found: Found) -> str:
     return function_name(found.commonest("kernel")[0]) or "a kernel"
 
 
-def _lacks_ranks(found: Found) -> bool:
-    return len(found.trace.ranks) < len(found.trace.hosts)
-
-
 def _describe_waiting(found: Found) -> Wording:
     times = f"{found.count:,} times, by up to" if found.count > 1 else "once, by"
     places, place = found.context.places, int(found.cost_by("late_place").idxmax())
-    partial = " A rank that is not in the trace may have been later still."
     return Wording(
         "Ranks wait at a collective for the last one to arrive.",
         f"{lateness.fewest_ranks(found.cost_by('late_rank')).capitalize()} arrived late at "
         f"{places.leading(place)}: {times} {format_seconds(found.longest_ns * 1e-9)}. "
-        f"The others' GPUs spun in {_kernel(found)}." + partial * _lacks_ranks(found),
+        f"The others' GPUs spun in {_kernel(found)}." + lateness.absent_ranks(found),
         "Balance the work before it: the kernels, and what holds their launches up, such as loading data. "
         "A faster network would not help.",
         places.labels[place],
@@ -59,7 +54,7 @@ def _describe_waiting(found: Found) -> Wording:
 
 def _describe_exposed(found: Found) -> Wording:
     totals, kernel = found.totals, _kernel(found)
-    may_wait = 2 * totals["unmatched_ns"] > totals["cost_ns"] or _lacks_ranks(found)
+    may_wait = 2 * totals["unmatched_ns"] > totals["cost_ns"] or bool(lateness.absent_ranks(found))
     unmatched = " Some or all of it may be waiting for other ranks, whose kernels are not matched to these."
     return Wording(
         "A collective runs on the GPU with no compute beside it.",

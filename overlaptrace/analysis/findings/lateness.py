@@ -27,6 +27,12 @@ def fewest_ranks(by_rank: pd.Series) -> str:
     return format_ranks(ordered.index[:count].tolist())
 
 
+def absent_ranks(found: Found) -> str:
+    """A sentence to follow one about the last to arrive at a collective, or "" if the trace has all ranks."""
+    lacks_some = len(found.trace.ranks) < len(found.trace.hosts)
+    return " A rank that is not in the trace may have been later still." * lacks_some
+
+
 def _remedy(found: Found, remedies: tuple[str, str]) -> tuple[str, bool]:
     """And whether the late ranks had more to do, in the phases through which most waiting lasts."""
     late_ns, waited_ns, phase = found.cost_by("late_rank"), found.cost_by("rank"), found.account["phase"]
@@ -95,6 +101,7 @@ def _rule(
                 fix=MARK_READY,
             )
         remedy, imbalance = _remedy(found, remedies)
+        when += absent_ranks(found) * (operation_kinds[0] == "collective")
         shown = example * (remedy == remedies[0])
         return Wording(
             summary, f"{who} {deed} {when}", remedy, places.labels[place], imbalance, example=shown

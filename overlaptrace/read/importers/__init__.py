@@ -6,6 +6,7 @@ Each format is a module or folder with PROFILER, `recognises` and `read`. It giv
 
 import contextlib
 import gzip
+import os
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -55,7 +56,7 @@ def _format_of(path: Path) -> ModuleType:
 def read_profiles(paths: Sequence[Path], on_progress: OnProgress | None = None) -> Trace:
     """One Trace from the files of one run."""
     try:
-        paths = list(dict.fromkeys(map(otf2.anchor_of, paths)))
+        paths = list({os.path.realpath(path): path for path in map(otf2.anchor_of, paths)}.values())
         formats = {_format_of(path): path for path in paths}
         if len(formats) > 1:
             one, other, *_ = formats.values()

@@ -1,14 +1,11 @@
-"""Numbers the imported processes as ranks, matches them, puts them on one clock, and builds the Trace."""
+"""Matches the imported processes, puts them on one clock, and builds the Trace."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from overlaptrace.arrays.columns import Columns, concatenate, select
-from overlaptrace.errors import TraceError
 from overlaptrace.read.causality import causal_pairs
 from overlaptrace.read.communicators import Communicator
 from overlaptrace.read.device_tables import look_up, with_devices
@@ -22,51 +19,17 @@ from overlaptrace.read.importers.collective_kernels import (
 from overlaptrace.read.importers.completions import settled
 from overlaptrace.read.importers.functions import is_named
 from overlaptrace.read.importers.kernel_sites import with_kernel_sites
+from overlaptrace.read.importers.large_tables import joined
 from overlaptrace.read.importers.messages import matched
 from overlaptrace.read.importers.mpi_calls import calls_and_posts
+from overlaptrace.read.importers.notes import notes_on_posts, notes_on_ranks, untimed
+from overlaptrace.read.importers.one_run import MOST_RANKS, check_offsets, numbered, spans_of
 from overlaptrace.read.importers.profile import TABLES, Profile, Profiles
 from overlaptrace.read.importers.senders import with_senders
 from overlaptrace.trace import NONE, SCHEMA, Trace, number_hosts, table
 from overlaptrace.units import counted
 
-MOST_RANKS = 1 << 20
-LONGEST_SPAN_NS = 30 * 86400 * 10**9
-# Up to this share of a rank's kernels and copies may lack a time, and the rest still give a verdict.
-MOST_UNTIMED = 0.01
 _TIMES = ("start_ns", "end_ns", "post_ns", "complete_ns", "latest_ns")
-
-
-def _number(profiles: list[Profile]) -> dict[int, Profile]:
-    """A process that does not say its rank takes the lowest that is free."""
-    ranks: dict[int, Profile] = {}
-    for profile in profiles:
-        if profile.rank is None:
-            continue
-        if not 0 <= profile.rank < MOST_RANKS:
-            raise TraceError(f"{profile.path} is damaged: it claims to be rank {profile.rank}")
-        if other := ranks.get(profile.rank):
-            raise TraceError(
-                f"{other.path} and {profile.path} both hold rank {profile.rank}; "
-                "import one file for each rank, all from one run"
-            )
-        ranks[profile.rank] = profile
-    free = (rank for rank in itertools.count() if rank not in ranks)
-    ranks |= {next(free): profile for profile in profiles if profile.rank is None}
-    return dict(sorted(ranks.items()))
-
-
-def _spans(ranks: dict[int, Profile]) -> tuple[int, pd.DataFrame]:
-    """The earliest time of all, and each rank's first_ns and last_ns from there."""
-    spans = [profile.span() for profile in ranks.values()]
-    origin = min(first for first, _ in spans)
-    if max(last for _, last in spans) - origin > LONGEST_SPAN_NS:
-        paths = list(dict.fromkeys(profile.path for profile in ranks.values()))
-        raise TraceError(
-            f"the events of {paths[0]}{' and the other files' * (len(paths) > 1)} span over 30 days: "
-            "they are damaged, or from different runs; import one run at a time"
-        )
-    rows = [(first - origin, last - origin) for first, last in spans]
-    return origin, pd.DataFrame(rows, list(ranks), ["first_ns", "last_ns"])
 
 
 def _taken(ranks: dict[int, Profile], name: str, origin_ns: int) -> pd.DataFrame:
@@ -77,7 +40,8 @@ def _taken(ranks: dict[int, Profile], name: str, origin_ns: int) -> pd.DataFrame
         setattr(profile, name, rows[:0].copy())
         shifted = {edge: rows[edge] + shift for edge in ("start_ns", "end_ns") if len(rows)}
         parts.append(rows.assign(rank=rank, **shifted))
-    return pd.concat(parts, ignore_index=True)
+        del rows, shifted
+    return joined(parts)
 
 
 def _stretches(ranks: dict[int, Profile], name: str, origin_ns: int) -> pd.DataFrame:
@@ -139,39 +103,6 @@ def _operations(posts: pd.DataFrame, found: Columns) -> pd.DataFrame:
     )
 
 
-def _notes(run: Profiles, posts: pd.DataFrame) -> Iterator[str]:
-    if inferred := int(posts["is_inferred"].sum()):
-        yield (
-            f"The file does not say who sent to {counted(inferred, 'receive')}. That is inferred from the "
-            "order of sending."
-        )
-    if unnamed := int((posts["is_end_guessed"] & ~posts["kind"].isin(["put", "get"])).sum()):
-        guessed = int((posts["completion"] == "guessed").sum())
-        yield (
-            f"The file does not say which call completed {counted(unnamed, 'request')}. Each is taken to end "
-            "in the next series of Waits and Tests, and none of their time is claimed as hidden."
-            + f" For {guessed:,} of them that is only a guess, so they give no findings."
-            * bool(guessed)
-        )
-    yield from run.notes
-
-
-def _untimed(held: list[Profile]) -> tuple[list[str], list[str]]:
-    """Gaps and notes."""
-    gaps, few = [], 0
-    for profile in held:
-        is_few = profile.untimed_work <= MOST_UNTIMED * len(profile.work)
-        few += profile.untimed_work * is_few
-        lost = {
-            "kernels or copies": profile.untimed_work * (not is_few),
-            "other events": profile.untimed_calls,
-        }
-        if what := " and ".join(f"{count:,} {name}" for name, count in lost.items() if count):
-            gaps.append(f"{profile.path.name} has {what} with no valid time; they were left out.")
-    note = f"The figures lack {few:,} of the kernels and copies, which have no valid time."
-    return gaps, [note] * bool(few)
-
-
 def _with_collectives(trace: Trace, kernels: pd.DataFrame, tied: np.ndarray) -> Trace:
     """Adds what is known of these kernels, which are on the trace's clock, to its device_work."""
     work = trace.device_work
@@ -209,23 +140,24 @@ def _thread_lanes(ranks: dict[int, Profile]) -> pd.DataFrame:
 
 def assemble(run: Profiles) -> Trace:
     """It empties the profiles' tables."""
-    ranks = _number(run.processes)
-    held, threads, (origin, spans) = list(ranks.values()), _thread_lanes(ranks), _spans(ranks)
-    gpu, (gaps, notes) = [profile.gpu for profile in held], _untimed(held)
+    ranks = numbered(run.processes)
+    held, threads, (origin, spans) = list(ranks.values()), _thread_lanes(ranks), spans_of(ranks)
+    gpu, (gaps, notes) = [profile.gpu for profile in held], untimed(held)
     size = max(max(ranks) + 1, *(min(profile.world_size, MOST_RANKS) for profile in held))
     work, device_calls, ranges, mpi = (_taken(ranks, name, origin) for name in TABLES)
     size = max(size, min(int(mpi["peer"].to_numpy().max(initial=0)) + 1, MOST_RANKS))
     hosts = tuple(ranks[rank].host if rank in ranks else "" for rank in range(size))
 
     mpi = mpi.assign(
-        lane=look_up(mpi, threads, ["rank", "thread"], "lane"),
-        peer=mpi["peer"].mask(mpi["peer"] >= size, NONE),
-        tag=mpi["tag"].mask(mpi["tag"] >= 2**31, NONE),
+        lane=look_up(mpi, threads, ["rank", "thread"], "lane").astype(np.int32),
+        rank=mpi["rank"].astype(np.int32),
+        comm=mpi["comm"].astype(np.int32),
+        peer=mpi["peer"].mask(mpi["peer"] >= size, NONE).astype(np.int32),
+        tag=mpi["tag"].mask(mpi["tag"] >= 2**31, NONE).astype(np.int32),
         bytes=mpi["bytes"].clip(NONE, 2**50),
         bytes_received=mpi["bytes_received"].clip(0, 2**50),
-    )
+    ).drop(columns="thread")
     calls, sites, posts = calls_and_posts(mpi, run)
-    del mpi
     is_init = is_named(calls["function"], "init(_thread)?")
     pauses, others = (_stretches(ranks, name, origin) for name in ("pauses", "other_threads"))
     whole = set(calls["rank"][is_init].tolist()) - set(pauses["rank"])
@@ -235,6 +167,7 @@ def assemble(run: Profiles) -> Trace:
     )
     bounds, tied = clock_bounds(kernels, clock)
     clocks = _clocks(run, spans, clock, posts, bounds)
+    check_offsets(held, clocks.offset_ns)
     work, device_calls, ranges, calls, posts, kernels = (
         _on_trace(rows, clocks) for rows in (work, device_calls, ranges, calls, posts, kernels)
     )
@@ -244,8 +177,8 @@ def assemble(run: Profiles) -> Trace:
     slack_ns = CLOCK_SLACK_NS + 2 * int(np.nan_to_num(clocks.error_ns).max())
     posts = with_senders(posts, len(ranks) == size and not run.gaps, slack_ns)
     found = matched(posts, whole, slack_ns)
-    calls, posts = settled(calls, posts, found["partner"], CLOCK_SLACK_NS)
     found = {name: found[name] for name in ("partner", "collective")}
+    calls, posts = settled(calls, posts, found["partner"], CLOCK_SLACK_NS)
 
     start, end = (
         pd.Series(clocks.on_trace(spans.index.to_numpy(), spans[e].to_numpy()), spans.index) for e in spans
@@ -285,7 +218,7 @@ def assemble(run: Profiles) -> Trace:
         hosts=hosts,
         gaps=(*run.gaps, *gaps),
         imported_from=run.profiler,
-        import_notes=(*_notes(run, posts), *notes),
+        import_notes=(*notes_on_posts(posts), *run.notes, *notes_on_ranks(run, clocks.offset_ns), *notes),
         lacks_failed_polls=run.lacks_failed_polls,
     )
     lanes = {(rank, thread): lane for rank, thread, lane in threads[["rank", "thread", "lane"]].to_numpy()}

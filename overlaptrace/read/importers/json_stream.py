@@ -197,6 +197,9 @@ def open_json(path: Path, on_progress: Callable[[float], None]) -> Iterator[Json
 
 
 def integer(value: Any, otherwise: int = -1) -> int:
+    """A tool that rewrites a file may write 7 as 7.0."""
+    if type(value) is float and value.is_integer():
+        value = int(value)
     return value if type(value) is int and abs(value) < 2**63 else otherwise
 
 

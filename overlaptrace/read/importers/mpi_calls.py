@@ -3,30 +3,46 @@
 import numpy as np
 import pandas as pd
 
-from overlaptrace.arrays.columns import Columns
+from overlaptrace.arrays import starts_run
+from overlaptrace.arrays.columns import Columns, group_numbers
 from overlaptrace.read.importers.completions import first_guess
 from overlaptrace.read.importers.functions import is_named, role_and_kind, standard_name
+from overlaptrace.read.importers.large_tables import reordered, rows_of
 from overlaptrace.read.importers.profile import NO_PEER, Profiles
 from overlaptrace.trace import NONE, Frame, table
 
 _ENVELOPE = ("comm", "peer", "tag", "bytes", "bytes_received")
+_OF_REQUEST = ["rank", "request", "start_ns"]
 
 
 def following(rows: pd.DataFrame, others: pd.DataFrame, by: list[str], direction: str) -> np.ndarray:
     """For each row, the label of the next of `others` in that direction with the same keys, or NONE."""
-    left, right = (
-        own[["start_ns", *by]].assign(**{name: labels}).sort_values("start_ns", kind="stable")
-        for own, name, labels in ((rows, "row", np.arange(len(rows))), (others, "label", others.index))
-    )
-    pairs = pd.merge_asof(left, right, on="start_ns", by=by, direction=direction)
-    found = np.empty(len(rows), np.int64)
-    found[pairs["row"].to_numpy()] = pairs["label"].fillna(NONE)
+    if rows.empty or others.empty:
+        return np.full(len(rows), NONE)
+    # In order of keys and time, the nearest is the next in that direction. At one time, `others` count.
+    parts = (rows, others) if direction == "forward" else (others, rows)
+    group = group_numbers(*(np.concatenate([own[key].to_numpy() for own in parts]) for key in by))
+    order = np.lexsort((np.concatenate([own["start_ns"].to_numpy() for own in parts]), group))
+    if direction == "forward":
+        order, first_row, first_other = order[::-1], 0, len(rows)
+    else:
+        first_row, first_other = len(others), 0
+    is_row = (order >= first_row) & (order < first_row + len(rows))
+    at = np.maximum.accumulate(np.where(is_row, 0, np.arange(len(order))))[is_row]
+    row, other = order[is_row], order[at]
+    is_found = ~is_row[at] & (group[row] == group[other])
+    found = np.full(len(rows), NONE)
+    found[row[is_found] - first_row] = others.index[other[is_found] - first_other]
     return found
 
 
 def _resolve_starts(events: pd.DataFrame) -> None:
     """A Start posts what the call that made its request described. If that is unknown, so is its peer."""
-    starts, inits = events[events["kind"] == "other"], events[is_named(events["function"], r"\w+_init")]
+    if not (is_start := events["kind"] == "other").any():
+        return
+    starts, inits = events.loc[is_start, _OF_REQUEST], events[is_named(events["function"], r"\w+_init")]
+    for column in (*_ENVELOPE, "kind", "made_by"):  # a constant one cannot be written to
+        events[column] = events[column].copy()
     maker = following(starts, inits[inits["request"] != NONE], ["rank", "request"], "backward")
     # A profiler may give no handle for a request to MPI_PROC_NULL.
     is_null = (starts["request"] != NONE) & starts["rank"].isin(inits["rank"][inits["peer"] == NO_PEER])
@@ -44,15 +60,17 @@ def _resolve_starts(events: pd.DataFrame) -> None:
 def _completions(events: pd.DataFrame, posted: pd.DataFrame, calls: pd.DataFrame) -> Columns:
     """The first call that names each request after its post. Where a rank's name none, it is guessed."""
     finishes = events["role"].isin(["wait", "test"]) | is_named(events["function"], "request_free")
-    naming = events[finishes & (events["request"] != NONE)]
+    naming = events.loc[finishes & (events["request"] != NONE), _OF_REQUEST]
     found = following(posted, naming, ["rank", "request"], "forward")
     is_guessed = (posted["role"] != "blocking") & (posted["state"] == "") & (found == NONE)
     is_guessed &= (posted["request"] == NONE) | ~posted["rank"].isin(naming["rank"])
     found = np.append(events["call"].to_numpy(), NONE)[found]
     found = np.where(posted["role"] == "blocking", posted["call"], found)
     found[posted["state"] == "pending"] = NONE
-    latest, completion = found.copy(), np.full(len(found), "recorded", object)
-    if len(own := posted[is_guessed]):
+    del naming
+    # np.full would make a string for each row.
+    latest, completion = found.copy(), np.array(["recorded"], object).repeat(len(found))
+    if len(own := posted.loc[is_guessed, ["call", "request", "kind"]]):
         guess = first_guess(calls, own["call"].to_numpy(), own["request"].to_numpy())
         found[is_guessed], latest[is_guessed] = guess["call"], guess["latest"]
         is_inferred = (guess["is_inferred"].to_numpy() | own["kind"].isin(["put", "get"])).to_numpy(int)
@@ -87,50 +105,55 @@ def _sites(calls: pd.DataFrame, run: Profiles) -> tuple[np.ndarray, pd.DataFrame
     )
 
 
-def calls_and_posts(events: pd.DataFrame, run: Profiles) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """Trace.calls and Trace.sites, and the operations as the file describes them. The events have lanes."""
-    events = events.sort_values(["lane", "start_ns", "end_ns"], kind="stable", ignore_index=True)
-    code, names = pd.factorize(events["function"])
+def _in_order(events: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """With each one's `role` and `call`; and the first row of each call."""
+    events = reordered(events, np.lexsort([events[key] for key in ("end_ns", "start_ns", "lane")]))
+    code, names = pd.factorize(events.pop("function").to_numpy())
     named = np.array([(standard_name(name), *role_and_kind(name)) for name in names], object).reshape(-1, 3)
-    function, role, kind = (pd.Series(values[code], dtype=object) for values in named.T)
-    is_first = ~events.assign(function=code).duplicated(["lane", "start_ns", "end_ns", "function"])
-    events = events.assign(
-        function=function,
-        made_by=events["made_by"].where(events["made_by"] != "", function),
-        role=role,
-        kind=events["kind"].where(events["kind"] != "", kind),
-        call=np.cumsum(is_first) - 1,
+    keys = (*(events[key].to_numpy() for key in ("lane", "start_ns", "end_ns")), code)
+    is_first = np.logical_or.reduce([starts_run(values) for values in keys])
+    events["call"] = np.cumsum(is_first, dtype=np.int32) - 1
+    events["function"], events["role"] = (pd.Series(values[code], dtype=object) for values in named.T[:2])
+    for column, usual in (("made_by", named[:, 0]), ("kind", named[:, 2])):
+        given = events[column].to_numpy()
+        events[column] = pd.Series(np.where(given != "", given, usual[code]), dtype=object)
+    return events, np.flatnonzero(is_first)
+
+
+def _calls(rows: pd.DataFrame, site: np.ndarray, complete_call: np.ndarray) -> pd.DataFrame:
+    has_failed = rows["busy_ns"] != NONE
+    busy_ns = rows["busy_ns"].where(has_failed, rows["end_ns"] - rows["start_ns"])
+    completes = np.isin(np.arange(len(rows)), complete_call)
+    return table(
+        "calls",
+        **rows[["rank", "lane", "function", "role", "start_ns", "end_ns", "count"]],
+        site=site,
+        busy_ns=busy_ns,
+        spin_ns=rows["spin_ns"].clip(0, 2**31 - 1),
+        longest_ns=np.maximum(rows["longest_ns"], busy_ns // rows["count"].clip(lower=1)),
+        empty=(has_failed | (rows["role"] == "test") & (rows["request"] == NONE)) & ~completes,
     )
+
+
+def calls_and_posts(events: pd.DataFrame, run: Profiles) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Trace.calls and Trace.sites, and the operations as the file describes them.
+
+    The events have lanes, and give their columns up.
+    """
+    events, first = _in_order(events)
     _resolve_starts(events)
-    posted = events[(events["kind"] != "") & (events["peer"] != NO_PEER)]
-    calls = events[is_first]
-    ends = _completions(events, posted, calls)
-    complete_call = ends["complete_call"]
+    rows = np.flatnonzero((events["kind"] != "") & (events["peer"] != NO_PEER))
+    ends = _completions(
+        events,
+        rows_of(events, rows, [*_OF_REQUEST, "role", "state", "kind", "call"]),
+        rows_of(events, first, ["rank", "lane", "role", "start_ns", "end_ns"]),
+    )
+    posts = rows_of(events, rows, ["rank", "call", "start_ns"])
+    for column in ("kind", "probed_ns", "made_by", "state", *_ENVELOPE):
+        posts[column] = reordered(events.pop(column).to_frame(), rows)[column]
+    usual = np.array(["complete", "pending"], object)[(ends["complete_call"] == NONE).astype(np.int8)]
+    posts = posts.rename(columns={"made_by": "function", "call": "post_call", "start_ns": "post_ns"})
+    posts = posts.assign(state=posts["state"].where(posts["state"] != "", usual), **ends)
+    calls = reordered(events, first)
     site, sites = _sites(calls, run)
-    took = calls["end_ns"] - calls["start_ns"]
-    has_failed = calls["busy_ns"] != NONE
-    busy_ns = calls["busy_ns"].where(has_failed, took)
-    completes = np.isin(np.arange(len(calls)), complete_call)
-    state = posted["state"].where(
-        posted["state"] != "", np.where(complete_call == NONE, "pending", "complete")
-    )
-    posts = posted[["rank", "kind", "probed_ns", *_ENVELOPE]].assign(
-        function=posted["made_by"],
-        state=state,
-        post_call=posted["call"],
-        post_ns=posted["start_ns"],
-        **ends,
-    )
-    return (
-        table(
-            "calls",
-            **calls[["rank", "lane", "function", "role", "start_ns", "end_ns", "count"]],
-            site=site,
-            busy_ns=busy_ns,
-            spin_ns=calls["spin_ns"].clip(0, 2**31 - 1),
-            longest_ns=np.maximum(calls["longest_ns"], busy_ns // calls["count"].clip(lower=1)),
-            empty=(has_failed | (calls["role"] == "test") & (calls["request"] == NONE)) & ~completes,
-        ),
-        sites,
-        posts.reset_index(drop=True),
-    )
+    return _calls(calls, site, ends["complete_call"]), sites, posts

@@ -55,8 +55,9 @@ COLLECTIVES: dict[str, Any] = {
     "step": NONE,  # the profiler's number for the step that launched it
 }
 TABLES = ("work", "calls", "ranges", "mpi")
-# Of all files together. Each takes up to 400 bytes of memory at the peak of an import.
-MOST_EVENTS = 40_000_000
+# At the peak of an import, for the costliest: MPI calls that each move a message. Kernels take far less.
+EVENT_BYTES = 500
+MOST_EVENTS = 8 * 10**9 // EVENT_BYTES  # of all files together
 _BATCH_ROWS = 1 << 15
 
 mpi_events = partial(filled, MPI_EVENTS)

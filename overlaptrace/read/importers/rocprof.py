@@ -12,7 +12,8 @@ from overlaptrace.errors import TraceError
 from overlaptrace.read.device_tables import mapped, raw
 from overlaptrace.read.importers.json_stream import CutShort, JsonStream, integer, open_json, text
 from overlaptrace.read.importers.profile import Profile, Profiles, Reading, Rows
-from overlaptrace.trace import DIRECTIONS
+from overlaptrace.trace import DIRECTIONS, NONE
+from overlaptrace.units import counted
 
 PROFILER = "rocprofv3"
 _TOOL = "rocprofiler-sdk-tool"
@@ -117,6 +118,7 @@ class _Process:
                 for symbol in _objects(stream):
                     name = text(symbol.get("formatted_kernel_name")) or text(symbol.get("kernel_name"))
                     self._kernels[integer(symbol.get("kernel_id"))] = name.removesuffix(".kd")
+                self._kernels.pop(NONE, None)
             elif key == "strings":
                 self._read_strings(stream)
             elif key == "buffer_records":
@@ -189,6 +191,8 @@ def _processes(path: Path, reading: Reading, run: Profiles) -> list[Profile]:
         raise TraceError(f"{path} is cut off before its first kernel; copy or export it again")
     if is_cut:
         run.cut_short(path)
+    if unnamed := sum(int((own.work["name"] == "").sum()) for own in profiles):
+        run.gaps.append(f"{path.name} has no name for {counted(unnamed, 'kernel')}, so any may communicate.")
     return profiles
 
 
@@ -204,8 +208,6 @@ def read(paths: Sequence[Path], reading: Reading) -> Profiles:
             f"{paths[0]} has no kernels or copies with a time; "
             "record with `rocprofv3 --runtime-trace --output-format json`"
         )
-    if len(run.processes) > 1:
-        run.notes.append("The files name no ranks, so the processes are numbered in the order given.")
     # Each host counts from its own boot.
     firsts: dict[str, int] = {}
     for profile in run.processes:

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.errors import TraceError
-from overlaptrace.read.device_tables import RAW, raw
+from overlaptrace.read.device_tables import RAW, communicates, raw
+from overlaptrace.read.importers.large_tables import rows_of
 from overlaptrace.read.importers.nsight import gpu, mpi, report_file
 from overlaptrace.read.importers.nsight.export import SPAN, THREAD_BITS, Export
 from overlaptrace.read.importers.profile import MPI_EVENTS, Profile, Profiles, Reading, mpi_events
 from overlaptrace.trace import NONE
+from overlaptrace.units import counted
 
 PROFILER = "Nsight Systems"
 MAGIC = b"SQLite format 3\0"
@@ -65,7 +67,7 @@ def _profiles(export: Export, path: Path) -> Iterator[Profile]:
     epochs = export.numbers("TARGET_INFO_SESSION_START_TIME", epoch="utcEpochNs")["epoch"]
 
     def own(rows: pd.DataFrame, process: int, columns: Sequence[str]) -> pd.DataFrame:
-        return rows.loc[rows["process"] == process, rows.columns.intersection(columns)]
+        return rows_of(rows, np.flatnonzero(rows["process"] == process), rows.columns.intersection(columns))
 
     for process in np.union1d(work["process"], events["process"]).tolist():
         tables = {"work": work, "calls": calls, "ranges": ranges}
@@ -101,6 +103,18 @@ def _read(path: Path, reading: Reading) -> tuple[list[Profile], pd.DataFrame]:
             raise TraceError(f"{path} is damaged or cut off ({error}); copy or export it again") from error
 
 
+def _tell_of_graphs(run: Profiles) -> None:
+    """With no other communication to judge, theirs may be all there is."""
+    if graphs := sum(int((own.work["name"] == gpu.WHOLE_GRAPH).sum()) for own in run.processes):
+        has_others = any(
+            (own.mpi["comm"] != NONE).any() or communicates(own.work).any() for own in run.processes
+        )
+        (run.notes if has_others else run.gaps).append(
+            f"The files do not show what ran inside {counted(graphs, 'CUDA graph')}, so any communication "
+            "there counts as compute. Record with `--cuda-graph-trace=node`."
+        )
+
+
 def read(paths: Sequence[Path], reading: Reading) -> Profiles:
     run, directory, handles = Profiles(PROFILER, lacks_failed_polls=True), mpi.Directory(), {}
     for path in paths:
@@ -113,4 +127,5 @@ def read(paths: Sequence[Path], reading: Reading) -> Profiles:
         for rank in {own.rank for own in profiles if own.rank is not None}:
             handles[rank] = directory.define(rank, definitions[definitions["rank"] == rank])
     run.communicators = directory.finish(handles, run.processes)
+    _tell_of_graphs(run)
     return run

@@ -9,6 +9,7 @@ from overlaptrace.read.importers.nsight.export import SPAN, Export
 from overlaptrace.trace import NONE
 
 TABLES = [f"CUPTI_ACTIVITY_KIND_{name}" for name in ("KERNEL", "MEMCPY", "MEMSET", "GRAPH_TRACE", "RUNTIME")]
+WHOLE_GRAPH = "graph"
 _NO_STREAM = 0xFFFFFFFF
 _DIRECTIONS = {
     **dict.fromkeys([1, 3, 11], "host-to-device"),
@@ -45,7 +46,7 @@ def device_work(export: Export) -> pd.DataFrame:
         _as_work(kernels, name=name),
         _as_work(copies, kind="copy", name=mapped(direction, "copy {}".format), direction=direction),
         _as_work(memsets, kind="memset", name="memset"),
-        _as_work(graphs, name="graph"),
+        _as_work(graphs, name=WHOLE_GRAPH),
     )
     return pd.concat(parts, ignore_index=True)
 

@@ -8,9 +8,10 @@ import pandas as pd
 
 from overlaptrace.arrays import rows_by_value
 from overlaptrace.read.communicators import Communicator
-from overlaptrace.read.importers.assemble import MOST_RANKS
 from overlaptrace.read.importers.functions import is_named, with_own_sizes
+from overlaptrace.read.importers.large_tables import joined, reordered
 from overlaptrace.read.importers.nsight.export import SPAN, Export
+from overlaptrace.read.importers.one_run import MOST_RANKS
 from overlaptrace.read.importers.profile import ANY, MPI_EVENTS, NO_PEER, Profile, mpi_events
 from overlaptrace.trace import NONE
 
@@ -57,13 +58,12 @@ def events(export: Export) -> pd.DataFrame:
             is_named(others["function"], r"i?[bsr]?send\w*|i?recv(_init)?"), NO_PEER, NONE
         )
     parts = [_messages(messages), collectives, read(TABLES[2]), others]
-    return pd.concat(
-        [
-            mpi_events(**rows[rows.columns.intersection(list(MPI_EVENTS))]).assign(process=rows["process"])
-            for rows in parts
-        ],
-        ignore_index=True,
-    )
+    del messages, collectives, others
+    parts = [
+        mpi_events(**rows[rows.columns.intersection(list(MPI_EVENTS))]).assign(process=rows["process"])
+        for rows in parts
+    ]
+    return joined(parts)
 
 
 def definitions(export: Export) -> pd.DataFrame:
@@ -121,7 +121,7 @@ class Directory:
     def _translate(
         self, events: pd.DataFrame, handles: pd.DataFrame, ranks: list[np.ndarray]
     ) -> pd.DataFrame:
-        events = events.sort_values("start_ns", kind="stable", ignore_index=True)
+        events = reordered(events, np.argsort(events["start_ns"].to_numpy(), kind="stable"))
         found = pd.merge_asof(events[["start_ns", "comm"]], handles, on="start_ns", by="comm")
         comm, place = found["number"].fillna(NONE).to_numpy(np.int64), events["peer"].to_numpy()
         peer = np.where(place >= 0, NONE, place)
@@ -134,7 +134,9 @@ class Directory:
             events["function"], r"\w*(barrier|bcast|gather|reduce|toall|scatter|scan)\w*"
         )
         sized = with_own_sizes(events[is_collective], np.array([*self._sizes, 0])[comm[is_collective]])
-        events.loc[is_collective, ["bytes", "bytes_received"]] = sized[["bytes", "bytes_received"]]
+        for name in ("bytes", "bytes_received") if len(sized) else ():
+            events[name] = events[name].copy()  # a constant one cannot be written to
+            events.loc[is_collective, name] = sized[name]
         return events
 
     def finish(self, handles: Mapping[int, pd.DataFrame], profiles: list[Profile]) -> list[Communicator]:
