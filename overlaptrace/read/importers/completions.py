@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from overlaptrace.read.importers.large_tables import as_table
 from overlaptrace.trace import NONE
 
 # A longer gap between two calls of a series may hold work.
@@ -105,4 +106,4 @@ def settled(
     changed["completion"][rows[is_early]] = "guessed"
     empty = calls["empty"].to_numpy(copy=True)
     empty[call[call != NONE]] = False
-    return calls.assign(empty=empty), posts.assign(**changed)
+    return calls.assign(empty=empty), posts.assign(**as_table(changed))

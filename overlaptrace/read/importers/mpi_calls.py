@@ -7,7 +7,7 @@ from overlaptrace.arrays import starts_run
 from overlaptrace.arrays.columns import Columns, group_numbers
 from overlaptrace.read.importers.completions import first_guess
 from overlaptrace.read.importers.functions import is_named, role_and_kind, standard_name
-from overlaptrace.read.importers.large_tables import reordered, rows_of
+from overlaptrace.read.importers.large_tables import as_table, reordered, rows_of
 from overlaptrace.read.importers.profile import NO_PEER, Profiles
 from overlaptrace.trace import NONE, Frame, table
 
@@ -153,7 +153,7 @@ def calls_and_posts(events: pd.DataFrame, run: Profiles) -> tuple[pd.DataFrame, 
         posts[column] = reordered(events.pop(column).to_frame(), rows)[column]
     usual = np.array(["complete", "pending"], object)[(ends["complete_call"] == NONE).astype(np.int8)]
     posts = posts.rename(columns={"made_by": "function", "call": "post_call", "start_ns": "post_ns"})
-    posts = posts.assign(state=posts["state"].where(posts["state"] != "", usual), **ends)
+    posts = posts.assign(**as_table(ends | {"state": np.where(posts["state"] != "", posts["state"], usual)}))
     calls = reordered(events, first)
     site, sites = _sites(calls, run)
     return _calls(calls, site, ends["complete_call"]), sites, posts

@@ -12,6 +12,7 @@ import pandas as pd
 from overlaptrace.errors import TraceError
 from overlaptrace.read.communicators import Communicator
 from overlaptrace.read.device_tables import call_kind, filled, raw
+from overlaptrace.read.importers.large_tables import as_table
 from overlaptrace.trace import NONE, Frame
 
 # A receive's peer, tag or communicator that was a wildcard, or that the file leaves out.
@@ -55,7 +56,7 @@ COLLECTIVES: dict[str, Any] = {
     "step": NONE,  # the profiler's number for the step that launched it
 }
 TABLES = ("work", "calls", "ranges", "mpi")
-# At the peak of an import, for the costliest: MPI calls that each move a message. Kernels take far less.
+# At an import's peak. By benchmarks/imports.py, an MPI call with a message takes 470, and a kernel 250.
 EVENT_BYTES = 500
 MOST_EVENTS = 8 * 10**9 // EVENT_BYTES  # of all files together
 _BATCH_ROWS = 1 << 15
@@ -193,6 +194,4 @@ class Rows:
     def table(self) -> pd.DataFrame:
         """It can be asked for once."""
         self._flush()
-        columns = (np.concatenate(self._parts.pop(name)) for name in self._types)
-        series = (pd.Series(values, dtype=values.dtype, copy=False) for values in columns)
-        return pd.DataFrame(dict(zip(self._types, series, strict=True)), copy=False)
+        return as_table({name: np.concatenate(self._parts.pop(name)) for name in self._types})

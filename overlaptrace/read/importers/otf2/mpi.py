@@ -8,6 +8,7 @@ import pandas as pd
 from overlaptrace.arrays import rows_by_value
 from overlaptrace.arrays.columns import Columns, concatenate, group_numbers, select
 from overlaptrace.read.communicators import Communicator
+from overlaptrace.read.device_tables import mapped
 from overlaptrace.read.importers.functions import is_named, with_own_sizes
 from overlaptrace.read.importers.mpi_calls import following
 from overlaptrace.read.importers.otf2 import eztrace
@@ -115,7 +116,7 @@ def _events(rows: pd.DataFrame, definitions: Definitions, seen: set[int]) -> pd.
     is_collective = rows["event"].isin([Kind.COLLECTIVE, Kind.COLLECTIVE_COMPLETE])
     rows.loc[lacks_envelope, ["comm", "bytes", "operation"]] = NONE
     rows.loc[lacks_envelope | is_collective | (rows["tag"] == UNDEFINED), "tag"] = NONE
-    rows["kind"] = rows["event"].map(_POSTS).astype(object).fillna("")
+    rows["kind"] = mapped(rows["event"], lambda event: _POSTS.get(event, ""))
     if definitions.is_eztrace:
         rows["request"] = (rows["request"] & (2**63 - 1)).where(rows["event"].isin(_REQUESTS), NONE)
     else:
