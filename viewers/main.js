@@ -11,7 +11,7 @@ import { readLink, startLink } from "./ui/link.js";
 import { scrollToRank, setView } from "./ui/navigate.js";
 import { startPicker } from "./ui/picker.js";
 import { startPointer } from "./ui/pointer.js";
-import { boxOf, draw, startStage } from "./ui/stage.js";
+import { AFTER_PAINT_MS, boxOf, draw, startStage } from "./ui/stage.js";
 import { startTabs } from "./ui/tabs.js";
 import { startToolbar } from "./ui/toolbar.js";
 import { startVerdict } from "./ui/verdict.js";
@@ -49,7 +49,7 @@ startTabs({
   ...(outline.has_time ? { account: showAccount, stacks: showStacks, causes: showCauses } : {}),
   ...(outline.charts ? { charts: showCharts } : {}),
 });
-requestAnimationFrame(() => setTimeout(startPicker));
+requestAnimationFrame(() => setTimeout(startPicker, AFTER_PAINT_MS));
 
 function restore(hash) {
   const link = readLink(hash);

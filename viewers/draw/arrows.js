@@ -19,7 +19,8 @@ function messageArrow(layout, request) {
   const [send, receive] = labelOf(request, "kind") === "send" ? [request, partner] : [partner, request];
   const moving = (phase) => phase.name === "moving";
   const arrives = (phasesOf(receive).findLast(moving) ?? spanOf(receive)).end;
-  const began = phasesOf(send).find(moving)?.start ?? Infinity;
+  const moves = phasesOf(send).filter(moving);
+  const began = (moves.find((move) => move.observed) ?? moves[0])?.start ?? Infinity;
   const leaves = began <= arrives ? began : valueOf(send, "start");
   return { from: lineOf(layout, send), leaves, to: lineOf(layout, receive), arrives };
 }

@@ -15,7 +15,7 @@ import { byId } from "./dom.js";
 const PICK_PIXELS = 3;
 const LEAST_LANES_HEIGHT = 160;
 // Long enough for the first frame to reach the screen.
-const INDEXING_DELAY_MS = 50;
+export const AFTER_PAINT_MS = 50;
 const [lanes, scroller, overview, legend] = ["lanes", "scroller", "overview", "legend"].map(byId);
 
 export const stage = { layout: null, palette: null, matcher: null };
@@ -131,10 +131,10 @@ export function startStage() {
   const refit = () => {
     showLegend();
     fitCanvas();
-    draw();
+    drawSoon();
   };
   addEventListener("resize", refit);
   // In the next frame, since the lanes' own height is part of what is observed.
   new ResizeObserver(() => requestAnimationFrame(refit)).observe(byId("screen"));
-  requestAnimationFrame(() => setTimeout(buildIndexes, INDEXING_DELAY_MS));
+  requestAnimationFrame(() => setTimeout(buildIndexes, AFTER_PAINT_MS));
 }

@@ -52,7 +52,7 @@ function treeCard(views) {
 }
 
 function functionsCard(functions) {
-  const rows = functions.slice(0, FUNCTIONS_SHOWN).map(({ function: name, share, samples }) =>
+  const rows = functions.filter(({ share }) => share >= 0.01).slice(0, FUNCTIONS_SHOWN).map(({ function: name, share, samples }) =>
     row(name, stackedBar([["compute", share]], 1), formatShare(share), formatCount(samples)));
   const made = table(["Function", "", "share", "samples"], rows);
   made.className = "tree";

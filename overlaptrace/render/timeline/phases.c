@@ -139,8 +139,9 @@ KERNEL(request_phases)
             bool last = at + 1 == moves.count;
             enum phase after = last && finished[row] ? COMPLETE : stalls ? STALLED : POSTED;
             begin_phase(&tiles, all[at].start, MOVING, all[at].observed, all[at].unwitnessed);
+            /* A pause is as well known as the move that ends it. */
             begin_phase(&tiles, least(all[at].end, last ? complete : all[at + 1].start), after,
-                        all[at].observed, false);
+                        all[at + !last].observed, false);
         }
         end_request(&tiles, row, complete);
     }
