@@ -1,4 +1,4 @@
-"""`predict` against runs that were really made. Prints the tables of docs/predict.md.
+"""`predict` against runs that were really made. Prints results/predictions.md.
 
     python benchmarks/predictions.py [unchanged] [links] [polling] [sweep] [--repeats N]
 

@@ -1,1 +1,1 @@
-"""Traces real applications as a new user would, and checks their reports. See docs/applications.md."""
+"""Traces real applications as a new user would, and checks their reports. See docs/accuracy.md."""

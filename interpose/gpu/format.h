@@ -1,4 +1,4 @@
-/* The layout of a process's GPU file. overlaptrace/read/gpu_file.py mirrors it; docs/gpu.md describes it. */
+/* The layout of a process's GPU file. overlaptrace/read/gpu_file.py mirrors it. */
 #pragma once
 
 #include <stdint.h>

@@ -1,8 +1,9 @@
-/* The files of one process, held within --max-size. docs/format.md describes them.
+/* The files of one process, held within --max-size.
  *
  * A spool is an append-only stream of records. Its first file, the head, grows until the process has used a
- * quarter of its room. The rest goes into parts, which all spools begin anew at each epoch. When the room is
- * used up, the oldest epoch's parts are condensed into one summary and deleted. */
+ * quarter of its room. The rest goes into parts, named by their decimal offsets, which all spools begin anew
+ * at each epoch. When the room is used up, the oldest epoch's parts are condensed into one summary and
+ * deleted. */
 #pragma once
 
 #include "trace/format.h"

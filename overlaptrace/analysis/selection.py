@@ -1,4 +1,4 @@
-"""Marks the part of a trace that a selection leaves out. docs/selecting.md describes the selections."""
+"""Marks the part of a trace that a selection leaves out. docs/report.md describes the selections."""
 
 import dataclasses
 import difflib

@@ -1,4 +1,4 @@
-"""What a rank's threads did beside its MPI calls. docs/threads.md has the method."""
+"""What a rank's threads did beside its MPI calls. docs/metrics.md has the method."""
 
 from dataclasses import dataclass, field
 from functools import reduce

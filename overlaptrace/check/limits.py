@@ -4,7 +4,6 @@ from overlaptrace.analysis.device_costs import lacks_gpu_data
 from overlaptrace.analysis.findings.collective_kernels import EXPOSED, LATE_ARRIVAL
 from overlaptrace.analysis.notes import narrowing_command
 from overlaptrace.analysis.thresholds import STEPS_OF_AN_EXPERIMENT
-from overlaptrace.analysis.unseen_polls import REASON, polling_seconds
 from overlaptrace.check.results import FAILED, INCONCLUSIVE, PASSED, Blame, Outcome
 from overlaptrace.check.rules import EVERYTHING, Forbid, MaxExposed, MinHidden
 from overlaptrace.check.scope import Scoped
@@ -38,10 +37,6 @@ def _busy_machine(reading: Reading) -> str:
     share = reading.starved_by_rank[worst] / reading.run_seconds
     rank = reading.trace.ranks["rank"].iat[worst]
     return f"Rank {rank} had no CPU for {share:.0%} of the run, which can explain that. Run it again."
-
-
-def _unseen_polls(reading: Reading) -> str:
-    return f"{reading.trace.imported_from} {REASON}."
 
 
 def _blame(reading: Reading, scoped: Scoped, waiting_counts: bool) -> Blame:
@@ -91,8 +86,6 @@ def max_exposed(rule: MaxExposed, reading: Reading, scoped: Scoped) -> Outcome:
     exposed, run = scoped.exposed, reading.run_seconds
     figure = f"Exposed: {share_text(exposed.mean / run)} of the run, {format_seconds(exposed.mean)} a rank."
     if exposed.mean / run <= rule.share + ROUNDING:
-        if (exposed.mean + polling_seconds(reading.summary) / reading.ranks) / run > rule.share + ROUNDING:
-            return Outcome(str(rule), INCONCLUSIVE, f"{figure} {_unseen_polls(reading)}")
         return Outcome(str(rule), PASSED, figure)
     blame = _blame(reading, scoped, waiting_counts=True)
     if lacks_gpu_data(reading.trace):
@@ -117,8 +110,6 @@ def forbid(rule: Forbid, reading: Reading, scoped: Scoped) -> Outcome:
         )
     if not found and lacks_gpu_data(reading.trace) and rule.kind in _NEED_GPU_DATA:
         return Outcome(str(rule), INCONCLUSIVE, NO_GPU_DATA)
-    if not found and polling_seconds(reading.summary):
-        return Outcome(str(rule), INCONCLUSIVE, _unseen_polls(reading))
     if not found:
         return Outcome(str(rule), PASSED, "Not found.")
     (worst, _), seconds = found[0], sum(seconds for _, seconds in found) / reading.ranks

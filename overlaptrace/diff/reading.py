@@ -13,6 +13,7 @@ import numpy as np
 from overlaptrace.analysis import open_run
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.results import Finding
+from overlaptrace.analysis.unseen_polls import REASON, polling_seconds
 from overlaptrace.arrays.sums import Sums, Tally, add_up
 from overlaptrace.diff.batches import Counts, counts_by_window
 from overlaptrace.diff.operations import Batched, Operations
@@ -96,6 +97,8 @@ class Reading:
         if self.summary.overlap.apparent is None or not self.run_seconds:
             where = f" in {self.trace.selection}" * bool(self.trace.selection)
             return f"the trace holds no communication{where}."
+        if polling_seconds(self.summary):
+            return f"{self.trace.imported_from} {REASON}."
         return None
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The trace file's layout. It mirrors interpose/trace/format.h, and docs/format.md describes it."""
+"""The trace file's layout. It mirrors interpose/trace/format.h."""
 
 import struct
 from enum import IntEnum

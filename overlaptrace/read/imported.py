@@ -1,4 +1,8 @@
-"""An imported trace on disk: one NumPy archive of the Trace's columns. docs/import.md describes it."""
+"""An imported trace on disk: one NumPy archive of the Trace's columns, which needs no pickle.
+
+Its entries are named TABLE.COLUMN. `manifest` is JSON, with the version, the Trace's other fields, and
+`texts`: for each column of text, the values that its numbers stand for.
+"""
 
 import json
 import zipfile

@@ -1,4 +1,4 @@
-"""Which frame of a stack is the user's own. docs/recorder.md gives the rule in full.
+"""Which frame of a stack is the user's own.
 
 A file belongs to an installation, to a project, or to neither. Code is the user's unless it belongs to
 another one than the program does.

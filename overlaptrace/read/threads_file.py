@@ -1,4 +1,4 @@
-"""A process's threads file. It mirrors interpose/threads/file.h, and docs/threads.md describes it."""
+"""A process's threads file. It mirrors interpose/threads/file.h."""
 
 from dataclasses import dataclass
 from enum import IntEnum

@@ -8,11 +8,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from importers.exports import US, WORLD, Rank, write_export
 from support.mpis import overlaptrace as command
 
 import overlaptrace
 from overlaptrace.analysis import analyse
+from overlaptrace.cli import group
 from overlaptrace.errors import TraceError
 from overlaptrace.predict import report_outlook
 from overlaptrace.read.importers import import_into, nsight, read_profiles
@@ -207,8 +209,10 @@ def test_nothing_is_claimed_of_a_request_that_a_test_completed(tmp_path, took_us
     assert "Tests that fail" in analysis.notes[0]
     assert False not in analysis.progress["test_blocks"].tolist()
     assert report_outlook(analysis).critical_path is None
-    judged = command("check", tmp_path / "trace", "--max-exposed", "20%", check=False)
-    assert judged.returncode == 3 and "Tests that fail" in " ".join(judged.stdout.split())
+    for words in (["check", "--max-exposed", "20%"], ["diff", str(tmp_path / "trace")]):
+        judged = CliRunner().invoke(group, [*words, str(tmp_path / "trace")])
+        assert getattr(judged.exception, "exit_code", judged.exit_code) == 3
+        assert "Tests that fail" in " ".join(f"{judged.output} {judged.exception}".split())
 
 
 @pytest.mark.parametrize(("hosts", "hidden"), [(("node", "node"), 0), (("", ""), None), (("a", "b"), None)])

@@ -1,4 +1,4 @@
-# The recorder's and the reader's checks beyond `make test`. docs/recorder.md says what each runs.
+# The recorder's and the reader's checks beyond `make test`. docs/development.md says what each runs.
 .PHONY: sanitize sanitize-quick sanitize-threads mpi4py-suite mutations
 
 RECORDER_PYTEST := $(MPICH)/bin/python -m pytest

@@ -8,7 +8,7 @@ import pytest
 from support import mpis
 
 SOURCES = mpis.ROOT / "interpose"
-# From the bottom up. docs/recorder.md says what each holds.
+# From the bottom up. docs/development.md says what each holds.
 LAYERS = ["core", "trace", "sites", "threads", "gpu", "pmpi", "watch", "wire", "mpi", "experiment", "wrap"]
 OUTSIDE_THE_LAYERS = ["generate", "portable"]
 GENERATED = {"functions.h": "trace", "wrappers.h": "wrap"}

@@ -1,4 +1,4 @@
-"""Finds the program's time steps. docs/steps.md gives the method and its limits.
+"""Finds the program's time steps. docs/metrics.md gives the method and its limits.
 
 marked.py       regions that are steps
 profiler_steps.py  those of an imported PyTorch profile

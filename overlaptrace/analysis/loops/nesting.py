@@ -1,4 +1,4 @@
-"""Climbs from a rank's innermost loop to its time step. docs/steps.md gives the rules in words.
+"""Climbs from a rank's innermost loop to its time step.
 
 Whatever happens only in some rounds of a loop is either the body of a loop round it, as a time step is round
 a solver, or an occasional task, as output is. Each function that proposes an outer loop tells them apart.
