@@ -13,10 +13,14 @@ pytest.register_assert_rewrite("recorder.tracing")
 SLOW_TEST_SECONDS = 1800
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     """The tests that need the machine come last, so that they hold up no others."""
     items.sort(key=lambda item: item.get_closest_marker("alone") is not None)
     for item in items:
+        mpi = item.callspec.params.get("mpi") if hasattr(item, "callspec") else None
+        if mpi == "openmpi" and item.get_closest_marker("slow_on_openmpi"):
+            item.add_marker(pytest.mark.slow)
         if item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.timeout(SLOW_TEST_SECONDS))
 

@@ -69,7 +69,7 @@ def test_damage_is_placed(tmp_path):
 @pytest.mark.parametrize(
     ("start", "unit", "complaint"),
     [
-        (b'{"traceEvents": [', b"{}," + b" " * 13, "expands over 250 times"),
+        (b'{"traceEvents": [', b"{}," + b" " * 61, "expands over 250 times"),
         (b'{"traceEvents": [', b" ", "expands over 250 times"),
         (b'{"other": ', b"[", "nested more deeply"),
         (b'{"traceEvents": ', b"[", "nested more deeply"),

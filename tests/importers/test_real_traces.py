@@ -76,6 +76,7 @@ def test_nsight_with_two_processes(real_traces):
     assert (launched["launch_ns"] <= launched["start_ns"]).all()
 
 
+@pytest.mark.slow
 def test_import_then_report_and_view(real_traces, tmp_path):
     overlaptrace("import", *(real_traces / "kineto/sampled-128rank").iterdir(), "-o", tmp_path)
     found = json.loads(overlaptrace("report", tmp_path, "--json").stdout)

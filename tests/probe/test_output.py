@@ -107,6 +107,7 @@ def test_the_reported_command_reproduces_the_run(mpich):
     assert [line.split()[:3] for line in again.splitlines() if "KiB" in line] == [["isend", "4", "KiB"]]
 
 
+@pytest.mark.slow
 def test_progress_bar_is_drawn_on_a_terminal_and_stays_out_of_the_json(mpich):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "overlaptrace", "probe", "--json", *QUICK, "--", *mpich.command()]

@@ -23,7 +23,7 @@ def answers(row):
         ("openmpi", {}, (True, False, None)),
         slow("mpich", {}, (True, False, False)),
         slow("mpich", {"MPIR_CVAR_CH4_CMA_ENABLE": "0"}, (False, False, False)),
-        ("openmpi", {"OMPI_MCA_smsc": "^cma"}, (False, False, True)),
+        slow("openmpi", {"OMPI_MCA_smsc": "^cma"}, (False, False, True)),
         slow("intel", mpis.INTEL_FRAGMENTS, (False, False, False)),
         ("mpich", {"MPIR_CVAR_ASYNC_PROGRESS": "1"}, (False, True, None)),
     ],
@@ -68,6 +68,7 @@ def test_two_hosts_are_measured_as_a_network(two_hosts, probe):
     assert found["links"][-1]["one_way_seconds"] > 0.95 * 8 * MIB / 125e6
 
 
+@pytest.mark.slow
 def test_ranks_outside_the_pair_sit_out(openmpi, probe):
     options = "--only progress --operations partitioned,ialltoall --sizes 64KiB"
     found = probe(openmpi, options, ranks=3)

@@ -30,7 +30,7 @@ sanitize-threads: $(RECORDER_TEST_TOOLS) build/tsan/liboverlaptrace.so
 build/%/liboverlaptrace.so: $(RECORDER_SOURCES) $(MPICH)/.lint
 	PATH="$(CURDIR)/$(MPICH)/bin:$$PATH" cmake -S interpose -B $(@D) -DCMAKE_BUILD_TYPE=Debug \
 		-DOVERLAPTRACE_SANITIZE=$(SANITIZE_$*) -DPython_EXECUTABLE=$(CURDIR)/$(MPICH)/bin/python >/dev/null
-	PATH="$(CURDIR)/$(MPICH)/bin:$$PATH" cmake --build $(@D) --parallel 2 >/dev/null
+	PATH="$(CURDIR)/$(MPICH)/bin:$$PATH" cmake --build $(@D) --target overlaptrace --parallel 2 >/dev/null
 	touch $@
 
 mpi4py-suite: $(RECORDER_TEST_TOOLS) build/mpi4py/test

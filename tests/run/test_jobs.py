@@ -51,6 +51,7 @@ def test_each_can_be_chosen(folder):
     assert (done.returncode, "has 3 jobs, so there is no job 4" in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_baseline_is_of_the_chosen_job(folder, tmp_path):
     mpis.overlaptrace("baseline", folder, "--job", 3, "-o", tmp_path / "baseline.json")
     assert '"long_run"' in (tmp_path / "baseline.json").read_text()

@@ -13,6 +13,8 @@ from support.processes import run
 
 import overlaptrace
 
+pytestmark = pytest.mark.slow_on_openmpi
+
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-2"
 MAIN = [sys.executable, "-m", "overlaptrace"]
 MINE = {"timeline.html": b"<h1>my talk</h1>", "symbols.json": b'{"version": 1, "AAPL": 3}'}

@@ -11,7 +11,7 @@ from support.mpis import SAMPLES
 import overlaptrace
 from overlaptrace.analysis import analyse
 
-pytestmark = pytest.mark.alone
+pytestmark = [pytest.mark.alone, pytest.mark.slow_on_openmpi]
 
 # Faces and buffers of 8 MiB are more than the sockets hold, and take 70 ms on the link.
 BETWEEN_HOSTS = {
@@ -85,6 +85,7 @@ def test_on_two_hosts(traced, two_hosts, sample, variant, more):
     check_findings(traced(two_hosts, sample, variant, f"{BETWEEN_HOSTS[sample]} {more}"), sample, variant)
 
 
+@pytest.mark.slow
 def test_polling_is_not_blamed_where_the_link_takes_longer_than_the_work(traced):
     trace = traced(mpis.two_hosts("300mbit"), "halo3d.py", "polling", BETWEEN_HOSTS["halo3d.py"])
     check_findings(trace, "halo3d.py", "polling")

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from support.mpis import SAMPLES
 
+pytestmark = pytest.mark.slow_on_openmpi
+
 HERE = Path(__file__).parent
 FAKE_GPU = {"PYTHONPATH": str(HERE / "fake_gpu")}
 

@@ -10,7 +10,7 @@ from support.processes import start, stop
 import overlaptrace
 from overlaptrace.analysis import analyse
 
-pytestmark = pytest.mark.alone
+pytestmark = [pytest.mark.alone, pytest.mark.slow_on_openmpi]
 
 # With these, shared memory moves fragments, and only while the sender is in MPI.
 SENDER_DRIVEN = {"MPIR_CVAR_CH4_CMA_ENABLE": "0", "OMPI_MCA_smsc": "^cma"}

@@ -9,7 +9,7 @@ import overlaptrace
 from overlaptrace.analysis import analyse
 from overlaptrace.analysis.results import CLASSES
 
-pytestmark = pytest.mark.alone
+pytestmark = [pytest.mark.alone, pytest.mark.slow_on_openmpi]
 
 UNBOUND = {"PRTE_MCA_hwloc_default_binding_policy": "none"}
 
