@@ -81,6 +81,13 @@ def _unmet_beyond_horizon(window: Window) -> np.ndarray:
     return rows[lacks_members(window.trace, rows) | unmatched]
 
 
+def _in_open_calls(trace: Trace) -> np.ndarray:
+    """The operations whose last call never returned. The rank may have died in it, so no peer is to blame."""
+    if not (is_open := trace.calls["open"].to_numpy()).any():
+        return np.zeros(0, int)
+    return np.flatnonzero(np.append(is_open, False)[trace.operations["complete_call"].to_numpy()])
+
+
 def _await_partitions(trace: Trace, activity: Activity, peers: Peers, times: Columns) -> None:
     """Both ends of a partitioned message are ready once it has been started, and its first partition is."""
     sends = np.unique(trace.readies["operation"])
@@ -104,7 +111,7 @@ def lifetimes(window: Window, activity: Activity, peers: Peers) -> Lifetimes:
         _await_partitions(trace, activity, peers, times)
     if trace.imported_from:
         times["size_class"][operations["bytes"].to_numpy() == NONE] = UNKNOWN_SIZE
-    unmet = _unmet_beyond_horizon(window)
+    unmet = np.r_[_unmet_beyond_horizon(window), _in_open_calls(trace)]
     times["ready"][unmet], times["awaited"][unmet] = times["complete"][unmet], NONE
     selected, kind = np.ones(len(operations), bool), operations["kind"]
     if not trace.unselected.empty:

@@ -53,3 +53,21 @@ def test_a_run_with_no_waiting_has_none(tmp_path):
     for rank in job.ranks:
         rank.collective("Barrier", 1000, 5)
     assert causes(job, tmp_path, 2000) == {}
+
+
+@pytest.mark.parametrize("last", ["send", "recv", "collective"])
+def test_a_rank_that_died_in_a_call_does_not_make_its_peer_late(tmp_path, last):
+    """Rank 1 crashes at once. Rank 0 works on, and posts its side before the launcher ends it."""
+    job = Job(2)
+    if last == "send":
+        job[1].send(10, None, 0, 1 << 20)
+        job[0].recv(50_000, None, 1, 1 << 20)
+    elif last == "recv":
+        job[1].recv(10, None, 0, 8)
+        job[0].send(50_000, 5, 1, 8)
+    else:
+        job[1].collective("Barrier", 10, None)
+        job[0].collective("Barrier", 50_000, None)
+    analysis = job.analyse(tmp_path, None)
+    assert [finding.kind for finding in analysis.findings] == []
+    assert analysis.root_causes.empty
