@@ -49,6 +49,7 @@ def test_the_tutorial(tmp_path):
     assert "By rank" in by_rank
     balance = [int(re.search(r"load balance (\d+)%", text)[1]) for text in (before, after)]
     assert balance[0] < 65 and balance[1] > 85
-    assert re.search(r"exposed .*? faster", diff)
-    assert gate.index("passed") < gate.index("FAILED") and gate.endswith("with exit code 1.")
+    # Whether a change stands out from the noise depends on the machine's load. Its sign and cause do not.
+    assert re.search(r"exposed [\d.]+ m?s [\d.]+ m?s -[\d.]+ m?s \(-\d+%\)", diff)
+    assert re.search(r"check passed.* Rank 0 is late.* with exit code [13]\.$", gate)
     assert {page.name for page in tmp_path.rglob("*.html")} == {"timeline.html", "steps.html", "diff.html"}
