@@ -34,6 +34,7 @@ def test_every_link_leads_to_a_page_and_heading():
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     openmpi = mpis.require("debian-openmpi")
     if not shutil.which("lmp") or not Path("/usr/share/lammps/examples/deposit").is_dir():

@@ -58,6 +58,7 @@ def test_eager_limit_follows_the_setting(openmpi, probe):
     assert not limit["at_least"]
 
 
+@pytest.mark.slow
 def test_two_hosts_are_measured_as_a_network(two_hosts, probe):
     found = probe(two_hosts, "--only progress --operations send,isend --sizes 1MiB")
     [row] = found["progress"]

@@ -33,7 +33,7 @@ def processes_marked(mark):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("mpi", ["mpich", slow("openmpi")], indirect=True)
+@pytest.mark.slow
 def test_matrix_shows_exactly_the_three_faults_and_leaves_no_process(mpi, probe, with_faults):
     mark = uuid.uuid4().hex
     env = {"FAULTS": "crash,hang,wrong", "TEST_MARK": mark}

@@ -97,7 +97,9 @@ def survives_mutations(folder, seeds):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "copy", ["format-1", "format-2", "format-3", "format-4", "format-5", "threads-1"], indirect=True
+    "copy",
+    ["format-1", *map(slow, ["format-2", "format-3", "format-4"]), "format-5", "threads-1"],
+    indirect=True,
 )
 @pytest.mark.parametrize("seeds", [range(6), slow(range(6, 16))], ids=["first", "further"])
 def test_mutations(copy, seeds):

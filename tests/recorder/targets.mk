@@ -19,7 +19,7 @@ UNDER_TSAN := TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 $(ca
 sanitize: sanitize-threads build/asan/liboverlaptrace.so
 	$(UNDER_ASAN) tests/recorder $(ARGS)
 
-sanitize-quick: sanitize-threads build/asan/liboverlaptrace.so
+sanitize-quick: $(RECORDER_TEST_TOOLS) build/asan/liboverlaptrace.so
 	$(UNDER_ASAN) $(addprefix tests/recorder/test_,messages.py operations.py watching.py processes.py limits.py) \
 		-k '(mpich or openmpi) and not (debian or abi or spawned or polls or peers_are or two_groups)'
 

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 from support import mpis
-from support.cases import slow
 from support.processes import missing, run
 
 
-@pytest.mark.parametrize("source", ["wheel", slow("git")])
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_one_install_traces_both_mpis(tmp_path, source):
     pip = [sys.executable, "-m", "pip", "--quiet"]
     if source == "wheel":

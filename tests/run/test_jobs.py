@@ -44,6 +44,7 @@ def test_the_longest_is_reported_and_the_others_are_listed(folder):
     assert "--job chooses another" in found["notes"][0]
 
 
+@pytest.mark.slow_on_openmpi
 def test_each_can_be_chosen(folder):
     assert [report(folder, "--job", job)["calls"]["MPI_Allreduce"]["count"] for job in (1, 3)] == [20, 40]
     assert overlaptrace.load(folder, job=2).command == "steady"

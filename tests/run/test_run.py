@@ -26,6 +26,7 @@ def refusal(result):
     return line
 
 
+@pytest.mark.slow_on_openmpi
 def test_around_a_launcher_the_output_and_exit_code_are_the_jobs(mpi, tmp_path):
     result = cli("run", "--", *mpi.command(*mpi.build("greet.c"), 7), env=mpi.env, cwd=tmp_path, check=False)
     assert (result.returncode, result.stdout) == (7, "total 1\n")

@@ -81,6 +81,7 @@ def test_on_one_host(traced, mpi, sample, variant):
         ),
     ],
 )
+@pytest.mark.slow
 def test_on_two_hosts(traced, two_hosts, sample, variant, more):
     check_findings(traced(two_hosts, sample, variant, f"{BETWEEN_HOSTS[sample]} {more}"), sample, variant)
 

@@ -21,6 +21,7 @@ def tune(mpi, *options):
     return [sys.executable, "-m", "overlaptrace", "tune", *options, "--", *job]
 
 
+@pytest.mark.slow
 def test_failures_and_hangs_are_marked_and_the_rest_go_on(mpich, tmp_path, monkeypatch):
     monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
     (tmp_path / "input").write_text("deck")
