@@ -61,7 +61,7 @@ def assert_alike(found, expected):
 
 
 @pytest.mark.parametrize("windows", [slow(2), 7])
-@pytest.mark.parametrize("style", ["deferred", "polled", "blocking-test"])
+@pytest.mark.parametrize("style", ["deferred", slow("polled"), slow("blocking-test")])
 @pytest.mark.parametrize(
     "part", [Selection(), Selection(first_step=4, last_step=40), Selection(region="halo")]
 )

@@ -97,6 +97,7 @@ def test_an_interrupted_probe_leaves_no_process_and_no_trace(mpich, with_faults,
         processes.stop(driver)
 
 
+@pytest.mark.slow_on_openmpi
 def test_all_operations_work_on_three_ranks_and_gpu_memory_is_unavailable_without_cupy(mpi, probe, tmp_path):
     (tmp_path / "cupy.py").write_text("raise ImportError('no libcuda')")
     found = probe(mpi, "--only support", {"PYTHONPATH": str(tmp_path)}, ranks=3)

@@ -35,6 +35,7 @@ def test_around_a_launcher_the_output_and_exit_code_are_the_jobs(mpi, tmp_path):
     assert (folder / "timeline.html").read_text().lower().startswith("<!doctype html>")
 
 
+@pytest.mark.slow_on_openmpi
 def test_inside_a_launcher_the_ranks_share_one_folder(mpi, tmp_path):
     result = mpi.run(*INSIDE, "--", *mpi.build("greet.c"), ranks=3, cwd=tmp_path)
     assert result.stdout == "total 3\n"
@@ -46,6 +47,7 @@ def test_inside_a_launcher_the_ranks_share_one_folder(mpi, tmp_path):
 
 
 @pytest.mark.parametrize("inside", [False, True])
+@pytest.mark.slow_on_openmpi
 def test_another_launchs_trace_is_replaced_only_with_force(mpi, tmp_path, inside):
     def launch(ranks, *flags):
         if inside:

@@ -74,6 +74,7 @@ def test_python_findings_name_the_users_lines_and_show_false_overlap(tmp_path):
 @pytest.mark.parametrize(
     ("watch", "basis"), [("read", "inferred"), ("off", "inferred"), ("mark", "observed")]
 )
+@pytest.mark.slow_on_openmpi
 def test_data_that_never_changes_is_observed_only_with_marks(tmp_path, row, watch, basis):
     analysis = traced_halo(tmp_path, row, "--one-way", "--same-data", flags=["--watch", watch])
     assert progress_findings(analysis)["deferred-start"].basis == basis
