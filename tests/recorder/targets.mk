@@ -21,7 +21,7 @@ sanitize: sanitize-threads build/asan/liboverlaptrace.so
 
 sanitize-quick: $(RECORDER_TEST_TOOLS) build/asan/liboverlaptrace.so
 	$(UNDER_ASAN) $(addprefix tests/recorder/test_,messages.py operations.py watching.py processes.py limits.py) \
-		--numprocesses 2 -k '(mpich or openmpi) and not (debian or abi or spawned or polls or peers_are or two_groups)'
+		-k '(mpich or openmpi) and not (debian or abi or spawned or polls or peers_are or two_groups)'
 
 # The watcher and the writer: several threads and the sampler, on mapped files and with plain writes.
 sanitize-threads: $(RECORDER_TEST_TOOLS) build/tsan/liboverlaptrace.so
