@@ -11,11 +11,14 @@ from overlaptrace.arrays.intervals import NOTHING, Intervals
 REASON = "does not record the Tests that fail, so the time before one that succeeds may be work or polling"
 
 
+def _completed_by_test(evidence: Evidence) -> np.ndarray:
+    return evidence.lifetimes.communicates & evidence.has_role(evidence.column("complete_call"), "test")
+
+
 def was_polled(evidence: Evidence) -> np.ndarray:
     """For each operation: whether a Test completed it, or its other end."""
-    own = evidence.lifetimes
-    tested = own.communicates & evidence.has_role(evidence.column("complete_call"), "test")
-    return tested | own.of_partner(tested)
+    tested = _completed_by_test(evidence)
+    return tested | evidence.lifetimes.of_partner(tested)
 
 
 def maybe_polling(evidence: Evidence) -> Intervals:
@@ -23,7 +26,7 @@ def maybe_polling(evidence: Evidence) -> Intervals:
     if not evidence.trace.lacks_failed_polls:
         return NOTHING
     own, activity = evidence.lifetimes, evidence.activity
-    rows = own.communicates & evidence.has_role(evidence.column("complete_call"), "test")
+    rows = _completed_by_test(evidence)
     before = Intervals.union(own.posted[rows], own.last_call[rows]) & evidence.counted
     return before - evidence.exposure.exposed - activity.axis.intervals(compute_kernels(evidence.trace))
 

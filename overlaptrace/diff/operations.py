@@ -9,7 +9,7 @@ import pandas as pd
 from overlaptrace.analysis import account, overlap
 from overlaptrace.analysis.evidence import OBSERVED, Evidence
 from overlaptrace.analysis.findings.ranking import in_window
-from overlaptrace.analysis.kernel_waits import kernel_waits
+from overlaptrace.analysis.kernel_waits import is_collective_kernel, kernel_waits
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.selection import Selected
 from overlaptrace.arrays import is_one_of
@@ -50,7 +50,7 @@ class Operations:
         self.evidence, self.axis, trace = evidence, evidence.activity.axis, evidence.trace
         rows, self.owned, work = trace.operations, evidence.owned, trace.device_work
         self.costs = evidence.derived(overlap.costs) | {"basis": evidence.basis}
-        if len(work := work[work["communication"] & (work["mpi_call"] == NONE)]):
+        if len(work := work[is_collective_kernel(work)]):
             kernels, costs = _kernels(evidence, work)
             rows = pd.concat([rows, kernels], ignore_index=True).astype({"function": "category"})
             self.costs = concatenate([self.costs, costs])

@@ -8,7 +8,7 @@ from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
 from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.read.kernel_names import function_name
 from overlaptrace.trace import NONE
-from overlaptrace.units import counted, format_seconds
+from overlaptrace.units import counted
 
 
 def _hits(evidence: Evidence, cost_ns: np.ndarray) -> Hits | None:
@@ -39,16 +39,13 @@ def _kernel(found: Found) -> str:
 
 
 def _describe_waiting(found: Found) -> Wording:
-    times = f"{found.count:,} times, by up to" if found.count > 1 else "once, by"
-    places, place = found.context.places, int(found.cost_by("late_place").idxmax())
+    who, when, peer_site = lateness.who_and_when(found)
     return Wording(
         "Ranks wait at a collective for the last one to arrive.",
-        f"{lateness.fewest_ranks(found.cost_by('late_rank')).capitalize()} arrived late at "
-        f"{places.leading(place)}: {times} {format_seconds(found.longest_ns * 1e-9)}. "
-        f"The others' GPUs spun in {_kernel(found)}." + lateness.absent_ranks(found),
+        f"{who} arrived {when} The others' GPUs spun in {_kernel(found)}." + lateness.absent_ranks(found),
         "Balance the work before it: the kernels, and what holds their launches up, such as loading data. "
         "A faster network would not help.",
-        places.labels[place],
+        peer_site,
     )
 
 

@@ -20,11 +20,19 @@ IN_FILES = "The late ranks spent longer in MPI-IO before it. Shorten or share th
 NO_CORE = "The late ranks lacked a core for at least as long. Give each rank and thread one of its own."
 
 
-def fewest_ranks(by_rank: pd.Series) -> str:
+def _fewest_ranks(by_rank: pd.Series) -> str:
     """The fewest ranks that account for most of the waiting."""
     ordered = by_rank.sort_values(ascending=False, kind="stable")
     count = np.searchsorted(ordered.cumsum(), MOST_OF_A_CAUSE * ordered.sum()) + 1
     return format_ranks(ordered.index[:count].tolist())
+
+
+def who_and_when(found: Found) -> tuple[str, str, str]:
+    """The late ranks, the end of a sentence about them, and the place where they were late."""
+    times = f"{found.count:,} times, by up to" if found.count > 1 else "once, by"
+    places, place = found.context.places, int(found.cost_by("late_place").idxmax())
+    when = f"late at {places.leading(place)}: {times} {format_seconds(found.longest_ns * 1e-9)}."
+    return _fewest_ranks(found.cost_by("late_rank")).capitalize(), when, places.labels[place]
 
 
 def absent_ranks(found: Found) -> str:
@@ -87,25 +95,20 @@ def _rule(
         return Hits(rows, call, waiting[rows], keys=keys, addends=addends, things=late, shared_ns=shared)
 
     def describe(found: Found) -> Wording:
-        times = f"{found.count:,} times, by up to" if found.count > 1 else "once, by"
-        places, place = found.context.places, int(found.cost_by("late_place").idxmax())
-        who = fewest_ranks(found.cost_by("late_rank")).capitalize()
-        when = f"late at {places.leading(place)}: {times} {format_seconds(found.longest_ns * 1e-9)}."
+        who, when, peer_site = who_and_when(found)
         if operation_kinds[0] == "receive" and 2 * found.totals["unready_ns"] > found.totals["cost_ns"]:
             return Wording(
                 "The receiver waits for partitions that have not been marked ready yet.",
                 f"{who} had started the send, but called MPI_Pready {when}",
                 "Call MPI_Pready for each partition as soon as it is filled, before any other work.",
-                places.labels[place],
+                peer_site,
                 example="pready",
                 fix=MARK_READY,
             )
         remedy, imbalance = _remedy(found, remedies)
         when += absent_ranks(found) * (operation_kinds[0] == "collective")
         shown = example * (remedy == remedies[0])
-        return Wording(
-            summary, f"{who} {deed} {when}", remedy, places.labels[place], imbalance, example=shown
-        )
+        return Wording(summary, f"{who} {deed} {when}", remedy, peer_site, imbalance, example=shown)
 
     return Rule(kind, detect, describe, has_own_cost=True)
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from overlaptrace.doctor.checks import Check, Status, attempt
+from overlaptrace.units import counted
 
 
 def ask(
@@ -20,3 +21,10 @@ def ask(
         return dict(re.findall(r"^=(\w+) (.*)", outcome.output, re.MULTILINE))
     finding = f"loading {title} {'hung' if outcome.code is None else 'crashed'}"
     return Check("gpu", Status.NOTE, finding, f"Check the driver with {tool}. MPI tracing needs none.")
+
+
+def device_check(runtime: str, devices: int, error: int, to_check: str) -> Check:
+    if error:
+        remedy = f"That is usual on a login node. Otherwise check {to_check}."
+        return Check("gpu", Status.NOTE, f"{runtime}, but no usable device (error {error})", remedy)
+    return Check("gpu", Status.OK, f"{runtime}, {counted(devices, 'device')}")

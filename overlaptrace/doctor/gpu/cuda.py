@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from overlaptrace.doctor.checks import Check, Status
-from overlaptrace.doctor.gpu.child import ask
+from overlaptrace.doctor.gpu.child import ask, device_check
 
 
 def _cupti_candidates() -> list[str]:
@@ -24,11 +24,7 @@ def checks(timeout_seconds: float) -> Iterator[Check]:
         return
     version, devices, error = map(int, found["cuda"].split())
     driver = f"CUDA {version // 1000}.{version % 1000 // 10} driver"
-    if error:
-        remedy = "That is usual on a login node. Otherwise check nvidia-smi and CUDA_VISIBLE_DEVICES."
-        yield Check("gpu", Status.NOTE, f"{driver}, but no usable device (error {error})", remedy)
-    else:
-        yield Check("gpu", Status.OK, f"{driver}, {devices} device{'s' * (devices != 1)}")
+    yield device_check(driver, devices, error, "nvidia-smi and CUDA_VISIBLE_DEVICES")
     if "cupti" in found:
         yield Check("cupti", Status.OK, found["cupti"])
     else:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from overlaptrace.doctor.checks import Check, Status
-from overlaptrace.doctor.gpu.child import ask
+from overlaptrace.doctor.gpu.child import ask, device_check
 
 _NAMES = ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5")
 _UNRECORDED = "so kernels and copies will not be recorded"
@@ -40,9 +40,5 @@ def checks(timeout_seconds: float) -> Iterator[Check]:
         return
     version, devices, error = map(int, found["hip"].split())
     runtime = f"HIP {version // 10**7}.{version // 10**5 % 100}" if version else "HIP"
-    if error:
-        remedy = "That is usual on a login node. Otherwise check rocminfo and ROCR_VISIBLE_DEVICES."
-        yield Check("gpu", Status.NOTE, f"{runtime}, but no usable device (error {error})", remedy)
-    else:
-        yield Check("gpu", Status.OK, f"{runtime}, {devices} device{'s' * (devices != 1)}")
+    yield device_check(runtime, devices, error, "rocminfo and ROCR_VISIBLE_DEVICES")
     yield _profiler(found)
