@@ -13,10 +13,10 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.in_full import Analysis
 from overlaptrace.analysis.overlap import hidden_bounds
-from overlaptrace.analysis.results import Analysis, Summary
+from overlaptrace.analysis.results import Summary
 from overlaptrace.analysis.selection import Selected
-from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.sums import Sums
 from overlaptrace.predict.critical_path import CriticalPath
 from overlaptrace.predict.sweep import Crossover, Sweep
@@ -85,7 +85,7 @@ def cost_by_finding(analysis: Summary) -> go.Figure:
     costs = {n: lead.hits.rank_costs_ns / 1e9 for n, lead in enumerate(leads[:_MOST_FINDINGS]) if lead.hits}
     if not costs:
         return _empty(title, "This run has no findings.")
-    ranks = analysis.trace.ranks["rank"].to_numpy()
+    ranks = analysis.trace.arrays.ranks.rank
     seconds, width = _mean_of_runs(pd.DataFrame(costs).reindex(ranks).fillna(0))
     unit, scale = _time_unit(seconds.sum(axis=1).max())
     title += f" (the first {_MOST_FINDINGS})" * (len(leads) > _MOST_FINDINGS)
@@ -107,7 +107,7 @@ def exposed_by_cause(analysis: Summary) -> go.Figure:
     causes = analysis.causes[analysis.causes["seconds"] > 0]
     if not len(causes):
         return _empty(title, "No communication was exposed.")
-    ranks = analysis.trace.ranks["rank"].to_numpy()
+    ranks = analysis.trace.arrays.ranks.rank
     seconds = causes.groupby(["rank", "cause"], observed=True)["seconds"].sum().unstack(fill_value=0)
     seconds, width = _mean_of_runs(seconds.reindex(ranks, fill_value=0))
     unit, scale = _time_unit(seconds.sum(axis=1).max())
@@ -209,12 +209,12 @@ def _cells(trace: Trace) -> tuple[int, int]:
 def bytes_sent(evidence: Evidence) -> Sums:
     """By cell of the matrix, for the messages that arrived in one window."""
     own, (width, side) = evidence.lifetimes, _cells(evidence.trace)
-    arrived = own.is_receive & ~is_one_of(evidence.trace.operations["state"], ["pending"])
+    arrived = own.is_receive & ~evidence.operations.has("state", "pending")
     rows = np.flatnonzero(arrived & (own.partner != NONE) & own.selected & evidence.owned)
-    rank = evidence.column("rank")
+    rank = evidence.operations.rank
     cell = rank[own.partner[rows]] // width * side + rank[rows] // width
     return Sums.by(
-        {"cell": cell}, bytes=own.size[rows], unsized=(evidence.column("bytes")[rows] == NONE) * 1.0
+        {"cell": cell}, bytes=own.size[rows], unsized=(evidence.operations.bytes[rows] == NONE) * 1.0
     )
 
 

@@ -10,6 +10,7 @@ from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.analysis.phases import PHASES
 from overlaptrace.analysis.results import CLASSES
+from overlaptrace.arrays import is_ordered
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import NONE
@@ -49,7 +50,9 @@ def account(evidence: Evidence) -> Account:
         file_io=activity.file_io.time() - on_gpu,
         off_cpu=(activity.off_cpu & activity.run) - on_gpu,
         idle=(activity.idle & activity.run) - on_gpu,
-        paused=axis.intervals(trace.ranks) - activity.recorded - axis.intervals(trace.unselected),
+        paused=axis.intervals(trace.arrays.ranks)
+        - activity.recorded
+        - axis.intervals(trace.arrays.unselected),
     )
 
 
@@ -59,28 +62,32 @@ def work(evidence: Evidence) -> Intervals:
     return (activity.compute & activity.run) - activity.idle - activity.off_cpu
 
 
+def hiding(evidence: Evidence) -> Intervals:
+    """All that can hide communication: the work, and the rank's idle time."""
+    return evidence.derived(work) | evidence.derived(account).idle
+
+
 def by_phase(evidence: Evidence) -> Sums:
     """By rank and phase: each class; the part of overhead that is in local calls; and `work`."""
-    activity, edges, rank = evidence.activity, evidence.phases.own_edges, evidence.column("rank", "ranks")
+    activity, edges, rank = evidence.activity, evidence.phases.own_edges, evidence.arrays.ranks.rank
     start, end = edges[:, :-1].ravel(), edges[:, 1:].ravel()
     ns = evidence.derived(account).within(activity.run, start, end)
     is_used = np.any([*ns.values()], axis=0)
-    ns |= {"local": activity.local.time().within(start, end), "work": work(evidence).within(start, end)}
+    ns |= {
+        "local": activity.local.time().within(start, end),
+        "work": evidence.derived(work).within(start, end),
+    }
     keys = {"rank": rank.repeat(len(PHASES)), "phase": np.tile(np.arange(len(PHASES)), len(rank))}
     return Sums(keys, {name: values.astype(float) for name, values in ns.items()}).where(is_used)
 
 
 def _functions(evidence: Evidence) -> Sums:
     """The samples of every thread that was at work."""
-    samples, activity = evidence.trace.samples, evidence.activity
-    time = activity.axis.at(samples["rank"], samples["time_ns"])
-    at_work = ~activity.threads.sampled_in_mpi & ~samples["spinning"].to_numpy()
-    at_work &= evidence.counted.holding(time) != NONE
-    codes, cpu_ns = (evidence.column(name, "samples")[at_work] for name in ("function", "cpu_ns"))
-    found = Sums.by({"function": codes}, samples=None, cpu_ns=cpu_ns)
-    return Sums(
-        {"function": samples["function"].cat.categories.to_numpy(object)[found["function"]]}, found.sums
-    )
+    samples, activity = evidence.arrays.samples, evidence.activity
+    at_work = ~activity.threads.sampled_in_mpi & ~samples.spinning
+    at_work &= evidence.counted.holding(activity.axis.at(samples.rank, samples.time_ns)) != NONE
+    found = Sums.by({"function": samples.function}, at_work, samples=None, cpu_ns=samples.cpu_ns)
+    return Sums({"function": samples.names("function")[found["function"]]}, found.sums)
 
 
 def tally(evidence: Evidence) -> Tally:
@@ -112,18 +119,12 @@ def compute_functions(sums: Sums) -> pd.DataFrame:
     )
 
 
-def aside(evidence: Evidence) -> pd.DataFrame:
-    """Analysis.aside."""
-    names = ("file_io", "off_cpu", "idle", "paused")
-    parts = [getattr(evidence.derived(account), name) for name in names]
-    start, end = (np.concatenate([getattr(part, edge) for part in parts]) for edge in ("start", "end"))
-    order, code = np.argsort(start), np.arange(len(names)).repeat([len(part.start) for part in parts])
-    table = evidence.activity.axis.table(start[order], end[order])
-    return table.assign(kind=pd.Categorical.from_codes(code[order], pd.Index(names)))
-
-
 def exposed_table(evidence: Evidence) -> pd.DataFrame:
-    """Analysis.exposed."""
+    """Analysis.exposed: rank, call, start_ns, end_ns, waiting_ns, transfer_ns, overhead_ns and local_ns.
+
+    The first three parts add up to the row's length, and waiting comes first. `local_ns` is the overhead of a
+    local call. `call` is NONE for communication on the GPU while the host is outside MPI.
+    """
     pieces, local = evidence.exposure.pieces, evidence.activity.local
     spinning = evidence.derived(kernel_waits).waiting
     on_gpu = evidence.derived(device_costs).exposed - spinning
@@ -140,11 +141,11 @@ def exposed_table(evidence: Evidence) -> pd.DataFrame:
         (NONE, on_gpu.start, on_gpu.end, 0, on_gpu.end - on_gpu.start, 0),
         (NONE, spinning.start, spinning.end, spinning.end - spinning.start, 0, 0),
     )
-    columns = [
-        np.concatenate(column) for column in zip(*(np.broadcast_arrays(*p) for p in parts), strict=True)
-    ]
-    order = np.argsort(columns[1], kind="stable")
-    call, start, end, waiting_ns, transfer_ns, local_ns = (column[order] for column in columns)
+    columns = [np.concatenate(own) for own in zip(*(np.broadcast_arrays(*p) for p in parts), strict=True)]
+    if not is_ordered(columns[1]):
+        order = np.argsort(columns[1], kind="stable")
+        columns = [column.take(order) for column in columns]
+    call, start, end, waiting_ns, transfer_ns, local_ns = columns
     return evidence.activity.axis.table(start, end).assign(
         call=call.astype(np.int32),
         waiting_ns=waiting_ns,

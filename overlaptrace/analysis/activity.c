@@ -1,46 +1,37 @@
 #include "arrays/axis.h"
 #include "arrays/intervals.h"
-#include "trace/codes.h"
+#include "trace/tables.h"
 
 /* Each call's time on the axis. Folded polls are packed, with their spinning, at the end of the time that
  * they span, and rows that overlap lie one after another up to their last end. */
 KERNEL(lay_out_calls)
 {
-    AXIS(axis);
-    COLUMN(int32_t, calls, rank);
-    COLUMN(int32_t, calls, lane);
-    COLUMN(int8_t, calls, role);
-    COLUMN(int32_t, calls, site);
-    COLUMN(int64_t, calls, start_ns);
-    COLUMN(int64_t, calls, end_ns);
-    COLUMN(int64_t, calls, busy_ns);
-    COLUMN(int32_t, calls, spin_ns);
-    COLUMN(int64_t, calls, longest_ns);
-    COLUMN(bool, calls, empty);
+    READ(axis);
+    READ(calls);
     /* The gap between two polls is spinning if it is short for its site, or beside the poll before it. */
     INPUT(int64_t, spin_ns); /* for NONE, and then for each site */
     SCALAR(double, share_of_poll);
     SCALAR(int64_t, longest_spin_ns);
-    int64_t count = LENGTH(calls_rank);
+    int64_t count = calls.rows;
     UNSET_OUTPUT(int64_t, start, count);
     UNSET_OUTPUT(int64_t, end, count);
     for (int64_t first = 0, last; first < count; first = last + 1) {
-        int64_t reach = calls_end_ns[first];
-        for (last = first; last + 1 < count && calls_lane[last + 1] == calls_lane[first] &&
-                           calls_start_ns[last + 1] < reach;)
-            reach = most(reach, calls_end_ns[++last]);
+        int64_t reach = calls.end_ns[first];
+        for (last = first; last + 1 < count && calls.lane[last + 1] == calls.lane[first] &&
+                           calls.start_ns[last + 1] < reach;)
+            reach = most(reach, calls.end_ns[++last]);
         for (int64_t call = last, until = reach; call >= first; call--) {
-            int64_t length = calls_busy_ns[call] + calls_spin_ns[call], next = call + 1;
-            int64_t from = most(until - length, calls_start_ns[first]), to = most(until, from);
-            if (calls_empty[call] && next < count && calls_lane[next] == calls_lane[call] &&
-                calls_role[next] >= CALL_TEST) {
-                int64_t gap = calls_start_ns[next] - reach;
-                int64_t allowed = clamp(share_of_poll * calls_longest_ns[call], spin_ns[calls_site[call] + 1],
+            int64_t length = calls.busy_ns[call] + calls.spin_ns[call], next = call + 1;
+            int64_t from = most(until - length, calls.start_ns[first]), to = most(until, from);
+            if (calls.empty[call] && next < count && calls.lane[next] == calls.lane[call] &&
+                calls.role[next] >= CALL_TEST) {
+                int64_t gap = calls.start_ns[next] - reach;
+                int64_t allowed = clamp(share_of_poll * calls.longest_ns[call], spin_ns[calls.site[call] + 1],
                                         longest_spin_ns);
                 to += gap > 0 && gap <= allowed ? gap : 0;
             }
-            start[call] = on_axis(axis, calls_rank[call], from);
-            end[call] = on_axis(axis, calls_rank[call], to);
+            start[call] = on_axis(axis, calls.rank[call], from);
+            end[call] = on_axis(axis, calls.rank[call], to);
             until -= length;
         }
     }
@@ -51,25 +42,23 @@ KERNEL(lay_out_calls)
 KERNEL(calls_within)
 {
     INTERVALS(set);
-    COLUMN(int32_t, given, call);
-    COLUMN(int64_t, given, start);
-    COLUMN(int64_t, given, end);
+    INPUTS(given, int32_t *call; int64_t *start, *end);
     INPUT(bool, wanted); /* by call */
-    int64_t room = LENGTH(given_call) + set.count, count = 0, reach = INT64_MIN, at = 0;
+    int64_t room = given.rows + set.count, count = 0, reach = INT64_MIN, at = 0;
     UNSET_OUTPUT(int32_t, row, room);
     UNSET_OUTPUT(int32_t, call, room);
     UNSET_OUTPUT(int64_t, start, room);
     UNSET_OUTPUT(int64_t, end, room);
-    FOR (own, LENGTH(given_call)) {
-        if (!wanted[given_call[own]])
+    FOR (own, given.rows) {
+        if (!wanted[given.call[own]])
             continue;
-        int64_t from = most(given_start[own], reach), to = given_end[own];
+        int64_t from = most(given.start[own], reach), to = given.end[own];
         reach = most(reach, to);
         while (at < set.count && set.end[at] <= from)
             at++;
         for (int64_t part = at; from < to && part < set.count && set.start[part] < to; part++) {
             row[count] = own;
-            call[count] = given_call[own];
+            call[count] = given.call[own];
             start[count] = most(from, set.start[part]);
             end[count++] = least(to, set.end[part]);
         }
@@ -83,23 +72,21 @@ KERNEL(calls_within)
 /* For each poll that found nothing: its thread's next wait or poll that did, or itself. */
 KERNEL(ends_of_polls)
 {
-    COLUMN(int32_t, calls, lane);
-    COLUMN(int8_t, calls, role);
-    COLUMN(bool, calls, empty);
-    COLUMN(int32_t, operations, complete_call);
-    int64_t count = LENGTH(calls_lane), found = 0, next = NONE;
+    READ(calls);
+    READ(operations);
+    int64_t count = calls.rows, found = 0, next = NONE;
     SCRATCH(bool, completes, count + 1);
-    FOR (operation, LENGTH(operations_complete_call))
-        completes[operations_complete_call[operation] + 1] = true;
+    FOR (operation, operations.rows)
+        completes[operations.complete_call[operation] + 1] = true;
     FOR (call, count)
-        found += calls_empty[call];
+        found += calls.empty[call];
     UNSET_OUTPUT(int64_t, polls, found);
     UNSET_OUTPUT(int64_t, following, found);
     for (int64_t call = count - 1; found; call--) {
-        next = completes[call + 1] && calls_role[call] >= CALL_WAIT ? call : next;
-        if (calls_empty[call]) {
+        next = completes[call + 1] && calls.role[call] >= CALL_WAIT ? call : next;
+        if (calls.empty[call]) {
             polls[--found] = call;
-            following[found] = next != NONE && calls_lane[next] == calls_lane[call] ? next : call;
+            following[found] = next != NONE && calls.lane[next] == calls.lane[call] ? next : call;
         }
     }
 }

@@ -23,7 +23,7 @@ from overlaptrace.analysis.thresholds import (
     SHORTEST_WORK_NS,
     SPIN_SHARE_OF_POLL,
 )
-from overlaptrace.arrays import flags_at, is_one_of, is_ordered
+from overlaptrace.arrays import flags_at, is_ordered
 from overlaptrace.arrays.intervals import NOTHING, Axis, Intervals, count_up_to
 from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
 
@@ -52,19 +52,19 @@ class Activity:
     starts: np.ndarray
     ends: np.ndarray
     is_nap: np.ndarray
+    is_test: np.ndarray
     # Other calls, in the run, with a core, and with neither compute nor communication beside them.
     file_io: InMpi
     local: InMpi
 
     @cached_property
-    def _in_any_call(self) -> Intervals:
+    def in_calls(self) -> Intervals:
+        """The time in communication calls."""
         return Intervals(self.starts, self.ends)
 
-    def in_calls(self, selected: np.ndarray | None = None) -> Intervals:
-        """The time in communication calls; `selected` has a flag for each row of Trace.calls."""
-        if selected is None:
-            return self._in_any_call
-        rows = np.flatnonzero(selected.take(self.calls))
+    @cached_property
+    def in_tests(self) -> Intervals:
+        rows = np.flatnonzero(self.is_test)
         return Intervals(self.starts.take(rows), self.ends.take(rows))
 
     @property
@@ -86,17 +86,17 @@ def python_sites(trace: Trace) -> np.ndarray:
 def _lay_out(trace: Trace, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
     spins = {"share_of_poll": SPIN_SHARE_OF_POLL, "longest_spin_ns": LONGEST_SPIN_NS}
     spin_ns = np.where(python_sites(trace), PYTHON_SPIN_NS, NATIVE_SPIN_NS)
-    laid = native.run("lay_out_calls", axis=axis, calls=trace.calls, spin_ns=spin_ns, **spins)
+    laid = native.run("lay_out_calls", axis=axis, calls=trace.arrays.calls, spin_ns=spin_ns, **spins)
     return laid["start"], laid["end"]
 
 
 def _marked_work(trace: Trace, axis: Axis, states: ThreadStates, in_mpi: InMpi) -> Intervals:
     """Time outside MPI in a marked region of another thread than the main one."""
-    regions, is_main, work = trace.regions, trace.lanes["main"].to_numpy(), NOTHING
+    regions, is_main, work = trace.regions, trace.arrays.lanes.main, NOTHING
     if regions.empty or is_main.all():
         return work
     marked = regions[(regions["source"] == "marked") & ~is_main[regions["lane"]]]
-    thread = states.of_lane[trace.calls["lane"].to_numpy()[in_mpi.call]]
+    thread = states.of_lane[trace.arrays.calls.lane[in_mpi.call]]
     for number, rows in marked.groupby(states.of_lane[marked["lane"]]):
         work |= axis.intervals(rows) - in_mpi.time(thread == number)
     return work
@@ -104,12 +104,11 @@ def _marked_work(trace: Trace, axis: Axis, states: ThreadStates, in_mpi: InMpi) 
 
 def _file_calls(trace: Trace) -> np.ndarray:
     """MPI-IO's calls, and the waits and polls for nothing but its requests."""
-    calls, operations = trace.calls, trace.operations
-    flags, is_io = is_one_of(calls["role"], ["io"]), is_one_of(operations["kind"], ["io"])
+    calls, operations = trace.arrays.calls, trace.arrays.operations
+    flags, is_io, call = calls.has("role", "io"), operations.has("kind", "io"), operations.complete_call
     if not is_io.any():
         return flags
-    complete_call = operations["complete_call"].to_numpy()
-    flags |= flags_at(complete_call[is_io], len(calls)) & ~flags_at(complete_call[~is_io], len(calls))
+    flags = flags | (flags_at(call[is_io], len(calls)) & ~flags_at(call[~is_io], len(calls)))
     polls, following = polls_and_their_ends(trace)
     flags[polls] = flags[following]
     return flags
@@ -117,7 +116,7 @@ def _file_calls(trace: Trace) -> np.ndarray:
 
 def polls_and_their_ends(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
     """The polls that found nothing, and the next wait or poll of each one's thread that did, or itself."""
-    found = native.run("ends_of_polls", calls=trace.calls, operations=trace.operations)
+    found = native.run("ends_of_polls", calls=trace.arrays.calls, operations=trace.arrays.operations)
     return found["polls"], found["following"]
 
 
@@ -152,7 +151,7 @@ def _until_all_came(
     trace: Trace, in_mpi: InMpi, is_file: np.ndarray, delay_ns: np.ndarray
 ) -> tuple[InMpi, np.ndarray]:
     """`in_mpi` with collective file calls cut at the last rank's arrival, and flags for those that waited."""
-    call = trace.operations["post_call"].to_numpy()
+    call = trace.arrays.operations.post_call
     rows = np.flatnonzero((delay_ns > 0) & is_file[call]) if is_file.any() else call[:0]
     if len(call := call[rows]):
         in_mpi = in_mpi._replace(end=in_mpi.end.copy())
@@ -162,18 +161,18 @@ def _until_all_came(
 
 def activity(trace: Trace, steps: Steps, delay_ns: np.ndarray) -> Activity:
     """`delay_ns` is Peers.delay_ns."""
-    axis, calls, lanes = Axis(trace), trace.calls, trace.lanes
+    axis, calls, lanes = Axis(trace), trace.arrays.calls, trace.arrays.lanes
     start, end = _lay_out(trace, axis)
-    recorded = axis.intervals(trace.ranks) - axis.intervals(trace.pauses)
-    run, states = recorded - axis.intervals(trace.unselected), ThreadStates(trace, axis)
+    recorded = axis.intervals(trace.arrays.ranks) - axis.intervals(trace.arrays.pauses)
+    run, states = recorded - axis.intervals(trace.arrays.unselected), ThreadStates(trace, axis)
     in_mpi = InMpi(np.arange(len(calls), dtype=np.int32), start, end)
     if len((napped := naps(trace, axis, states, start, end)).call):
         in_mpi = InMpi(*map(np.concatenate, zip(in_mpi, napped, strict=True)))
     did = threads(trace, axis, states, in_mpi)
 
-    is_main = lanes["main"].to_numpy()
-    on_main = slice(None) if is_main.all() else is_main[calls["lane"].to_numpy()[in_mpi.call]]
-    has_main = axis.intervals(trace.ranks[trace.ranks["rank"].isin(lanes["rank"][is_main])])
+    is_main = lanes.main
+    on_main = slice(None) if is_main.all() else is_main[calls.lane[in_mpi.call]]
+    has_main = axis.intervals(trace.ranks[np.isin(trace.arrays.ranks.rank, lanes.rank[is_main])])
     others_work = (did.work | _marked_work(trace, axis, states, in_mpi)) & recorded
     host = ((has_main & recorded) - in_mpi.time(on_main) - did.main_held) | others_work
     cpu_kernels = on_own_cores(trace, axis, states)
@@ -181,7 +180,7 @@ def activity(trace: Trace, steps: Steps, delay_ns: np.ndarray) -> Activity:
     host, compute, work, kernels = _with_kernels(trace, axis, host, recorded, steps, stalled)
 
     is_file = _file_calls(trace)
-    communicates = is_one_of(calls["role"], COMMUNICATION_ROLES) & ~is_file
+    communicates = calls.has("role", *COMMUNICATION_ROLES) & ~is_file
     meeting, waited = _until_all_came(trace, in_mpi, is_file, delay_ns)
     rows, messages = _part(meeting, communicates | waited, recorded)
     # It takes another thread, or a GPU, to be at work or in a second call during a call.
@@ -215,6 +214,7 @@ def activity(trace: Trace, steps: Steps, delay_ns: np.ndarray) -> Activity:
         starts=messages.start,
         ends=messages.end,
         is_nap=rows >= len(calls),
+        is_test=calls.has("role", "test").take(messages.call),
         file_io=file_io,
         local=local,
     )

@@ -21,7 +21,7 @@ def tally(evidence: Evidence) -> Tally:
     ns = {name: late_ns * (waited_for == code) for code, name in enumerate(_LATE)}
     ns |= {"sleeping-poll": overslept_ns, "busy-peer": exposure.stalled_ns[rows]}
     ns["starved-peer"] = exposure.starved_ns[rows]
-    tables = {"waiting": Sums.by({"rank": evidence.column("rank")[rows]}, **ns)}
+    tables = {"waiting": Sums.by({"rank": evidence.operations.rank[rows]}, **ns)}
     if len((spinning := evidence.derived(kernel_waits).waiting & evidence.core).start):
         late = dict.fromkeys(ns, np.zeros(len(spinning.start))) | {
             "late-arrival": spinning.end - spinning.start
@@ -29,7 +29,7 @@ def tally(evidence: Evidence) -> Tally:
         on_gpus = Sums.by({"rank": evidence.activity.axis.rank_of(spinning.start)}, **late)
         tables = dict(add_up([tables, {"waiting": on_gpus}]))
     if len((exposed := (gpu.exposed - spinning) & evidence.core).start):
-        rank = np.r_[evidence.activity.axis.rank_of(exposed.start), evidence.column("rank")]
+        rank = np.r_[evidence.activity.axis.rank_of(exposed.start), evidence.operations.rank]
         staging_ns = np.r_[np.zeros(len(exposed.start)), gpu.staging_ns * evidence.owned]
         other_ns = np.r_[exposed.end - exposed.start, np.zeros(len(gpu.staging_ns))] - staging_ns
         tables["on GPUs"] = Sums.by(

@@ -10,7 +10,6 @@ from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.device_activity import launched_ns
 from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.thresholds import LARGE_BYTES
-from overlaptrace.arrays import is_one_of
 from overlaptrace.trace import NONE, Trace
 
 GPU_MEMORY = ["device", "managed"]
@@ -139,7 +138,7 @@ def _staging(
 
 
 def link_copies(trace: Trace, activity: Activity, lifetimes: Lifetimes) -> Copies:
-    is_copy = is_one_of(trace.device_work["kind"], ["copy"])
+    is_copy = trace.arrays.device_work.has("kind", "copy")
     if not is_copy.any() or trace.operations.empty:
         return _no_copies()
     copies = trace.device_work[is_copy]

@@ -9,7 +9,6 @@ import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.threads import machines, when_more
-from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.arrays.intervals import NOTHING, Intervals
 from overlaptrace.arrays.sums import Sums, Tally
@@ -25,7 +24,7 @@ def _count(masks: pd.Series) -> np.ndarray:
 def _when_more(evidence: Evidence, group: np.ndarray, most: np.ndarray, *states: str) -> Intervals:
     """For each rank: when more than `most` threads of its group were in these states. Both are by rank."""
     trace = evidence.trace
-    weight = is_one_of(trace.thread_states["state"], states).astype(np.int64)
+    weight = trace.arrays.thread_states.has("state", *states).astype(np.int64)
     return when_more(trace, evidence.activity.axis, group, most, weight)
 
 
@@ -57,21 +56,18 @@ def crowding(evidence: Evidence) -> Crowding:
 
 def tally(evidence: Evidence) -> Tally:
     """For each rank: its time outside MPI, and the time of its threads that wanted a core then."""
-    table, axis, ranks = (
-        evidence.trace.thread_states,
-        evidence.activity.axis,
-        evidence.column("rank", "ranks"),
-    )
-    table = table[is_one_of(table["state"], ["running", "queued"])]
-    outside = evidence.counted - evidence.activity.in_calls()
-    wanted_ns = outside.within(*(axis.at(table["rank"], table[edge]) for edge in ("start_ns", "end_ns")))
-    wanted_ns = np.bincount(np.searchsorted(ranks, table["rank"]), wanted_ns, len(ranks))
-    origin = axis.origin_of(ranks)
-    return {
-        "cores": Sums.by(
-            {"rank": ranks}, wanted_ns=wanted_ns, outside_ns=outside.within(origin, origin + axis.span)
-        )
-    }
+    states, axis, ranks = evidence.arrays.thread_states, evidence.activity.axis, evidence.arrays.ranks.rank
+    rows = np.flatnonzero(states.has("state", "running", "queued"))
+
+    def outside_ns(rank: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        owner, start, end = evidence.counted.cut(start, end)
+        ns = end - start - evidence.activity.in_calls.within(start, end)
+        return np.bincount(np.searchsorted(ranks, rank[owner]), ns, len(ranks))
+
+    rank, origin = states.rank[rows], axis.origin_of(ranks)
+    wanted_ns = outside_ns(rank, axis.at(rank, states.start_ns[rows]), axis.at(rank, states.end_ns[rows]))
+    all_ns = outside_ns(ranks, origin, origin + axis.span)
+    return {"cores": Sums.by({"rank": ranks}, wanted_ns=wanted_ns, outside_ns=all_ns)}
 
 
 @dataclass(frozen=True)

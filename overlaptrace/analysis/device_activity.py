@@ -6,7 +6,6 @@ import pandas as pd
 from overlaptrace.analysis.loops import Steps
 from overlaptrace.analysis.threads import InMpi, ThreadStates, machines, when_more
 from overlaptrace.analysis.thresholds import FEWEST_HOST_STEPS, SHORTEST_HOST_STEP
-from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.intervals import NOTHING, Axis, Intervals
 from overlaptrace.trace import NONE, Trace
 
@@ -56,8 +55,8 @@ def displaced(trace: Trace, axis: Axis, states: ThreadStates, in_mpi: InMpi, ker
     """
     if not len(kernels.start):
         return NOTHING
-    state, machine = trace.thread_states["state"], pd.factorize(machines(trace.ranks))[0]
-    weight = (3 * is_one_of(state, ["queued"]) - 2 * is_one_of(state, ["running"])) * ~states.is_main
+    table, machine = trace.arrays.thread_states, pd.factorize(machines(trace.ranks))[0]
+    weight = (3 * table.has("state", "queued") - 2 * table.has("state", "running")) * ~states.is_main
     short_of_cores = when_more(trace, axis, machine, np.zeros_like(machine), weight)
     return kernels & short_of_cores & in_mpi.time() & states.time(states.is_main, "running")
 
@@ -65,4 +64,4 @@ def displaced(trace: Trace, axis: Axis, states: ThreadStates, in_mpi: InMpi, ker
 def outside_gpu_calls(trace: Trace, axis: Axis, host_compute: Intervals) -> Intervals:
     """A main thread that waits for the GPU, or for a copy, is not computing."""
     calls = trace.device_calls
-    return host_compute - axis.intervals(calls[trace.lanes["main"].to_numpy()[calls["lane"]]])
+    return host_compute - axis.intervals(calls[trace.arrays.lanes.main[calls["lane"]]])

@@ -29,7 +29,7 @@ class DeviceCosts:
 
 def _claims(evidence: Evidence, operation: np.ndarray, links: pd.DataFrame) -> Claims:
     """Each operation holds the time of its copies, on the timeline of its own rank."""
-    rank, copies = evidence.column("rank")[operation], evidence.trace.device_work.iloc[links["copy"]]
+    rank, copies = evidence.operations.rank[operation], evidence.trace.device_work.iloc[links["copy"]]
     start, end = (evidence.activity.axis.at(rank, copies[edge]) for edge in ("start_ns", "end_ns"))
     return Claims(len(evidence.lifetimes.size), operation, start, end, links["bytes"].to_numpy())
 

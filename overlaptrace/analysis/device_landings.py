@@ -23,11 +23,11 @@ def with_device_copies(
     rank, size = (trace.operations[name].to_numpy()[operation] for name in ("rank", "bytes"))
     start, end = (copies[edge].to_numpy() for edge in ("start_ns", "end_ns"))
     # A folded row spans many polls, none of which carried anything.
-    single = (call != NONE) & (trace.calls["count"].to_numpy()[call] == 1)
-    within = single & (trace.calls["end_ns"].to_numpy()[call] >= start + WITHIN_CALL * (end - start))
+    single = (call != NONE) & (trace.arrays.calls.count[call] == 1)
+    within = single & (trace.arrays.calls.end_ns[call] >= start + WITHIN_CALL * (end - start))
     # A call that was descheduled also outlasts its copy. One that waited made a sync, or spun on the CPU.
     syncs = trace.device_calls["mpi_call"][trace.device_calls["kind"].isin(SYNC_KINDS)]
-    within &= np.isin(call, syncs) | (cpu_ns(trace, call) >= (end - start) / 2)
+    within &= np.isin(call, syncs) | (cpu_ns(trace.arrays.calls, call) >= (end - start) / 2)
     later = (call != NONE) & (trace.calls["role"] != "post").to_numpy()[call]
     share = deliveries["bytes"].to_numpy() / np.maximum(size, 1)
     pieces = pd.DataFrame(

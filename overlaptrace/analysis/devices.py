@@ -25,7 +25,7 @@ def device_spans(work: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_device(trace: Trace) -> pd.DataFrame:
-    return trace.device_work.assign(device=trace.lanes["device"].to_numpy()[trace.device_work["lane"]])
+    return trace.device_work.assign(device=trace.arrays.lanes.device[trace.device_work["lane"]])
 
 
 def _one_device_of_each_rank(evidence: Evidence, table: pd.DataFrame, work: pd.DataFrame) -> Sums:
@@ -59,7 +59,7 @@ def _one_device_of_each_rank(evidence: Evidence, table: pd.DataFrame, work: pd.D
     causes = (
         axis.intervals(work[communicates | work.index.isin(evidence.copies.staging["copy"])]) - spinning,
         evidence.exposure.waiting | spinning,
-        activity.in_calls(),
+        activity.in_calls,
         axis.intervals(work),
         axis.intervals(kernels.assign(start_ns=launched_ns(kernels), end_ns=kernels["start_ns"])),
         idle,

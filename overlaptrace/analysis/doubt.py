@@ -30,9 +30,9 @@ class Doubt:
 
 
 def doubt(evidence: Evidence) -> Doubt:
-    activity, unsampled, exposure = evidence.activity, evidence.trace.unsampled, evidence.exposure
+    activity, unsampled, exposure = evidence.activity, evidence.arrays.unsampled, evidence.exposure
     start, end = (activity.axis.at(unsampled["rank"], unsampled[edge]) for edge in ("start_ns", "end_ns"))
-    cpu_ns = unsampled["cpu_ns"].to_numpy() - activity.threads.helpers_running_mpi.within(start, end)
+    cpu_ns = unsampled.cpu_ns - activity.threads.helpers_running_mpi.within(start, end)
     row, own_start, own_end = evidence.core.cut(start, end)
     cpu_ns = np.maximum(cpu_ns[row], 0) * ((own_end - own_start) / (end - start)[row])
     held = activity.threads.maybe_held & evidence.core
@@ -53,7 +53,7 @@ def doubt(evidence: Evidence) -> Doubt:
         **less,
         more_compute=most(*_OTHERS),
         more_idle=most(*_OTHERS)[len(row) :],
-        more_exposed=maybe_polling(evidence).total,
+        more_exposed=evidence.derived(maybe_polling).total,
     )
     if not len(rank):
         return Doubt(sums, *[np.broadcast_to(0.0, len(exposure.weight))] * 2)
@@ -63,7 +63,7 @@ def doubt(evidence: Evidence) -> Doubt:
         length, time = evidence.trace.ranks["rank"].max() + 1, evidence.derived(by_phase)
         whole = np.bincount(time["rank"], sum(time[name] for name in classes), length)
         share = np.minimum(np.bincount(rank, most(*classes), length) / np.maximum(whole, 1), 1)
-        return ns * share[evidence.column("rank")]
+        return ns * share[evidence.operations.rank]
 
     paid_ns = transfer_ns(evidence) + exposure.overhead_ns
     return Doubt(

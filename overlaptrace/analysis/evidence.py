@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from overlaptrace import native
+from overlaptrace.analysis import thresholds
 from overlaptrace.analysis.activity import Activity, activity
 from overlaptrace.analysis.copies import Copies, link_copies
 from overlaptrace.analysis.device_landings import with_device_copies
@@ -24,9 +26,9 @@ from overlaptrace.analysis.places import Places, places
 from overlaptrace.analysis.stalls import Stalls, stalls
 from overlaptrace.analysis.starved_peers import starved_until
 from overlaptrace.analysis.thresholds import LARGE_BYTES
-from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.intervals import Intervals
-from overlaptrace.trace import NONE, ROLES, Trace
+from overlaptrace.trace import NONE, Trace
+from overlaptrace.trace.arrays import Arrays, TraceArrays
 from overlaptrace.trace.window import Window
 
 BASES = ("observed", "calibrated", "inferred")
@@ -50,11 +52,10 @@ class Context:
         return Context(steps, phase_edges(trace, steps), places(trace), library(trace), device_spans, windows)
 
 
-def owning_ns(operations: pd.DataFrame) -> np.ndarray:
+def owning_ns(operations: Arrays) -> np.ndarray:
     """An operation is the window's in which it ends. One whose end no record names goes by its post."""
-    by_post = is_one_of(operations["kind"], ["put", "get", "io"])
-    by_post |= operations["complete_call"].to_numpy() == NONE
-    return np.where(by_post, operations["post_ns"].to_numpy(), operations["complete_ns"].to_numpy())
+    by_post = operations.has("kind", "put", "get", "io") | (operations.complete_call == NONE)
+    return np.where(by_post, operations.post_ns, operations.complete_ns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,18 @@ class Evidence:
         return self.window.trace
 
     @property
+    def arrays(self) -> TraceArrays:
+        return self.trace.arrays
+
+    @property
+    def calls(self) -> Arrays:
+        return self.arrays.calls
+
+    @property
+    def operations(self) -> Arrays:
+        return self.arrays.operations
+
+    @property
     def places(self) -> Places:
         return self.context.places
 
@@ -91,20 +104,18 @@ class Evidence:
             self._derived[stage] = stage(self)
         return self._derived[stage]
 
-    def column(self, name: str, of: str = "operations") -> np.ndarray:
-        """A categorical one comes as its codes."""
-        if (of, name) not in self._derived:  # pandas takes longer to hand one over than most uses of it take
-            values = getattr(self.trace, of)[name].array
-            self._derived[of, name] = (
-                values.codes if isinstance(values, pd.Categorical) else np.asarray(values)
-            )
-        return self._derived[of, name]
+    def run(self, kernel: str, /, **arguments: Any) -> dict[str, Any]:
+        """As native.run, for a kernel that may read any table of evidence.h too."""
+        tables = {"thresholds": thresholds, "calls": self.calls, "operations": self.operations}
+        return native.run(kernel, **tables | vars(self) | arguments)
+
+    @cached_property
+    def _sites(self) -> np.ndarray:
+        return np.append(self.calls.site, np.int32(NONE))
 
     def site_row(self, call: np.ndarray) -> np.ndarray:
         """The row of Trace.sites of each call, or NONE."""
-        site = self.column("site", "calls").take(call)
-        site[call == NONE] = NONE
-        return site
+        return self._sites.take(call)
 
     def place_of(self, call: np.ndarray) -> np.ndarray:
         """The position in `places` of each call."""
@@ -112,27 +123,25 @@ class Evidence:
 
     def has_role(self, call: np.ndarray, role: str) -> np.ndarray:
         """False for NONE."""
-        return (self.column("role", "calls").take(call) == ROLES.index(role)) & (call != NONE)
+        return np.append(self.calls.has("role", role), False).take(call)
 
     def sent(self, rows: np.ndarray) -> np.ndarray:
         """When the message of each of these matched receives or probes was sent, on its own rank's axis."""
-        call = self.lifetimes.ready_call[self.column("partner")[rows]]
-        return (
-            self.lifetimes.post[rows] - self.column("post_ns")[rows] + self.column("start_ns", "calls")[call]
-        )
+        call = self.lifetimes.ready_call[self.operations.partner[rows]]
+        return self.lifetimes.post[rows] - self.operations.post_ns[rows] + self.calls.start_ns[call]
 
     @cached_property
     def post_place(self) -> np.ndarray:
-        return self.place_of(self.column("post_call"))
+        return self.place_of(self.operations.post_call)
 
     @cached_property
     def large_request(self) -> np.ndarray:
-        own, finished = self.lifetimes, is_one_of(self.trace.operations["state"], ["complete"])
+        own, finished = self.lifetimes, self.operations.has("state", "complete")
         return own.communicates & own.nonblocking & finished & (own.size >= LARGE_BYTES)
 
     @cached_property
     def owned(self) -> np.ndarray:
-        return self.window.holds(owning_ns(self.trace.operations))
+        return self.window.holds(owning_ns(self.operations))
 
     @cached_property
     def phases(self) -> Phases:

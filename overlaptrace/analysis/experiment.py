@@ -71,7 +71,7 @@ def _times(evidence: Evidence, rows: pd.DataFrame, number: str) -> Sums:
     return Sums.by(
         {"rank": rows["rank"].to_numpy(), "step": rows[number].to_numpy()},
         run_ns=activity.run.within(start, end),
-        in_calls_ns=(activity.in_calls() - activity.compute).within(start, end),
+        in_calls_ns=(activity.in_calls - activity.compute).within(start, end),
         off_cpu_ns=activity.off_cpu.within(start, end),
         late_ns=of_operations(exposure.late_ns),
         stalled_ns=of_operations(exposure.stalled_ns),

@@ -1,13 +1,12 @@
-#include "arrays/intervals.h"
-#include "trace/codes.h"
+#include "analysis/evidence.h"
 
 /* For each call: the latest `until` among the wanted operations that it waits for, and that operation, or
  * else 0 and NONE. A poll that found nothing waits for what its thread completes next, as far as that had
  * been posted. */
 KERNEL(last_awaited)
 {
-    COLUMN(int8_t, calls, role);
-    COLUMN(int64_t, lifetimes, post);
+    READ(calls);
+    READ(lifetimes);
     INPUT(int32_t, waiting_call); /* by operation */
     INPUT(int64_t, call_end);
     INPUT(bool, moved_data); /* by call */
@@ -15,24 +14,22 @@ KERNEL(last_awaited)
     INPUT(int64_t, following);
     INPUT(bool, wanted);
     INPUT(int64_t, time);
-    INPUT(int64_t, among_equals);
-    int64_t calls = LENGTH(calls_role);
-    OUTPUT(int64_t, until, calls);
-    UNSET_OUTPUT(int32_t, operation, calls);
+    INPUT(int64_t, met); /* decides among equal times */
+    OUTPUT(int64_t, until, calls.rows);
+    UNSET_OUTPUT(int32_t, operation, calls.rows);
     /* A call's operations form a chain from the last posted, each with the latest of itself and those before.
      */
-    UNSET_SCRATCH(int32_t, last, calls);
+    UNSET_SCRATCH(int32_t, last, calls.rows);
     UNSET_SCRATCH(int32_t, before, LENGTH(wanted));
     UNSET_SCRATCH(int32_t, latest, LENGTH(wanted));
-    FOR (call, calls)
+    FOR (call, calls.rows)
         last[call] = operation[call] = NONE;
     FOR (row, LENGTH(wanted)) {
         int64_t call = waiting_call[row];
         if (!wanted[row] || call == NONE)
             continue;
         int64_t best = operation[call];
-        if (best == NONE || time[row] > time[best] ||
-            (time[row] == time[best] && among_equals[row] >= among_equals[best])) {
+        if (best == NONE || time[row] > time[best] || (time[row] == time[best] && met[row] >= met[best])) {
             operation[call] = row;
             until[call] = time[row];
         }
@@ -44,9 +41,9 @@ KERNEL(last_awaited)
         int64_t poll = polls[number], end = following[number], awaited = operation[end];
         /* A probe's operation dates from its success, yet the probes before it looked for the same message.
          */
-        bool probes = calls_role[poll] == CALL_PROBE && calls_role[end] == CALL_PROBE;
-        if (awaited != NONE && lifetimes_post[awaited] >= call_end[poll] && !probes) {
-            while (last[end] != NONE && lifetimes_post[last[end]] >= call_end[poll])
+        bool probes = calls.role[poll] == CALL_PROBE && calls.role[end] == CALL_PROBE;
+        if (awaited != NONE && lifetimes.post[awaited] >= call_end[poll] && !probes) {
+            while (last[end] != NONE && lifetimes.post[last[end]] >= call_end[poll])
                 last[end] = before[last[end]];
             awaited = last[end] == NONE ? NONE : latest[last[end]];
         }
@@ -62,20 +59,13 @@ enum { MOST_RECEIVES = 16 };
  * Posting that peer's receive sooner would only move the wait to there. */
 KERNEL(blamed_operations)
 {
-    COLUMN(int32_t, operations, rank);
-    COLUMN(int32_t, operations, peer);
-    COLUMN(bool, lifetimes, is_send);
-    COLUMN(bool, lifetimes, is_receive);
-    COLUMN(int32_t, lifetimes, awaited);
-    COLUMN(int64_t, lifetimes, post);
-    COLUMN(int64_t, lifetimes, ready);
-    COLUMN(int64_t, lifetimes, last_call);
-    COLUMN(int64_t, lifetimes, complete);
+    READ(operations);
+    READ(lifetimes);
     INPUT(bool, is_late);
-    SCALAR(double, equally_late);
+    READ(thresholds);
     int64_t count = LENGTH(is_late), peers = 0;
     FOR (row, count)
-        peers = most(peers, operations_peer[row] + 2);
+        peers = most(peers, operations.peer[row] + 2);
     UNSET_OUTPUT(int32_t, blamed, count + 1);
     UNSET_SCRATCH(int32_t, nearest, peers);
     UNSET_SCRATCH(int32_t, further, count); /* the nearest late receive from the same peer, on one side */
@@ -89,18 +79,18 @@ KERNEL(blamed_operations)
             int64_t row = side ? count - 1 - turn : turn;
             if (!is_late[row])
                 continue;
-            int64_t other = further[row] = nearest[operations_peer[row] + 1], ready = lifetimes_ready[row];
-            if (lifetimes_is_receive[row] && lifetimes_awaited[row] != NONE)
-                nearest[operations_peer[row] + 1] = row;
-            int64_t slack = equally_late * most(ready - lifetimes_post[row], 0);
-            for (int looked = 0; lifetimes_is_send[row] && other != NONE && looked < MOST_RECEIVES;
+            int64_t other = further[row] = nearest[operations.peer[row] + 1], ready = lifetimes.ready[row];
+            if (lifetimes.is_receive[row] && lifetimes.awaited[row] != NONE)
+                nearest[operations.peer[row] + 1] = row;
+            int64_t slack = thresholds.EQUALLY_LATE * most(ready - lifetimes.post[row], 0);
+            for (int looked = 0; lifetimes.is_send[row] && other != NONE && looked < MOST_RECEIVES;
                  looked++) {
-                if (operations_rank[other] != operations_rank[row] ||
-                    lifetimes_post[other] > lifetimes_last_call[row])
+                if (operations.rank[other] != operations.rank[row] ||
+                    lifetimes.post[other] > lifetimes.last_call[row])
                     break;
-                int64_t own = lifetimes_ready[other];
-                if (own >= ready - slack && own <= ready + slack && lifetimes_complete[other] >= ready &&
-                    (blamed[row] == row || own > lifetimes_ready[blamed[row]]))
+                int64_t own = lifetimes.ready[other];
+                if (own >= ready - slack && own <= ready + slack && lifetimes.complete[other] >= ready &&
+                    (blamed[row] == row || own > lifetimes.ready[blamed[row]]))
                     blamed[row] = other;
                 other = further[other];
             }
@@ -112,71 +102,52 @@ KERNEL(blamed_operations)
  * one is so only from its last call, unless `begin` or `end` says when it moved. */
 KERNEL(operations_in_flight)
 {
-    COLUMN(int64_t, lifetimes, post);
-    COLUMN(int64_t, lifetimes, posted);
-    COLUMN(int64_t, lifetimes, ready);
-    COLUMN(int64_t, lifetimes, last_call);
-    COLUMN(bool, lifetimes, is_lasting);
+    READ(lifetimes);
     INPUT(bool, wanted);
     INPUT(int64_t, begin);
     INPUT(int64_t, end);
     INPUT(int64_t, weight);
     int64_t count = 0;
-    UNSET_COLUMN(int32_t, claims, owner, 2 * LENGTH(wanted) + 1);
-    UNSET_COLUMN(int64_t, claims, start, 2 * LENGTH(wanted) + 1);
-    UNSET_COLUMN(int64_t, claims, end, 2 * LENGTH(wanted) + 1);
-    UNSET_COLUMN(int64_t, claims, weight, 2 * LENGTH(wanted) + 1);
+    UNSET_OUTPUTS(claims, 2 * LENGTH(wanted) + 1, int32_t *owner; int64_t *start, *end, *weight);
     FOR (row, LENGTH(wanted)) {
-        int64_t posted = lifetimes_posted[row],
-                resumed = most(most(lifetimes_ready[row], posted), begin[row]);
-        if (lifetimes_is_lasting[row] && end[row] >= lifetimes_last_call[row] && begin[row] <= posted)
-            resumed = most(resumed, lifetimes_last_call[row]);
+        int64_t posted = lifetimes.posted[row],
+                resumed = most(most(lifetimes.ready[row], posted), begin[row]);
+        if (lifetimes.is_lasting[row] && end[row] >= lifetimes.last_call[row] && begin[row] <= posted)
+            resumed = most(resumed, lifetimes.last_call[row]);
         /* Most are ready by the end of that call, and make one interval of the two. */
-        claims_owner[count] = claims_owner[count + 1] = row;
-        claims_weight[count] = claims_weight[count + 1] = weight[row];
-        claims_start[count] = least(most(lifetimes_post[row], begin[row]), posted);
-        claims_end[count] = resumed == posted ? most(end[row], posted) : posted;
-        claims_start[count + 1] = resumed;
-        claims_end[count + 1] = end[row];
+        claims.owner[count] = claims.owner[count + 1] = row;
+        claims.weight[count] = claims.weight[count + 1] = weight[row];
+        claims.start[count] = least(most(lifetimes.post[row], begin[row]), posted);
+        claims.end[count] = resumed == posted ? most(end[row], posted) : posted;
+        claims.start[count + 1] = resumed;
+        claims.end[count + 1] = end[row];
         count += wanted[row] * (1 + (resumed != posted));
     }
-    RESIZE_COLUMN(claims, owner, count);
-    RESIZE_COLUMN(claims, start, count);
-    RESIZE_COLUMN(claims, end, count);
-    RESIZE_COLUMN(claims, weight, count);
+    RESIZE_TABLE(claims, count);
 }
 
-/* Positions in exposure.KINDS_OF_TIME. */
+/* The kinds of time of exposure.py. */
 enum { OVERHEAD, IN_POST, IN_TEST, IN_OTHER };
 
 #define INTERVALS_OUTPUT(name, room)                                                                         \
-    UNSET_COLUMN(int64_t, name, start, room);                                                                \
-    UNSET_COLUMN(int64_t, name, end, room);                                                                  \
+    UNSET_OUTPUTS(name, room, int64_t *start, *end);                                                             \
     int64_t name##_count = 0
 #define APPEND(name, from, to)                                                                               \
-    (name##_start[name##_count] = (from), name##_end[name##_count] = (to), name##_count += (to) > (from))
-#define FINISH(name) (RESIZE_COLUMN(name, start, name##_count), RESIZE_COLUMN(name, end, name##_count))
+    (name.start[name##_count] = (from), name.end[name##_count] = (to), name##_count += (to) > (from))
 
 /* Each piece of a call waits for its peer to post, then for that peer to be in MPI, pays for the call itself,
  * and is transfer from there on, as far as any operation is in flight. */
 KERNEL(split_calls)
 {
-    COLUMN(int32_t, pieces, call);
-    COLUMN(int64_t, pieces, start);
-    COLUMN(int64_t, pieces, end);
-    COLUMN(bool, pieces, is_nap);
-    COLUMN(int8_t, calls, role);
-    COLUMN(bool, calls, empty);
-    COLUMN(int64_t, late, until);
-    COLUMN(int32_t, late, operation);
-    COLUMN(int64_t, held, until);
-    COLUMN(int32_t, held, operation);
-    COLUMN(int64_t, lifetimes, post);
+    INPUTS(pieces, int32_t *call; int64_t *start, *end; bool *is_nap);
+    READ(calls);
+    INPUTS(late, int64_t *until; int32_t *operation);
+    INPUTS(held, int64_t *until; int32_t *operation);
+    READ(lifetimes);
     INPUT(int32_t, blamed);
-    INPUT(bool, is_on_link); /* by operation: a nap delays nothing meanwhile */
     INTERVALS(in_flight);
-    SCALAR(int64_t, call_overhead_ns);
-    int64_t count = LENGTH(pieces_call), operations = LENGTH(is_on_link), flight = 0;
+    READ(thresholds);
+    int64_t count = pieces.rows, operations = lifetimes.rows, flight = 0;
     UNSET_OUTPUT(int64_t, waited, count);
     OUTPUT(int64_t, transfer_ns, count);
     OUTPUT(double, waiting_ns, operations);
@@ -186,16 +157,19 @@ KERNEL(split_calls)
     INTERVALS_OUTPUT(held_up, count + 1); /* the waiting after the peer had posted */
     INTERVALS_OUTPUT(transfer, count + in_flight.count + 1);
     INTERVALS_OUTPUT(paid, 2 * count + in_flight.count + 1);
-    UNSET_OUTPUT(int8_t, kind, LENGTH(paid_start));
+    UNSET_OUTPUT(int8_t, kind, paid.rows);
     FOR (piece, count) {
-        int64_t call = pieces_call[piece], start = pieces_start[piece], end = pieces_end[piece];
-        int64_t posted = clamp(late_until[call], start, end), running = clamp(held_until[call], posted, end);
-        int64_t subject = held_operation[call];
-        int64_t over = waited[piece] =
-            pieces_is_nap[piece] && subject != NONE && !is_on_link[subject] ? end : running;
+        int64_t call = pieces.call[piece], start = pieces.start[piece], end = pieces.end[piece];
+        int64_t posted = clamp(late.until[call], start, end), running = clamp(held.until[call], posted, end);
+        int64_t subject = held.operation[call];
+        /* A nap delays nothing while a large message is on the link. */
+        bool overslept =
+            pieces.is_nap[piece] && subject != NONE &&
+            !(lifetimes.inter_node[subject] && lifetimes.size[subject] >= thresholds.LARGE_BYTES);
+        int64_t over = waited[piece] = overslept ? end : running;
         if (posted > start) {
-            int64_t late = late_operation[call];
-            int64_t culprit = lifetimes_post[blamed[late]] < posted ? blamed[late] : late;
+            int64_t last = late.operation[call];
+            int64_t culprit = lifetimes.post[blamed[last]] < posted ? blamed[last] : last;
             late_ns[culprit] += posted - start;
             waiting_ns[culprit] += posted - start;
         }
@@ -206,7 +180,7 @@ KERNEL(split_calls)
         }
         APPEND(waiting, start, over);
         /* Polls that spin on data in flight are its transfer, however short each one is. */
-        int64_t moving = least(over + (calls_empty[call] ? 0 : call_overhead_ns), end);
+        int64_t moving = least(over + (calls.empty[call] ? 0 : thresholds.CALL_OVERHEAD_NS), end);
         kind[paid_count] = OVERHEAD;
         APPEND(paid, over, moving);
         while (moving < end && flight < in_flight.count && in_flight.end[flight] <= moving)
@@ -214,16 +188,16 @@ KERNEL(split_calls)
         for (int64_t at = flight; moving < end && at < in_flight.count && in_flight.start[at] < end; at++) {
             int64_t from = most(moving, in_flight.start[at]), to = least(end, in_flight.end[at]);
             transfer_ns[piece] += to - from;
-            kind[paid_count] = calls_role[call] == CALL_POST   ? IN_POST
-                               : calls_role[call] == CALL_TEST ? IN_TEST
+            kind[paid_count] = calls.role[call] == CALL_POST   ? IN_POST
+                               : calls.role[call] == CALL_TEST ? IN_TEST
                                                                : IN_OTHER;
             APPEND(paid, from, to);
             APPEND(transfer, from, to);
         }
     }
     RESIZE(kind, paid_count);
-    FINISH(waiting);
-    FINISH(held_up);
-    FINISH(transfer);
-    FINISH(paid);
+    RESIZE_TABLE(waiting, waiting_count);
+    RESIZE_TABLE(held_up, held_up_count);
+    RESIZE_TABLE(transfer, transfer_count);
+    RESIZE_TABLE(paid, paid_count);
 }

@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from overlaptrace import native
+from overlaptrace.analysis import thresholds
 from overlaptrace.analysis.activity import Activity, polls_and_their_ends
 from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.stalls import Stalls
 from overlaptrace.analysis.thresholds import (
-    CALL_OVERHEAD_NS,
-    EQUALLY_LATE,
-    LARGE_BYTES,
     WEIGHT_OF_AN_OPERATION,
 )
 from overlaptrace.arrays import scattered
@@ -22,9 +20,8 @@ from overlaptrace.trace import NONE, Trace
 
 EXPOSED_CLASSES = ("waiting", "transfer", "overhead")
 
-
-# What is not waiting in a call is its overhead, or transfer in a post, in a Test or in any other call.
-KINDS_OF_TIME = OVERHEAD, IN_POSTS, IN_TESTS, IN_OTHERS = range(4)
+# Kinds of time. What is not waiting in a call is its overhead, or transfer in a post, a Test or another call.
+OVERHEAD, IN_POSTS, IN_TESTS, IN_OTHERS = range(4)
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class Exposure:
     late_ns: np.ndarray  # the part of its waiting before its peer had posted
     overslept_ns: np.ndarray  # the part in naps after that
     stalled_ns: np.ndarray  # and the part for a peer that made no progress
-    paid_ns: np.ndarray  # a row for each of KINDS_OF_TIME
+    paid_ns: np.ndarray  # a row for each kind of time
     transfer_ns: np.ndarray
     beside_compute_ns: np.ndarray  # call time, not waiting, that another thread hid
     # Call time after its peer had posted that was neither paid nor hidden: waiting, no core, or unselected.
@@ -76,7 +73,7 @@ def _waits(
     `held` has that time, `until`, and the call, for each operation.
     """
     polls, following = polls_and_their_ends(trace)
-    given = {"calls": trace.calls, "operations": trace.operations, "lifetimes": lifetimes}
+    given = {"calls": trace.arrays.calls, "operations": trace.arrays.operations, "lifetimes": lifetimes}
     met = np.where(lifetimes.awaited != NONE, lifetimes.peer_post, lifetimes.ready)
 
     def last(wanted: np.ndarray, time: np.ndarray, call: np.ndarray) -> Columns:
@@ -92,14 +89,14 @@ def _waits(
             "following": following,
         }
         return native.run(
-            "last_awaited", wanted=wanted, time=time, waiting_call=call, among_equals=met, **given, **more
+            "last_awaited", wanted=wanted, time=time, waiting_call=call, met=met, **given, **more
         )
 
-    complete_call = trace.operations["complete_call"].to_numpy()
+    complete_call = trace.arrays.operations.complete_call
     is_late = lifetimes.communicates & (met != lifetimes.post) & (complete_call != NONE)
     # A nap is charged to the operation that was ready last, even if no peer lacked a core.
     is_held = (held["until"] > 0) | (lifetimes.communicates & activity.is_nap.any())
-    blamed = native.run("blamed_operations", is_late=is_late, equally_late=EQUALLY_LATE, **given)["blamed"]
+    blamed = native.run("blamed_operations", is_late=is_late, thresholds=thresholds, **given)["blamed"]
     return {
         "late": last(is_late, met, complete_call),
         "held": last(is_held, held["until"], held["call"]),
@@ -116,7 +113,7 @@ def exposure(
     stalls: Stalls,
 ) -> Exposure:
     """`moved_data` flags the calls in which bytes were seen to land."""
-    held = {"until": starved_until.copy(), "call": trace.operations["complete_call"].to_numpy().copy()}
+    held = {"until": starved_until.copy(), "call": trace.arrays.operations.complete_call.copy()}
     stalled = stalls.rows[is_later := stalls.until >= starved_until[stalls.rows]]
     held["until"][stalled], held["call"][stalled] = stalls.until[is_later], stalls.call[is_later]
     waits = _waits(trace, activity, lifetimes, moved_data, held)
@@ -124,11 +121,9 @@ def exposure(
     claims = in_flight(lifetimes, lifetimes.communicates, weight, lifetimes.post, lifetimes.complete)
 
     # It takes another thread, or a GPU, to compute during a call.
-    alone = (
-        trace.lanes["main"].to_numpy().all() and trace.device_work.empty and not activity.threads.work.total
-    )
-    hiding = NOTHING if alone else activity.compute & activity.in_calls()
-    unexposed = hiding | activity.threads.queued_in_mpi | activity.axis.intervals(trace.unselected)
+    alone = trace.arrays.lanes.main.all() and trace.device_work.empty and not activity.threads.work.total
+    hiding = NOTHING if alone else activity.compute & activity.in_calls
+    unexposed = hiding | activity.threads.queued_in_mpi | activity.axis.intervals(trace.arrays.unselected)
     pieces = {
         "call": activity.calls,
         "start": activity.starts,
@@ -150,9 +145,8 @@ def exposure(
         # A call moves nothing while a kernel has its core.
         beside_compute -= activity.cpu_kernels & activity.threads.queued_in_mpi
 
-    is_on_link = lifetimes.inter_node & (lifetimes.size >= LARGE_BYTES)
-    given = {"in_flight": claims.held, "is_on_link": is_on_link, "call_overhead_ns": CALL_OVERHEAD_NS}
-    split = native.run("split_calls", pieces=pieces, calls=trace.calls, lifetimes=lifetimes, **given, **waits)
+    given = {"calls": trace.arrays.calls, "lifetimes": lifetimes, "thresholds": thresholds}
+    split = native.run("split_calls", pieces=pieces, in_flight=claims.held, **given, **waits)
     paid = Intervals(**split["paid"]), split["kind"]
     paid_ns = claims.shares(*paid)
     held_ns = split["waiting_ns"][stalled] - split["late_ns"][stalled] - split["overslept_ns"][stalled]

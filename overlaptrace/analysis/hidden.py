@@ -6,18 +6,17 @@ it had compute to hide it behind. docs/metrics.md gives the reasoning for each c
 """
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from overlaptrace import native
 from overlaptrace.analysis import unseen_ends, wire
 from overlaptrace.analysis.alone import HIGH, UNBOUNDED, time_alone_ns
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.thresholds import KERNEL_TCP, LARGE_BYTES
 from overlaptrace.analysis.unseen_polls import was_polled
-from overlaptrace.arrays.columns import Columns, select
+from overlaptrace.arrays.columns import Columns
 from overlaptrace.arrays.intervals import Claims
-from overlaptrace.trace import NONE
 
 
 @dataclass(frozen=True)
@@ -69,24 +68,18 @@ def _halfway(low: np.ndarray, high: np.ndarray, paid: np.ndarray) -> np.ndarray:
 
 
 def _bounds_ns(evidence: Evidence) -> np.ndarray:
-    own, (alone_ns, latency_ns) = evidence.lifetimes, time_alone_ns(evidence)
-    given = {"operations": evidence.trace.operations, "lifetimes": own, "exposure": evidence.exposure}
-    given |= {"compute": evidence.activity.compute, "alone_ns": alone_ns, "latency_ns": latency_ns}
+    own, (alone_ns, latency_ns) = evidence.lifetimes, evidence.derived(time_alone_ns)
+    given = {"compute": evidence.activity.compute, "alone_ns": alone_ns, "latency_ns": latency_ns}
     given |= {"is_measured": own.inter_node & (alone_ns[HIGH] < UNBOUNDED)}
     shared, moving = np.zeros((3, len(own.size))), own.communicates & (own.ready < own.complete)
     # A lasting request would chain all that it outlasts into one episode.
-    group = np.where(moving, own.inter_node + 2 * own.is_lasting.view(np.int8), NONE)
-    for number, crosses in enumerate((False, True) * 2):
-        if not (wanted := group == number).any():
+    for is_lasting, crosses in product((False, True), repeat=2):
+        if not (wanted := moving & (own.is_lasting == is_lasting) & (own.inter_node == crosses)).any():
             continue
-        found = native.run("find_episodes", wanted=wanted, **given)
-        members, episodes = (
-            select(found[name], slice(n))
-            for name, n in zip(("members", "episodes"), found["counts"], strict=True)
-        )
+        members, episodes = evidence.run("find_episodes", wanted=wanted, **given).values()
         bounds = np.array([episodes[name] for name in ("low_ns", "best_ns", "high_ns")])
         if crosses:
-            beside, share = wire.bytes_beside_work(evidence, found["episode"], episodes)
+            beside, share = wire.bytes_beside_work(evidence, members, episodes)
             bounds = np.minimum(bounds, _time_of(share, episodes))
         if episodes["is_measured"].any():
             bounds *= _kept_shares(evidence, bounds, episodes)
@@ -94,9 +87,8 @@ def _bounds_ns(evidence: Evidence) -> np.ndarray:
         best = np.clip(np.where(np.isnan(best), _halfway(low, high, episodes["paid_ns"]), best), low, high)
         if crosses and len(evidence.trace.wire):
             low, best = _less_kernel_work(low, best, beside, episodes)
-        rows = members["row"].astype(np.intp)
         for of_operations, of_episodes in zip(shared, (low, best, high), strict=True):
-            of_operations[rows] = of_episodes.take(found["episode"][rows]) * members["claim"]
+            of_operations[members["row"]] = of_episodes.take(members["episode"]) * members["claim"]
     return shared
 
 

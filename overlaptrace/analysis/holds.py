@@ -62,13 +62,13 @@ def as_written(trace: Trace, steps: Steps) -> Trace:
     axis, blocks, (units, is_held) = Axis(trace), blocks_of(trace.holds), _units(trace, steps)
     anywhere, rank = (
         Intervals.union(*(blocks[edge].to_numpy() for edge in _EDGES)),
-        trace.ranks["rank"].to_numpy(),
+        trace.arrays.ranks.rank,
     )
     held = Intervals.union(*(axis.at(rank[:, None], edge).ravel() for edge in (anywhere.start, anywhere.end)))
     held |= axis.intervals(units[is_held])
-    run = axis.intervals(trace.ranks)
-    left_out = (held & run) | axis.intervals(trace.unselected)
-    if not (run - left_out - axis.intervals(trace.pauses)).total:
+    run = axis.intervals(trace.arrays.ranks)
+    left_out = (held & run) | axis.intervals(trace.arrays.unselected)
+    if not (run - left_out - axis.intervals(trace.arrays.pauses)).total:
         raise EmptySelection(f"--experiment held all of {trace.selection or 'the run'}; select a longer part")
     return dataclasses.replace(
         trace,

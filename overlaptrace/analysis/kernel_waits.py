@@ -39,9 +39,7 @@ def _waited_ns(trace: Trace, rows: np.ndarray) -> np.ndarray:
         trace.device_work[name].to_numpy() for name in ("rank", "start_ns", "end_ns", "last_arrival")
     )
     last = np.where(last[rows] != NONE, last[rows], rows)
-    errors = trace.ranks["clock_error_ns"].to_numpy()[
-        np.searchsorted(trace.ranks["rank"], rank[[rows, last]])
-    ]
+    errors = trace.arrays.ranks.clock_error_ns[np.searchsorted(trace.ranks["rank"], rank[[rows, last]])]
     waited = start[last] - start[rows] - np.maximum(end[last] - end[rows], 0) * (errors != 0).any(axis=0)
     return np.minimum(waited, end[rows] - start[rows]) * (waited > np.nansum(errors, axis=0))
 
@@ -50,9 +48,9 @@ def kernel_waits(evidence: Evidence) -> KernelWaits:
     trace, activity = evidence.trace, evidence.activity
     if not len(rows := np.flatnonzero(is_collective_kernel(trace.device_work))):
         return KernelWaits(rows, rows, rows, rows, np.zeros(0), np.zeros(0), NOTHING, NOTHING)
-    rank = evidence.column("rank", "device_work")[rows]
+    rank = evidence.arrays.device_work.rank[rows]
     start, end = (
-        activity.axis.at(rank, evidence.column(e, "device_work")[rows]) for e in ("start_ns", "end_ns")
+        activity.axis.at(rank, evidence.arrays.device_work[e][rows]) for e in ("start_ns", "end_ns")
     )
     met = start + _waited_ns(trace, rows)
     waits, moves = (
@@ -78,7 +76,7 @@ def charges(evidence: Evidence) -> Tally:
     if not own.waiting_ns.any():
         return {}
     rank, last, site = (
-        evidence.column(name, "device_work")[own.rows] for name in ("rank", "last_arrival", "site")
+        evidence.arrays.device_work[name][own.rows] for name in ("rank", "last_arrival", "site")
     )
     order = np.argsort(own.met, kind="stable")
     position = np.argsort(order)

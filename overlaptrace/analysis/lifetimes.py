@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from overlaptrace import native
+from overlaptrace.analysis import thresholds
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.peers import Peers
-from overlaptrace.analysis.thresholds import LARGE_BYTES, LASTING_BYTES, LASTING_OPERATIONS
-from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.trace.window import Window
@@ -47,18 +46,16 @@ class Lifetimes:
 
 
 def _inter_node(trace: Trace) -> np.ndarray:
-    operations = trace.operations
+    operations = trace.arrays.operations
     host, cross_node = (
         np.append(trace.host_numbers, np.int32(NONE)),
-        trace.communicators["cross_node"].to_numpy(),
+        trace.arrays.communicators.cross_node,
     )
     if len(host) == 1 or (not trace.host_numbers.any() and not cross_node.any()):
         return np.zeros(len(operations), bool)
-    own, other = host.take(operations["rank"].to_numpy()), host.take(operations["peer"].to_numpy())
-    cross_node = np.append(cross_node, False).take(operations["comm"].to_numpy())
-    return np.where(
-        (operations["kind"] == "collective").to_numpy() | (other == NONE), cross_node, own != other
-    )
+    own, other = host.take(operations.rank), host.take(operations.peer)
+    cross_node = np.append(cross_node, False).take(operations.comm)
+    return np.where(operations.has("kind", "collective") | (other == NONE), cross_node, own != other)
 
 
 def lacks_members(trace: Trace, rows: np.ndarray) -> np.ndarray:
@@ -72,20 +69,20 @@ def lacks_members(trace: Trace, rows: np.ndarray) -> np.ndarray:
 
 def _unmet_beyond_horizon(window: Window) -> np.ndarray:
     """The operations that outlast a window, and lack a peer in it. They wait for all of its time."""
-    operations = window.trace.operations
-    rows = np.flatnonzero(operations["complete_ns"].to_numpy() > window.horizon_ns)
+    operations = window.trace.arrays.operations
+    rows = np.flatnonzero(operations.complete_ns > window.horizon_ns)
     if not len(rows):
         return rows
-    is_message = is_one_of(operations["kind"], ["send", "receive", "probe"])[rows]
-    unmatched = is_message & (operations["partner"].to_numpy()[rows] == NONE)
+    is_message = operations.has("kind", "send", "receive", "probe")[rows]
+    unmatched = is_message & (operations.partner[rows] == NONE)
     return rows[lacks_members(window.trace, rows) | unmatched]
 
 
 def _in_open_calls(trace: Trace) -> np.ndarray:
     """The operations whose last call never returned. The rank may have died in it, so no peer is to blame."""
-    if not (is_open := trace.calls["open"].to_numpy()).any():
+    if not (is_open := trace.arrays.calls.open).any():
         return np.zeros(0, int)
-    return np.flatnonzero(np.append(is_open, False)[trace.operations["complete_call"].to_numpy()])
+    return np.flatnonzero(np.append(is_open, False)[trace.arrays.operations.complete_call])
 
 
 def _await_partitions(trace: Trace, activity: Activity, peers: Peers, times: Columns) -> None:
@@ -93,41 +90,39 @@ def _await_partitions(trace: Trace, activity: Activity, peers: Peers, times: Col
     sends = np.unique(trace.readies["operation"])
     rows = np.r_[sends, peers.partner[sends]]
     sends, rows = np.r_[sends, sends][rows != NONE], rows[rows != NONE]
-    post_ns, other = trace.operations["post_ns"].to_numpy(), peers.partner[rows]
+    post_ns, other = trace.arrays.operations.post_ns, peers.partner[rows]
     ready_ns = np.maximum(
-        trace.calls["start_ns"].to_numpy()[peers.first_ready_call[sends]],
+        trace.arrays.calls.start_ns[peers.first_ready_call[sends]],
         post_ns[np.where(other != NONE, other, rows)],
     )
-    ready = activity.axis.at(trace.operations["rank"].to_numpy()[rows], ready_ns)
+    ready = activity.axis.at(trace.arrays.operations.rank[rows], ready_ns)
     times["ready"][rows] = ready.clip(times["post"][rows], times["complete"][rows])
 
 
 def lifetimes(window: Window, activity: Activity, peers: Peers) -> Lifetimes:
-    trace, operations = window.trace, window.trace.operations
+    trace, operations = window.trace, window.trace.arrays.operations
     given = {"axis": activity.axis, "operations": operations, "activity": activity, "peers": peers}
-    limits = {"lasting_operations": LASTING_OPERATIONS, "lasting_bytes": LASTING_BYTES}
-    times = native.run("operation_lifetimes", large_bytes=LARGE_BYTES, **limits, **given)
+    times = native.run("operation_lifetimes", thresholds=thresholds, **given)["own"]
     if not trace.readies.empty:
         _await_partitions(trace, activity, peers, times)
-    if trace.imported_from:
-        times["size_class"][operations["bytes"].to_numpy() == NONE] = UNKNOWN_SIZE
+    times["size_class"][operations.bytes == NONE] = UNKNOWN_SIZE
     unmet = np.r_[_unmet_beyond_horizon(window), _in_open_calls(trace)]
     times["ready"][unmet], times["awaited"][unmet] = times["complete"][unmet], NONE
-    selected, kind = np.ones(len(operations), bool), operations["kind"]
+    selected = np.ones(len(operations), bool)
     if not trace.unselected.empty:
         in_calls = (
             activity.run.within(times[start], times[end])
             for start, end in (("post", "posted"), ("last_call", "complete"))
         )
         selected = sum(in_calls) > 0  # type: ignore[assignment]
-    is_void = is_one_of(kind, ["io", "other"]) | is_one_of(operations["state"], ["cancelled", "failed"])
+    is_void = operations.has("kind", "io", "other") | operations.has("state", "cancelled", "failed")
     return Lifetimes(
-        is_send=is_one_of(kind, ["send"]),
-        is_receive=is_one_of(kind, ["receive"]),
-        is_collective=is_one_of(kind, ["collective"]),
+        is_send=operations.has("kind", "send"),
+        is_receive=operations.has("kind", "receive"),
+        is_collective=operations.has("kind", "collective"),
         communicates=selected & ~is_void,
         selected=selected,
-        nonblocking=operations["post_call"].to_numpy() != operations["complete_call"].to_numpy(),
+        nonblocking=operations.post_call != operations.complete_call,
         inter_node=_inter_node(trace),
         partner=peers.partner,
         ready_call=peers.ready_call,

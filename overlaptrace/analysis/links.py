@@ -10,12 +10,12 @@ from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.thresholds import (
     ARRIVAL_TOLERANCE,
     CALIBRATION_TOLERANCE,
+    COPY_CALL_NS,
     FEWEST_ARRIVALS,
     HOST_MEMORY_CEILING,
     OTHER_MEMORY_CEILING,
     SLOWEST_COPY,
 )
-from overlaptrace.arrays import is_one_of
 from overlaptrace.trace import NONE, Trace
 
 _SPREAD_OVER_HOSTS = re.compile(r"MPI_I?(alltoall|allgather|gather|scatter|reduce_scatter)", re.IGNORECASE)
@@ -23,7 +23,7 @@ _SPREAD_OVER_HOSTS = re.compile(r"MPI_I?(alltoall|allgather|gather|scatter|reduc
 
 def longest_copy_ns(size: np.ndarray) -> np.ndarray:
     """Within a host, with the call that makes it."""
-    return size / SLOWEST_COPY + 50_000
+    return size / SLOWEST_COPY + COPY_CALL_NS
 
 
 def _exchange_ns(links: pd.DataFrame, size: np.ndarray) -> np.ndarray:
@@ -37,7 +37,7 @@ def _exchange_ns(links: pd.DataFrame, size: np.ndarray) -> np.ndarray:
 
 def hosts_spanned(trace: Trace, lifetimes: Lifetimes) -> np.ndarray:
     """For each collective, how many hosts its communicator has."""
-    communicators, comm = trace.communicators, trace.operations["comm"].to_numpy()[lifetimes.is_collective]
+    communicators, comm = trace.communicators, trace.arrays.operations.comm[lifetimes.is_collective]
     counts = np.ones(len(communicators) + 1, np.int32)
     used = np.bincount(comm + 1, minlength=len(counts))[1:] > 0
     for number in np.flatnonzero(used & communicators["cross_node"].to_numpy()):
@@ -52,9 +52,7 @@ def bytes_on_link(trace: Trace, lifetimes: Lifetimes, hosts: np.ndarray) -> np.n
     names, codes = [str(name) for name in function.categories], function.codes[rows]
     spread = np.array([bool(_SPREAD_OVER_HOSTS.match(name)) for name in names], bool)[codes]
     allreduce = np.array(["allreduce" in name.lower() for name in names], bool)[codes]
-    sizes = np.array([*map(len, trace.communicators["members"]), 1])[
-        trace.operations["comm"].to_numpy()[rows]
-    ]
+    sizes = np.array([*map(len, trace.communicators["members"]), 1])[trace.arrays.operations.comm[rows]]
     elsewhere = 1 - 1 / np.maximum(np.where(lifetimes.inter_node[rows], hosts, sizes), 1)
     volume = lifetimes.size.astype(float)
     volume[rows] *= np.where(spread, elsewhere, np.where(allreduce, 2 * elsewhere, elsewhere > 0))
@@ -82,7 +80,7 @@ class Link(NamedTuple):
 
 def learnt_link(trace: Trace) -> Link | None:
     """From how fast the job's own bytes arrived. The quartiles pass over the odd stall or burst."""
-    size, duration_ns = (trace.arrivals[name].to_numpy() for name in ("bytes", "duration_ns"))
+    size, duration_ns = trace.arrays.arrivals.bytes, trace.arrays.arrivals.duration_ns
     if len(size) < FEWEST_ARRIVALS:
         return None
     order = np.argsort(pace := duration_ns / size)
@@ -101,26 +99,24 @@ def between_hosts(trace: Trace) -> Link | None:
     return learnt_link(trace)
 
 
-def link_ns(trace: Trace, lifetimes: Lifetimes, size: np.ndarray) -> np.ndarray:
-    """How long `size` bytes take on each operation's link; NaN where that is not known."""
-    if trace.links.empty and trace.arrivals.empty:
-        return np.broadcast_to(np.nan, len(size))
-    times, crosses = np.full(len(size), np.nan), lifetimes.inter_node
+def link_ns(trace: Trace, crosses: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """How long `size` bytes take, between hosts or within one; NaN where that is not known."""
+    times = np.full(len(size), np.nan)
     if link := between_hosts(trace):
         times[crosses] = _exchange_ns(link.times, size[crosses])
-    if len(within := trace.links[trace.links["scope"] == "intra-node"]):
+    if len(trace.links) and len(within := trace.links[trace.links["scope"] == "intra-node"]):
         times[~crosses] = _exchange_ns(within, size[~crosses])
     return times
 
 
 def memory_ceiling(trace: Trace, rows: np.ndarray) -> np.ndarray:
     """The most bytes a nanosecond that these operations can have moved, by the memory that they are in."""
-    on_host = is_one_of(trace.operations["memory"], ["host", "pinned"])[rows]
+    on_host = trace.arrays.operations.has("memory", "host", "pinned")[rows]
     return np.where(on_host, HOST_MEMORY_CEILING, OTHER_MEMORY_CEILING)
 
 
 def interface_ceiling(trace: Trace, rows: np.ndarray) -> np.ndarray:
     """The same, by what their ranks' network interfaces report; infinite where they report nothing."""
-    ranks, rank = trace.ranks, trace.operations["rank"].to_numpy()[rows]
+    ranks, rank = trace.ranks, trace.arrays.operations.rank[rows]
     megabits = ranks["interface_megabits"].to_numpy()[np.searchsorted(ranks["rank"], rank)]
     return np.where(megabits > 0, megabits / 8000, np.inf)

@@ -1,29 +1,23 @@
 """Which calls paid for each operation's transfer, from landings where there are any and else from timing."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from overlaptrace import native
-from overlaptrace.analysis import links
+from overlaptrace.analysis import links, thresholds
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.exposure import IN_POSTS, IN_TESTS, Exposure, in_flight
 from overlaptrace.analysis.landings import Landings
 from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.stalls import Stalls
 from overlaptrace.analysis.thresholds import (
-    BULK_OF_WORK,
     LARGE_BYTES,
-    QUICK_COPY,
-    SLOWEST_SOCKET_COPY,
-    SMALLEST_WINDOW,
-    SOCKET_CALL_NS,
-    SURE_WINDOW_NS,
 )
-from overlaptrace.arrays import flags_at, is_one_of, scattered
-from overlaptrace.arrays.intervals import NEVER
+from overlaptrace.arrays import flags_at, scattered
+from overlaptrace.arrays.columns import Columns
 from overlaptrace.trace import NONE, Trace
+from overlaptrace.trace.arrays import Arrays
 
 
 @dataclass(frozen=True)
@@ -35,6 +29,11 @@ class Movement:
     rounds: np.ndarray  # the fewest steps in which a collective can reach all its hosts
     # Bytes between hosts wait in socket buffers, so their landing says little about when they crossed.
     through_kernel: np.ndarray
+    least_transfer_ns: np.ndarray  # the least call time that can be most of it, and not only a hand-over
+    # On the axis: when its last bytes were seen to land, or else its completion; and the end of the bulk of
+    # the work before that, or its post if there was none.
+    done: np.ndarray
+    work_end: np.ndarray
     # Exposed transfer time. A receive has it to itself and other receives, since sends ride along.
     paid_ns: np.ndarray
     paid_in_posts_ns: np.ndarray
@@ -51,120 +50,68 @@ class Movement:
     # landings say more.
     held_peer: np.ndarray
 
-    def least_transfer_ns(self, rows: np.ndarray) -> np.ndarray:
-        """The least call time that can be most of the transfer, and not only a hand-over."""
-        volume, link_ns = self.volume[rows], self.link_ns[rows]
-        socket_copy = volume / SLOWEST_SOCKET_COPY + SOCKET_CALL_NS
-        crossing = np.where(np.isnan(link_ns), socket_copy, link_ns / 2)
-        return np.where(self.through_kernel[rows], crossing, volume / QUICK_COPY)
 
-
-def cpu_ns(trace: Trace, rows: np.ndarray) -> np.ndarray:
+def cpu_ns(calls: Arrays, rows: np.ndarray) -> np.ndarray:
     """Of these calls, or of the longest of folded ones. One too short to be measured was not descheduled."""
-    measured = trace.calls["cpu_ns"].to_numpy().take(rows)
-    return np.where(measured != NONE, measured, trace.calls["longest_ns"].to_numpy().take(rows))
+    measured = calls.cpu_ns.take(rows)
+    return np.where(measured != NONE, measured, calls.longest_ns.take(rows))
 
 
 def _longest_test(trace: Trace, rows: np.ndarray) -> np.ndarray:
-    order = np.argsort(trace.operations["complete_call"].to_numpy().take(rows), kind="stable")
-    given = {"calls": trace.calls, "operations": trace.operations, "by_completion": rows.take(order)}
-    return native.run("longest_tests", **given)["longest"]
+    calls, operations = trace.arrays.calls, trace.arrays.operations
+    rows = rows.take(np.argsort(operations.complete_call.take(rows), kind="stable"))
+    return native.run("longest_tests", calls=calls, operations=operations, by_completion=rows)["longest"]
 
 
-def landed_at(lifetimes: Lifetimes, landed: Landings, rows: np.ndarray) -> np.ndarray:
-    """When these operations' last bytes were seen to land, or else when they completed."""
-    done, whole = lifetimes.complete[rows], np.flatnonzero((landed.observed & landed.end_to_end)[rows])
-    done[whole] = np.clip(landed.end[rows[whole]], lifetimes.posted[rows[whole]], done[whole])
-    return done
-
-
-class _Windows(NamedTuple):
-    """As in Movement."""
-
-    last_work_end: np.ndarray  # the post, if there was no work
-    polled: np.ndarray
-    window_ns: np.ndarray
-    has_window: np.ndarray
-    offered_window: np.ndarray
-
-
-def _windows(
-    trace: Trace, activity: Activity, lifetimes: Lifetimes, landed: Landings, exposure: Exposure
-) -> _Windows:
-    work, count = activity.work, len(lifetimes.post)
-    offered = work.within(lifetimes.post, lifetimes.complete)
-    rows = np.flatnonzero(offered > 0)
-    post, ready, done = lifetimes.post[rows], lifetimes.ready[rows], landed_at(lifetimes, landed, rows)
-    last_work_end = lifetimes.post.copy()
-    last_work_end[rows] = over = work.end_of_bulk(post, done, BULK_OF_WORK)
-    tests = activity.in_calls(is_one_of(trace.calls["role"], ["test"]))
-    window = work.within(ready, done)
-    least = np.clip(
-        SMALLEST_WINDOW * exposure.transfer.within(post, lifetimes.complete[rows]), 1, SURE_WINDOW_NS
+def _paid(own: Lifetimes, landed: Landings, exposure: Exposure, moving: Columns) -> Columns:
+    is_large, transfer = own.size >= LARGE_BYTES, exposure.transfer
+    receives = in_flight(
+        own, own.is_receive & own.communicates, exposure.weight, moving["began"], moving["done"]
     )
-    polled = tests.within(np.maximum(ready, lifetimes.posted[rows]), over) > 0
-    found = (polled, window, window >= least, offered[rows] >= least)
-    return _Windows(last_work_end, *(scattered(rows, values, count) for values in found))
-
-
-def _paid(
-    lifetimes: Lifetimes,
-    landed: Landings,
-    exposure: Exposure,
-    through_kernel: np.ndarray,
-    last_work_end: np.ndarray,
-) -> dict[str, np.ndarray]:
-    is_receive, is_large = lifetimes.is_receive, lifetimes.size >= LARGE_BYTES
-    began, done = lifetimes.post, lifetimes.complete
-    if len(rows := np.flatnonzero(landed.observed & landed.end_to_end)):
-        began, done = began.copy(), done.copy()
-        began[rows] = np.where(through_kernel[rows], began[rows], landed.start[rows])
-        done[rows] = landed_at(lifetimes, landed, rows)
-    receives = in_flight(lifetimes, is_receive & lifetimes.communicates, exposure.weight, began, done)
     paid_ns = receives.shares(*exposure.paid)[IN_POSTS:]
-    np.copyto(paid_ns, exposure.paid_ns[IN_POSTS:], where=~is_receive)
-    in_tests = at_end = after_stall = np.broadcast_to(0.0, len(is_large))
-    if is_large.any():
-        own_end, others_end = (
-            np.where(is_large & side, last_work_end, NEVER) for side in (is_receive, ~is_receive)
-        )
-        at_end = receives.share_after(exposure.transfer, own_end)
-        at_end += exposure.in_flight.share_after(exposure.transfer, others_end)
-        in_tests = paid_ns[IN_TESTS - IN_POSTS] * is_large
-        after_stall = receives.share_after(exposure.transfer, landed.resumed) * is_large
+    paid_ns += exposure.paid_ns[IN_POSTS:] * ~own.is_receive
+    at_end = receives.share_after(transfer, moving["work_end"], is_large)
+    at_end += exposure.in_flight.share_after(transfer, moving["work_end"], is_large & ~own.is_receive)
     return {
         "paid_ns": paid_ns.sum(axis=0),
-        "paid_in_posts_ns": paid_ns[0],
-        "paid_in_tests_ns": in_tests,
+        "paid_in_posts_ns": paid_ns[0].copy(),
+        "paid_in_tests_ns": paid_ns[IN_TESTS - IN_POSTS] * is_large,
         "paid_at_end_ns": at_end,
-        "paid_after_stall_ns": after_stall,
+        "paid_after_stall_ns": receives.share_after(transfer, landed.resumed, is_large),
     }
 
 
 def movement(
-    trace: Trace,
-    activity: Activity,
-    lifetimes: Lifetimes,
-    landed: Landings,
-    exposure: Exposure,
-    stalls: Stalls,
+    trace: Trace, activity: Activity, own: Lifetimes, landed: Landings, exposure: Exposure, stalls: Stalls
 ) -> Movement:
-    through_kernel, ranks = lifetimes.inter_node, trace.ranks
-    if (has_rdma := ranks["rdma"].to_numpy()).any():
-        rdma = flags_at(ranks["rank"].to_numpy()[has_rdma], ranks["rank"].max() + 1)
-        through_kernel = through_kernel & ~rdma.take(trace.operations["rank"].to_numpy())
-    hosts = links.hosts_spanned(trace, lifetimes)
-    volume = links.bytes_on_link(trace, lifetimes, hosts)
+    through_kernel, ranks = own.inter_node, trace.arrays.ranks
+    if ranks.rdma.any():
+        has_rdma = flags_at(ranks.rank[ranks.rdma], ranks.rank.max() + 1)
+        through_kernel = through_kernel & ~has_rdma.take(trace.arrays.operations.rank)
+    hosts = links.hosts_spanned(trace, own)
+    volume, is_large = links.bytes_on_link(trace, own, hosts), own.size >= LARGE_BYTES
     rounds = np.frexp(np.maximum(hosts, 2) - 1)[1].astype(np.int8)
-    windows = _windows(trace, activity, lifetimes, landed, exposure)._asdict()
+    link = {
+        "through_kernel": through_kernel,
+        "volume": volume,
+        "link_ns": links.link_ns(trace, own.inter_node, volume),
+    }
+    found = native.run(
+        "windows_of_work",
+        thresholds=thresholds,
+        lifetimes=own,
+        landed=landed,
+        link=link,
+        work=activity.work,
+        transfer=exposure.transfer,
+        in_tests=activity.in_tests,
+    )
     return Movement(
-        volume=volume,
-        link_ns=links.link_ns(trace, lifetimes, volume),
-        rounds=scattered(np.flatnonzero(lifetimes.is_collective), rounds, len(volume), 1),
-        through_kernel=through_kernel,
-        longest_test=_longest_test(trace, np.flatnonzero(lifetimes.size >= LARGE_BYTES)),
-        held_peer=flags_at(stalls.busy, len(volume))
-        & (lifetimes.is_send | (lifetimes.is_receive & (lifetimes.size < LARGE_BYTES))),
-        **_paid(lifetimes, landed, exposure, through_kernel, windows.pop("last_work_end")),
-        **windows,
+        **link,
+        **found["windows"],
+        **{name: found["moving"][name] for name in ("least_transfer_ns", "done", "work_end")},
+        **_paid(own, landed, exposure, found["moving"]),
+        rounds=scattered(np.flatnonzero(own.is_collective), rounds, len(volume), 1),
+        longest_test=_longest_test(trace, np.flatnonzero(is_large)),
+        held_peer=flags_at(stalls.busy, len(volume)) & (own.is_send | (own.is_receive & ~is_large)),
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from overlaptrace.analysis.threads import InMpi, ThreadStates
 from overlaptrace.analysis.thresholds import ALIKE, LONGEST_WAKING_NS
-from overlaptrace.arrays import flags_at, is_one_of, starts_run
+from overlaptrace.arrays import flags_at, starts_run
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.trace import Trace
@@ -28,7 +28,7 @@ def _of_thread(
 ) -> InMpi:
     """`calls` are those of one thread of each rank, without the local ones."""
     rank, site, empty = (trace.calls[name].to_numpy()[calls.call] for name in ("rank", "site", "empty"))
-    is_poll = is_one_of(trace.calls["role"], ["test", "probe"])[calls.call]
+    is_poll = trace.arrays.calls.has("role", "test", "probe")[calls.call]
     rank_end = axis.at(rank, np.full(len(rank), axis.span))
     until = np.minimum(np.append(calls.start[1:], rank_end[-1:]), rank_end)
     # A loop is a run of polls with no other call among them.
@@ -67,10 +67,10 @@ def _of_thread(
 def naps(trace: Trace, axis: Axis, states: ThreadStates, start: np.ndarray, end: np.ndarray) -> InMpi:
     """Each under the poll that it follows. `start` and `end` have a value for each call."""
     found = [InMpi(np.zeros(0, np.intp), start[:0], end[:0])]
-    if not trace.thread_states.empty and (empty := trace.calls["empty"].to_numpy()).any():
-        thread = states.of_lane[trace.calls["lane"].to_numpy()]
-        completes = flags_at(trace.operations["complete_call"].to_numpy(), len(empty))
-        matters = ~is_one_of(trace.calls["role"], ["local"])
+    if not trace.thread_states.empty and (empty := trace.arrays.calls.empty).any():
+        thread = states.of_lane[trace.arrays.calls.lane]
+        completes = flags_at(trace.arrays.operations.complete_call, len(empty))
+        matters = ~trace.arrays.calls.has("role", "local")
         for number in np.unique(thread[empty]).tolist():
             asleep = states.time(states.of(number), "asleep", "joining")
             queued = states.time(states.of(number), "queued")

@@ -18,7 +18,6 @@ from overlaptrace.analysis.thresholds import (
     SMALLEST_FINDING,
     WIDE_BOUNDS,
 )
-from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.read.kernel_names import is_fused
 from overlaptrace.trace import NONE, Trace
@@ -28,40 +27,31 @@ MOST_JOBS_LISTED = 8
 
 
 def tally(evidence: Evidence) -> Tally:
-    own, exposure, work, owned = (
-        evidence.lifetimes,
-        evidence.exposure,
-        evidence.trace.device_work,
-        evidence.owned,
-    )
-    ahead_ns = (
-        (work["launch_ns"] - work["start_ns"]).to_numpy()[work["launch_lane"] != NONE]
-        if len(work)
-        else np.zeros(0)
-    )
-    receives = np.flatnonzero(evidence.large_request & own.is_receive & owned)
+    own, exposure, work = evidence.lifetimes, evidence.exposure, evidence.arrays.device_work
+    ahead_ns = (work.launch_ns - work.start_ns)[work.launch_lane != NONE]
+    receives = np.flatnonzero(evidence.large_request & own.is_receive & evidence.owned)
     unseen = receives[~evidence.landed.observed[receives]]
-    is_own = evidence.window.holds(work["start_ns"].to_numpy())
-    collectives = is_collective_kernel(work) & is_own
-    fused = is_one_of(work["name"], [*filter(is_fused, work["name"].cat.categories)]) & is_own
+    is_own = evidence.window.holds(work.start_ns)
+    collectives = is_collective_kernel(evidence.trace.device_work) & is_own
+    fused = work.has("name", *filter(is_fused, work.names("name"))) & is_own
     counts = Sums.total(
         launches=len(ahead_ns),
         early_starts=ahead_ns > EARLY_START_NS,
         collective_kernels=collectives,
-        matched_kernels=collectives & (evidence.column("last_arrival", "device_work") != NONE),
-        fused_ns=(work["end_ns"] - work["start_ns"])[fused & ~collectives],
+        matched_kernels=collectives & (work.last_arrival != NONE),
+        fused_ns=(work.end_ns - work.start_ns)[fused & ~collectives],
         device_work=len(work),
-        cpu_kernels=evidence.column("on_cpu", "device_work"),
+        cpu_kernels=work.on_cpu,
         displaced_ns=(evidence.activity.displaced & evidence.counted).total,
         unmatched=np.count_nonzero(
-            own.communicates & (own.partner == NONE) & (evidence.column("collective") == NONE)
+            own.communicates & (own.partner == NONE) & (evidence.operations.collective == NONE)
         ),
-        without_peer=np.count_nonzero((own.is_send | own.is_receive) & (evidence.column("peer") == NONE)),
+        without_peer=np.count_nonzero((own.is_send | own.is_receive) & (evidence.operations.peer == NONE)),
         received_bytes=own.size[receives],
         unseen_bytes=own.size[unseen],
         unseen=len(unseen),
-        unseen_on_gpu=is_one_of(evidence.trace.operations["memory"], GPU_MEMORY)[unseen],
-        unseen_but_watched=evidence.column("watched_words")[unseen] > 0,
+        unseen_on_gpu=evidence.operations.has("memory", *GPU_MEMORY)[unseen],
+        unseen_but_watched=evidence.operations.watched_words[unseen] > 0,
         beside_compute_ns=exposure.beside_compute_ns,
         transfer_ns=exposure.transfer_ns,
     )

@@ -30,7 +30,8 @@ _KEYS = ("place", "size", "peer", "communicator", "region", "scope", "function",
 
 
 def costs(evidence: Evidence) -> Columns:
-    """The times of Analysis.costs."""
+    """For each operation. The outstanding times are its share of the two sums behind `apparent`, and the
+    doubtful ones are what unsampled threads may have hidden."""
     exposure, unsure = evidence.exposure, evidence.derived(doubt)
     estimate = hidden_on_gpu(evidence, hidden(evidence))
     return {
@@ -45,20 +46,10 @@ def costs(evidence: Evidence) -> Columns:
     }
 
 
-def costs_table(evidence: Evidence, cause: pd.Categorical) -> pd.DataFrame:
-    own, table = evidence.lifetimes, pd.DataFrame(evidence.derived(costs), copy=False)
-    table.insert(3, "window_ns", evidence.activity.compute.within(own.ready, own.complete))
-    table.insert(0, "ready_ns", evidence.column("post_ns") + (own.ready - own.post))
-    basis = pd.Categorical.from_codes(evidence.basis, pd.Index(BASES))
-    return table.assign(inter_node=own.inter_node, basis=basis, cause=cause)
-
-
 def hidden_bounds(trace: Trace, costs: pd.DataFrame | Columns) -> tuple[np.ndarray, np.ndarray]:
     """For each operation: the time that was surely hidden, and how much more may have been."""
-    low, best, high = (
-        np.nan_to_num(np.asarray(costs[f"hidden{bound}_ns"])) for bound in ("_low", "", "_high")
-    )
-    low = low * (not lacks_gpu_data(trace))
+    low, best, high = (np.fmax(np.asarray(costs[name]), 0) for name in _HIDDEN)
+    low *= not lacks_gpu_data(trace)
     return low, np.maximum(np.maximum(high, best) - low, 0)
 
 
@@ -108,9 +99,9 @@ def _region_of_operations(evidence: Evidence) -> np.ndarray:
     trace = evidence.trace
     if trace.regions.empty or (regions := trace.regions[trace.regions["source"] == "marked"]).empty:
         return np.broadcast_to(np.int8(NONE), len(trace.operations))
-    lane = trace.calls["lane"].to_numpy()[evidence.column("post_call")].astype(np.int64)
+    lane = trace.arrays.calls.lane[evidence.operations.post_call].astype(np.int64)
     span = evidence.activity.axis.span
-    time = lane * span + evidence.column("post_ns")
+    time = lane * span + evidence.operations.post_ns
     codes = np.full(len(time), NONE)
     for _, level in regions.groupby("depth"):
         start = level["lane"].to_numpy(np.int64) * span + level["start_ns"].to_numpy()
@@ -125,28 +116,26 @@ def _region_of_operations(evidence: Evidence) -> np.ndarray:
 
 def tally(evidence: Evidence) -> Tally:
     """The operations' sums by each of _KEYS, by way of the cells in which they agree in all."""
-    own, trace, times = evidence.lifetimes, evidence.trace, evidence.derived(costs)
+    own, times = evidence.lifetimes, evidence.derived(costs)
     keys = {
         "place": evidence.post_place,
         "size": own.size_class,
-        "peer": (evidence.column("peer") + 2) * ~own.is_collective,
-        "communicator": evidence.column("comm"),
+        "peer": (evidence.operations.peer + 2) * ~own.is_collective,
+        "communicator": evidence.operations.comm,
         "region": _region_of_operations(evidence),
         "scope": own.inter_node,
-        "function": evidence.column("function"),
-        "rank": evidence.column("rank"),
+        "function": evidence.operations.function,
+        "rank": evidence.operations.rank,
         "phase": evidence.phases.at(own.last_call),
         "basis": evidence.basis,
     }
-    summed = {name: times[name] for name in _SUMMED}
-    if trace.imported_from:
-        summed["unseen_ends"] = evidence.column("completion") > 0
+    summed = {name: times[name] for name in _SUMMED} | {"unseen_ends": evidence.operations.completion > 0}
     cells = Sums.by(keys, own.communicates & evidence.owned, **summed, count=None, bytes=own.size)
     unsized = {"unsized": cells["count"] * (cells["size"] == UNKNOWN_SIZE)}
     cells = Sums(cells.keys, cells.sums | _by_basis(cells, cells["basis"]) | unsized)
     tables = {f"by {key}": cells.over(key) for key in _KEYS}
-    for key, column in (("region", trace.regions["name"]), ("function", trace.operations["function"])):
-        names = np.array([*column.cat.categories, _NO_REGION], object)
+    for key, table, column in (("region", "regions", "name"), ("function", "operations", "function")):
+        names = np.append(evidence.arrays[table].names(column), _NO_REGION)
         tables[f"by {key}"].keys[key] = names[tables[f"by {key}"][key]]
     kernels_ns, hidden_ns = collective_kernels(evidence)
     return tables | {"collective kernels": Sums.total(ns=kernels_ns, hidden_ns=hidden_ns)}

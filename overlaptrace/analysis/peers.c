@@ -1,4 +1,4 @@
-#include "trace/codes.h"
+#include "trace/tables.h"
 
 KERNEL(latest_of_groups)
 {
@@ -17,10 +17,7 @@ KERNEL(latest_of_groups)
 
 KERNEL(awaited_peers)
 {
-    COLUMN(int8_t, operations, kind);
-    COLUMN(int16_t, operations, function);
-    COLUMN(int64_t, operations, post_ns);
-    COLUMN(int64_t, operations, complete_ns);
+    READ(operations);
     INPUT(int32_t, other);
     INPUT(int64_t, offered_ns);
     INPUT(bool, is_buffered); /* by function */
@@ -28,13 +25,13 @@ KERNEL(awaited_peers)
     UNSET_OUTPUT(int32_t, awaited, LENGTH(other));
     UNSET_OUTPUT(int64_t, delay_ns, LENGTH(other));
     FOR (row, LENGTH(other)) {
-        int kind = operations_kind[row];
+        int kind = operations.kind[row];
         int64_t post = other[row] == NONE ? 0 : offered_ns[other[row]];
         /* The polls before a probe that succeeds were waiting for its message. */
-        bool in_time = (other[row] != NONE) & ((post > operations_post_ns[row]) | (kind == KIND_PROBE)) &
-                       (post <= operations_complete_ns[row]) & !is_buffered[operations_function[row]];
+        bool in_time = (other[row] != NONE) & ((post > operations.post_ns[row]) | (kind == KIND_PROBE)) &
+                       (post <= operations.complete_ns[row]) & !is_buffered[operations.function[row]];
         partner[row] = kind == KIND_SEND || kind == KIND_RECEIVE ? other[row] : NONE;
         awaited[row] = in_time ? other[row] : NONE;
-        delay_ns[row] = in_time ? post - operations_post_ns[row] : 0;
+        delay_ns[row] = in_time ? post - operations.post_ns[row] : 0;
     }
 }

@@ -43,11 +43,11 @@ def latest_in_group(group: np.ndarray, time: np.ndarray, limit: np.ndarray) -> n
 
 
 def _ready_calls(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
-    post_call = trace.operations["post_call"].to_numpy()
+    post_call = trace.arrays.operations.post_call
     if trace.readies.empty:
         return post_call, post_call
     operation, call = (trace.readies[name].to_numpy() for name in ("operation", "call"))
-    order = order_within(operation, trace.calls["start_ns"].to_numpy()[call])
+    order = order_within(operation, trace.arrays.calls.start_ns[call])
     operation, call, first, last = operation[order], call[order], post_call.copy(), post_call.copy()
     is_last = np.roll(is_first := starts_run(operation), -1)
     first[operation[is_first]], last[operation[is_last]] = call[is_first], call[is_last]
@@ -55,15 +55,13 @@ def _ready_calls(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
 
 
 def peers(trace: Trace) -> Peers:
-    operations = trace.operations
-    number, post, complete = (
-        operations[name].to_numpy() for name in ("collective", "post_ns", "complete_ns")
-    )
-    rows, other = np.flatnonzero(number != NONE), operations["partner"].to_numpy().copy()
+    operations = trace.arrays.operations
+    number, post, complete = operations.collective, operations.post_ns, operations.complete_ns
+    rows, other = np.flatnonzero(number != NONE), operations.partner.copy()
     # The last rank to arrive before this one left.
     other[rows] = np.append(rows, NONE)[latest_in_group(number[rows], post[rows], complete[rows])]
-    is_buffered = operations["function"].cat.categories.isin(_BUFFERED)
+    is_buffered = [name in _BUFFERED for name in operations.names("function")]
     first, last = _ready_calls(trace)
-    offered_ns = post if trace.readies.empty else trace.calls["start_ns"].to_numpy()[last]
+    offered_ns = post if trace.readies.empty else trace.arrays.calls.start_ns[last]
     given = {"operations": operations, "other": other, "offered_ns": offered_ns, "is_buffered": is_buffered}
     return Peers(**native.run("awaited_peers", **given), first_ready_call=first, ready_call=last)

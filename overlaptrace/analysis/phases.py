@@ -35,7 +35,7 @@ class Phases:
 
     @staticmethod
     def of(window: Window, axis: Axis, edges_ns: np.ndarray) -> "Phases":
-        rank = window.trace.ranks["rank"].to_numpy()[:, None]
+        rank = window.trace.arrays.ranks.rank[:, None]
         return Phases(axis.at(rank, edges_ns), axis.at(rank, edges_ns.clip(window.start_ns, window.end_ns)))
 
     def at(self, time: np.ndarray) -> np.ndarray:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.cores import Cores
-from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.trace import Frame, Trace
 
 # docs/metrics.md defines them.
@@ -191,27 +190,3 @@ class Summary:
 
     def account_by_rank(self) -> pd.DataFrame:
         return self.account.groupby("rank")[[f"{name}_ns" for name in CLASSES]].sum()
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Analysis(Summary):
-    """A summary, with the tables of all of its trace or of a part."""
-
-    # rank, start_ns, end_ns: disjoint within a rank.
-    compute: pd.DataFrame
-    # rank, call, start_ns, end_ns, waiting_ns, transfer_ns, overhead_ns. The three parts add up to the
-    # row's length, and waiting comes first. Disjoint within a rank, and from its compute. `call` is NONE
-    # for communication on the GPU while the host is outside MPI. `local_ns` is the overhead of a local call.
-    exposed: pd.DataFrame
-    # rank, start_ns, end_ns, kind: the stretches of file_io, off_cpu, idle and paused.
-    aside: pd.DataFrame
-    # One row for each of Trace.operations: ready_ns (both sides had posted), waiting_ns, transfer_ns,
-    # overhead_ns, window_ns (compute from ready to complete), hidden_low_ns, hidden_ns, hidden_high_ns,
-    # outstanding_ns and outstanding_compute_ns (its share of the two sums behind `apparent`),
-    # doubtful_waiting_ns and doubtful_paid_ns (what unsampled threads may have hidden),
-    # inter_node, basis, and cause (the finding that its transfer time counts under, or "").
-    costs: pd.DataFrame
-    evidence: Evidence = field(repr=False)
-
-    def aside_of(self, kind: str) -> pd.DataFrame:
-        return self.aside[self.aside["kind"] == kind]

@@ -1,48 +1,42 @@
 /* Follows waiting back to the work that began it. root_causes.py gives the method. */
-#include "arrays/intervals.h"
+#include "analysis/evidence.h"
 
 /* For each wait, when its rank and the late one had last been in step, or NONE. Operations come in the order
  * of the calls that completed them. */
 KERNEL(last_meetings)
 {
-    COLUMN(int32_t, operations, rank);
-    COLUMN(int32_t, operations, peer);
-    COLUMN(int32_t, operations, comm);
-    COLUMN(int32_t, operations, complete_call);
-    COLUMN(bool, lifetimes, is_collective);
-    COLUMN(bool, lifetimes, is_receive);
-    COLUMN(int32_t, lifetimes, awaited);
-    COLUMN(int64_t, lifetimes, ready);
+    READ(operations);
+    READ(lifetimes);
     INPUT(bool, waited);
-    SCALAR(int64_t, calls);
+    READ(calls);
     SCALAR(int64_t, ranks);
     SCALAR(int64_t, communicators);
-    int64_t count = LENGTH(operations_rank);
+    int64_t count = operations.rows;
     OUTPUT(int64_t, met, count);
-    SCRATCH(int32_t, first_of_call, calls); /* one more than each operation, in chains */
+    SCRATCH(int32_t, first_of_call, calls.rows); /* one more than each operation, in chains */
     UNSET_SCRATCH(int32_t, next_of_call, count);
     /* Times on the axis, so those that another rank left behind lie before all of this one's. */
     SCRATCH(int64_t, with_peer, ranks);
     SCRATCH(int64_t, with_all, communicators + 1);
 
     FOR (row, count) {
-        if (operations_complete_call[row] != NONE) {
-            next_of_call[row] = first_of_call[operations_complete_call[row]];
-            first_of_call[operations_complete_call[row]] = row + 1;
+        if (operations.complete_call[row] != NONE) {
+            next_of_call[row] = first_of_call[operations.complete_call[row]];
+            first_of_call[operations.complete_call[row]] = row + 1;
         }
     }
-    FOR (call, calls) {
+    FOR (call, calls.rows) {
         for (int64_t row = first_of_call[call] - 1; row != NONE; row = next_of_call[row] - 1)
             if (waited[row])
-                met[row] = most(with_peer[operations_rank[lifetimes_awaited[row]]],
-                                with_all[operations_comm[row] + 1]);
+                met[row] = most(with_peer[operations.rank[lifetimes.awaited[row]]],
+                                with_all[operations.comm[row] + 1]);
         for (int64_t row = first_of_call[call] - 1; row != NONE; row = next_of_call[row] - 1) {
-            int64_t *last = lifetimes_is_collective[row] ? &with_all[operations_comm[row] + 1]
-                            : (lifetimes_is_receive[row] || waited[row]) && operations_peer[row] != NONE
-                                ? &with_peer[operations_peer[row]]
+            int64_t *last = lifetimes.is_collective[row] ? &with_all[operations.comm[row] + 1]
+                            : (lifetimes.is_receive[row] || waited[row]) && operations.peer[row] != NONE
+                                ? &with_peer[operations.peer[row]]
                                 : NULL;
             if (last)
-                *last = most(*last, lifetimes_ready[row]);
+                *last = most(*last, lifetimes.ready[row]);
         }
     }
 }
@@ -102,112 +96,96 @@ static inline void add_stretch(struct profile *profile, int64_t from, int64_t to
 
 KERNEL(charge_waits)
 {
-    /* In order of rank and then of end. Times are on the axis, and `shift` leads to the late rank's. */
-    COLUMN(int64_t, waits, end);
-    COLUMN(int64_t, waits, length);
-    COLUMN(int64_t, waits, met);
-    COLUMN(int64_t, waits, resumed); /* the late rank's calls are known from then on */
-    COLUMN(int64_t, waits, origin);
-    COLUMN(int64_t, waits, shift);
-    COLUMN(int32_t, waits, late_place);
-    COLUMN(int32_t, waits, rank);
-    COLUMN(int32_t, waits, late_rank);
-    COLUMN(bool, waits, owned);
+    /* In order of rank and then of end. Times are on the axis, and `shift` leads to the late rank's,
+     * whose calls are known from `resumed` on. */
+    INPUTS(waits, int64_t *end, *length, *met, *resumed, *origin, *shift; int32_t *late_place, *rank,
+           *late_rank; bool *owned);
     INPUT(int64_t, latest_first);
-    COLUMN(int64_t, pieces, start);
-    COLUMN(int64_t, pieces, waited);
-    COLUMN(int64_t, pieces, end);
-    COLUMN(int32_t, pieces, place);
+    INPUTS(pieces, int64_t *start, *waited, *end; int32_t *place);
     SCALAR(int64_t, places);
     SCALAR(int64_t, ranks);
-    int64_t count = LENGTH(waits_end), charges = 0;
-    UNSET_COLUMN(int32_t, charges, rank, count + places);
-    UNSET_COLUMN(int32_t, charges, place, count + places);
-    UNSET_COLUMN(double, charges, ns, count + places);
+    int64_t count = waits.rows, charged = 0;
+    UNSET_OUTPUTS(charges, count + places, int32_t *rank, *place; double *ns);
     SCRATCH(double, passed_on, count);
     SCRATCH(bool, is_done, count);
     SCRATCH(double, time, places);
     SCRATCH(int32_t, touched, places);
     SCRATCH(int64_t, guesses, 2 * ranks); /* the wait and the call of each rank that were last looked at */
-    int64_t block = 1024 + places, blocks = LENGTH(pieces_end) / block;
+    int64_t block = 1024 + places, blocks = pieces.rows / block;
     SCRATCH(double, before, (blocks + 1) * places);
-    struct profile profile = {pieces_start, pieces_waited, pieces_end, pieces_place, LENGTH(pieces_end),
-                              time,         touched,       0,          places,       block,
-                              before};
+    struct profile profile = {pieces.start, pieces.waited, pieces.end, pieces.place,
+                              pieces.rows,  time,          touched,    0,
+                              places,       block,         before};
     FOR (number, count ? blocks : 0) {
         double *sums = before + (number + 1) * places;
         FOR (place, places)
             sums[place] = sums[place - places];
         /* A rank's first call follows the last of the rank before it, and is never within a stretch. */
         for (int64_t call = most(number * block, 1); call < (number + 1) * block; call++)
-            sums[pieces_place[call]] += own_time(&profile, call, 0, INT64_MAX);
+            sums[pieces.place[call]] += own_time(&profile, call, 0, INT64_MAX);
     }
 
     FOR (turn, count) {
-        int64_t wait = latest_first[turn], end = waits_end[wait], shift = waits_shift[wait];
-        double cost = waits_owned[wait] * waits_length[wait] + passed_on[wait];
+        int64_t wait = latest_first[turn], end = waits.end[wait], shift = waits.shift[wait];
+        double cost = waits.owned[wait] * waits.length[wait] + passed_on[wait];
         is_done[wait] = true;
-        bool has_met = waits_met[wait] > waits_origin[wait];
+        bool has_met = waits.met[wait] > waits.origin[wait];
         /* What led to a wait in the margin may lie before the window. */
-        if (cost <= 0 || (!has_met && !waits_owned[wait]))
+        if (cost <= 0 || (!has_met && !waits.owned[wait]))
             continue;
-        int64_t from = has_met ? least(waits_met[wait], end - waits_length[wait]) : waits_origin[wait];
+        int64_t from = has_met ? least(waits.met[wait], end - waits.length[wait]) : waits.origin[wait];
 
-        int64_t *guess = &guesses[2 * waits_late_rank[wait]];
-        int64_t last = *guess = count_up_to(waits_end, count, end + shift, *guess), first = last;
+        int64_t *guess = &guesses[2 * waits.late_rank[wait]];
+        int64_t last = *guess = count_up_to(waits.end, count, end + shift, *guess), first = last;
         double theirs = 0, own = 0;
-        for (; first && waits_end[first - 1] > from + shift && last - first < MOST_WAITS; first--) {
-            if (waits_shift[first - 1] == -shift) { /* the late rank had waited for this one until then */
-                from = waits_end[first - 1] - shift;
+        for (; first && waits.end[first - 1] > from + shift && last - first < MOST_WAITS; first--) {
+            if (waits.shift[first - 1] == -shift) { /* the late rank had waited for this one until then */
+                from = waits.end[first - 1] - shift;
                 break;
             }
             theirs +=
-                !is_done[first - 1] * least(waits_length[first - 1], waits_end[first - 1] - from - shift);
+                !is_done[first - 1] * least(waits.length[first - 1], waits.end[first - 1] - from - shift);
         }
-        for (int64_t earlier = wait; earlier >= 0 && waits_end[earlier] > from && wait - earlier < MOST_WAITS;
+        for (int64_t earlier = wait; earlier >= 0 && waits.end[earlier] > from && wait - earlier < MOST_WAITS;
              earlier--)
-            own += least(waits_length[earlier], waits_end[earlier] - from);
+            own += least(waits.length[earlier], waits.end[earlier] - from);
 
         double share = theirs > 0 ? theirs < own ? theirs / own : 1 : 0;
         for (int64_t other = first; other < last && share; other++)
             if (!is_done[other])
                 passed_on[other] += cost * share / theirs *
-                                    most(least(waits_length[other], waits_end[other] - from - shift), 0);
+                                    most(least(waits.length[other], waits.end[other] - from - shift), 0);
         if (share == 1)
             continue;
 
-        int64_t resumed = clamp(waits_resumed[wait] - shift, from, end);
+        int64_t resumed = clamp(waits.resumed[wait] - shift, from, end);
         add_stretch(&profile, resumed + shift, end + shift, guess + 1, true);
-        add_stretch(&profile, resumed, end, &guesses[2 * waits_rank[wait] + 1], false);
+        add_stretch(&profile, resumed, end, &guesses[2 * waits.rank[wait] + 1], false);
         double excess = 0;
         FOR (at, profile.places)
             excess += time[touched[at]] > 0 ? time[touched[at]] : 0;
-        if (charges + profile.places + 1 >= LENGTH(charges_ns)) {
-            RESIZE_COLUMN(charges, rank, 2 * charges + places + 2);
-            RESIZE_COLUMN(charges, place, 2 * charges + places + 2);
-            RESIZE_COLUMN(charges, ns, 2 * charges + places + 2);
+        if (charged + profile.places + 1 >= charges.rows) {
+            RESIZE_TABLE(charges, 2 * charged + places + 2);
         }
         cost *= 1 - share;
-        double unseen = (double)(resumed - end + waits_length[wait]) / waits_length[wait];
+        double unseen = (double)(resumed - end + waits.length[wait]) / waits.length[wait];
         if (unseen > 0) {
-            charges_rank[charges] = waits_late_rank[wait];
-            charges_place[charges] = NONE;
-            charges_ns[charges++] = cost * unseen;
+            charges.rank[charged] = waits.late_rank[wait];
+            charges.place[charged] = NONE;
+            charges.ns[charged++] = cost * unseen;
             cost *= 1 - unseen;
         }
         FOR (at, profile.places + !excess) {
             bool is_excess = at < profile.places;
             if (!is_excess || time[touched[at]] > 0) {
-                charges_rank[charges] = waits_late_rank[wait];
-                charges_place[charges] = is_excess ? touched[at] : waits_late_place[wait];
-                charges_ns[charges++] = cost * (is_excess ? time[touched[at]] / excess : 1);
+                charges.rank[charged] = waits.late_rank[wait];
+                charges.place[charged] = is_excess ? touched[at] : waits.late_place[wait];
+                charges.ns[charged++] = cost * (is_excess ? time[touched[at]] / excess : 1);
             }
             if (is_excess)
                 time[touched[at]] = 0;
         }
         profile.places = 0;
     }
-    RESIZE_COLUMN(charges, rank, charges);
-    RESIZE_COLUMN(charges, place, charges);
-    RESIZE_COLUMN(charges, ns, charges);
+    RESIZE_TABLE(charges, charged);
 }

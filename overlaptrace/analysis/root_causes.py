@@ -26,7 +26,7 @@ def _during_long_waits(evidence: Evidence, pieces: Columns) -> Sums:
     The window in which that wait ends knows who was late, but not what that rank did here.
     """
     own, window, axis = evidence.lifetimes, evidence.window, evidence.activity.axis
-    complete_ns = evidence.column("complete_ns")
+    complete_ns = evidence.operations.complete_ns
     rows = np.flatnonzero((complete_ns > window.horizon_ns) & (evidence.exposure.late_ns >= 1))
     since_ns = (complete_ns[rows] - (own.complete[rows] - own.last_call[rows])).min(initial=FOREVER)
     at = np.arange(len(pieces["end"]) if since_ns < window.end_ns else 0)
@@ -46,25 +46,23 @@ def tally(evidence: Evidence) -> Tally:
     )
     waited = (evidence.exposure.late_ns >= 1) & (own.awaited != NONE)
     ranks = max(
-        len(trace.hosts), int(trace.ranks["rank"].max()) + 1, int(evidence.column("peer").max(initial=0)) + 1
+        len(trace.hosts), int(trace.ranks["rank"].max()) + 1, int(evidence.operations.peer.max(initial=0)) + 1
     )
-    sizes = {"calls": len(trace.calls), "ranks": ranks, "communicators": len(trace.communicators)}
-    met = native.run("last_meetings", operations=trace.operations, lifetimes=own, waited=waited, **sizes)[
-        "met"
-    ]
+    sizes = {"ranks": ranks, "communicators": len(trace.communicators)}
+    met = evidence.run("last_meetings", waited=waited, **sizes)["met"]
 
     rows = np.flatnonzero(waited)
     if not is_ordered(end := own.peer_post[rows]):
         rows, end = rows[order := np.argsort(end, kind="stable")], end[order]
-    late, rank = own.awaited[rows], evidence.column("rank")[rows]
-    origin = axis.at(ranks_of := trace.ranks["rank"].to_numpy(), trace.ranks["start_ns"])
+    late, rank = own.awaited[rows], evidence.operations.rank[rows]
+    origin = axis.at(ranks_of := trace.arrays.ranks.rank, trace.ranks["start_ns"])
     waits = {
         "rank": rank,
         "end": end,
         "length": evidence.exposure.late_ns[rows],
         "met": met[rows],
         "origin": origin[np.searchsorted(ranks_of, np.arange(ranks)).clip(max=len(origin) - 1)][rank],
-        "shift": axis.origin_of(late_rank := evidence.column("rank")[late]) - axis.origin_of(rank),
+        "shift": axis.origin_of(late_rank := evidence.operations.rank[late]) - axis.origin_of(rank),
         "resumed": (~evidence.activity.recorded).last_end(evidence.activity.call_start[own.ready_call[late]]),
         "late_rank": late_rank,
         "late_place": evidence.place_of(own.ready_call[late]),

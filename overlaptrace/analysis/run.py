@@ -15,10 +15,11 @@ from overlaptrace.analysis import experiment, summary
 from overlaptrace.analysis.devices import device_spans, with_device
 from overlaptrace.analysis.evidence import Context, Evidence, T, gather, owning_ns
 from overlaptrace.analysis.holds import as_written
+from overlaptrace.analysis.in_full import Analysis
 from overlaptrace.analysis.loops import Steps, find_steps, recorded_steps
 from overlaptrace.analysis.loops.own import Search, own_steps
 from overlaptrace.analysis.postmortem import postmortem, unfinished_ranks
-from overlaptrace.analysis.results import Analysis, Postmortem, Summary
+from overlaptrace.analysis.results import Postmortem, Summary
 from overlaptrace.analysis.selection import Selected, select
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.arrays.sums import Tally, add_up
@@ -105,9 +106,9 @@ class Run:
     def analysis(self, of: Summary, spans: Sequence[Span] = (), lasting: bool = False) -> Analysis:
         """With the tables of these stretches; by default, of all that is selected. See Recording.piece."""
         if self.is_held and not spans:
-            return summary.in_full(of, self._whole)
+            return Analysis.of(of, self._whole)
         spans = spans or [Span(*self.spans[0][:2], *self.spans[-1][2:])]
-        return summary.in_full(of, self._task(spans, lasting).evidence())
+        return Analysis.of(of, self._task(spans, lasting).evidence())
 
     def _postmortem(self) -> Postmortem:
         if self.is_held or unfinished_ranks(self.trace).empty:
@@ -165,8 +166,10 @@ def _outer_spans(recording: Recording, load: Load, trace: Trace, spans: Sequence
         return []
     start, end, ranks = spans[0].start_ns, spans[-1].end_ns, len(trace.ranks)
     edges = [Span(edge - 1, edge, edge, edge + 1) for edge in (start, end)]
-    operations = recording.piece(edges, lasting=True).window().trace.operations
-    owning = owning_ns(operations)[Selected(trace).touches(operations, "post_ns", "complete_ns")]
+    near = recording.piece(edges, lasting=True).window().trace
+    owning = owning_ns(near.arrays.operations)[
+        Selected(trace).touches(near.operations, "post_ns", "complete_ns")
+    ]
     owning = np.unique(owning[(owning < start) | (owning >= end)])
     window = np.searchsorted(load.instants, owning) * load.records // sizes.window_records(ranks)
     groups = np.split(owning, np.flatnonzero(np.diff(window) + np.diff(owning >= end)) + 1)

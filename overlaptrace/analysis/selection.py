@@ -88,7 +88,7 @@ def select(trace: Trace, selection: Selection, steps: Steps | None = None) -> Tr
     kept = axis.intervals(window)
     for rows in parts.values():
         kept &= axis.intervals(rows)
-    if not (kept - axis.intervals(trace.pauses)).total:
+    if not (kept - axis.intervals(trace.arrays.pauses)).total:
         raise _nothing_left(trace, selection, parts)
     left_out = axis.intervals(ranks) - kept
     unselected = table("unselected", **axis.table(left_out.start, left_out.end))
@@ -100,7 +100,9 @@ class Selected:
 
     def __init__(self, trace: Trace) -> None:
         self._is_whole, self._axis = not trace.selection, Axis(trace)
-        self._kept: Intervals = self._axis.intervals(trace.ranks) - self._axis.intervals(trace.unselected)
+        self._kept: Intervals = self._axis.intervals(trace.arrays.ranks) - self._axis.intervals(
+            trace.arrays.unselected
+        )
         stretches = self._axis.table(self._kept.start, self._kept.end)
         # By rank: from its first selected moment to its last.
         self._spans = stretches.groupby("rank").agg({"start_ns": "min", "end_ns": "max"})

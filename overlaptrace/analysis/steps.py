@@ -31,20 +31,23 @@ COLUMNS = {
 
 def tally(evidence: Evidence) -> Tally:
     """A step that crosses the edge of a window has a row in both. Hidden time goes by the post."""
-    table, activity = evidence.context.steps.table, evidence.activity
-    rank = table["rank"].to_numpy()
-    start, end = (activity.axis.at(rank, table[edge]) for edge in ("start_ns", "end_ns"))
-    edges = (
-        table[edge].clip(evidence.window.start_ns, evidence.window.end_ns) for edge in ("start_ns", "end_ns")
+    table, activity, window = evidence.context.steps.table, evidence.activity, evidence.window
+    rank, edges_ns = table["rank"].to_numpy(), np.array([table["start_ns"], table["end_ns"]])
+    start, end = activity.axis.at(rank, edges_ns)
+    own = dict(
+        zip(
+            ("start", "end"),
+            activity.axis.at(rank, edges_ns.clip(window.start_ns, window.end_ns)),
+            strict=True,
+        )
     )
-    own = dict(zip(("start", "end"), (activity.axis.at(rank, edge) for edge in edges), strict=True))
     steps = {
         "row": table.index.to_numpy(),
         "run_ns": activity.run.within(**own),
         **{f"{name}_ns": getattr(evidence.derived(account), name).within(**own) for name in _EXPOSED},
         # Unlike the exposed time, this does not depend on what is selected.
         "in_mpi_ns": native.run(
-            "sums_within", set=own, time=activity.call_start, values=evidence.column("busy_ns", "calls")
+            "sums_within", set=own, time=activity.call_start, values=evidence.calls.busy_ns
         )["sums"],
     }
     of_kernels = (evidence.derived(kernel_waits).moving & activity.run & activity.compute).within(**own)

@@ -21,7 +21,7 @@ from overlaptrace.analysis.doubt import bounds_seconds, doubt
 from overlaptrace.analysis.evidence import Context, Evidence
 from overlaptrace.analysis.findings import hits, ranking
 from overlaptrace.analysis.holds import blocks_of, touched
-from overlaptrace.analysis.results import CLASSES, Analysis, Postmortem, Summary
+from overlaptrace.analysis.results import CLASSES, Postmortem, Summary
 from overlaptrace.analysis.thresholds import STEPS_OF_AN_EXPERIMENT
 from overlaptrace.arrays.sums import Tally
 from overlaptrace.trace import SCHEMA, Trace, table
@@ -72,19 +72,4 @@ def conclude(trace: Trace, context: Context, tables: Tally, postmortem: Postmort
         postmortem=postmortem,
         cores=host,
         devices=devices.devices_table(tables.get("devices")),
-    )
-
-
-def in_full(summary: Summary, evidence: Evidence) -> Analysis:
-    """With the tables of one window, which may be the whole trace."""
-    findings = ranking.in_window(summary.findings, evidence)
-    placed = dataclasses.replace(summary, trace=evidence.trace, findings=findings)
-    work = account.work(evidence)
-    return Analysis(
-        **{field.name: getattr(placed, field.name) for field in dataclasses.fields(Summary)},
-        compute=evidence.activity.axis.table(work.start, work.end),
-        exposed=account.exposed_table(evidence),
-        aside=account.aside(evidence),
-        costs=overlap.costs_table(evidence, ranking.operation_causes(summary.findings, evidence)),
-        evidence=evidence,
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.thresholds import SPARSER
-from overlaptrace.arrays import is_one_of, rows_by_value, scattered
+from overlaptrace.arrays import rows_by_value, scattered
 from overlaptrace.arrays.intervals import NOTHING, Axis, Intervals, one_at_a_time
 from overlaptrace.trace import NONE, Trace
 
@@ -46,12 +46,12 @@ class ThreadStates:
     """Trace.thread_states on the axis. The n-th threads of all ranks go together: ranks never meet there."""
 
     def __init__(self, trace: Trace, axis: Axis) -> None:
-        lanes, self._table = trace.lanes, trace.thread_states
-        self.of_lane = lanes.groupby("rank").cumcount().to_numpy()
-        self._main = np.full(trace.ranks["rank"].to_numpy().max(initial=0) + 1, NONE)
-        self._main[lanes["rank"][lanes["main"]]] = self.of_lane[lanes["main"]]
-        rank, self._thread = self._table["rank"].to_numpy(), self._table["thread"].to_numpy()
-        self._start, self._end = (axis.at(rank, self._table[edge]) for edge in ("start_ns", "end_ns"))
+        lanes, self._table = trace.arrays.lanes, trace.arrays.thread_states
+        self.of_lane = trace.lanes.groupby("rank").cumcount().to_numpy()
+        self._main = np.full(trace.arrays.ranks.rank.max(initial=0) + 1, NONE)
+        self._main[lanes.rank[lanes.main]] = self.of_lane[lanes.main]
+        rank, self._thread = self._table.rank, self._table.thread
+        self._start, self._end = axis.at(rank, self._table.start_ns), axis.at(rank, self._table.end_ns)
         self.is_main = self.flags_main(rank, self._thread)
 
     def flags_main(self, rank: np.ndarray, thread: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ class ThreadStates:
         return self._thread == thread
 
     def time(self, rows: np.ndarray | bool, *states: str) -> Intervals:
-        rows = rows & is_one_of(self._table["state"], states)
+        rows = rows & self._table.has("state", *states)
         return Intervals.union(self._start[rows], self._end[rows])
 
 
@@ -74,7 +74,7 @@ def when_more(trace: Trace, axis: Axis, group: np.ndarray, most: np.ndarray, wei
 
     `weight` is by row of Trace.thread_states, and the other two are by rank.
     """
-    ranks, table = trace.ranks["rank"].to_numpy(), trace.thread_states[weight != 0]
+    ranks, table = trace.arrays.ranks.rank, trace.thread_states[weight != 0]
     row = np.tile(np.searchsorted(ranks, table["rank"]), 2)
     time = axis.at(ranks[0], np.r_[table["end_ns"], table["start_ns"]]) + group[row] * axis.span
     order, weight = np.argsort(time, kind="stable"), weight[weight != 0]
@@ -121,7 +121,7 @@ class _Calls:
     """
 
     def __init__(self, trace: Trace, axis: Axis, calls: InMpi) -> None:
-        self._axis, self._calls, self._site = axis, calls, trace.calls["site"].to_numpy()[calls.call]
+        self._axis, self._calls, self._site = axis, calls, trace.arrays.calls.site[calls.call]
         self._rows = {int(self._site[rows[0]]): rows for rows in rows_by_value(self._site)}
         self.time = Intervals(calls.start, calls.end)
 
@@ -145,8 +145,8 @@ def _disjoint(calls: InMpi, rows: np.ndarray, outside: Intervals = NOTHING) -> I
 def threads(trace: Trace, axis: Axis, states: ThreadStates, calls: InMpi) -> Threads:
     if trace.thread_states.empty and trace.samples.empty:
         return Threads()
-    lane = trace.calls["lane"].to_numpy()[calls.call]
-    on_main, thread_of_call = trace.lanes["main"].to_numpy()[lane], states.of_lane[lane]
+    lane = trace.arrays.calls.lane[calls.call]
+    on_main, thread_of_call = trace.arrays.lanes.main[lane], states.of_lane[lane]
     main_calls = _disjoint(calls, on_main)
     in_main_calls = Intervals(main_calls.start, main_calls.end)
     helper_calls = _disjoint(calls, ~on_main, outside=in_main_calls)

@@ -1,6 +1,7 @@
 """The numbers that the analysis decides by, by subject, each with its reason.
 
-Those that find the time steps stand in loops/thresholds.py, and those of one finding in its module.
+Those that find the time steps stand in loops/thresholds.py, and those of one finding in its module. A kernel
+reads the ones that evidence.h lists.
 """
 
 # Sizes of messages
@@ -74,6 +75,8 @@ BULK_OF_WORK = 0.9
 # Bytes a nanosecond, that is GB/s. A message through memory or an RDMA network seldom moves outside these.
 # Calls that were cheaper than the first prove nothing: links between GPUs are several times faster.
 QUICK_COPY, SLOWEST_COPY = 50.0, 1.0
+# The call that makes a copy within a host takes no longer than this besides.
+COPY_CALL_NS = 50_000
 # What no transfer exceeds, by where it ends. Host memory is reached by one core, or over sixteen lanes of
 # PCIe 6. Any other may be a GPU's, which two ranks can share.
 HOST_MEMORY_CEILING, OTHER_MEMORY_CEILING = 128.0, 4000.0
@@ -89,8 +92,13 @@ CALIBRATION_TOLERANCE = 0.15
 FEWEST_ARRIVALS, ARRIVAL_TOLERANCE = 4, 0.05
 # A message that took this many times its calibrated time was held up by something else than the link.
 SLOWER_THAN_LINK = 1 + 2 * CALIBRATION_TOLERANCE
+# Looks can skip a buffer, so the time in which words landed may reach back over earlier calls. It is the last
+# call's alone if no more than this share of it, and this much besides, lies before that call.
+BEFORE_THE_CALL, BEFORE_THE_CALL_NS = 0.1, 5000
 # With fewer changed words than this, a receive counts as unobserved.
 FEWEST_WORDS = 4
+# Shares of a message. A GPU's copies must cover the first, and whatever covers the second saw it end to end.
+LEAST_COVERED, MOSTLY_COVERED = 0.25, 0.6
 
 # The experiment
 
@@ -115,8 +123,6 @@ FAR_OUT = 1.0
 FEWEST_HOST_STEPS, SHORTEST_HOST_STEP = 3, 0.3
 # A transfer that no copy shows may have stood behind the kernels, if this share of it came after them.
 LEFT_AFTER_KERNELS = 0.01
-# Shares of a message that the copies must cover: to count as observed, and as seen from end to end.
-LEAST_COVERED, MOSTLY_COVERED = 0.25, 0.6
 # A call that lasted through this share of a copy waited for it. The rest allows for the GPU's clock.
 WITHIN_CALL = 0.9
 

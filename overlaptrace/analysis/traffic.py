@@ -4,27 +4,27 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.arrays import flags_at, is_one_of, starts_run
+from overlaptrace.arrays import flags_at, starts_run
 from overlaptrace.arrays.columns import Columns, group_numbers, select
 from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import NONE, LeftOut, Trace
 
 
 def _calls(evidence: Evidence) -> Sums:
-    activity, counted = evidence.activity, evidence.window.holds(evidence.column("start_ns", "calls"))
+    activity, counted = evidence.activity, evidence.window.holds(evidence.calls.start_ns)
     if evidence.trace.selection:
         # A call goes by its first selected moment, since its start may lie in no window.
         call, start, _ = activity.run.cut(activity.call_start, activity.call_end)
         counted = flags_at(call[starts_run(call) & (evidence.core.holding(start) != NONE)], len(counted))
-    function, count, busy_ns = (evidence.column(name, "calls") for name in ("function", "count", "busy_ns"))
+    function, count, busy_ns = (evidence.calls[name] for name in ("function", "count", "busy_ns"))
     found = Sums.by({"function": function}, counted, rows=None, count=count, ns=busy_ns)
-    names = evidence.trace.calls["function"].cat.categories.to_numpy(object)
+    names = evidence.calls.names("function")
     return Sums({"function": names[found["function"]]}, found.sums)
 
 
 def _loose_ends(evidence: Evidence, rows: np.ndarray, is_pending: np.ndarray) -> Columns:
     own, places = evidence.lifetimes, evidence.window.places
-    rank, peer, comm, tag = (evidence.column(name)[rows] for name in ("rank", "peer", "comm", "tag"))
+    rank, peer, comm, tag = (evidence.operations[name][rows] for name in ("rank", "peer", "comm", "tag"))
     is_send = own.is_send[rows]
     return {
         "sender": np.where(is_send, rank, peer),
@@ -36,27 +36,27 @@ def _loose_ends(evidence: Evidence, rows: np.ndarray, is_pending: np.ndarray) ->
         "is_met": own.partner[rows] != NONE,
         "is_pending": is_pending[rows],
         "is_selected": own.selected[rows],
-        "post_ns": evidence.column("post_ns")[rows],
+        "post_ns": evidence.operations.post_ns[rows],
         "bytes": own.size[rows],
     }
 
 
 def tally(evidence: Evidence) -> Tally:
     """A message that arrived counts here if the window owns both its ends. Any other end is listed."""
-    own, state, owned = evidence.lifetimes, evidence.trace.operations["state"], evidence.owned
-    is_pending, post_ns = is_one_of(state, ["pending"]), evidence.column("post_ns")
-    is_end = (own.is_send | own.is_receive) & ~is_one_of(state, ["cancelled", "failed"]) & owned
+    own, operations, owned = evidence.lifetimes, evidence.operations, evidence.owned
+    is_pending, post_ns = operations.has("state", "pending"), evidence.operations.post_ns
+    is_end = (own.is_send | own.is_receive) & ~operations.has("state", "cancelled", "failed") & owned
     is_end_here = is_end & ~(own.is_receive & is_pending)
     is_paired = is_end_here & own.of_partner(is_end_here)
     arrived = np.flatnonzero(own.is_receive & is_end_here & own.selected & (own.partner != NONE))
-    is_early = evidence.column("complete_ns")[arrived] < post_ns[own.partner[arrived]]
+    is_early = evidence.operations.complete_ns[arrived] < post_ns[own.partner[arrived]]
     counted = arrived[is_paired[arrived]]
     return {
         "calls": _calls(evidence),
         "messages": Sums.total(
             matched=len(counted),
             bytes=own.size[counted],
-            received_before_sent=is_early & is_one_of(state, ["complete"])[arrived],
+            received_before_sent=is_early & operations.has("state", "complete")[arrived],
         ),
         "last message": {"post_ns": post_ns[arrived].max(initial=0, keepdims=True)},
         "loose ends": _loose_ends(evidence, np.flatnonzero(is_end & ~is_paired), is_pending),

@@ -12,7 +12,7 @@ REASON = "does not record the Tests that fail, so the time before one that succe
 
 
 def _completed_by_test(evidence: Evidence) -> np.ndarray:
-    return evidence.lifetimes.communicates & evidence.has_role(evidence.column("complete_call"), "test")
+    return evidence.lifetimes.communicates & evidence.has_role(evidence.operations.complete_call, "test")
 
 
 def was_polled(evidence: Evidence) -> np.ndarray:

@@ -8,7 +8,6 @@ import numpy as np
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.thresholds import SHORTEST_WORK_NS
-from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.trace import NONE
 
@@ -21,14 +20,20 @@ def _beside_work(
 
 
 def landed_beside_work(evidence: Evidence) -> np.ndarray:
-    """For each operation: the share of its message that landed while its own rank worked; NaN if unseen."""
-    own, landed, rank = evidence.lifetimes, evidence.landed, evidence.column("rank")
-    receive, since, seen, words = (
-        evidence.column(name, "landings") for name in ("operation", "since_ns", "seen_ns", "words")
+    """For each operation between hosts: the share of its message that landed beside its work, or NaN."""
+    own, landed, rank, looks = (
+        evidence.lifetimes,
+        evidence.landed,
+        evidence.operations.rank,
+        evidence.arrays.landings,
     )
-    is_seen = (landed.observed & landed.end_to_end & ~evidence.movement.through_kernel)[receive]
+    is_direct = own.inter_node & ~evidence.movement.through_kernel
+    seen_ones = np.flatnonzero((landed.observed & landed.end_to_end & is_direct)[looks.operation])
+    receive, since, seen, words = (
+        looks[name][seen_ones] for name in ("operation", "since_ns", "seen_ns", "words")
+    )
     rows = np.r_[receive, own.partner[receive]]
-    kept = np.tile(is_seen, 2) & (rows != NONE)
+    kept = rows != NONE
     rows, since, seen, words = rows[kept], *(np.tile(values, 2)[kept] for values in (since, seen, words))
     beside = np.bincount(rows, words * _beside_work(evidence, rank[rows], since, seen), len(rank))
     with np.errstate(invalid="ignore"):
@@ -40,7 +45,7 @@ def _crossed_beside_work(
 ) -> np.ndarray:
     """The most bytes that did, in each of these stretches of the axis. `volume` has a row for what had to
     come in, and one for what had to go out. Whatever was not seen to cross inside calls may have."""
-    rank, since, seen = (evidence.column(name, "wire") for name in ("rank", "start_ns", "end_ns"))
+    rank, since, seen = (evidence.arrays.wire[name] for name in ("rank", "start_ns", "end_ns"))
     axis, beside = evidence.activity.axis, _beside_work(evidence, rank, since, seen)
     first = np.searchsorted(axis.at(rank, seen), start, "right")
     last = np.maximum(np.searchsorted(axis.at(rank, since), end), first)
@@ -49,7 +54,7 @@ def _crossed_beside_work(
         so_far = np.r_[0, np.cumsum(size)]
         return so_far[last] - so_far[first]
 
-    sizes = (evidence.column(name, "wire") for name in ("bytes_received", "bytes_sent"))
+    sizes = (evidence.arrays.wire[name] for name in ("bytes_received", "bytes_sent"))
     most = [
         np.clip(np.maximum(seen_there(size * beside), needed - seen_there(size * ~beside)), 0, needed)
         for size, needed in zip(sizes, volume, strict=True)
@@ -58,19 +63,16 @@ def _crossed_beside_work(
 
 
 def bytes_beside_work(
-    evidence: Evidence, episode: np.ndarray, episodes: Columns
+    evidence: Evidence, members: Columns, episodes: Columns
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The most bytes of each episode between hosts that can have crossed beside work, and their share.
-
-    `episode` has that of each operation, or NONE.
-    """
-    own, moved, rows = evidence.lifetimes, evidence.movement, np.flatnonzero(episode != NONE)
-    goes_out = is_one_of(evidence.trace.operations["kind"], ["send", "put"])[rows]
+    """The most bytes of each episode between hosts that can have crossed beside work, and their share."""
+    own, moved, rows = evidence.lifetimes, evidence.movement, members["row"]
+    goes_out = evidence.operations.has("kind", "send", "put")[rows]
     directions = (~goes_out, goes_out | own.is_collective[rows])
 
     def by_direction(size: np.ndarray) -> np.ndarray:
         return np.array(
-            [np.bincount(episode[rows], size * way, len(episodes["start"])) for way in directions]
+            [np.bincount(members["episode"], size * way, len(episodes["start"])) for way in directions]
         )
 
     volume, landed = by_direction(moved.volume[rows]), evidence.derived(landed_beside_work)[rows]

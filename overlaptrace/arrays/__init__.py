@@ -1,10 +1,8 @@
 """Small array operations for which NumPy's or pandas' general form is many times slower."""
 
-from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
 
 def is_ordered(values: np.ndarray) -> bool:
@@ -47,22 +45,6 @@ def flags_at(rows: np.ndarray, length: int) -> np.ndarray:
     flags = np.zeros(length + 1, bool)
     flags[rows] = True
     return flags[:length]
-
-
-def is_among(codes: np.ndarray, wanted: Iterable[int]) -> np.ndarray:
-    """As np.isin, for a few values."""
-    found = np.zeros(len(codes), bool)
-    for code in wanted:
-        found |= codes == int(code)
-    return found
-
-
-def is_one_of(column: pd.Series, names: Collection[str]) -> np.ndarray:
-    """As Series.isin, for a categorical column and a few names."""
-    values = column.array
-    return is_among(
-        values.codes, (code for code, name in enumerate(values.categories.tolist()) if name in names)
-    )
 
 
 def order_by(keys: np.ndarray) -> np.ndarray:

@@ -3,38 +3,40 @@
 #include "arrays/intervals.h"
 #include "arrays/order.h"
 
-/* An edge's code is twice its claim, plus 1 for an end. */
+TABLE(claims, int32_t *owner; int64_t *start, *end, *weight);
+/* `code` is twice the claim, plus 1 for an end. `rate` is one over the weight that holds the time up to the
+ * next. */
+TABLE(edges, int64_t *time; int32_t *code; double *rate);
+
 KERNEL(claim_edges)
 {
-    INPUT(int64_t, start);
-    INPUT(int64_t, end);
-    INPUT(int64_t, weight);
-    UNSET_SCRATCH(struct timed, sorted, 2 * LENGTH(start));
-    UNSET_SCRATCH(struct timed, spare, LENGTH(start) + 1);
-    int64_t count = 0, load = 0, stretches = 0;
-    FOR (claim, LENGTH(start)) {
-        if (end[claim] > start[claim] && weight[claim] > 0) {
-            sorted[count++] = (struct timed){start[claim], 2 * claim};
-            sorted[count++] = (struct timed){end[claim], 2 * claim + 1};
-        }
+    READ(claims);
+    /* Each kind of edge is nearly in order by itself. */
+    UNSET_SCRATCH(struct timed, starts, claims.rows + 1);
+    UNSET_SCRATCH(struct timed, ends, claims.rows + 1);
+    UNSET_SCRATCH(struct timed, spare, claims.rows / 2 + 1);
+    int64_t count = 0, load = 0, stretches = 0, begun = 0;
+    FOR (claim, claims.rows) {
+        starts[count] = (struct timed){claims.start[claim], 2 * claim};
+        ends[count] = (struct timed){claims.end[claim], 2 * claim + 1};
+        count += claims.end[claim] > claims.start[claim] && claims.weight[claim] > 0;
     }
-    sort_by_time(sorted, count, spare);
+    sort_by_time(starts, count, spare);
+    sort_by_time(ends, count, spare);
+    starts[count].time = INT64_MAX;
 
-    UNSET_COLUMN(int64_t, edges, time, count);
-    UNSET_COLUMN(int32_t, edges, code, count);
-    UNSET_COLUMN(double, edges, rate, count); /* one over the weight that holds the time up to the next */
-    UNSET_COLUMN(int64_t, held, start, count / 2);
-    UNSET_COLUMN(int64_t, held, end, count / 2);
-    FOR (at, count) {
-        int64_t time = edges_time[at] = sorted[at].time, code = edges_code[at] = sorted[at].code;
-        if (!load && !(stretches && held_end[stretches - 1] == time))
-            held_start[stretches++] = time;
-        load += code & 1 ? -weight[code / 2] : weight[code / 2];
-        edges_rate[at] = load > 0 ? 1.0 / load : 0;
-        held_end[stretches - 1] = time;
+    MAKE_UNSET(edges, 2 * count);
+    UNSET_OUTPUTS(held, count, int64_t *start, *end);
+    FOR (at, edges.rows) {
+        struct timed next = starts[begun].time < ends[at - begun].time ? starts[begun++] : ends[at - begun];
+        int64_t time = edges.time[at] = next.time, code = edges.code[at] = next.code;
+        if (!load && !(stretches && held.end[stretches - 1] == time))
+            held.start[stretches++] = time;
+        load += code & 1 ? -claims.weight[code / 2] : claims.weight[code / 2];
+        edges.rate[at] = load > 0 ? 1.0 / load : 0;
+        held.end[stretches - 1] = time;
     }
-    RESIZE_COLUMN(held, start, stretches);
-    RESIZE_COLUMN(held, end, stretches);
+    RESIZE_TABLE(held, stretches);
 }
 
 enum { KINDS_OF_TIME = 4 };
@@ -45,70 +47,67 @@ KERNEL(claim_shares)
 {
     INTERVALS(time);
     INPUT(int8_t, kind); /* of each interval, or none at all if there is one kind */
-    COLUMN(int64_t, edges, time);
-    COLUMN(int32_t, edges, code);
-    COLUMN(double, edges, rate);
-    COLUMN(int32_t, claims, owner);
-    COLUMN(int64_t, claims, weight);
+    READ(edges);
+    READ(claims);
     SCALAR(int64_t, owners);
     int64_t kinds = LENGTH(kind) ? KINDS_OF_TIME : 1, piece = 0;
     OUTPUT(double, share, kinds *owners);
     /* A claim's part is the sum at its end less that at its start. Few are open at once, so theirs are
      * reused. */
-    UNSET_SCRATCH(sums, at_start, LENGTH(claims_owner));
-    UNSET_SCRATCH(int32_t, slot_of, LENGTH(claims_owner));
-    UNSET_SCRATCH(int32_t, free_slots, LENGTH(claims_owner));
+    UNSET_SCRATCH(sums, at_start, claims.rows);
+    UNSET_SCRATCH(int32_t, slot_of, claims.rows);
+    UNSET_SCRATCH(int32_t, free_slots, claims.rows);
     int64_t slots = 0, unused = 0;
     static const sums UNIT[KINDS_OF_TIME] = {{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}};
 
     sums sum = {0};
-    FOR (at, LENGTH(edges_time)) {
-        int64_t now = edges_time[at], claim = edges_code[at] >> 1;
-        double rate = at ? edges_rate[at - 1] : 0;
+    FOR (at, edges.rows) {
+        int64_t now = edges.time[at], claim = edges.code[at] >> 1;
+        double rate = at ? edges.rate[at - 1] : 0;
         if (!rate) { /* the sum starts anew, so no rounding passes from one rank to the next */
             sum = (sums){0};
             while (piece < time.count && time.end[piece] <= now)
                 piece++;
         }
         for (; rate && piece < time.count && time.start[piece] < now; piece++) {
-            int64_t length = least(time.end[piece], now) - most(time.start[piece], edges_time[at - 1]);
+            int64_t length = least(time.end[piece], now) - most(time.start[piece], edges.time[at - 1]);
             sum += UNIT[kinds > 1 ? kind[piece] : 0] * (length * rate);
             if (time.end[piece] > now)
                 break;
         }
-        if (!(edges_code[at] & 1)) {
+        if (!(edges.code[at] & 1)) {
             at_start[slot_of[claim] = unused ? free_slots[--unused] : slots++] = sum;
             continue;
         }
-        sums part = (sum - at_start[free_slots[unused++] = slot_of[claim]]) * (double)claims_weight[claim];
+        sums part = (sum - at_start[free_slots[unused++] = slot_of[claim]]) * (double)claims.weight[claim];
         FOR (own, kinds)
-            share[own * owners + claims_owner[claim]] += part[own];
+            share[own * owners + claims.owner[claim]] += part[own];
     }
 }
 
-/* For some stretches of a claim's time, how much of a set they hold for each unit of weight. */
-KERNEL(claim_rises)
+KERNEL(claim_shares_after)
 {
     MEASURED_INTERVALS(time);
-    COLUMN(int64_t, edges, time);
-    COLUMN(double, edges, rate);
-    INPUT(int64_t, start);
-    INPUT(int64_t, end);
-    UNSET_OUTPUT(double, rise, LENGTH(start));
+    READ(edges);
+    READ(claims);
+    INPUT(int64_t, after);
+    INPUT(bool, wanted);
+    OUTPUT(double, share, LENGTH(wanted));
     /* The sums are worked out only as far as they are asked for, and anew where the questions leap. */
-    UNSET_SCRATCH(double, sum, LENGTH(edges_time));
-    int64_t first = 0, last = NONE, edge = 0, count = LENGTH(edges_time);
-    FOR (row, LENGTH(start)) {
-        int64_t from = count_up_to(edges_time, count, start[row], edge) - 1;
-        int64_t to = (edge = count_up_to(edges_time, count, end[row], from + 1)) - 1;
+    UNSET_SCRATCH(double, sum, edges.rows);
+    int64_t first = 0, last = NONE, edge = 0;
+    FOR (claim, claims.rows) {
+        int64_t owner = claims.owner[claim], start = most(claims.start[claim], after[owner]);
+        if (!wanted[owner] || start >= claims.end[claim])
+            continue;
+        int64_t from = edge = count_up_to(edges.time, edges.rows, start, edge) - 1;
+        int64_t to = count_up_to(edges.time, edges.rows, claims.end[claim], from + 1) - 1;
         if (from < first || from > last)
             sum[first = last = from] = 0;
-        for (int64_t reached = time_before(&time, edges_time[last]); last < to; last++) {
-            int64_t before = reached;
-            reached = time_before(&time, edges_time[last + 1]);
-            sum[last + 1] = sum[last] + (reached - before) * edges_rate[last];
-        }
-        int64_t passed = time_before(&time, start[row]) - time_before(&time, edges_time[from]);
-        rise[row] = sum[to] - sum[from] - passed * edges_rate[from];
+        for (; last < to; last++)
+            sum[last + 1] =
+                sum[last] + time_within(&time, edges.time[last], edges.time[last + 1]) * edges.rate[last];
+        double passed = time_within(&time, edges.time[from], start) * edges.rate[from];
+        share[owner] += (sum[to] - sum[from] - passed) * claims.weight[claim];
     }
 }

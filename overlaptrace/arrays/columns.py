@@ -1,7 +1,7 @@
 """Tables as plain dictionaries of arrays, which are cheaper than DataFrames to make for each rank."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,29 +43,30 @@ def find_sorted(haystack: np.ndarray, needles: np.ndarray) -> np.ndarray:
     return np.where(haystack[at] == needles, at, NONE)
 
 
-def groups(keys: Sequence[np.ndarray], wanted: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """`group_numbers`, with NONE for rows that are not wanted, and each group's first row."""
-    packed, room = np.zeros(len(keys[0]), np.int64), 1
-    for key in keys if len(packed) else ():
-        if (span := int(key.max()) - int(key.min()) + 1) == 1:
-            continue
-        if room * span >= 2**63:
-            (packed, seen), (key, values) = (_numbered(own) for own in (packed, key))
-            packed, room, span = packed.astype(np.int64), len(seen), len(values)
-        # The sums may wrap round, and still differ.
-        if room > 1:
-            packed *= span
-        np.add(packed, key, out=packed, casting="unsafe")
-        room *= span
-    return _numbered(packed, wanted)
+class Groups(NamedTuple):
+    """Of the rows that agree in every key. They are numbered in order of first appearance."""
+
+    number: np.ndarray  # for each row, or NONE if it was not wanted
+    first_row: np.ndarray
+    rows: np.ndarray  # how many each has
+    sums: np.ndarray  # a row for each column of values
 
 
-def _numbered(key: np.ndarray, wanted: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    key = key.astype(np.int64, copy=False).view(np.uint64)
-    found = native.run("number_groups", key=key, wanted=() if wanted is None else wanted)
-    return found["group"], found["first_row"]
+def groups(
+    keys: Sequence[np.ndarray], wanted: np.ndarray | None = None, values: Sequence[np.ndarray] = ()
+) -> Groups:
+    """Keys are whole numbers."""
+    columns = [*keys, *(own if own.dtype.char in "?bhild" else own.astype(float) for own in values)]
+    made = native.run(
+        "sum_by_keys",
+        columns={str(number): column for number, column in enumerate(columns)},
+        widths=[column.itemsize * (column.dtype != float) for column in columns],
+        keys=len(keys),
+        wanted=() if wanted is None else wanted,
+    )
+    first_row, count = made["found"]["first_row"], made["found"]["count"]
+    return Groups(made["group"], first_row, count, made["sums"].reshape(len(count) + 1, -1)[1:].T.copy())
 
 
 def group_numbers(*keys: np.ndarray) -> np.ndarray:
-    """The same small number for rows that agree in every integer key, in order of first appearance."""
-    return groups(keys)[0]
+    return groups(keys).number

@@ -2,24 +2,21 @@
 #include "arrays/intervals.h"
 #include "arrays/axis.h"
 
-#include <math.h>
-
 /* Of intervals in order of start. */
 KERNEL(interval_union)
 {
-    COLUMN(int64_t, given, start);
-    COLUMN(int64_t, given, end);
-    UNSET_OUTPUT(int64_t, start, LENGTH(given_start));
-    UNSET_OUTPUT(int64_t, end, LENGTH(given_start));
+    INPUTS(given, int64_t *start, *end);
+    UNSET_OUTPUT(int64_t, start, given.rows);
+    UNSET_OUTPUT(int64_t, end, given.rows);
     int64_t count = 0;
-    FOR (row, LENGTH(given_start)) {
-        if (given_end[row] <= given_start[row])
+    FOR (row, given.rows) {
+        if (given.end[row] <= given.start[row])
             continue;
-        if (count && given_start[row] <= end[count - 1]) {
-            end[count - 1] = most(end[count - 1], given_end[row]);
+        if (count && given.start[row] <= end[count - 1]) {
+            end[count - 1] = most(end[count - 1], given.end[row]);
         } else {
-            start[count] = given_start[row];
-            end[count++] = given_end[row];
+            start[count] = given.start[row];
+            end[count++] = given.end[row];
         }
     }
     RESIZE(start, count);
@@ -30,17 +27,16 @@ KERNEL(interval_union)
 KERNEL(interval_parts)
 {
     INTERVALS(set);
-    COLUMN(int64_t, given, start);
-    COLUMN(int64_t, given, end);
-    int64_t count = 0, room = LENGTH(given_start) + set.count;
+    INPUTS(given, int64_t *start, *end);
+    int64_t count = 0, room = given.rows + set.count;
     UNSET_OUTPUT(int64_t, owner, room);
     UNSET_OUTPUT(int64_t, start, room);
     UNSET_OUTPUT(int64_t, end, room);
-    FOR (row, LENGTH(given_start)) {
-        if (given_end[row] <= given_start[row])
+    FOR (row, given.rows) {
+        if (given.end[row] <= given.start[row])
             continue;
-        int64_t at = first_ending_after(&set, given_start[row]);
-        for (; at < set.count && set.start[at] < given_end[row]; at++, count++) {
+        int64_t at = first_ending_after(&set, given.start[row]);
+        for (; at < set.count && set.start[at] < given.end[row]; at++, count++) {
             if (count == room) {
                 room *= 2;
                 RESIZE(owner, room);
@@ -48,8 +44,8 @@ KERNEL(interval_parts)
                 RESIZE(end, room);
             }
             owner[count] = row;
-            start[count] = most(given_start[row], set.start[at]);
-            end[count] = least(given_end[row], set.end[at]);
+            start[count] = most(given.start[row], set.start[at]);
+            end[count] = least(given.end[row], set.end[at]);
         }
     }
     RESIZE(owner, count);
@@ -63,9 +59,8 @@ KERNEL(interval_time_within)
     INPUT(int64_t, start);
     INPUT(int64_t, end);
     UNSET_OUTPUT(int64_t, time, LENGTH(start));
-    struct intervals at_ends = set;
     FOR (row, LENGTH(start))
-        time[row] = most(time_before(&at_ends, end[row]) - time_before(&set, start[row]), 0);
+        time[row] = time_within(&set, start[row], end[row]);
 }
 
 /* For each range of ordered values, the first position in it with a value above the limit, or its end. */
@@ -88,25 +83,34 @@ KERNEL(interval_end_of_bulk)
     INPUT(int64_t, end);
     SCALAR(double, share);
     UNSET_OUTPUT(int64_t, over, LENGTH(start));
-    FOR (row, LENGTH(start)) {
-        int64_t first = time_before(&set, start[row]), last = time_before(&set, end[row]);
-        over[row] = start[row];
-        if (last > first) {
-            int64_t bulk = first + (int64_t)ceil(share * (last - first));
-            over[row] =
-                least(set.end[count_up_to(set.before + 1, set.count, bulk - 1, set.last_found)], end[row]);
-        }
-    }
+    FOR (row, LENGTH(start))
+        over[row] = end_of_bulk(&set, start[row], end[row], share);
 }
 
 KERNEL(axis_times)
 {
-    AXIS(axis);
+    READ(axis);
     INPUT(int32_t, rank);
     INPUT(int64_t, time_ns);
     UNSET_OUTPUT(int64_t, time, LENGTH(rank));
     FOR (row, LENGTH(rank))
         time[row] = on_axis(axis, rank[row], time_ns[row]);
+}
+
+KERNEL(axis_table)
+{
+    READ(axis);
+    INPUT(int32_t, ranks);
+    INPUTS(given, int64_t *start, *end);
+    UNSET_OUTPUTS(table, given.rows, int32_t *rank; int64_t *start_ns, *end_ns);
+    int64_t place = 0;
+    FOR (row, given.rows) {
+        if ((uint64_t)(given.start[row] - place * axis.span) >= (uint64_t)axis.span)
+            place = clamp(given.start[row] / axis.span, 0, LENGTH(ranks) - 1);
+        table.rank[row] = ranks[place];
+        table.start_ns[row] = given.start[row] - place * axis.span + axis.first_ns;
+        table.end_ns[row] = given.end[row] - place * axis.span + axis.first_ns;
+    }
 }
 
 KERNEL(count_up_to_each)

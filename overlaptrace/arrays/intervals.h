@@ -3,6 +3,8 @@
 
 #include "native/kernel.h"
 
+#include <math.h>
+
 struct intervals {
     const int64_t *start, *end;
     int64_t count;
@@ -49,6 +51,37 @@ static inline int64_t time_before(struct intervals *set, int64_t time)
 {
     int64_t at = first_ending_after(set, time);
     return set->before[at] + (at < set->count ? most(time - set->start[at], 0) : 0);
+}
+
+static inline bool touches(struct intervals *set, int64_t start, int64_t end)
+{
+    int64_t first = first_ending_after(set, start);
+    return first < set->count && most(set->start[first], start) < end;
+}
+
+/* 0 for a reversed interval. */
+static inline int64_t time_within(struct intervals *set, int64_t start, int64_t end)
+{
+    if (!touches(set, start, end))
+        return 0;
+    int64_t first = set->last_found;
+    int64_t ns = time_before(set, end) - set->before[first] - most(start - set->start[first], 0);
+    set->last_found = first;
+    return ns;
+}
+
+/* The interval in which the set's time reaches this much. */
+static inline int64_t reaching(const struct intervals *set, int64_t ns)
+{
+    return count_up_to(set->before + 1, set->count, ns - 1, set->last_found);
+}
+
+/* Where a share of the set's time in an interval is over, rounded up to the end of a piece. */
+static inline int64_t end_of_bulk(struct intervals *set, int64_t start, int64_t end, double share)
+{
+    int64_t ns = time_within(set, start, end);
+    return ns ? least(set->end[reaching(set, time_before(set, start) + (int64_t)ceil(share * ns))], end)
+              : start;
 }
 
 #define INTERVALS(name)                                                                                      \

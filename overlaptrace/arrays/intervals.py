@@ -12,6 +12,7 @@ from overlaptrace import native
 from overlaptrace.arrays import is_ordered, running_maximum
 from overlaptrace.errors import TraceError
 from overlaptrace.trace import NONE, Trace
+from overlaptrace.trace.arrays import Arrays
 
 NEVER = np.iinfo(np.int64).max
 
@@ -20,18 +21,18 @@ class Axis:
     """Lays the ranks' timelines end to end, so that one set of intervals serves all ranks at once."""
 
     def __init__(self, trace: Trace) -> None:
-        tables = (trace.ranks, trace.calls, trace.regions, trace.pauses, trace.device_work)
-        self.first_ns = min(int(table["start_ns"].to_numpy().min(initial=0)) for table in tables) - 1
-        self.span = (
-            max(int(table["end_ns"].to_numpy().max(initial=0)) for table in tables) - self.first_ns + 2
-        )
-        self._ranks = trace.ranks["rank"].to_numpy()
+        tables = [trace.arrays[name] for name in ("ranks", "calls", "regions", "pauses", "device_work")]
+        self.first_ns = min(int(table.start_ns.min(initial=0)) for table in tables) - 1
+        self.span = max(int(table.end_ns.max(initial=0)) for table in tables) - self.first_ns + 2
+        self._ranks = trace.arrays.ranks.rank
         if self.span * (len(self._ranks) + 1) >= 2**63:
             raise TraceError("this trace is too long for its number of ranks; load fewer ranks at a time")
         self.origins = np.searchsorted(self._ranks, np.arange(self._ranks.max(initial=0) + 2)) * self.span
 
     def at(self, rank: np.ndarray | pd.Series, time_ns: np.ndarray | pd.Series) -> np.ndarray:
         rank, time_ns = np.broadcast_arrays(np.asarray(rank), np.asarray(time_ns))
+        if not rank.size:
+            return np.zeros(rank.shape, np.int64)
         return native.run("axis_times", axis=self, rank=rank, time_ns=time_ns)["time"].reshape(rank.shape)
 
     def origin_of(self, rank: np.ndarray) -> np.ndarray:
@@ -40,20 +41,26 @@ class Axis:
     def rank_of(self, time: np.ndarray) -> np.ndarray:
         return self._ranks[time // self.span]
 
-    def intervals(self, table: pd.DataFrame) -> Intervals:
+    def intervals(self, table: pd.DataFrame | Arrays) -> Intervals:
         """The union of the rows of any table with rank, start_ns and end_ns."""
-        if table.empty:
+        if not len(table):
             return NOTHING
         return Intervals.union(
             self.at(table["rank"], table["start_ns"]), self.at(table["rank"], table["end_ns"])
         )
 
     def table(self, start: np.ndarray, end: np.ndarray) -> pd.DataFrame:
-        place = start // self.span
-        shift = place * self.span - self.first_ns
-        return pd.DataFrame(
-            {"rank": self._ranks[place], "start_ns": start - shift, "end_ns": end - shift}, copy=False
+        made = native.run("axis_table", axis=self, ranks=self._ranks, given={"start": start, "end": end})
+        return pd.DataFrame(made["table"], copy=False)
+
+    def merged(self, parts: list[Intervals]) -> tuple[pd.DataFrame, np.ndarray]:
+        """One table of these sets in order of time, and the set that each of its rows is from."""
+        start, end = (np.concatenate([getattr(part, edge) for part in parts]) for edge in ("start", "end"))
+        order, code = (
+            np.argsort(start, kind="stable"),
+            np.arange(len(parts)).repeat([len(part.start) for part in parts]),
         )
+        return self.table(start[order], end[order]), code[order]
 
 
 def clusters(start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -94,6 +101,8 @@ class Intervals:
 
     @staticmethod
     def union(start: np.ndarray, end: np.ndarray) -> Intervals:
+        if not len(start):
+            return NOTHING
         given = {"start": start, "end": end}
         return Intervals(
             **native.run("interval_union", given=given if is_ordered(start) else by_start(given))
@@ -141,7 +150,7 @@ class Intervals:
 
     def within(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """How much of this set lies in each interval; 0 for a reversed one."""
-        if not len(self.start):
+        if not len(self.start) or not np.size(start):
             return np.zeros(np.shape(start), np.int64)
         return native.run("interval_time_within", set=self, start=start, end=end)["time"].reshape(
             np.shape(start)
@@ -154,7 +163,9 @@ class Intervals:
     def holding(self, time: np.ndarray) -> np.ndarray:
         """The interval that each time lies in, or NONE."""
         row = count_up_to(self.end, time)
-        return np.where(np.append(self.start, NEVER)[row] <= time, row, NONE)
+        if not len(self.start):
+            return np.full(len(row), NONE)
+        return np.where((row < len(self.start)) & (self.start.take(row, mode="clip") <= time), row, NONE)
 
     def last_end(self, time: np.ndarray) -> np.ndarray:
         """The latest end of an interval at or before each time, or -1."""
@@ -172,7 +183,7 @@ class Claims:
     ) -> None:
         """It is quickest if the intervals are nearly in order."""
         self._owners, self._claims = owners, {"owner": owner, "start": start, "end": end, "weight": weight}
-        found = native.run("claim_edges", start=start, end=end, weight=weight)
+        found = native.run("claim_edges", claims=self._claims)
         self._edges, self.held = found["edges"], Intervals(**found["held"])
 
     def share(self, time: Intervals) -> np.ndarray:
@@ -185,11 +196,7 @@ class Claims:
         shares = native.run("claim_shares", time=time, kind=kind, **given)["share"]
         return shares.reshape(4 if len(kind) else 1, -1) if len(time.start) else np.zeros((4, self._owners))
 
-    def share_after(self, time: Intervals, after: np.ndarray) -> np.ndarray:
-        """Of what follows each owner's own instant. An instant of NEVER costs no work."""
-        rows = np.flatnonzero((after < NEVER).take(self._claims["owner"]))
-        owner, start, end, weight = (values.take(rows) for values in self._claims.values())
-        start = np.maximum(start, after.take(owner))
-        owner, start, end, weight = (values.compress(start < end) for values in (owner, start, end, weight))
-        rise = native.run("claim_rises", time=time, edges=self._edges, start=start, end=end)["rise"]
-        return np.bincount(owner, rise * weight, self._owners).astype(float, copy=False)
+    def share_after(self, time: Intervals, after: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """For the wanted owners: of what follows each one's own instant."""
+        given = {"claims": self._claims, "edges": self._edges, "after": after, "wanted": wanted}
+        return native.run("claim_shares_after", time=time, **given)["share"]

@@ -10,11 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from overlaptrace import native
 from overlaptrace.arrays.columns import Columns, concatenate, groups, select
-
-# NumPy adds up fewer rows than this in less time than it takes to call a compiled loop.
-FEW_ROWS = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -27,21 +23,13 @@ class Sums:
     @staticmethod
     def by(keys: Columns, wanted: np.ndarray | None = None, /, **values: np.ndarray | None) -> Sums:
         """Of the rows that are wanted. A value of None counts them. Keys are whole numbers or texts."""
-        group, first = groups(
-            [pd.factorize(key)[0] if key.dtype == object else key for key in keys.values()], wanted
-        )
-
-        def added(column: np.ndarray | None) -> np.ndarray:
-            if len(group) < FEW_ROWS:
-                return np.bincount(group + 1, column, len(first) + 1)[1:].astype(float)
-            if column is not None and column.strides == (0,) and not column[0]:
-                return np.zeros(len(first))
-            kernel = "add_up_int64_t" if column is None or column.dtype == np.int64 else "add_up_double"
-            return native.run(
-                kernel, group=group, values=() if column is None else column, groups=len(first)
-            )["sums"]
-
-        return Sums(select(keys, first), {name: added(column) for name, column in values.items()})
+        numbers = [pd.factorize(key)[0] if key.dtype == object else key for key in keys.values()]
+        found = groups(numbers, wanted, [column for column in values.values() if column is not None])
+        added = iter(found.sums)
+        sums = {
+            name: found.rows.astype(float) if own is None else next(added) for name, own in values.items()
+        }
+        return Sums(select(keys, found.first_row), sums)
 
     @staticmethod
     def total(**values: Any) -> Sums:

@@ -26,10 +26,9 @@ def _write_whole(folder: Path, selection: Selection, kind: str, output: Path) ->
         from overlaptrace.export.otf2 import write_otf2
 
         return write_otf2(trace, output)
-    from overlaptrace.export.cut import Cut
     from overlaptrace.export.parquet import write_parquet
 
-    write_parquet(Cut(trace).analysis(analyse(trace)), output)
+    write_parquet(analyse(trace), output)
     return output
 
 

@@ -26,7 +26,7 @@ class Series:
 
     def __init__(self, keys: pd.DataFrame, time: np.ndarray) -> None:
         self._keys, self._time = keys, time
-        self._series, self._first = groups([_numbers(column) for _, column in keys.items()])
+        self._series, self._first, *_ = groups([_numbers(column) for _, column in keys.items()])
         self._count = np.bincount(self._series, minlength=len(self._first))
 
     def counted(self, window: int) -> Columns:

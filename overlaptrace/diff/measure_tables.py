@@ -6,7 +6,6 @@ import numpy as np
 
 from overlaptrace.analysis import account
 from overlaptrace.analysis.places import Places
-from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.intervals import NEVER
 from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.diff.batches import histogram
@@ -23,9 +22,9 @@ def lines_of(places: Places) -> tuple[np.ndarray, np.ndarray]:
 def _windows(operations: Operations) -> tuple[np.ndarray, np.ndarray]:
     """For each operation: the compute in its lifetime, and whether a Test failed in the first half of it."""
     evidence = operations.evidence
-    calls, compute = evidence.trace.calls, evidence.derived(account.work)
-    failed = calls["empty"].to_numpy() & is_one_of(calls["role"], ["test"])
-    starts = operations.axis.at(*(evidence.column(name, "calls")[failed] for name in ("rank", "start_ns")))
+    calls, compute = evidence.calls, evidence.derived(account.work)
+    failed = calls.empty & calls.has("role", "test")
+    starts = operations.axis.at(calls.rank[failed], calls.start_ns[failed])
     starts = np.r_[np.sort(starts, kind="stable"), NEVER]
     first_test = np.minimum(starts[np.searchsorted(starts, operations.post)], operations.complete)
     window = compute.within(operations.post, operations.complete)
@@ -34,18 +33,18 @@ def _windows(operations: Operations) -> tuple[np.ndarray, np.ndarray]:
 
 def _calls(operations: Operations) -> Sums:
     """Those that communicate."""
-    evidence, calls = operations.evidence, operations.evidence.trace.calls
-    wanted = is_one_of(calls["role"], COMMUNICATION_ROLES) & operations.selection.touches(calls)
-    start, end, window = calls["start_ns"].to_numpy(), calls["end_ns"].to_numpy(), evidence.window
+    evidence, calls = operations.evidence, operations.evidence.calls
+    wanted = calls.has("role", *COMMUNICATION_ROLES) & operations.selection.touches(evidence.trace.calls)
+    start, end, window = calls.start_ns, calls.end_ns, evidence.window
     wanted &= (start < window.end_ns) & (end >= window.start_ns)
     is_own = window.holds(start)
     found = Sums.by(
-        {name: evidence.column(name, "calls") for name in ("site", "function")},
+        {name: evidence.calls[name] for name in ("site", "function")},
         wanted,
-        ns=evidence.column("busy_ns", "calls") * is_own,
-        posts=is_one_of(calls["role"], ["post", "blocking"]) & is_own,
+        ns=evidence.calls.busy_ns * is_own,
+        posts=calls.has("role", "post", "blocking") & is_own,
     )
-    found.keys["function"] = calls["function"].cat.categories.to_numpy(object)[found["function"]]
+    found.keys["function"] = calls.names("function")[found["function"]]
     return found
 
 

@@ -12,7 +12,6 @@ from overlaptrace.analysis.findings.ranking import in_window
 from overlaptrace.analysis.kernel_waits import is_collective_kernel, kernel_waits
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.selection import Selected
-from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.columns import Columns, concatenate
 from overlaptrace.arrays.intervals import Claims
 from overlaptrace.arrays.sums import Sums
@@ -60,11 +59,13 @@ class Operations:
         self.size = np.maximum(rows["bytes"].to_numpy(), rows["bytes_received"].to_numpy())
         self.selection = Selected(trace)
         self.selected = self.selection.touches(rows, "post_ns", "complete_ns")
-        is_void = is_one_of(rows["kind"], ["io", "other"]) | is_one_of(rows["state"], ["cancelled", "failed"])
+        is_void = (
+            rows["kind"].isin(["io", "other"]) | rows["state"].isin(["cancelled", "failed"])
+        ).to_numpy()
         self.communicates = self.selected & ~is_void
-        self.is_io = self.selected & is_one_of(rows["kind"], ["io"])
+        self.is_io = self.selected & (rows["kind"] == "io").to_numpy()
         # Rows of Trace.sites, or NONE.
-        site = np.append(evidence.column("site", "calls"), NONE)
+        site = np.append(evidence.calls.site, NONE)
         self.post_site, self.complete_site = (site[rows[call]] for call in ("post_call", "complete_call"))
         self.post_place = evidence.places.of_site[self.post_site]
         self.post, self.complete = (self.axis.at(rows["rank"], rows[at]) for at in ("post_ns", "complete_ns"))
@@ -155,7 +156,7 @@ class Batched:
 
     def costs_of(self, finding: int) -> np.ndarray:
         """In nanoseconds. The cost of a call alone goes to the operation that was posted nearest to it."""
-        own, post_call = self._findings_here[finding], self.operations.evidence.column("post_call")
+        own, post_call = self._findings_here[finding], self.operations.evidence.operations.post_call
         rows, ns = own.costs_ns.index.to_numpy(int), own.costs_ns.to_numpy(float)
         if len(own.call_costs_ns) and len(post_call):
             order, calls = np.argsort(post_call, kind="stable"), own.call_costs_ns.index.to_numpy(int)

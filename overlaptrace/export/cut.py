@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.selection import Selected
 from overlaptrace.trace import NONE, SCHEMA, Trace
 
@@ -70,21 +70,10 @@ class Cut:
     def kept_operations(self, values: np.ndarray | pd.Series) -> np.ndarray:
         return np.asarray(values)[self._kept["operations"]]
 
-    def _finding(self, finding: Finding) -> Finding:
+    def finding(self, finding: Finding) -> Finding:
         worst = self._new_rows("operations", np.array(finding.operations, int))
-        costs = finding.costs_ns.set_axis(self._new_rows("operations", finding.costs_ns.index.to_numpy(int)))
-        return dataclasses.replace(
-            finding, operations=tuple(worst[worst != NONE].tolist()), costs_ns=costs[costs.index != NONE]
-        )
+        return dataclasses.replace(finding, operations=tuple(worst[worst != NONE].tolist()))
 
-    def analysis(self, whole: Analysis) -> Analysis:
-        if not whole.trace.selection:
-            return whole
-        tables = {
-            name: self.timed(table)
-            for name, table in vars(whole).items()
-            if isinstance(table, pd.DataFrame) and set(table.columns) >= _TIMED
-        }
-        costs = self._rows(whole.costs, self._kept["operations"])
-        findings = tuple(map(self._finding, whole.findings))
-        return dataclasses.replace(whole, trace=self.trace, costs=costs, findings=findings, **tables)
+    def table(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Any of an Analysis, but for its costs."""
+        return self.timed(table) if set(table.columns) >= _TIMED else table

@@ -79,7 +79,7 @@ class _Definitions:
         }
 
         # OTF2 numbers ranks by position, so those that the trace lacks get an empty location too.
-        peers = int(trace.operations["peer"].to_numpy().max(initial=NONE))
+        peers = int(trace.arrays.operations.peer.max(initial=NONE))
         count = max(len(trace.hosts), int(trace.ranks["rank"].max()) + 1, peers + 1)
         hosts = dict(enumerate(trace.hosts)) | dict(
             zip(trace.ranks["rank"], trace.ranks["host"], strict=True)

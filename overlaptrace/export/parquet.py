@@ -8,15 +8,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.analysis.in_full import Analysis
+from overlaptrace.analysis.results import Finding
 from overlaptrace.errors import OverlaptraceError
+from overlaptrace.export.cut import Cut
 from overlaptrace.outputs import OwnFile, whole_file
 from overlaptrace.trace import SCHEMA
 
 _ABOUT = OwnFile("trace.json", rb'^\{\n  "command": ')
 _ANALYSIS_TABLES = (
     *("account", "compute", "exposed", "aside", "functions"),
-    *("progress", "costs", "causes", "root_causes", "steps", "devices"),
+    *("progress", "causes", "root_causes", "steps", "devices"),
 )
 
 
@@ -28,16 +30,19 @@ def _with_plain_stacks(table: pd.DataFrame) -> pd.DataFrame:
 
 def write_parquet(analysis: Analysis, folder: str | Path) -> None:
     """TABLE.parquet for the trace's tables, analysis/TABLE.parquet, and trace.json for the rest."""
-    folder, trace = Path(folder), analysis.trace
+    cut = Cut(analysis.trace)
+    folder, trace = Path(folder), cut.trace
     if folder.exists() and not folder.is_dir():
         raise OverlaptraceError(f"{folder} is a file, and a Parquet export is a folder; choose another name")
     internal = ("hits", "costs_ns", "call_costs_ns", "kernel_costs_ns", "fix")
     fields = [field.name for field in dataclasses.fields(Finding) if field.name not in internal]
-    findings = pd.DataFrame({name: [getattr(f, name) for f in analysis.findings] for name in fields})
+    kept = [*map(cut.finding, analysis.findings)]
+    findings = pd.DataFrame({name: [getattr(f, name) for f in kept] for name in fields})
     tables = {
         **{name: getattr(trace, name) for name in (*SCHEMA, "messages")},
         "sites": _with_plain_stacks(trace.sites),
-        **{f"analysis/{name}": getattr(analysis, name) for name in _ANALYSIS_TABLES},
+        **{f"analysis/{name}": cut.table(getattr(analysis, name)) for name in _ANALYSIS_TABLES},
+        "analysis/costs": analysis.costs.iloc[cut.kept_operations(analysis.costs.index.to_series())],
         **{f"analysis/by_{name}": table for name, table in analysis.breakdowns.items()},
         "analysis/findings": _with_plain_stacks(findings),
     }

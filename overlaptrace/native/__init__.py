@@ -1,24 +1,29 @@
 """Calls the compiled loops. Each lies in a C file beside the module that calls it; see kernel.h."""
 
 import ctypes
-from collections.abc import Mapping
+import re
+import struct
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from overlaptrace.resources import loops_library
 
-
-class _Array(ctypes.Structure):
-    _fields_ = (("data", ctypes.c_void_p), ("length", ctypes.c_int64), ("given", ctypes.c_bool))
-
-
 _Provide = ctypes.CFUNCTYPE(
-    None, ctypes.c_char_p, ctypes.c_char, ctypes.c_int64, ctypes.c_bool, ctypes.POINTER(_Array)
+    None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_int64, ctypes.c_bool, ctypes.c_void_p
 )
 _INPUT = -1
+_BY_KEY = dict, pd.DataFrame
+
+
+class _Member(NamedTuple):
+    path: str  # "table.column", or the name of a single array
+    table: str
+    column: str
+    dtype: np.dtype | None  # None for `void`, which takes any
+    is_array: bool
 
 
 @cache
@@ -26,38 +31,46 @@ def _library() -> ctypes.CDLL:
     return ctypes.CDLL(str(loops_library()))
 
 
-def _argument(arguments: Mapping[str, Any], name: str) -> Any:
-    table, _, column = name.rpartition(".")
-    holder = arguments[table] if table else arguments
-    value = holder[column] if isinstance(holder, Mapping | pd.DataFrame) else getattr(holder, column)
-    if isinstance(value, pd.Series):
-        value = value.array
-    return value.codes if isinstance(value, pd.Categorical) else value
+@cache
+def _members(name: bytes, declaration: bytes) -> tuple[list[_Member], struct.Struct]:
+    """From C such as `int32_t *rank, *lane; double rate`. With the layout of the table that has them."""
+    members, layout = [], "l"
+    for kind, names in re.findall(r"(\w+) ([^;]+)", declaration.decode()):
+        dtype = np.dtype(kind.strip("_").lower().removesuffix("_t"))
+        for column in names.split(","):
+            path = f"{name.decode()}.{column.strip('* ')}".rstrip(".")
+            table, _, own = path.rpartition(".")
+            members.append(_Member(path, table, own, None if kind == "void" else dtype, "*" in column))
+            layout += "P" if "*" in column else dtype.char
+    return members, struct.Struct(layout)
 
 
 def run(kernel: str, /, **arguments: Any) -> dict[str, Any]:
-    """The arrays that the kernel made, by name; those named `table.column` as a dictionary for each table.
+    """The arrays that the kernel made, by name, and a dictionary of them for each table.
 
-    An argument is an array, a number or a table of arrays. An array of another type is converted.
+    An argument is an array, a number, or anything that holds some by name. An array of another type is
+    converted.
     """
     made: dict[str, np.ndarray] = {}
     inputs: list[np.ndarray] = []
     errors: list[BaseException] = []
 
-    def provide(raw_name: bytes, code: bytes, length: int, zeroed: bool, answer: Any) -> None:
+    def provide(name: bytes, declaration: bytes, rows: int, zeroed: bool, table: int) -> None:
         try:
-            name = raw_name.decode()
-            if length == _INPUT:
-                inputs.append(array := np.ascontiguousarray(_argument(arguments, name), code.decode()))
-            elif name not in made:
-                array = made[name] = (np.zeros if zeroed else np.empty)(length, code.decode())
-            elif length <= len(made[name]):
-                array = made[name] = made[name][:length]
-            else:
-                array = np.zeros(length, code.decode())
-                array[: len(made[name])] = made[name]
-                made[name] = array
-            answer[0] = _Array(array.__array_interface__["data"][0], array.size, True)
+            members, layout = _members(name, declaration)
+            values: list[int | float] = []
+            for path, holder, column, dtype, is_array in members:
+                if rows == _INPUT:
+                    held = arguments[holder] if holder else arguments
+                    given = held[column] if isinstance(held, _BY_KEY) else getattr(held, column)
+                    inputs.append(array := np.ascontiguousarray(given, dtype))
+                elif path in made:
+                    (array := made[path]).resize(rows, refcheck=False)  # nothing else has it yet
+                else:
+                    array = made[path] = np.zeros(rows, dtype) if zeroed else np.empty(rows, dtype)
+                values = values or [array.size]
+                values.append(array.__array_interface__["data"][0] if is_array else array.item())
+            ctypes.memmove(table, layout.pack(*values), layout.size)
         except BaseException as error:  # an exception cannot pass through C
             errors.append(error)
 

@@ -58,10 +58,10 @@ def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
     all_ranks_ns = graph.evidence.activity.run.total
     if (graph.deadline_step != NONE).any():
         yield "A message that is polled between pieces of work is needed only at the next other MPI call."
-    threads = np.unique(graph.column("lane")[graph.column("call") != NONE])
-    if not trace.lanes["main"].to_numpy()[threads].all():
+    threads = np.unique(graph.steps.lane[graph.steps.call != NONE])
+    if not trace.arrays.lanes.main[threads].all():
         yield "Threads keep their order. A wait for a helper that was not recorded shrinks only in the range."
-    if graph.column("beside").any():
+    if graph.steps.beside.any():
         yield "A call that other threads work beside is never over before their work is."
     if trace.left_out:
         yield "The run outgrew --max-size. Its middle, and any pause, is in none of these lengths."
@@ -73,11 +73,9 @@ def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
             if (trace.device_work["last_arrival"] != NONE).any()
             else "Communication kernels, such as NCCL's, keep their recorded length."
         )
-    length = (graph.recorded.end - graph.recorded.start) * (graph.column("call") != NONE)
+    length = (graph.recorded.end - graph.recorded.start) * (graph.steps.call != NONE)
     kept = {
-        "in calls with no known peer (one-sided, files, unmatched)": length[
-            graph.column("kind") == OPAQUE
-        ].sum(),
+        "in calls with no known peer (one-sided, files, unmatched)": length[graph.steps.kind == OPAQUE].sum(),
         "that calls lost to a nap or for want of a CPU": base.fitted.lost_ns.sum() * (not scenario.ideal),
     }
     for where, time_ns in kept.items():

@@ -5,26 +5,24 @@
  * gap before a step, and the inside of the step before that gap. A last piece is the gap before the first. */
 KERNEL(critical_path)
 {
-    COLUMN(int64_t, steps, lane);
-    COLUMN(int64_t, steps, start);
-    COLUMN(int64_t, steps, end);
+    INPUTS(steps, int64_t *lane, *start, *end);
     INPUT(int64_t, held_by);
     INPUT(int64_t, released);
     SCALAR(int64_t, last);
-    SCRATCH(bool, visited, LENGTH(steps_lane));
-    OUTPUT(int64_t, step, 2 * LENGTH(steps_lane) + 1);
+    SCRATCH(bool, visited, steps.rows);
+    OUTPUT(int64_t, step, 2 * steps.rows + 1);
     OUTPUT(int64_t, end, LENGTH(step));
     int64_t count = 0;
     for (int64_t at = last;;) {
         step[count] = at;
-        end[count++] = steps_start[at];
+        end[count++] = steps.start[at];
         int64_t earlier =
-            held_by[at] == NONE && at && steps_lane[at - 1] == steps_lane[at] ? at - 1 : held_by[at];
+            held_by[at] == NONE && at && steps.lane[at - 1] == steps.lane[at] ? at - 1 : held_by[at];
         if (earlier == NONE || visited[at])
             break;
         visited[at] = true;
         step[count] = earlier;
-        end[count++] = steps_end[earlier];
+        end[count++] = steps.end[earlier];
         at = released[earlier] == NONE ? earlier : released[earlier];
     }
     RESIZE(step, count);

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace import native
+from overlaptrace.analysis.account import account
+from overlaptrace.analysis.in_full import Analysis
 from overlaptrace.analysis.places import UNKNOWN_PLACE
-from overlaptrace.analysis.results import Analysis
-from overlaptrace.arrays import flags_at, is_one_of, scattered
+from overlaptrace.arrays import flags_at, scattered
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.predict.fit import Fitted
 from overlaptrace.predict.graph import UNTIED, Graph, next_flagged
@@ -68,13 +69,13 @@ def _walk(graph: Graph, waited: Waits) -> dict[str, np.ndarray]:
         waited.until > times.start, np.append(waited.by_step, NONE)[waited.last_operation], NONE
     )
     # Where other threads were still at work when a call ended, they held the rank up, not its peer.
-    beside = np.flatnonzero(graph.column("beside"))
-    last_moment = activity.axis.at(graph.column("rank")[beside], graph.column("end")[beside]) - 1
+    beside = np.flatnonzero(graph.steps.beside)
+    last_moment = activity.axis.at(graph.steps.rank[beside], graph.steps.end[beside]) - 1
     released[beside[activity.threads.work.holding(last_moment) != NONE]] = NONE
     held = graph.after[graph.after["held"]]
     held_by = scattered(held["step"].to_numpy(), held["earlier"].to_numpy(), len(released), NONE)
     last = graph.last[times.end[graph.last].argmax()]
-    path = native.run("critical_path", steps=graph.columns, held_by=held_by, released=released, last=last)
+    path = native.run("critical_path", steps=graph.steps, held_by=held_by, released=released, last=last)
     step = path["step"][::-1]
     return {
         "step": step,
@@ -87,10 +88,10 @@ def _walk(graph: Graph, waited: Waits) -> dict[str, np.ndarray]:
 
 def _causes(graph: Graph, names: _Names, cause_of_operation: pd.Series) -> np.ndarray:
     """For each step. A call goes by the finding that explains its largest operation."""
-    trace, kind, call, work = graph.trace, *map(graph.column, ("kind", "call", "work"))
+    trace, kind, call, work = graph.trace, graph.steps.kind, graph.steps.call, graph.steps.work
     causes = np.where(kind == LOCAL, names["overhead"], names["transfer"])
     causes[kind == OPAQUE], causes[kind == POLLED_WORK] = names["unexplained"], names[COMPUTE]
-    causes[np.append(is_one_of(trace.calls["role"], ["io"]), False)[call]] = names["file-access"]
+    causes[np.append(trace.arrays.calls.has("role", "io"), False)[call]] = names["file-access"]
     held_up, overslept = held_up_ns(graph) > 0, graph.evidence.exposure.overslept_ns > 0
     causes[graph.awaits(held_up)] = names["off-cpu"]
     causes[graph.awaits(held_up & graph.at_either_end(overslept))] = names["sleeping-poll"]
@@ -100,18 +101,18 @@ def _causes(graph: Graph, names: _Names, cause_of_operation: pd.Series) -> np.nd
     steps = np.where(cause[rows] == names["blocking-start"], graph.post_step[rows], graph.complete_step[rows])
     causes[steps[steps != NONE]] = cause[rows][steps != NONE]
     # The polls before a Test that succeeds are part of the same wait.
-    failed = np.append(trace.calls["empty"].to_numpy(), False)[call] & (kind != POLLED_WORK)
-    causes = causes[next_flagged(~failed, graph.column("lane"))]
-    causes[graph.column("device_call") != NONE] = names["gpu-sync"]
-    on_device = np.where(is_one_of(trace.device_work["kind"], ["kernel"]), names[KERNEL], names["gpu-copy"])
-    on_device[trace.device_work["communication"].to_numpy()] = names["transfer"]
+    failed = np.append(trace.arrays.calls.empty, False)[call] & (kind != POLLED_WORK)
+    causes = causes[next_flagged(~failed, graph.steps.lane)]
+    causes[graph.steps.device_call != NONE] = names["gpu-sync"]
+    on_device = np.where(trace.arrays.device_work.has("kind", "kernel"), names[KERNEL], names["gpu-copy"])
+    on_device[trace.arrays.device_work.communication] = names["transfer"]
     causes[work != NONE] = on_device[work[work != NONE]]
     return causes
 
 
 def _places(graph: Graph, names: _Names) -> np.ndarray:
     """For each step: its line or its kernel. A launch takes the line of the next step that has one."""
-    trace, places, site = graph.trace, graph.evidence.places, graph.column("site")
+    trace, places, site = graph.trace, graph.evidence.places, graph.steps.site
     leading = np.array([names[places.leading(place)] for place in range(len(places.labels))])
     labels = leading[places.of_site][site] * (site != NONE)
     for column, otherwise in (
@@ -120,14 +121,14 @@ def _places(graph: Graph, names: _Names) -> np.ndarray:
         ("work", trace.device_work["name"]),
         ("work", trace.device_work["kind"]),
     ):
-        if len(rows := np.flatnonzero((graph.column(column) != NONE) & (labels == 0))):
-            labels[rows] = names.of(otherwise)[graph.column(column)[rows]]
+        if len(rows := np.flatnonzero((graph.steps[column] != NONE) & (labels == 0))):
+            labels[rows] = names.of(otherwise)[graph.steps[column][rows]]
     labels[graph.last] = names[END_OF_RUN if len(trace.calls) else "the end"]
-    paused = (graph.column("kind") == OPAQUE) & (labels == 0)
+    paused = (graph.steps.kind == OPAQUE) & (labels == 0)
     labels[paused] = names["what was left out" if trace.left_out else PAUSE]
-    joins = graph.after[graph.column("joining")[graph.after["step"]] > 0]
+    joins = graph.after[graph.steps.joining[graph.after["step"]] > 0]
     labels[joins["step"]] = labels[joins["earlier"]]
-    labels = labels[next_flagged(labels != 0, graph.column("lane"))]
+    labels = labels[next_flagged(labels != 0, graph.steps.lane)]
     labels[labels == 0], labels[graph.first] = (
         names[UNKNOWN_PLACE],
         names["MPI_Init" if len(trace.calls) else "the start"],
@@ -141,13 +142,13 @@ def _classes(graph: Graph, waited: Waits, analysis: Analysis, on_path: np.ndarra
     # A CPU clock does not say when in a call it stood still, so that goes last.
     lost = unrecorded_off_cpu_ns(graph, waited).astype(np.int64)
     rows = on_path[lost[on_path] > 0]
-    end = axis.at(graph.column("rank")[rows], graph.column("end")[rows])
+    end = axis.at(graph.steps.rank[rows], graph.steps.end[rows])
     classes = {
         COMPUTE: activity.threads.work,
-        "off-cpu": axis.intervals(analysis.aside_of("off_cpu")) | Intervals.union(end - lost[rows], end),
-        "idle": axis.intervals(analysis.aside_of("idle")),
+        "off-cpu": graph.evidence.derived(account).off_cpu | Intervals.union(end - lost[rows], end),
+        "idle": graph.evidence.derived(account).idle,
     }
-    left = activity.run if len(trace.unselected) else ~axis.intervals(trace.pauses)
+    left = activity.run if len(trace.unselected) else ~axis.intervals(trace.arrays.pauses)
     for cause, time in classes.items():
         classes[cause], left = time & left, left - time
     return classes | {"": left}
@@ -157,19 +158,19 @@ def critical_path(graph: Graph, fitted: Fitted, analysis: Analysis, sample: Samp
     """Compute is named after the call that ends it."""
     path, names, axis = _walk(graph, fitted.waited), _Names(), graph.evidence.activity.axis
     step, end = path["step"], path["end"]
-    on_gpu = (graph.column("work")[step] != NONE) | (graph.column("device_call")[step] != NONE)
+    on_gpu = (graph.steps.work[step] != NONE) | (graph.steps.device_call[step] != NONE)
     cause = np.where(path["handed_over"] & on_gpu, names["gpu-launch"], names[COMPUTE])
     # A rank that left MPI_Init after the others was still starting up.
     cause[flags_at(graph.first, len(graph.steps))[step]] = names["start-up"]
-    cause = np.where(path["inside"], _causes(graph, names, analysis.costs["cause"])[step], cause)
-    start = np.append(min(graph.column("start")[graph.first].min(), end[0]), end[:-1])
+    cause = np.where(path["inside"], _causes(graph, names, analysis.operation_causes)[step], cause)
+    start = np.append(min(graph.steps.start[graph.first].min(), end[0]), end[:-1])
 
-    edges, parts = [axis.at(graph.column("rank")[step], time) for time in (start, end)], []
+    edges, parts = [axis.at(graph.steps.rank[step], time) for time in (start, end)], []
     for name, time in _classes(graph, fitted.waited, analysis, step[path["inside"]]).items():
         row, *cut = time.cut(*edges)
         parts.append((step[row], np.full(len(row), names[name]) if name else cause[row], *cut))
     step, cause, start, end = map(np.concatenate, zip(*parts, strict=True))
-    site, lane, pieces = _places(graph, names)[step], graph.column("lane")[step], axis.table(start, end)
+    site, lane, pieces = _places(graph, names)[step], graph.steps.lane[step], axis.table(start, end)
     pieces.insert(1, "lane", np.where(lane < len(graph.trace.lanes), lane, NONE))
     words = np.array(list(names), object)
     pieces = pieces.assign(cause=words[cause], site=words[site])

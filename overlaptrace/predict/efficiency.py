@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from overlaptrace.analysis.results import Analysis
+from overlaptrace.analysis.in_full import Analysis
 
 
 @dataclass(frozen=True)

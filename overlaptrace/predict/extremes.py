@@ -44,9 +44,9 @@ def _with_more_rounds(graph: Graph, model: Model, traced_latency_ns: float) -> M
 def _with_idle_joins(graph: Graph, model: Model) -> Model:
     """A thread that went on just after another's call did nothing but wait for it."""
     step, earlier, held = (graph.after[name].to_numpy() for name in ("step", "earlier", "held"))
-    on_thread = graph.column("work") == NONE
+    on_thread = graph.steps.work == NONE
     gap_ns = model.gap_ns.copy()
-    recorded = graph.column("joining")[step] > 0
+    recorded = graph.steps.joining[step] > 0
     gap_ns[step[held & ~recorded & on_thread[step] & on_thread[earlier]]] = 0
     return replace(model, gap_ns=gap_ns)
 

@@ -8,7 +8,6 @@ import numpy as np
 from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.links import learnt_link
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS
-from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.predict import links, sources
 from overlaptrace.predict.graph import COLLECTIVE, RECEIVE, SEND, UNTIED, Graph
@@ -71,7 +70,7 @@ def _network(
 def _socket_copies(graph: Graph, how: Protocols, routes: Routes, defaults: Defaults) -> np.ndarray:
     """For each operation between hosts: nanoseconds of its rank's core."""
     # What a post wrote into the socket is in the post's own time.
-    in_post = (graph.role == SEND) & how.eager & (graph.column("kind")[graph.post_step] == LOCAL)
+    in_post = (graph.role == SEND) & how.eager & (graph.steps.kind[graph.post_step] == LOCAL)
     directions = np.where(graph.role == COLLECTIVE, 2, 1)
     copied = np.maximum(routes.wire_bytes - in_post * defaults.buffer_bytes, 0) * directions
     return copied * defaults.socket_copy_ns_per_byte * (graph.over_tcp & graph.bulk)
@@ -115,13 +114,13 @@ def _after_arrival_ns(graph: Graph, arrived: np.ndarray, lost: np.ndarray) -> np
 
 def _call_costs(graph: Graph, how: Protocols, own_ns: np.ndarray, carries_bulk: np.ndarray) -> np.ndarray:
     """For each step. A wait costs the mean `own_ns` of its line, unless its bytes have the time."""
-    kind, cost = graph.column("kind"), graph.recorded.end - graph.recorded.start
+    kind, cost = graph.steps.kind, graph.recorded.end - graph.recorded.start
     cost[kind == POLL] = np.minimum(cost[kind == POLL], LONGEST_EMPTY_POLL_NS)
     rows = np.flatnonzero(kind == WAIT)
     into_shared_memory = (graph.role == SEND) & how.eager & ~graph.inter_node
     moves_bulk = (graph.awaits(graph.bulk & ~into_shared_memory) | carries_bulk)[rows]
-    function = graph.evidence.column("function", "calls")[graph.column("call")[rows]]
-    line = group_numbers(graph.column("rank")[rows], graph.column("site")[rows], function, moves_bulk)
+    function = graph.evidence.calls.function[graph.steps.call[rows]]
+    line = group_numbers(graph.steps.rank[rows], graph.steps.site[rows], function, moves_bulk)
     mean = (np.bincount(line, own_ns[rows]) / np.bincount(line))[line]
     cost[rows] = np.where(moves_bulk, np.clip(mean, 0, CALL_OVERHEAD_NS), mean)
     return cost
@@ -165,7 +164,7 @@ def first_guess(graph: Graph, measured: Measured, defaults: Defaults) -> Guess:
         within_host=within_host,
         network=network,
         host=traced.host,
-        gap_ns=graph.column("gap").astype(float),
+        gap_ns=graph.steps.gap.astype(float),
         gap_progresses=_between(graph, graph.complete_step[deferred], graph.deadline_step[deferred]),
         cost_ns=np.maximum(_call_costs(graph, how, own_ns, transfers.carries_bulk()) + lost, 0),
         lost_ns=lost,
@@ -176,7 +175,7 @@ def first_guess(graph: Graph, measured: Measured, defaults: Defaults) -> Guess:
         wire_bytes=traced.wire_bytes,
         rounds=traced.rounds,
         copy_ns=with_senders_copies(graph, how, copy_ns),
-        copy_off_core=(how.unattended & ~remote) | is_one_of(graph.trace.operations["memory"], GPU_MEMORY),
+        copy_off_core=(how.unattended & ~remote) | graph.trace.arrays.operations.has("memory", *GPU_MEMORY),
         progresses=np.zeros(len(graph.role), bool),
         post_step=graph.post_step,
         awaited_in=np.where(deferred, NONE, graph.complete_step),

@@ -21,30 +21,27 @@ static double meeting_level(const double *waited, int64_t count)
  * order of arrival and then of step. */
 KERNEL(balance)
 {
-    COLUMN(int64_t, waits, arrival);
-    COLUMN(int64_t, waits, step);
-    COLUMN(int64_t, waits, late);
-    COLUMN(double, waits, ns);
-    COLUMN(int64_t, steps, lane);
+    INPUTS(waits, int64_t *arrival, *step, *late; double *ns);
+    INPUTS(steps, int64_t *lane);
     INPUT(double, gap_ns);
     OUTPUT(double, balanced, LENGTH(gap_ns));
-    SCRATCH(int64_t, step, LENGTH(waits_step));
-    SCRATCH(double, waited, LENGTH(waits_step));
+    SCRATCH(int64_t, step, waits.rows);
+    SCRATCH(double, waited, waits.rows);
     FOR (row, LENGTH(gap_ns))
         balanced[row] = gap_ns[row];
-    for (int64_t row = 0, late_before = NONE; row < LENGTH(waits_step);) {
-        int64_t count = 0, late = waits_late[row], arrival = waits_arrival[row];
-        for (; row < LENGTH(waits_step) && waits_arrival[row] == arrival; row++) {
-            if (!count || step[count - 1] != waits_step[row]) {
-                step[count] = waits_step[row];
+    for (int64_t row = 0, late_before = NONE; row < waits.rows;) {
+        int64_t count = 0, late = waits.late[row], arrival = waits.arrival[row];
+        for (; row < waits.rows && waits.arrival[row] == arrival; row++) {
+            if (!count || step[count - 1] != waits.step[row]) {
+                step[count] = waits.step[row];
                 waited[count++] = 0;
             }
-            waited[count - 1] += waits_ns[row];
-            late = least(late, waits_late[row]);
+            waited[count - 1] += waits.ns[row];
+            late = least(late, waits.late[row]);
         }
         /* The nearest work goes first, and none from before the lane was last late. */
         double level = meeting_level(waited, count), taken = 0;
-        for (int64_t at = late; at > late_before && steps_lane[at] == steps_lane[late] && taken < level;
+        for (int64_t at = late; at > late_before && steps.lane[at] == steps.lane[late] && taken < level;
              at--) {
             double part = smaller(balanced[at], level - taken);
             balanced[at] -= part;

@@ -52,9 +52,9 @@ def _on_a_spare_core(graph: Graph, model: Model, finding: Finding) -> Model:
 
 def _join_later(graph: Graph, model: Model, calls: np.ndarray) -> np.ndarray:
     """Model.after_step, with the joins of the threads that make these calls behind the work that follows."""
-    step, earlier, lane = model.after_step, graph.after["earlier"].to_numpy(), graph.column("lane")
+    step, earlier, lane = model.after_step, graph.after["earlier"].to_numpy(), graph.steps.lane
     work = np.cumsum(model.gap_ns)
-    waited = graph.column("joining")[step]
+    waited = graph.steps.joining[step]
     deadline = np.searchsorted(work, work[step] + SMALLEST_WINDOW * waited)
     deadline = np.minimum(deadline, np.searchsorted(lane, lane[step], "right") - 1)
     return np.where(np.isin(earlier, calls) & (waited > 0), deadline, step)
@@ -65,9 +65,9 @@ def _wait_later(graph: Graph, model: Model, finding: Finding) -> Model:
     flags, evidence = involved(graph, finding), graph.evidence
     rows = np.flatnonzero(flags & (model.awaited_in != NONE))
     rows = rows[np.argsort(graph.post_step[rows], kind="stable")]
-    step, lane, post = model.awaited_in[rows], graph.column("lane"), graph.post_step[rows]
-    same = [lane[post], graph.column("site")[post], graph.role[rows]]
-    same += [evidence.column(name)[rows] for name in ("peer", "comm")]
+    step, lane, post = model.awaited_in[rows], graph.steps.lane, graph.post_step[rows]
+    same = [lane[post], graph.steps.site[post], graph.role[rows]]
+    same += [evidence.operations[name][rows] for name in ("peer", "comm")]
     order, reused = order_by(message := group_numbers(*same)), np.empty(len(rows), np.int64)
     reused[order] = np.roll(np.where(starts_run(message[order]), len(lane), post[order]), -1)
     work = np.cumsum(model.gap_ns)
@@ -93,9 +93,9 @@ def _forks(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
 
     That is its own gap, unless a main thread did the work and then handed the call over.
     """
-    lane, gap, lag = graph.column("lane"), graph.column("gap"), graph.after["lag"].to_numpy()
+    lane, gap, lag = graph.steps.lane, graph.steps.gap, graph.after["lag"].to_numpy()
     step, earlier = (graph.after[name].to_numpy() for name in ("step", "earlier"))
-    on_helper = ~on_main(graph.trace, lane) & (graph.column("work") == NONE)
+    on_helper = ~on_main(graph.trace, lane) & (graph.steps.work == NONE)
     rows, worker = np.flatnonzero(on_helper[step]), np.arange(len(lane))
     if len(rows):
         rows = rows[np.argsort(step[rows])]
@@ -112,7 +112,7 @@ def _late_steps(graph: Graph, finding: Finding) -> np.ndarray:
     if finding.kind != busy_peer.RULE.kind:
         return graph.post_step[evidence.lifetimes.awaited[rows]]
     at = np.searchsorted(stalls.rows, rows)
-    back_ns = stalls.until[at] - evidence.lifetimes.post[rows] + evidence.column("post_ns")[rows]
+    back_ns = stalls.until[at] - evidence.lifetimes.post[rows] + evidence.operations.post_ns[rows]
     return next_call(graph, (LOCAL, *ANY_CALL), stalls.busy_rank[at], back_ns)[1]
 
 
@@ -128,13 +128,13 @@ def _balance(graph: Graph, model: Model, finding: Finding) -> Model:
         return model
     forks, worker = _forks(graph)
     step, late, waited = worker[step[known]], worker[late[known]], finding.costs_ns.to_numpy()[known]
-    polled_ns = model.cost_ns * (graph.column("kind") == POLLED_WORK)
+    polled_ns = model.cost_ns * (graph.steps.kind == POLLED_WORK)
     work_ns = model.gap_ns + polled_ns
-    apart = (work_ns > SAME_ARRIVAL * np.median(waited)) | starts_run(graph.column("lane"))
+    apart = (work_ns > SAME_ARRIVAL * np.median(waited)) | starts_run(graph.steps.lane)
     arrival = np.cumsum(apart)[late]
     order = np.lexsort((step, arrival))
     waits = {"arrival": arrival[order], "step": step[order], "late": late[order], "ns": waited[order]}
-    balanced_ns = native.run("balance", waits=waits, steps=graph.columns, gap_ns=work_ns)["balanced"]
+    balanced_ns = native.run("balance", waits=waits, steps=graph.steps, gap_ns=work_ns)["balanced"]
     left_ns = np.minimum(polled_ns, balanced_ns)
     gap_ns = balanced_ns - left_ns
     lag_ns = model.after_lag_ns.copy()
@@ -146,13 +146,13 @@ def _balance(graph: Graph, model: Model, finding: Finding) -> Model:
 
 def _rotate(graph: Graph, model: Model, finding: Finding) -> Model | None:
     """In each round of sends from one line, a rank begins with the peer after itself."""
-    evidence, site, lane = graph.evidence, graph.column("site"), graph.column("lane")
+    evidence, site, lane = graph.evidence, graph.steps.site, graph.steps.lane
     flagged = np.flatnonzero(involved(graph, finding) & (graph.role == SEND))
     sends = np.flatnonzero(
         (graph.role == SEND) & np.isin(site[graph.post_step], site[graph.post_step[flagged]])
     )
     sends = sends[np.argsort(graph.post_step[sends], kind="stable")]
-    rank, peer = (evidence.column(name)[sends].astype(np.int64) for name in ("rank", "peer"))
+    rank, peer = (evidence.operations[name][sends].astype(np.int64) for name in ("rank", "peer"))
     # A round is over when the peers' numbers stop rising.
     round_ = np.cumsum(
         np.r_[True, (np.diff(peer) <= 0) | (np.diff(lane[graph.post_step[sends]]) != 0)][: len(sends)]
@@ -172,16 +172,14 @@ def _unstage(graph: Graph, model: Model, finding: Finding) -> Model | None:
     staging = staging[staging["operation"].isin(finding.costs_ns.index)]
     if staging["by_mpi"].any():
         return None
-    return replace(
-        model, cost_ns=np.where(np.isin(graph.column("work"), staging["copy"]), 0.0, model.cost_ns)
-    )
+    return replace(model, cost_ns=np.where(np.isin(graph.steps.work, staging["copy"]), 0.0, model.cost_ns))
 
 
 def _sync_less(graph: Graph, model: Model, finding: Finding) -> Model:
     """The syncs before the messages no longer wait for what held them up, which is the long kernel."""
-    is_sync = graph.column("device_call") != NONE
+    is_sync = graph.steps.device_call != NONE
     holding = (graph.after["held"] & is_sync[graph.after["step"]]).to_numpy()
-    cause = graph.column("work")[graph.after["earlier"]]
+    cause = graph.steps.work[graph.after["earlier"]]
     by_kernel = holding & np.r_[(graph.trace.device_work["kind"] == "kernel").to_numpy(), False][cause]
     held_syncs = np.sort(graph.after["step"].to_numpy()[by_kernel])
     before = np.r_[held_syncs, NONE][np.searchsorted(held_syncs, graph.post_step[finding.costs_ns.index]) - 1]
@@ -201,10 +199,8 @@ def _polled(graph: Graph, model: Model, finding: Finding) -> Model:
 
 def _marked_ready_at_once(graph: Graph, model: Model, finding: Finding) -> Model:
     sends = np.flatnonzero(involved(graph, finding) & (graph.role == SEND))
-    step_of_call = scattered(
-        graph.column("call"), np.arange(len(graph.steps)), len(graph.trace.calls) + 1, NONE
-    )
-    post_step, started = model.post_step.copy(), step_of_call[graph.evidence.column("post_call")[sends]]
+    step_of_call = scattered(graph.steps.call, np.arange(len(graph.steps)), len(graph.trace.calls) + 1, NONE)
+    post_step, started = model.post_step.copy(), step_of_call[graph.evidence.operations.post_call[sends]]
     post_step[sends[started != NONE]] = started[started != NONE]
     return _progress(graph, replace(model, post_step=post_step), finding)
 

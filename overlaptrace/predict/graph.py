@@ -10,7 +10,7 @@ import pandas as pd
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.lifetimes import lacks_members
 from overlaptrace.analysis.thresholds import LARGE_BYTES
-from overlaptrace.arrays import flags_at, is_one_of, scattered, starts_run
+from overlaptrace.arrays import flags_at, scattered, starts_run
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.predict import collective_kernels
 from overlaptrace.predict.steps import (
@@ -28,6 +28,7 @@ from overlaptrace.predict.steps import (
 from overlaptrace.predict.streams import device_order, device_steps, unseen_syncs
 from overlaptrace.predict.threads import hand_overs, join_steps, work_beside
 from overlaptrace.trace import NONE, Trace
+from overlaptrace.trace.arrays import Arrays
 
 # What an operation is to the graph. UNTIED ones have no known peer: one-sided, file access, unmatched.
 UNTIED, SEND, RECEIVE, PROBE, COLLECTIVE = range(5)
@@ -42,7 +43,7 @@ class Graph:
     evidence: Evidence
     # In order of lane, then of time: the columns of steps.new_steps; `gap`, the lane's own work before; and
     # `beside`, the work that other threads do from the step's start, and that the lane needs to go on.
-    steps: pd.DataFrame
+    steps: Arrays
     # `step` starts `lag` or more after `earlier` has ended. `held`: in the run, that is what it waited for.
     after: pd.DataFrame
     # The steps that begin and end each rank, in the order of Trace.ranks.
@@ -63,15 +64,8 @@ class Graph:
         return self.evidence.trace
 
     @cached_property
-    def columns(self) -> Steps:
-        return {str(name): values.to_numpy() for name, values in self.steps.items()}
-
-    def column(self, name: str) -> np.ndarray:
-        return self.columns[name]
-
-    @cached_property
     def rank(self) -> np.ndarray:
-        return self.evidence.column("rank").astype(np.int64)
+        return self.evidence.operations.rank.astype(np.int64)
 
     @property
     def size(self) -> np.ndarray:
@@ -103,7 +97,7 @@ class Graph:
     def collective(self) -> np.ndarray:
         """Numbers the tied collectives from 0. NONE for other operations."""
         rows = np.flatnonzero(self.role == COLLECTIVE)
-        return scattered(rows, group_numbers(self.evidence.column("collective")[rows]), len(self.role), NONE)
+        return scattered(rows, group_numbers(self.evidence.operations.collective[rows]), len(self.role), NONE)
 
     @cached_property
     def pair(self) -> np.ndarray:
@@ -116,7 +110,7 @@ class Graph:
     def alike(self) -> np.ndarray:
         """The same number for operations of one line, size class, scope and role."""
         return group_numbers(
-            self.column("site")[self.post_step],
+            self.steps.site[self.post_step],
             self.evidence.lifetimes.size_class,
             self.inter_node,
             self.role,
@@ -128,7 +122,7 @@ class Graph:
 
     @cached_property
     def recorded(self) -> "Times":
-        return Times(self.column("start").astype(float), self.column("end").astype(float))
+        return Times(self.steps.start.astype(float), self.steps.end.astype(float))
 
     def awaited(self, values: np.ndarray) -> np.ndarray:
         """For each step, the sum over the operations that it completes."""
@@ -136,7 +130,7 @@ class Graph:
 
     def steps_of(self, calls: np.ndarray) -> np.ndarray:
         """Flags the steps of these rows of Trace.calls."""
-        return np.append(flags_at(calls, len(self.trace.calls)), False)[self.column("call")]
+        return np.append(flags_at(calls, len(self.trace.calls)), False)[self.steps.call]
 
     def awaits(self, flags: np.ndarray) -> np.ndarray:
         """For each step, whether it completes any of the flagged operations."""
@@ -183,7 +177,7 @@ def _in_order(begins: Steps, inside: list[Steps], ends: Steps) -> Steps:
 def _collective_needs(evidence: Evidence, role: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """As MPI defines each collective, but never a rank that arrived after this one had left."""
     number, rank, root, post, complete = (
-        evidence.column(name)[rows] for name in ("collective", "rank", "peer", "post_ns", "complete_ns")
+        evidence.operations[name][rows] for name in ("collective", "rank", "peer", "post_ns", "complete_ns")
     )
     from_root, to_root = (
         function_matches(evidence.trace, f"^MPI_I?({names})(_init)?$")[rows]
@@ -198,26 +192,24 @@ def _collective_needs(evidence: Evidence, role: np.ndarray, rows: np.ndarray) ->
     last_in_time = evidence.lifetimes.awaited[rows]
     needs = np.where((last_in_time != NONE) & (role[last_in_time] == COLLECTIVE), last_in_time, NONE)
     needs = np.where(largest_in_group(number, post) <= complete, EVERYONE, needs)
-    root_came = evidence.column("post_ns")[root_row] <= complete
+    root_came = evidence.operations.post_ns[root_row] <= complete
     needs = np.where(rooted & ~is_root, np.where(root_came, root_row, NONE), needs)
     return np.where(only_gives, NONE, needs)
 
 
 def _roles(evidence: Evidence, post_step: np.ndarray) -> np.ndarray:
     """A replay relies on the two ends of a tied message naming each other."""
-    lifetimes, operations, partner = evidence.lifetimes, evidence.trace.operations, evidence.column("partner")
+    lifetimes, operations, partner = evidence.lifetimes, evidence.operations, evidence.operations.partner
     usable = lifetimes.communicates & (post_step != NONE)
-    usable &= lifetimes.is_send | ~is_one_of(operations["state"], ["pending"])
+    usable &= lifetimes.is_send | ~operations.has("state", "pending")
     sends = np.flatnonzero(usable & lifetimes.is_send & (partner != NONE))
     receives = partner[sends]
     met = (usable & lifetimes.is_receive)[receives] & (partner[receives] == sends)
     role = np.full(len(partner), UNTIED, np.int8)
     role[sends[met]], role[receives[met]] = SEND, RECEIVE
-    role[usable & is_one_of(operations["kind"], ["probe"]) & (partner != NONE) & (role[partner] == SEND)] = (
-        PROBE
-    )
+    role[usable & operations.has("kind", "probe") & (partner != NONE) & (role[partner] == SEND)] = PROBE
     # Where a rank is missing, as at the edge of a sample, the wait for it would pass for the call's own cost.
-    rows = np.flatnonzero(usable & lifetimes.is_collective & (evidence.column("collective") != NONE))
+    rows = np.flatnonzero(usable & lifetimes.is_collective & (evidence.operations.collective != NONE))
     role[rows[~lacks_members(evidence.trace, rows)]] = COLLECTIVE
     return role
 
@@ -263,15 +255,15 @@ def build(evidence: Evidence) -> Graph:
     step_of_call = scattered(steps["call"], np.arange(count), len(trace.calls) + 1, NONE)
     step_of_call[NONE] = NONE
     post_step = step_of_call[evidence.lifetimes.ready_call]
-    complete_step = step_of_call[evidence.column("complete_call")]
-    complete_step[~is_one_of(trace.operations["state"], ["complete"])] = NONE
+    complete_step = step_of_call[evidence.operations.complete_call]
+    complete_step[~trace.arrays.operations.has("state", "complete")] = NONE
     role = _roles(evidence, post_step)
-    needs = np.where(role != UNTIED, evidence.column("partner"), NONE).astype(np.int64)
+    needs = np.where(role != UNTIED, evidence.operations.partner, NONE).astype(np.int64)
     if len(collectives := np.flatnonzero(role == COLLECTIVE)):
         needs[collectives] = _collective_needs(evidence, role, collectives)
 
     # A blocking file access is its step's own cost.
-    own_cost = is_one_of(trace.operations["kind"], ["io"]) & ~evidence.lifetimes.nonblocking
+    own_cost = trace.arrays.operations.has("kind", "io") & ~evidence.lifetimes.nonblocking
     tied, untied = (
         flags_at(complete_step[own], count) for own in (role != UNTIED, (role == UNTIED) & ~own_cost)
     )
@@ -280,5 +272,5 @@ def build(evidence: Evidence) -> Graph:
 
     first, last = (np.flatnonzero(place == edge) for edge in (0, 2))
     first, last = (rows[np.argsort(steps["rank"][rows])] for rows in (first, last))
-    table, deadlines = pd.DataFrame(steps, copy=False), _deadlines(steps, complete_step)
+    table, deadlines = Arrays(pd.DataFrame(steps, copy=False)), _deadlines(steps, complete_step)
     return Graph(evidence, table, after, first, last, role, post_step, complete_step, needs, deadlines)

@@ -34,7 +34,7 @@ def beside_compute(graph: Graph, model: Model, finding: Finding) -> Model:
     row = np.cumsum(starts_run(rank_end) | (np.roll(room, 1) > 0)) - 1
     share = np.minimum(np.bincount(row, room) / np.bincount(row, cost_ns[at]), 1)[row]
     saved_ns = scattered(own.rows[at], cost_ns[at] * share, len(graph.trace.device_work) + 1)
-    return replace(model, cost_ns=np.maximum(model.cost_ns - saved_ns[graph.column("work")], 0))
+    return replace(model, cost_ns=np.maximum(model.cost_ns - saved_ns[graph.steps.work], 0))
 
 
 def balanced(graph: Graph, model: Model, finding: Finding) -> Model:
@@ -44,14 +44,14 @@ def balanced(graph: Graph, model: Model, finding: Finding) -> Model:
     """
     evidence = graph.evidence
     own, axis, compute = evidence.derived(kernel_waits), evidence.activity.axis, evidence.activity.compute
-    last, site = (evidence.column(name, "device_work")[own.rows] for name in ("last_arrival", "site"))
+    last, site = (evidence.arrays.device_work[name][own.rows] for name in ("last_arrival", "site"))
     # A rank that is ahead runs out of work sooner, and so has more of the transfers exposed too.
     is_of_line = np.isin(last, last[np.isin(site, site[_costs_ns(graph, finding) > 0])]) & (last != NONE)
     ns = pd.DataFrame({"waited": own.met - own.start, "lost": own.waiting_ns + own.transfer_ns})
     below_mean = ns.groupby(last).transform("mean") - ns
     excess_ns = (below_mean["lost"] * (below_mean["waited"] > 0)).to_numpy() * is_of_line
     # A group's own stream shows where its ranks last met with nothing else to do.
-    lane = evidence.column("lane", "device_work")[own.rows]
+    lane = evidence.arrays.device_work.lane[own.rows]
     met = pd.Series(np.where((last != NONE) & (compute.holding(own.end - 1) == NONE), own.end, 0))
     met = met.groupby(lane).cummax().groupby(lane).shift(fill_value=0).to_numpy()
     begun = axis.intervals(graph.trace.ranks)
@@ -81,8 +81,8 @@ def _faster(
     def shortened(ns: np.ndarray, until: np.ndarray) -> np.ndarray:
         return ns - np.clip(saved_before(until) - saved_before(until - ns.astype(np.int64)), 0, ns.clip(0))
 
-    began, ended = (axis.at(graph.column("rank"), graph.column(edge)) for edge in ("start", "end"))
-    computes = np.append(~evidence.column("communication", "device_work"), False)[graph.column("work")]
+    began, ended = (axis.at(graph.steps.rank, graph.steps[edge]) for edge in ("start", "end"))
+    computes = np.append(~evidence.arrays.device_work.communication, False)[graph.steps.work]
     return replace(
         model,
         cost_ns=np.where(computes, shortened(model.cost_ns, ended), model.cost_ns),

@@ -22,11 +22,11 @@ class Stopwatch:
             self._shape = len(ranks), len(sample.spans)
 
         # Each edge lies some way between two moments of a main thread: the starts and ends of its steps.
-        main = np.flatnonzero(np.isin(graph.column("lane"), main_lanes(graph.trace)))
-        main = main[np.argsort(graph.column("rank")[main], kind="stable")]
+        main = np.flatnonzero(np.isin(graph.steps.lane, main_lanes(graph.trace)))
+        main = main[np.argsort(graph.steps.rank[main], kind="stable")]
         moments = np.column_stack([main, main + count]).ravel()
-        time = np.r_[graph.column("start"), graph.column("end")][moments]
-        time, edges = axis.at(graph.column("rank")[moments % count], time), np.r_[start, end]
+        time = np.r_[graph.steps.start, graph.steps.end][moments]
+        time, edges = axis.at(graph.steps.rank[moments % count], time), np.r_[start, end]
         before = np.searchsorted(time, edges, "right") - 1
         after = np.minimum(before + 1, len(time) - 1)
         self._before, self._after = moments[before], moments[after]

@@ -53,7 +53,7 @@ def traced_hosts(graph: Graph) -> np.ndarray:
 
 def routes(graph: Graph, host: np.ndarray, on_network: np.ndarray) -> Routes:
     # A message from a rank to itself crosses no link.
-    rounds = (graph.evidence.column("peer") != graph.rank).astype(float)
+    rounds = (graph.evidence.operations.peer != graph.rank).astype(float)
     wire_bytes = graph.evidence.movement.volume.astype(float)
     rows = np.flatnonzero(graph.role == COLLECTIVE)
     number, rank = graph.collective[rows], graph.rank[rows]
@@ -73,7 +73,7 @@ def routes(graph: Graph, host: np.ndarray, on_network: np.ndarray) -> Routes:
 def own_latency_ns(graph: Graph, waited: Waits, routes: Routes, remote: bool) -> float | None:
     """How much later than its send a small message is received, less what a receive costs in any case."""
     times = graph.recorded
-    step = np.flatnonzero((graph.column("kind") == WAIT) & (waited.last_operation != NONE))
+    step = np.flatnonzero((graph.steps.kind == WAIT) & (waited.last_operation != NONE))
     last = waited.last_operation[step]
     role, rounds, ready = graph.role[last], routes.rounds[last], waited.ready[last]
     usable = ~graph.awaits(graph.bulk)[step] & (routes.on_network[last] == remote) & (rounds > 0)
@@ -165,7 +165,7 @@ def small_message_rate(
     size, step = routes.wire_bytes[rows], complete[rows]
     flights = _in_flight(graph, routes, rows, waited.ready[rows] + latency_ns * routes.rounds[rows])
     called, received = (_on_links(graph, routes, rows, time[step]) for time in (times.start, times.end))
-    waits = graph.column("kind")[step] == WAIT
+    waits = graph.steps.kind[step] == WAIT
     waiting = Intervals.union(called[waits], received[waits]).within(flights.start, flights.end)
 
     # A message that took no longer than the latency is in no stretch, but has its say in what is typical.

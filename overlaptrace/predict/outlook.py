@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from overlaptrace.analysis.in_full import Analysis
 from overlaptrace.analysis.recorder_overhead import recorder_overhead
-from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.analysis.results import Finding
 from overlaptrace.errors import Inconclusive
 from overlaptrace.predict.baseline import Baseline, baseline, refusal
 from overlaptrace.predict.consequences import NOTABLE_SHARE, Consequence, may_cause, may_follow, share_removed
@@ -53,17 +54,17 @@ def _cost_in_sample(base: Baseline, finding: Finding) -> float:
     if not base.sample:
         return finding.seconds * 1e9
     evidence, of_calls = base.graph.evidence, finding.costs_ns.empty
-    costs, ends = finding.costs_ns, evidence.column("complete_ns")
+    costs, ends = finding.costs_ns, evidence.operations.complete_ns
     if len(finding.kernel_costs_ns):
-        costs, ends = finding.kernel_costs_ns, evidence.column("end_ns", "device_work")
+        costs, ends = finding.kernel_costs_ns, evidence.arrays.device_work.end_ns
     elif of_calls:
-        costs, ends = finding.call_costs_ns, evidence.column("end_ns", "calls")
+        costs, ends = finding.call_costs_ns, evidence.calls.end_ns
     rows, lost_ns = costs.index.to_numpy(np.int64), costs.to_numpy()
     complete = ends[rows]
     began = complete - lost_ns.astype(np.int64)
     # A cost that began before its stretch cannot be mended in the replay.
     is_held = base.sample.holds(
-        began if of_calls else np.maximum(evidence.column("post_ns")[rows], began), complete
+        began if of_calls else np.maximum(evidence.operations.post_ns[rows], began), complete
     )
     return float(np.dot(is_held, base.sample.stands_for(complete - lost_ns, complete)))
 

@@ -37,9 +37,9 @@ def _eager(graph: Graph, sends: np.ndarray, limits: Mapping[str, int], usual_lim
     receive_posted = times.start[graph.post_step[graph.needs[sends]]]
     went_ahead = (complete != NONE) & (times.end[complete] <= receive_posted)
     awaits_one = np.bincount(graph.complete_step + 1)[complete + 1] == 1
-    held = (complete != NONE) & awaits_one & (graph.column("kind")[complete] == WAIT) & ~went_ahead
+    held = (complete != NONE) & awaits_one & (graph.steps.kind[complete] == WAIT) & ~went_ahead
     held &= receive_posted - times.start[complete] > size / SLOWEST_COPY + PLAINLY_WAITING_NS
-    ordinary = ~buffered & ~synchronous & (evidence.column("peer") != graph.rank)[sends]
+    ordinary = ~buffered & ~synchronous & (evidence.operations.peer != graph.rank)[sends]
 
     eager = went_ahead | buffered
     for scope in SCOPES:
@@ -78,7 +78,7 @@ def _collectives_need_calls(graph: Graph, rows: np.ndarray) -> np.ndarray:
     """Unless ranks have finished one of that line while another had not called MPI since its post."""
     times, evidence = graph.recorded, graph.evidence
     back = next_call(graph, ANY_CALL, graph.rank[rows], times.start[graph.post_step[rows]])
-    first_done = -largest_in_group(graph.collective[rows], -evidence.column("complete_ns")[rows])
+    first_done = -largest_in_group(graph.collective[rows], -evidence.operations.complete_ns[rows])
     group = graph.alike[rows]
     return graph.bulk[rows] & (np.bincount(group, first_done < back[0])[group] == 0)
 

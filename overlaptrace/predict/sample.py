@@ -77,7 +77,11 @@ class Sample:
 def _running(trace: Trace) -> Intervals:
     """When any rank's selected run goes on."""
     axis = Axis(trace)
-    run = axis.intervals(trace.ranks) - axis.intervals(trace.pauses) - axis.intervals(trace.unselected)
+    run = (
+        axis.intervals(trace.arrays.ranks)
+        - axis.intervals(trace.arrays.pauses)
+        - axis.intervals(trace.arrays.unselected)
+    )
     return Intervals.union(*axis.table(run.start, run.end)[["start_ns", "end_ns"]].to_numpy().T)
 
 

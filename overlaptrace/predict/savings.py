@@ -9,7 +9,7 @@ from overlaptrace.analysis.cores import crowding
 from overlaptrace.analysis.findings.slow_datatype import by_hand_ns
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS, PYTHON_SPIN_NS, SHORTEST_WORK_NS, USUAL_COPY
-from overlaptrace.arrays import flags_at, is_one_of, starts_run
+from overlaptrace.arrays import flags_at, starts_run
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.predict.graph import UNTIED, Graph, largest_in_group
@@ -40,7 +40,7 @@ def _with_untied(graph: Graph, finding: Finding) -> np.ndarray:
 def _by_step(graph: Graph, calls: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Sums the values at the steps of their calls."""
     by_call = np.bincount(calls + 1, values, len(graph.trace.calls) + 1)
-    return np.append(by_call[1:], 0)[graph.column("call")]
+    return np.append(by_call[1:], 0)[graph.steps.call]
 
 
 def _share_of_steps(graph: Graph, flags: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -48,9 +48,9 @@ def _share_of_steps(graph: Graph, flags: np.ndarray, weight: np.ndarray) -> np.n
 
     At the edge of a sample a step may have none of its operations. It then goes by the rest of its line.
     """
-    ends = [graph.evidence.column(name) for name in ("post_call", "complete_call")]
+    ends = [graph.evidence.operations[name] for name in ("post_call", "complete_call")]
     own, whole = (sum(_by_step(graph, end, values) for end in ends) for values in (weight * flags, weight))
-    site = graph.column("site") + 1
+    site = graph.steps.site + 1
     of_line = np.bincount(site, own) / np.maximum(np.bincount(site, whole), 1)
     return np.where(whole > 0, own / np.maximum(whole, 1), of_line[site] * (site > 0))
 
@@ -58,40 +58,40 @@ def _share_of_steps(graph: Graph, flags: np.ndarray, weight: np.ndarray) -> np.n
 def _of_their_lines(graph: Graph, rows: np.ndarray) -> np.ndarray:
     """Flags every operation from the same line as one of these, with the same function and size class."""
     evidence = graph.evidence
-    line = group_numbers(evidence.post_place, evidence.column("function"), evidence.lifetimes.size_class)
+    line = group_numbers(evidence.post_place, evidence.operations.function, evidence.lifetimes.size_class)
     return np.isin(line, line[rows])
 
 
 def _on_axis(graph: Graph, edge: str) -> np.ndarray:
-    return graph.evidence.activity.axis.at(graph.column("rank"), graph.column(edge))
+    return graph.evidence.activity.axis.at(graph.steps.rank, graph.steps[edge])
 
 
 def _gaps_without(graph: Graph, model: Model, time: Intervals) -> np.ndarray:
     start = _on_axis(graph, "start")
-    return np.maximum(model.gap_ns - time.within(start - graph.column("gap"), start), 0)
+    return np.maximum(model.gap_ns - time.within(start - graph.steps.gap, start), 0)
 
 
 def fused(graph: Graph, model: Model, finding: Finding) -> Model:
     """The calls of each run cost only their bytes, and it waits once, at its end."""
     # By line, since a run is longer than the margin of a sample, which so holds only one end of many.
     flags = _of_their_lines(graph, np.flatnonzero(_with_untied(graph, finding)))
-    size, comm = graph.size, graph.evidence.column("comm")
-    flags |= is_one_of(graph.trace.operations["kind"], ["other"]) & np.isin(
+    size, comm = graph.size, graph.evidence.operations.comm
+    flags |= graph.trace.arrays.operations.has("kind", "other") & np.isin(
         comm, comm[flags]
     )  # a window's locks
     share = _share_of_steps(graph, flags, graph.evidence.exposure.weight)
     goes_on = (
         (share > 0)
         & np.roll(share > 0, 1)
-        & ~starts_run(graph.column("lane"))
+        & ~starts_run(graph.steps.lane)
         & (model.gap_ns < SHORTEST_WORK_NS)
     )
-    waits = np.where(graph.column("kind") != LOCAL, np.arange(len(share)), NONE)
+    waits = np.where(graph.steps.kind != LOCAL, np.arange(len(share)), NONE)
     last_wait = largest_in_group(run := np.cumsum(~goes_on), waits)
     left_ns = (
-        _by_step(graph, graph.evidence.column("post_call"), size * flags) * COPIES_AT_EACH_END / USUAL_COPY
+        _by_step(graph, graph.evidence.operations.post_call, size * flags) * COPIES_AT_EACH_END / USUAL_COPY
     )
-    loop_ns = np.where(python_sites(graph.trace)[graph.column("site") + 1], PYTHON_LOOP_NS, NATIVE_LOOP_NS)
+    loop_ns = np.where(python_sites(graph.trace)[graph.steps.site + 1], PYTHON_LOOP_NS, NATIVE_LOOP_NS)
     of_loop = np.bincount(run, loop_ns * goes_on) / np.maximum(np.bincount(run, model.gap_ns * goes_on), 1)
     left_ns += CALL_OVERHEAD_NS * ((last_wait == waits) & (waits != NONE))
     return replace(
@@ -107,7 +107,7 @@ def fused(graph: Graph, model: Model, finding: Finding) -> Model:
 def matched_at_once(graph: Graph, model: Model, finding: Finding) -> Model:
     """At every call of these lines, since the model gives them all one cost."""
     receives = _of_their_lines(graph, finding.costs_ns.index.to_numpy())
-    searches = graph.steps_of(graph.evidence.column("post_call")[receives])
+    searches = graph.steps_of(graph.evidence.operations.post_call[receives])
     return replace(
         model, cost_ns=np.where(searches, np.minimum(model.cost_ns, CALL_OVERHEAD_NS), model.cost_ns)
     )
@@ -152,7 +152,7 @@ def without_calls(graph: Graph, model: Model, finding: Finding) -> Model:
 def without_barrier(graph: Graph, model: Model, finding: Finding) -> Model:
     """Also those of its line at which nobody waited."""
     barriers = _of_their_lines(graph, np.flatnonzero(involved(graph, finding)))
-    return _without(graph, model, graph.evidence.column("post_call")[barriers])
+    return _without(graph, model, graph.evidence.operations.post_call[barriers])
 
 
 def without_file_access(graph: Graph, model: Model, finding: Finding) -> Model:
@@ -164,7 +164,7 @@ def without_file_access(graph: Graph, model: Model, finding: Finding) -> Model:
 def with_own_cores(graph: Graph, model: Model, finding: Finding) -> Model:
     found, start, end = graph.evidence.derived(crowding), _on_axis(graph, "start"), _on_axis(graph, "end")
     in_waits = np.minimum(model.lost_ns, found.crowded.within(start, end))
-    saved_ns = np.where(graph.column("kind") == WAIT, in_waits, found.lost.within(start, end))
+    saved_ns = np.where(graph.steps.kind == WAIT, in_waits, found.lost.within(start, end))
     return replace(
         model, cost_ns=np.maximum(model.cost_ns - saved_ns, 0), gap_ns=_gaps_without(graph, model, found.lost)
     )

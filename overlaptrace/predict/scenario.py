@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS
-from overlaptrace.arrays import is_among
 from overlaptrace.errors import Inconclusive, OverlaptraceError
 from overlaptrace.predict import sources
 from overlaptrace.predict.graph import COLLECTIVE, UNTIED, Graph
@@ -52,14 +51,14 @@ def with_progress(graph: Graph, model: Model, operations: np.ndarray, offloaded:
         return model
     cost_ns = model.cost_ns.copy()
     posts = graph.post_step[operations & model.protocols.in_posts]
-    posts = posts[graph.column("kind")[posts] == LOCAL]
+    posts = posts[graph.steps.kind[posts] == LOCAL]
     cost_ns[posts] = np.minimum(cost_ns[posts], CALL_OVERHEAD_NS)
     return replace(model, cost_ns=cost_ns, copy_off_core=model.copy_off_core | operations)
 
 
 def ideal(graph: Graph, model: Model) -> Model:
-    communicates = (graph.column("call") != NONE) & is_among(graph.column("kind"), (LOCAL, WAIT, POLL))
-    communicates |= np.append(graph.trace.device_work["last_arrival"] != NONE, False)[graph.column("work")]
+    communicates = (graph.steps.call != NONE) & np.isin(graph.steps.kind, (LOCAL, WAIT, POLL))
+    communicates |= np.append(graph.trace.device_work["last_arrival"] != NONE, False)[graph.steps.work]
     return replace(
         model,
         within_host=Link(),
@@ -72,7 +71,7 @@ def ideal(graph: Graph, model: Model) -> Model:
 
 def _a_host_for_each_rank(graph: Graph, model: Model) -> Model:
     evidence, host = graph.evidence, np.arange(len(model.host))
-    to_another = (evidence.column("peer") != graph.rank) | (graph.role == COLLECTIVE)
+    to_another = (evidence.operations.peer != graph.rank) | (graph.role == COLLECTIVE)
     on_network = to_another & (graph.role != UNTIED)
     apart = routes(graph, host, on_network)
     network = replace(model.within_host, buffer_bytes=math.inf, bandwidth_source=sources.ASSUMED)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.thresholds import SHORTEST_WORK_NS
-from overlaptrace.arrays import flags_at, is_one_of, running_maximum, starts_run
+from overlaptrace.arrays import flags_at, running_maximum, starts_run
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.trace import COMMUNICATION_ROLES, NONE, Trace
 
@@ -42,7 +42,7 @@ def new_steps(**columns: object) -> Steps:
 
 def of_rank(trace: Trace, values: np.ndarray | pd.Series, rank: np.ndarray | pd.Series) -> np.ndarray:
     """`values` has one for each row of Trace.ranks."""
-    ranks, values = trace.ranks["rank"].to_numpy(), np.asarray(values)
+    ranks, values = trace.arrays.ranks.rank, np.asarray(values)
     by_number = np.zeros(ranks.max() + 1, values.dtype)
     by_number[ranks] = values
     return by_number.take(np.asarray(rank))
@@ -50,9 +50,9 @@ def of_rank(trace: Trace, values: np.ndarray | pd.Series, rank: np.ndarray | pd.
 
 def main_lanes(trace: Trace) -> np.ndarray:
     """For each row of Trace.ranks. A rank with no main thread gets a number that no lane has."""
-    main = np.flatnonzero(trace.lanes["main"].to_numpy())[::-1]
+    main = np.flatnonzero(trace.arrays.lanes.main)[::-1]
     lane = len(trace.lanes) + np.arange(len(trace.ranks))
-    lane[np.searchsorted(trace.ranks["rank"], trace.lanes["rank"].to_numpy()[main])] = main
+    lane[np.searchsorted(trace.ranks["rank"], trace.arrays.lanes.rank[main])] = main
     return lane
 
 
@@ -75,7 +75,7 @@ def markers(trace: Trace, edge: str) -> Steps:
 def pause_steps(evidence: Evidence, calls: Steps) -> Steps:
     """A pause keeps its length, and MPI may be called all through it. `calls` is from call_steps."""
     trace, axis = evidence.trace, evidence.activity.axis
-    paused = axis.intervals(trace.pauses) & axis.intervals(trace.ranks)
+    paused = axis.intervals(trace.arrays.pauses) & axis.intervals(trace.arrays.ranks)
     if paused.total:
         main = on_main(trace, calls["lane"])
         paused -= Intervals.union(*(axis.at(calls["rank"], calls[edge])[main] for edge in ("start", "end")))
@@ -90,23 +90,20 @@ def latest_end(lane: np.ndarray, end: np.ndarray) -> np.ndarray:
 
 def _calls_that_matter(evidence: Evidence) -> Steps:
     trace = evidence.trace
-    rank, start, end = (evidence.column(name, "calls") for name in ("rank", "start_ns", "end_ns"))
-    kept = is_one_of(trace.calls["role"], [*COMMUNICATION_ROLES, "io"])
-    for name in ("post_call", "complete_call"):
-        kept |= flags_at(evidence.column(name), len(kept))
+    rank, start, end = (evidence.calls[name] for name in ("rank", "start_ns", "end_ns"))
+    kept = flags_at(np.r_[evidence.operations.post_call, evidence.operations.complete_call], len(rank))
+    kept |= evidence.calls.has("role", *COMMUNICATION_ROLES, "io")
     kept &= start >= of_rank(trace, trace.ranks["start_ns"], rank)
     kept &= end <= of_rank(trace, trace.ranks["end_ns"], rank)
-    rows, cpu_ns = np.flatnonzero(kept), evidence.column("cpu_ns", "calls")
+    rows, cpu_ns = np.flatnonzero(kept), evidence.calls.cpu_ns
     estimated = of_rank(trace, trace.ranks["threads"] == "none", rank) & (cpu_ns != NONE)
     return {
-        **{name: evidence.column(name, "calls")[rows] for name in ("rank", "site", "empty")},
-        **{name: evidence.column(name, "calls")[rows].astype(np.int64) for name in ("lane", "count")},
+        **{name: evidence.calls[name][rows] for name in ("rank", "site", "empty")},
+        **{name: evidence.calls[name][rows].astype(np.int64) for name in ("lane", "count")},
         "start": start[rows],
         "end": end[rows],
         "call": rows,
-        "unrecorded_off_cpu": (np.maximum(evidence.column("longest_ns", "calls") - cpu_ns, 0) * estimated)[
-            rows
-        ],
+        "unrecorded_off_cpu": (np.maximum(evidence.calls.longest_ns - cpu_ns, 0) * estimated)[rows],
     }
 
 
@@ -162,13 +159,11 @@ def call_steps(evidence: Evidence) -> Steps:
     calls = _without_overlaps(calls)
 
     def has_role(*roles: str) -> np.ndarray:
-        return is_one_of(evidence.trace.calls["role"], roles)[calls["call"]]
+        return evidence.calls.has("role", *roles)[calls["call"]]
 
     between_work, works, spins = _poll_loops(evidence, calls, has_role("test", "probe"))
     after_spin, is_io = np.roll(spins, 1), has_role("io")
-    meets = flags_at(
-        evidence.column("post_call")[evidence.lifetimes.is_collective], len(evidence.trace.calls)
-    )
+    meets = flags_at(evidence.operations.post_call[evidence.lifetimes.is_collective], len(evidence.calls))
     kind = np.full(len(spins), LOCAL, np.int8)
     kind[is_io] = OPAQUE
     kind[has_role("blocking", "wait", "test", "probe") | (is_io & meets[calls["call"]])] = WAIT

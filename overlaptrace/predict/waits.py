@@ -19,7 +19,7 @@ def next_call(
     """When each rank was next in a step of these kinds, or infinity, and which step that is."""
     mask = sum(1 << kind for kind in kinds)
     found = native.run(
-        "next_calls", steps=graph.columns, times=graph.recorded, kinds=mask, rank=rank, time=time
+        "next_calls", steps=graph.steps, times=graph.recorded, kinds=mask, rank=rank, time=time
     )
     return found["in_call"], found["found"]
 
@@ -36,7 +36,7 @@ class Waits:
 
 
 def waits(graph: Graph, times: Times, protocols: Protocols) -> Waits:
-    return Waits(**native.run("waits", graph=graph, steps=graph.columns, times=times, protocols=protocols))
+    return Waits(**native.run("waits", graph=graph, steps=graph.steps, times=times, protocols=protocols))
 
 
 def unrecorded_off_cpu_ns(graph: Graph, waited: Waits) -> np.ndarray:
@@ -45,10 +45,8 @@ def unrecorded_off_cpu_ns(graph: Graph, waited: Waits) -> np.ndarray:
     That clock also stops for a library that sleeps while it waits, for a peer or for a network.
     """
     times = graph.recorded
-    lost = np.clip(
-        graph.column("unrecorded_off_cpu") - (waited.until - times.start), 0, times.end - waited.until
-    )
-    return lost * ((graph.column("kind") == WAIT) & ~graph.awaits(graph.inter_node))
+    lost = np.clip(graph.steps.unrecorded_off_cpu - (waited.until - times.start), 0, times.end - waited.until)
+    return lost * ((graph.steps.kind == WAIT) & ~graph.awaits(graph.inter_node))
 
 
 def held_up_ns(graph: Graph) -> np.ndarray:
@@ -78,10 +76,10 @@ class TransferTime:
         self._in_flight = Claims(
             len(graph.role), rows, on_axis(rank, begin), on_axis(rank, times.end[complete]), graph.size[rows]
         )
-        self._count, kind = len(lost), graph.column("kind")
+        self._count, kind = len(lost), graph.steps.kind
         self._steps = steps = np.flatnonzero((kind == WAIT) | (kind == POLL)) if len(rows) else rows
-        self._start = on_axis(graph.column("rank")[steps], waited.until[steps])
-        self._end = on_axis(graph.column("rank")[steps], times.end[steps] - lost[steps])
+        self._start = on_axis(graph.steps.rank[steps], waited.until[steps])
+        self._end = on_axis(graph.steps.rank[steps], times.end[steps] - lost[steps])
 
     def of_operations(self) -> np.ndarray:
         """Each bulk receive's or collective's share, by its bytes, of that time while it was in flight."""
@@ -99,13 +97,11 @@ def lost_ns(graph: Graph, protocols: Protocols, waited: Waits) -> np.ndarray:
     activity, times = graph.evidence.activity, graph.recorded
     lost = unrecorded_off_cpu_ns(graph, waited) + graph.awaited(held_up_ns(graph))
     if activity.off_cpu.total:
-        edges = (
-            activity.axis.at(graph.column("rank"), at.astype(np.int64)) for at in (waited.until, times.end)
-        )
+        edges = (activity.axis.at(graph.steps.rank, at.astype(np.int64)) for at in (waited.until, times.end))
         # A link goes on moving bulk data for a rank that has no core.
         lost += activity.off_cpu.within(*edges) * ~graph.awaits(graph.inter_node & graph.bulk)
     after_waiting = times.end - waited.until
-    lost = np.minimum(lost, after_waiting) * (graph.column("kind") == WAIT)
+    lost = np.minimum(lost, after_waiting) * (graph.steps.kind == WAIT)
     if not lost.any():
         return lost
     # Nor does a sender lose the time in which its receiver was copying.

@@ -51,11 +51,10 @@ static inline __attribute__((always_inline)) int64_t nanoseconds(struct clock *c
 
 KERNEL(tick_times)
 {
-    COLUMN(int64_t, anchors, tick);
-    COLUMN(int64_t, anchors, ns);
+    INPUTS(anchors, int64_t *tick, *ns);
     INPUT(int64_t, ticks);
     OUTPUT(int64_t, ns, LENGTH(ticks));
-    struct clock clock = {.tick = anchors_tick, .ns = anchors_ns, .count = LENGTH(anchors_tick)};
+    struct clock clock = {.tick = anchors.tick, .ns = anchors.ns, .count = anchors.rows};
     FOR (row, LENGTH(ticks))
         ns[row] = nanoseconds(&clock, ticks[row]);
 }
@@ -64,22 +63,28 @@ KERNEL(tick_times)
 struct finder {
     const int64_t *first_run, *thread, *dropped, *run_row, *run_count, *run_at;
     const int32_t *operation_at;
+    int64_t run, lane; /* that were last looked in */
 };
 
-static inline int64_t operation_in(const struct finder *finder, int64_t lane, int64_t slot)
+static inline int64_t operation_in(struct finder *finder, int64_t lane, int64_t slot)
 {
-    int64_t row = row_of_slot(&finder->dropped[3 * lane], slot), first = finder->first_run[lane];
-    int64_t runs = finder->first_run[lane + 1] - first;
-    int64_t run = first + count_up_to(&finder->run_row[first], runs, row, runs) - 1;
-    if (run < first || row - finder->run_row[run] >= finder->run_count[run])
-        return NONE;
+    int64_t row = row_of_slot(&finder->dropped[3 * lane], slot), run = finder->run;
+    if (lane != finder->lane || (uint64_t)(row - finder->run_row[run]) >= (uint64_t)finder->run_count[run]) {
+        int64_t first = finder->first_run[lane], runs = finder->first_run[lane + 1] - first;
+        run = first + count_up_to(&finder->run_row[first], runs, row, runs) - 1;
+        if (run < first || row - finder->run_row[run] >= finder->run_count[run])
+            return NONE;
+        finder->run = run;
+        finder->lane = lane;
+    }
     return finder->operation_at[finder->run_at[run] + row - finder->run_row[run]] - 1;
 }
 
-static int64_t operation_named(const struct finder *finder, const struct record *record, int64_t first_lane,
-                               int64_t lanes)
+static inline int64_t operation_named(struct finder *finder, const struct record *record, int64_t first_lane,
+                                      int64_t lanes)
 {
-    int64_t lane = first_lane + count_up_to(&finder->thread[first_lane], lanes, record->medium, 0) - 1;
+    int64_t lane =
+        first_lane + (lanes > 1 ? count_up_to(&finder->thread[first_lane], lanes, record->medium, 0) - 1 : 0);
     return lane < first_lane || finder->thread[lane] != record->medium
                ? NONE
                : operation_in(finder, lane, record->large);
@@ -99,126 +104,71 @@ struct reference {
 KERNEL(decode_records)
 {
     INPUT(uint8_t, data);
-    COLUMN(int64_t, runs, lane);
-    COLUMN(int64_t, runs, row);
-    COLUMN(int64_t, runs, count);
-    COLUMN(bool, runs, whole);
-    COLUMN(int64_t, lanes, owner);
-    COLUMN(int64_t, lanes, thread);
-    COLUMN(int64_t, lanes, rows);
-    COLUMN(int64_t, lanes, dropped);
-    COLUMN(int64_t, lanes, first_site);
-    COLUMN(int64_t, ranks, rank);
-    COLUMN(int64_t, ranks, first_lane);
-    COLUMN(int64_t, ranks, lanes);
-    COLUMN(int64_t, ranks, first_anchor);
-    COLUMN(int64_t, ranks, anchors);
-    COLUMN(int64_t, ranks, first_view);
-    COLUMN(int64_t, ranks, views);
-    COLUMN(int64_t, ranks, shift_ns);
-    COLUMN(double, ranks, drift);
-    COLUMN(double, ranks, ns_per_tick);
-    COLUMN(int64_t, ranks, end_ns);
-    COLUMN(int64_t, anchors, tick);
-    COLUMN(int64_t, anchors, ns);
-    COLUMN(int32_t, sites, site);
-    COLUMN(int16_t, sites, function);
-    COLUMN(int8_t, sites, role);
-    COLUMN(int64_t, views, own_number);
-    COLUMN(int64_t, views, number);
-    COLUMN(int64_t, views, first_peer);
-    COLUMN(int64_t, views, peers);
+    INPUTS(runs, int64_t *lane, *row, *count; bool *whole);
+    INPUTS(lanes, int64_t *owner, *thread, *length, *dropped, *first_site);
+    INPUTS(ranks, int64_t *rank, *first_lane, *lanes, *first_anchor, *anchors, *first_view, *views, *shift_ns,
+           *end_ns; double *drift, *ns_per_tick);
+    INPUTS(anchors, int64_t *tick, *ns);
+    INPUTS(sites, int32_t *site; int16_t *function; int8_t *role);
+    INPUTS(views, int64_t *own_number, *number, *first_peer, *peers);
     INPUT(int32_t, peers);
     SCALAR(int64_t, end_ns);
 
     const struct record *records = (const void *)data;
-    int64_t total = LENGTH(data) / RECORD_BYTES, calls = 0, operations = 0, landings = 0, references = 0;
+    int64_t total = LENGTH(data) / RECORD_BYTES, references = 0;
+    int64_t call_count = 0, operation_count = 0, landing_count = 0;
     FOR (at, total) {
         int kind = records[at].kind, operation = operation_of(&records[at]);
-        calls += is_call(&records[at]);
-        operations += operation != OP_NONE && operation != OP_AWAITS;
-        landings += kind == RECORD_LANDING;
+        call_count += is_call(&records[at]);
+        operation_count += operation != OP_NONE && operation != OP_AWAITS;
+        landing_count += kind == RECORD_LANDING;
         references += is_reference(kind);
     }
-    UNSET_COLUMN(int32_t, calls, rank, calls);
-    UNSET_COLUMN(int32_t, calls, lane, calls);
-    UNSET_COLUMN(int16_t, calls, function, calls);
-    UNSET_COLUMN(int8_t, calls, role, calls);
-    UNSET_COLUMN(int32_t, calls, site, calls);
-    UNSET_COLUMN(int64_t, calls, start_ns, calls);
-    UNSET_COLUMN(int64_t, calls, end_ns, calls);
-    UNSET_COLUMN(int32_t, calls, count, calls);
-    UNSET_COLUMN(int64_t, calls, busy_ns, calls);
-    OUTPUT_COLUMN(int32_t, calls, spin_ns, calls);
-    UNSET_COLUMN(int64_t, calls, longest_ns, calls);
-    UNSET_COLUMN(int64_t, calls, cpu_ns, calls);
-    UNSET_COLUMN(bool, calls, empty, calls);
-    UNSET_COLUMN(bool, calls, open, calls);
-    OUTPUT_COLUMN(bool, calls, completes, calls);
-    UNSET_COLUMN(int32_t, operations, rank, operations);
-    UNSET_COLUMN(int8_t, operations, kind, operations);
-    UNSET_COLUMN(int16_t, operations, function, operations);
-    UNSET_COLUMN(int8_t, operations, state, operations);
-    UNSET_COLUMN(int32_t, operations, post_call, operations);
-    UNSET_COLUMN(int32_t, operations, complete_call, operations);
-    UNSET_COLUMN(int64_t, operations, post_ns, operations);
-    UNSET_COLUMN(int64_t, operations, complete_ns, operations);
-    UNSET_COLUMN(int32_t, operations, comm, operations);
-    UNSET_COLUMN(int32_t, operations, peer, operations);
-    UNSET_COLUMN(int32_t, operations, tag, operations);
-    UNSET_COLUMN(int64_t, operations, bytes, operations);
-    UNSET_COLUMN(int64_t, operations, bytes_received, operations);
-    UNSET_COLUMN(int8_t, operations, memory, operations);
-    OUTPUT_COLUMN(uint64_t, operations, address, operations);
-    OUTPUT_COLUMN(int8_t, operations, watched_words, operations);
-    OUTPUT_COLUMN(int8_t, operations, datatype, operations);
-    OUTPUT_COLUMN(int32_t, operations, block_bytes, operations);
-    OUTPUT_COLUMN(int32_t, operations, stride_bytes, operations);
-    /* Tells the channels of one envelope apart: 1 for a partitioned message, or a persistent collective's. */
-    UNSET_COLUMN(uint32_t, operations, series, operations);
-    /* Messages of one channel match in this order: that of the posts, or of the matched probes. */
-    UNSET_COLUMN(int64_t, operations, order_ns, operations);
-    UNSET_COLUMN(int32_t, readies, operation, references);
-    UNSET_COLUMN(int32_t, readies, call, references);
-    OUTPUT_COLUMN(int32_t, landings, operation, landings);
-    OUTPUT_COLUMN(int64_t, landings, since_ns, landings);
-    OUTPUT_COLUMN(int64_t, landings, seen_ns, landings);
-    OUTPUT_COLUMN(int8_t, landings, words, landings);
-    OUTPUT_COLUMN(int8_t, landings, first_word, landings);
-    OUTPUT_COLUMN(int8_t, landings, last_word, landings);
+    UNSET_OUTPUTS(calls, call_count, int32_t *rank, *lane, *site, *count, *spin_ns; int16_t *function;
+                  int64_t *start_ns, *end_ns, *busy_ns, *longest_ns, *cpu_ns; int8_t *role;
+                  bool *empty, *open, *completes);
+    /* `series` tells the channels of one envelope apart: 1 for a partitioned message, or a persistent
+     * collective's number. A channel's messages match by `order_ns`: their posts, or their matched probes. */
+    UNSET_OUTPUTS(operations, operation_count, int32_t *rank, *post_call, *complete_call, *comm, *peer, *tag;
+                  int32_t *block_bytes, *stride_bytes; int8_t *kind, *state, *memory, *watched_words, *datatype;
+                  int64_t *post_ns, *complete_ns, *order_ns, *bytes, *bytes_received; int16_t *function;
+                  uint64_t *address; uint32_t *series);
+    UNSET_OUTPUTS(readies, references, int32_t *operation, *call);
+    UNSET_OUTPUTS(landings, landing_count, int32_t *operation; int64_t *since_ns, *seen_ns;
+                  int8_t *words, *first_word, *last_word);
     SCRATCH(int32_t, operation_at, total); /* one more than the operation in each record */
     UNSET_SCRATCH(struct reference, waiting, references);
-    SCRATCH(bool, was_held, operations);
-    SCRATCH(int64_t, first_run, LENGTH(lanes_owner) + 1);
-    SCRATCH(int64_t, run_at, LENGTH(runs_lane) + 1);
-    SCRATCH(int64_t, run_operation, LENGTH(runs_lane) + 1);
-    SCRATCH(struct clock, clocks, LENGTH(ranks_rank));
+    SCRATCH(bool, was_held, operation_count);
+    SCRATCH(int64_t, first_run, lanes.rows + 1);
+    SCRATCH(int64_t, run_at, runs.rows + 1);
+    SCRATCH(int64_t, run_operation, runs.rows + 1);
+    SCRATCH(struct clock, clocks, ranks.rows);
 
-    FOR (run, LENGTH(runs_lane)) {
-        first_run[runs_lane[run] + 1]++;
-        run_at[run + 1] = run_at[run] + runs_count[run];
+    FOR (run, runs.rows) {
+        first_run[runs.lane[run] + 1]++;
+        run_at[run + 1] = run_at[run] + runs.count[run];
     }
-    FOR (lane, LENGTH(lanes_owner))
+    FOR (lane, lanes.rows)
         first_run[lane + 1] += first_run[lane];
-    FOR (owner, LENGTH(ranks_rank)) {
-        clocks[owner] = (struct clock){.tick = &anchors_tick[ranks_first_anchor[owner]],
-                                       .ns = &anchors_ns[ranks_first_anchor[owner]],
-                                       .count = ranks_anchors[owner],
-                                       .shift_ns = ranks_shift_ns[owner],
-                                       .drift = ranks_drift[owner]};
+    FOR (owner, ranks.rows) {
+        clocks[owner] = (struct clock){.tick = &anchors.tick[ranks.first_anchor[owner]],
+                                       .ns = &anchors.ns[ranks.first_anchor[owner]],
+                                       .count = ranks.anchors[owner],
+                                       .shift_ns = ranks.shift_ns[owner],
+                                       .drift = ranks.drift[owner]};
     }
-    struct finder finder = {first_run,  lanes_thread, lanes_dropped, runs_row,
-                            runs_count, run_at,       operation_at};
+    struct finder finder = {
+        first_run, lanes.thread, lanes.dropped, runs.row, runs.count, run_at, operation_at, 0, NONE};
 
     int64_t call = NONE, operation = NONE, call_row = 0;
     bool failed = false, folded = false;
     references = 0;
-    FOR (run, LENGTH(runs_lane)) {
-        int64_t lane = runs_lane[run], owner = lanes_owner[lane], first_site = lanes_first_site[lane] - 1;
+    FOR (run, runs.rows) {
+        int64_t lane = runs.lane[run], owner = lanes.owner[lane], first_site = lanes.first_site[lane] - 1;
         int64_t last_call = run_at[run + 1] - 1;
         while (last_call >= run_at[run] && !is_call(&records[last_call]))
             last_call--;
-        bool ends_lane = runs_row[run] + runs_count[run] == lanes_rows[lane];
+        bool ends_lane = runs.row[run] + runs.count[run] == lanes.length[lane];
         struct clock clock = clocks[owner];
         for (int64_t at = run_at[run]; at < run_at[run + 1]; at++) {
             const struct record *record = &records[at];
@@ -226,132 +176,135 @@ KERNEL(decode_records)
                 int64_t start = nanoseconds(&clock, record->large), site = first_site + record->small;
                 int64_t end = most(nanoseconds(&clock, record->large + record->medium), start);
                 /* A thread's calls follow one another, though counters of two cores can say otherwise. */
-                if (call != NONE && calls_lane[call] == lane && calls_end_ns[call] > start && !folded) {
-                    calls_end_ns[call] = most(start, calls_start_ns[call]);
-                    calls_longest_ns[call] = calls_busy_ns[call] = calls_end_ns[call] - calls_start_ns[call];
-                    calls_cpu_ns[call] = least(calls_cpu_ns[call], calls_busy_ns[call]);
+                if (call != NONE && calls.lane[call] == lane && calls.end_ns[call] > start && !folded) {
+                    calls.end_ns[call] = most(start, calls.start_ns[call]);
+                    calls.longest_ns[call] = calls.busy_ns[call] = calls.end_ns[call] - calls.start_ns[call];
+                    calls.cpu_ns[call] = least(calls.cpu_ns[call], calls.busy_ns[call]);
                 }
                 call++;
-                call_row = runs_row[run] + at - run_at[run];
+                call_row = runs.row[run] + at - run_at[run];
                 /* One that never returned and is not the last was left by an exception or a longjmp. */
-                calls_open[call] = !record->medium && ends_lane && at == last_call;
-                failed = record->kind == RECORD_FAILED_CALL || (!record->medium && !calls_open[call]);
+                calls.open[call] = !record->medium && ends_lane && at == last_call;
+                failed = record->kind == RECORD_FAILED_CALL || (!record->medium && !calls.open[call]);
                 folded = record->kind == RECORD_FOLD;
-                end = calls_open[call] ? most(end_ns, start) : end;
-                calls_rank[call] = ranks_rank[owner];
-                calls_lane[call] = lane;
-                calls_function[call] = sites_function[site];
-                calls_role[call] = sites_role[site];
-                calls_site[call] = sites_site[site];
-                calls_start_ns[call] = start;
-                calls_end_ns[call] = end;
-                calls_count[call] = 1;
-                calls_longest_ns[call] = calls_busy_ns[call] = end - start;
-                calls_cpu_ns[call] = NONE;
-                calls_empty[call] = folded || record->kind == RECORD_EMPTY_POLL;
+                end = calls.open[call] ? most(end_ns, start) : end;
+                calls.rank[call] = ranks.rank[owner];
+                calls.lane[call] = lane;
+                calls.function[call] = sites.function[site];
+                calls.role[call] = sites.role[site];
+                calls.site[call] = sites.site[site];
+                calls.start_ns[call] = start;
+                calls.end_ns[call] = end;
+                calls.count[call] = 1;
+                calls.spin_ns[call] = calls.completes[call] = 0;
+                calls.longest_ns[call] = calls.busy_ns[call] = end - start;
+                calls.cpu_ns[call] = NONE;
+                calls.empty[call] = folded || record->kind == RECORD_EMPTY_POLL;
                 if (folded) {
-                    double scale = ranks_ns_per_tick[owner];
-                    calls_count[call] = record->fold.count & INT32_MAX;
-                    calls_busy_ns[call] = least(nearest(record->fold.busy * scale), end - start);
-                    calls_longest_ns[call] =
-                        least(nearest(record->fold.longest * scale), calls_busy_ns[call]);
-                    calls_spin_ns[call] = least(nearest(record->fold.spin * scale), 1 << 30);
+                    double scale = ranks.ns_per_tick[owner];
+                    calls.count[call] = record->fold.count & INT32_MAX;
+                    calls.busy_ns[call] = least(nearest(record->fold.busy * scale), end - start);
+                    calls.longest_ns[call] =
+                        least(nearest(record->fold.longest * scale), calls.busy_ns[call]);
+                    calls.spin_ns[call] = least(nearest(record->fold.spin * scale), 1 << 30);
                 }
-            } else if (record->kind == RECORD_SLOW && !calls_open[call]) {
-                calls_end_ns[call] = most(nanoseconds(&clock, record->large), calls_start_ns[call]);
+            } else if (record->kind == RECORD_SLOW && !calls.open[call]) {
+                calls.end_ns[call] = most(nanoseconds(&clock, record->large), calls.start_ns[call]);
                 if (!folded)
-                    calls_longest_ns[call] = calls_busy_ns[call] = calls_end_ns[call] - calls_start_ns[call];
-                calls_cpu_ns[call] = clamp(record->pair[0], 0, calls_busy_ns[call]);
+                    calls.longest_ns[call] = calls.busy_ns[call] = calls.end_ns[call] - calls.start_ns[call];
+                calls.cpu_ns[call] = clamp(record->pair[0], 0, calls.busy_ns[call]);
             } else if (record->kind == RECORD_DETAIL && operation != NONE) {
-                if (operations_kind[operation] == KIND_COLLECTIVE)
-                    operations_series[operation] = record->medium;
-                operations_address[operation] = record->large;
-                operations_bytes[operation] = record->pair[0];
-                operations_bytes_received[operation] = record->pair[1];
+                if (operations.kind[operation] == KIND_COLLECTIVE)
+                    operations.series[operation] = record->medium;
+                operations.address[operation] = record->large;
+                operations.bytes[operation] = record->pair[0];
+                operations.bytes_received[operation] = record->pair[1];
             } else if (record->kind == RECORD_GRAIN && operation != NONE) {
-                operations_datatype[operation] = record->flags;
-                operations_block_bytes[operation] = record->pair[0];
-                operations_stride_bytes[operation] = record->pair[1];
+                operations.datatype[operation] = record->flags;
+                operations.block_bytes[operation] = record->pair[0];
+                operations.stride_bytes[operation] = record->pair[1];
             } else if (is_reference(record->kind)) {
                 waiting[references++] = (struct reference){at, call, lane, operation};
             }
 
             int kind = operation_of(record);
             if (kind == OP_AWAITS) {
-                calls_completes[call] = true;
-                int64_t slot = slot_of_row(&lanes_dropped[3 * lane], call_row);
+                calls.completes[call] = true;
+                int64_t slot = slot_of_row(&lanes.dropped[3 * lane], call_row);
                 for (int entry = 0; entry < AWAITS_PER_RECORD && !failed; entry++) {
                     int64_t listed = record->awaits[entry]
                                          ? operation_in(&finder, lane, slot - record->awaits[entry])
                                          : NONE;
                     if (listed != NONE) {
-                        operations_complete_call[listed] = call;
-                        operations_state[listed] = calls_open[call] ? OUTCOME_PENDING : OUTCOME_COMPLETE;
+                        operations.complete_call[listed] = call;
+                        operations.state[listed] = calls.open[call] ? OUTCOME_PENDING : OUTCOME_COMPLETE;
                     }
                 }
             } else if (kind != OP_NONE) {
                 operation_at[at] = ++operation + 1;
                 bool lasts = record->flags & OP_OUTLIVES_CALL, is_collective = kind == OP_COLLECTIVE;
-                operations_rank[operation] = ranks_rank[owner];
-                operations_kind[operation] = KIND_OF[kind];
-                operations_function[operation] =
-                    record->small ? sites_function[first_site + record->small] : calls_function[call];
-                operations_state[operation] = failed                      ? OUTCOME_FAILED
-                                              : lasts || calls_open[call] ? OUTCOME_PENDING
+                operations.rank[operation] = ranks.rank[owner];
+                operations.kind[operation] = KIND_OF[kind];
+                operations.function[operation] =
+                    record->small ? sites.function[first_site + record->small] : calls.function[call];
+                operations.state[operation] = failed                      ? OUTCOME_FAILED
+                                              : lasts || calls.open[call] ? OUTCOME_PENDING
                                                                           : OUTCOME_COMPLETE;
-                operations_post_call[operation] = call;
-                operations_complete_call[operation] = lasts && !failed ? NONE : call;
-                operations_order_ns[operation] = operations_post_ns[operation] = calls_start_ns[call];
-                operations_comm[operation] = record->envelope.comm;
-                operations_peer[operation] = record->envelope.peer;
-                operations_tag[operation] = is_collective ? NONE : record->envelope.tag;
-                operations_bytes[operation] = record->envelope.bytes;
-                operations_bytes_received[operation] = is_collective ? most(record->envelope.tag, 0) : 0;
-                operations_memory[operation] = record->flags >> MEMORY_SHIFT & 7;
-                operations_series[operation] = kind == OP_PARTITIONED_SEND || kind == OP_PARTITIONED_RECEIVE;
+                operations.post_call[operation] = call;
+                operations.complete_call[operation] = lasts && !failed ? NONE : call;
+                operations.order_ns[operation] = operations.post_ns[operation] = calls.start_ns[call];
+                operations.comm[operation] = record->envelope.comm;
+                operations.peer[operation] = record->envelope.peer;
+                operations.tag[operation] = is_collective ? NONE : record->envelope.tag;
+                operations.bytes[operation] = record->envelope.bytes;
+                operations.bytes_received[operation] = is_collective ? most(record->envelope.tag, 0) : 0;
+                operations.address[operation] = operations.watched_words[operation] = 0;
+                operations.datatype[operation] = 0;
+                operations.block_bytes[operation] = operations.stride_bytes[operation] = 0;
+                operations.memory[operation] = record->flags >> MEMORY_SHIFT & 7;
+                operations.series[operation] = kind == OP_PARTITIONED_SEND || kind == OP_PARTITIONED_RECEIVE;
             }
         }
         run_operation[run + 1] = operation + 1;
     }
 
-    int64_t readies = 0;
+    int64_t ready_count = 0;
     FOR (number, references) {
         struct reference *reference = &waiting[number];
         const struct record *record = &records[reference->at];
-        int64_t owner = lanes_owner[reference->lane];
-        int64_t named = operation_named(&finder, record, ranks_first_lane[owner], ranks_lanes[owner]);
+        int64_t owner = lanes.owner[reference->lane];
+        int64_t named = operation_named(&finder, record, ranks.first_lane[owner], ranks.lanes[owner]);
         if (record->kind == RECORD_COMPLETION)
-            calls_completes[reference->call] = true;
+            calls.completes[reference->call] = true;
         if (record->kind == RECORD_LANDING) {
             reference->operation = named;
         } else if (named != NONE && record->kind == RECORD_COMPLETION && record->flags & COMPLETION_IN_HOLD) {
             /* One from another thread's call may have come before it here, but came after it in time. */
             was_held[named] = true;
-            operations_complete_call[named] = reference->call;
-            if (operations_state[named] == OUTCOME_PENDING)
-                operations_state[named] = OUTCOME_COMPLETE;
+            operations.complete_call[named] = reference->call;
+            if (operations.state[named] == OUTCOME_PENDING)
+                operations.state[named] = OUTCOME_COMPLETE;
         } else if (named != NONE && record->kind == RECORD_COMPLETION) {
             if (!was_held[named])
-                operations_complete_call[named] = reference->call;
-            operations_state[named] = record->flags & 15;
-            operations_watched_words[named] = record->small;
+                operations.complete_call[named] = reference->call;
+            operations.state[named] = record->flags & 15;
+            operations.watched_words[named] = record->small;
             if (record->flags & COMPLETION_HAS_STATUS) {
-                operations_peer[named] = record->status.peer;
-                operations_tag[named] = record->status.tag;
-                operations_bytes[named] = record->status.bytes;
+                operations.peer[named] = record->status.peer;
+                operations.tag[named] = record->status.tag;
+                operations.bytes[named] = record->status.bytes;
             }
         } else if (named != NONE && record->kind == RECORD_READY) {
-            readies_operation[readies] = named;
-            readies_call[readies++] = reference->call;
+            readies.operation[ready_count] = named;
+            readies.call[ready_count++] = reference->call;
         } else if (named != NONE && reference->operation != NONE) {
-            operations_order_ns[reference->operation] = operations_post_ns[named];
+            operations.order_ns[reference->operation] = operations.post_ns[named];
         }
     }
 
-    RESIZE_COLUMN(readies, operation, readies);
-    RESIZE_COLUMN(readies, call, readies);
+    RESIZE_TABLE(readies, ready_count);
 
-    landings = 0;
+    landing_count = 0;
     FOR (number, references) {
         const struct record *record = &records[waiting[number].at];
         int64_t receive = waiting[number].operation;
@@ -359,41 +312,42 @@ KERNEL(decode_records)
             continue;
         /* Words beyond the received length are not the message. Of an unfinished receive, all may be. */
         int counted =
-            operations_state[receive] == OUTCOME_PENDING ? WATCHED_WORDS : operations_watched_words[receive];
+            operations.state[receive] == OUTCOME_PENDING ? WATCHED_WORDS : operations.watched_words[receive];
         unsigned changed = record->small & ((1u << counted) - 1);
         if (!changed)
             continue;
-        struct clock *clock = &clocks[lanes_owner[waiting[number].lane]];
-        landings_operation[landings] = receive;
-        landings_since_ns[landings] = nanoseconds(clock, record->pair[0]);
-        landings_seen_ns[landings] = most(nanoseconds(clock, record->pair[1]), landings_since_ns[landings]);
-        landings_words[landings] = __builtin_popcount(changed);
-        landings_first_word[landings] = __builtin_ctz(changed);
-        landings_last_word[landings++] = 31 - __builtin_clz(changed);
+        struct clock *clock = &clocks[lanes.owner[waiting[number].lane]];
+        landings.operation[landing_count] = receive;
+        landings.since_ns[landing_count] = nanoseconds(clock, record->pair[0]);
+        landings.seen_ns[landing_count] =
+            most(nanoseconds(clock, record->pair[1]), landings.since_ns[landing_count]);
+        landings.words[landing_count] = __builtin_popcount(changed);
+        landings.first_word[landing_count] = __builtin_ctz(changed);
+        landings.last_word[landing_count++] = 31 - __builtin_clz(changed);
     }
-    OUTPUT(int64_t, landing_count, 1);
-    *landing_count = landings;
+    RESIZE_TABLE(landings, landing_count);
 
-    FOR (run, LENGTH(runs_lane)) {
-        int64_t owner = lanes_owner[runs_lane[run]], first = ranks_first_view[owner], found = 0;
+    FOR (run, runs.rows) {
+        int64_t owner = lanes.owner[runs.lane[run]], first = ranks.first_view[owner], view = NONE;
         for (int64_t row = run_operation[run]; row < run_operation[run + 1]; row++) {
-            int64_t done = operations_complete_call[row];
-            operations_complete_ns[row] = most(done == NONE ? ranks_end_ns[owner] : calls_end_ns[done],
-                                               calls_end_ns[operations_post_call[row]]);
+            int64_t done = operations.complete_call[row];
+            operations.complete_ns[row] = most(done == NONE ? ranks.end_ns[owner] : calls.end_ns[done],
+                                               calls.end_ns[operations.post_call[row]]);
             /* It may have ended in records that were not read. */
-            if (done == NONE && !runs_whole[run])
-                operations_kind[row] = KIND_OTHER;
-            if (operations_state[row] == OUTCOME_CANCELLED)
-                operations_bytes[row] = 0;
-            uint32_t own_number = operations_comm[row];
-            found = count_up_to(&views_own_number[first], ranks_views[owner], own_number, found);
-            int64_t view =
-                found && views_own_number[first + found - 1] == own_number ? first + found - 1 : NONE;
-            int64_t peer = operations_peer[row];
-            bool is_member = view != NONE && peer >= 0 && peer < views_peers[view];
-            operations_comm[row] = view == NONE ? NONE : views_number[view];
-            operations_peer[row] = peer == PEER_IS_SELF ? ranks_rank[owner]
-                                   : is_member          ? peers[views_first_peer[view] + peer]
+            if (done == NONE && !runs.whole[run])
+                operations.kind[row] = KIND_OTHER;
+            if (operations.state[row] == OUTCOME_CANCELLED)
+                operations.bytes[row] = 0;
+            uint32_t own_number = operations.comm[row];
+            if (view == NONE || views.own_number[view] != own_number) {
+                int64_t found = count_up_to(&views.own_number[first], ranks.views[owner], own_number, 0);
+                view = found && views.own_number[first + found - 1] == own_number ? first + found - 1 : NONE;
+            }
+            int64_t peer = operations.peer[row];
+            bool is_member = view != NONE && peer >= 0 && peer < views.peers[view];
+            operations.comm[row] = view == NONE ? NONE : views.number[view];
+            operations.peer[row] = peer == PEER_IS_SELF ? ranks.rank[owner]
+                                   : is_member          ? peers[views.first_peer[view] + peer]
                                                         : NONE;
         }
     }

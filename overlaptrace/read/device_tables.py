@@ -92,7 +92,9 @@ def look_up(rows: pd.DataFrame, known: pd.DataFrame, keys: list[str], column: st
     """For each row, `column` of the first known row with the same keys, or NONE. Keys are whole numbers."""
     if rows.empty or known.empty:
         return np.full(len(rows), NONE)
-    group, first = groups([np.concatenate([own[key].to_numpy() for own in (known, rows)]) for key in keys])
+    group, first, *_ = groups(
+        [np.concatenate([own[key].to_numpy() for own in (known, rows)]) for key in keys]
+    )
     found = np.append(known[column].to_numpy(np.int64), NONE).take(np.minimum(first, len(known)))
     return found.take(group[len(known) :])
 
@@ -250,7 +252,7 @@ def with_devices(
         rows.assign(lane=look_up(rows, threads, ["rank", "thread"], "lane")) for rows in (calls, ranges)
     )
     keys = ["rank", "device", "context", "stream"]
-    streams = work[keys].take(groups([work[key].to_numpy() for key in keys])[1]).sort_values(keys)
+    streams = work[keys].take(groups([work[key].to_numpy() for key in keys]).first_row).sort_values(keys)
     streams["lane"] = len(trace.lanes) + len(thread_lanes) + np.arange(len(streams))
     stream_lanes = table(
         "lanes",

@@ -102,7 +102,7 @@ KERNEL(index_records)
     SCALAR(double, ticks_per_ns);
     INPUT(int64_t, dropped);
     const struct record *records = (const void *)chunk;
-    int64_t count = LENGTH(chunk) / RECORD_BYTES, blocks = 0, picked = 0, links = 0;
+    int64_t count = LENGTH(chunk) / RECORD_BYTES, block_count = 0, picked = 0, link_count = 0;
 
     struct state state = {0};
     memcpy(&state, state_before, least(LENGTH(state_before), sizeof state));
@@ -115,14 +115,10 @@ KERNEL(index_records)
     struct limits limits = {ticks_per_ns, state.anchor_tick - slack,
                             state.has_anchor ? state.anchor_tick + LONGEST_RUN_NS * ticks_per_ns : -1, sites};
 
-    OUTPUT_COLUMN(int64_t, blocks, row, count / block_records + 2);
-    OUTPUT_COLUMN(int64_t, blocks, tick, LENGTH(blocks_row));
-    OUTPUT_COLUMN(int64_t, blocks, operation, LENGTH(blocks_row));
-    OUTPUT_COLUMN(int64_t, picks, row, 256);
+    OUTPUTS(blocks, count / block_records + 2, int64_t *row, *tick, *operation);
+    OUTPUTS(picks, 256, int64_t *row);
     /* From a record to an operation that lies further off than the block before its own. */
-    OUTPUT_COLUMN(int64_t, links, row, 256);
-    OUTPUT_COLUMN(int64_t, links, thread, 256);
-    OUTPUT_COLUMN(int64_t, links, slot, 256);
+    OUTPUTS(links, 256, int64_t *row, *thread, *slot);
     OUTPUT(int64_t, bad_row, 1);
     OUTPUT(int64_t, highest_site, 1);
     OUTPUT(int64_t, latest_tick, 1);
@@ -139,19 +135,17 @@ KERNEL(index_records)
             *bad_row = state.call_row; /* either of the two may be the damaged one */
             break;
         }
-        if (links + AWAITS_PER_RECORD > LENGTH(links_row)) {
-            RESIZE_COLUMN(links, row, 2 * links);
-            RESIZE_COLUMN(links, thread, 2 * links);
-            RESIZE_COLUMN(links, slot, 2 * links);
+        if (link_count + AWAITS_PER_RECORD > links.rows) {
+            RESIZE_TABLE(links, 2 * link_count);
         }
         bool may_begin = is_call(record) || (record->kind == RECORD_LANDING && !state.has_call);
         bool resumes = state.block_row < dropped[2] && row >= dropped[2];
         if (may_begin && (!state.has_block || resumes || row - state.block_row >= block_records)) {
             state.has_block = true;
             state.previous_block_row = state.block_row;
-            blocks_row[blocks] = state.block_row = row;
-            blocks_tick[blocks] = is_call(record) ? record->large : record->pair[1];
-            blocks_operation[blocks++] = state.operations;
+            blocks.row[block_count] = state.block_row = row;
+            blocks.tick[block_count] = is_call(record) ? record->large : record->pair[1];
+            blocks.operation[block_count++] = state.operations;
         }
 
         bool is_picked = false;
@@ -170,9 +164,9 @@ KERNEL(index_records)
                    record->kind == RECORD_READY) {
             int64_t target = record->medium == thread ? row_of_slot(dropped, record->large) : NONE;
             if (target < state.previous_block_row || target > row) {
-                links_row[links] = row;
-                links_thread[links] = record->medium;
-                links_slot[links++] = record->large;
+                links.row[link_count] = row;
+                links.thread[link_count] = record->medium;
+                links.slot[link_count++] = record->large;
             }
         } else if (record->kind >= RECORD_ANCHOR && record->kind != RECORD_PROBED_BY &&
                    record->kind != RECORD_GRAIN) {
@@ -186,24 +180,20 @@ KERNEL(index_records)
         state.operations += operation != OP_NONE && operation != OP_AWAITS;
         for (int entry = 0; operation == OP_AWAITS && entry < AWAITS_PER_RECORD; entry++) {
             if (state.call_row - record->awaits[entry] < state.previous_block_row) {
-                links_row[links] = row;
-                links_thread[links] = thread;
-                links_slot[links++] = slot_of_row(dropped, state.call_row) - record->awaits[entry];
+                links.row[link_count] = row;
+                links.thread[link_count] = thread;
+                links.slot[link_count++] = slot_of_row(dropped, state.call_row) - record->awaits[entry];
             }
         }
         if (is_picked) {
-            if (picked == LENGTH(picks_row))
-                RESIZE_COLUMN(picks, row, 2 * picked);
-            picks_row[picked++] = row;
+            if (picked == picks.rows)
+                RESIZE_TABLE(picks, 2 * picked);
+            picks.row[picked++] = row;
         }
     }
-    RESIZE_COLUMN(blocks, row, blocks);
-    RESIZE_COLUMN(blocks, tick, blocks);
-    RESIZE_COLUMN(blocks, operation, blocks);
-    RESIZE_COLUMN(picks, row, picked);
-    RESIZE_COLUMN(links, row, links);
-    RESIZE_COLUMN(links, thread, links);
-    RESIZE_COLUMN(links, slot, links);
+    RESIZE_TABLE(blocks, block_count);
+    RESIZE_TABLE(picks, picked);
+    RESIZE_TABLE(links, link_count);
     OUTPUT(int64_t, operations, 1);
     OUTPUT(bool, ends_open, 1);
     OUTPUT(uint8_t, state_after, sizeof state);

@@ -6,12 +6,6 @@ struct channel {
     uint32_t series;
 };
 
-static inline uint64_t mixed(uint64_t value)
-{
-    value *= 0x9E3779B97F4A7C15;
-    return value ^ value >> 32;
-}
-
 static inline uint64_t hash_of(struct channel channel, uint64_t more)
 {
     uint64_t ends = (uint64_t)channel.sender << 32 | (uint32_t)channel.receiver;
@@ -25,22 +19,7 @@ static inline bool is_same(struct channel a, struct channel b)
            a.series == b.series;
 }
 
-struct envelopes {
-    const int8_t *kind, *state;
-    const int32_t *rank, *comm, *peer, *tag;
-    const uint32_t *series;
-};
-
-#define ENVELOPES(table)                                                                                     \
-    COLUMN(int8_t, table, kind);                                                                             \
-    COLUMN(int8_t, table, state);                                                                            \
-    COLUMN(int32_t, table, rank);                                                                            \
-    COLUMN(int32_t, table, comm);                                                                            \
-    COLUMN(int32_t, table, peer);                                                                            \
-    COLUMN(int32_t, table, tag);                                                                             \
-    COLUMN(uint32_t, table, series);                                                                         \
-    const struct envelopes table = {table##_kind, table##_state, table##_rank,  table##_comm,                \
-                                    table##_peer, table##_tag,   table##_series}
+TABLE(envelopes, int8_t *kind, *state; int32_t *rank, *comm, *peer, *tag; uint32_t *series);
 
 static inline bool has_channel(const struct envelopes *all, int64_t row)
 {
@@ -64,93 +43,127 @@ struct queue {
     uint32_t side, number, length;
 };
 
-static inline struct queue *find_queue(struct queue *table, int64_t slots, struct channel channel,
-                                       uint32_t side)
+/* A hash table, which is the kernel's result `queues`. */
+struct queues {
+    struct queue *table;
+    int64_t slots, used;
+};
+
+static struct queue *queue_table(struct kernel *kernel, int64_t slots)
+{
+    return ARRAY(uint32_t, "queues", slots * sizeof(struct queue) / sizeof(uint32_t)).data;
+}
+
+static inline struct queue *slot_of(const struct queues *all, struct channel channel, uint32_t side)
 {
     for (uint64_t at = hash_of(channel, side);; at++) {
-        struct queue *queue = &table[at & (slots - 1)];
+        struct queue *queue = &all->table[at & (all->slots - 1)];
         if (!queue->number || (queue->side == side && is_same(queue->channel, channel)))
             return queue;
     }
 }
 
-/* How many came before each operation in its queue. They come in order of posting, and the queues of one
- * call, a hash table, are given to the next. `count` is how many places each row takes. */
+/* With those of an earlier table, and room for more. */
+static struct queues queues_after(struct kernel *kernel, const struct queue *earlier, int64_t slots)
+{
+    SCRATCH(struct queue, kept, slots + 1);
+    struct queues all = {.slots = 64};
+    FOR (slot, slots) {
+        kept[all.used] = earlier[slot];
+        all.used += earlier[slot].number > 0;
+    }
+    while (all.slots < 4 * all.used)
+        all.slots *= 2;
+    queue_table(kernel, 0);
+    all.table = queue_table(kernel, all.slots);
+    FOR (queue, all.used)
+        *slot_of(&all, kept[queue].channel, kept[queue].side) = kept[queue];
+    return all;
+}
+
+static inline struct queue *queue_of(struct kernel *kernel, struct queues *all, struct channel channel,
+                                     uint32_t side)
+{
+    if (2 * all->used >= all->slots)
+        *all = queues_after(kernel, all->table, all->slots);
+    struct queue *queue = slot_of(all, channel, side);
+    if (!queue->number)
+        *queue = (struct queue){channel, side, ++all->used, 0};
+    return queue;
+}
+
+/* How many came before each operation in its queue. They come in order of posting, and the queues of one call
+ * are given to the next. `count` is how many places each row takes. */
 KERNEL(number_operations)
 {
-    ENVELOPES(operations);
-    COLUMN(uint32_t, operations, count);
+    READ(envelopes);
+    INPUT(uint32_t, count);
     INPUT(uint32_t, queues_before);
-    enum { WORDS = sizeof(struct queue) / sizeof(uint32_t) };
-    OUTPUT(uint32_t, place, LENGTH(operations_kind));
-    OUTPUT(uint32_t, queue, LENGTH(operations_kind));
-    int64_t slots = most(LENGTH(queues_before) / WORDS, 64), used = 0;
-    OUTPUT(uint32_t, queues, slots *WORDS);
-    FOR (word, LENGTH(queues_before))
-        queues[word] = queues_before[word];
-    FOR (slot, slots)
-        used += ((struct queue *)queues)[slot].number > 0;
-
-    FOR (row, LENGTH(operations_kind)) {
-        if (!has_channel(&operations, row))
+    OUTPUT(uint32_t, place, envelopes.rows);
+    OUTPUT(uint32_t, queue, envelopes.rows);
+    struct queues queues = queues_after(kernel, (const void *)queues_before,
+                                        LENGTH(queues_before) * sizeof(uint32_t) / sizeof(struct queue));
+    FOR (row, envelopes.rows) {
+        if (!has_channel(&envelopes, row))
             continue;
-        if (2 * used >= slots) {
-            SCRATCH(struct queue, old, slots);
-            RESIZE(queues, 2 * slots * WORDS);
-            FOR (slot, slots) {
-                old[slot] = ((struct queue *)queues)[slot];
-                ((struct queue *)queues)[slot] = (struct queue){0};
-            }
-            FOR (slot, slots)
-                if (old[slot].number)
-                    *find_queue((void *)queues, 2 * slots, old[slot].channel, old[slot].side) = old[slot];
-            slots *= 2;
-        }
-        struct channel channel = channel_of(&operations, row);
-        uint32_t side = 2 * operations_rank[row] + (operations_kind[row] == KIND_SEND);
-        struct queue *own = find_queue((void *)queues, slots, channel, side);
-        if (!own->number)
-            *own = (struct queue){channel, side, ++used, 0};
+        uint32_t side = 2 * envelopes.rank[row] + (envelopes.kind[row] == KIND_SEND);
+        struct queue *own = queue_of(kernel, &queues, channel_of(&envelopes, row), side);
         place[row] = own->length;
         queue[row] = own->number;
         /* A probe looks at the next message of its channel and does not take it. */
-        own->length += operations_kind[row] == KIND_PROBE ? 0 : operations_count[row];
+        own->length += envelopes.kind[row] == KIND_PROBE ? 0 : count[row];
     }
 }
 
 KERNEL(match_operations)
 {
-    ENVELOPES(operations);
-    COLUMN(uint32_t, operations, place);
+    READ(envelopes);
+    INPUT(uint32_t, place);
     INPUT(bool, usable);
-    int64_t count = LENGTH(operations_kind), slots = 64, collectives = 0, firsts = 0;
-    UNSET_OUTPUT(int32_t, partner, count);
-    UNSET_OUTPUT(int32_t, collective, count);
-    FOR (row, count)
-        firsts += operations_kind[row] == KIND_SEND || operations_kind[row] == KIND_COLLECTIVE;
-    while (slots < 2 * firsts)
-        slots *= 2;
+    UNSET_OUTPUT(int32_t, partner, envelopes.rows);
+    UNSET_OUTPUT(int32_t, collective, envelopes.rows);
+    UNSET_SCRATCH(int32_t, channel, envelopes.rows); /* from 1 */
+    struct queues channels = queues_after(kernel, NULL, 0);
+    FOR (row, envelopes.rows) {
+        partner[row] = collective[row] = NONE;
+        channel[row] = 0;
+        if (usable[row] && has_channel(&envelopes, row)) {
+            struct queue *own = queue_of(kernel, &channels, channel_of(&envelopes, row), 0);
+            channel[row] = own->number;
+            own->length += envelopes.kind[row] == KIND_SEND || envelopes.kind[row] == KIND_COLLECTIVE;
+        }
+    }
+
+    /* Each channel has a hash table of its own, by place. Most places come in a row, and so never collide. */
+    struct stretch {
+        int64_t first, slots;
+    };
+    SCRATCH(struct stretch, stretches, channels.used + 1);
+    FOR (slot, channels.slots)
+        stretches[channels.table[slot].number].slots =
+            2LL << (63 - __builtin_clzll(channels.table[slot].length * 3LL / 2 | 1));
+    int64_t slots = 0, collectives = 0;
+    FOR (number, channels.used + 1) {
+        stretches[number].first = slots;
+        slots += stretches[number].slots;
+    }
     SCRATCH(int32_t, first_row, slots); /* one more than the send, or than the collective's first member */
 
     /* Sends are entered first, and then looked up. */
     FOR (pass, 2) {
-        FOR (row, count) {
-            int kind = operations_kind[row];
-            if (!pass)
-                partner[row] = collective[row] = NONE;
-            if (pass != (kind == KIND_RECEIVE || kind == KIND_PROBE) || !has_channel(&operations, row) ||
-                !usable[row])
+        FOR (row, envelopes.rows) {
+            int kind = envelopes.kind[row];
+            if (!channel[row] || pass != (kind == KIND_RECEIVE || kind == KIND_PROBE))
                 continue;
-            struct channel channel = channel_of(&operations, row);
-            uint32_t place = operations_place[row];
-            /* Eight places in a row share a cache line. */
-            uint64_t at = hash_of(channel, place / 8) + place % 8;
-            int64_t first;
-            for (; (first = first_row[at & (slots - 1)] - 1) != NONE; at += 9)
-                if (operations_place[first] == place && is_same(channel_of(&operations, first), channel))
-                    break;
+            struct stretch own = stretches[channel[row]];
+            uint64_t at = place[row], stride = mixed(at) | 1;
+            int32_t *entry;
+            while (*(entry = &first_row[own.first + (at & (own.slots - 1))]) &&
+                   place[*entry - 1] != place[row])
+                at += stride;
+            int64_t first = *entry - 1;
             if (!pass && first == NONE)
-                first_row[at & (slots - 1)] = row + 1;
+                *entry = row + 1;
             if (kind == KIND_COLLECTIVE) {
                 collective[row] = first == NONE ? collectives++ : collective[first];
             } else if (pass && first != NONE) {

@@ -36,7 +36,9 @@ class Numbering:
         if not is_ordered(rank) or ((time[1:] < time[:-1]) & (rank[1:] == rank[:-1])).any():
             order = order_within(rank, 2 * time + (entries["kind"] != OPERATION_KINDS.index("probe")))
             entries = select(entries, order)
-        found = native.run("number_operations", operations=entries, queues_before=self._queues)
+        found = native.run(
+            "number_operations", envelopes=entries, count=entries["count"], queues_before=self._queues
+        )
         self._queues, place, queue = found["queues"], found["place"], found["queue"]
         if order is not None:
             place[order], queue[order] = place.copy(), queue.copy()
@@ -45,7 +47,6 @@ class Numbering:
 
 def match(operations: Columns, usable: np.ndarray | None = None) -> Columns:
     """Trace.operations' `partner` and `collective`, given their `place`."""
-    everything = np.ones(len(operations["kind"]), bool)
-    return native.run(
-        "match_operations", operations=operations, usable=everything if usable is None else usable
-    )
+    usable = np.ones(len(operations["kind"]), bool) if usable is None else usable
+    found = native.run("match_operations", envelopes=operations, place=operations["place"], usable=usable)
+    return {name: found[name] for name in ("partner", "collective")}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace import native
-from overlaptrace.arrays import is_ordered, order_within
+from overlaptrace.arrays import is_ordered
 from overlaptrace.arrays.columns import Columns, group_numbers, select
 from overlaptrace.arrays.intervals import Axis, Intervals
 from overlaptrace.errors import TraceError
@@ -71,9 +71,13 @@ class Piece:
     def decode(self) -> dict[str, Columns]:
         """Calls, operations, landings and readies. The operations are all in the records, in order."""
         tables = native.run("decode_records", data=self._records(), **self.layout)
-        landings = select(tables["landings"], slice(tables.pop("landing_count")[0]))
-        if not is_ordered(landings["operation"]) or not is_ordered(landings["seen_ns"]):
-            landings = select(landings, order_within(landings["operation"], landings["seen_ns"]))
+        landings = tables["landings"]
+        operation, seen_ns = landings["operation"], landings["seen_ns"]
+        if (
+            not is_ordered(operation)
+            or ((seen_ns[1:] < seen_ns[:-1]) & (operation[1:] == operation[:-1])).any()
+        ):
+            landings = select(landings, np.lexsort((seen_ns, operation)))
         if (syncs := tables["operations"]["kind"] == _SYNC).any():
             _complete_synchronised(tables["operations"], np.flatnonzero(syncs))
         return tables | {"landings": landings}
@@ -98,7 +102,7 @@ class Piece:
         trace = dataclasses.replace(self.outline, **frames)
         if self.stretches or self.horizon_ns < FOREVER or self.start_ns > -FOREVER:
             axis = Axis(dataclasses.replace(self.outline, pauses=trace.pauses))
-            paused = axis.intervals(trace.pauses)
+            paused = axis.intervals(trace.arrays.pauses)
             trace = dataclasses.replace(trace, pauses=table("pauses", **axis.table(paused.start, paused.end)))
         trace = with_gpu(trace, tables, self.lane_of_thread)
         return Window(trace, self.start_ns, self.end_ns, self.horizon_ns, places)

@@ -290,7 +290,7 @@ class Recording:
                 "count": before[runs["end"]] - before[runs["first"]],
                 "whole": runs["whole"],
             },
-            "lanes": {name: self.lanes[name][lanes] for name in ("thread", "rows", "dropped")}
+            "lanes": {name: self.lanes[name][lanes] for name in ("thread", "length", "dropped")}
             | {
                 "owner": self.lanes["owner"][lanes] - owners.start,
                 "first_site": firsts["sites"][lanes] - first_site,

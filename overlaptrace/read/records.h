@@ -1,15 +1,13 @@
 /* What both passes over a thread's records must agree on. */
 #pragma once
 
-#include "native/kernel.h"
+#include "trace/codes.h"
 
 /* The recorder has a LENGTH of its own. */
 #pragma push_macro("LENGTH")
 #undef LENGTH
 #include "trace/format.h"
 #pragma pop_macro("LENGTH")
-
-enum { WATCHED_WORDS = 16 };
 
 static inline bool is_call(const struct record *record) { return record->kind <= RECORD_FOLD; }
 

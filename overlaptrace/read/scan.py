@@ -125,7 +125,7 @@ def _lane_rows(rank: ScannedRank) -> list[dict[str, Any]]:
             "rank": rank.process.rank,
             "thread": thread.header.thread,
             "thread_role": thread.header.thread_role,
-            "rows": thread.rows,
+            "length": thread.rows,
             "first_row": int(thread.blocks["row"][0]) if len(thread.blocks["row"]) else thread.rows,
             "blocks": len(thread.blocks["row"]),
             "sites": len(thread.definitions.sites),

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from overlaptrace.trace.arrays import TraceArrays
+
 NONE = -1
 WATCHED_WORDS = 16
 
@@ -397,6 +399,10 @@ class Trace:
         return not self.gaps
 
     @cached_property
+    def arrays(self) -> TraceArrays:
+        return TraceArrays({name: getattr(self, name) for name in SCHEMA})
+
+    @cached_property
     def host_numbers(self) -> np.ndarray:
         """`hosts` as numbers from 0, in order of first appearance; NONE where unknown."""
         return number_hosts(self.hosts)
@@ -404,27 +410,22 @@ class Trace:
     @cached_property
     def messages(self) -> pd.DataFrame:
         """One row for each send matched to its receive."""
-        operations = self.operations
-        partner = operations["partner"].to_numpy()
-        arrived = (operations["kind"] == "receive") & (operations["state"] != "pending")
-        receive = np.flatnonzero(arrived.to_numpy() & (partner != NONE))
-        send = partner[receive]
-
-        def column(name: str, rows: np.ndarray) -> np.ndarray:
-            return operations[name].to_numpy().take(rows)
-
+        operations = self.arrays.operations
+        arrived = operations.has("kind", "receive") & ~operations.has("state", "pending")
+        receive = np.flatnonzero(arrived & (operations.partner != NONE))
+        send = operations.partner[receive]
         return pd.DataFrame(
             {
                 "send": send,
                 "receive": receive,
-                "sender": column("rank", send),
-                "receiver": column("rank", receive),
-                "comm": column("comm", receive),
-                "tag": column("tag", receive),
-                "bytes": column("bytes", receive),
-                "sent_ns": column("post_ns", send),
-                "posted_ns": column("post_ns", receive),
-                "received_ns": column("complete_ns", receive),
+                "sender": operations.rank[send],
+                "receiver": operations.rank[receive],
+                "comm": operations.comm[receive],
+                "tag": operations.tag[receive],
+                "bytes": operations.bytes[receive],
+                "sent_ns": operations.post_ns[send],
+                "posted_ns": operations.post_ns[receive],
+                "received_ns": operations.complete_ns[receive],
             },
             copy=False,
         )

@@ -6,6 +6,7 @@ import pytest
 
 from overlaptrace import arrays
 from overlaptrace.arrays.columns import group_numbers
+from overlaptrace.trace.arrays import Arrays
 
 
 @pytest.mark.parametrize("length", [0, 1, 2, 300])
@@ -37,5 +38,5 @@ def test_flags_ignore_references_to_nothing():
 
 
 def test_a_name_that_is_no_category_matches_nothing():
-    column = pd.Series(["a", "b", None], dtype="category")
-    assert arrays.is_one_of(column, ["b", "z"]).tolist() == [False, True, False]
+    table = Arrays(pd.DataFrame({"letter": pd.Categorical(["a", "b", None])}))
+    assert table.has("letter", "b", "z").tolist() == [False, True, False]

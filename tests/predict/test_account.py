@@ -155,7 +155,7 @@ def test_a_lost_core_is_kept_where_it_was_for_the_rank_and_for_the_peer_that_it_
         job[1].recv(at, 100 + lost, 0, MIB, line=20)
     job.main(1).lacks_core(20_000, 24_000)
     base = prepare(job.load(tmp_path, 10_000 * STEPS))
-    calls = (base.fitted.times.end - base.fitted.times.start)[base.graph.column("call") >= 0]
+    calls = (base.fitted.times.end - base.fitted.times.start)[base.graph.steps.call >= 0]
     assert list(calls / 1000) == [near(100), near(100), near(4100), near(100)] * 2
 
 

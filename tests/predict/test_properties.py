@@ -70,7 +70,7 @@ def test_any_run_replays_and_keeps_the_order_of_scenarios(tmp_path, seed):
     def takes(**changes):
         return predict(base, Scenario(**changes)).predicted_seconds
 
-    work = np.bincount(base.graph.column("rank"), base.graph.column("gap")).max() * 1e-9
+    work = np.bincount(base.graph.steps.rank, base.graph.steps.gap).max() * 1e-9
     assert work - 1e-12 <= takes(ideal=True) <= min(takes(), takes(progress="offloaded"))
     assert takes(latency_seconds=1e-6, bits_per_second=1e11) <= takes(
         latency_seconds=1e-2, bits_per_second=1e8

@@ -49,7 +49,7 @@ def test_like_messages_take_their_mean_time(tmp_path):
         job[0].send(at, copy, 1, MIB, tag=tag)
         job[1].recv(at, copy, 0, MIB, tag=tag)
     base = prepare(loaded(job, tmp_path, 13_000))
-    waits = (base.fitted.times.end - base.fitted.times.start)[base.graph.column("call") >= 0]
+    waits = (base.fitted.times.end - base.fitted.times.start)[base.graph.steps.call >= 0]
     assert waits / 1000 == pytest.approx([2000] * 4, abs=10)
 
 

@@ -8,7 +8,6 @@ from viewer import scenes
 from viewer.scenes import COMPUTE_NS, MS, START_UP_NS, TEST_NS
 
 from overlaptrace.analysis import analyse
-from overlaptrace.arrays.intervals import Axis
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.render.timeline import opening_window, page, render_timeline
 from overlaptrace.render.timeline.caption import caption
@@ -23,10 +22,8 @@ TESTS = START_UP_NS + COMPUTE_NS
 
 
 def drawn(analysis):
-    axis = Axis(analysis.trace)
-    compute = axis.intervals(analysis.compute)
-    phases = request_phases(analysis, axis, compute)
-    return phases, strip_table(analysis, axis, compute, phases)
+    phases = request_phases(analysis.evidence, (analysis.operation_causes != "").to_numpy())
+    return phases, strip_table(analysis.evidence, phases)
 
 
 def with_landings(*landings):

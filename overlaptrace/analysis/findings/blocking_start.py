@@ -11,9 +11,9 @@ from overlaptrace.arrays import flags_at
 
 def detect(evidence: Evidence) -> Hits:
     own, landed, in_start = evidence.lifetimes, evidence.landed, evidence.derived(progress).in_start
-    post_call = evidence.column("post_call")
+    post_call = evidence.operations.post_call
     # A send that shares a Start with receives is charged for their copies, and says nothing more.
-    carries_receive = flags_at(post_call[own.is_receive & in_start], len(evidence.trace.calls))
+    carries_receive = flags_at(post_call[own.is_receive & in_start], len(evidence.calls))
     rows = np.flatnonzero(in_start & evidence.large_request)
     rows = rows[~(own.is_send[rows] & carries_receive[post_call[rows]])]
     observed, landed_in = landed.observed[rows], evidence.activity.call_at(landed.end[rows])

@@ -16,7 +16,7 @@ def detect(evidence: Evidence) -> Hits | None:
     rows, busy = stalls.rows[waited], stalls.busy[waited]
     # The line to change is the peer's. The target of one-sided access has none.
     waiting_call = stalls.call[waited]
-    call = np.where(busy != NONE, evidence.column("post_call")[busy], waiting_call)
+    call = np.where(busy != NONE, evidence.operations.post_call[busy], waiting_call)
     keys = {"busy_rank": stalls.busy_rank[waited], "waiting_place": evidence.place_of(waiting_call)}
     facts = {"is_one_sided": busy == NONE}
     # Progress can gain only what the busy rank then loses, waiting for the one that it held up.
@@ -24,7 +24,7 @@ def detect(evidence: Evidence) -> Hits | None:
     back = (
         stalls.until[waited]
         + axis.origin_of(keys["busy_rank"])
-        - axis.origin_of(evidence.column("rank")[rows])
+        - axis.origin_of(evidence.operations.rank[rows])
     )
     addends = {"in_turn_ns": evidence.exposure.waiting.within(back, back + ns[rows].astype(np.int64))}
     return Hits(

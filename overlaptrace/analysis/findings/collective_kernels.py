@@ -17,9 +17,9 @@ def _hits(evidence: Evidence, cost_ns: np.ndarray) -> Hits | None:
         return None
     rows = own.rows[at]
     rank, last, site, name = (
-        evidence.column(column, "device_work") for column in ("rank", "last_arrival", "site", "name")
+        evidence.arrays.device_work[column] for column in ("rank", "last_arrival", "site", "name")
     )
-    names = evidence.trace.device_work["name"].cat.categories.to_numpy(object)
+    names = evidence.arrays.device_work.names("name")
     return Hits(
         None,
         rows,

@@ -20,7 +20,7 @@ def detect(evidence: Evidence) -> Hits:
     rows = rows[~named_elsewhere | (other == NONE)]
     return Hits(
         rows,
-        evidence.column("post_call")[rows],
+        evidence.operations.post_call[rows],
         both_ends_ns(evidence, rows),
         evidence.basis[rows],
         Habit(eligible, HABIT_BESIDE_A_PROGRESS_THREAD if evidence.library.has_progress_thread else HABIT),

@@ -80,7 +80,7 @@ def detect(evidence: Evidence) -> Hits | None:
     rows = rows[~lifetimes.is_collective[rows] | lifetimes.nonblocking[rows]]
     number = np.searchsorted(syncs["end"], lifetimes.post[rows], side="right") - 1
     since = syncs["end"].to_numpy()[number]
-    follows = (number >= 0) & (syncs["rank"].to_numpy()[number] == evidence.column("rank")[rows])
+    follows = (number >= 0) & (syncs["rank"].to_numpy()[number] == evidence.operations.rank[rows])
     follows &= (
         compute.within(since, lifetimes.post[rows]) <= CLOCK_SLACK_NS
     ) & ~evidence.movement.offered_window[rows]
@@ -96,12 +96,12 @@ def detect(evidence: Evidence) -> Hits | None:
     facts = {name: syncs[name].to_numpy()[number] for name in ("kernel", "independent", "excess_ns")}
     return Hits(
         rows,
-        evidence.column("post_call")[rows],
+        evidence.operations.post_call[rows],
         cost[number] * share,
         np.where(facts["independent"], OBSERVED, INFERRED),
         facts=facts | {"sync": syncs["function"].to_numpy(object)[number]},
         sites=syncs["site"].to_numpy()[number],
-        span_ns=(syncs["start_ns"].to_numpy()[number], evidence.column("complete_ns")[rows]),
+        span_ns=(syncs["start_ns"].to_numpy()[number], evidence.operations.complete_ns[rows]),
         shared_ns={
             "transfer": (cost * (1 - copying))[number] * share,
             host_staging.RULE.kind: (cost * copying)[number] * share,

@@ -9,7 +9,6 @@ from overlaptrace.analysis.account import account
 from overlaptrace.analysis.evidence import OBSERVED, Evidence
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
 from overlaptrace.analysis.thresholds import SMALL_ACCESS_BYTES
-from overlaptrace.arrays import is_one_of
 from overlaptrace.units import format_bytes, format_seconds
 
 
@@ -30,10 +29,10 @@ def detect(evidence: Evidence) -> Hits | None:
         return None
     call, number = np.unique(pieces.call, return_inverse=True)
     cost_ns = np.bincount(number, evidence.derived(account).file_io.within(pieces.start, pieces.end))
-    accesses = is_one_of(evidence.trace.operations["kind"], ["io"])
-    ended_in, sizes = evidence.column("complete_call")[accesses] + 1, evidence.lifetimes.size[accesses]
+    accesses = evidence.operations.has("kind", "io")
+    ended_in, sizes = evidence.operations.complete_call[accesses] + 1, evidence.lifetimes.size[accesses]
     addends = {
-        "calls": evidence.column("count", "calls")[call],
+        "calls": evidence.calls.count[call],
         "accesses": np.bincount(ended_in, minlength=len(calls) + 1)[call + 1],
         "bytes": np.bincount(ended_in, sizes, len(calls) + 1)[call + 1],
     }

@@ -40,8 +40,7 @@ KERNEL(pick_hits)
     int64_t count = LENGTH(batch), sampled = 0, found = 0;
     UNSET_OUTPUT(int64_t, sample, count);
     OUTPUT(int64_t, worst, LENGTH(batches));
-    OUTPUT_COLUMN(double, costs, instance_ns, LENGTH(batches));
-    OUTPUT_COLUMN(double, costs, longest_ns, LENGTH(batches));
+    OUTPUTS(costs, LENGTH(batches), double *instance_ns, *longest_ns);
     SCRATCH(int64_t, seen, LENGTH(batches));
     /* As in shares_of_things, with the call as the thing. */
     SCRATCH(int32_t, first, calls);
@@ -62,13 +61,13 @@ KERNEL(pick_hits)
         if (!owned[hit] || !found || batches[own] != batch[hit])
             continue;
         double ns = instance_ns[leader[hit]];
-        if (!seen[own] || ns > costs_instance_ns[own] ||
-            (ns == costs_instance_ns[own] && call[hit] < call[worst[own]])) {
-            costs_instance_ns[own] = ns;
+        if (!seen[own] || ns > costs.instance_ns[own] ||
+            (ns == costs.instance_ns[own] && call[hit] < call[worst[own]])) {
+            costs.instance_ns[own] = ns;
             worst[own] = hit;
         }
-        if (cost_ns[hit] > costs_longest_ns[own])
-            costs_longest_ns[own] = cost_ns[hit];
+        if (cost_ns[hit] > costs.longest_ns[own])
+            costs.longest_ns[own] = cost_ns[hit];
         /* One hit of each stride, at no fixed point of it, since a program's own period may be the same. */
         uint64_t turn = seen[own] / strides[own], chosen = (turn * 0x9E3779B97F4A7C15 >> 32) % strides[own];
         if ((uint64_t)seen[own]++ == turn * strides[own] + chosen)

@@ -5,6 +5,7 @@ they name, and the line, side and size class of their operations.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from overlaptrace.analysis.phases import STEPS
 from overlaptrace.analysis.results import CLASSES
 from overlaptrace.analysis.thresholds import SMALLEST_FINDING
 from overlaptrace.analysis.unseen_ends import gives_no_finding
-from overlaptrace.arrays.columns import Columns, group_numbers, select
+from overlaptrace.arrays.columns import Columns, groups, select
 from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import NONE
 
@@ -39,22 +40,21 @@ def _likeness(evidence: Evidence) -> np.ndarray:
     return (evidence.post_place * 2 + own.is_send) * SIZE_CLASSES + own.size_class
 
 
+def batched(evidence: Evidence, rule: Rule) -> Batched | None:
+    """With the margins' hits. None if the rule had nothing to judge."""
+    if not (hits := rule.detect(evidence)):
+        return None
+    if hits.operations is not None and (is_unknown := evidence.derived(gives_no_finding)).any():
+        hits = replace(hits, cost_ns=hits.cost_ns * ~is_unknown[hits.operations])
+    site = evidence.site_row(hits.calls) if hits.sites is None else hits.sites
+    batch = (evidence.places.of_site.astype(np.int64) * (not rule.is_about_job) << PLACE_SHIFT).take(site)
+    if hits.habit and hits.operations is not None:
+        batch |= evidence.derived(_likeness).take(hits.operations)
+    return Batched(hits, site, batch)
+
+
 def detected(evidence: Evidence) -> dict[Rule, Batched]:
-    """Of the rules that had anything to judge, with the margins' hits."""
-    found = {}
-    for rule in RULES:
-        if hits := rule.detect(evidence):
-            if evidence.trace.imported_from and hits.operations is not None:
-                is_known = ~evidence.derived(gives_no_finding)[hits.operations]
-                hits = replace(hits, cost_ns=hits.cost_ns * is_known)
-            site = evidence.site_row(hits.calls) if hits.sites is None else hits.sites
-            batch = (
-                evidence.places.of_site.take(site).astype(np.int64) * (not rule.is_about_job) << PLACE_SHIFT
-            )
-            if hits.habit and hits.operations is not None:
-                batch |= evidence.derived(_likeness).take(hits.operations)
-            found[rule] = Batched(hits, site, batch)
-    return found
+    return {rule: found for rule in RULES if (found := batched(evidence, rule))}
 
 
 def _shares_of_things(evidence: Evidence, hits: Hits, place: np.ndarray) -> np.ndarray:
@@ -62,19 +62,19 @@ def _shares_of_things(evidence: Evidence, hits: Hits, place: np.ndarray) -> np.n
     if (thing := hits.things) is None:
         if (rows := hits.operations) is None:
             return np.ones(len(place))
-        number, count = evidence.column("collective")[rows], len(evidence.owned)
+        number, count = evidence.operations.collective[rows], len(evidence.operations)
         thing = np.where(number != NONE, count + number, np.maximum(rows, evidence.lifetimes.partner[rows]))
     return native.run("shares_of_things", thing=thing, place=place)["share"]
 
 
 def _operation_facts(evidence: Evidence, rows: np.ndarray) -> Columns:
     names = ("size", "inter_node", "nonblocking", "is_send", "is_receive", "is_collective")
-    functions = evidence.trace.operations["function"].cat.categories.to_numpy(object)
+    functions = evidence.operations.names("function")
     return {name: getattr(evidence.lifetimes, name)[rows] for name in names} | {
         "weight": evidence.exposure.weight[rows],
         "through_kernel": evidence.movement.through_kernel[rows],
         "on_device": evidence.landed.on_device[rows],
-        "function": functions[evidence.column("function")[rows]],
+        "function": functions[evidence.operations.function[rows]],
     }
 
 
@@ -82,8 +82,8 @@ def instance_calls(evidence: Evidence, hits: Hits) -> np.ndarray:
     """An instance is what one call completed."""
     if (rows := hits.operations) is None:
         return hits.calls
-    call = evidence.column("complete_call")[rows]
-    return np.where(call != NONE, call, evidence.column("post_call")[rows])
+    call = evidence.operations.complete_call[rows]
+    return np.where(call != NONE, call, evidence.operations.post_call[rows])
 
 
 def _worst(evidence: Evidence, found: Batched, worst: np.ndarray, call: np.ndarray) -> Columns:
@@ -93,17 +93,21 @@ def _worst(evidence: Evidence, found: Batched, worst: np.ndarray, call: np.ndarr
         start_ns, end_ns, index = *hits.span_ns, np.arange(len(call))
     elif hits.operations is None:
         start_ns, end_ns, index = (
-            evidence.column("start_ns", hits.of),
-            evidence.column("end_ns", hits.of),
+            evidence.arrays[hits.of].start_ns,
+            evidence.arrays[hits.of].end_ns,
             call,
         )
     else:
-        start_ns, end_ns, index = evidence.column("post_ns"), evidence.column("complete_ns"), hits.operations
+        start_ns, end_ns, index = (
+            evidence.operations.post_ns,
+            evidence.operations.complete_ns,
+            hits.operations,
+        )
     members = np.flatnonzero(np.isin(call, call[worst], kind="table"))
     spans = [index[members[(call[members] == call[hit]) & (place[members] == place[hit])]] for hit in worst]
     return {
-        "rank": evidence.column("rank", hits.of)[call[worst]],
-        "call_end_ns": evidence.column("end_ns", hits.of)[call[worst]],
+        "rank": evidence.arrays[hits.of].rank[call[worst]],
+        "call_end_ns": evidence.arrays[hits.of].end_ns[call[worst]],
         "start_ns": np.array([start_ns[rows].min() for rows in spans], np.int64),
         "end_ns": np.array([end_ns[rows].max() for rows in spans], np.int64),
     }
@@ -125,14 +129,14 @@ def _tables(evidence: Evidence, found: Batched) -> Tally:
         paid_at = evidence.activity.call_end.take(np.where(hits.calls != NONE, hits.calls, call)) - 1
     else:
         paid_at = (
-            evidence.activity.axis.at(*(evidence.column(n, hits.of)[call] for n in ("rank", "end_ns"))) - 1
+            evidence.activity.axis.at(*(evidence.arrays[hits.of][n][call] for n in ("rank", "end_ns"))) - 1
         )
     owned = (
         evidence.owned[hits.operations]
         if hits.operations is not None
-        else evidence.window.holds(evidence.column("end_ns", hits.of)[call]) | hits.all_owned
+        else evidence.window.holds(evidence.arrays[hits.of].end_ns[call]) | hits.all_owned
     )
-    keys = {"batch": batch, "site": found.site, "rank": evidence.column("rank", hits.of).take(call)}
+    keys = {"batch": batch, "site": found.site, "rank": evidence.arrays[hits.of].rank.take(call)}
     keys |= {"phase": evidence.phases.at(paid_at), "basis": np.broadcast_to(hits.basis, len(batch))}
     things = _shares_of_things(evidence, hits, batch >> PLACE_SHIFT)
     sums = Sums.by(keys, owned, count=None, things=things, cost_ns=hits.cost_ns, **hits.addends)
@@ -186,16 +190,12 @@ def memberships(evidence: Evidence) -> tuple[np.ndarray, Columns]:
     own_class, batches = np.zeros(len(partner) + 1, np.int32), {"": np.zeros(1, np.int64)}
     for kind, own in sharing.items():
         rows = np.asarray(own.hits.operations)
-        split = group_numbers(own_class[rows], own.batch)
-        member = np.empty(split.max() + 1, np.intp)
-        member[split] = np.arange(len(split))
+        split, member, *_ = groups([own_class.take(rows), own.batch])
         before = own_class[rows[member]]
         own_class[rows] = split + len(batches[""])
         batches = {name: np.r_[values, values[before]] for name, values in batches.items()}
         batches[kind] = np.r_[np.full(len(batches[""]) - len(member), NONE), own.batch[member]]
-    joint = group_numbers(own_class[:-1], own_class.take(partner))
-    member = np.empty(joint.max(initial=-1) + 1, np.intp)
-    member[joint] = np.arange(len(joint))
+    joint, member, *_ = groups([own_class[:-1], own_class.take(partner)])
     absent = np.full(len(batches[""]), NONE)
     return joint, {
         side + rule.kind: batches.get(rule.kind, absent)[own_class[rows]]
@@ -213,7 +213,7 @@ def _classes(evidence: Evidence) -> Tally:
         name = (name ^ name >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15) + values.astype(np.uint64)
     name = name.view(np.int64)
     times = {name: getattr(evidence.exposure, f"{name}_ns") for name in ("transfer", "overhead", "stalled")}
-    transfer = Sums.by({"class": number, "rank": evidence.column("rank")}, evidence.owned, **times)
+    transfer = Sums.by({"class": number, "rank": evidence.operations.rank}, evidence.owned, **times)
     tables = {
         "classes": {"class": name, **batches},
         "transfer": Sums(transfer.keys | {"class": name[transfer["class"]]}, transfer.sums),
@@ -227,9 +227,12 @@ def _classes(evidence: Evidence) -> Tally:
     return tables
 
 
-def tally(evidence: Evidence) -> Tally:
+def tally_of_rules(evidence: Evidence) -> dict[str, Any]:
     found = evidence.derived(detected).items()
-    tables = {
+    return {
         f"{rule.name} {name}": table for rule, own in found for name, table in _tables(evidence, own).items()
     }
-    return tables | _classes(evidence)  # type: ignore[operator]
+
+
+def tally(evidence: Evidence) -> Tally:
+    return {**tally_of_rules(evidence), **_classes(evidence)}

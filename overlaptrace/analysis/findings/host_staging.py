@@ -36,13 +36,13 @@ def detect(evidence: Evidence) -> Hits | None:
     rows = staged.index.to_numpy()
     return Hits(
         rows,
-        evidence.column("post_call")[rows],
+        evidence.operations.post_call[rows],
         (gpu.staging_ns + gpu.staging_in_calls_ns)[rows],
         np.where(staged["by_size"], INFERRED, OBSERVED),
         facts={name: staged[name].to_numpy() for name in ("by_mpi", "by_size", "held")},
         span_ns=(
-            np.minimum(staged["start_ns"].to_numpy(), evidence.column("post_ns")[rows]),
-            np.maximum(staged["end_ns"].to_numpy(), evidence.column("complete_ns")[rows]),
+            np.minimum(staged["start_ns"].to_numpy(), evidence.operations.post_ns[rows]),
+            np.maximum(staged["end_ns"].to_numpy(), evidence.operations.complete_ns[rows]),
         ),
         shared_ns={"transfer": gpu.staging_in_calls_ns[rows]},
     )

@@ -6,7 +6,7 @@ from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording, both_ends_ns
 from overlaptrace.arrays import flags_at, running_maximum, starts_run
 from overlaptrace.arrays.columns import group_numbers
-from overlaptrace.arrays.intervals import Intervals
+from overlaptrace.arrays.intervals import Intervals, count_up_to
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_ranks
 
@@ -16,22 +16,22 @@ FEWEST_SENDERS = 3
 def _turns(evidence: Evidence, sends: np.ndarray) -> np.ndarray:
     """How many sends each one's rank had made since it last waited, received or joined a collective."""
     lifetimes = evidence.lifetimes
-    posts = flags_at(evidence.column("post_call")[sends], len(evidence.trace.calls))
-    with_send = np.append(posts, False).take(evidence.column("complete_call"))
+    posts = flags_at(evidence.operations.post_call[sends], len(evidence.calls))
+    with_send = np.append(posts, False).take(evidence.operations.complete_call)
     resets = np.sort(lifetimes.complete.compress(lifetimes.communicates & ~with_send), kind="stable")
-    burst = np.searchsorted(resets, lifetimes.post[sends], side="right") + evidence.column("rank")[sends]
+    burst = count_up_to(resets, lifetimes.post[sends]) + evidence.operations.rank[sends]
     firsts = np.flatnonzero(starts_run(burst))
     return np.arange(len(sends)) - np.repeat(firsts, np.diff(firsts, append=len(sends)))
 
 
 def _first_in_queue(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """The sends that had no earlier one of their rank still pending, and their turns."""
-    lifetimes, peer = evidence.lifetimes, evidence.column("peer")
+    lifetimes, peer = evidence.lifetimes, evidence.operations.peer
     to_others = (
         lifetimes.is_send
         & lifetimes.communicates
         & (lifetimes.partner != NONE)
-        & (peer != evidence.column("rank"))
+        & (peer != evidence.operations.rank)
     )
     sends = np.flatnonzero(to_others)
     sends = sends[np.argsort(lifetimes.post[sends], kind="stable")]
@@ -61,9 +61,9 @@ def detect(evidence: Evidence) -> Hits | None:
     # In any all-to-all, every rank has many messages on their way to it, and they pile up on a slow one.
     # What tells an incast is that all are first in their senders' queues, at the same turn of their loops.
     own, (sends, turns) = evidence.lifetimes, _first_in_queue(evidence)
-    peer, start_ns = evidence.column("peer")[sends], evidence.column("post_ns")[sends]
+    peer, start_ns = evidence.operations.peer[sends], evidence.operations.post_ns[sends]
     rows = np.sort(sends[_crowded(peer, turns, start_ns, own.complete[sends] - own.post[sends])])
-    call, keys = evidence.column("post_call")[rows], {"peer": evidence.column("peer")[rows]}
+    call, keys = evidence.operations.post_call[rows], {"peer": evidence.operations.peer[rows]}
     return Hits(rows, call, both_ends_ns(evidence, rows), keys=keys)
 
 

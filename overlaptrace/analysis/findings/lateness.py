@@ -8,7 +8,6 @@ from overlaptrace.analysis.findings import needless_barrier, wait_for_all
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording, mean_over
 from overlaptrace.analysis.phases import PHASES
 from overlaptrace.analysis.thresholds import MOST_OF_A_CAUSE
-from overlaptrace.arrays import is_one_of
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_ranks, format_seconds
 
@@ -64,7 +63,7 @@ def _remedy(found: Found, remedies: tuple[str, str]) -> tuple[str, bool]:
 
 def _before_any_partition(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     """The part of these waits in which the sender had started, but had marked nothing ready."""
-    own, post_ns = evidence.lifetimes, evidence.column("post_ns")
+    own, post_ns = evidence.lifetimes, evidence.operations.post_ns
     started = own.post[rows] - post_ns[rows] + post_ns[own.awaited[rows]]
     began = np.maximum(own.peer_post[rows] - evidence.exposure.late_ns[rows], started)
     return np.maximum(own.ready[rows] - began, 0)
@@ -77,10 +76,10 @@ def _rule(
 
     def detect(evidence: Evidence) -> Hits:
         own, waiting = evidence.lifetimes, evidence.exposure.late_ns
-        is_own = is_one_of(evidence.trace.operations["kind"], operation_kinds)
+        is_own = evidence.operations.has("kind", *operation_kinds)
         rows = np.flatnonzero(is_own & (waiting > 0) & (own.awaited != NONE))
         late_call = own.ready_call[late := own.awaited[rows]]
-        keys = {"late_rank": evidence.column("rank")[late], "late_place": evidence.place_of(late_call)}
+        keys = {"late_rank": evidence.operations.rank[late], "late_place": evidence.place_of(late_call)}
         # A wait may outlast a phase, and the late rank may be in another.
         end = own.peer_post[rows]
         times = (end - waiting[rows].astype(int), end - 1, evidence.activity.call_start[late_call] - 1)
@@ -91,7 +90,7 @@ def _rule(
         }
         shared = {cause: ns[rows] for cause, ns in causes.items() if ns[rows].any()}
         addends = {"unready_ns": _before_any_partition(evidence, rows)}
-        call = evidence.column("complete_call")[rows]
+        call = evidence.operations.complete_call[rows]
         return Hits(rows, call, waiting[rows], keys=keys, addends=addends, things=late, shared_ns=shared)
 
     def describe(found: Found) -> Wording:

@@ -14,7 +14,7 @@ _NEED_ORDER = ("MPI_Win_", "MPI_File_", "MPI_Rsend", "MPI_Irsend")
 
 
 def _waits(evidence: Evidence) -> np.ndarray:
-    if evidence.trace.calls["function"].cat.categories.astype(str).str.startswith(_NEED_ORDER).any():
+    if any(name.startswith(_NEED_ORDER) for name in evidence.calls.names("function")):
         return np.zeros(0, np.intp)
     rows = np.flatnonzero(matches(evidence, "MPI_Barrier", "operations"))
     return rows[(evidence.exposure.late_ns[rows] > 0) & (evidence.lifetimes.awaited[rows] != NONE)]
@@ -22,13 +22,13 @@ def _waits(evidence: Evidence) -> np.ndarray:
 
 def costs_ns(evidence: Evidence) -> np.ndarray:
     """For each operation. It is all of its waiting for the last rank, or none."""
-    own, exposure, call = evidence.lifetimes, evidence.exposure, evidence.column("complete_call")
+    own, exposure, call = evidence.lifetimes, evidence.exposure, evidence.operations.complete_call
     if not len(rows := evidence.derived(_waits)):
         return np.zeros(len(call))
-    late, ns, calls = own.awaited[rows], exposure.late_ns[rows], len(evidence.trace.calls) + 1
+    late, ns, calls = own.awaited[rows], exposure.late_ns[rows], len(evidence.calls) + 1
     # Only up to the ranks' next meeting could the one make up for what the other lost.
     is_exchange = own.is_receive & flags_at(call[own.is_send], calls)[call]
-    origin = evidence.activity.axis.origin_of(evidence.column("rank")[late])
+    origin = evidence.activity.axis.origin_of(evidence.operations.rank[late])
     meetings = np.r_[0, np.sort(own.complete[own.is_collective | is_exchange], kind="stable"), NEVER]
     since = np.maximum(meetings[np.searchsorted(meetings, own.post[late], "right") - 1], origin)
     until = meetings[np.searchsorted(meetings, own.complete[late], "right")]
@@ -43,7 +43,7 @@ def detect(evidence: Evidence) -> Hits:
     waits, ns = evidence.derived(_waits), evidence.derived(costs_ns)
     rows = waits[ns[waits] > 0]
     habit = Habit(flags_at(waits, len(ns)), HABIT_OF_BLOCKING)
-    return Hits(rows, evidence.column("complete_call")[rows], ns[rows], habit=habit)
+    return Hits(rows, evidence.operations.complete_call[rows], ns[rows], habit=habit)
 
 
 def describe(found: Found) -> Wording:

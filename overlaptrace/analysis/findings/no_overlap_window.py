@@ -6,30 +6,30 @@ from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS, HABIT, LARGE_BYTES
 from overlaptrace.arrays import flags_at, scattered
-from overlaptrace.arrays.intervals import NEVER
+from overlaptrace.trace import NONE
 
 # Compute that is too short to count as work still leaves no room to gain, if it is this many times the cost.
 AMPLE = 2
 
 
-def _after_ample_compute(evidence: Evidence) -> np.ndarray:
+def _after_ample_compute(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     """The unbroken compute just before the completing call is long beside all that the operation cost."""
     own, exposure, compute = evidence.lifetimes, evidence.exposure, evidence.activity.compute
-    began = np.append(compute.start, NEVER)[compute.holding(own.last_call - 1)]
-    length = own.last_call - np.maximum(began, own.posted)
-    return length > AMPLE * np.maximum(exposure.transfer_ns + exposure.overhead_ns, CALL_OVERHEAD_NS)
-
-
-def _polled_amid_work(evidence: Evidence) -> np.ndarray:
-    """Completed by a lone Test that came after some work: the program did not wait, it only asked."""
-    lifetimes, work = evidence.lifetimes, evidence.activity.work
-    rows = np.flatnonzero(evidence.has_role(evidence.column("complete_call"), "test"))
-    work_end = work.last_end(lifetimes.last_call[rows])
-    return scattered(
-        rows,
-        (work_end > lifetimes.posted[rows]) & (work_end == lifetimes.last_call[rows]),
-        len(lifetimes.size),
+    stretch = compute.holding((last_call := own.last_call[rows]) - 1)
+    began = np.maximum(
+        compute.start[stretch[found := np.flatnonzero(stretch != NONE)]], own.posted[rows[found]]
     )
+    cost_ns = np.maximum(
+        exposure.transfer_ns[rows[found]] + exposure.overhead_ns[rows[found]], CALL_OVERHEAD_NS
+    )
+    return scattered(found, last_call[found] - began > AMPLE * cost_ns, len(rows))
+
+
+def _polled_amid_work(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+    """Completed by a lone Test that came after some work: the program did not wait, it only asked."""
+    own, is_tested = evidence.lifetimes, evidence.has_role(evidence.operations.complete_call[rows], "test")
+    work_end = evidence.activity.work.last_end(last_call := own.last_call[rows])
+    return is_tested & (work_end > own.posted[rows]) & (work_end == last_call)
 
 
 def detect(evidence: Evidence) -> Hits:
@@ -39,12 +39,14 @@ def detect(evidence: Evidence) -> Hits:
     eligible = own.communicates & (own.size > 0) & ~synchronises
     # Seeing no compute proves nothing where kernels were not recorded.
     if len(unseen := ranks["rank"][ranks["gpu"] == "absent"]):
-        eligible &= ~np.isin(evidence.column("rank"), unseen)
-    waits = ~moved.offered_window & ~_polled_amid_work(evidence)
-    if (waits & own.nonblocking).any():
-        waits &= ~_after_ample_compute(evidence)
-    rows = np.flatnonzero(eligible & waits & ~flags_at(evidence.stalls.rows, len(waits)))
-    call, cost_ns = evidence.column("complete_call")[rows], evidence.exposure.transfer_ns[rows]
+        eligible &= ~np.isin(evidence.operations.rank, unseen)
+    rows = np.flatnonzero(eligible & ~moved.offered_window & ~flags_at(evidence.stalls.rows, len(eligible)))
+    # A blocking call has no time between its post and its end.
+    requests = rows[at := np.flatnonzero(own.nonblocking[rows])]
+    rows = np.delete(
+        rows, at[_after_ample_compute(evidence, requests) | _polled_amid_work(evidence, requests)]
+    )
+    call, cost_ns = evidence.operations.complete_call[rows], evidence.exposure.transfer_ns[rows]
     return Hits(rows, call, cost_ns, habit=Habit(eligible, HABIT))
 
 

@@ -20,7 +20,7 @@ FEWEST_REPEATS = 8
 
 def _with_their_frees(evidence: Evidence, free: str) -> np.ndarray:
     """Two rows: calls that make or free such an object, and the last that made one on each one's thread."""
-    makes, lane = matches(evidence, _MAKES[free]), evidence.column("lane", "calls")
+    makes, lane = matches(evidence, _MAKES[free]), evidence.calls.lane
     calls = np.flatnonzero(makes | matches(evidence, free))
     maker = np.maximum.accumulate(np.where(makes[calls], calls, NONE))
     in_steps = evidence.phases.at(evidence.activity.call_end[calls] - 1) == STEPS
@@ -31,8 +31,8 @@ def detect(evidence: Evidence) -> Hits | None:
     calls, maker = np.hstack([_with_their_frees(evidence, free) for free in _MAKES])
     if not len(calls):
         return None
-    count, local, pieces = len(evidence.trace.calls), evidence.activity.local, evidence.exposure.pieces
-    post_call = evidence.column("post_call")
+    count, local, pieces = len(evidence.calls), evidence.activity.local, evidence.exposure.pieces
+    post_call = evidence.operations.post_call
     of_meetings = np.bincount(post_call, evidence.derived(paid_ns), count)[calls]
     own_ns = np.bincount(pieces["call"], pieces["end"] - pieces["start"] - pieces["transfer_ns"], count)[
         calls

@@ -10,7 +10,7 @@ import pandas as pd
 
 from overlaptrace.analysis.cores import Cores
 from overlaptrace.analysis.evidence import INFERRED, Context, Evidence
-from overlaptrace.arrays import flags_at, is_one_of
+from overlaptrace.arrays import flags_at
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.arrays.sums import Sums
 from overlaptrace.trace import NONE, Trace
@@ -173,7 +173,7 @@ def both_ends_ns(evidence: Evidence, rows: np.ndarray, ns: np.ndarray | None = N
 
 def first_lines(evidence: Evidence, calls: np.ndarray, group: np.ndarray) -> np.ndarray:
     """Hits.sites that make one finding of each group: its site with the lowest line, or the first by name."""
-    in_order = np.lexsort((evidence.places.of_site, np.append(evidence.column("line", "sites"), 0)))
+    in_order = np.lexsort((evidence.places.of_site, np.append(evidence.arrays.sites.line, 0)))
     first = np.full(group.max(initial=0) + 1, len(in_order))
     np.minimum.at(first, group, np.argsort(in_order)[evidence.site_row(calls)])
     site = in_order[first[group]].astype(np.int32)
@@ -182,5 +182,5 @@ def first_lines(evidence: Evidence, calls: np.ndarray, group: np.ndarray) -> np.
 
 def matches(evidence: Evidence, pattern: str, of: str = "calls") -> np.ndarray:
     """For each row of a table: whether its function's whole name has this pattern."""
-    function = getattr(evidence.trace, of)["function"]
-    return is_one_of(function, [name for name in function.cat.categories if re.fullmatch(pattern, name)])
+    table = evidence.arrays[of]
+    return table.has("function", *(name for name in table.names("function") if re.fullmatch(pattern, name)))

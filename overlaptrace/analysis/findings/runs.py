@@ -6,7 +6,7 @@ import numpy as np
 
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.thresholds import SHORTEST_WORK_NS
-from overlaptrace.arrays import is_one_of, starts_run
+from overlaptrace.arrays import starts_run
 from overlaptrace.arrays.intervals import NEVER, count_up_to
 
 # Interrupts and the recorder's own writing are shorter than this, and take less than this share of the time.
@@ -15,7 +15,7 @@ SHORTEST_PHASE_NS, LEAST_WORK_SHARE = 100_000, 0.02
 
 def after_work(evidence: Evidence) -> np.ndarray:
     """For each operation: whether it is its thread's first, or its first since any work."""
-    post, lane = evidence.lifetimes.post, evidence.column("lane", "calls").take(evidence.column("post_call"))
+    post, lane = evidence.lifetimes.post, evidence.calls.lane.take(evidence.operations.post_call)
     return starts_run(lane) | (np.diff(evidence.activity.work.before(post), prepend=0) >= SHORTEST_WORK_NS)
 
 
@@ -33,7 +33,7 @@ def _extents(run: np.ndarray, start: np.ndarray, end: np.ndarray) -> tuple[np.nd
 
 def spans_ns(evidence: Evidence, rows: np.ndarray, run: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Hits.span_ns, as the whole of each one's run."""
-    return _extents(run, evidence.column("post_ns")[rows], evidence.column("complete_ns")[rows])
+    return _extents(run, evidence.operations.post_ns[rows], evidence.operations.complete_ns[rows])
 
 
 class Loop(NamedTuple):
@@ -47,9 +47,9 @@ class Loop(NamedTuple):
 def loops(evidence: Evidence, rows: np.ndarray, run: np.ndarray) -> Loop:
     own, activity, post = evidence.lifetimes, evidence.activity, evidence.lifetimes.post[rows]
     first, last = _extents(run, post, post)
-    takes_in = own.is_receive | is_one_of(evidence.trace.operations["kind"], ["get"])
+    takes_in = own.is_receive | evidence.operations.has("kind", "get")
     received = np.sort(own.complete[takes_in], kind="stable")
-    start, end = _extents(evidence.column("rank")[rows], post, post)
+    start, end = _extents(evidence.operations.rank[rows], post, post)
     work_ns = (activity.work - activity.off_cpu).at_least(SHORTEST_PHASE_NS).within(start, end)
     return Loop(
         2 * activity.compute.within(first, last) < last - first,

@@ -53,7 +53,7 @@ def _pairs_in_turn(
     by_sight = watched[earlier] & watched[later]
     halfway = start + (end - start) // 2
     together = lifetimes.ready[later] < np.where(by_sight, halfway[:-1], lifetimes.last_call[earlier])
-    together &= evidence.column("rank")[earlier] == evidence.column("rank")[later]
+    together &= evidence.operations.rank[earlier] == evidence.operations.rank[later]
 
     overlap = np.minimum(end[:-1], end[1:]) - start[1:]
     # Messages that land inside one call have equal spans: their order is unknown, and they are not flagged.
@@ -63,7 +63,7 @@ def _pairs_in_turn(
     in_turn &= landed.between_calls[later] < 0.5
     # Unobserved: no Test was long enough to have carried two.
     test = answered.blocking_test[rows]
-    alone = (test != NONE) & (cpu_ns(evidence.trace, test) < 1.5 * evidence.movement.paid_ns[rows])
+    alone = (test != NONE) & (cpu_ns(evidence.calls, test) < 1.5 * evidence.movement.paid_ns[rows])
     in_turn = np.where(by_sight, in_turn, alone[:-1] & alone[1:])
     return scattered(later, in_turn, len(watched)), scattered(later, together, len(watched))
 

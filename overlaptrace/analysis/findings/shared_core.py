@@ -6,7 +6,7 @@ from overlaptrace.analysis.cores import crowding
 from overlaptrace.analysis.evidence import OBSERVED, Evidence
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
 from overlaptrace.analysis.threads import machines
-from overlaptrace.arrays import is_one_of, starts_run
+from overlaptrace.arrays import starts_run
 from overlaptrace.trace import NONE
 from overlaptrace.units import counted, format_ranks, format_seconds
 
@@ -16,9 +16,9 @@ MOST_CORES_NAMED = 4
 
 def _stretches(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cuts each rank's time at the ends of its calls: the call, and the start and end of its stretch."""
-    activity, rank = evidence.activity, evidence.column("rank", "calls")
+    activity, rank = evidence.activity, evidence.calls.rank
     is_last = np.roll(starts_run(rank), -1)
-    calls = np.flatnonzero(~is_one_of(evidence.trace.calls["role"], ["local"]) | is_last)
+    calls = np.flatnonzero(~evidence.calls.has("role", "local") | is_last)
     calls = calls[np.argsort(activity.call_end[calls], kind="stable")]
     end, origin, is_first = (
         activity.call_end[calls],
@@ -39,7 +39,7 @@ def detect(evidence: Evidence) -> Hits | None:
     rows = rows[found.crowded.holding(evidence.lifetimes.complete[rows] - 1) != NONE]
     calls, start, end = _stretches(evidence)
     waited_ns = np.bincount(
-        evidence.column("complete_call")[rows] + 1, held_ns[rows], len(evidence.trace.calls) + 1
+        evidence.operations.complete_call[rows] + 1, held_ns[rows], len(evidence.calls) + 1
     )
     cost_ns = (own_ns := lost.within(start, end)) + waited_ns[calls + 1]
     calls, start, end, own_ns, cost_ns = (

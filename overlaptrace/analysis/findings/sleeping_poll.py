@@ -8,7 +8,7 @@ from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
 
 def detect(evidence: Evidence) -> Hits:
     rows = np.flatnonzero(evidence.exposure.overslept_ns)
-    return Hits(rows, evidence.column("complete_call")[rows], evidence.exposure.overslept_ns[rows], OBSERVED)
+    return Hits(rows, evidence.operations.complete_call[rows], evidence.exposure.overslept_ns[rows], OBSERVED)
 
 
 def describe(found: Found) -> Wording:

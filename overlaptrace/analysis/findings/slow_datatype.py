@@ -24,7 +24,9 @@ SLOWER = 1.25
 def by_hand_ns(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     """What one end would pay: a loop that goes at the speed of memory, and a contiguous transfer."""
     size, moved = evidence.lifetimes.size[rows], evidence.movement
-    block, stride = (evidence.column(name)[rows].astype(float) for name in ("block_bytes", "stride_bytes"))
+    block, stride = (
+        evidence.operations[name][rows].astype(float) for name in ("block_bytes", "stride_bytes")
+    )
     touched = np.clip(stride, block, block + CACHE_LINE_BYTES)
     each_ns = (touched + block) / USUAL_COPY + PAGE_MISS_NS * (stride >= PAGE_BYTES)
     rate = np.where(moved.through_kernel[rows], SLOWEST_LINK, SLOWEST_COPY)
@@ -35,7 +37,7 @@ def by_hand_ns(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
 
 
 def detect(evidence: Evidence) -> Hits | None:
-    own, block, count = evidence.lifetimes, evidence.column("block_bytes"), len(evidence.owned)
+    own, block, count = evidence.lifetimes, evidence.operations.block_bytes, len(evidence.operations)
     if not block.any():
         return None
     rows = np.flatnonzero((block > 0) & (block <= LONGEST_BLOCK_BYTES) & own.communicates)
@@ -53,8 +55,8 @@ def detect(evidence: Evidence) -> Hits | None:
     paid_ns = both_ends_ns(evidence, rows)
     rows, paid_ns, fair_ns = (values[paid_ns > SLOWER * fair_ns] for values in (rows, paid_ns, fair_ns))
     call, facts = (
-        evidence.column("post_call")[rows],
-        {"datatype": evidence.column("datatype")[rows], "block": block[rows]},
+        evidence.operations.post_call[rows],
+        {"datatype": evidence.operations.datatype[rows], "block": block[rows]},
     )
     return Hits(
         rows,
@@ -64,7 +66,7 @@ def detect(evidence: Evidence) -> Hits | None:
         facts=facts,
         keys={"place": evidence.post_place[rows]},
         sites=first_lines(
-            evidence, call, group_numbers(*facts.values(), evidence.column("stride_bytes")[rows])
+            evidence, call, group_numbers(*facts.values(), evidence.operations.stride_bytes[rows])
         ),
     )
 

@@ -19,11 +19,11 @@ def detect(evidence: Evidence) -> Hits | None:
     if len(rows := np.flatnonzero(is_small)) < FEWEST_IN_A_ROW or not (np.diff(rows) == 1).any():
         return None
     stretch = np.cumsum(evidence.derived(after_work) | ~is_small)[rows]
-    run = group_numbers(stretch, *(evidence.column(name)[rows] for name in ("comm", "function")))
+    run = group_numbers(stretch, *(evidence.operations[name][rows] for name in ("comm", "function")))
     kept = (length := np.bincount(run)[run]) >= FEWEST_IN_A_ROW
     loop = loops(evidence, rows[kept], run[kept])
     kept[kept] = loop.is_dense | loop.is_inner
-    rows, call = rows[kept], evidence.column("post_call")[rows[kept]]
+    rows, call = rows[kept], evidence.operations.post_call[rows[kept]]
     return Hits(
         rows,
         call,

@@ -6,7 +6,6 @@ from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording, both_ends_ns, first_lines
 from overlaptrace.analysis.findings.runs import after_work, loops, paid_ns, spans_ns
 from overlaptrace.analysis.thresholds import SMALL_BYTES
-from overlaptrace.arrays import is_one_of
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.trace import NONE
 
@@ -15,21 +14,21 @@ FEWEST_IN_A_ROW = 8
 
 
 def detect(evidence: Evidence) -> Hits | None:
-    own, peer = evidence.lifetimes, evidence.column("peer")
-    is_outgoing = is_one_of(evidence.trace.operations["kind"], ["send", "put", "get"])
+    own, peer = evidence.lifetimes, evidence.operations.peer
+    is_outgoing = evidence.operations.has("kind", "send", "put", "get")
     rows = np.flatnonzero(
         is_outgoing & own.communicates & (own.size <= SMALL_BYTES) & (own.size > 0) & (peer != NONE)
     )
-    if len(rows) < FEWEST_IN_A_ROW:
-        return None
     stretch = np.cumsum(evidence.derived(after_work) | own.is_collective)[rows]
-    run = group_numbers(stretch, peer[rows], evidence.column("comm")[rows], evidence.column("kind")[rows])
+    is_long = np.bincount(stretch)[stretch] >= FEWEST_IN_A_ROW
+    rows, stretch = rows[is_long], stretch[is_long]
+    run = group_numbers(stretch, peer[rows], evidence.operations.comm[rows], evidence.operations.kind[rows])
     if not (kept := (length := np.bincount(run)[run]) >= FEWEST_IN_A_ROW).any():
         return None
     # Of exchanges, each may need the last, so they take both signs.
     loop = loops(evidence, rows[kept], run[kept])
     kept[kept] = np.where(loop.receives, loop.is_dense & loop.is_inner, loop.is_dense | loop.is_inner)
-    rows, run, call = rows[kept], run[kept], evidence.column("post_call")[rows[kept]]
+    rows, run, call = rows[kept], run[kept], evidence.operations.post_call[rows[kept]]
     other = np.where(own.partner[rows] != NONE, own.partner[rows], rows)
     return Hits(
         rows,

@@ -5,7 +5,6 @@ import numpy as np
 from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
 from overlaptrace.analysis.findings.remedies import make_progress, progress_example, progress_fix
 from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
-from overlaptrace.analysis.movement import landed_at
 from overlaptrace.analysis.thresholds import HABIT, SMALLEST_WINDOW
 from overlaptrace.arrays.intervals import Intervals
 
@@ -25,10 +24,10 @@ def _link_was_busy(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     """
     lifetimes, activity, landings = evidence.lifetimes, evidence.activity, evidence.trace.landings
     operation = landings["operation"].to_numpy()
-    seen = activity.axis.at(evidence.column("rank")[operation], landings["seen_ns"])
+    seen = activity.axis.at(evidence.operations.rank[operation], landings["seen_ns"])
     order = seen.argsort(kind="stable")
     so_far = np.r_[0, np.cumsum((landings["words"].to_numpy() * lifetimes.size[operation])[order])]
-    end = landed_at(lifetimes, evidence.landed, rows)
+    end = evidence.movement.done[rows]
     edges = [lifetimes.ready[rows], activity.work.end_of_bulk(lifetimes.post[rows], end, 1.0), end]
     during, after = np.diff(so_far[np.searchsorted(seen[order], edges, side="right")], axis=0)
     work_ns, rest_ns = np.diff(edges, axis=0).astype(float)
@@ -48,9 +47,10 @@ def detect(evidence: Evidence) -> Hits:
     )
     rows = np.flatnonzero(eligible)
     paid, at_end, through_kernel = moved.paid_ns[rows], moved.paid_at_end_ns[rows], moved.through_kernel[rows]
-    left_over = (at_end >= moved.least_transfer_ns(rows)) & (at_end >= LEFT_OVER * paid)
+    left_over = (at_end >= moved.least_transfer_ns[rows]) & (at_end >= LEFT_OVER * paid)
     suspects = left_over & through_kernel & moved.polled[rows]
-    left_over[suspects] = ~_link_was_busy(evidence, rows[suspects])
+    if suspects.any():
+        left_over[suspects] = ~_link_was_busy(evidence, rows[suspects])
     # Compute between landings is no stall if the link was busy throughout, and then little is left over.
     stood_still = (landed.stalled_ns[rows] > SMALLEST_WINDOW * paid) & (landed.between_calls[rows] < 0.5)
     stood_still &= left_over | ~through_kernel
@@ -60,7 +60,7 @@ def detect(evidence: Evidence) -> Hits:
     rows, sighted = rows[is_stalled], sighted[is_stalled]
     return Hits(
         rows,
-        evidence.column("post_call")[rows],
+        evidence.operations.post_call[rows],
         np.where(sighted, moved.paid_after_stall_ns[rows], moved.paid_at_end_ns[rows]),
         np.where(sighted, OBSERVED, INFERRED),
         Habit(eligible, HABIT),

@@ -9,7 +9,7 @@ from overlaptrace import native
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
 from overlaptrace.analysis.thresholds import HABIT, SLOWEST_COPY
-from overlaptrace.arrays import flags_at, is_one_of, scattered
+from overlaptrace.arrays import flags_at, scattered
 from overlaptrace.trace import NONE
 
 # A search takes some nanoseconds for each message, so a shorter queue costs less than the call itself.
@@ -20,8 +20,8 @@ SLOWEST_COMPARISON_NS = 500
 
 def _passed_over(evidence: Evidence) -> tuple[np.ndarray, np.ndarray] | None:
     """The receives and probes, and how many queued messages lay before each one's own."""
-    own, partner = evidence.lifetimes, evidence.column("partner")
-    searches = is_one_of(evidence.trace.operations["kind"], ["receive", "probe"])
+    own, partner = evidence.lifetimes, evidence.operations.partner
+    searches = evidence.operations.has("kind", "receive", "probe")
     rows = np.flatnonzero(searches & own.communicates & (partner != NONE))
     post, sent = own.post[rows], evidence.sent(rows)
     if not (sent[SHALLOWEST_QUEUE:] < post[: max(len(rows) - SHALLOWEST_QUEUE, 0)]).any():
@@ -37,11 +37,15 @@ def _passed_over(evidence: Evidence) -> tuple[np.ndarray, np.ndarray] | None:
 def detect(evidence: Evidence) -> Hits | None:
     if not (found := _passed_over(evidence)):
         return None
-    own, pieces, passed = evidence.lifetimes, evidence.exposure.pieces, scattered(*found, len(evidence.owned))
+    own, pieces, passed = (
+        evidence.lifetimes,
+        evidence.exposure.pieces,
+        scattered(*found, len(evidence.operations)),
+    )
     rows = np.flatnonzero(passed >= SHALLOWEST_QUEUE)
-    call = evidence.column("post_call")[rows]
+    call = evidence.operations.post_call[rows]
     # That is beyond what any call costs.
-    ns = np.bincount(pieces["call"], pieces["transfer_ns"], len(evidence.trace.calls))[call]
+    ns = np.bincount(pieces["call"], pieces["transfer_ns"], len(evidence.calls))[call]
     ns /= np.bincount(call)[call]
     is_slow = (ns > own.size[rows] / SLOWEST_COPY) & (ns < SLOWEST_COMPARISON_NS * passed[rows])
     habit = Habit(flags_at(rows, len(passed)), HABIT)

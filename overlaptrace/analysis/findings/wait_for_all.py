@@ -12,6 +12,7 @@ from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
 from overlaptrace.analysis.thresholds import SHORTEST_WORK_NS
 from overlaptrace.arrays import flags_at, in_ranges, scattered
+from overlaptrace.arrays.intervals import count_up_to
 from overlaptrace.trace import NONE
 
 # Where lateness is only chance, the late rank is the next to wait about every second time.
@@ -38,11 +39,11 @@ def _waits(evidence: Evidence) -> _Waits:
     receives = np.flatnonzero(is_matched & ~own.is_lasting)
     receives = receives[np.argsort(own.complete[receives], kind="stable")]
     done, outgoing = own.complete[receives], np.sort(own.post[own.is_send | own.is_collective], kind="stable")
-    start, origin = own.complete[rows], activity.axis.origin_of(evidence.column("rank")[rows])
-    first, beyond = np.searchsorted(done, start), origin + activity.axis.span - 1
-    end = np.minimum(np.append(outgoing, beyond.max())[np.searchsorted(outgoing, start)], beyond)
+    start, origin = own.complete[rows], activity.axis.origin_of(evidence.operations.rank[rows])
+    first, beyond = count_up_to(done, start - 1), origin + activity.axis.span - 1
+    end = np.minimum(np.append(outgoing, beyond.max())[count_up_to(outgoing, start - 1)], beyond)
     end = np.minimum(end, np.append(done, beyond.max()).take(first + MOST_RECEIVES, mode="clip"))
-    count = np.clip(np.searchsorted(done, end, "right") - first, 0, MOST_RECEIVES)
+    count = np.clip(count_up_to(done, end) - first, 0, MOST_RECEIVES)
     wait, other = np.arange(len(rows)).repeat(count), receives[in_ranges(first, first + count)]
 
     lead_ns = np.clip(
@@ -52,7 +53,7 @@ def _waits(evidence: Evidence) -> _Waits:
     unused_ns = np.zeros(len(rows))
     np.maximum.at(unused_ns, wait, lead_ns)
     part_ns = (activity.work - activity.off_cpu).within(start, end) / np.maximum(count, 1)
-    shift = activity.axis.origin_of(evidence.column("rank")[own.awaited[rows]]) - origin
+    shift = activity.axis.origin_of(evidence.operations.rank[own.awaited[rows]]) - origin
     limits = (np.bincount(wait, np.minimum(lead_ns, part_ns[wait]), len(rows)), unused_ns)
     usable_ns = np.minimum(*limits)
     in_turn_ns = evidence.exposure.waiting.within(start + shift, end + shift)
@@ -68,15 +69,15 @@ def _waits(evidence: Evidence) -> _Waits:
 def costs_ns(evidence: Evidence) -> np.ndarray:
     """For each operation. It is a part of its waiting for a late sender."""
     waits = evidence.derived(_waits)
-    return scattered(waits.rows, waits.usable_ns, len(evidence.owned))
+    return scattered(waits.rows, waits.usable_ns, len(evidence.operations))
 
 
 def detect(evidence: Evidence) -> Hits:
     waits = evidence.derived(_waits)
     rows, cost_ns, early, unused_ns = (values[waits.usable_ns > 0] for values in waits)
-    habit = Habit(flags_at(waits.rows, len(evidence.owned)), HABIT_OF_ORDER)
+    habit = Habit(flags_at(waits.rows, len(evidence.operations)), HABIT_OF_ORDER)
     facts = {"early": early, "unused_ns": unused_ns}
-    return Hits(rows, evidence.column("complete_call")[rows], cost_ns, habit=habit, facts=facts)
+    return Hits(rows, evidence.operations.complete_call[rows], cost_ns, habit=habit, facts=facts)
 
 
 def describe(found: Found) -> Wording:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.loops.thresholds import FEWEST_ROUNDS, NEARLY_ALL
-from overlaptrace.arrays import is_one_of
+from overlaptrace.arrays import rows_by_value
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.trace.window import Window
 
@@ -41,12 +41,10 @@ def _fills_the_run(spans: Intervals, call_ns: np.ndarray, run_ns: int) -> bool:
 
 def call_times(window: Window) -> dict[int, np.ndarray]:
     """When each rank's posts, blocking calls and waits began, in order."""
-    calls = window.trace.calls
-    communicates = is_one_of(calls["role"], ("post", "blocking", "wait")) & window.holds(
-        calls["start_ns"].to_numpy()
-    )
-    rank, call_ns = (calls[name].to_numpy()[communicates] for name in ("rank", "start_ns"))
-    return {own: np.sort(call_ns[rows]) for own, rows in pd.Series(call_ns).groupby(rank).indices.items()}
+    calls = window.trace.arrays.calls
+    communicates = calls.has("role", "post", "blocking", "wait") & window.holds(calls.start_ns)
+    rank, call_ns = calls.rank[communicates], calls.start_ns[communicates]
+    return {int(rank[rows[0]]): np.sort(call_ns[rows], kind="stable") for rows in rows_by_value(rank)}
 
 
 def marked_steps(

@@ -1,48 +1,33 @@
-#include "trace/codes.h"
+#include "trace/tables.h"
 
 /* The calls that a rank's loops are told by: no polls, since their number is chance. */
 KERNEL(communicating_calls)
 {
-    COLUMN(int32_t, calls, rank);
-    COLUMN(int32_t, calls, lane);
-    COLUMN(int32_t, calls, site);
-    COLUMN(int16_t, calls, function);
-    COLUMN(int8_t, calls, role);
-    COLUMN(int64_t, calls, start_ns);
-    COLUMN(int64_t, calls, end_ns);
-    COLUMN(int32_t, operations, post_call);
-    COLUMN(int32_t, operations, peer);
-    COLUMN(int64_t, operations, bytes);
+    READ(calls);
+    READ(operations);
     INPUT(int64_t, same_as); /* for NONE, and then for each site */
     SCALAR(int64_t, functions);
     SCALAR(int64_t, start_ns);
     SCALAR(int64_t, end_ns);
-    int64_t total = LENGTH(calls_rank), count = 0;
-    UNSET_COLUMN(int32_t, kept, rank, total);
-    UNSET_COLUMN(int32_t, kept, lane, total);
-    UNSET_COLUMN(int64_t, kept, key, total);
-    UNSET_COLUMN(int8_t, kept, role, total);
-    UNSET_COLUMN(int64_t, kept, start_ns, total);
-    UNSET_COLUMN(int64_t, kept, end_ns, total);
-    UNSET_COLUMN(int32_t, kept, peer, total);
-    UNSET_COLUMN(int64_t, kept, size, total);
+    int64_t total = calls.rows, count = 0;
+    UNSET_OUTPUTS(kept, total, int32_t *rank, *lane, *peer; int64_t *key, *start_ns, *end_ns, *size;
+                  int8_t *role);
     SCRATCH(int32_t, last_posted, total); /* one more than the operation */
-    FOR (operation, LENGTH(operations_post_call))
-        last_posted[operations_post_call[operation]] = operation + 1;
+    FOR (operation, operations.rows)
+        last_posted[operations.post_call[operation]] = operation + 1;
     FOR (call, total) {
-        if (calls_role[call] < CALL_IO || calls_role[call] > CALL_WAIT || calls_start_ns[call] < start_ns ||
-            calls_start_ns[call] >= end_ns)
+        if (calls.role[call] < CALL_IO || calls.role[call] > CALL_WAIT || calls.start_ns[call] < start_ns ||
+            calls.start_ns[call] >= end_ns)
             continue;
         int64_t operation = last_posted[call] - 1;
-        kept_rank[count] = calls_rank[call];
-        kept_lane[count] = calls_lane[call];
-        kept_key[count] = same_as[calls_site[call] + 1] * functions + calls_function[call];
-        kept_role[count] = calls_role[call];
-        kept_start_ns[count] = calls_start_ns[call];
-        kept_end_ns[count] = calls_end_ns[call];
-        kept_peer[count] = operation == NONE ? NONE : operations_peer[operation];
-        kept_size[count++] = operation == NONE ? NONE : operations_bytes[operation];
+        kept.rank[count] = calls.rank[call];
+        kept.lane[count] = calls.lane[call];
+        kept.key[count] = same_as[calls.site[call] + 1] * functions + calls.function[call];
+        kept.role[count] = calls.role[call];
+        kept.start_ns[count] = calls.start_ns[call];
+        kept.end_ns[count] = calls.end_ns[call];
+        kept.peer[count] = operation == NONE ? NONE : operations.peer[operation];
+        kept.size[count++] = operation == NONE ? NONE : operations.bytes[operation];
     }
-    OUTPUT(int64_t, kept_count, 1);
-    *kept_count = count;
+    RESIZE_TABLE(kept, count);
 }

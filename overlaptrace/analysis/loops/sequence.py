@@ -9,12 +9,10 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from overlaptrace import native
 from overlaptrace.arrays import (
     firsts_of,
-    is_one_of,
     is_ordered,
     order_by,
     rows_by_value,
@@ -24,6 +22,7 @@ from overlaptrace.arrays import (
 from overlaptrace.arrays.columns import groups, select
 from overlaptrace.arrays.intervals import NOTHING, Intervals
 from overlaptrace.trace import ROLES, Trace
+from overlaptrace.trace.arrays import Arrays
 from overlaptrace.trace.window import Window
 
 # What a place does, as bits.
@@ -162,40 +161,31 @@ def _without_twins(lane: np.ndarray, start_ns: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.repeat(~is_twin, count))
 
 
-def _by_rank(rank: np.ndarray, rows: np.ndarray) -> dict[int, np.ndarray]:
+def _by_rank(rank: np.ndarray, wanted: np.ndarray) -> dict[int, np.ndarray]:
+    rows = np.flatnonzero(wanted)
     return {int(rank[rows[own[0]]]): rows[own] for own in rows_by_value(rank[rows])}
 
 
-def _intervals_by_rank(table: pd.DataFrame, wanted: np.ndarray) -> dict[int, Intervals]:
-    spans = table[["start_ns", "end_ns"]].to_numpy().T
-    of_ranks = _by_rank(table["rank"].to_numpy(), np.flatnonzero(wanted))
-    return {rank: Intervals(*np.sort(spans[:, rows])) for rank, rows in of_ranks.items()}
+def _intervals_by_rank(table: Arrays, wanted: np.ndarray) -> dict[int, Intervals]:
+    return {
+        rank: Intervals(np.sort(table.start_ns[rows]), np.sort(table.end_ns[rows]))
+        for rank, rows in _by_rank(table.rank, wanted).items()
+    }
 
 
 def sequences(window: Window, sites: Sites, only: set[int] | None = None) -> Iterator[Calls]:
     """Of each rank that communicates in the window's own time, or of `only` these."""
-    trace, calls, states = window.trace, window.trace.calls, window.trace.thread_states
-    does = np.array([_does(name) for name in calls["function"].cat.categories], np.int64)
-    given = {
-        "calls": calls,
-        "operations": trace.operations,
-        "start_ns": window.start_ns,
-        "end_ns": window.end_ns,
-    }
-    found = native.run("communicating_calls", same_as=np.roll(sites.same_as, 1), functions=len(does), **given)
-    kept = select(found["kept"], slice(found["kept_count"][0]))
+    trace, calls, states = window.trace, window.trace.arrays.calls, window.trace.arrays.thread_states
+    does = np.array([_does(name) for name in calls.names("function")], np.int64)
+    given = {"operations": trace.arrays.operations, "start_ns": window.start_ns, "end_ns": window.end_ns}
+    given |= {"calls": calls, "same_as": np.roll(sites.same_as, 1), "functions": len(does)}
+    kept = native.run("communicating_calls", **given)["kept"]
     kept = kept if is_ordered(kept["rank"]) else select(kept, order_by(kept["rank"]))
-    start, end = calls["start_ns"].to_numpy(), calls["end_ns"].to_numpy()
-    succeeded = np.flatnonzero(is_one_of(calls["role"], ["test"]) & ~calls["empty"].to_numpy())
-    successes = _by_rank(calls["rank"].to_numpy(), succeeded[start[succeeded] < window.end_ns])
-    pauses = trace.pauses[
-        (trace.pauses["end_ns"] > window.start_ns) & (trace.pauses["start_ns"] < window.end_ns)
-    ]
-    paused = _intervals_by_rank(pauses, np.ones(len(pauses), bool))
-    queued = _intervals_by_rank(states, (states["thread"] == 0) & (states["state"] == "queued"))
-    spans = dict(
-        zip(trace.ranks["rank"], trace.ranks[["start_ns", "end_ns"]].to_numpy().tolist(), strict=True)
-    )
+    start, end, pauses, ranks = calls.start_ns, calls.end_ns, trace.arrays.pauses, trace.arrays.ranks
+    successes = _by_rank(calls.rank, calls.has("role", "test") & ~calls.empty & (start < window.end_ns))
+    paused = _intervals_by_rank(pauses, (pauses.end_ns > window.start_ns) & (pauses.start_ns < window.end_ns))
+    queued = _intervals_by_rank(states, (states.thread == 0) & states.has("state", "queued"))
+    spans = dict(zip(ranks.rank.tolist(), np.c_[ranks.start_ns, ranks.end_ns].tolist(), strict=True))
 
     for first, last in pairwise([*np.flatnonzero(starts_run(kept["rank"])).tolist(), len(kept["rank"])]):
         own, rank = select(kept, slice(first, last)), int(kept["rank"][first])
@@ -204,7 +194,7 @@ def sequences(window: Window, sites: Sites, only: set[int] | None = None) -> Ite
         if own["lane"][0] != own["lane"][-1]:
             rows = _without_twins(own["lane"], own["start_ns"])
             own = select(own, rows[np.argsort(own["start_ns"][rows], kind="stable")])
-        place, firsts = groups([own["key"]])
+        place, firsts, *_ = groups([own["key"]])
         key, role, began, settled = own["key"][firsts], own["role"][firsts], own["start_ns"], own["end_ns"]
         if (tests := successes.get(rank)) is not None:
             tests, settled = tests[start[tests] >= began[0]], settled.copy()
@@ -231,7 +221,7 @@ def joined(parts: list[Calls], gap_start_ns: int, gap_end_ns: int) -> Iterator[C
     """The calls of one rank's two windows as one sequence, with the time between them as a pause."""
     if not parts:
         return
-    place_of_key, firsts = groups([key := np.concatenate([part.key for part in parts])])
+    place_of_key, firsts, *_ = groups([key := np.concatenate([part.key for part in parts])])
     offsets = firsts_of([len(part.key) for part in parts])
     names = ("start_ns", "end_ns", "settled_ns", "peer", "size")
     columns: dict[str, Any] = {

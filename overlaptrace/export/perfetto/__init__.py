@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis import Run
+from overlaptrace.analysis.findings.ranking import habits, tally_for_habits
 from overlaptrace.analysis.selection import Selected
+from overlaptrace.arrays.sums import add_up
 from overlaptrace.export.perfetto.levels import placed
 from overlaptrace.export.perfetto.slices import slices_of
 from overlaptrace.export.perfetto.writer import Parts, Texts, Writer
@@ -23,15 +25,11 @@ _REQUEST_TRACKS = {"receive": "Receives", "send": "Sends", "collective": "Collec
 
 def write_perfetto(run: Run, path: str | Path) -> None:
     """Workers find each window's slices, and this process writes them, one window after another."""
-    ends, communicators = (
-        (run.spans[0].start_ns, run.spans[-1].end_ns - 1),
-        run.trace.communicators["name"].tolist(),
-    )
+    found = habits(add_up(run.map("Finding stalls", repeat(tally_for_habits))))
+    find = partial(slices_of, found, Selected(run.trace), (run.spans[0].start_ns, run.spans[-1].end_ns - 1))
+    communicators = run.trace.communicators["name"].tolist()
     with whole_file(path) as file:
-        writer, find = (
-            Writer(file, run.trace.ranks),
-            partial(slices_of, run.summarise()[0], Selected(run.trace), ends),
-        )
+        writer = Writer(file, run.trace.ranks)
         for own in run.map("Writing", repeat(find)):
             _write_strip(writer, own.strip)
             _write_regions(writer, own.regions, own.lanes)

@@ -43,7 +43,7 @@ def placed(writer: Writer, table: pd.DataFrame, names: Texts) -> Iterator[tuple[
         earlier={"count": [*map(len, earlier)], "end_ns": np.concatenate(earlier)},
     )
     level, first_track = found["level"], firsts_of(found["levels"])
-    writer.busy_until.update(zip(keys, np.split(found["busy_until"].copy(), first_track[1:-1]), strict=True))
+    writer.busy_until.update(zip(keys, np.split(found["busy_until"], first_track[1:-1]), strict=True))
     tracks = np.empty(first_track[-1], np.int64)
     for at in np.lexsort((first_row, start[first_row])).tolist():
         (owner, name), own = keys[at], tracks[first_track[at] : first_track[at + 1]]

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis import Summary
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.findings.ranking import explained
 from overlaptrace.analysis.selection import Selected
-from overlaptrace.analysis.summary import in_full
-from overlaptrace.arrays import firsts_of, is_one_of
+from overlaptrace.arrays import firsts_of
 from overlaptrace.export.cut import Cut
 from overlaptrace.export.perfetto.writer import Parts, Texts
 from overlaptrace.render.timeline.phases import PHASES, POSTED, request_phases
@@ -54,17 +53,17 @@ def _between_edges(strip: pd.DataFrame, window: Window, ends: tuple[int, int]) -
 
 def _message_flows(cut: Cut, window: Window) -> np.ndarray:
     """For each operation, or 0. Between windows, each end works it out from what names the message."""
-    operations, partner = cut.trace.operations, cut.trace.operations["partner"].to_numpy()
-    is_send, is_receive = (is_one_of(operations["kind"], [kind]) for kind in ("send", "receive"))
-    is_arrival = is_receive & ~is_one_of(operations["state"], ["pending"])
+    operations, partner = cut.trace.arrays.operations, cut.trace.arrays.operations.partner
+    is_send, is_receive = (operations.has("kind", kind) for kind in ("send", "receive"))
+    is_arrival = is_receive & ~operations.has("state", "pending")
     has_flow = (partner != NONE) & (is_arrival | (is_send & is_arrival[partner]))
     if window.places is None:
         return (np.where(is_send, np.arange(len(partner)), partner) | _MESSAGE_FLOW) * has_flow
     # The other end of one that is alone here may lie beyond the margin.
     places = cut.kept_operations(window.places)
     is_alone = cut.kept_operations(window.trace.operations["partner"] == NONE) & (places != NONE)
-    has_flow |= is_alone & (is_send | is_arrival) & ~is_one_of(operations["state"], ["cancelled", "failed"])
-    rank, peer, comm, tag = (operations[name].to_numpy() for name in ("rank", "peer", "comm", "tag"))
+    has_flow |= is_alone & (is_send | is_arrival) & ~operations.has("state", "cancelled", "failed")
+    rank, peer, comm, tag = operations.rank, operations.peer, operations.comm, operations.tag
     name = np.zeros(len(partner), np.uint64)
     for part in (np.where(is_send, rank, peer), np.where(is_send, peer, rank), comm, tag, places):
         name = pd.util.hash_array(name + part.astype(np.uint64) + np.uint64(1))
@@ -95,12 +94,13 @@ def _requests(evidence: Evidence, cut: Cut, phases: pd.DataFrame) -> pd.DataFram
     return cut.selected.shortened(requests[cut.kept_operations(evidence.owned)])
 
 
-def slices_of(summary: Summary, selected: Selected, ends: tuple[int, int], evidence: Evidence) -> Slices:
+def slices_of(
+    habits: list[tuple[str, np.ndarray]], selected: Selected, ends: tuple[int, int], evidence: Evidence
+) -> Slices:
     """`ends` are the first and the last instant of what is selected."""
-    analysis, window, axis = in_full(summary, evidence), evidence.window, evidence.activity.axis
-    cut, compute = Cut(analysis.trace, selected), axis.intervals(analysis.compute)
-    trace, phases = cut.trace, request_phases(analysis, axis, compute)
-    strip, phases = cut.timed(strip_table(analysis, axis, compute, phases)), cut.of_operations(phases)
+    window, cut = evidence.window, Cut(evidence.trace, selected)
+    trace, phases = cut.trace, request_phases(evidence, explained(habits, evidence))
+    strip, phases = cut.timed(strip_table(evidence, phases)), cut.of_operations(phases)
 
     def starting_here(table: pd.DataFrame) -> pd.DataFrame:
         return table[window.holds(table["start_ns"].to_numpy().clip(*ends))]

@@ -18,7 +18,7 @@ def simulate(graph: Graph, model: Model) -> dict[str, np.ndarray]:
     return native.run(
         "replay",
         graph=graph,
-        steps=graph.columns,
+        steps=graph.steps,
         after=graph.after,
         model=model,
         protocols=model.protocols,
@@ -31,7 +31,7 @@ def replay(graph: Graph, model: Model) -> Times:
     done = simulate(graph, model)
     times = Times(done["start"], done["end"])
     if (stuck := np.isnan(times.end)).any():
-        ranks = format_ranks(np.unique(graph.column("rank")[stuck]).tolist())
+        ranks = format_ranks(np.unique(graph.steps.rank[stuck]).tolist())
         raise Inconclusive(
             f"cannot replay this trace: {ranks} would wait for ever. Its messages were probably matched in "
             "another order than the library used, as can happen between threads."

@@ -58,7 +58,7 @@ def _in_cut(steps: Steps, cut: Cut) -> pd.DataFrame:
 
 def _polling(evidence: Evidence) -> Intervals:
     own = evidence.derived(account)
-    return maybe_polling(evidence) - own.exposed - own.file_io - own.off_cpu - own.idle
+    return evidence.derived(maybe_polling) - own.exposed - own.file_io - own.off_cpu - own.idle
 
 
 def tally(columns: StepColumns, evidence: Evidence) -> Tally:
@@ -101,7 +101,7 @@ def _phases(summary: Summary, polling: Sums) -> dict[str, list[list[int]]]:
 
 def account_view(summary: Summary, columns: StepColumns, tables: Tally) -> dict[str, Any]:
     """`steps` has the mean step of each column, as [column][kind][rank]."""
-    ranks, sums = summary.trace.ranks["rank"].to_numpy(), tables["account by step"]
+    ranks, sums = summary.trace.arrays.ranks.rank, tables["account by step"]
     ns = np.zeros((len(columns.firsts), len(KINDS), len(ranks)), np.int64)
     for number, kind in enumerate(KINDS):
         mean = three_digits(pd.Series(sums[kind] / np.maximum(sums["steps"], 1)))

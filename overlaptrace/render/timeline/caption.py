@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.results import Analysis
+from overlaptrace.analysis.in_full import Analysis
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.render.timeline.phases import MOVING
 from overlaptrace.units import format_bytes, format_seconds
@@ -23,7 +23,7 @@ def caption(
     if analysis.postmortem.last_calls:
         return None
     operations, calls = analysis.trace.operations, analysis.trace.calls
-    blamed = analysis.costs["cause"].isin([f.kind for f in analysis.findings if f.group == 0]).to_numpy()
+    blamed = analysis.operation_causes.isin([f.kind for f in analysis.findings if f.group == 0]).to_numpy()
     blamed = blamed & ((operations["rank"] == rank) & (operations["kind"] == "receive")).to_numpy()
     moves = phases[(phases["phase"] == MOVING) & phases["observed"] & blamed[phases["operation"]]]
     moves = moves[(moves["start_ns"] >= window[0]) & (moves["end_ns"] <= window[1])]

@@ -26,11 +26,11 @@ _LONGEST_LINK = 2
 
 def _in_calls(evidence: Evidence) -> Columns:
     """A row for each wait: its rank, the late one, its place, its cost and when it was."""
-    own, late_ns, rank = evidence.lifetimes, evidence.exposure.late_ns, evidence.column("rank")
+    own, late_ns, rank = evidence.lifetimes, evidence.exposure.late_ns, evidence.operations.rank
     rows = np.flatnonzero((late_ns >= 1) & (own.awaited != NONE) & evidence.owned)
-    completer = evidence.column("complete_call")[rows]
-    call = np.where(completer != NONE, completer, evidence.column("post_call")[rows])
-    start_ns, end_ns = (evidence.column(edge, "calls")[call] for edge in ("start_ns", "end_ns"))
+    completer = evidence.operations.complete_call[rows]
+    call = np.where(completer != NONE, completer, evidence.operations.post_call[rows])
+    start_ns, end_ns = (evidence.calls[edge][call] for edge in ("start_ns", "end_ns"))
     return {
         "rank": rank[rows],
         "late": rank[own.awaited[rows]],
@@ -45,8 +45,7 @@ def _in_calls(evidence: Evidence) -> Columns:
 def _in_kernels(evidence: Evidence) -> Columns:
     own = evidence.derived(kernel_waits)
     rank, last, site, start_ns, end_ns = (
-        evidence.column(name, "device_work")
-        for name in ("rank", "last_arrival", "site", "start_ns", "end_ns")
+        evidence.arrays.device_work[name] for name in ("rank", "last_arrival", "site", "start_ns", "end_ns")
     )
     rows = own.rows[waited := (own.waiting_ns >= 1) & evidence.window.holds(end_ns[own.rows])]
     return {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.results import Analysis
+from overlaptrace.analysis.in_full import Analysis
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.render.timeline.ending import stopped_ranks
@@ -53,7 +53,7 @@ def cut_of(
     bounds: tuple[int, int] | None = None,
 ) -> Cut:
     """`bounds` is the extent of a trace that lacks its events."""
-    held = trace.ranks["rank"].to_numpy()
+    held = trace.arrays.ranks.rank
     chosen = held if ranks is None else np.unique(np.fromiter(ranks, np.int64))
     if len(absent := np.setdiff1d(chosen, held)) or not len(chosen):
         lacking = f"has no {format_ranks(absent.tolist())}" if len(absent) else "was asked for no rank"
@@ -114,7 +114,7 @@ def choose_detail(analysis: Analysis, cut: Cut, opening: tuple[int, int], most_e
 
 def _affordable_ranks(analysis: Analysis, wanted: Detail, most_events: int) -> np.ndarray:
     """As many ranks as fit, starting with those that the findings' worst instances involve."""
-    peer = analysis.trace.operations["peer"].to_numpy()
+    peer = analysis.trace.arrays.operations.peer
     involved = [rank for f in analysis.findings for rank in (f.worst_rank, *peer[list(f.operations)])]
     stopped = stopped_ranks(analysis, pd.Index(wanted.ranks))
     queue = pd.unique(np.array([*stopped, *involved, *wanted.ranks], np.int64))

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from overlaptrace.analysis.results import Analysis, LastCall, Summary
+from overlaptrace.analysis.in_full import Analysis
+from overlaptrace.analysis.results import LastCall, Summary
 from overlaptrace.render.verdict import last_call_sentences, last_call_text
 
 # The page opens on so many of them.

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.results import Analysis, Finding
+from overlaptrace.analysis.in_full import Analysis
+from overlaptrace.analysis.results import Finding
 from overlaptrace.predict import Gain
 from overlaptrace.render.outlook import gain_text
 from overlaptrace.render.report_findings import cost_text, relation_text
@@ -24,7 +25,7 @@ def finding_outline(
     finding: Finding, gain: Gain | None, analysis: Analysis, tables: PageTables, phases: pd.DataFrame
 ) -> dict[str, Any]:
     rows = np.array(finding.operations, np.int64)
-    ranks, places = analysis.trace.operations["rank"].to_numpy()[rows], tables.requests.place_of(rows)
+    ranks, places = analysis.trace.arrays.operations.rank[rows], tables.requests.place_of(rows)
     start_ns, end_ns = _frame(finding, analysis, phases)
     return {name: getattr(finding, name) for name in _FIELDS} | {
         "site": place_text(finding),

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.exposure import EXPOSED_CLASSES
-from overlaptrace.analysis.results import Analysis, Summary
+from overlaptrace.analysis.in_full import Analysis
+from overlaptrace.analysis.results import Summary
 from overlaptrace.arrays.intervals import NOTHING, Intervals
 from overlaptrace.predict.sample import Sample
 from overlaptrace.render.timeline.ending import ending_window, stopped_ranks
@@ -36,7 +37,7 @@ def opening_window(
 
     Of a job that did not finish, it is the end.
     """
-    rank = leading_rank(analysis, analysis.trace.ranks["rank"].to_numpy()) if rank is None else rank
+    rank = leading_rank(analysis, analysis.trace.arrays.ranks.rank) if rank is None else rank
     start, end = within or extent(analysis.trace)
     stopped = stopped_ranks(analysis, pd.Index(analysis.trace.ranks["rank"]))
     if stopped and (ending := ending_window(analysis, stopped, (start, end))):

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.holds import AS_WRITTEN
+from overlaptrace.analysis.in_full import Analysis
 from overlaptrace.analysis.library import library
 from overlaptrace.analysis.places import stack_of
-from overlaptrace.analysis.results import Analysis, Experiment, Overlap, Summary
+from overlaptrace.analysis.results import Experiment, Overlap, Summary
 from overlaptrace.figures import colour_of_cause
 from overlaptrace.predict import Outlook
 from overlaptrace.render.outlook import root_cause_texts

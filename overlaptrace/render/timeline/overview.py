@@ -57,11 +57,11 @@ def window_bins(cut: Cut, evidence: Evidence) -> Sums:
     edges = axis.at(cut.ranks[:, None], bin_edges(cut))
     start, end = edges[:, :-1].ravel(), edges[:, 1:].ravel()
     _, first, last = evidence.core.cut(start, end)
-    own, compute = evidence.derived(account), work(evidence)
+    own, compute = evidence.derived(account), evidence.derived(work)
     ns = own.within(evidence.activity.run, first, last) | {"compute": compute.within(first, last)}
     ns["hidden"] = (moving_on_gpu(evidence) & compute).within(first, last)
     ns["left_out"] = left_out(evidence.trace, axis).within(first, last)
-    ns["maybe_polling"] = (maybe_polling(evidence) & compute).within(first, last)
+    ns["maybe_polling"] = (evidence.derived(maybe_polling) & compute).within(first, last)
     ns["compute"] -= ns["maybe_polling"]
     cell = np.searchsorted(end, first, "right")
     sums = {kind: np.bincount(cell, ns[kind], len(start)).astype(float) for kind in BIN_KINDS if kind in ns}

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from plotly.graph_objects import Figure
 
-from overlaptrace.analysis.results import Analysis
-from overlaptrace.arrays.intervals import Axis
+from overlaptrace.analysis.account import hiding
+from overlaptrace.analysis.in_full import Analysis
 from overlaptrace.figures import all_figures
 from overlaptrace.outputs import write_text
 from overlaptrace.predict import Outlook
@@ -81,10 +81,9 @@ def page_text(
 ) -> str:
     """Unless all of the cut was read, it needs the overview's `shares`."""
     leader = leading_rank(analysis, cut.ranks)
-    axis = Axis(analysis.trace)
-    compute = axis.intervals(analysis.compute) | axis.intervals(analysis.aside_of("idle"))
-    phases = request_phases(analysis, axis, compute)
-    strip, threads = strip_table(analysis, axis, compute, phases), thread_table(analysis.evidence)
+    evidence = analysis.evidence
+    phases = request_phases(evidence, (analysis.operation_causes != "").to_numpy())
+    strip, threads = strip_table(evidence, phases), thread_table(evidence)
 
     while True:
         detail = choose_detail(analysis, cut, opening, most_events)
@@ -97,7 +96,9 @@ def page_text(
         most_events = int(0.9 * min(fitting, most_events))
 
     if shares is None:
-        shares = binned_shares(strip, axis, compute, cut.ranks, bin_edges(cut))
+        shares = binned_shares(
+            strip, evidence.activity.axis, evidence.derived(hiding), cut.ranks, bin_edges(cut)
+        )
     description: dict[str, Any] = outline(analysis, outlook, cut, detail, tables, phases) | {
         "ranks": [
             rank | {"rows": rows, "bytes": len(data)}

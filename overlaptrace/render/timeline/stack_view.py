@@ -25,23 +25,21 @@ _SMALLEST_SHARE = 0.002
 def _on_gpu(evidence: Evidence, exposed: Intervals) -> Sums:
     """By the site of each collective's kernel that has one, and then the rest."""
     kernels, own = evidence.derived(kernel_waits), evidence.derived(account)
-    site = evidence.column("site", "device_work")[kernels.rows]
-    is_placed = (site != NONE) & evidence.window.holds(evidence.column("end_ns", "device_work")[kernels.rows])
+    site = evidence.arrays.device_work.site[kernels.rows]
+    is_placed = (site != NONE) & evidence.window.holds(evidence.arrays.device_work.end_ns[kernels.rows])
     ns = dict.fromkeys(KINDS, np.zeros(is_placed.sum() + 1))
     for kind in ("transfer", "waiting"):
         placed = getattr(kernels, f"{kind}_ns")[is_placed]
         ns[kind] = np.r_[placed, (getattr(own, kind) & exposed).total - placed.sum()]
     site = np.r_[site[is_placed], NONE].astype(np.int32)
-    return Sums.by(
-        {"site": site, "function": np.append(evidence.column("label", "sites"), _ON_GPU)[site]}, **ns
-    )
+    return Sums.by({"site": site, "function": np.append(evidence.arrays.sites.label, _ON_GPU)[site]}, **ns)
 
 
 def tally(evidence: Evidence) -> Tally:
     activity, pieces, own = evidence.activity, evidence.exposure.pieces, evidence.derived(account)
     on_gpu = evidence.derived(device_costs).exposed & evidence.core
     functions, parts = (
-        evidence.trace.calls["function"].cat.categories.to_numpy(object),
+        evidence.calls.names("function"),
         [_on_gpu(evidence, on_gpu)],
     )
     for call, start, end, time in (
@@ -52,9 +50,7 @@ def tally(evidence: Evidence) -> Tally:
         row, start, end = (evidence.core - on_gpu).cut(start, end)
         ns = {kind: getattr(own, kind).within(start, end) for kind in KINDS if kind != "overhead"}
         ns["overhead"] = time.within(start, end) - sum(ns.values())
-        sums = Sums.by(
-            {name: evidence.column(name, "calls")[call[row]] for name in ("site", "function")}, **ns
-        )
+        sums = Sums.by({name: evidence.calls[name][call[row]] for name in ("site", "function")}, **ns)
         parts.append(Sums(sums.keys | {"function": functions[sums["function"]]}, sums.sums))
     return add_up({"cost by stack": part} for part in parts)
 

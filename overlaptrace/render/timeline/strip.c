@@ -1,57 +1,37 @@
 /* The rows of the strip. See strip_table. */
 #include "native/kernel.h"
 
-struct strip {
-    int32_t *rank;
-    int8_t *kind;
-    int64_t *start, *end;
-    int64_t count;
-};
+TABLE(strip, int32_t *rank; int8_t *kind; int64_t *start_ns, *end_ns);
 
 static inline void add(struct strip *strip, int32_t rank, int8_t kind, int64_t start, int64_t length)
 {
-    if (length <= 0)
-        return;
-    strip->rank[strip->count] = rank;
-    strip->kind[strip->count] = kind;
-    strip->start[strip->count] = start;
-    strip->end[strip->count++] = start + length;
+    strip->rank[strip->rows] = rank;
+    strip->kind[strip->rows] = kind;
+    strip->start_ns[strip->rows] = start;
+    strip->end_ns[strip->rows] = start + length;
+    strip->rows += length > 0;
 }
 
 /* Splits each exposed interval into its parts, and merges those with the other rows. Both tables are in order
  * of rank and then of start, and so is the result. Empty rows are dropped. */
 KERNEL(strip_rows)
 {
-    COLUMN(int32_t, exposed, rank);
-    COLUMN(int64_t, exposed, start_ns);
-    COLUMN(int64_t, exposed, waiting_ns);
-    COLUMN(int64_t, exposed, transfer_ns);
-    COLUMN(int64_t, exposed, overhead_ns);
-    COLUMN(int32_t, others, rank);
-    COLUMN(int8_t, others, kind);
-    COLUMN(int64_t, others, start_ns);
-    COLUMN(int64_t, others, end_ns);
+    INPUTS(exposed, int32_t *rank; int64_t *start_ns, *waiting_ns, *transfer_ns, *overhead_ns);
+    INPUTS(others, int32_t *rank; int8_t *kind; int64_t *start_ns, *end_ns);
     INPUT(int8_t, exposed_kinds);
-    const int64_t *lengths[] = {exposed_waiting_ns, exposed_transfer_ns, exposed_overhead_ns};
-    int64_t room = LENGTH(others_rank), other = 0;
-    FOR (part, 3)
-        FOR (row, LENGTH(exposed_rank))
-            room += lengths[part][row] > 0;
-    OUTPUT(int32_t, rank, room);
-    OUTPUT(int8_t, kind, room);
-    OUTPUT(int64_t, start_ns, room);
-    OUTPUT(int64_t, end_ns, room);
-    struct strip strip = {rank, kind, start_ns, end_ns, 0};
+    const int64_t *lengths[] = {exposed.waiting_ns, exposed.transfer_ns, exposed.overhead_ns};
+    MAKE_UNSET(strip, others.rows + 3 * exposed.rows + 1);
+    int64_t other = strip.rows = 0;
 #define ADD_OTHER()                                                                                          \
-    add(&strip, others_rank[other], others_kind[other], others_start_ns[other],                              \
-        others_end_ns[other] - others_start_ns[other])
+    add(&strip, others.rank[other], others.kind[other], others.start_ns[other],                              \
+        others.end_ns[other] - others.start_ns[other])
 
-    FOR (row, LENGTH(exposed_rank)) {
-        int32_t own = exposed_rank[row];
-        int64_t start = exposed_start_ns[row];
+    FOR (row, exposed.rows) {
+        int32_t own = exposed.rank[row];
+        int64_t start = exposed.start_ns[row];
         FOR (part, 3) {
-            for (; other < LENGTH(others_rank) && others_rank[other] <= own; other++) {
-                if (others_rank[other] == own && others_start_ns[other] > start)
+            for (; other < others.rows && others.rank[other] <= own; other++) {
+                if (others.rank[other] == own && others.start_ns[other] > start)
                     break;
                 ADD_OTHER();
             }
@@ -59,10 +39,7 @@ KERNEL(strip_rows)
             start += lengths[part][row];
         }
     }
-    for (; other < LENGTH(others_rank); other++)
+    for (; other < others.rows; other++)
         ADD_OTHER();
-    RESIZE(rank, strip.count);
-    RESIZE(kind, strip.count);
-    RESIZE(start_ns, strip.count);
-    RESIZE(end_ns, strip.count);
+    RESIZE_TABLE(strip, strip.rows);
 }

@@ -1,18 +1,15 @@
-"""The strip beside each rank's name: its account of time, and what was hidden.
-
-`compute` is all that can hide communication, so it holds the rank's idle time too.
-"""
+"""The strip beside each rank's name: its account of time, and what was hidden."""
 
 import numpy as np
 import pandas as pd
 
 from overlaptrace import native
+from overlaptrace.analysis.account import account, exposed_table, hiding
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.kernel_waits import is_collective_kernel, kernel_waits
-from overlaptrace.analysis.overlap import hidden_bounds
-from overlaptrace.analysis.results import Analysis
+from overlaptrace.analysis.overlap import costs, hidden_bounds
 from overlaptrace.analysis.unseen_polls import maybe_polling
-from overlaptrace.arrays import is_ordered
+from overlaptrace.arrays import starts_run
 from overlaptrace.arrays.intervals import NOTHING, Axis, Intervals, clusters
 from overlaptrace.render.timeline.phases import MOVING
 from overlaptrace.render.verdict import class_name
@@ -39,58 +36,49 @@ def moving_on_gpu(evidence: Evidence) -> Intervals:
 
 
 def left_out(trace: Trace, axis: Axis) -> Intervals:
-    return axis.intervals(trace.unselected) - axis.intervals(trace.pauses)
+    return axis.intervals(trace.arrays.unselected) - axis.intervals(trace.arrays.pauses)
 
 
-def strip_table(analysis: Analysis, axis: Axis, compute: Intervals, phases: pd.DataFrame) -> pd.DataFrame:
+def strip_table(evidence: Evidence, phases: pd.DataFrame) -> pd.DataFrame:
     """rank, kind (a position in STRIP_KINDS), start_ns, end_ns. Disjoint within a rank."""
-    polling = maybe_polling(analysis.evidence) & compute
-    compute, (low_ns, more_ns) = compute - polling, hidden_bounds(analysis.trace, analysis.costs)
-    ready_ns = np.maximum(analysis.costs["ready_ns"], analysis.trace.operations["post_ns"]).to_numpy()
-    moves = phases[(phases["phase"] == MOVING) & (low_ns > 0)[phases["operation"]]].drop_duplicates(
-        "operation"
+    axis, own, ready = evidence.activity.axis, evidence.derived(account), evidence.lifetimes.ready
+    polling = evidence.derived(maybe_polling) & evidence.derived(hiding)
+    compute, (low_ns, more_ns) = (
+        evidence.derived(hiding) - polling,
+        hidden_bounds(evidence.trace, evidence.derived(costs)),
     )
-    moved_ns = ready_ns.copy()
-    moved_ns[moves["operation"]] = moves["start_ns"]
-    hidden = _placed(analysis, axis, compute, low_ns, moved_ns)
-    hidden |= moving_on_gpu(analysis.evidence) & compute
-    maybe = _placed(analysis, axis, compute - hidden, more_ns, ready_ns)
+    operation, start_ns = phases["operation"].to_numpy(), phases["start_ns"].to_numpy()
+    moves = np.flatnonzero((phases["phase"].to_numpy() == MOVING) & (low_ns > 0)[operation])
+    first, moved = moves[starts_run(operation[moves])], ready.copy()
+    moved[operation[first]] = axis.at(evidence.operations.rank[operation[first]], start_ns[first])
+    hidden = _placed(evidence, compute, low_ns, moved) | (moving_on_gpu(evidence) & compute)
+    maybe = _placed(evidence, compute - hidden, more_ns, ready)
     times = {
         "hidden": hidden,
         "maybe_hidden": maybe,
         "maybe_polling": polling,
-        "idle": axis.intervals(analysis.aside_of("idle")) - hidden - maybe - polling,
-        "left_out": left_out(analysis.trace, axis),
+        "idle": own.idle - hidden - maybe - polling,
+        "left_out": left_out(evidence.trace, axis),
+        "file_io": own.file_io,
+        "off_cpu": own.off_cpu,
     }
-    parts = {kind: axis.table(time.start, time.end) for kind, time in times.items()}
-    parts |= {kind: analysis.aside_of(kind) for kind in ("file_io", "off_cpu")}
-    others = pd.concat(part.assign(kind=STRIP_KINDS.index(kind)) for kind, part in parts.items())
-    strip = native.run(
+    others, code = axis.merged(list(times.values()))
+    found = native.run(
         "strip_rows",
-        exposed=_in_order(analysis.exposed, axis),
-        others=_in_order(others, axis),
+        exposed=exposed_table(evidence),
+        others=others.assign(kind=np.array([*map(STRIP_KINDS.index, times)])[code]),
         exposed_kinds=[STRIP_KINDS.index(kind) for kind in ("waiting", "transfer", "overhead")],
     )
-    return pd.DataFrame(strip, copy=False)
+    return pd.DataFrame(found["strip"], copy=False)
 
 
-def _in_order(table: pd.DataFrame, axis: Axis) -> pd.DataFrame:
-    start = axis.at(table["rank"], table["start_ns"])
-    return table if is_ordered(start) else table.iloc[np.argsort(start, kind="stable")]
-
-
-def _placed(
-    analysis: Analysis, axis: Axis, compute: Intervals, lengths_ns: np.ndarray, from_ns: np.ndarray
-) -> Intervals:
+def _placed(evidence: Evidence, compute: Intervals, lengths_ns: np.ndarray, since: np.ndarray) -> Intervals:
     """The analysis gives each request's hidden time a length; this gives it a place in the compute."""
-    operations, hidden = analysis.trace.operations, lengths_ns.astype(np.int64)
-    if not len(rows := np.flatnonzero(hidden > 0)):
+    if not len(rows := np.flatnonzero(lengths_ns >= 1)):
         return NOTHING
-    rank = operations["rank"].to_numpy()[rows]
-    earliest = compute.before(axis.at(rank, from_ns[rows]))
-    latest = compute.before(axis.at(rank, operations["complete_ns"].to_numpy()[rows]))
+    earliest, latest = compute.before(since[rows]), compute.before(evidence.lifetimes.complete[rows])
     order = np.argsort(earliest, kind="stable")
-    earliest, latest, length = earliest[order], latest[order], hidden[rows][order]
+    earliest, latest, length = earliest[order], latest[order], lengths_ns[rows[order]].astype(np.int64)
     # Requests that moved together share one stretch of hidden time, so their parts go end to end.
     together = clusters(earliest, latest)
     queued = pd.Series(length).groupby(together).cumsum().to_numpy()

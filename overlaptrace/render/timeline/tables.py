@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.in_full import Analysis
 from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.analysis.overlap import hidden_bounds
-from overlaptrace.analysis.results import Analysis
 from overlaptrace.analysis.unseen_polls import maybe_polling
 from overlaptrace.arrays import scattered
 from overlaptrace.predict.critical_path import CriticalPath
@@ -65,8 +65,8 @@ class PageTables:
             detail.holds(trace.device_work),
             np.append(detail.holds(trace.device_calls), False),
         )
-        kept_launches[trace.device_work["device_call"].to_numpy()[kept_work]] = True
-        kept_calls[trace.device_work["mpi_call"].to_numpy()[kept_work]] = True
+        kept_launches[trace.arrays.device_work.device_call[kept_work]] = True
+        kept_calls[trace.arrays.device_work.mpi_call[kept_work]] = True
         calls, launches = _Rows(trace.calls, kept_calls[:-1]), _Rows(trace.device_calls, kept_launches[:-1])
         self.requests = _Rows(trace.operations, kept_operations, "post_ns")
 
@@ -155,7 +155,7 @@ def _late_columns(analysis: Analysis, requests: _Rows, calls: _Rows) -> Table:
     evidence, rows = analysis.evidence, requests.rows
     awaited = np.where(evidence.exposure.late_ns[rows] >= 1, evidence.lifetimes.awaited[rows], NONE)
     return {
-        "late_rank": np.where(awaited != NONE, evidence.column("rank")[awaited], NONE),
+        "late_rank": np.where(awaited != NONE, evidence.operations.rank[awaited], NONE),
         "late_call": calls.place_of(np.where(awaited != NONE, evidence.lifetimes.ready_call[awaited], NONE)),
     }
 
@@ -164,7 +164,7 @@ def _sure_compute(analysis: Analysis) -> pd.DataFrame:
     if not analysis.trace.lacks_failed_polls:
         return analysis.compute
     axis = analysis.evidence.activity.axis
-    sure = axis.intervals(analysis.compute) - maybe_polling(analysis.evidence)
+    sure = axis.intervals(analysis.compute) - analysis.evidence.derived(maybe_polling)
     return axis.table(sure.start, sure.end)
 
 
@@ -198,7 +198,7 @@ def _call_columns(calls: _Rows, analysis: Analysis) -> Table:
 
 
 def _work_columns(work: _Rows, calls: _Rows, launches: _Rows, analysis: Analysis) -> Table:
-    waits, rank = analysis.evidence.derived(kernel_waits), analysis.evidence.column("rank", "device_work")
+    waits, rank = analysis.evidence.derived(kernel_waits), analysis.evidence.arrays.device_work.rank
     waited = scattered(waits.rows, waits.met - waits.start, len(rank))[work.rows]
     launched = work["launch_ns"] != NONE
     return {

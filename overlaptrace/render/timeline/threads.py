@@ -39,7 +39,7 @@ def _commonest(time: np.ndarray, function: np.ndarray, stretches: Intervals) -> 
 def _of_thread(evidence: Evidence, states: ThreadStates, number: int, ranks: pd.Series) -> list[pd.DataFrame]:
     trace, activity, axis = evidence.trace, evidence.activity, evidence.activity.axis
     rows = states.of(number) & trace.thread_states["rank"].isin(ranks).to_numpy()
-    is_own = states.of_lane[evidence.column("lane", "calls")] == number
+    is_own = states.of_lane[evidence.calls.lane] == number
     running, in_mpi = (
         states.time(rows, "running"),
         Intervals.union(activity.call_start[is_own], activity.call_end[is_own]),
@@ -49,7 +49,7 @@ def _of_thread(evidence: Evidence, states: ThreadStates, number: int, ranks: pd.
     # The account's own judgement holds where it made one: of a main thread, and of others during MPI calls.
     main = states.time(rows & states.is_main, "running")
     by_samples = nearest_is_flagged(axis, time, at_work) if len(time) else NOTHING
-    work = (main - activity.threads.main_held) | (by_samples - activity.in_calls() - main)
+    work = (main - activity.threads.main_held) | (by_samples - activity.in_calls - main)
     work = ((work | activity.threads.work_by_thread.get(number, NOTHING)) & running) - in_mpi
     is_judged = main | axis.intervals(trace.ranks[trace.ranks["rank"].isin(samples["rank"].unique())])
     rest = running - work - in_mpi
