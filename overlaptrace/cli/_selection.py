@@ -9,6 +9,7 @@ import click
 
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.units import parse_seconds
+from overlaptrace.workers.machine import prepare_process
 
 Command = Callable[..., Any]
 _STEPS = re.compile(r"\s*(\d{1,18})?\s*(?:(:)\s*(\d{1,18})?\s*)?")
@@ -65,6 +66,7 @@ def selection_options(start_flag: str = "--from", end_flag: str = "--to") -> Cal
             job: int | None,
             **others: Any,
         ) -> Any:
+            prepare_process()
             from overlaptrace.trace.selection import Selection
 
             selection = Selection(

@@ -4,10 +4,10 @@ import numpy as np
 
 # A window of this many records takes far longer than its fixed costs. A worker needs up to this much memory
 # for each record of it.
-WINDOW_RECORDS, RECORD_BYTES = 1 << 19, 1 << 10
+WINDOW_RECORDS, RECORD_BYTES = 3 << 17, 1 << 10
 # With many ranks it grows, to give each rank some whole steps: this many records, while that makes no more
 # than this many windows' worth, and never fewer than an eighth of them.
-RANK_RECORDS, MOST_GROWTH = 1 << 10, 4
+RANK_RECORDS, MOST_GROWTH = 1 << 10, 5
 # This share of a window is read on either side too, so that what crosses its edges is seen whole.
 MARGIN = 1 / 16
 # Records are read in blocks. A rank has this many in a window, within these sizes; smaller ones would make

@@ -5,6 +5,7 @@ killed one leaves there. Here each has a pipe of its own, which ends with it.
 """
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import signal
@@ -17,7 +18,11 @@ from multiprocessing.process import BaseProcess
 from queue import SimpleQueue
 from typing import Any
 
+from overlaptrace.workers.machine import release_memory
+
 PR_SET_PDEATHSIG = 1
+# Within a phase, the next task comes far sooner than this.
+IDLE_SECONDS = 0.1
 
 
 def _serve(parent: int, pipe: Connection) -> None:
@@ -26,6 +31,8 @@ def _serve(parent: int, pipe: Connection) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     while os.getppid() == parent:
+        if not pipe.poll(IDLE_SECONDS):
+            release_memory()
         try:
             pipe.send((pipe.recv()(), None))
         except Exception as error:
@@ -43,6 +50,7 @@ class ForkedPool(ThreadPoolExecutor):
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         while len(self._processes) < self._count:
+            gc.freeze()  # or each process would copy the pages of all objects as it looks for garbage
             context = multiprocessing.get_context("fork")
             ours, theirs = context.Pipe()
             with theirs:

@@ -1,6 +1,7 @@
 """What this process may use: its cores, its memory, and the launch that it is part of."""
 
 import ctypes
+import importlib
 import math
 import os
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 from overlaptrace.record.launchers import launcher_place
 
 # Parameters of glibc's mallopt.
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 
 
 def _read(path: Path) -> str:
@@ -71,11 +72,21 @@ def usable_memory_bytes() -> int:
 
 
 def prepare_process() -> None:
-    """For a process that does nothing but take windows in turn. Call it before importing NumPy."""
-    # The analysis does no linear algebra, and a pool of threads in each process would only take memory.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    """For a process that does little but take windows in turn. Call it before importing NumPy."""
+    # The analysis does no linear algebra, and OpenBLAS would start a thread that spins for each core. The
+    # setting must not reach a job that this process starts.
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        importlib.import_module("numpy")
+        del os.environ["OPENBLAS_NUM_THREADS"]
     # Each window then reuses the memory that the last one freed, with no page faults.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_ARENA_MAX, 1)
-        mallopt(M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(M_TRIM_THRESHOLD, 512 << 20)
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, -1)
+
+
+def release_memory() -> None:
+    """Gives the system what `prepare_process` has kept for the next window."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
