@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from overlaptrace.arrays import scattered, starts_run
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.predict.graph import Graph, Times
 from overlaptrace.predict.sample import Sample
@@ -15,7 +16,7 @@ class Stopwatch:
         activity, count, self._sample = graph.evidence.activity, len(graph.steps), sample
         axis, start, end = activity.axis, activity.run.start, activity.run.end
         if sample:
-            ranks = graph.trace.ranks["rank"].to_numpy()[:, None]
+            ranks = graph.trace.arrays.ranks.rank[:, None]
             self._cell, start, end = activity.run.cut(
                 *(axis.at(ranks, t).ravel() for t in (sample.starts, sample.ends))
             )
@@ -36,6 +37,8 @@ class Stopwatch:
             first, last = np.split(before, 2)
             is_active = np.bincount(self._cell, (first != last) | (first % 2 == 1), np.prod(self._shape)) > 0
             self._is_active = is_active.reshape(self._shape) | ~is_active.reshape(self._shape).any(axis=0)
+            self._opens = np.flatnonzero(starts_run(self._cell))
+            self._recorded_start = self._edges(graph.recorded)[0][self._opens]
             self._recorded = np.maximum(self._of_stretches(graph.recorded), 1)
 
     def _edges(self, times: Times) -> list[np.ndarray]:
@@ -43,10 +46,21 @@ class Stopwatch:
         return np.split(moments[self._before] + self._way * (moments[self._after] - moments[self._before]), 2)
 
     def _of_stretches(self, times: Times) -> np.ndarray:
-        """Each rank is timed by itself, since a replay may shift the ranks against each other."""
+        """From when the last rank enters each to when the last leaves it.
+
+        A replay shifts the ranks against each other from step to step. The longest that any one took would
+        grow with their number.
+        """
         start, end = self._edges(times)
-        lengths = np.bincount(self._cell, end - start, np.prod(self._shape)).reshape(self._shape)
-        return (lengths * self._is_active).max(axis=0)
+        delay = scattered(
+            self._cell[self._opens], start[self._opens] - self._recorded_start, self._is_active.size
+        )
+        lengths = np.bincount(self._cell, end - start, len(delay))
+        entered, left = (
+            np.where(self._is_active, own.reshape(self._shape), -np.inf).max(axis=0)
+            for own in (delay, delay + lengths)
+        )
+        return left - entered
 
     def length_ns(self, times: Times) -> float:
         if self._sample:

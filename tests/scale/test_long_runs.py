@@ -1,7 +1,9 @@
 """Runs that are cut into windows, and of which only a sample is replayed. Times are microseconds."""
 
 from functools import partial
+from itertools import product
 
+import numpy as np
 import pytest
 from support.built import Job
 from support.windows import small_tasks, small_windows
@@ -10,6 +12,8 @@ from overlaptrace.analysis import open_run
 from overlaptrace.errors import Inconclusive
 from overlaptrace.predict import prepare
 from overlaptrace.predict import report as reports
+from overlaptrace.predict.graph import Times, build
+from overlaptrace.predict.lengths import Stopwatch
 from overlaptrace.predict.sample import choose_sample
 
 STEPS = 3000
@@ -142,3 +146,15 @@ def test_messages_to_oneself_take_no_latency_in_a_replay(tmp_path):
     job[1].send(at, 1, to=0, size=8)
     job[0].recv(0, at + 5, source=1, size=8)
     assert prepare(job.load(tmp_path, at + 6)).error == pytest.approx(0, abs=0.01)
+
+
+def test_ranks_that_shift_against_each_other_do_not_lengthen_a_sample(tmp_path, report_of):
+    """Each is up to a third of a step late at any moment, and none falls behind for good."""
+    job = Job(32)
+    for step, rank in product(range(300), range(32)):
+        job[rank].collective("Allreduce", 100 * step + 96, 4, 8, line=10)
+    found = report_of(job.write(tmp_path, 30_000), whole_share=1, window_records=4000)
+    graph = build(found.analysis.evidence)
+    delay = np.random.default_rng(0).uniform(0, 33_000, len(graph.steps))
+    shifted = Times(graph.recorded.start + delay, graph.recorded.end + delay)
+    assert Stopwatch(graph, found.sample).length_ns(shifted) == pytest.approx(30e6, rel=2e-4)
