@@ -1,6 +1,7 @@
 """What the analyses conclude about a trace: the one thing that they hand to checks and renderers."""
 
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -177,6 +178,11 @@ class Summary:
     # and the counts and seconds of analysis.devices.COLUMNS.
     devices: pd.DataFrame
     experiment: Experiment | None = None
+
+    @property
+    def groups(self) -> list[list[Finding]]:
+        """The findings about the same seconds, each led by its worst."""
+        return [list(members) for _, members in groupby(self.findings, lambda finding: finding.group)]
 
     @property
     def measured(self) -> Experiment | None:

@@ -1,6 +1,5 @@
 """The terminal report's findings. What several of them share is said once."""
 
-import itertools
 from collections.abc import Iterator
 
 from rich.console import RenderableType
@@ -95,7 +94,7 @@ def _unlike(lead: Finding, others: list[Finding]) -> list[Finding]:
 
 def finding_lines(summary: Summary, outlook: Outlook, everything: bool) -> Iterator[RenderableType]:
     gains = {finding: outlook.gain(number) for number, finding in enumerate(summary.findings)}
-    groups = [list(members) for _, members in itertools.groupby(summary.findings, lambda each: each.group)]
+    groups = summary.groups
     left_out = 0 if everything else sum(map(len, groups[GROUPS:]))
     said: dict[str, int] = {}
     for number, (lead, *members) in enumerate(groups if everything else groups[:GROUPS], start=1):
@@ -131,7 +130,7 @@ def finding_lines(summary: Summary, outlook: Outlook, everything: bool) -> Itera
 
 def closing_texts(summary: Summary) -> Iterator[str]:
     """What the findings leave unsaid."""
-    leads = [next(members) for _, members in itertools.groupby(summary.findings, lambda each: each.group)]
+    leads = [lead for lead, *_ in summary.groups]
     everything_seen = summary.trace.complete and not lacks_gpu_data(summary.trace)
     if not leads and everything_seen and summary.overlap.apparent is not None:
         yield "No finding costs 1% of the run or more."

@@ -1,17 +1,16 @@
 """The probe as one HTML page with charts, which opens offline."""
 
-import html
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
-from overlaptrace.figures import DASHED, SERIES_COLOURS, time_axis
+from overlaptrace.figures.style import DASHED, SERIES_COLOURS, as_text, time_axis
 from overlaptrace.probe.output.tables import UNKNOWN, name_of_trial, tables
 from overlaptrace.probe.results import FAILURES, Probe
 from overlaptrace.render.page import text
 from overlaptrace.render.report_page import beside, caption, card, notice, plot, report_page, table
-from overlaptrace.units import format_bytes, format_seconds, printable
+from overlaptrace.units import format_bytes, format_seconds
 
 _VERDICTS = {"ok": "better", "faster": "better", "unavailable": "quiet"}
 _VERDICTS |= dict.fromkeys((*FAILURES, "failed", "slower"), "worse")
@@ -32,11 +31,6 @@ def page(probe: Probe) -> str:
     return report_page("probe", [probe.system.mpi], parts, figures)
 
 
-def _label(words: str) -> str:
-    """plotly reads some tags and entities in its labels."""
-    return html.escape(printable(words), quote=False)
-
-
 def _figure(height: int = _HEIGHT) -> go.Figure:
     axis = {"automargin": True, "zeroline": False, "title": {"standoff": 8}}
     layout = {"template": "none", "height": height, "margin": {"t": 30, "b": 30, "l": 60, "r": 10}}
@@ -49,7 +43,7 @@ def _hidden_chart(probe: Probe, scope: str) -> go.Figure:
     rows = [row for row in probe.progress if row.scope == scope]
     # On two lines, the sizes of all operations fit side by side.
     sizes = [format_bytes(row.bytes).replace(" ", "<br>") for row in rows]
-    labels = [[_label(row.operation) for row in rows], sizes]
+    labels = [[as_text(row.operation) for row in rows], sizes]
     figure = _figure()
     for name, shares, fill in (
         ("work, then Wait", [row.hidden for row in rows], "var(--hidden)"),
@@ -128,7 +122,7 @@ def _ranking_chart(probe: Probe, scope: str) -> go.Figure | None:
         type="log",
         **_ratio_ticks([1, *(time for trial, _ in ranked for time in trial.repeats)]),
     )
-    labels = [_label(name_of_trial(trial)) for trial, _ in ranked]
+    labels = [as_text(name_of_trial(trial)) for trial, _ in ranked]
     return figure.update_yaxes(tickvals=places, ticktext=labels, range=[len(ranked) - 0.5, -0.5])
 
 

@@ -11,7 +11,7 @@ from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.run import Tallier
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.arrays.sums import Tally
-from overlaptrace.figures import all_figures, bytes_sent
+from overlaptrace.figures.report import all_figures, bytes_sent
 from overlaptrace.predict import Report
 from overlaptrace.read import sizes
 from overlaptrace.read.recording import Load

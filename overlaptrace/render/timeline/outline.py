@@ -10,7 +10,7 @@ from overlaptrace.analysis.in_full import Analysis
 from overlaptrace.analysis.library import library
 from overlaptrace.analysis.places import stack_of
 from overlaptrace.analysis.results import Experiment, Overlap, Summary
-from overlaptrace.figures import colour_of_cause
+from overlaptrace.figures.style import colour_of_cause
 from overlaptrace.predict import Outlook
 from overlaptrace.render.outlook import root_cause_texts
 from overlaptrace.render.report_findings import closing_texts

@@ -1,12 +1,6 @@
-"""The plotly charts, for the timeline page and for notebooks."""
+"""The charts of a report."""
 
-import functools
 import html
-import itertools
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,46 +12,24 @@ from overlaptrace.analysis.overlap import hidden_bounds
 from overlaptrace.analysis.results import Summary
 from overlaptrace.analysis.selection import Selected
 from overlaptrace.arrays.sums import Sums
+from overlaptrace.figures.style import (
+    LONGEST_LABEL,
+    as_text,
+    coloured,
+    empty_figure,
+    light,
+    looks,
+    new_figure,
+)
 from overlaptrace.predict.critical_path import CriticalPath
-from overlaptrace.predict.sweep import Crossover, Sweep
-from overlaptrace.resources import viewers_folder
 from overlaptrace.trace import NONE, Trace
-from overlaptrace.units import counted, format_bytes, format_seconds, printable
-
-__all__ = [
-    "all_figures",
-    "communication_matrix",
-    "cost_by_finding",
-    "critical_path_by_line",
-    "exposed_by_cause",
-    "latency_sweep",
-    "overlap_per_step",
-    "test_duration_against_bytes",
-]
-
-# A cause of exposed time, or of time on the critical path -> its colour in colours.css. Others are transfer.
-_OF_CAUSE = {
-    **dict.fromkeys(("compute", "kernel", "start-up", "gpu-launch", "gpu-copy", "gpu-sync"), "path"),
-    **dict.fromkeys(("waiting", "late-sender", "late-receiver", "late-arrival"), "waiting"),
-    **dict.fromkeys(("sleeping-poll", "busy-peer", "starved-peer"), "waiting"),
-    **{name: name for name in ("overhead", "idle", "off-cpu")},
-    "file-access": "file",
-    "unexplained": "unknown",
-}
-# Slanted lines are not among them: they mark what is unknown or inferred.
-_PATTERNS = ("", ".", "|", "-", "+")
+from overlaptrace.units import counted, format_bytes, format_seconds
 
 _MOST_BARS, _MOST_FINDINGS = 256, 5
 _MOST_POINTS = 1500
-_MOST_LINES, _LONGEST_LABEL = 10, 40
+_MOST_LINES = 10
 _MOST_CELLS_A_SIDE = 128
 _OF_A_SAMPLE = ", from a sample"
-
-# For series that are no class of time. Each stands out on a light page and on a dark one.
-SERIES_COLOURS = ("#3b82e0", "#c98a00", "#a55fd0", "#1a9aa8", "#d6506f")
-DASHED = {"color": "#8a94a3", "dash": "dash", "width": 1.5}
-# The share of a row of close-ups that is left for its labels.
-_ROW_GAP = 0.35
 
 
 def all_figures(
@@ -81,22 +53,22 @@ def all_figures(
 def cost_by_finding(analysis: Summary) -> go.Figure:
     """The finding that leads each group, by the rank that paid. Each series adds up to its finding's cost."""
     title = "Cost of the findings by rank"
-    leads = [next(members) for _, members in itertools.groupby(analysis.findings, lambda each: each.group)]
+    leads = [lead for lead, *_ in analysis.groups]
     costs = {n: lead.hits.rank_costs_ns / 1e9 for n, lead in enumerate(leads[:_MOST_FINDINGS]) if lead.hits}
     if not costs:
-        return _empty(title, "This run has no findings.")
+        return empty_figure(title, "This run has no findings.")
     ranks = analysis.trace.arrays.ranks.rank
     seconds, width = _mean_of_runs(pd.DataFrame(costs).reindex(ranks).fillna(0))
     unit, scale = _time_unit(seconds.sum(axis=1).max())
     title += f" (the first {_MOST_FINDINGS})" * (len(leads) > _MOST_FINDINGS)
-    figure = _figure(title, _run_title("rank", width), f"cost ({unit})")
+    figure = new_figure(title, _run_title("rank", width), f"cost ({unit})")
     for number in costs:
         figure.add_bar(
             name=f"{number + 1}. {leads[number].kind}: {format_seconds(leads[number].seconds)}",
             x=seconds.index.to_numpy(),
             y=seconds[number].to_numpy() * scale,
             hovertemplate=f"rank %{{x}}: %{{y:.3~g}} {unit}",
-            **_coloured(f"finding-{number + 1}"),
+            **coloured(f"finding-{number + 1}"),
         )
     return figure.update_layout(barmode="stack", xaxis=_whole_ticks(len(ranks)))
 
@@ -106,13 +78,13 @@ def exposed_by_cause(analysis: Summary) -> go.Figure:
     title = "Exposed time by cause and rank"
     causes = analysis.causes[analysis.causes["seconds"] > 0]
     if not len(causes):
-        return _empty(title, "No communication was exposed.")
+        return empty_figure(title, "No communication was exposed.")
     ranks = analysis.trace.arrays.ranks.rank
     seconds = causes.groupby(["rank", "cause"], observed=True)["seconds"].sum().unstack(fill_value=0)
     seconds, width = _mean_of_runs(seconds.reindex(ranks, fill_value=0))
     unit, scale = _time_unit(seconds.sum(axis=1).max())
-    figure = _figure(title, _run_title("rank", width), f"exposed time ({unit})")
-    for cause, look in _looks(seconds.sum().sort_values(ascending=False).index):
+    figure = new_figure(title, _run_title("rank", width), f"exposed time ({unit})")
+    for cause, look in looks(seconds.sum().sort_values(ascending=False).index):
         figure.add_bar(
             name=html.escape(str(cause), quote=False),
             x=seconds.index.to_numpy(),
@@ -127,7 +99,7 @@ def overlap_per_step(analysis: Summary) -> go.Figure:
     """Hidden and exposed time in each step, as the mean over ranks."""
     title = "Overlap per step"
     if not len(analysis.steps):
-        return _empty(title, "Nothing in this run repeats as a step.")
+        return empty_figure(title, "Nothing in this run repeats as a step.")
     step = analysis.steps["step"] + 1  # as --steps counts them
     ns, (low_ns, more_ns) = analysis.steps, hidden_bounds(analysis.trace, analysis.steps)
     parts = {name: ns[f"{name}_ns"] for name in ("transfer", "waiting")}
@@ -137,13 +109,13 @@ def overlap_per_step(analysis: Summary) -> go.Figure:
         title += _OF_A_SAMPLE
     times, width = _mean_of_runs(times)
     unit, scale = _time_unit(times.sum(axis=1).max())
-    figure = _figure(title, _run_title("step", width), f"communication per rank ({unit})")
+    figure = new_figure(title, _run_title("step", width), f"communication per rank ({unit})")
     for name in times.columns[times.any()]:
         figure.add_bar(
             name=name,
             x=times.index.to_numpy(),
             y=times[name].to_numpy() * scale,
-            **(_coloured("unknown", "/") if name == "maybe hidden" else _coloured(name)),
+            **(coloured("unknown", "/") if name == "maybe hidden" else coloured(name)),
             hovertemplate=f"step %{{x}}: %{{y:.3~g}} {unit}",
         )
     gap = 0.2 if len(times) <= 64 else 0
@@ -163,15 +135,15 @@ def test_duration_against_bytes(analysis: Analysis, is_sample: bool = False) -> 
     duration = np.where(single, calls["busy_ns"], calls["longest_ns"]) / 1e9
     polls = calls["role"].isin(("test", "wait")).to_numpy() & Selected(analysis.trace).touches(calls)
     if not polls.any():
-        return _empty(title, f"This {'sample has' if is_sample else 'run made'} no Test or Wait call.")
+        return empty_figure(title, f"This {'sample has' if is_sample else 'run made'} no Test or Wait call.")
     polls &= ~np.isnan(completed)
     if not polls.any():
-        return _empty(title, "The sizes of this run's messages are unknown.")
+        return empty_figure(title, "The sizes of this run's messages are unknown.")
 
     unit, scale = _time_unit(duration[polls].max())
     power = min(int(np.log2(max(moved[polls].max(), 1))) // 10, 3)
     byte_unit = ("bytes", "KiB", "MiB", "GiB")[power]
-    figure = _figure(title, f"received in the call ({byte_unit})", f"duration ({unit})")
+    figure = new_figure(title, f"received in the call ({byte_unit})", f"duration ({unit})")
     for role, colour, symbol in (("test", "moving", "circle"), ("wait", "completion", "diamond")):
         for basis, chosen in (("observed", completed <= landed), ("inferred", completed > landed)):
             rows = np.flatnonzero((calls["role"] == role).to_numpy() & polls & chosen)
@@ -186,7 +158,7 @@ def test_duration_against_bytes(analysis: Analysis, is_sample: bool = False) -> 
                 cliponaxis=False,
                 meta=colour,
                 marker={
-                    "color": _light(colour),
+                    "color": light(colour),
                     "symbol": symbol + ("-open" * (basis == "inferred")),
                     "opacity": 0.6,
                 },
@@ -223,7 +195,7 @@ def communication_matrix(analysis: Analysis, cells: Sums | None = None) -> go.Fi
     title = "Communication matrix"
     cells = bytes_sent(analysis.evidence) if cells is None else cells
     if not len(cells):
-        return _empty(title, "This run has no point-to-point messages.")
+        return empty_figure(title, "This run has no point-to-point messages.")
     if unsized := int(cells["unsized"].sum()):
         title += f", without {counted(unsized, 'message')} of unknown size"
     width, side = _cells(analysis.trace)
@@ -235,14 +207,14 @@ def communication_matrix(analysis: Analysis, cells: Sums | None = None) -> go.Fi
         > 0
     )
     ticks = np.linspace(0, sent.max(), 3)
-    figure = _figure(title, _run_title("receiver", width), _run_title("sender", width))
+    figure = new_figure(title, _run_title("receiver", width), _run_title("sender", width))
     figure.add_heatmap(
         z=np.where(used, sent, np.nan),
         x=np.arange(side) * width,
         y=np.arange(side) * width,
         zmin=0,
         zmax=max(sent.max(), 1),
-        colorscale=[[0, "#cfe6f5"], [1, _light("moving")]],
+        colorscale=[[0, "#cfe6f5"], [1, light("moving")]],
         colorbar={"tickvals": ticks, "ticktext": [format_bytes(t) for t in ticks], "thickness": 10},
         hoverongaps=False,
         hovertemplate="%{y} to %{x}: %{z:,} bytes<extra></extra>",
@@ -259,8 +231,8 @@ def critical_path_by_line(path: CriticalPath) -> go.Figure:
     seconds = seconds.loc[seconds.sum(axis=1).nlargest(_MOST_LINES).index]
     unit, scale = _time_unit(seconds.sum(axis=1).max())
     title = "Critical path by line and cause" + _OF_A_SAMPLE * bool(path.sample)
-    figure = _figure(title, f"time on the path ({unit})")
-    for cause, look in _looks(seconds.sum()[lambda total: total > 0].sort_values(ascending=False).index):
+    figure = new_figure(title, f"time on the path ({unit})")
+    for cause, look in looks(seconds.sum()[lambda total: total > 0].sort_values(ascending=False).index):
         figure.add_bar(
             name="compute before it" if cause == "compute" else cause,
             y=np.arange(len(seconds)),
@@ -269,120 +241,9 @@ def critical_path_by_line(path: CriticalPath) -> go.Figure:
             **look,
             hovertemplate=f"%{{x:.3~g}} {unit}",
         )
-    labels = [_as_text(site[:_LONGEST_LABEL]) for site in seconds.index]
+    labels = [as_text(site[:LONGEST_LABEL]) for site in seconds.index]
     lines = {"tickvals": np.arange(len(labels)), "ticktext": labels, "autorange": "reversed"}
     return figure.update_layout(barmode="stack", yaxis=lines)
-
-
-def latency_sweep(sweep: Sweep) -> go.Figure:
-    """A curve for each trace. Beside them, a close-up of each crossover, on linear axes."""
-    seconds = pd.concat([sweep.seconds, sweep.at_crossovers]).groupby(level=0).first()
-    whole, crossovers = seconds[seconds.index > 0], sweep.crossovers
-    figure = _figure("Predicted run time against latency", "latency", "run time")
-    for number, (name, column) in enumerate(whole.items()):
-        figure.add_scatter(name=_as_text(name), **_curve(column, number))
-    figure.update_layout(xaxis=time_axis(whole.index.to_numpy()), yaxis=time_axis(whole.to_numpy()))
-    for number, crossover in enumerate(crossovers):
-        if (at := crossover.latency_seconds) > 0:
-            figure.add_shape(type="line", x0=at, x1=at, y0=0, y1=1, yref="y domain", line=DASHED)
-        _add_close_up(figure, seconds, crossover, number, len(crossovers))
-    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
-    layout = {"legend": legend, "height": max(420, 260 * len(crossovers)), "margin_t": 80, "hovermode": "x"}
-    figure.update_layout(layout, title={"y": 1, "yanchor": "top", "pad_t": 12})
-    return figure.update_layout(xaxis_domain=[0, 0.5] if crossovers else [0, 1])
-
-
-def _curve(seconds: pd.Series, number: int) -> dict[str, Any]:
-    """Of the trace with this number."""
-    lap, colour = divmod(number, len(SERIES_COLOURS))
-    return {
-        "x": seconds.index.to_numpy(),
-        "y": seconds.to_numpy(),
-        "mode": "lines+markers",
-        "line": {"color": SERIES_COLOURS[colour], "dash": ("solid", "dash", "dot")[lap % 3]},
-        "legendgroup": str(number),
-        "text": [f"{format_seconds(time)} at {format_seconds(at)}" for at, time in seconds.items()],
-        "hovertemplate": "%{text}",
-    }
-
-
-def _add_close_up(
-    figure: go.Figure, seconds: pd.DataFrame, crossover: Crossover, row: int, rows: int
-) -> None:
-    """How far each of the two is behind the other. Their run times may be too alike to see them cross."""
-    at, latencies = crossover.latency_seconds, seconds.index
-    first = max(latencies[latencies <= min(at / 2, crossover.low_seconds)], default=latencies[0])
-    last = min(latencies[latencies > max(at * 1.5, crossover.high_seconds)], default=latencies[-1])
-    pair = seconds.loc[first:last, [crossover.faster_below, crossover.faster_above]]
-    behind = pair.sub(pair.min(axis=1), axis=0)
-    x, y = f"x{row + 2}", f"y{row + 2}"
-    for name, column in behind.items():
-        curve = _curve(column, seconds.columns.get_loc(name))
-        figure.add_scatter(name=_as_text(name), xaxis=x, yaxis=y, showlegend=False, **curve)
-    upright = {"xref": x, "yref": f"{y} domain", "y0": 0, "y1": 1}
-    low, high = max(crossover.low_seconds, first), min(crossover.high_seconds, last)
-    band = {"fillcolor": DASHED["color"], "opacity": 0.2, "line_width": 0, "layer": "below"}
-    figure.add_shape(type="rect", x0=low, x1=high, **band, **upright)
-    figure.add_shape(type="line", x0=at, x1=at, line=DASHED, **upright)
-    label = f"{_as_text(crossover.faster_above[-_LONGEST_LABEL:])} wins from <b>{format_seconds(at)}</b>"
-    place = {"xref": x, "x": at, "yref": f"{y} domain", "y": 1, "yanchor": "bottom"}
-    side = ("left", "center", "right")[min(int(3 * (at - first) / (last - first)), 2)]
-    figure.add_annotation(text=label, showarrow=False, xanchor=side, **place)
-    top = 1 - row / (rows - _ROW_GAP)
-    domains = {x: [0.61, 1], y: [max(top - (1 - _ROW_GAP) / (rows - _ROW_GAP), 0), top]}
-    for axis, other, title, values in (
-        (x, y, "latency, close up", behind.index),
-        (y, x, "behind the other", behind),
-    ):
-        figure.layout[f"{axis[0]}axis{axis[1:]}"] = time_axis(values.to_numpy(), linear=True) | {
-            "domain": domains[axis],
-            "anchor": other,
-            "title": {"text": title, "standoff": 8},
-            "zeroline": False,
-            "automargin": True,
-        }
-
-
-def time_axis(seconds: np.ndarray, *, linear: bool = False) -> dict[str, Any]:
-    """Round ticks, each with its unit. Times that span a factor of ten get a logarithmic axis."""
-    low, high = float(np.min(seconds)), float(np.max(seconds))
-    if linear or low <= 0 or high < 10 * low:
-        # With three digits to a label, closer ticks would read alike.
-        least = max((high - low) / 6, high / 100, 1e-9)
-        step = next(s for s in 10 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10]) if s >= least)
-        ticks = np.arange(np.floor(low / step), np.ceil(high / step) + 1) * step
-        axis = {"type": "linear", "range": [ticks[0] - step / 5, ticks[-1] + step / 5]}
-    else:
-        decades = 10 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
-        ticks, axis = np.outer(decades, [1, 2, 5] if high < 500 * low else [1]).ravel(), {"type": "log"}
-    return axis | {"tickvals": ticks.tolist(), "ticktext": [format_seconds(tick) for tick in ticks]}
-
-
-def colour_of_cause(cause: str) -> str:
-    return _OF_CAUSE.get(cause, "transfer")
-
-
-@functools.cache
-def _light(colour: str) -> str:
-    """Its value in the light theme, for a figure outside a page."""
-    sheet = (viewers_folder() / "styles/colours.css").read_text("utf-8")
-    return re.findall(rf"--{colour}: (#\w+)", sheet)[0]
-
-
-def _coloured(colour: str, pattern: str = "") -> dict[str, Any]:
-    hatching = {"shape": pattern, "fillmode": "overlay", "fgcolor": "#ffffff", "fgopacity": 0.55, "size": 6}
-    return {"meta": colour, "marker": {"color": _light(colour), "pattern": hatching}}
-
-
-def _looks(causes: Iterable[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A cause has the colour of its class of time, and those of one class differ in their patterns."""
-    patterns: dict[str, Iterator[str]] = defaultdict(lambda: itertools.cycle(_PATTERNS))
-    for cause in causes:
-        yield cause, _coloured(colour := colour_of_cause(cause), next(patterns[colour]))
-
-
-def _as_text(text: str) -> str:
-    return html.escape(printable(text), quote=False)
 
 
 def _bytes_by_call(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
@@ -436,22 +297,3 @@ def _whole_ticks(count: int) -> dict[str, int]:
 
 def _time_unit(seconds: float) -> tuple[str, float]:
     return ("s", 1.0) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-
-
-def _figure(title: str, x_title: str = "", y_title: str = "") -> go.Figure:
-    layout = {
-        "template": "none",
-        "title": {"text": title, "x": 0, "xref": "paper", "font": {"size": 14, "weight": 600}},
-        "xaxis": {"title": {"text": x_title, "standoff": 8}, "automargin": True, "zeroline": False},
-        "yaxis": {"title": {"text": y_title, "standoff": 8}, "automargin": True, "zeroline": False},
-        "showlegend": True,
-        # In the layout, this holds wherever the figure is shown. The button uploads the chart to plotly.
-        "modebar": {"remove": ["sendChartToCloud"]},
-        "margin": {"l": 60, "r": 20, "t": 56, "b": 60},
-    }
-    return go.Figure(layout=layout)
-
-
-def _empty(title: str, reason: str) -> go.Figure:
-    figure = _figure(title).update_xaxes(visible=False).update_yaxes(visible=False)
-    return figure.add_annotation(text=reason, showarrow=False, xref="paper", yref="paper", x=0.5, y=0.5)
