@@ -89,3 +89,12 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def parse_timeout(text: str, least_seconds: float) -> float:
+    """Timers overflow on far longer ones than a week."""
+    if not least_seconds <= (seconds := parse_seconds(text)) <= 7 * 24 * 3600:
+        raise OverlaptraceError(
+            f"cannot use {text} as a timeout: give from {format_seconds(least_seconds)} to a week"
+        )
+    return seconds

@@ -23,7 +23,7 @@ def launched_ns(work: pd.DataFrame) -> np.ndarray:
 def kernel_steps(trace: Trace, axis: Axis, run: Intervals, steps: Steps) -> Intervals:
     """The steps in which a kernel was queued or ran. A rank that repeats nothing has one long step."""
     kernels = compute_kernels(trace)
-    if trace.imported_from and trace.calls.empty:  # nothing shows that a host does more than launch
+    if trace.is_of_kernels_alone:
         kernels = trace.device_work[trace.device_work["kind"] == "kernel"]
     ranks = trace.ranks[trace.ranks["rank"].isin(kernels["rank"])]
     edges = [axis.at(ranks["rank"], ranks[edge]) for edge in ("start_ns", "end_ns")]

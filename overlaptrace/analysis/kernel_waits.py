@@ -8,12 +8,8 @@ import pandas as pd
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.arrays.intervals import NOTHING, Claims, Intervals
 from overlaptrace.arrays.sums import Sums, Tally
+from overlaptrace.read.device_tables import is_collective_kernel
 from overlaptrace.trace import NONE, Trace
-
-
-def is_collective_kernel(work: pd.DataFrame) -> np.ndarray:
-    """Those of NCCL and its like, which are no MPI operation."""
-    return work["communication"].to_numpy() & (work["mpi_call"].to_numpy() == NONE)
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ def _waited_ns(trace: Trace, rows: np.ndarray) -> np.ndarray:
 
 def kernel_waits(evidence: Evidence) -> KernelWaits:
     trace, activity = evidence.trace, evidence.activity
-    if not len(rows := np.flatnonzero(is_collective_kernel(trace.device_work))):
+    if not len(rows := np.flatnonzero(is_collective_kernel(trace.arrays.device_work))):
         return KernelWaits(rows, rows, rows, rows, np.zeros(0), np.zeros(0), NOTHING, NOTHING)
     rank = evidence.arrays.device_work.rank[rows]
     start, end = (

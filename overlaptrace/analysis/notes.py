@@ -8,7 +8,6 @@ import pandas as pd
 from overlaptrace.analysis import unseen_polls
 from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.kernel_waits import is_collective_kernel
 from overlaptrace.analysis.results import CLASSES, Overlap
 from overlaptrace.analysis.thresholds import (
     EARLY_START_NS,
@@ -19,6 +18,7 @@ from overlaptrace.analysis.thresholds import (
     WIDE_BOUNDS,
 )
 from overlaptrace.arrays.sums import Sums, Tally
+from overlaptrace.read.device_tables import is_collective_kernel
 from overlaptrace.read.kernel_names import is_fused
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.units import counted, format_ranks, format_seconds
@@ -32,7 +32,7 @@ def tally(evidence: Evidence) -> Tally:
     receives = np.flatnonzero(evidence.large_request & own.is_receive & evidence.owned)
     unseen = receives[~evidence.landed.observed[receives]]
     is_own = evidence.window.holds(work.start_ns)
-    collectives = is_collective_kernel(evidence.trace.device_work) & is_own
+    collectives = is_collective_kernel(work) & is_own
     fused = work.has("name", *filter(is_fused, work.names("name"))) & is_own
     counts = Sums.total(
         launches=len(ahead_ns),

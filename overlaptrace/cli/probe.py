@@ -9,13 +9,12 @@ import click
 from overlaptrace.cli._signals import exiting_on_signals
 from overlaptrace.errors import OverlaptraceError
 from overlaptrace.probe.ranks import catalog
-from overlaptrace.units import parse_bytes, parse_seconds
+from overlaptrace.units import parse_bytes, parse_timeout
 
 if TYPE_CHECKING:
     from overlaptrace.probe.results import Probe
 
 _SMALLEST_BYTES, _LARGEST_BYTES = 2**10, 2**30
-_LONGEST_TIMEOUT_SECONDS = 7 * 24 * 3600
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -90,7 +89,7 @@ def _run(launcher: tuple[str, ...], options: dict[str, Any]) -> "Probe":
         progress=options["only"] != "support",
     )
     timeouts: dict[str, Any] = {
-        name: _timeout(options[name]) for name in ("timeout", "start_timeout") if options[name]
+        name: parse_timeout(options[name], 1) for name in ("timeout", "start_timeout") if options[name]
     }
     environment = {catalog.GPU_VARIABLE: options["gpu"]} if options["gpu"] else {}
     launch = job.Launch(launcher, options["python"] or sys.executable, environment, **timeouts)
@@ -118,13 +117,6 @@ def _sizes(text: str) -> tuple[int, ...]:
     if sizes[0] < _SMALLEST_BYTES or sizes[-1] > _LARGEST_BYTES:
         raise OverlaptraceError(f"cannot probe --sizes {text}: each must be from 1KiB to 1GiB")
     return tuple(sizes)
-
-
-def _timeout(text: str) -> float:
-    seconds = parse_seconds(text)
-    if not 1 <= seconds <= _LONGEST_TIMEOUT_SECONDS:
-        raise OverlaptraceError(f"cannot use {text} as a timeout: give from 1s to a week")
-    return seconds
 
 
 def _as_typed(options: dict[str, Any]) -> list[str]:

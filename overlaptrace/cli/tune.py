@@ -12,18 +12,16 @@ import click
 
 from overlaptrace.cli._reading import working
 from overlaptrace.cli._signals import exiting_on_signals
-from overlaptrace.errors import Inconclusive, LaunchError, OverlaptraceError
+from overlaptrace.errors import Inconclusive, LaunchError
 from overlaptrace.mpi_settings import Setting, assignment
 from overlaptrace.record.folder import rank_files
 from overlaptrace.record.launchers import rank_context
 from overlaptrace.tune.runs import Job, Outcome
-from overlaptrace.units import counted, format_seconds, parse_seconds, printable
+from overlaptrace.units import counted, format_seconds, parse_timeout, printable
 
 if TYPE_CHECKING:
     from overlaptrace.analysis import Summary
     from overlaptrace.tune.trials import Tuning
-
-_LONGEST_TIMEOUT_SECONDS = 7 * 24 * 3600
 
 
 def _say(*lines: str) -> None:
@@ -97,9 +95,7 @@ def command(
     It runs the job many times, so give it a short input.
     """
     own = [Setting(dict([pair]), "--try") for pair in dict.fromkeys(map(assignment, tries))]
-    limit = None if timeout is None else parse_seconds(timeout)
-    if limit is not None and not 0 < limit <= _LONGEST_TIMEOUT_SECONDS:
-        raise OverlaptraceError(f"cannot use {timeout} as a timeout: give more than 0s, up to a week")
+    limit = None if timeout is None else parse_timeout(timeout, 0.001)
     if rank_context(words):
         raise LaunchError(
             "tune starts the job itself, so put it before the launcher: tune -- mpiexec -n 4 ./app"

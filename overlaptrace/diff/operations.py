@@ -9,7 +9,7 @@ import pandas as pd
 from overlaptrace.analysis import account, overlap
 from overlaptrace.analysis.evidence import OBSERVED, Evidence
 from overlaptrace.analysis.findings.ranking import in_window
-from overlaptrace.analysis.kernel_waits import is_collective_kernel, kernel_waits
+from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.selection import Selected
 from overlaptrace.arrays.columns import Columns, concatenate
@@ -17,6 +17,7 @@ from overlaptrace.arrays.intervals import Claims
 from overlaptrace.arrays.sums import Sums
 from overlaptrace.diff.batches import Counts, Series
 from overlaptrace.diff.statistics import BATCHES, RARE
+from overlaptrace.read.device_tables import is_collective_kernel
 from overlaptrace.trace import NONE, table
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from overlaptrace.analysis.kernel_waits import is_collective_kernel
 from overlaptrace.predict import sources
 from overlaptrace.predict.baseline import Baseline
 from overlaptrace.predict.graph import COLLECTIVE, UNTIED
 from overlaptrace.predict.scenario import Scenario
 from overlaptrace.predict.steps import OPAQUE
+from overlaptrace.read.device_tables import is_collective_kernel
 from overlaptrace.trace import NONE
 from overlaptrace.units import format_bytes, format_seconds
 
@@ -67,7 +67,7 @@ def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
         yield "The run outgrew --max-size. Its middle, and any pause, is in none of these lengths."
     elif base.is_paused:
         yield "The time with recording paused is in none of these lengths."
-    if is_collective_kernel(trace.device_work).any():
+    if is_collective_kernel(trace.arrays.device_work).any():
         yield (
             "A collective's kernel waits for its ranks if it is matched, and else keeps its length."
             if (trace.device_work["last_arrival"] != NONE).any()

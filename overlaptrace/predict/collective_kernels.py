@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.kernel_waits import is_collective_kernel
 from overlaptrace.arrays import scattered
 from overlaptrace.predict.steps import Steps
+from overlaptrace.read.device_tables import is_collective_kernel
 from overlaptrace.trace import NONE, Trace
 
 
 def matched_share(trace: Trace) -> float:
     """Of the time in collectives' kernels; 0 if there are none."""
-    work = trace.device_work[is_collective_kernel(trace.device_work)]
+    work = trace.device_work[is_collective_kernel(trace.arrays.device_work)]
     took = work["end_ns"] - work["start_ns"]
     return float(took[work["last_arrival"] != NONE].sum() / max(took.sum(), 1))
 

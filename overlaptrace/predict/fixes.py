@@ -218,6 +218,7 @@ def _work_while_waiting(graph: Graph, model: Model, finding: Finding) -> Model:
 _PROGRESS = Fix("these messages moved during the compute", _progress, moves_copies=True)
 _BALANCE = Fix("the work before it were balanced", _balance)
 _TOGETHER = Fix("the ranks got there together", _balance)
+# By the name of a rule, or by Wording.fix.
 FIXES = {
     "blocking-test": _PROGRESS,
     "blocking-start": _PROGRESS,
@@ -233,6 +234,7 @@ FIXES = {
     "late-sender": _TOGETHER,
     "late-receiver": _TOGETHER,
     "late-arrival": _TOGETHER,
+    "late-arrival/kernels": replace(_BALANCE, mend=kernel_fixes.balanced),
     "sleeping-poll": Fix("the loop ended as soon as the message was there", _stay_awake),
     "file-io": Fix("this file access were gone or hidden", savings.without_file_access),
     "incast": Fix("each rank began with the peer after itself", _rotate),
@@ -265,6 +267,5 @@ FIXES = {
 
 
 def fix_for(finding: Finding) -> Fix | None:
-    if len(finding.kernel_costs_ns) and finding.kind == "late-arrival":
-        return replace(_BALANCE, mend=kernel_fixes.balanced)
-    return _BALANCE if finding.imbalance else FIXES.get(finding.fix or finding.kind)
+    rule = finding.hits.rule if finding.hits else finding.kind
+    return _BALANCE if finding.imbalance else FIXES.get(finding.fix or rule)

@@ -236,7 +236,7 @@ def _with_dependencies(evidence: Evidence, steps: Steps) -> tuple[Steps, pd.Data
     if on_stream.any():
         ordered, start = device_order(evidence.trace, pd.DataFrame(steps, copy=False))
         after, steps = pd.concat([after, ordered], ignore_index=True), steps | {"start": start}
-        if evidence.trace.imported_from and evidence.trace.calls.empty:
+        if evidence.trace.is_of_kernels_alone:
             syncs = unseen_syncs(pd.DataFrame(steps, copy=False))
             after = pd.concat([after[~after["step"].isin(syncs["step"])], syncs], ignore_index=True)
             gap[syncs["step"]] = 0

@@ -1,7 +1,6 @@
 """All that a command says of a trace folder: its summary, with what a replay adds."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from overlaptrace.analysis import Analysis, Run, Summary
 from overlaptrace.analysis.run import Tallier
@@ -23,12 +22,7 @@ class Report:
     outlook: Outlook
     tables: Tally  # of the command's own talliers, among others
     sample: Sample | None  # None if all of the run is replayed
-    replayed: Analysis | None
-
-    @cached_property
-    def analysis(self) -> Analysis:
-        """The summary, with the tables of the sample or of the whole run."""
-        return self.replayed or self.run.analysis(self.summary, self.sample.spans if self.sample else ())
+    replayed: Analysis | None  # the summary, with the tables of the sample or of the whole run
 
 
 def _lack_of_memory(run: Run, sample: Sample | None) -> str:
@@ -55,7 +49,8 @@ def report_from(run: Run, summary: Summary, tables: Tally) -> Report:
     if lack := _lack_of_memory(run, report.sample):
         return replace(report, outlook=Outlook(note=f"No gains or critical path are given: {lack}."))
     run.workers.announce("Replaying")
-    analysis, outlook = by_gain(report.analysis, report_outlook(report.analysis, report.sample))
+    analysis = run.analysis(summary, report.sample.spans if report.sample else ())
+    analysis, outlook = by_gain(analysis, report_outlook(analysis, report.sample))
     summary = replace(summary, findings=analysis.findings)
     return replace(report, summary=summary, outlook=outlook, replayed=analysis)
 

@@ -12,6 +12,7 @@ import pandas as pd
 from overlaptrace.arrays.columns import groups
 from overlaptrace.read.kernel_names import is_communication, work_kind
 from overlaptrace.trace import NONE, SCHEMA, Trace, table
+from overlaptrace.trace.arrays import Arrays
 
 # What a source provides: table -> column -> its value where the source does not say. A thread is any number
 # that tells a rank's threads apart, and a correlation one that work shares with the call that launched it.
@@ -86,6 +87,11 @@ def communicates(work: pd.DataFrame) -> np.ndarray:
     """For RAW work: whether it is a kernel of NCCL or its like."""
     code, names = pd.factorize(work["name"].to_numpy())
     return np.array([*map(is_communication, names)], bool)[code] | (work["in_collective"].to_numpy() == 1)
+
+
+def is_collective_kernel(work: pd.DataFrame | Arrays) -> np.ndarray:
+    """For Trace.device_work: those of NCCL and its like, which are no MPI operation."""
+    return np.asarray(work["communication"] & (work["mpi_call"] == NONE))
 
 
 def look_up(rows: pd.DataFrame, known: pd.DataFrame, keys: list[str], column: str) -> np.ndarray:

@@ -110,10 +110,6 @@ def _in_order(picks: Picks, rows: np.ndarray) -> np.ndarray:
     return rows[picks.field("large", rows).argsort(kind="stable")]
 
 
-def _arrivals(picks: Picks, rows: np.ndarray) -> Columns:
-    return arrivals(_wire(picks, rows), picks.field("flags", _in_order(picks, rows)) != 0)
-
-
 def _wire(picks: Picks, rows: np.ndarray) -> Columns:
     rows = _in_order(picks, rows)
     return {
@@ -121,6 +117,7 @@ def _wire(picks: Picks, rows: np.ndarray) -> Columns:
         "end_ns": np.maximum(picks.times("large", rows), picks.anchors["ns"][1]),
         "bytes_received": picks.field("second", rows),
         "bytes_sent": picks.field("medium", rows).astype(np.int64),
+        "follows_pause": picks.field("flags", rows) != 0,
     }
 
 
@@ -170,16 +167,18 @@ def picked_tables(picks: Picks) -> dict[str, Columns]:
         "pings": (Kind.PING, _pings),
         "links": (Kind.LINK, _links),
         "wire": (Kind.WIRE, _wire),
-        "arrivals": (Kind.WIRE, _arrivals),
         "holds": (Kind.HOLD, _holds),
         "rounds": (Kind.ROUND, _rounds),
         "skipped": (Kind.SKIPPED, _skipped),
     }
-    return {
+    tables = {
         name: decode(picks, rows)
         for name, (kind, decode) in decoders.items()
         if len(rows := picks.rows(kind))
     }
+    if wire := tables.get("wire"):
+        tables["arrivals"] = arrivals(wire, wire.pop("follows_pause"))
+    return tables
 
 
 def lifecycle_calls(picks: Picks) -> list[tuple[str, int, int]]:

@@ -398,6 +398,11 @@ class Trace:
     def complete(self) -> bool:
         return not self.gaps
 
+    @property
+    def is_of_kernels_alone(self) -> bool:
+        """An import with no MPI calls, in which nothing shows that a host does more than launch."""
+        return bool(self.imported_from) and self.calls.empty
+
     @cached_property
     def arrays(self) -> TraceArrays:
         return TraceArrays({name: getattr(self, name) for name in SCHEMA})

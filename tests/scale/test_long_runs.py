@@ -154,7 +154,7 @@ def test_ranks_that_shift_against_each_other_do_not_lengthen_a_sample(tmp_path, 
     for step, rank in product(range(300), range(32)):
         job[rank].collective("Allreduce", 100 * step + 96, 4, 8, line=10)
     found = report_of(job.write(tmp_path, 30_000), whole_share=1, window_records=4000)
-    graph = build(found.analysis.evidence)
+    graph = build(found.replayed.evidence)
     delay = np.random.default_rng(0).uniform(0, 33_000, len(graph.steps))
     shifted = Times(graph.recorded.start + delay, graph.recorded.end + delay)
     assert Stopwatch(graph, found.sample).length_ns(shifted) == pytest.approx(30e6, rel=2e-4)

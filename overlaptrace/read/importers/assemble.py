@@ -8,7 +8,7 @@ import pandas as pd
 from overlaptrace.arrays.columns import Columns, concatenate, select
 from overlaptrace.read.causality import causal_pairs
 from overlaptrace.read.communicators import Communicator
-from overlaptrace.read.device_tables import look_up, with_devices
+from overlaptrace.read.device_tables import is_collective_kernel, look_up, with_devices
 from overlaptrace.read.importers.alignment import Alignment, aligned, clock_numbers
 from overlaptrace.read.importers.collective_kernels import (
     CLOCK_SLACK_NS,
@@ -106,7 +106,7 @@ def _operations(posts: pd.DataFrame, found: Columns) -> pd.DataFrame:
 def _with_collectives(trace: Trace, kernels: pd.DataFrame, tied: np.ndarray) -> Trace:
     """Adds what is known of these kernels, which are on the trace's clock, to its device_work."""
     work = trace.device_work
-    own = work[work["communication"] & (work["mpi_call"] == NONE)]
+    own = work[is_collective_kernel(work)]
     own = own.assign(row=own.index, device=trace.lanes["device"].to_numpy()[own["lane"]])
     keys = ["rank", "device", "start_ns", "end_ns"]
     kernels = kernels.set_axis(look_up(kernels, own, keys, "row"))

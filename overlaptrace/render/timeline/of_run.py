@@ -108,7 +108,9 @@ class RunTimeline:
         run, outlook, cut, load = report.run, report.outlook, self.cut, self.load
         most_events = MOST_EVENTS // (1 + one_of_two)
         if not load or not self.views:
-            analysis = run.analysis(report.summary) if report.sample else report.analysis
+            analysis = (
+                report.replayed if report.replayed and not report.sample else run.analysis(report.summary)
+            )
             return render_timeline(
                 analysis,
                 ranks=cut.ranks,
@@ -118,10 +120,6 @@ class RunTimeline:
                 charts=not one_of_two,
                 most_events=most_events,
             )
-        sent, is_sample = report.tables["bytes sent"], bool(report.sample)
-        figures = []
-        if not one_of_two:
-            figures = all_figures(report.analysis, outlook.critical_path, sent=sent, is_sample=is_sample)
         within, shares = cut.span, None
         if not _fits(load, *cut.span):
             read, within = _stretches(report, load, cut)
@@ -132,6 +130,12 @@ class RunTimeline:
         ends = np.where(cut.read.end < extent(run.trace)[1], cut.read.end + 1, FOREVER)
         edges = zip(cut.read.start.tolist(), ends.tolist(), strict=True)
         analysis = run.analysis(report.summary, [load.span(*own, margin) for own in edges], lasting=True)
+        figures = []
+        if not one_of_two:
+            # With no replay, memory may lack for its sample too, so the page's own stretches serve.
+            charted, is_sample = report.replayed or analysis, bool(report.sample or not report.replayed)
+            sent = report.tables["bytes sent"]
+            figures = all_figures(charted, outlook.critical_path, sent=sent, is_sample=is_sample)
         leader = leading_rank(analysis, cut.ranks)
         opening = opening_window(analysis, rank=leader, within=within, sample=report.sample)
         views = self.views.describe(report.summary, run.trace, run.context, report.tables)

@@ -6,11 +6,12 @@ import pandas as pd
 from overlaptrace import native
 from overlaptrace.analysis.account import account, exposed_table, hiding
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.kernel_waits import is_collective_kernel, kernel_waits
+from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.analysis.overlap import costs, hidden_bounds
 from overlaptrace.analysis.unseen_polls import maybe_polling
 from overlaptrace.arrays import starts_run
 from overlaptrace.arrays.intervals import NOTHING, Axis, Intervals, clusters
+from overlaptrace.read.device_tables import is_collective_kernel
 from overlaptrace.render.timeline.phases import MOVING
 from overlaptrace.render.verdict import class_name
 from overlaptrace.trace import Trace
