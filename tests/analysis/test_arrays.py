@@ -6,6 +6,7 @@ import pytest
 
 from overlaptrace import arrays
 from overlaptrace.arrays.columns import group_numbers
+from overlaptrace.arrays.sums import Sums
 from overlaptrace.trace.arrays import Arrays
 
 
@@ -26,7 +27,7 @@ def test_orders_and_groups(length, dtype, most):
 
 
 @pytest.mark.parametrize("step", [1, 2**31, 2**61])
-def test_groups_of_keys_too_wide_to_pack_into_one(step):
+def test_keys_that_differ_in_few_bits_make_different_groups(step):
     keys = np.random.default_rng(0).integers(-2, 2, (4, 500)) * step
     numbers = {}
     expected = [numbers.setdefault(row, len(numbers)) for row in zip(*keys.tolist(), strict=True)]
@@ -40,3 +41,18 @@ def test_flags_ignore_references_to_nothing():
 def test_a_name_that_is_no_category_matches_nothing():
     table = Arrays(pd.DataFrame({"letter": pd.Categorical(["a", "b", None])}))
     assert table.has("letter", "b", "z").tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(("length", "most"), [(0, 1), (5, 2), (20_000, 3), (20_000, 100)])
+def test_sums_by_keys(length, most):
+    """The last has more groups than the first table has room for."""
+    random = np.random.default_rng(length + most)
+    keys = {str(dtype): random.integers(-1, most, length).astype(dtype) for dtype in ("i1", "i2", "u4", "i8")}
+    values = {
+        f"of {dtype}": (200 * random.random(length)).astype(dtype) for dtype in ("?", "u1", "i4", "i8", "f8")
+    }
+    wanted = random.random(length) < 0.8
+    found = Sums.by(keys, wanted, rows=None, **values).frame()
+    rows = pd.DataFrame(keys | {"rows": 1} | values).astype(dict.fromkeys(["rows", *values], float))
+    expected = rows[wanted].groupby(list(keys), sort=False, as_index=False).sum()
+    pd.testing.assert_frame_equal(found, expected)

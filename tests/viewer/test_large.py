@@ -15,7 +15,7 @@ from support.processes import run
 from support.windows import small_windows
 
 from overlaptrace import load
-from overlaptrace.analysis import analyse, open_run
+from overlaptrace.analysis import Run, analyse, open_run
 from overlaptrace.analysis.selection import Selected
 from overlaptrace.check.excerpt import excerpt
 from overlaptrace.predict import by_gain, report_of, report_outlook, sample
@@ -169,3 +169,11 @@ def test_unread_time_is_drawn_as_a_summary(open_page, tmp_path, large):
     top, bottom = (set(timeline.pixels(200, strip["y"] + y, 1000)) for y in (1, strip["height"] - 1))
     assert timeline.colour("compute") in top and timeline.colour("paused") not in top | bottom
     assert bottom - {timeline.colour("compute"), timeline.colour("band")}
+
+
+def test_a_page_does_not_read_a_sample_that_memory_cannot_hold(folder):
+    no_room = mock.patch("overlaptrace.predict.report.usable_memory_bytes", return_value=1)
+    with no_room, mock.patch.object(Run, "analysis", autospec=True, side_effect=Run.analysis) as reading:
+        page = in_windows(folder)
+    assert reading.call_count == 1
+    assert len(json.loads(blob(page, "figures"))) == 4
