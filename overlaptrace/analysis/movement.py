@@ -11,9 +11,7 @@ from overlaptrace.analysis.exposure import IN_POSTS, IN_TESTS, Exposure, in_flig
 from overlaptrace.analysis.landings import Landings
 from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.stalls import Stalls
-from overlaptrace.analysis.thresholds import (
-    LARGE_BYTES,
-)
+from overlaptrace.analysis.thresholds import LARGE_BYTES
 from overlaptrace.arrays import flags_at, scattered
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.trace import NONE, Trace

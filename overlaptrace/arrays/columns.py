@@ -57,6 +57,8 @@ def groups(
 ) -> Groups:
     """Keys are whole numbers."""
     columns = [*keys, *(own if own.dtype.char in "?bhild" else own.astype(float) for own in values)]
+    if len({len(column) for column in (*columns, wanted) if column is not None}) > 1:
+        raise ValueError("the columns differ in length")
     made = native.run(
         "sum_by_keys",
         columns={str(number): column for number, column in enumerate(columns)},

@@ -18,6 +18,7 @@ from overlaptrace.record.folder import rank_files
 from overlaptrace.record.launchers import rank_context
 from overlaptrace.tune.runs import Job, Outcome
 from overlaptrace.units import counted, format_seconds, parse_timeout, printable
+from overlaptrace.workers.machine import release_memory
 
 if TYPE_CHECKING:
     from overlaptrace.analysis import Summary
@@ -130,6 +131,7 @@ def command(
                 f"{counted(tuning.most_runs, 'more run')} will take about {length}, for:",
                 *(f"    {printed.name_of(trial)} ({trial.setting.purpose})" for trial in tuning.trials),
             )
+        release_memory()  # what the analysis took is the job's again
         code = _measure(job, tuning, traced, limit)
     if as_json:
         click.echo(json.dumps(printed.as_json(tuning, words, bool(code)), indent=2))

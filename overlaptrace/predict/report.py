@@ -24,6 +24,12 @@ class Report:
     sample: Sample | None  # None if all of the run is replayed
     replayed: Analysis | None  # the summary, with the tables of the sample or of the whole run
 
+    def sampled(self) -> Analysis | None:
+        """As `replayed`, but also for a run that did not finish. None if memory cannot hold it."""
+        if self.replayed or _lack_of_memory(self.run, self.sample):
+            return self.replayed
+        return self.run.analysis(self.summary, self.sample.spans if self.sample else ())
+
 
 def _lack_of_memory(run: Run, sample: Sample | None) -> str:
     """A replay holds some steps of every rank in one process. To be killed for that would lose the report."""

@@ -117,7 +117,8 @@ def _check(tables: dict[str, pd.DataFrame], hosts: tuple[str, ...]) -> None:
         if "rank" in rows and not rows["rank"].isin(ranks).all():
             raise ValueError(f"its {name} name an unknown rank")
         for column in rows.columns.intersection(list(_REFERENCES)):
-            if not rows[column].between(NONE, len(tables.get(_REFERENCES[column], ())) - 1).all():
+            lowest = 0 if column == "post_call" else NONE
+            if not rows[column].between(lowest, len(tables.get(_REFERENCES[column], ())) - 1).all():
                 raise ValueError(f"{name}.{column} is out of range")
 
 

@@ -18,7 +18,7 @@ class Arrays:
         return self._rows
 
     def __getattr__(self, column: str) -> np.ndarray:
-        if column.startswith("_"):
+        if column.startswith("_") or column not in self._table:
             raise AttributeError(column)
         values = self._table[column].array
         return vars(self).setdefault(
@@ -52,7 +52,7 @@ class TraceArrays:
         self._tables = tables
 
     def __getattr__(self, table: str) -> Arrays:
-        if table.startswith("_"):
+        if table.startswith("_") or table not in self._tables:
             raise AttributeError(table)
         return vars(self).setdefault(table, Arrays(self._tables[table]))
 

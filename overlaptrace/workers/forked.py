@@ -80,3 +80,4 @@ class ForkedPool(ThreadPoolExecutor):
         self.shutdown(cancel_futures=True)
         for process in self._processes:
             process.join()
+        gc.unfreeze()

@@ -56,3 +56,8 @@ def test_sums_by_keys(length, most):
     rows = pd.DataFrame(keys | {"rows": 1} | values).astype(dict.fromkeys(["rows", *values], float))
     expected = rows[wanted].groupby(list(keys), sort=False, as_index=False).sum()
     pd.testing.assert_frame_equal(found, expected)
+
+
+def test_sums_refuse_columns_of_different_lengths():
+    with pytest.raises(ValueError, match="differ in length"):
+        Sums.by({"key": np.array([1, 1, 2, 2])}, value=np.array([1.0, 2.0]))

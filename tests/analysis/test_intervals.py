@@ -40,8 +40,9 @@ def test_claims_share_each_instant_by_weight(seed):
     held = ((points >= start) & (points < end)) * weight
     shares = held / np.maximum(held.sum(axis=1, keepdims=True), 1) * mask(*time)[:, None]
     assert claims.share(Intervals.union(*time)) == pytest.approx(shares.sum(axis=0))
-    assert claims.share_after(Intervals.union(*time), after) == pytest.approx(
-        (shares * (points >= after)).sum(axis=0)
+    wanted = random.random(len(start)) < 0.7
+    assert claims.share_after(Intervals.union(*time), after, wanted) == pytest.approx(
+        (shares * (points >= after)).sum(axis=0) * wanted
     )
 
 
@@ -56,7 +57,8 @@ def test_results_are_the_same_anywhere_on_the_axis_and_beside_any_other_rank(see
         start, end = np.hstack([own + shift, other[:, :beside]])
         claims = Claims(len(start), np.arange(len(start)), start, end, np.concatenate(weights)[: len(start)])
         both = Intervals.union(*np.hstack([time + shift, other[:, :beside]]))
-        shares = claims.share(both), claims.share_after(both, np.r_[after + shift, start[len(after) :]])
+        instants = np.r_[after + shift, start[len(after) :]]
+        shares = claims.share(both), claims.share_after(both, instants, np.ones(len(start), bool))
         found = [*shares, both.within(start, end), both.end_of_bulk(start, end, 0.9) - shift]
         return [values[: len(after)].tolist() for values in found]
 

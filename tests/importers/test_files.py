@@ -162,6 +162,7 @@ def test_a_damaged_or_newer_folder_is_refused(tmp_path):
     [
         ("operations.peer", [2, 0], "operations.peer is out of range"),
         ("operations.collective", [-(2**30), 0], "operations.collective is out of range"),
+        ("operations.post_call", [-1, 1], "operations.post_call is out of range"),
         ("sites.user_frame", [0, 1], "sites.user_frame is out of range"),
         ("calls.lane", [1, 0], "out of order"),
         ("calls.end_ns", [2**62, 9], "calls.end_ns is out of range"),

@@ -7,7 +7,7 @@ from gpu.scenes import PERIOD, STEPS, repeated
 from predict.runs import calibrated, gains, halo, loaded, near, outlook_of, path_of, rdma, takes
 from support.built import MIB, Job
 
-from overlaptrace.analysis.findings import KINDS
+from overlaptrace.analysis.findings import RULES
 from overlaptrace.analysis.findings.lateness import MARK_READY
 from overlaptrace.analysis.findings.remedies import SPARE_CORE
 from overlaptrace.predict.fixes import FIXES
@@ -76,7 +76,7 @@ def test_the_efficiencies_multiply_to_the_share_of_compute(tmp_path):
 
 
 def test_every_finding_has_a_fix():
-    assert set(FIXES) == {*KINDS, MARK_READY, SPARE_CORE}
+    assert set(FIXES) == {*(rule.name for rule in RULES), MARK_READY, SPARE_CORE}
 
 
 def test_progress_gains_nothing_on_one_host_without_a_spare_core(tmp_path):

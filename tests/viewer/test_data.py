@@ -4,6 +4,8 @@ import dataclasses
 
 import numpy as np
 import pytest
+from support.built import MIB
+from support.threaded import ThreadedJob
 from viewer import scenes
 from viewer.scenes import COMPUTE_NS, MS, START_UP_NS, TEST_NS
 
@@ -86,6 +88,18 @@ def test_a_communication_kernel_is_hidden_where_compute_runs():
     strip = drawn(analyse(scenes.gpu_only()))[1]
     bars = [(STRIP_KINDS[row.kind], row.start_ns, row.end_ns) for row in strip.itertuples()]
     assert bars == [("hidden", 7 * MS, 10 * MS), ("transfer", 10 * MS, 11 * MS)]
+
+
+def test_a_transfer_during_a_sleep_is_drawn_as_hidden(tmp_path):
+    job = ThreadedJob(2)
+    job[0].send(1000, 2000, 1, 8 * MIB)
+    receive = job[1].irecv(0, 0, 8 * MIB)
+    job.main(1).sleeps(100, 9000)
+    job[1].landed(receive, 1000, 3000)
+    job[1].wait(9000, 1, [receive])
+    analysis = job.analyse(tmp_path, 10_000)
+    bars = drawn(analysis)[1].query(f"rank == 1 and kind == {STRIP_KINDS.index('hidden')}")
+    assert (bars["end_ns"] - bars["start_ns"]).sum() == analysis.costs["hidden_low_ns"].sum() > 0
 
 
 def test_the_caption_claims_an_order_only_where_one_was_seen(halo_analysis):

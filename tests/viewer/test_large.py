@@ -155,6 +155,14 @@ def test_a_killed_run_keeps_its_end_and_no_request_outlives_its_stretch(tmp_path
     assert facts["ranks"][1]["rows"]["requests"] == np.any(touching, axis=0).sum()
 
 
+def test_the_charts_of_a_killed_run_are_not_of_its_stretches_alone(tmp_path):
+    whole = page_of(killed_pipeline(tmp_path))
+    with small_windows(400):
+        large = page_of(tmp_path)
+    assert len(outline(large)["windows"]) > 1
+    assert json.loads(blob(large, "figures"))[2] == json.loads(blob(whole, "figures"))[2]
+
+
 def test_unread_time_is_drawn_as_a_summary(open_page, tmp_path, large):
     (tmp_path / "page.html").write_text(large, encoding="utf-8")
     facts = outline(large)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from functools import cached_property
 
 import pytest
 from support.mpis import ROOT
@@ -29,7 +30,9 @@ def test_every_column_is_explained(table):
 
 def test_every_attribute_and_figure_is_explained():
     assert listed("The tables") >= {field.name for field in dataclasses.fields(Trace)} - SCHEMA.keys()
-    assert listed("The analysis") == {field.name for field in dataclasses.fields(Analysis)}
+    lazy = {name for name, value in vars(Analysis).items() if isinstance(value, cached_property)}
+    lazy.remove("operation_causes")  # which users have as costs["cause"]
+    assert listed("The analysis") == lazy | {field.name for field in dataclasses.fields(Analysis)}
     assert listed("Figures") == set(figures.__all__) - {"all_figures"}
 
 

@@ -132,10 +132,9 @@ class RunTimeline:
         analysis = run.analysis(report.summary, [load.span(*own, margin) for own in edges], lasting=True)
         figures = []
         if not one_of_two:
-            # With no replay, memory may lack for its sample too, so the page's own stretches serve.
-            charted, is_sample = report.replayed or analysis, bool(report.sample or not report.replayed)
-            sent = report.tables["bytes sent"]
-            figures = all_figures(charted, outlook.critical_path, sent=sent, is_sample=is_sample)
+            sampled, sent = report.sampled(), report.tables["bytes sent"]
+            is_sample = bool(report.sample) if sampled else shares is not None
+            figures = all_figures(sampled or analysis, outlook.critical_path, sent=sent, is_sample=is_sample)
         leader = leading_rank(analysis, cut.ranks)
         opening = opening_window(analysis, rank=leader, within=within, sample=report.sample)
         views = self.views.describe(report.summary, run.trace, run.context, report.tables)
