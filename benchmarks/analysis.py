@@ -155,8 +155,9 @@ def speed(version: Version) -> Cells:
 def memory(version: Version) -> Cells:
     job = version.job(2, 60_000_000, release_calls=2_000_000)
     for command, *options in (("report", "--json"), ("view", "-o", version.root / "output")):
-        peak = gigabytes(version.usage(job, command, *options).memory_bytes)
-        yield f"Memory of `{command}`, 2 ranks", f"{peak} at {millions(job.written_calls / 2)} calls a rank"
+        usage = measure(*version.overlaptrace, command, version.trace(job), *options, at_once=True)
+        peaks = f"{gigabytes(usage.at_once_bytes)} at once (peaks summed {gigabytes(usage.memory_bytes)})"
+        yield f"Memory of `{command}`, 2 ranks", f"{peaks} at {millions(job.written_calls / 2)} calls a rank"
 
 
 def _wide_job(version: Version) -> Job:

@@ -21,6 +21,7 @@ class Usage(NamedTuple):
     output: bytes
     memory_bytes: int  # the sum of each process's peak resident size, so shared pages count in each
     scratch_bytes: int
+    at_once_bytes: int  # the most that they held at one time, with shared pages counted once; 0 if not asked
 
 
 def _family(process: int) -> Iterator[int]:
@@ -43,8 +44,16 @@ def _sizes(root: int) -> tuple[int, int]:
     return memory, sum(files.values())
 
 
-def measure(*command: object, one_core: bool = False) -> Usage:
-    """A process that would exhaust the machine's memory fails instead."""
+def _proportional_bytes(root: int) -> int:
+    total = 0
+    for process in _family(root):
+        with contextlib.suppress(OSError, IndexError):
+            total += int(Path(f"/proc/{process}/smaps_rollup").read_text().split("Pss:")[1].split()[0]) << 10
+    return total
+
+
+def measure(*command: object, one_core: bool = False, at_once: bool = False) -> Usage:
+    """A process that would exhaust the machine's memory fails instead. `at_once` slows the command."""
     most_bytes = usable_memory_bytes() * 3 // 4
 
     def confine() -> None:
@@ -54,11 +63,12 @@ def measure(*command: object, one_core: bool = False) -> Usage:
 
     words = ["timeout", "--foreground", str(LONGEST_SECONDS), *map(str, command)]
     with tempfile.NamedTemporaryFile() as output:
-        started, memory, scratch = time.perf_counter(), 0, 0
+        started, memory, scratch, held = time.perf_counter(), 0, 0, 0
         process = subprocess.Popen(words, stdout=output, preexec_fn=confine)
         try:
             while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
                 memory, scratch = map(max, (memory, scratch), _sizes(process.pid))
+                held = max(held, _proportional_bytes(process.pid)) if at_once else 0
                 time.sleep(min((time.perf_counter() - started) / 200, 0.1))
             seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(ended[1])
         finally:
@@ -67,4 +77,6 @@ def measure(*command: object, one_core: bool = False) -> Usage:
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, " ".join(words))
         cpu_seconds, largest = ended[2].ru_utime + ended[2].ru_stime, ended[2].ru_maxrss << 10
-        return Usage(seconds, cpu_seconds, Path(output.name).read_bytes(), max(memory, largest), scratch)
+        return Usage(
+            seconds, cpu_seconds, Path(output.name).read_bytes(), max(memory, largest), scratch, held
+        )

@@ -10,6 +10,8 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from overlaptrace.workers.machine import release_memory
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 # Takes the phase's name and the share of it that is done.
@@ -39,6 +41,7 @@ class Workers:
     ) -> Iterator[Result]:
         """Tasks are made only as they are needed, and few results wait at a time."""
         self.announce(phase)
+        release_memory()  # of the last phase, which may have needed more
         for done, future in enumerate(self._in_order(function, tasks, total), 1):
             yield future.result()
             self.announce(phase, done / total)

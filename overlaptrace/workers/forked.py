@@ -8,6 +8,7 @@ import ctypes
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import traceback
 from collections.abc import Callable
@@ -34,7 +35,8 @@ def _serve(parent: int, pipe: Connection) -> None:
         if not pipe.poll(IDLE_SECONDS):
             release_memory()
         try:
-            pipe.send((pipe.recv()(), None))
+            # Unlike the protocol of `send`, this one makes no second copy of an array.
+            pipe.send_bytes(pickle.dumps((pipe.recv()(), None), protocol=5))
         except Exception as error:
             error.add_note(traceback.format_exc())
             pipe.send((None, error))

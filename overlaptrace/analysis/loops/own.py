@@ -156,12 +156,17 @@ def _with_middle(
 
 
 def _detect(
-    search: Search, calls: Calls, windows: Sequence[Callable[[], Window]], sites: Sites, first: Window
+    search: Search,
+    calls: Calls,
+    windows: Sequence[Callable[[], Window]],
+    sites: Sites,
+    ranks: int,
+    seam_ns: int,
 ) -> tuple[tuple[int, ...], StepTimes] | None:
     """With the rounds of each of its loops."""
     if (innermost := innermost_loop(calls)) is None:
         return None
-    loops, is_whole, ranks = nest(innermost), len(windows) <= 2, max(len(first.trace.hosts), 1)
+    loops, is_whole = nest(innermost), len(windows) <= 2
     if search.count and is_whole:
         if not (loops := [loop for loop in loops if len(loop) % search.count == 0]):
             return None
@@ -172,9 +177,8 @@ def _detect(
         counts, step = tuple(map(len, loops)), search.kept(len(loops[-1]), ranks)
         edges = edges[..., step]
     else:
-        if not (whole := _with_middle(loops[-1], found, edges, windows, sites, first.end_ns)) or whole[0] % (
-            search.count or 1
-        ):
+        whole = _with_middle(loops[-1], found, edges, windows, sites, seam_ns)
+        if not whole or whole[0] % (search.count or 1):
             return None
         (total, edges_of), rounds = whole, whole[0] // (search.count or whole[0])
         counts, step = (total // rounds,), search.kept(total // rounds, ranks)
@@ -206,17 +210,17 @@ def _marked(search: Search, first: Window, others: Sequence[Callable[[], Window]
 
 def own_steps(search: Search, windows: Sequence[Callable[[], Window]]) -> list[OwnSteps]:
     first = windows[0]()
-    trace, sites = first.trace, Sites.of(first.trace)
+    sites, ranks, seam_ns = Sites.of(first.trace), max(len(first.trace.hosts), 1), first.end_ns
     marked = {} if search.count else _marked(search, first, windows[1:])
-    cut_short = set(
-        trace.ranks["rank"][(trace.ranks["ended"] != "finalized") | trace.ranks["recording_stopped"]]
-    )
+    ends = first.trace.ranks
+    cut_short = set(ends["rank"][(ends["ended"] != "finalized") | ends["recording_stopped"]])
     found = {rank: OwnSteps(rank, tuple(own)) for rank, own in marked.items()}
     of_ranks = sequences(first, sites, search.ranks)
     if len(windows) > 1:
-        of_ranks = joined([*of_ranks, *sequences(last := windows[-1](), sites)], first.end_ns, last.start_ns)
+        of_ranks = joined([*of_ranks, *sequences(last := windows[-1](), sites)], seam_ns, last.start_ns)
+        del first, last  # the windows between need their memory
     for calls in of_ranks:
-        if detected := _detect(search, calls, windows, sites, first):
+        if detected := _detect(search, calls, windows, sites, ranks, seam_ns):
             is_paused, is_cut_short = calls.is_paused, calls.rank in cut_short
             vote, own = Vote(detected[0], is_cut_short or is_paused), tuple(marked.get(calls.rank, ()))
             found[calls.rank] = OwnSteps(calls.rank, own, vote, is_cut_short and not is_paused, detected[1])
