@@ -395,3 +395,16 @@ def test_the_search_ends_where_splitting_and_grouping_undo_each_other():
                             p.call(f"Neighbor_{'alltoall' if test % 2 else 'allgather'}{form}", peer=0)
 
     assert find_steps(trace_of(run(program))).count > 0
+
+
+def test_a_damaged_time_does_not_move_the_search_out_of_the_loop():
+    def program(p):
+        p.call("Bcast")
+        for _ in range(30):
+            p.work(1000)
+            p.call("Allreduce")
+
+    trace = trace_of(run(program))
+    calls = trace.calls[trace.calls["function"] == "MPI_Allreduce"]
+    trace.calls.loc[calls.index[-1], "start_ns"] = calls["start_ns"].iloc[0] + 1
+    assert find_steps(trace).count == 30

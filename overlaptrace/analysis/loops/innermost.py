@@ -51,8 +51,8 @@ def _finest(calls: Calls, phase: np.ndarray) -> int:
     for wanted in (EXCHANGES | REDUCES, ~0):
         usable = repeats & (calls.does & (WAITS | WRITES) == 0) & ((calls.does | WAITS) & wanted > 0)
         if usable.any() and 2 * entropy[usable].max() >= entropy[repeats & (calls.does & WRITES == 0)].max():
-            return int(np.argmax(entropy * usable))
-    return int(np.argmax(entropy * repeats))
+            return int(np.argmax(np.where(usable, entropy, -np.inf)))
+    return int(np.argmax(np.where(repeats, entropy, -np.inf)))
 
 
 def _without_set_up(loop: Loop) -> Loop:
