@@ -121,6 +121,11 @@ class Evidence:
         """The position in `places` of each call."""
         return self.places.of_site.take(self.site_row(call))
 
+    def last_call_of(self, rows: np.ndarray) -> np.ndarray:
+        """For these operations: the call that completed each, or else the one that posted it."""
+        call = self.operations.complete_call[rows]
+        return np.where(call != NONE, call, self.operations.post_call[rows])
+
     def has_role(self, call: np.ndarray, role: str) -> np.ndarray:
         """False for NONE."""
         return np.append(self.calls.has("role", role), False).take(call)

@@ -34,13 +34,8 @@ def tally(evidence: Evidence) -> Tally:
     table, activity, window = evidence.context.steps.table, evidence.activity, evidence.window
     rank, edges_ns = table["rank"].to_numpy(), np.array([table["start_ns"], table["end_ns"]])
     start, end = activity.axis.at(rank, edges_ns)
-    own = dict(
-        zip(
-            ("start", "end"),
-            activity.axis.at(rank, edges_ns.clip(window.start_ns, window.end_ns)),
-            strict=True,
-        )
-    )
+    own_start, own_end = activity.axis.at(rank, edges_ns.clip(window.start_ns, window.end_ns))
+    own = {"start": own_start, "end": own_end}
     steps = {
         "row": table.index.to_numpy(),
         "run_ns": activity.run.within(**own),

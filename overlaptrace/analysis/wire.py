@@ -21,12 +21,8 @@ def _beside_work(
 
 def landed_beside_work(evidence: Evidence) -> np.ndarray:
     """For each operation between hosts: the share of its message that landed beside its work, or NaN."""
-    own, landed, rank, looks = (
-        evidence.lifetimes,
-        evidence.landed,
-        evidence.operations.rank,
-        evidence.arrays.landings,
-    )
+    own, landed = evidence.lifetimes, evidence.landed
+    rank, looks = evidence.operations.rank, evidence.arrays.landings
     is_direct = own.inter_node & ~evidence.movement.through_kernel
     seen_ones = np.flatnonzero((landed.observed & landed.end_to_end & is_direct)[looks.operation])
     receive, since, seen, words = (

@@ -56,10 +56,8 @@ class Axis:
     def merged(self, parts: list[Intervals]) -> tuple[pd.DataFrame, np.ndarray]:
         """One table of these sets in order of time, and the set that each of its rows is from."""
         start, end = (np.concatenate([getattr(part, edge) for part in parts]) for edge in ("start", "end"))
-        order, code = (
-            np.argsort(start, kind="stable"),
-            np.arange(len(parts)).repeat([len(part.start) for part in parts]),
-        )
+        order = np.argsort(start, kind="stable")
+        code = np.arange(len(parts)).repeat([len(part.start) for part in parts])
         return self.table(start[order], end[order]), code[order]
 
 

@@ -1,6 +1,7 @@
 """The charts of a report."""
 
 import html
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,20 +58,14 @@ def cost_by_finding(analysis: Summary) -> go.Figure:
     costs = {n: lead.hits.rank_costs_ns / 1e9 for n, lead in enumerate(leads[:_MOST_FINDINGS]) if lead.hits}
     if not costs:
         return empty_figure(title, "This run has no findings.")
-    ranks = analysis.trace.arrays.ranks.rank
-    seconds, width = _mean_of_runs(pd.DataFrame(costs).reindex(ranks).fillna(0))
-    unit, scale = _time_unit(seconds.sum(axis=1).max())
+    seconds, width = _mean_of_runs(pd.DataFrame(costs).reindex(analysis.trace.arrays.ranks.rank).fillna(0))
     title += f" (the first {_MOST_FINDINGS})" * (len(leads) > _MOST_FINDINGS)
-    figure = new_figure(title, _run_title("rank", width), f"cost ({unit})")
-    for number in costs:
-        figure.add_bar(
-            name=f"{number + 1}. {leads[number].kind}: {format_seconds(leads[number].seconds)}",
-            x=seconds.index.to_numpy(),
-            y=seconds[number].to_numpy() * scale,
-            hovertemplate=f"rank %{{x}}: %{{y:.3~g}} {unit}",
-            **coloured(f"finding-{number + 1}"),
-        )
-    return figure.update_layout(barmode="stack", xaxis=_whole_ticks(len(ranks)))
+    bars = {
+        n: {"name": f"{n + 1}. {leads[n].kind}: {format_seconds(leads[n].seconds)}"}
+        | coloured(f"finding-{n + 1}")
+        for n in costs
+    }
+    return _stacked_by_rank(analysis, title, "cost", seconds, width, bars)
 
 
 def exposed_by_cause(analysis: Summary) -> go.Figure:
@@ -82,17 +77,30 @@ def exposed_by_cause(analysis: Summary) -> go.Figure:
     ranks = analysis.trace.arrays.ranks.rank
     seconds = causes.groupby(["rank", "cause"], observed=True)["seconds"].sum().unstack(fill_value=0)
     seconds, width = _mean_of_runs(seconds.reindex(ranks, fill_value=0))
+    in_order = looks(seconds.sum().sort_values(ascending=False).index)
+    bars = {cause: {"name": html.escape(str(cause), quote=False)} | look for cause, look in in_order}
+    return _stacked_by_rank(analysis, title, "exposed time", seconds, width, bars)
+
+
+def _stacked_by_rank(
+    analysis: Summary,
+    title: str,
+    what: str,
+    seconds: pd.DataFrame,
+    width: int,
+    bars: dict[Any, dict[str, Any]],
+) -> go.Figure:
+    """`bars` has the name and the look of each column. A row is the mean of `width` ranks."""
     unit, scale = _time_unit(seconds.sum(axis=1).max())
-    figure = new_figure(title, _run_title("rank", width), f"exposed time ({unit})")
-    for cause, look in looks(seconds.sum().sort_values(ascending=False).index):
+    figure = new_figure(title, _run_title("rank", width), f"{what} ({unit})")
+    for column, bar in bars.items():
         figure.add_bar(
-            name=html.escape(str(cause), quote=False),
             x=seconds.index.to_numpy(),
-            y=seconds[cause].to_numpy() * scale,
-            **look,
+            y=seconds[column].to_numpy() * scale,
             hovertemplate=f"rank %{{x}}: %{{y:.3~g}} {unit}",
+            **bar,
         )
-    return figure.update_layout(barmode="stack", xaxis=_whole_ticks(len(ranks)))
+    return figure.update_layout(barmode="stack", xaxis=_whole_ticks(len(analysis.trace.ranks)))
 
 
 def overlap_per_step(analysis: Summary) -> go.Figure:

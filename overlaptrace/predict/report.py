@@ -28,7 +28,11 @@ class Report:
         """As `replayed`, but also for a run that did not finish. None if memory cannot hold it."""
         if self.replayed or _lack_of_memory(self.run, self.sample):
             return self.replayed
-        return self.run.analysis(self.summary, self.sample.spans if self.sample else ())
+        return _read(self.run, self.summary, self.sample)
+
+
+def _read(run: Run, summary: Summary, sample: Sample | None) -> Analysis:
+    return run.analysis(summary, sample.spans if sample else ())
 
 
 def _lack_of_memory(run: Run, sample: Sample | None) -> str:
@@ -55,7 +59,7 @@ def report_from(run: Run, summary: Summary, tables: Tally) -> Report:
     if lack := _lack_of_memory(run, report.sample):
         return replace(report, outlook=Outlook(note=f"No gains or critical path are given: {lack}."))
     run.workers.announce("Replaying")
-    analysis = run.analysis(summary, report.sample.spans if report.sample else ())
+    analysis = _read(run, summary, report.sample)
     analysis, outlook = by_gain(analysis, report_outlook(analysis, report.sample))
     summary = replace(summary, findings=analysis.findings)
     return replace(report, summary=summary, outlook=outlook, replayed=analysis)
@@ -68,5 +72,5 @@ def baseline_of(run: Run, probe: Probe | None = None) -> tuple[Analysis, Baselin
     if lack := _lack_of_memory(run, sample):
         raise Inconclusive(f"cannot predict: {lack}.")
     run.workers.announce("Replaying")
-    analysis = run.analysis(summary, sample.spans if sample else ())
+    analysis = _read(run, summary, sample)
     return analysis, baseline(analysis, sample, probe)

@@ -82,8 +82,7 @@ def instance_calls(evidence: Evidence, hits: Hits) -> np.ndarray:
     """An instance is what one call completed."""
     if (rows := hits.operations) is None:
         return hits.calls
-    call = evidence.operations.complete_call[rows]
-    return np.where(call != NONE, call, evidence.operations.post_call[rows])
+    return evidence.last_call_of(rows)
 
 
 def _worst(evidence: Evidence, found: Batched, worst: np.ndarray, call: np.ndarray) -> Columns:

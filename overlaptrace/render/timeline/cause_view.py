@@ -28,8 +28,7 @@ def _in_calls(evidence: Evidence) -> Columns:
     """A row for each wait: its rank, the late one, its place, its cost and when it was."""
     own, late_ns, rank = evidence.lifetimes, evidence.exposure.late_ns, evidence.operations.rank
     rows = np.flatnonzero((late_ns >= 1) & (own.awaited != NONE) & evidence.owned)
-    completer = evidence.operations.complete_call[rows]
-    call = np.where(completer != NONE, completer, evidence.operations.post_call[rows])
+    call = evidence.last_call_of(rows)
     start_ns, end_ns = (evidence.calls[edge][call] for edge in ("start_ns", "end_ns"))
     return {
         "rank": rank[rows],

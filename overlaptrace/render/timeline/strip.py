@@ -44,10 +44,8 @@ def strip_table(evidence: Evidence, phases: pd.DataFrame) -> pd.DataFrame:
     """rank, kind (a position in STRIP_KINDS), start_ns, end_ns. Disjoint within a rank."""
     axis, own, ready = evidence.activity.axis, evidence.derived(account), evidence.lifetimes.ready
     polling = evidence.derived(maybe_polling) & evidence.derived(hiding)
-    compute, (low_ns, more_ns) = (
-        evidence.derived(hiding) - polling,
-        hidden_bounds(evidence.trace, evidence.derived(costs)),
-    )
+    compute = evidence.derived(hiding) - polling
+    low_ns, more_ns = hidden_bounds(evidence.trace, evidence.derived(costs))
     operation, start_ns = phases["operation"].to_numpy(), phases["start_ns"].to_numpy()
     moves = np.flatnonzero((phases["phase"].to_numpy() == MOVING) & (low_ns > 0)[operation])
     first, moved = moves[starts_run(operation[moves])], ready.copy()
