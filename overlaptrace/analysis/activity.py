@@ -73,7 +73,7 @@ class Activity:
 
     def call_at(self, time: np.ndarray) -> np.ndarray:
         """The last communication call that began before each time, or NONE."""
-        return np.append(np.int32(NONE), self.calls).take(count_up_to(self.starts, time - 1))
+        return np.hstack((np.int32(NONE), self.calls)).take(count_up_to(self.starts, time - 1))
 
 
 def python_sites(trace: Trace) -> np.ndarray:

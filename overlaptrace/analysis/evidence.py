@@ -111,7 +111,7 @@ class Evidence:
 
     @cached_property
     def _sites(self) -> np.ndarray:
-        return np.append(self.calls.site, np.int32(NONE))
+        return np.hstack((self.calls.site, np.int32(NONE)))
 
     def site_row(self, call: np.ndarray) -> np.ndarray:
         """The row of Trace.sites of each call, or NONE."""
@@ -128,7 +128,7 @@ class Evidence:
 
     def has_role(self, call: np.ndarray, role: str) -> np.ndarray:
         """False for NONE."""
-        return np.append(self.calls.has("role", role), False).take(call)
+        return np.hstack((self.calls.has("role", role), False)).take(call)
 
     def sent(self, rows: np.ndarray) -> np.ndarray:
         """When the message of each of these matched receives or probes was sent, on its own rank's axis."""

@@ -42,19 +42,19 @@ class Lifetimes:
 
     def of_partner(self, values: np.ndarray, otherwise: float = 0) -> np.ndarray:
         """Any column's value at each operation's partner."""
-        return np.append(values, np.array(otherwise, values.dtype)).take(self.partner)
+        return np.hstack((values, np.array(otherwise, values.dtype))).take(self.partner)
 
 
 def _inter_node(trace: Trace) -> np.ndarray:
     operations = trace.arrays.operations
     host, cross_node = (
-        np.append(trace.host_numbers, np.int32(NONE)),
+        np.hstack((trace.host_numbers, np.int32(NONE))),
         trace.arrays.communicators.cross_node,
     )
     if len(host) == 1 or (not trace.host_numbers.any() and not cross_node.any()):
         return np.zeros(len(operations), bool)
     own, other = host.take(operations.rank), host.take(operations.peer)
-    cross_node = np.append(cross_node, False).take(operations.comm)
+    cross_node = np.hstack((cross_node, False)).take(operations.comm)
     return np.where(operations.has("kind", "collective") | (other == NONE), cross_node, own != other)
 
 
@@ -82,7 +82,7 @@ def _in_open_calls(trace: Trace) -> np.ndarray:
     """The operations whose last call never returned. The rank may have died in it, so no peer is to blame."""
     if not (is_open := trace.arrays.calls.open).any():
         return np.zeros(0, int)
-    return np.flatnonzero(np.append(is_open, False)[trace.arrays.operations.complete_call])
+    return np.flatnonzero(np.hstack((is_open, False))[trace.arrays.operations.complete_call])
 
 
 def _await_partitions(trace: Trace, activity: Activity, peers: Peers, times: Columns) -> None:

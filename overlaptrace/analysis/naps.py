@@ -30,7 +30,7 @@ def _of_thread(
     rank, site, empty = (trace.calls[name].to_numpy()[calls.call] for name in ("rank", "site", "empty"))
     is_poll = trace.arrays.calls.has("role", "test", "probe")[calls.call]
     rank_end = axis.at(rank, np.full(len(rank), axis.span))
-    until = np.minimum(np.append(calls.start[1:], rank_end[-1:]), rank_end)
+    until = np.minimum(np.hstack((calls.start[1:], rank_end[-1:])), rank_end)
     # A loop is a run of polls with no other call among them.
     begins = starts_run(is_poll) | starts_run(rank)
     loop, last = np.cumsum(begins) - 1, np.flatnonzero(np.roll(begins, -1))

@@ -135,7 +135,7 @@ def tally(evidence: Evidence) -> Tally:
     cells = Sums(cells.keys, cells.sums | _by_basis(cells, cells["basis"]) | unsized)
     tables = {f"by {key}": cells.over(key) for key in _KEYS}
     for key, table, column in (("region", "regions", "name"), ("function", "operations", "function")):
-        names = np.append(evidence.arrays[table].names(column), _NO_REGION)
+        names = np.hstack((evidence.arrays[table].names(column), _NO_REGION))
         tables[f"by {key}"].keys[key] = names[tables[f"by {key}"][key]]
     kernels_ns, hidden_ns = collective_kernels(evidence)
     return tables | {"collective kernels": Sums.total(ns=kernels_ns, hidden_ns=hidden_ns)}

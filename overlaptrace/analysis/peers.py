@@ -59,7 +59,7 @@ def peers(trace: Trace) -> Peers:
     number, post, complete = operations.collective, operations.post_ns, operations.complete_ns
     rows, other = np.flatnonzero(number != NONE), operations.partner.copy()
     # The last rank to arrive before this one left.
-    other[rows] = np.append(rows, NONE)[latest_in_group(number[rows], post[rows], complete[rows])]
+    other[rows] = np.hstack((rows, NONE))[latest_in_group(number[rows], post[rows], complete[rows])]
     is_buffered = [name in _BUFFERED for name in operations.names("function")]
     first, last = _ready_calls(trace)
     offered_ns = post if trace.readies.empty else trace.arrays.calls.start_ns[last]

@@ -50,7 +50,7 @@ class _Requests(NamedTuple):
 def _greatest_member(evidence: Evidence, rows: np.ndarray, value: np.ndarray, most: np.ndarray) -> np.ndarray:
     """Of these members of each one's collective, that with the greatest `value` up to `most`, or NONE."""
     number = evidence.operations.collective[rows]
-    return np.where(number != NONE, np.append(rows, NONE)[latest_in_group(number + 1, value, most)], NONE)
+    return np.where(number != NONE, np.hstack((rows, NONE))[latest_in_group(number + 1, value, most)], NONE)
 
 
 def _requests(evidence: Evidence) -> _Requests:

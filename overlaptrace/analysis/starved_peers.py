@@ -17,7 +17,7 @@ def _absence(
     start, end = activity.axis.at(rank, start_ns), activity.axis.at(rank, end_ns)
     away = activity.off_cpu | activity.naps
     back, calls = np.maximum(away.last_end(end), start), activity.in_calls
-    in_mpi = np.append(calls.start, 0)[np.searchsorted(calls.end, back, side="right")]
+    in_mpi = np.hstack((calls.start, 0))[np.searchsorted(calls.end, back, side="right")]
     back = np.where(in_mpi < end, np.maximum(back, in_mpi), back)
     return away.within(start, back), back - start + start_ns
 

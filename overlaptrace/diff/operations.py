@@ -66,7 +66,7 @@ class Operations:
         self.communicates = self.selected & ~is_void
         self.is_io = self.selected & (rows["kind"] == "io").to_numpy()
         # Rows of Trace.sites, or NONE.
-        site = np.append(evidence.calls.site, NONE)
+        site = np.hstack((evidence.calls.site, NONE))
         self.post_site, self.complete_site = (site[rows[call]] for call in ("post_call", "complete_call"))
         self.post_place = evidence.places.of_site[self.post_site]
         self.post, self.complete = (self.axis.at(rows["rank"], rows[at]) for at in ("post_ns", "complete_ns"))

@@ -50,7 +50,7 @@ class Cut:
 
     def _new_rows(self, name: str, rows: np.ndarray) -> np.ndarray:
         kept = self._kept[name]
-        return np.append(np.where(kept, np.cumsum(kept) - 1, NONE), NONE)[rows].astype(rows.dtype)
+        return np.hstack((np.where(kept, np.cumsum(kept) - 1, NONE), NONE))[rows].astype(rows.dtype)
 
     def _rows(self, table: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:
         table = table[kept].reset_index(drop=True)

@@ -357,7 +357,7 @@ def _untangled_ends(trace: Trace) -> np.ndarray:
         regions = marked[marked["lane"] == lane]
         edges = np.unique(np.concatenate([start[of_lane], regions["start_ns"], regions["end_ns"]]))
         rows = of_lane[folded[of_lane]]
-        following = np.append(edges, end[rows].max())[np.searchsorted(edges, start[rows], "right")]
+        following = np.hstack((edges, end[rows].max()))[np.searchsorted(edges, start[rows], "right")]
         end[rows] = np.minimum(end[rows], following)
     return end
 

@@ -22,7 +22,7 @@ def tied(trace: Trace, steps: Steps, after: pd.DataFrame) -> tuple[Steps, pd.Dat
     The last rank has a step between the two, for all to follow, so that the rows of `after` stay few.
     """
     work = steps["work"]
-    last = np.append(trace.arrays.device_work.last_arrival, NONE)[work]
+    last = np.hstack((trace.arrays.device_work.last_arrival, NONE))[work]
     step_of = scattered(work[work != NONE], np.flatnonzero(work != NONE), len(trace.device_work) + 1, NONE)
     if not len(members := np.flatnonzero(step_of[last] != NONE)):
         return steps, after

@@ -66,7 +66,7 @@ def _walk(graph: Graph, waited: Waits) -> dict[str, np.ndarray]:
     """The pieces in order of time: each is the `inside` of a `step` or the gap before it, with its `end`."""
     times, activity = graph.recorded, graph.evidence.activity
     released = np.where(
-        waited.until > times.start, np.append(waited.by_step, NONE)[waited.last_operation], NONE
+        waited.until > times.start, np.hstack((waited.by_step, NONE))[waited.last_operation], NONE
     )
     # Where other threads were still at work when a call ended, they held the rank up, not its peer.
     beside = np.flatnonzero(graph.steps.beside)
@@ -91,7 +91,7 @@ def _causes(graph: Graph, names: _Names, cause_of_operation: pd.Series) -> np.nd
     trace, kind, call, work = graph.trace, graph.steps.kind, graph.steps.call, graph.steps.work
     causes = np.where(kind == LOCAL, names["overhead"], names["transfer"])
     causes[kind == OPAQUE], causes[kind == POLLED_WORK] = names["unexplained"], names[COMPUTE]
-    causes[np.append(trace.arrays.calls.has("role", "io"), False)[call]] = names["file-access"]
+    causes[np.hstack((trace.arrays.calls.has("role", "io"), False))[call]] = names["file-access"]
     held_up, overslept = held_up_ns(graph) > 0, graph.evidence.exposure.overslept_ns > 0
     causes[graph.awaits(held_up)] = names["off-cpu"]
     causes[graph.awaits(held_up & graph.at_either_end(overslept))] = names["sleeping-poll"]
@@ -101,7 +101,7 @@ def _causes(graph: Graph, names: _Names, cause_of_operation: pd.Series) -> np.nd
     steps = np.where(cause[rows] == names["blocking-start"], graph.post_step[rows], graph.complete_step[rows])
     causes[steps[steps != NONE]] = cause[rows][steps != NONE]
     # The polls before a Test that succeeds are part of the same wait.
-    failed = np.append(trace.arrays.calls.empty, False)[call] & (kind != POLLED_WORK)
+    failed = np.hstack((trace.arrays.calls.empty, False))[call] & (kind != POLLED_WORK)
     causes = causes[next_flagged(~failed, graph.steps.lane)]
     causes[graph.steps.device_call != NONE] = names["gpu-sync"]
     on_device = np.where(trace.arrays.device_work.has("kind", "kernel"), names[KERNEL], names["gpu-copy"])
@@ -163,7 +163,7 @@ def critical_path(graph: Graph, fitted: Fitted, analysis: Analysis, sample: Samp
     # A rank that left MPI_Init after the others was still starting up.
     cause[flags_at(graph.first, len(graph.steps))[step]] = names["start-up"]
     cause = np.where(path["inside"], _causes(graph, names, analysis.operation_causes)[step], cause)
-    start = np.append(min(graph.steps.start[graph.first].min(), end[0]), end[:-1])
+    start = np.hstack((min(graph.steps.start[graph.first].min(), end[0]), end[:-1]))
 
     edges, parts = [axis.at(graph.steps.rank[step], time) for time in (start, end)], []
     for name, time in _classes(graph, fitted.waited, analysis, step[path["inside"]]).items():

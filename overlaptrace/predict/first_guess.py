@@ -107,7 +107,7 @@ def _flight_ns(
 
 def _after_arrival_ns(graph: Graph, arrived: np.ndarray, lost: np.ndarray) -> np.ndarray:
     """For each step: its own time once the last of its operations had `arrived`."""
-    since = np.append(graph.recorded.start, 0)
+    since = np.hstack((graph.recorded.start, 0))
     np.maximum.at(since, graph.complete_step, arrived)
     return graph.recorded.end - lost - since[:-1]
 

@@ -130,7 +130,7 @@ class Graph:
 
     def steps_of(self, calls: np.ndarray) -> np.ndarray:
         """Flags the steps of these rows of Trace.calls."""
-        return np.append(flags_at(calls, len(self.trace.calls)), False)[self.steps.call]
+        return np.hstack((flags_at(calls, len(self.trace.calls)), False))[self.steps.call]
 
     def awaits(self, flags: np.ndarray) -> np.ndarray:
         """For each step, whether it completes any of the flagged operations."""
@@ -222,7 +222,7 @@ def next_flagged(flags: np.ndarray, lane: np.ndarray) -> np.ndarray:
 
 def _deadlines(steps: Steps, complete_step: np.ndarray) -> np.ndarray:
     polls = steps["between_work"] & ((steps["kind"] == POLL) | (steps["kind"] == POLLED_WORK))
-    return np.append(np.where(polls, next_flagged(~polls, steps["lane"]), NONE), NONE)[complete_step]
+    return np.hstack((np.where(polls, next_flagged(~polls, steps["lane"]), NONE), NONE))[complete_step]
 
 
 def _with_dependencies(evidence: Evidence, steps: Steps) -> tuple[Steps, pd.DataFrame]:

@@ -82,7 +82,7 @@ def _faster(
         return ns - np.clip(saved_before(until) - saved_before(until - ns.astype(np.int64)), 0, ns.clip(0))
 
     began, ended = (axis.at(graph.steps.rank, graph.steps[edge]) for edge in ("start", "end"))
-    computes = np.append(~evidence.arrays.device_work.communication, False)[graph.steps.work]
+    computes = np.hstack((~evidence.arrays.device_work.communication, False))[graph.steps.work]
     return replace(
         model,
         cost_ns=np.where(computes, shortened(model.cost_ns, ended), model.cost_ns),

@@ -29,7 +29,7 @@ def involved(graph: Graph, finding: Finding) -> np.ndarray:
     flags = flags_at(finding.costs_ns.index.to_numpy(np.int64), count) & (graph.role != UNTIED)
     return (
         graph.at_either_end(flags)
-        | np.append(flags_at(graph.collective[flags], count), False)[graph.collective]
+        | np.hstack((flags_at(graph.collective[flags], count), False))[graph.collective]
     )
 
 
@@ -40,7 +40,7 @@ def _with_untied(graph: Graph, finding: Finding) -> np.ndarray:
 def _by_step(graph: Graph, calls: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Sums the values at the steps of their calls."""
     by_call = np.bincount(calls + 1, values, len(graph.trace.calls) + 1)
-    return np.append(by_call[1:], 0)[graph.steps.call]
+    return np.hstack((by_call[1:], 0))[graph.steps.call]
 
 
 def _share_of_steps(graph: Graph, flags: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -141,7 +141,7 @@ def _without(graph: Graph, model: Model, calls: np.ndarray) -> Model:
         gap_ns=_gaps_without(
             graph, model, Intervals.union(activity.call_start[calls], activity.call_end[calls])
         ),
-        awaited_in=np.where(np.append(steps, False)[model.awaited_in], NONE, model.awaited_in),
+        awaited_in=np.where(np.hstack((steps, False))[model.awaited_in], NONE, model.awaited_in),
     )
 
 

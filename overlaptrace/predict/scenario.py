@@ -58,7 +58,7 @@ def with_progress(graph: Graph, model: Model, operations: np.ndarray, offloaded:
 
 def ideal(graph: Graph, model: Model) -> Model:
     communicates = (graph.steps.call != NONE) & np.isin(graph.steps.kind, (LOCAL, WAIT, POLL))
-    communicates |= np.append(graph.trace.device_work["last_arrival"] != NONE, False)[graph.steps.work]
+    communicates |= np.hstack((graph.trace.device_work["last_arrival"] != NONE, False))[graph.steps.work]
     return replace(
         model,
         within_host=Link(),

@@ -112,7 +112,7 @@ def _joined(calls: Steps, continues: np.ndarray) -> Steps:
     if not continues.any():
         return calls
     first = np.flatnonzero(~continues)
-    last = np.append(first[1:], len(continues)) - 1
+    last = np.hstack((first[1:], len(continues))) - 1
     return {
         **{name: values[last] for name, values in calls.items()},
         **{

@@ -50,7 +50,7 @@ def hand_overs(evidence: Evidence, steps: Steps, is_main: np.ndarray, is_helper:
     for own, others in ((is_helper, is_main), (is_main, is_helper)):
         step, others = np.flatnonzero(own), np.flatnonzero(others)
         others = others[np.argsort(end[others], kind="stable")]
-        earlier = np.append(NONE, others)[np.searchsorted(end[others], start[step])]
+        earlier = np.hstack((NONE, others))[np.searchsorted(end[others], start[step])]
         in_gap = (end[earlier] > start[step] - steps["gap"][step]) | (
             is_helper[step] & (lane[step - 1] != lane[step])
         )

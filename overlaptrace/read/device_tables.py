@@ -101,7 +101,7 @@ def look_up(rows: pd.DataFrame, known: pd.DataFrame, keys: list[str], column: st
     group, first, *_ = groups(
         [np.concatenate([own[key].to_numpy() for own in (known, rows)]) for key in keys]
     )
-    found = np.append(known[column].to_numpy(np.int64), NONE).take(np.minimum(first, len(known)))
+    found = np.hstack((known[column].to_numpy(np.int64), NONE)).take(np.minimum(first, len(known)))
     return found.take(group[len(known) :])
 
 
@@ -130,7 +130,7 @@ def _latest_begun(inner: pd.DataFrame, outer: pd.DataFrame) -> np.ndarray:
 def _mpi_call(trace: Trace, calls: pd.DataFrame) -> np.ndarray:
     """A folded row also spans the program's time between its polls, so its times alone say nothing."""
     row = _latest_begun(calls, trace.calls)
-    end, count = (np.append(trace.calls[name].to_numpy(), 0)[row] for name in ("end_ns", "count"))
+    end, count = (np.hstack((trace.calls[name].to_numpy(), 0))[row] for name in ("end_ns", "count"))
     return np.where(((count == 1) & (calls["start_ns"] < end)) | (calls["in_mpi"] == 1), row, NONE)
 
 
@@ -223,7 +223,7 @@ def _device_work(
     }
     for name, column in (("launch_lane", "lane"), ("launch_ns", "start_ns"), ("mpi_call", "mpi_call")):
         columns[name] = (
-            np.append(calls[column].to_numpy(), NONE).astype(SCHEMA["device_work"][name][0]).take(launch)
+            np.hstack((calls[column].to_numpy(), NONE)).astype(SCHEMA["device_work"][name][0]).take(launch)
         )
     for name in work.columns.intersection(list(SCHEMA["device_work"])):
         values, dtype = work[name].to_numpy().take(order), SCHEMA["device_work"][name][0]

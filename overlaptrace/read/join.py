@@ -64,7 +64,7 @@ class _Joined:
             "group": groups[tables["views"]["group"]],
         }
         if skipped := tables.get("skipped"):
-            skipped["comm"] = np.append(numbers, NONE)[skipped["comm"]].astype(np.int32)
+            skipped["comm"] = np.hstack((numbers, NONE))[skipped["comm"]].astype(np.int32)
         self.anchors.append(np.rec.fromarrays(list(tables.pop("anchors").values()), self.anchors.dtype))
         for name, rows in tables.items():
             if name not in _TIMED:

@@ -51,7 +51,7 @@ class Rows:
     def take(self, first: np.ndarray, end: np.ndarray) -> np.ndarray:
         """The rows of these ranges, end to end."""
         found, size = np.empty(int((end - first).sum()), self.dtype), self.dtype.itemsize
-        joins = np.append(False, first[1:] == end[:-1])[: len(first)]
+        joins = np.hstack((False, first[1:] == end[:-1]))[: len(first)]
         target, held = found.view(np.uint8).data, memoryview(self._held)
         for start, stop in zip(
             (first[~joins] * size).tolist(), (end[~np.roll(joins, -1)] * size).tolist(), strict=True
@@ -89,7 +89,7 @@ class TimedTable:
             {
                 "rank": columns["rank"][first],
                 "first": first + self._rows.count,
-                "end": np.append(first[1:], len(rows))[: len(first)] + self._rows.count,
+                "end": np.hstack((first[1:], len(rows)))[: len(first)] + self._rows.count,
                 "start_ns": np.minimum.reduceat(columns[self._edges[0]], first),
                 "end_ns": np.maximum.reduceat(columns[self._edges[1]], first),
             }

@@ -102,7 +102,7 @@ class _Surveyor:
             own = slice(held[0], held[-1] + 1) if len(held) and held[-1] - held[0] < len(held) else held
             operations, rows = select(operations, own), rows[own]
         pending = rows[operations["state"] == _PENDING]
-        found.pending = np.append(found.pending, pending)[-MOST_PENDING * len(piece.outline.ranks) :]
+        found.pending = np.hstack((found.pending, pending))[-MOST_PENDING * len(piece.outline.ranks) :]
         rows -= task.operations.start
         counted = task.counted and select(task.counted, piece.holds(task.counted["order_ns"]))
         place, queue = self._numbering.places(operations, counted)
@@ -171,7 +171,7 @@ def survey(
         places.append(found.places)
         whole.causal += found.causal
         whole.left_out += found.left_out
-        whole.pending = np.append(whole.pending, found.pending)
+        whole.pending = np.hstack((whole.pending, found.pending))
         visited.append(found.visited)
 
     facts, timebase = recording.facts, recording.timebase
@@ -181,7 +181,7 @@ def survey(
         facts = dataclasses.replace(facts, left_out=totals)
     if whole.causal:
         workers.announce("Aligning clocks")
-        inter = np.append(facts.communicators["inter"].to_numpy(), True)
+        inter = np.hstack((facts.communicators["inter"].to_numpy(), True))
         functions = recording.catalogue.functions.categories
         pairs = causal_pairs(concatenate(whole.causal), tables.get("pings"), functions, inter, timebase.host)
         timebase = timebase.fitted(pairs)

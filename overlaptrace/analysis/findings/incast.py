@@ -17,7 +17,7 @@ def _turns(evidence: Evidence, sends: np.ndarray) -> np.ndarray:
     """How many sends each one's rank had made since it last waited, received or joined a collective."""
     lifetimes = evidence.lifetimes
     posts = flags_at(evidence.operations.post_call[sends], len(evidence.calls))
-    with_send = np.append(posts, False).take(evidence.operations.complete_call)
+    with_send = np.hstack((posts, False)).take(evidence.operations.complete_call)
     resets = np.sort(lifetimes.complete.compress(lifetimes.communicates & ~with_send), kind="stable")
     burst = count_up_to(resets, lifetimes.post[sends]) + evidence.operations.rank[sends]
     firsts = np.flatnonzero(starts_run(burst))

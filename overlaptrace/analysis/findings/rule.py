@@ -173,7 +173,7 @@ def both_ends_ns(evidence: Evidence, rows: np.ndarray, ns: np.ndarray | None = N
 
 def first_lines(evidence: Evidence, calls: np.ndarray, group: np.ndarray) -> np.ndarray:
     """Hits.sites that make one finding of each group: its site with the lowest line, or the first by name."""
-    in_order = np.lexsort((evidence.places.of_site, np.append(evidence.arrays.sites.line, 0)))
+    in_order = np.lexsort((evidence.places.of_site, np.hstack((evidence.arrays.sites.line, 0))))
     first = np.full(group.max(initial=0) + 1, len(in_order))
     np.minimum.at(first, group, np.argsort(in_order)[evidence.site_row(calls)])
     site = in_order[first[group]].astype(np.int32)

@@ -41,8 +41,8 @@ def _waits(evidence: Evidence) -> _Waits:
     done, outgoing = own.complete[receives], np.sort(own.post[own.is_send | own.is_collective], kind="stable")
     start, origin = own.complete[rows], activity.axis.origin_of(evidence.operations.rank[rows])
     first, beyond = count_up_to(done, start - 1), origin + activity.axis.span - 1
-    end = np.minimum(np.append(outgoing, beyond.max())[count_up_to(outgoing, start - 1)], beyond)
-    end = np.minimum(end, np.append(done, beyond.max()).take(first + MOST_RECEIVES, mode="clip"))
+    end = np.minimum(np.hstack((outgoing, beyond.max()))[count_up_to(outgoing, start - 1)], beyond)
+    end = np.minimum(end, np.hstack((done, beyond.max())).take(first + MOST_RECEIVES, mode="clip"))
     count = np.clip(count_up_to(done, end) - first, 0, MOST_RECEIVES)
     wait, other = np.arange(len(rows)).repeat(count), receives[in_ranges(first, first + count)]
 

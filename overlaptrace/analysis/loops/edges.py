@@ -45,7 +45,9 @@ class Extents:
         gap = self.usual_gap_ns
         lead, trail = self.first_ns - self.earliest_ns, self.latest_ns - self.last_ns
         meets = self.earliest_ns[1:] == self.last_ns[:-1]
-        lead = np.where(np.append(False, meets), lead * leading_share, np.minimum(lead, gap * leading_share))
+        lead = np.where(
+            np.hstack((False, meets)), lead * leading_share, np.minimum(lead, gap * leading_share)
+        )
         start = self.first_ns - np.rint(lead).astype(np.int64)
         end = self.last_ns + np.rint(np.clip(gap * (1 - leading_share) - self.passed_ns, 0, trail)).astype(
             np.int64
@@ -65,8 +67,8 @@ def _outermost_calls(loop: Loop) -> tuple[int, int]:
     inside = (loop.visits > 1) & (calls.first_call < marks[-1]) & (calls.last_call > marks[0])
     before = loop.in_body[calls.place[max(marks[0] - longest + 1, 0) : marks[0]]]
     after = calls.place[marks[-1] : marks[-1] + longest]
-    after = loop.in_body[after[: np.argmin(np.append(inside[after], False))]]
-    ahead, behind = np.argmin(np.append(before[::-1], False)), np.flatnonzero(after).max(initial=0)
+    after = loop.in_body[after[: np.argmin(np.hstack((inside[after], False)))]]
+    ahead, behind = np.argmin(np.hstack((before[::-1], False))), np.flatnonzero(after).max(initial=0)
     if before.all() and marks[0] >= longest:  # the start is lost in set-up, so the end must tell
         ahead = np.clip(int(np.median(np.diff(marks))) - behind - 1, 0, ahead)
     return marks[0] - ahead, marks[-1] + behind
@@ -81,12 +83,12 @@ def _first_calls(loop: Loop, first: int, last: int) -> np.ndarray:
     if np.searchsorted(tails, first) == np.searchsorted(tails, marks[0]):
         # A step begins where the first place follows the last, or else straight after the last.
         after = np.maximum(tails[np.maximum(np.searchsorted(tails, marks[1:]) - 1, 0)], marks[:-1]) + 1
-        head = np.append(heads, len(calls))[np.searchsorted(heads, after)]
+        head = np.hstack((heads, len(calls)))[np.searchsorted(heads, after)]
         head = np.where(head <= marks[1:], head, after)
     else:
         ahead = np.searchsorted(heads, marks[0]) - np.searchsorted(heads, first)
         head = heads[np.maximum(np.searchsorted(heads, marks[1:]) - ahead, 0)]
-    return np.append(first, np.clip(head, marks[:-1] + 1, marks[1:]))
+    return np.hstack((first, np.clip(head, marks[:-1] + 1, marks[1:])))
 
 
 def _with_occasional(loop: Loop, firsts: np.ndarray, last: int) -> tuple[np.ndarray, int]:
@@ -94,10 +96,10 @@ def _with_occasional(loop: Loop, firsts: np.ndarray, last: int) -> tuple[np.ndar
     calls = loop.calls
     occasional = ~loop.in_body & (calls.first_call < last) & (calls.last_call > firsts[0]) & (loop.visits > 1)
     following = occasional[calls.place[last + 1 :]]
-    last += int(np.argmin(np.append(following, False)))
+    last += int(np.argmin(np.hstack((following, False))))
     leads = occasional & (calls.first_call < firsts[0]) & (calls.last_call < firsts[-1])
     if leads.any() and firsts[0] and leads[calls.place[firsts[0] - 1]] and calls.has_stacks:
-        others = np.append(-1, np.flatnonzero(~leads[calls.place]))
+        others = np.hstack((-1, np.flatnonzero(~leads[calls.place])))
         firsts = others[np.searchsorted(others, firsts) - 1] + 1
     return firsts, last
 
@@ -106,20 +108,20 @@ def extents(loop: Loop) -> Extents:
     calls = loop.calls
     first, last = _outermost_calls(loop)
     firsts, last = _with_occasional(loop, _first_calls(loop, first, last), last)
-    lasts = np.append(firsts[1:] - 1, last)
+    lasts = np.hstack((firsts[1:] - 1, last))
     usual = np.flatnonzero(loop.in_body[calls.place[: last + 1]])
     usual_lasts = usual[np.searchsorted(usual, lasts, "right") - 1]
     first_ns = calls.start_ns[firsts]
     earliest = np.where(firsts > 0, calls.settled_ns[firsts - 1], calls.span_ns[0])
     latest = np.where(lasts + 1 < len(calls), calls.start_ns.take(lasts + 1, mode="clip"), calls.span_ns[1])
     # Another thread's call may still be running when the next step begins.
-    last_ns = np.minimum(calls.settled_ns[lasts], np.append(first_ns[1:], calls.settled_ns[last]))
+    last_ns = np.minimum(calls.settled_ns[lasts], np.hstack((first_ns[1:], calls.settled_ns[last])))
     if len(calls.pauses.start):
         paused, resumed = calls.pauses.start, calls.pauses.end
         earliest = np.maximum(
-            earliest, np.append(earliest[0], resumed)[np.searchsorted(resumed, first_ns, "right")]
+            earliest, np.hstack((earliest[0], resumed))[np.searchsorted(resumed, first_ns, "right")]
         )
-        latest = np.minimum(latest, np.append(paused, latest[-1])[np.searchsorted(paused, last_ns)])
+        latest = np.minimum(latest, np.hstack((paused, latest[-1]))[np.searchsorted(paused, last_ns)])
     return Extents(
         firsts,
         first_ns,

@@ -87,7 +87,7 @@ def _runs_between(loop: Loop, places: np.ndarray) -> np.ndarray | None:
     begun = loop.begun[calls.calls_of(trailer if trails and not leads else leader)]
     firsts = begun[starts_run(begun) & (begun > 0) & (begun < len(loop))]
     if leads or trails or loop.only_posts:
-        return np.append(0, firsts)
+        return np.hstack((0, firsts))
     # Without stacks, set-up and the outer body may call the inner loop's places too.
     is_stub = len(firsts) > 1 and 2 * firsts[0] < np.diff(firsts).min()
     return firsts if is_stub and not calls.has_stacks else None
@@ -139,7 +139,7 @@ def _by_pattern(loop: Loop) -> Iterator[Loop]:
             yield _every(loop, period, size)
     for place, counts in loop.per_round.items():
         if (period := _period(counts, MOST_FACES if calls.does[place] & EXCHANGES else MOST_STAGES)) > 1:
-            yield _every(loop, period, np.append(counts[:-1], counts[-1 - period]))
+            yield _every(loop, period, np.hstack((counts[:-1], counts[-1 - period])))
 
 
 def _runs_between_odd(loop: Loop, is_odd: np.ndarray, odd_before: bool) -> np.ndarray | None:
@@ -149,7 +149,7 @@ def _runs_between_odd(loop: Loop, is_odd: np.ndarray, odd_before: bool) -> np.nd
         return None
     if is_odd[0]:
         return begins
-    return np.append(0, ends[ends < len(loop)]) if odd_before or is_odd[-1] else None
+    return np.hstack((0, ends[ends < len(loop)])) if odd_before or is_odd[-1] else None
 
 
 def _by_odd_rounds(loop: Loop) -> Iterator[Loop]:
@@ -183,7 +183,7 @@ def _by_bursts(loop: Loop) -> Iterator[Loop]:
     typical = usual[elapsed.searchsorted(elapsed[-1] * (WORK_IN_STEADY_SOLVES if may_solve else 1 / 2))]
     typical = min(typical, np.median(usual[usual.searchsorted(typical / 4) :]))
     is_long = work >= typical / 4
-    firsts = np.append(0, np.flatnonzero(is_long) + 1)
+    firsts = np.hstack((0, np.flatnonzero(is_long) + 1))
     if not FEWEST_ROUNDS <= len(firsts) <= len(loop) * 2 // 3:
         return
     sizes, within = np.diff(firsts, append=len(loop)), work[~is_long].sum()
@@ -218,7 +218,7 @@ def _with_other_branch(loop: Loop) -> Loop:
         if not (usual and doubled and share + doubled / len(loop) >= 0.99 and share >= 0.5):
             continue
         others = (abs(loop.visits - doubled) <= 2) & loop.phase & ~loop.in_body
-        in_doubled = np.append(False, counts == 2 * usual)[loop.begun] & others[calls.place]
+        in_doubled = np.hstack((False, counts == 2 * usual))[loop.begun] & others[calls.place]
         does = np.bitwise_or.reduce(calls.does[calls.place[in_doubled]])
         if does & EXCHANGES == EXCHANGES and calls.counts[place] % usual == 0:
             return Loop(calls, calls.calls_of(place)[::usual], loop.phase, loop.holds_solver)

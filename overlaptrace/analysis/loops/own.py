@@ -98,7 +98,7 @@ def _marker(loop: Loop, found: Extents) -> tuple[int, int, int] | None:
     """A place, the least time before its calls that count, and how many of those nearly every step has."""
     calls, firsts = loop.calls, found.firsts
     opening = int(np.bincount(calls.place[firsts]).argmax())
-    gap_ns = np.append(0, calls.start_ns[1:] - calls.end_ns[:-1])
+    gap_ns = np.hstack((0, calls.start_ns[1:] - calls.end_ns[:-1]))
     rarest = sorted(np.flatnonzero(loop.in_body).tolist(), key=lambda place: calls.counts[place])
     # Nothing but a long stretch of work may part the steps.
     for place, least_gap_ns in [

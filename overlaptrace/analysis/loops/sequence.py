@@ -114,7 +114,7 @@ class Calls:
         """The time outside these calls and with a core, from the first to each."""
         gaps = self.clock_ns[1:] - self.unpaused(self.end_ns[:-1])
         gaps -= self.queued.within(self.end_ns[:-1], self.start_ns[1:])
-        return np.append(0, np.cumsum(np.maximum(gaps, 0)))
+        return np.hstack((0, np.cumsum(np.maximum(gaps, 0))))
 
 
 @dataclass(frozen=True)

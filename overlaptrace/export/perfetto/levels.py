@@ -49,7 +49,7 @@ def placed(writer: Writer, table: pd.DataFrame, names: Texts) -> Iterator[tuple[
         (owner, name), own = keys[at], tracks[first_track[at] : first_track[at + 1]]
         own[:] = [writer.track(owner, name, number) for number in range(len(own))]
 
-    edges = np.append(opening, len(order))
+    edges = np.hstack((opening, len(order)))
     for first in range(0, len(order), ROWS_PER_PIECE):
         piece = slice(first, first + ROWS_PER_PIECE)
         lowest = np.repeat(first_track[:-1], np.diff(edges.clip(piece.start, piece.stop)))

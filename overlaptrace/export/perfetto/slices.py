@@ -86,7 +86,7 @@ def _requests(evidence: Evidence, cut: Cut, phases: pd.DataFrame) -> pd.DataFram
     requests = operations[_REQUEST_COLUMNS.split()].assign(
         start_ns=operations["post_ns"],
         end_ns=operations["complete_ns"],
-        site=np.append(cut.trace.calls["site"], np.int32(NONE))[operations["post_call"]],
+        site=np.hstack((cut.trace.calls["site"], np.int32(NONE)))[operations["post_call"]],
         flow=_message_flows(cut, evidence.window),
         first_part=first_part[:-1],
         end_part=first_part[1:],

@@ -47,9 +47,9 @@ def collective_kernels(work: pd.DataFrame, facts: pd.DataFrame) -> pd.DataFrame:
     keys = ["rank", "device", "stream", "start_ns"]
     kernels = work.loc[(work["kind"] == "kernel") & communicates(work), [*keys, "end_ns", "name"]]
     row = look_up(kernels, facts.assign(row=np.arange(len(facts))), keys, "row")
-    operation, group = (np.append(facts[name].to_numpy(object), "")[row] for name in ("operation", "group"))
+    operation, group = (np.hstack((facts[name].to_numpy(object), ""))[row] for name in ("operation", "group"))
     peer, sequence, step = (
-        np.append(facts[name].to_numpy(np.int64), NONE)[row] for name in ("peer", "sequence", "step")
+        np.hstack((facts[name].to_numpy(np.int64), NONE))[row] for name in ("peer", "sequence", "step")
     )
     code, names = pd.factorize(kernels["name"])
     functions = np.array([*map(function_name, names)], object)[code]

@@ -45,8 +45,8 @@ class Series(NamedTuple):
 
 def first_guess(calls: pd.DataFrame, post_call: np.ndarray, request: np.ndarray) -> pd.DataFrame:
     """For each post: the last `call` of its series or NONE, `is_inferred`, and the `latest` it can be."""
-    series, lane = Series.of(calls), np.append(calls["lane"].to_numpy(), NONE)
-    ends, own = np.append(series.finishing[series.last], NONE), series.after(post_call)
+    series, lane = Series.of(calls), np.hstack((calls["lane"].to_numpy(), NONE))
+    ends, own = np.hstack((series.finishing[series.last], NONE)), series.after(post_call)
     call = np.where(lane[ends[own]] == lane[post_call], ends[own], NONE)
     handle = [lane[post_call], request]
     reuse = pd.Series(post_call).groupby(handle).shift(-1, fill_value=NONE).to_numpy()
@@ -57,7 +57,7 @@ def first_guess(calls: pd.DataFrame, post_call: np.ndarray, request: np.ndarray)
     is_only = is_bounded & (choices.groupby(handle).ffill() == 1)
     is_only |= lane[ends[np.minimum(own + 1, len(ends) - 1)]] != lane[post_call]
     latest = ends[np.where(is_bounded & choices.notna(), own + choices.fillna(1) - 1, NONE).astype(int)]
-    is_inferred = is_only.to_numpy() & (call != NONE) & ~np.append(series.holds_work, True)[own]
+    is_inferred = is_only.to_numpy() & (call != NONE) & ~np.hstack((series.holds_work, True))[own]
     return pd.DataFrame(
         {"call": call, "is_inferred": is_inferred, "latest": np.where(is_inferred, call, latest)}
     )
@@ -83,7 +83,7 @@ def settled(
     for own_lane, own in pd.Series(rows).groupby(lane[call]).indices.items():
         finishing = series.finishing[slice(*np.searchsorted(finishing_lane, [own_lane, own_lane + 1]))]
         reached = np.maximum.accumulate(end[finishing])
-        meeting[own] = np.append(finishing, NONE)[np.searchsorted(reached, met_ns[own])]
+        meeting[own] = np.hstack((finishing, NONE))[np.searchsorted(reached, met_ns[own])]
 
     # The Waits of a series take its requests in turn, but one that saw the other end posted takes that.
     number = series.after(call)

@@ -64,7 +64,7 @@ def _completions(events: pd.DataFrame, posted: pd.DataFrame, calls: pd.DataFrame
     found = following(posted, naming, ["rank", "request"], "forward")
     is_guessed = (posted["role"] != "blocking") & (posted["state"] == "") & (found == NONE)
     is_guessed &= (posted["request"] == NONE) | ~posted["rank"].isin(naming["rank"])
-    found = np.append(events["call"].to_numpy(), NONE)[found]
+    found = np.hstack((events["call"].to_numpy(), NONE))[found]
     found = np.where(posted["role"] == "blocking", posted["call"], found)
     found[posted["state"] == "pending"] = NONE
     del naming

@@ -32,7 +32,7 @@ def _on_gpu(evidence: Evidence, exposed: Intervals) -> Sums:
         placed = getattr(kernels, f"{kind}_ns")[is_placed]
         ns[kind] = np.r_[placed, (getattr(own, kind) & exposed).total - placed.sum()]
     site = np.r_[site[is_placed], NONE].astype(np.int32)
-    return Sums.by({"site": site, "function": np.append(evidence.arrays.sites.label, _ON_GPU)[site]}, **ns)
+    return Sums.by({"site": site, "function": np.hstack((evidence.arrays.sites.label, _ON_GPU))[site]}, **ns)
 
 
 def tally(evidence: Evidence) -> Tally:

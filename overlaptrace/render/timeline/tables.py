@@ -58,12 +58,12 @@ class PageTables:
         # One that was posted beside what was read, and whose end was not read, seems to last for ever.
         is_endless = (trace.operations["kind"] == "other") & (trace.operations["complete_call"] == NONE)
         kept_operations &= ~is_endless.to_numpy() | detail.holds(trace.operations, "post_ns", "post_ns")
-        kept_calls = np.append(detail.holds(trace.calls), False)
+        kept_calls = np.hstack((detail.holds(trace.calls), False))
         for column in ("post_call", "complete_call"):
             kept_calls[trace.operations[column].to_numpy()[kept_operations]] = True
         kept_work, kept_launches = (
             detail.holds(trace.device_work),
-            np.append(detail.holds(trace.device_calls), False),
+            np.hstack((detail.holds(trace.device_calls), False)),
         )
         kept_launches[trace.arrays.device_work.device_call[kept_work]] = True
         kept_calls[trace.arrays.device_work.mpi_call[kept_work]] = True

@@ -131,7 +131,7 @@ class Nesting:
         track.uses_gpu |= bool((is_entered & self._is["uses_gpu"][subject]).any())
 
         def of_parent(flags: np.ndarray) -> np.ndarray:
-            return np.append(flags, False)[parent]
+            return np.hstack((flags, False))[parent]
 
         def spans(rows: np.ndarray) -> Columns:
             return {"subject": subject[rows], "start_ns": time_ns[rows], "end_ns": time_ns[leave[rows]]}

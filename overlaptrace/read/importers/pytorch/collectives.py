@@ -27,7 +27,7 @@ def _holder(launches: pd.DataFrame, ranges: pd.DataFrame, by: str | None = "thre
 
 
 def _at(values: pd.Series, rows: np.ndarray) -> np.ndarray:
-    return np.append(values.to_numpy(), NONE if values.dtype.kind == "i" else "")[rows]
+    return np.hstack((values.to_numpy(), NONE if values.dtype.kind == "i" else ""))[rows]
 
 
 def collectives(
