@@ -52,7 +52,7 @@ include $(wildcard tests/*/targets.mk benchmarks/*.mk)
 
 test-slow: $(MPICH)/.lint $(OPENMPI)/.ready intel cuda
 	$(MPICH)/bin/python -m pytest -m slow --ignore tests/reader --ignore tests/run/test_slurm.py \
-	    --ignore tests/recorder/test_mpi4py_suite.py $(ARGS)
+	    --ignore tests/recorder/test_mpi4py_suite.py --ignore tests/recorder/test_pythons.py $(ARGS)
 
 intel: $(INTEL)/.ready
 

@@ -45,8 +45,10 @@ static const struct frame_layout {
 } layouts[] = {
     {9, {24, -1}, 32, 104, 24, true}, {10, {24, -1}, 32, 96, 24, true}, {11, {56, 8}, 32, 56, 48, false},
     {12, {56, 0}, 0, 56, 8, false},   {13, {72, -1}, 0, 56, 8, false},  {14, {72, -1}, 0, 56, 8, false},
+    {15, {72, -1}, 0, 56, 8, false},
 };
-enum { LAST_CHECKED_MINOR = 13 };
+/* Its frames are the same. But its objects have a longer header, and each thread a copy of the code. */
+static bool is_free_threaded;
 /* From 3.14 the low bits of a frame's references are flags. */
 #define REFERENCE_TAG ((word)3)
 static const struct frame_layout *layout;
@@ -82,7 +84,8 @@ static void find_api(void)
     FIND(PyGC_Disable);
     FIND(PyGC_Enable);
     const char *version = api.Py_GetVersion();
-    bool usual_build = !strstr(version, "free-threading") && !dlsym(RTLD_DEFAULT, "_Py_PrintReferences");
+    bool usual_build = !dlsym(RTLD_DEFAULT, "_Py_PrintReferences");
+    is_free_threaded = strstr(version, "free-threading");
     for (size_t i = 0; usual_build && i < LENGTH(layouts); i++)
         if (!strncmp(version, "3.", 2) && atoi(version + 2) == layouts[i].minor)
             layout = &layouts[i];
@@ -180,7 +183,7 @@ void python_visit(unsigned depth, bool (*visit)(const struct python_frame *, voi
     bool collects = api.PyGC_Disable && api.PyGC_Disable();
     walk(depth, visit, argument);
     void (*after)(void) = python_after_visit;
-    if (after && layout_confirmed)
+    if (after && layout_confirmed && !is_free_threaded)
         after();
     if (collects)
         api.PyGC_Enable();
@@ -195,7 +198,7 @@ bool python_is_readable(void)
     return layout_confirmed;
 }
 
-/* Byte offsets in a type, which are the same in every version. */
+/* Byte offsets in a type, which are the same in every version with a GIL. */
 enum { TYPE_OF_AN_OBJECT = 8, TYPE_BASIC_SIZE = 32, TYPE_MEMBERS = 240 };
 
 struct member {
@@ -241,11 +244,9 @@ static int line_of(word frame, word code)
 
 bool python_peek(unsigned depth, void (*take)(const struct python_frame *, void *), void *argument)
 {
-    if (!python_is_loaded() || !layout || !api.Py_IsInitialized())
+    if (!python_is_loaded() || !layout || is_free_threaded || !api.Py_IsInitialized())
         return false;
-    /* Until an MPI call has confirmed the layout, only those that were checked are trusted. */
-    word frame = layout_confirmed || layout->minor <= LAST_CHECKED_MINOR ? running_frame() : 0;
-    for (; frame && depth--; frame = word_at(frame, layout->outer)) {
+    for (word frame = running_frame(); frame && depth--; frame = word_at(frame, layout->outer)) {
         word code = word_at(frame, layout->code) & ~REFERENCE_TAG;
         if (word_at(code, TYPE_OF_AN_OBJECT) != (word)api.PyCode_Type)
             continue;

@@ -11,7 +11,7 @@
 typedef void *(*vectorcall)(void *callable, void *const *arguments, size_t count, void *names);
 static _Atomic vectorcall real_dumps, real_loads;
 
-/* Byte offsets, the same in every version whose frames python.c can read. */
+/* Byte offsets, the same in every version for which python.c calls python_after_visit. */
 enum { TYPE_OF_AN_OBJECT = 8, TYPE_VECTORCALL_OFFSET = 56 };
 /* The interpreter puts fewer frames than this between a C caller and the function. */
 enum { FRAMES_TO_CALLER = 4, CACHED_KEY_BITS = 6 };

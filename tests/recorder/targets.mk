@@ -1,5 +1,5 @@
 # The recorder's and the reader's checks beyond `make test`. docs/development.md says what each runs.
-.PHONY: sanitize sanitize-quick sanitize-threads mpi4py-suite mutations
+.PHONY: sanitize sanitize-quick sanitize-threads mpi4py-suite mutations test-pythons
 
 RECORDER_PYTEST := $(MPICH)/bin/python -m pytest
 RECORDER_TEST_TOOLS := $(MPICH)/.recorder $(MPICH)/.test $(OPENMPI)/.ready
@@ -44,3 +44,15 @@ build/mpi4py/test: | $(MPICH)/.recorder
 
 mutations: $(RECORDER_TEST_TOOLS)
 	$(RECORDER_PYTEST) -m slow tests/reader $(ARGS)
+
+# The recorder reads the interpreter's own structures, which change between versions. A "t" is free-threaded.
+PYTHONS := 3.9 3.10 3.12 3.13 3.14 3.15 3.14t
+
+test-pythons: $(RECORDER_TEST_TOOLS) cuda $(PYTHONS:%=.venvs/pythons/%/.ready)
+	$(RECORDER_PYTEST) -m slow tests/recorder/test_pythons.py $(ARGS)
+
+.venvs/pythons/%/.ready:
+	micromamba create --yes --quiet --prefix $(abspath $(@D)) --override-channels --channel conda-forge \
+	    $(if $(findstring t,$*),python-freethreading,python)=$(subst t,,$*) pip
+	$(@D)/bin/python -m pip install --quiet --root-user-action ignore mpi4py
+	touch $@
