@@ -9,6 +9,8 @@ from overlaptrace.predict.consequences import MOST, may_cause
 from overlaptrace.predict.outlook import Outlook
 
 SomeSummary = TypeVar("SomeSummary", bound=Summary)
+# A gain is the difference of two replays, each good to about 1%. So one of fewer percent may as well be none.
+FEWEST_PERCENT = 2
 
 
 def _folded(findings: tuple[Finding, ...], outlook: Outlook) -> list[Finding]:
@@ -47,6 +49,7 @@ def by_gain(summary: SomeSummary, outlook: Outlook) -> tuple[SomeSummary, Outloo
         round(100 * (gain.share if gain else finding.seconds / summary.run_seconds))
         for finding, gain in zip(findings, gains, strict=True)
     ]
+    percent = [own * (own >= FEWEST_PERCENT) for own in percent]
     # The sorts are stable, and the findings come in order of precedence.
     groups: dict[int, list[int]] = {}
     for number in sorted(range(len(findings)), key=lambda number: findings[number].follows):
