@@ -12,7 +12,7 @@ from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.predict import links, sources
 from overlaptrace.predict.graph import COLLECTIVE, RECEIVE, SEND, UNTIED, Graph
 from overlaptrace.predict.links import Routes
-from overlaptrace.predict.model import Defaults, Link, Model, Protocols
+from overlaptrace.predict.model import USUAL, Defaults, Link, Model, Protocols
 from overlaptrace.predict.protocols import protocols
 from overlaptrace.predict.sources import Measured
 from overlaptrace.predict.steps import LOCAL, POLL, WAIT
@@ -67,10 +67,28 @@ def _network(
     return replace(link, ns_per_byte=ns_per_byte, bandwidth_source=source)
 
 
+def _written_in_posts(graph: Graph, how: Protocols) -> np.ndarray:
+    """Flags the sends whose post wrote into the socket, as far as it had room."""
+    return (graph.role == SEND) & how.eager & (graph.steps.kind[graph.post_step] == LOCAL)
+
+
+def _on_these_cores(graph: Graph, how: Protocols, routes: Routes, defaults: Defaults) -> Defaults:
+    """The posts show where a copy into a socket is slower than usual. One that is quick may have left it."""
+    sends = np.flatnonzero(_written_in_posts(graph, how) & graph.over_tcp & graph.bulk & routes.on_network)
+    posts, post = np.unique(graph.post_step[sends], return_inverse=True)
+    size = np.bincount(post, routes.wire_bytes[sends])
+    # One that overfills the socket may have waited for the link.
+    if not (fits := size <= USUAL.buffer_bytes).any():
+        return defaults
+    rate = np.median(((graph.recorded.end[posts] - graph.recorded.start[posts]) / size)[fits])
+    slower = max(float(rate) / USUAL.socket_copy_ns_per_byte, 1)
+    return replace(defaults, socket_copy_ns_per_byte=defaults.socket_copy_ns_per_byte * slower)
+
+
 def _socket_copies(graph: Graph, how: Protocols, routes: Routes, defaults: Defaults) -> np.ndarray:
     """For each operation between hosts: nanoseconds of its rank's core."""
     # What a post wrote into the socket is in the post's own time.
-    in_post = (graph.role == SEND) & how.eager & (graph.steps.kind[graph.post_step] == LOCAL)
+    in_post = _written_in_posts(graph, how)
     directions = np.where(graph.role == COLLECTIVE, 2, 1)
     copied = np.maximum(routes.wire_bytes - in_post * defaults.buffer_bytes, 0) * directions
     return copied * defaults.socket_copy_ns_per_byte * (graph.over_tcp & graph.bulk)
@@ -136,6 +154,7 @@ def first_guess(graph: Graph, measured: Measured, defaults: Defaults) -> Guess:
     how, times = protocols(graph, measured.eager_limits, defaults.eager_limit), graph.recorded
     remote = graph.inter_node & (graph.role != UNTIED)
     traced = links.routes(graph, links.traced_hosts(graph), remote)
+    defaults = _on_these_cores(graph, how, traced, defaults)
     waited = waits(graph, times, how)
     lost = lost_ns(graph, how, waited)
     transfers = TransferTime(graph, times, how, waited, lost)

@@ -151,6 +151,14 @@ def test_a_link_that_never_held_anyone_up_has_no_known_rate(tmp_path):
     assert takes(trace, bits_per_second=MIB_A_MS / 50 / TCP_PAYLOAD) == near(50_000, 10)
 
 
+def test_a_wait_that_is_as_slow_as_the_post_is_a_copy_and_no_slow_link(tmp_path):
+    job = halo(Job(2, TWO_HOSTS), work=20_000, transfer=2500, size=2 * MIB, post=2500)
+    trace = loaded(job, tmp_path, 22_500)
+    assert predict(prepare(trace), Scenario()).traced_links[0].bits_per_second is None
+    assert takes(trace) == near(22_500, 50)
+    assert takes(trace, bits_per_second=10 * MIB_A_MS) == near(22_500, 50)
+
+
 def test_a_spinning_test_loop_is_one_wait(tmp_path):
     job = rdma(2)
     job[0].send(0, 8000, 1, 8 * MIB)
