@@ -1,5 +1,8 @@
 #include "core/elf.h"
 
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -178,4 +181,16 @@ void elf_visit_references(const struct dl_phdr_info *object, bool with_calls,
             visit(object, symbol, tables.names + symbol->st_name,
                   (word *)(object->dlpi_addr + relocation->r_offset));
     }
+}
+
+void *elf_open_beside(word address, const char *name, int mode)
+{
+    struct dl_phdr_info object;
+    const char *slash = elf_object_at(address, &object) ? strrchr(object.dlpi_name, '/') : NULL;
+    if (!slash)
+        return NULL;
+    char whole[PATH_MAX];
+    int needed =
+        snprintf(whole, sizeof whole, "%.*s/%s", (int)(slash - object.dlpi_name), object.dlpi_name, name);
+    return needed < PATH_MAX ? dlopen(whole, mode) : NULL;
 }

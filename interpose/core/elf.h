@@ -47,3 +47,6 @@ static inline bool elf_patch(const struct dl_phdr_info *object, word address, wo
 void elf_visit_references(const struct dl_phdr_info *object, bool with_calls,
                           void (*visit)(const struct dl_phdr_info *object, const ElfW(Sym) * symbol,
                                         const char *name, word *slot));
+
+/* Loads the library of this name from the folder of the object that holds the address. NULL if it cannot. */
+void *elf_open_beside(word address, const char *name, int mode);

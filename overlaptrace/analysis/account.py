@@ -87,7 +87,7 @@ def _functions(evidence: Evidence) -> Sums:
     at_work = ~activity.threads.sampled_in_mpi & ~samples.spinning
     at_work &= evidence.counted.holding(activity.axis.at(samples.rank, samples.time_ns)) != NONE
     found = Sums.by({"function": samples.function}, at_work, samples=None, cpu_ns=samples.cpu_ns)
-    return Sums({"function": samples.names("function")[found["function"]]}, found.sums)
+    return found.named("function", samples.names("function"))
 
 
 def tally(evidence: Evidence) -> Tally:

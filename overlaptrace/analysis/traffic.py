@@ -18,8 +18,7 @@ def _calls(evidence: Evidence) -> Sums:
         counted = flags_at(call[starts_run(call) & (evidence.core.holding(start) != NONE)], len(counted))
     function, count, busy_ns = (evidence.calls[name] for name in ("function", "count", "busy_ns"))
     found = Sums.by({"function": function}, counted, rows=None, count=count, ns=busy_ns)
-    names = evidence.calls.names("function")
-    return Sums({"function": names[found["function"]]}, found.sums)
+    return found.named("function", evidence.calls.names("function"))
 
 
 def _loose_ends(evidence: Evidence, rows: np.ndarray, is_pending: np.ndarray) -> Columns:

@@ -46,6 +46,10 @@ class Sums:
     def where(self, rows: np.ndarray) -> Sums:
         return Sums(select(self.keys, rows), select(self.sums, rows))
 
+    def named(self, key: str, names: np.ndarray) -> Sums:
+        """With names for a key's codes, which differ from window to window."""
+        return Sums(self.keys | {key: names[self.keys[key]]}, self.sums)
+
     def over(self, *keys: str) -> Sums:
         """Added up over the other keys, and in order of these."""
         found = Sums.by({name: self.keys[name] for name in keys}, **self.sums)

@@ -44,8 +44,7 @@ def _calls(operations: Operations) -> Sums:
         ns=evidence.calls.busy_ns * is_own,
         posts=calls.has("role", "post", "blocking") & is_own,
     )
-    found.keys["function"] = calls.names("function")[found["function"]]
-    return found
+    return found.named("function", calls.names("function"))
 
 
 def _posts_in_steps(operations: Operations) -> Sums:

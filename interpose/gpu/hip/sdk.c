@@ -1,5 +1,6 @@
 #include "gpu/hip/sdk.h"
 
+#include "core/elf.h"
 #include "gpu/backend.h"
 #include "gpu/hip/calls.h"
 #include "gpu/hip/work.h"
@@ -7,7 +8,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -94,17 +94,6 @@ struct sdk_tool *overlaptrace_rocprofiler_configure(void)
     return sdk.version && journal_open() ? &tool : NULL;
 }
 
-static void *open_beside(const void *address, const char *name, int mode)
-{
-    Dl_info home;
-    char path[PATH_MAX];
-    const char *slash = dladdr(address, &home) ? strrchr(home.dli_fname, '/') : NULL;
-    if (!slash || snprintf(path, sizeof path, "%.*s/%s", (int)(slash - home.dli_fname), home.dli_fname,
-                           name) >= PATH_MAX)
-        return NULL;
-    return dlopen(path, mode);
-}
-
 /* Two copies would fight over the runtimes, and the one in their own folder is the one that suits them. */
 static void *open_sdk(const void *registry, const char *chosen)
 {
@@ -116,7 +105,7 @@ static void *open_sdk(const void *registry, const char *chosen)
     if (chosen)
         return library ?: dlopen(chosen, RTLD_LAZY);
     for (size_t i = 0; !library && i < LENGTH(names); i++)
-        library = open_beside(registry, names[i], RTLD_LAZY);
+        library = elf_open_beside((word)registry, names[i], RTLD_LAZY);
     for (size_t i = 0; !library && i < LENGTH(names); i++)
         library = dlopen(names[i], RTLD_LAZY);
     return library;
@@ -164,7 +153,7 @@ static const char *offer(const void *registry)
                "OVERLAPTRACE_ROCPROFILER to one that is";
     if (!sdk.version)
         sdk = found;
-    if (!open_beside(&sdk, "liboverlaptrace-rocm.so", RTLD_LAZY | RTLD_GLOBAL))
+    if (!elf_open_beside((word)&sdk, "liboverlaptrace-rocm.so", RTLD_LAZY | RTLD_GLOBAL))
         return "liboverlaptrace-rocm.so is not beside the recorder; install overlaptrace again";
     return NULL;
 }

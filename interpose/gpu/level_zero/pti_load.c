@@ -5,7 +5,6 @@
 #include "gpu/level_zero/pti_abi.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,14 +29,6 @@ const char *pti_refusal(void)
     return NULL;
 }
 
-static void *open_beside(const char *other, const char *name)
-{
-    const char *slash = strrchr(other, '/');
-    char path[PATH_MAX];
-    int needed = snprintf(path, sizeof path, "%.*s%s", slash ? (int)(slash + 1 - other) : 0, other, name);
-    return needed < PATH_MAX ? dlopen(path, RTLD_LAZY) : NULL;
-}
-
 static void *open_library(void)
 {
     /* Two copies in one process would fight over the command lists. */
@@ -56,10 +47,9 @@ static void *open_library(void)
  */
 static void load_xpti(word within_pti)
 {
-    struct dl_phdr_info view;
-    if (!dlopen("libxptifw.so", RTLD_LAZY) && elf_object_at(within_pti, &view) &&
-        open_beside(view.dlpi_name, "libxptifw.so") && !dlopen("libxptifw.so", RTLD_LAZY))
-        open_beside(elf_self().dlpi_name, "libxptifw_alias.so");
+    if (!dlopen("libxptifw.so", RTLD_LAZY) && elf_open_beside(within_pti, "libxptifw.so", RTLD_LAZY) &&
+        !dlopen("libxptifw.so", RTLD_LAZY))
+        elf_open_beside((word)load_xpti, "libxptifw_alias.so", RTLD_LAZY);
 }
 
 static const char *load(struct pti *pti)

@@ -38,10 +38,7 @@ def _on_gpu(evidence: Evidence, exposed: Intervals) -> Sums:
 def tally(evidence: Evidence) -> Tally:
     activity, pieces, own = evidence.activity, evidence.exposure.pieces, evidence.derived(account)
     on_gpu = evidence.derived(device_costs).exposed & evidence.core
-    functions, parts = (
-        evidence.calls.names("function"),
-        [_on_gpu(evidence, on_gpu)],
-    )
+    parts = [_on_gpu(evidence, on_gpu)]
     for call, start, end, time in (
         (pieces["call"], pieces["start"], pieces["end"], own.exposed),
         (*activity.local, own.exposed),
@@ -51,7 +48,7 @@ def tally(evidence: Evidence) -> Tally:
         ns = {kind: getattr(own, kind).within(start, end) for kind in KINDS if kind != "overhead"}
         ns["overhead"] = time.within(start, end) - sum(ns.values())
         sums = Sums.by({name: evidence.calls[name][call[row]] for name in ("site", "function")}, **ns)
-        parts.append(Sums(sums.keys | {"function": functions[sums["function"]]}, sums.sums))
+        parts.append(sums.named("function", evidence.calls.names("function")))
     return add_up({"cost by stack": part} for part in parts)
 
 
