@@ -14,7 +14,7 @@ from overlaptrace.analysis.thresholds import SMALLEST_WINDOW
 from overlaptrace.arrays import order_by, scattered, starts_run
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.arrays.intervals import Intervals
-from overlaptrace.predict import kernel_fixes, savings
+from overlaptrace.predict import kernel_fixes, savings, stream_fixes
 from overlaptrace.predict.graph import SEND, Graph
 from overlaptrace.predict.model import Model
 from overlaptrace.predict.savings import involved
@@ -166,27 +166,6 @@ def _rotate(graph: Graph, model: Model, finding: Finding) -> Model | None:
     return replace(model, **moved)
 
 
-def _unstage(graph: Graph, model: Model, finding: Finding) -> Model | None:
-    """What MPI stages by itself is inside its calls, where the graph cannot tell it from the transfer."""
-    staging = graph.evidence.copies.staging
-    staging = staging[staging["operation"].isin(finding.costs_ns.index)]
-    if staging["by_mpi"].any():
-        return None
-    return replace(model, cost_ns=np.where(np.isin(graph.steps.work, staging["copy"]), 0.0, model.cost_ns))
-
-
-def _sync_less(graph: Graph, model: Model, finding: Finding) -> Model:
-    """The syncs before the messages no longer wait for what held them up, which is the long kernel."""
-    is_sync = graph.steps.device_call != NONE
-    holding = (graph.after["held"] & is_sync[graph.after["step"]]).to_numpy()
-    cause = graph.steps.work[graph.after["earlier"]]
-    by_kernel = holding & np.r_[(graph.trace.device_work["kind"] == "kernel").to_numpy(), False][cause]
-    held_syncs = np.sort(graph.after["step"].to_numpy()[by_kernel])
-    before = np.r_[held_syncs, NONE][np.searchsorted(held_syncs, graph.post_step[finding.costs_ns.index]) - 1]
-    dropped = by_kernel & graph.after["step"].isin(before).to_numpy()
-    return replace(model, after_step=np.where(dropped, NONE, model.after_step))
-
-
 def _stay_awake(graph: Graph, model: Model, finding: Finding) -> Model:
     """Each loop ends when its message is there, and so does a call of the peer's that the nap held up."""
     saved = graph.awaited(involved(graph, finding) * held_up_ns(graph))
@@ -238,8 +217,8 @@ FIXES = {
     "sleeping-poll": Fix("the loop ended as soon as the message was there", _stay_awake),
     "file-io": Fix("this file access were gone or hidden", savings.without_file_access),
     "incast": Fix("each rank began with the peer after itself", _rotate),
-    "host-staging": Fix("the copies through the host were gone", _unstage),
-    "early-sync": Fix("the sync did not wait for the long kernel", _sync_less),
+    "host-staging": Fix("the copies through the host were gone", stream_fixes.unstaged),
+    "early-sync": Fix("the sync did not wait for the long kernel", stream_fixes.without_early_syncs),
     "busy-peer": Fix(
         "the peer made progress while it computes", _polled, moves_copies=True, needs_peers=False
     ),

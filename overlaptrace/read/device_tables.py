@@ -211,6 +211,19 @@ def _known_calls(calls: pd.DataFrame, work: pd.DataFrame) -> pd.DataFrame:
     return calls[kind != ""]
 
 
+def _with_held_copies(
+    calls: pd.DataFrame, work: pd.DataFrame, lane: np.ndarray, launch: np.ndarray
+) -> pd.DataFrame:
+    """CUDA and HIP finish a copy to pageable memory before they return, even if the call is an Async one."""
+    rows = np.flatnonzero((work["direction"] == "device-to-host").to_numpy() & (launch != NONE))
+    own = calls.iloc[launch[rows]]
+    is_async = (own["kind"] == "copy") & own["function"].str.startswith(("cu", "hip"))
+    rows = rows[is_async.to_numpy(bool) & (work["end_ns"].to_numpy()[rows] <= own["end_ns"].to_numpy())]
+    kind, stream_lane = (calls[name].to_numpy(copy=True) for name in ("kind", "stream_lane"))
+    kind[launch[rows]], stream_lane[launch[rows]] = "blocking-copy", lane[rows]
+    return calls.assign(kind=kind, stream_lane=stream_lane)
+
+
 def _device_work(
     work: pd.DataFrame, lane: np.ndarray, calls: pd.DataFrame, launch: np.ndarray
 ) -> pd.DataFrame:
@@ -279,6 +292,7 @@ def with_devices(
         look_up(work, streams, keys, "lane"),
         look_up(work, correlated, ["rank", "correlation"], "row"),
     )
+    calls = _with_held_copies(calls, work, lane, launch)
     return dataclasses.replace(
         trace,
         lanes=pd.concat([trace.lanes, thread_lanes, stream_lanes], ignore_index=True),

@@ -28,9 +28,11 @@ class Scene:
         times = {"start_ns": start * 1000, "end_ns": end * 1000}
         self.work.append({"name": name, "stream": stream, "correlation": len(self.calls), **times, **more})
 
-    def copy(self, direction, launch, start, end, source=0, target=0, size=MIB):
+    def copy(self, direction, launch, start, end, source=0, target=0, size=MIB, stream=3):
         addresses = {"source_address": source, "target_address": target}
-        self.kernel("copy", launch, start, end, 3, kind="copy", direction=direction, bytes=size, **addresses)
+        self.kernel(
+            "copy", launch, start, end, stream, kind="copy", direction=direction, bytes=size, **addresses
+        )
 
     def send(self, at, wait_at, took):
         self.rank.wait(wait_at, took, [self.rank.isend(at, 1, MIB, line=5)], line=6)

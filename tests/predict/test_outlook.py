@@ -3,7 +3,7 @@
 import dataclasses
 
 import pytest
-from gpu.scenes import PERIOD, STEPS, repeated
+from gpu.scenes import DEVICE, PERIOD, STEPS, repeated
 from predict.runs import calibrated, gains, halo, loaded, near, outlook_of, path_of, rdma, takes
 from support.built import MIB, Job
 
@@ -180,3 +180,28 @@ def test_without_an_early_sync_the_message_runs_beside_the_kernel(tmp_path):
 
     gain = gains(repeated(tmp_path, step).trace)["early-sync"]
     assert microseconds(gain) > STEPS * 3900
+
+
+@pytest.mark.parametrize("way", ["cudaMemcpy", "cudaMemcpyAsync", "copy, then sync", "sync, then copy"])
+def test_a_copy_behind_the_long_kernel_is_an_early_sync_too(tmp_path, way):
+    """An Async copy to pageable memory returns only once it is done."""
+
+    def step(scene, at):
+        scene.kernel("pack", at + 10, at + 20, at + 120)
+        scene.kernel("interior", at + 15, at + 120, at + 2500)
+        if way == "sync, then copy":
+            scene.call("cudaDeviceSynchronize", at + 30, took=2472)
+        launch = at + (2505 if way == "sync, then copy" else 30)
+        scene.copy("device-to-host", launch, max(launch + 5, at + 2500), at + 5000, target=DEVICE, stream=1)
+        if way.startswith("cuda"):
+            scene.calls[-1] |= {"function": way, "end_ns": (at + 5005) * 1000}
+        since = at + 5006 if way.startswith("cuda") else launch + 3
+        scene.call("cudaStreamSynchronize", since, took=at + 5008 - since, stream=1)
+        scene.rank.wait(at + 5011, 4900, [scene.rank.isend(at + 5010, 1, MIB, line=5)], line=6)
+        scene.job[1].recv(at, 9911, 0, MIB)
+
+    analysis, outlook = outlook_of(repeated(tmp_path, step).trace)
+    (number,) = [number for number, own in enumerate(analysis.findings) if own.kind == "early-sync"]
+    sync = {"copy, then sync": "cudaStreamSynchronize", "sync, then copy": "cudaDeviceSynchronize"}
+    assert analysis.findings[number].site == sync.get(way, way)
+    assert microseconds(outlook.gain(number)) == near(STEPS * 2470, 40)
