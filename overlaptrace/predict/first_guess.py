@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from overlaptrace.analysis.copies import GPU_MEMORY
 from overlaptrace.analysis.links import learnt_link
+from overlaptrace.analysis.movement import cpu_ns
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.predict import links, sources
@@ -21,6 +23,8 @@ from overlaptrace.trace import NONE
 
 # A poll that takes longer than this is moving data, or spinning.
 LONGEST_EMPTY_POLL_NS = 5000
+# Times the usual cost. That is the pace of a 5 Gbit/s link, for which a slower post may as well have waited.
+SLOWEST_SOCKET_COPY = 4
 
 
 @dataclass(frozen=True)
@@ -72,17 +76,21 @@ def _written_in_posts(graph: Graph, how: Protocols) -> np.ndarray:
     return (graph.role == SEND) & how.eager & (graph.steps.kind[graph.post_step] == LOCAL)
 
 
-def _on_these_cores(graph: Graph, how: Protocols, routes: Routes, defaults: Defaults) -> Defaults:
-    """The posts show where a copy into a socket is slower than usual. One that is quick may have left it."""
+def _slower_copies(graph: Graph, how: Protocols, routes: Routes) -> np.ndarray:
+    """For each operation: by what factor the posts show a copy of its datatype to be slower than usual.
+
+    Reading from a socket costs as much as writing to it. But a quick post may have left its copy for later.
+    """
+    operations, factor = graph.evidence.operations, np.ones(len(graph.role))
     sends = np.flatnonzero(_written_in_posts(graph, how) & graph.over_tcp & graph.bulk & routes.on_network)
-    posts, post = np.unique(graph.post_step[sends], return_inverse=True)
+    posts, post = np.unique(operations.post_call[sends], return_inverse=True)
     size = np.bincount(post, routes.wire_bytes[sends])
-    # One that overfills the socket may have waited for the link.
-    if not (fits := size <= USUAL.buffer_bytes).any():
-        return defaults
-    rate = np.median(((graph.recorded.end[posts] - graph.recorded.start[posts]) / size)[fits])
-    slower = max(float(rate) / USUAL.socket_copy_ns_per_byte, 1)
-    return replace(defaults, socket_copy_ns_per_byte=defaults.socket_copy_ns_per_byte * slower)
+    # A post that stages its message or overfills the socket takes its time for that.
+    only_copies = (size <= USUAL.buffer_bytes)[post] & ~operations.has("memory", *GPU_MEMORY)[sends]
+    rate = pd.Series((cpu_ns(graph.evidence.calls, posts) / size)[post], operations.block_bytes[sends])
+    for block_bytes, own in rate[only_copies].groupby(level=0).median().items():
+        factor[operations.block_bytes == block_bytes] = own / USUAL.socket_copy_ns_per_byte
+    return np.clip(factor, 1, SLOWEST_SOCKET_COPY)
 
 
 def _socket_copies(graph: Graph, how: Protocols, routes: Routes, defaults: Defaults) -> np.ndarray:
@@ -91,7 +99,8 @@ def _socket_copies(graph: Graph, how: Protocols, routes: Routes, defaults: Defau
     in_post = _written_in_posts(graph, how)
     directions = np.where(graph.role == COLLECTIVE, 2, 1)
     copied = np.maximum(routes.wire_bytes - in_post * defaults.buffer_bytes, 0) * directions
-    return copied * defaults.socket_copy_ns_per_byte * (graph.over_tcp & graph.bulk)
+    ns_per_byte = defaults.socket_copy_ns_per_byte * _slower_copies(graph, how, routes)
+    return copied * ns_per_byte * (graph.over_tcp & graph.bulk)
 
 
 def _host_copies(graph: Graph, how: Protocols, transfer_ns: np.ndarray, group: np.ndarray) -> np.ndarray:
@@ -154,7 +163,6 @@ def first_guess(graph: Graph, measured: Measured, defaults: Defaults) -> Guess:
     how, times = protocols(graph, measured.eager_limits, defaults.eager_limit), graph.recorded
     remote = graph.inter_node & (graph.role != UNTIED)
     traced = links.routes(graph, links.traced_hosts(graph), remote)
-    defaults = _on_these_cores(graph, how, traced, defaults)
     waited = waits(graph, times, how)
     lost = lost_ns(graph, how, waited)
     transfers = TransferTime(graph, times, how, waited, lost)

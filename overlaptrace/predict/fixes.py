@@ -96,7 +96,7 @@ def _forks(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     lane, gap, lag = graph.steps.lane, graph.steps.gap, graph.after["lag"].to_numpy()
     step, earlier = (graph.after[name].to_numpy() for name in ("step", "earlier"))
     on_helper = ~on_main(graph.trace, lane) & (graph.steps.work == NONE)
-    rows, worker = np.flatnonzero(on_helper[step]), np.arange(len(lane))
+    rows, worker = np.flatnonzero(on_helper[step] & (graph.steps.work[earlier] == NONE)), np.arange(len(lane))
     if len(rows):
         rows = rows[np.argsort(step[rows])]
         fork = rows[np.maximum(np.searchsorted(step[rows], worker, "right") - 1, 0)]
@@ -218,7 +218,7 @@ FIXES = {
     "file-io": Fix("this file access were gone or hidden", savings.without_file_access),
     "incast": Fix("each rank began with the peer after itself", _rotate),
     "host-staging": Fix("the copies through the host were gone", stream_fixes.unstaged),
-    "early-sync": Fix("the sync did not wait for the long kernel", stream_fixes.without_early_syncs),
+    "early-sync": Fix("the sync did not wait for the long kernel", stream_fixes.with_later_syncs),
     "busy-peer": Fix(
         "the peer made progress while it computes", _polled, moves_copies=True, needs_peers=False
     ),

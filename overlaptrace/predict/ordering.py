@@ -9,7 +9,8 @@ from overlaptrace.predict.consequences import MOST, may_cause
 from overlaptrace.predict.outlook import Outlook
 
 SomeSummary = TypeVar("SomeSummary", bound=Summary)
-# A gain is the difference of two replays, each good to about 1%. So one of fewer percent may as well be none.
+# A gain is the difference of two replays, each good to about 1%. So one that shows as fewer percent may
+# as well be none.
 FEWEST_PERCENT = 2
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from overlaptrace.analysis.findings.early_sync import overlong_syncs
 from overlaptrace.analysis.results import Finding
-from overlaptrace.arrays import scattered
 from overlaptrace.predict.graph import Graph
 from overlaptrace.predict.model import Model
 from overlaptrace.trace import NONE
@@ -20,35 +20,31 @@ def unstaged(graph: Graph, model: Model, finding: Finding) -> Model | None:
     return replace(model, cost_ns=np.where(np.isin(graph.steps.work, staging["copy"]), 0.0, model.cost_ns))
 
 
-def _holding_kernels(graph: Graph) -> np.ndarray:
-    """For each step: the kernel that held it up, itself or through copies that queued behind it, or NONE."""
-    steps, held = graph.steps, graph.after[graph.after["held"]]
-    holder = scattered(held["step"].to_numpy(), held["earlier"].to_numpy(), len(steps) + 1, NONE)
-    is_kernel = np.hstack((graph.trace.arrays.device_work.has("kind", "kernel"), False))[steps.work]
-    is_kernel, is_copy = (np.hstack((own, False)) for own in (is_kernel, (steps.work != NONE) & ~is_kernel))
-    for _ in range(len(steps).bit_length()):  # each round doubles the copies that it gets past
-        holder = np.where(is_copy[holder], holder[holder], holder)
-    return np.where(is_kernel[holder], holder, NONE)[:-1]
+def with_later_syncs(graph: Graph, model: Model, finding: Finding) -> Model | None:
+    """What a thread waited for between the pack and the messages, it waits for once those are complete.
 
+    Each sync keeps the part of its wait in which no kernel ran. No trace ties it to another thread's post.
+    """
+    evidence, steps, rows = graph.evidence, graph.steps, finding.costs_ns.index.to_numpy()
+    axis, early, post = evidence.activity.axis, overlong_syncs(evidence), evidence.lifetimes.post[rows]
+    packed, lane = (early[name].to_numpy() for name in ("packed", "lane"))
+    number = np.searchsorted(early["end"], post, "right") - 1
+    complete = np.where(graph.complete_step == NONE, graph.post_step, graph.complete_step)[rows]
+    following = np.minimum(complete + 1, len(steps) - 1)
+    if not (is_tied := steps.lane[following] == lane[number]).any():
+        return None
+    until, later = np.zeros((2, len(early) + 1), np.int64)
+    np.maximum.at(until, number[is_tied], post[is_tied])
+    np.maximum.at(later, number[is_tied], following[is_tied])
 
-def without_early_syncs(graph: Graph, model: Model, finding: Finding) -> Model:
-    """The syncs before the messages no longer wait for the long kernel, but still for their own copies."""
-    steps, kernel, is_sync = graph.steps, _holding_kernels(graph), graph.steps.device_call != NONE
-    if not len(early := np.flatnonzero(is_sync & (kernel != NONE))):
-        return model
-    post = graph.post_step[finding.costs_ns.index]
-    until = np.zeros(len(early) + 1, np.int64)
-    np.maximum.at(until, np.searchsorted(early, post) - 1, post)
+    syncs = np.flatnonzero(steps.device_call != NONE)
+    called_ns = graph.trace.arrays.device_calls.start_ns[steps.device_call[syncs]]
+    called, freed = (axis.at(steps.rank[syncs], ns) for ns in (called_ns, steps.start[syncs]))
+    number = np.searchsorted(np.maximum.accumulate(packed), freed) - 1
+    is_early = (freed <= until[number]) & (steps.lane[syncs] == lane[number])
+    excess_ns = evidence.activity.compute.within(np.maximum(called, packed[number]), freed)
 
-    step, earlier, held = (graph.after[name].to_numpy() for name in ("step", "earlier", "held"))
-    number = np.searchsorted(early, step, "right") - 1
-    long = kernel[early[number]]
-    is_behind = (steps.lane[earlier] == steps.lane[long]) & (earlier >= long)
-    dropped = is_sync[step] & (number != NONE) & (step < until[number])
-    dropped &= is_behind | (held & (step == early[number]))
-
-    syncs, long = step[dropped & held], long[dropped & held]
-    called = graph.trace.arrays.device_calls.start_ns[steps.device_call[syncs]]
-    cost_ns = model.cost_ns.copy()
-    cost_ns[syncs] += np.maximum(steps.start[syncs] - np.maximum(steps.end[long], called), 0)
-    return replace(model, cost_ns=cost_ns, after_step=np.where(dropped, NONE, model.after_step))
+    cost_ns, waits_in = model.cost_ns.copy(), np.hstack((np.arange(len(steps)), NONE))
+    cost_ns[syncs] += is_early * (freed - called - excess_ns)
+    waits_in[syncs[is_early]] = later[number[is_early]]
+    return replace(model, cost_ns=cost_ns, after_step=waits_in[model.after_step])

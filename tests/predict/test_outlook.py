@@ -204,4 +204,52 @@ def test_a_copy_behind_the_long_kernel_is_an_early_sync_too(tmp_path, way):
     (number,) = [number for number, own in enumerate(analysis.findings) if own.kind == "early-sync"]
     sync = {"copy, then sync": "cudaStreamSynchronize", "sync, then copy": "cudaDeviceSynchronize"}
     assert analysis.findings[number].site == sync.get(way, way)
-    assert microseconds(outlook.gain(number)) == near(STEPS * 2470, 40)
+    assert microseconds(outlook.gain(number)) == near(STEPS * 2380, 40)
+
+
+def synced(kernels, sync_until, more=lambda scene, at: None):
+    """`kernels` has a name, start, end and stream for each. The message then takes the rest of the step."""
+
+    def step(scene, at):
+        for number, (name, start, end, stream) in enumerate(kernels):
+            scene.kernel(name, at + 5 + 3 * number, at + start, at + end, stream)
+        scene.call("cudaDeviceSynchronize", at + 30, took=sync_until - 28)
+        more(scene, at)
+        post = at + sync_until + 20
+        scene.rank.wait(post + 1, at + PERIOD - 1 - post, [scene.rank.isend(post, 1, MIB, line=5)], line=6)
+        scene.job[1].recv(at, PERIOD, 0, MIB)
+
+    return step
+
+
+def a_tiny_kernel_and_its_sync(scene, at):
+    scene.kernel("norm", at + 4003, at + 4005, at + 4010, stream=3)
+    scene.call("cudaDeviceSynchronize", at + 4006, took=6)
+
+
+PACK, INTERIOR = ("pack", 20, 120, 1), ("interior", 120, 4000, 2)
+
+
+@pytest.mark.parametrize(
+    ("step", "gain"),
+    [
+        pytest.param(synced([PACK, ("interior", 120, 9000, 2)], 9000), 1000, id="the kernel sets the pace"),
+        pytest.param(synced([PACK, INTERIOR, ("edges", 120, 3990, 3)], 4000), 3880, id="two long kernels"),
+        pytest.param(
+            synced([("pack", 20, 1300, 1), ("interior", 1300, 4000, 1)], 4000), 2700, id="long pack"
+        ),
+        pytest.param(synced([PACK, INTERIOR], 4000, a_tiny_kernel_and_its_sync), 3880, id="a second sync"),
+    ],
+)
+def test_a_later_sync_gains_the_shorter_of_the_kernel_and_the_message(tmp_path, step, gain):
+    assert microseconds(gains(repeated(tmp_path, step).trace)["early-sync"]) == near(STEPS * gain, 120)
+
+
+def test_an_early_sync_on_another_thread_has_no_known_gain(tmp_path):
+    def from_a_helper(scene, at):
+        for call in scene.calls:
+            call["thread"] = 7
+
+    found = gains(repeated(tmp_path, synced([PACK, INTERIOR], 4000, from_a_helper)).trace)
+    assert found["early-sync"] is None
+    assert found["late-sender"] is not None

@@ -159,6 +159,17 @@ def test_a_wait_that_is_as_slow_as_the_post_is_a_copy_and_no_slow_link(tmp_path)
     assert takes(trace, bits_per_second=10 * MIB_A_MS) == near(22_500, 50)
 
 
+def test_a_post_that_packs_says_nothing_of_a_contiguous_receive(tmp_path):
+    job = Job(2, TWO_HOSTS)
+    for rank in (0, 1):
+        receive = job[rank].irecv(0, 1 - rank, 2 * MIB)
+        send = job[rank].isend(1, 1 - rank, 2 * MIB, took=10_000, vector=(4, 128))
+        job[rank].wait(10_100, 16_800, [receive, send])
+        job[rank].landed(receive, 10_100, 26_900)
+    trace = loaded(calibrated(job, 20, 8400), tmp_path, 26_900)
+    assert takes(trace, bits_per_second=10 * MIB_A_MS) == near(10_100 + 0.4e-3 * 2 * MIB, 20)
+
+
 def test_a_spinning_test_loop_is_one_wait(tmp_path):
     job = rdma(2)
     job[0].send(0, 8000, 1, 8 * MIB)

@@ -27,8 +27,8 @@ def _series(evidence: Evidence, syncs: pd.DataFrame, launch: np.ndarray) -> np.n
     return np.searchsorted(events, syncs["start"].to_numpy(), side="right") + syncs["rank"].to_numpy()
 
 
-def _overlong_syncs(evidence: Evidence) -> pd.DataFrame:
-    """In order of `end`, with the `excess_ns` of compute that each waited for after the pack."""
+def overlong_syncs(evidence: Evidence) -> pd.DataFrame:
+    """In order of `end`, with the `excess_ns` of compute that each waited for once the pack was `packed`."""
     trace, axis = evidence.trace, evidence.activity.axis
     calls, kernels = trace.device_calls, compute_kernels(trace)
     syncs = calls[calls["kind"].isin(SYNC_KINDS) & (calls["mpi_call"] == NONE)]
@@ -60,6 +60,7 @@ def _overlong_syncs(evidence: Evidence) -> pd.DataFrame:
     needed_until = np.maximum(syncs["start"], pack["end"]).to_numpy()
     syncs = syncs.assign(
         excess_ns=evidence.activity.compute.within(needed_until, syncs["end"].to_numpy()),
+        packed=pack["end"],
         kernel=longest["name"].astype(object),
         independent=pack["lane"] != longest["lane"],
     )
@@ -71,7 +72,7 @@ def detect(evidence: Evidence) -> Hits | None:
     if evidence.trace.device_calls.empty:
         return None
     gpu = evidence.derived(device_costs)
-    lifetimes, compute, syncs = evidence.lifetimes, evidence.activity.compute, _overlong_syncs(evidence)
+    lifetimes, compute, syncs = evidence.lifetimes, evidence.activity.compute, overlong_syncs(evidence)
     if syncs.empty:
         return None
     rows = np.flatnonzero(
