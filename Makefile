@@ -6,7 +6,7 @@ INTEL := .venvs/intel
 RECORDER_SOURCES := $(shell find interpose -type f -not -name '*.pyc')
 LOOP_SOURCES := $(shell find overlaptrace -name '*.[ch]' -not -path '*/include/*') overlaptrace/native/CMakeLists.txt
 
-.PHONY: demo test test-slow lint bench accuracy predictions causes tuning intel clean
+.PHONY: demo test test-slow test-oldest lint bench accuracy predictions causes tuning intel clean
 
 demo: $(MPICH)/.recorder
 	$(MPICH)/bin/overlaptrace demo
@@ -53,6 +53,16 @@ include $(wildcard tests/*/targets.mk benchmarks/*.mk)
 test-slow: $(MPICH)/.lint $(OPENMPI)/.ready intel cuda
 	$(MPICH)/bin/python -m pytest -m slow --ignore tests/reader --ignore tests/run/test_slurm.py \
 	    --ignore tests/recorder/test_mpi4py_suite.py --ignore tests/recorder/test_pythons.py $(ARGS)
+
+# The libraries at the lower bounds of pyproject.toml, ahead of the environment's own.
+test-oldest: .venvs/oldest/.ready
+	PYTHONPATH=$(abspath $(<D)) $(MAKE) test
+
+.venvs/oldest/.ready: pyproject.toml | $(MPICH)/.recorder
+	rm -rf $(@D)
+	$(MPICH)/bin/python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
+	    <pyproject.toml | sed 's/>=/==/' | $(MPICH)/bin/pip install --quiet --target $(@D) --requirement /dev/stdin
+	touch $@
 
 intel: $(INTEL)/.ready
 

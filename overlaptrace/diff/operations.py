@@ -52,7 +52,8 @@ class Operations:
         self.costs = evidence.derived(overlap.costs) | {"basis": evidence.basis}
         if len(work := work[is_collective_kernel(work)]):
             kernels, costs = _kernels(evidence, work)
-            rows = pd.concat([rows, kernels], ignore_index=True).astype({"function": "category"})
+            rows = pd.concat([rows, kernels], ignore_index=True) if len(rows) else kernels
+            rows = rows.astype({"function": "category"})
             self.costs = concatenate([self.costs, costs])
             self.owned = np.r_[self.owned, evidence.window.holds(work["end_ns"].to_numpy())]
         self.table, self.is_mpi = rows, np.arange(len(rows)) < len(trace.operations)

@@ -63,13 +63,20 @@ _CALL_KINDS = {
 _VERSION_SUFFIX = re.compile(r"(_v\d+|_ptsz|_ptds)+$")
 
 
+def stretched(values: np.ndarray, length: int) -> np.ndarray:
+    """Like np.broadcast_to, but never both contiguous and read-only: pandas 2 cannot compare such texts."""
+    if length <= 1:
+        return np.full(length, values)
+    return values if values.shape == (length,) else np.broadcast_to(values, length)
+
+
 def filled(defaults: Mapping[str, Any], /, **columns: Any) -> pd.DataFrame:
     """A table of whole numbers and texts. A column that is not given takes no memory until it is changed."""
     length = max((len(v) for v in columns.values() if pd.api.types.is_list_like(v)), default=0)
     data = {}
     for name, default in defaults.items():
         values, dtype = columns.pop(name, default), object if isinstance(default, str) else np.int64
-        data[name] = pd.Series(np.broadcast_to(np.asarray(values, dtype), length), dtype=dtype, copy=False)
+        data[name] = pd.Series(stretched(np.asarray(values, dtype), length), dtype=dtype, copy=False)
     assert not columns, columns
     return pd.DataFrame(data, copy=False)
 

@@ -84,7 +84,7 @@ def texts(tab, selector):
 def check_charts(tab, count):
     """They are drawn, have no button that uploads them, and follow the system from light to dark."""
     tab.wait(f"{PLOTS}.filter((plot) => plot.querySelector('.modebar-btn')).length === {count}")
-    assert set(tab.js(BUTTONS)) == {"Reset axes", "Download plot as a PNG"}
+    assert {name.lower() for name in tab.js(BUTTONS)} == {"reset axes", "download plot as a png"}
     card = "getComputedStyle(document.querySelector('.card')).backgroundColor"
     light = tab.js(card)
     tab.set_scheme("dark")

@@ -194,7 +194,7 @@ def test_held_steps_are_not_shown_as_the_programs_own(show, tmp_path):
     assert timeline.select(f"0.calls.{posts['busy_ns'].idxmin()}")[0] == "MPI_Isend"
     held = posts["busy_ns"].idxmax()
     assert timeline.select(f"0.calls.{held}")[0] == "MPI_Isend, held"
-    timeline.show(*posts.loc[held, ["start_ns", "end_ns"]].tolist())
+    timeline.show(*map(int, posts.loc[held, ["start_ns", "end_ns"]]))
     assert timeline.colours_along(timeline.selected_box()).most_common(1)[0][0] == timeline.colour("left-out")
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.arrays.columns import Columns
+from overlaptrace.read.device_tables import stretched
 
 
 def as_table(columns: Columns) -> pd.DataFrame:
@@ -16,7 +17,7 @@ def as_table(columns: Columns) -> pd.DataFrame:
 
 def _take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     is_constant = len(values) and values.strides == (0,)
-    return np.broadcast_to(values[:1], len(rows)) if is_constant else values.take(rows)
+    return stretched(values[:1], len(rows)) if is_constant else values.take(rows)
 
 
 def rows_of(table: pd.DataFrame, rows: np.ndarray, columns: Iterable[str]) -> pd.DataFrame:
@@ -35,7 +36,7 @@ def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     for name in list(tables[0]):
         parts = [own.pop(name).to_numpy() for own in tables]
         if len(first := parts[0][:1].copy()) and all((own == first).all() for own in parts):
-            columns[name] = np.broadcast_to(first, sum(map(len, parts)))
+            columns[name] = stretched(first, sum(map(len, parts)))
         else:
             columns[name] = np.concatenate(parts) if len(parts) > 1 else parts[0]
     return as_table(columns)
