@@ -5,6 +5,9 @@ OPENMPI := .venvs/openmpi
 INTEL := .venvs/intel
 RECORDER_SOURCES := $(shell find interpose -type f -not -name '*.pyc')
 LOOP_SOURCES := $(shell find overlaptrace -name '*.[ch]' -not -path '*/include/*') overlaptrace/native/CMakeLists.txt
+# Prints the list at these keys of pyproject.toml's [project], a requirement a line.
+requirements = $(MPICH)/bin/python -c \
+    'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]$(1), sep="\n")' <pyproject.toml
 
 .PHONY: demo test test-slow test-oldest lint bench accuracy predictions causes tuning intel clean
 
@@ -60,8 +63,7 @@ test-oldest: .venvs/oldest/.ready
 
 .venvs/oldest/.ready: pyproject.toml | $(MPICH)/.recorder
 	rm -rf $(@D)
-	$(MPICH)/bin/python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
-	    <pyproject.toml | sed 's/>=/==/' | $(MPICH)/bin/pip install --quiet --target $(@D) --requirement /dev/stdin
+	$(call requirements,["dependencies"]) | sed 's/>=/==/' | $(MPICH)/bin/pip install --quiet --target $(@D) --requirement /dev/stdin
 	touch $@
 
 intel: $(INTEL)/.ready
@@ -82,8 +84,7 @@ $(MPICH)/.lint: | $(MPICH)/.test
 
 # Only the extra's own requirements, since installing the package again would rebuild the recorder.
 $(MPICH)/.test $(MPICH)/.lint: $(MPICH)/.%: pyproject.toml | $(MPICH)/.recorder
-	$(MPICH)/bin/python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["optional-dependencies"]["$*"], sep="\n")' \
-	    <pyproject.toml | $(MPICH)/bin/pip install --quiet --requirement /dev/stdin
+	$(call requirements,["optional-dependencies"]["$*"]) | $(MPICH)/bin/pip install --quiet --requirement /dev/stdin
 	touch $@
 
 node_modules/.package-lock.json: package-lock.json

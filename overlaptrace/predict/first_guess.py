@@ -71,18 +71,13 @@ def _network(
     return replace(link, ns_per_byte=ns_per_byte, bandwidth_source=source)
 
 
-def _written_in_posts(graph: Graph, how: Protocols) -> np.ndarray:
-    """Flags the sends whose post wrote into the socket, as far as it had room."""
-    return (graph.role == SEND) & how.eager & (graph.steps.kind[graph.post_step] == LOCAL)
-
-
-def _slower_copies(graph: Graph, how: Protocols, routes: Routes) -> np.ndarray:
+def _slower_copies(graph: Graph, in_post: np.ndarray, routes: Routes) -> np.ndarray:
     """For each operation: by what factor the posts show a copy of its datatype to be slower than usual.
 
     Reading from a socket costs as much as writing to it. But a quick post may have left its copy for later.
     """
     operations, factor = graph.evidence.operations, np.ones(len(graph.role))
-    sends = np.flatnonzero(_written_in_posts(graph, how) & graph.over_tcp & graph.bulk & routes.on_network)
+    sends = np.flatnonzero(in_post & graph.over_tcp & graph.bulk & routes.on_network)
     posts, post = np.unique(operations.post_call[sends], return_inverse=True)
     size = np.bincount(post, routes.wire_bytes[sends])
     # A post that stages its message or overfills the socket takes its time for that.
@@ -96,10 +91,10 @@ def _slower_copies(graph: Graph, how: Protocols, routes: Routes) -> np.ndarray:
 def _socket_copies(graph: Graph, how: Protocols, routes: Routes, defaults: Defaults) -> np.ndarray:
     """For each operation between hosts: nanoseconds of its rank's core."""
     # What a post wrote into the socket is in the post's own time.
-    in_post = _written_in_posts(graph, how)
+    in_post = (graph.role == SEND) & how.eager & (graph.steps.kind[graph.post_step] == LOCAL)
     directions = np.where(graph.role == COLLECTIVE, 2, 1)
     copied = np.maximum(routes.wire_bytes - in_post * defaults.buffer_bytes, 0) * directions
-    ns_per_byte = defaults.socket_copy_ns_per_byte * _slower_copies(graph, how, routes)
+    ns_per_byte = defaults.socket_copy_ns_per_byte * _slower_copies(graph, in_post, routes)
     return copied * ns_per_byte * (graph.over_tcp & graph.bulk)
 
 

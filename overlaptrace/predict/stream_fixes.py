@@ -26,7 +26,8 @@ def with_later_syncs(graph: Graph, model: Model, finding: Finding) -> Model | No
     Each sync keeps the part of its wait in which no kernel ran. No trace ties it to another thread's post.
     """
     evidence, steps, rows = graph.evidence, graph.steps, finding.costs_ns.index.to_numpy()
-    axis, early, post = evidence.activity.axis, overlong_syncs(evidence), evidence.lifetimes.post[rows]
+    axis, post = evidence.activity.axis, evidence.lifetimes.post[rows]
+    early = evidence.derived(overlong_syncs)
     packed, lane = (early[name].to_numpy() for name in ("packed", "lane"))
     number = np.searchsorted(early["end"], post, "right") - 1
     complete = np.where(graph.complete_step == NONE, graph.post_step, graph.complete_step)[rows]

@@ -5,7 +5,6 @@
 #include "gpu/level_zero/pti_abi.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -71,8 +71,8 @@ def overlong_syncs(evidence: Evidence) -> pd.DataFrame:
 def detect(evidence: Evidence) -> Hits | None:
     if evidence.trace.device_calls.empty:
         return None
-    gpu = evidence.derived(device_costs)
-    lifetimes, compute, syncs = evidence.lifetimes, evidence.activity.compute, overlong_syncs(evidence)
+    gpu, syncs = evidence.derived(device_costs), evidence.derived(overlong_syncs)
+    lifetimes, compute = evidence.lifetimes, evidence.activity.compute
     if syncs.empty:
         return None
     rows = np.flatnonzero(
