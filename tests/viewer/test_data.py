@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from support.built import MIB
+from support.built import MIB, Job
 from support.threaded import ThreadedJob
 from viewer import scenes
 from viewer.scenes import COMPUTE_NS, MS, START_UP_NS, TEST_NS
@@ -14,7 +14,7 @@ from overlaptrace.errors import OverlaptraceError
 from overlaptrace.render.timeline import opening_window, page, render_timeline
 from overlaptrace.render.timeline.caption import caption
 from overlaptrace.render.timeline.detail import choose_detail, count_events, cut_of
-from overlaptrace.render.timeline.phases import PHASES, request_phases
+from overlaptrace.render.timeline.phases import PHASES, STALLED, request_phases
 from overlaptrace.render.timeline.strip import STRIP_KINDS, strip_table
 from overlaptrace.trace import table
 
@@ -24,7 +24,7 @@ TESTS = START_UP_NS + COMPUTE_NS
 
 
 def drawn(analysis):
-    phases = request_phases(analysis.evidence, (analysis.operation_causes != "").to_numpy())
+    phases = request_phases(analysis.evidence)
     return phases, strip_table(analysis.evidence, phases)
 
 
@@ -145,3 +145,27 @@ def test_data_that_compresses_badly_is_cut_down(halo_analysis, monkeypatch):
 def test_an_empty_cut_is_refused(halo_analysis, cut, message):
     with pytest.raises(OverlaptraceError, match=message):
         render_timeline(halo_analysis, **cut)
+
+
+def test_a_finding_about_the_number_of_messages_does_not_call_them_stalled(tmp_path):
+    job = Job(2)
+    for rank in range(2):
+        for start in range(0, 20_000, 1000):
+            requests = [job[rank].irecv(start + 5 * n, 1 - rank, 8, took=4, tag=n, line=3) for n in range(32)]
+            requests += [
+                job[rank].isend(start + 160 + 5 * n, 1 - rank, 8, took=4, tag=n, line=4) for n in range(32)
+            ]
+            job[rank].wait(start + 900, 50, requests, line=6)
+    analysis = job.analyse(tmp_path, 20_000)
+    assert [finding.kind for finding in analysis.findings] == ["small-messages"]
+    assert STALLED not in drawn(analysis)[0]["phase"].to_numpy()
+
+
+@pytest.mark.parametrize(("slow_steps", "stalled"), [(range(20), 40), ([7], 0)])
+def test_timing_alone_shows_a_stall_only_where_it_is_a_habit(tmp_path, slow_steps, stalled):
+    job = Job(2, watch="off")
+    for step in range(20):
+        start, took = step * 20_000, 3000 if step in slow_steps else 2
+        job[0].wait(start + 10_000, took, [job[0].isend(start, 1, 8 * MIB, line=3)], line=5)
+        job[1].wait(start + 10_000, took, [job[1].irecv(start, 0, 8 * MIB, line=4)], line=5)
+    assert (drawn(job.analyse(tmp_path, 400_000))[0]["phase"] == STALLED).sum() == stalled

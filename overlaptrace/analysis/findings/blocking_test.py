@@ -40,4 +40,4 @@ def describe(found: Found) -> Wording:
     )
 
 
-RULE = Rule("blocking-test", detect, describe)
+RULE = Rule("blocking-test", detect, describe, finds_stalls=True)

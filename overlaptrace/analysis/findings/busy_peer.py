@@ -78,4 +78,4 @@ def describe(found: Found) -> Wording:
     )
 
 
-RULE = Rule("busy-peer", detect, describe, also_counts="stalled", depth=1)
+RULE = Rule("busy-peer", detect, describe, also_counts="stalled", depth=1, finds_stalls=True)

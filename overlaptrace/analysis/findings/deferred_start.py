@@ -39,4 +39,4 @@ def describe(found: Found) -> Wording:
     )
 
 
-RULE = Rule("deferred-start", detect, describe)
+RULE = Rule("deferred-start", detect, describe, finds_stalls=True)

@@ -5,7 +5,6 @@ they name, and the line, side and size class of their operations.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -40,9 +39,9 @@ def _likeness(evidence: Evidence) -> np.ndarray:
     return (evidence.post_place * 2 + own.is_send) * SIZE_CLASSES + own.size_class
 
 
-def batched(evidence: Evidence, rule: Rule) -> Batched | None:
+def _batched(evidence: Evidence, rule: Rule) -> Batched | None:
     """With the margins' hits. None if the rule had nothing to judge."""
-    if not (hits := rule.detect(evidence)):
+    if not (hits := evidence.derived(rule.detect)):
         return None
     if hits.operations is not None and (is_unknown := evidence.derived(gives_no_finding)).any():
         hits = replace(hits, cost_ns=hits.cost_ns * ~is_unknown[hits.operations])
@@ -54,7 +53,21 @@ def batched(evidence: Evidence, rule: Rule) -> Batched | None:
 
 
 def detected(evidence: Evidence) -> dict[Rule, Batched]:
-    return {rule: found for rule in RULES if (found := batched(evidence, rule))}
+    return {rule: found for rule in RULES if (found := _batched(evidence, rule))}
+
+
+def stood_still(evidence: Evidence) -> np.ndarray:
+    """For each operation: whether a rule says so of its transfer, and of enough like ones in this window."""
+    flags, like = np.zeros(len(evidence.operations), bool), evidence.derived(_likeness)
+    for rule in RULES:
+        if rule.finds_stalls and (hits := evidence.derived(rule.detect)):
+            rows = np.asarray(hits.operations)
+            if hits.habit:
+                eligible = np.bincount(like.compress(hits.habit.eligible), minlength=like.max(initial=0) + 1)
+                rows = rows[np.bincount(own := like[rows])[own] >= eligible[own] * hits.habit.least_share]
+            flags[rows] = True
+    flags &= ~evidence.derived(gives_no_finding)
+    return flags | evidence.lifetimes.of_partner(flags)
 
 
 def _shares_of_things(evidence: Evidence, hits: Hits, place: np.ndarray) -> np.ndarray:
@@ -226,12 +239,9 @@ def _classes(evidence: Evidence) -> Tally:
     return tables
 
 
-def tally_of_rules(evidence: Evidence) -> dict[str, Any]:
+def tally(evidence: Evidence) -> Tally:
     found = evidence.derived(detected).items()
-    return {
+    tables = {
         f"{rule.name} {name}": table for rule, own in found for name, table in _tables(evidence, own).items()
     }
-
-
-def tally(evidence: Evidence) -> Tally:
-    return {**tally_of_rules(evidence), **_classes(evidence)}
+    return {**tables, **_classes(evidence)}

@@ -6,19 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from overlaptrace.analysis.account import by_phase
 from overlaptrace.analysis.cores import Cores
 from overlaptrace.analysis.evidence import BASES, Context, Evidence
 from overlaptrace.analysis.findings import KINDS, RULE_OF, RULES, lateness
 from overlaptrace.analysis.findings.examples import example
-from overlaptrace.analysis.findings.hits import (
-    PLACE_SHIFT,
-    batched,
-    detected,
-    instance_calls,
-    memberships,
-    tally_of_rules,
-)
+from overlaptrace.analysis.findings.hits import PLACE_SHIFT, detected, instance_calls, memberships
 from overlaptrace.analysis.findings.rule import Found, Rule
 from overlaptrace.analysis.phases import PHASES, STEPS
 from overlaptrace.analysis.places import stack_of
@@ -252,26 +244,3 @@ def operation_causes(findings: tuple[Finding, ...], evidence: Evidence) -> pd.Ca
     owner, _ = _owners(classes, kinds, [finding.hits.batches for finding in ranked if finding.hits])
     codes = np.array([*(KINDS.index(kind) + 1 for kind in kinds), 0], np.int8)
     return pd.Categorical.from_codes(codes[owner][number], pd.Index(["", *KINDS]))
-
-
-def tally_for_habits(evidence: Evidence) -> Tally:
-    """The least that `habits` needs."""
-    return {"account": evidence.derived(by_phase), **tally_of_rules(evidence)}
-
-
-def habits(tables: Tally) -> list[tuple[str, np.ndarray]]:
-    """The kind and the batches of each finding that explains transfers."""
-    found = _candidates(tables["account"], tables)
-    return [(own.rule.kind, own.batches) for own in found if not own.rule.has_own_cost]
-
-
-def explained(found: list[tuple[str, np.ndarray]], evidence: Evidence) -> np.ndarray:
-    """For each operation: whether its transfer counts under one of these `habits`."""
-    flags = np.zeros(len(evidence.operations), bool)
-    for kind in {kind for kind, _ in found}:
-        if own := batched(evidence, RULE_OF[kind]):
-            is_found = np.isin(
-                own.batch, np.concatenate([batches for other, batches in found if other == kind])
-            )
-            flags[np.asarray(own.hits.operations)[is_found]] = True
-    return flags | evidence.lifetimes.of_partner(flags)

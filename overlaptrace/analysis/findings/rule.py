@@ -147,6 +147,7 @@ class Rule:
     # 0 for what is seen, 1 for a cause of that, and 2 for a cause of a cause. Among findings about the same
     # seconds the deeper leads, unless the other is twice as large for each level between them.
     depth: int = 0
+    finds_stalls: bool = False  # its hits are transfers that stood still, and the timeline draws them so
     is_about_job: bool = False  # all its hits are one finding, which names the costliest line
     fewest_hits: int = 0  # of an average rank that has any
     variant: str = ""  # tells it from an earlier rule of the same kind

@@ -106,4 +106,4 @@ def describe(found: Found) -> Wording:
     )
 
 
-RULE = Rule("serialized-messages", detect, describe)
+RULE = Rule("serialized-messages", detect, describe, finds_stalls=True)

@@ -82,4 +82,4 @@ def describe(found: Found) -> Wording:
     )
 
 
-RULE = Rule("stalled-transfer", detect, describe)
+RULE = Rule("stalled-transfer", detect, describe, finds_stalls=True)

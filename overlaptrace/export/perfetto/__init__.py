@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis import Run
-from overlaptrace.analysis.findings.ranking import habits, tally_for_habits
 from overlaptrace.analysis.selection import Selected
-from overlaptrace.arrays.sums import add_up
 from overlaptrace.export.perfetto.levels import placed
 from overlaptrace.export.perfetto.slices import slices_of
 from overlaptrace.export.perfetto.writer import Parts, Texts, Writer
@@ -25,8 +23,7 @@ _REQUEST_TRACKS = {"receive": "Receives", "send": "Sends", "collective": "Collec
 
 def write_perfetto(run: Run, path: str | Path) -> None:
     """Workers find each window's slices, and this process writes them, one window after another."""
-    found = habits(add_up(run.map("Finding stalls", repeat(tally_for_habits))))
-    find = partial(slices_of, found, Selected(run.trace), (run.spans[0].start_ns, run.spans[-1].end_ns - 1))
+    find = partial(slices_of, Selected(run.trace), (run.spans[0].start_ns, run.spans[-1].end_ns - 1))
     communicators = run.trace.communicators["name"].tolist()
     with whole_file(path) as file:
         writer = Writer(file, run.trace.ranks)

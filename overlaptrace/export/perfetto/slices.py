@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.findings.ranking import explained
 from overlaptrace.analysis.selection import Selected
 from overlaptrace.arrays import firsts_of
 from overlaptrace.export.cut import Cut
@@ -94,12 +93,10 @@ def _requests(evidence: Evidence, cut: Cut, phases: pd.DataFrame) -> pd.DataFram
     return cut.selected.shortened(requests[cut.kept_operations(evidence.owned)])
 
 
-def slices_of(
-    habits: list[tuple[str, np.ndarray]], selected: Selected, ends: tuple[int, int], evidence: Evidence
-) -> Slices:
+def slices_of(selected: Selected, ends: tuple[int, int], evidence: Evidence) -> Slices:
     """`ends` are the first and the last instant of what is selected."""
     window, cut = evidence.window, Cut(evidence.trace, selected)
-    trace, phases = cut.trace, request_phases(evidence, explained(habits, evidence))
+    trace, phases = cut.trace, request_phases(evidence)
     strip, phases = cut.timed(strip_table(evidence, phases)), cut.of_operations(phases)
 
     def starting_here(table: pd.DataFrame) -> pd.DataFrame:

@@ -82,7 +82,7 @@ def page_text(
     """Unless all of the cut was read, it needs the overview's `shares`."""
     leader = leading_rank(analysis, cut.ranks)
     evidence = analysis.evidence
-    phases = request_phases(evidence, (analysis.operation_causes != "").to_numpy())
+    phases = request_phases(evidence)
     strip, threads = strip_table(evidence, phases), thread_table(evidence)
 
     while True:

@@ -111,7 +111,7 @@ KERNEL(request_phases)
     READ(looks);
     MEASURED_INTERVALS(compute);
     INPUTS(requests, double *transfer_ns, *hidden_ns;
-           bool *is_unsure, *has_cause, *mostly_hidden, *has_evidence);
+           bool *is_unsure, *stood_still, *mostly_hidden, *has_evidence);
     /* A request has two phases, and two more with each move. A landing moves both ends of its message. */
     MAKE_UNSET(tiles, 6 * operations.rows + 4 * looks.rows);
     UNSET_SCRATCH(struct move, all, looks.rows + 2);
@@ -151,8 +151,8 @@ KERNEL(request_phases)
         }
 
         /* Timing alone cannot tell a stall from an early arrival that nobody saw, and between hosts bytes can
-         * wait in the kernel before they land. Then it takes a finding to say so. */
-        bool stalls = (requests.has_cause[row] || (is_seen && !lifetimes.inter_node[row])) &&
+         * wait in the kernel before they land. Then it takes a rule to say so. */
+        bool stalls = (requests.stood_still[row] || (is_seen && !lifetimes.inter_node[row])) &&
                       !requests.mostly_hidden[row];
         bool finished = operations.state[row] == STATE_COMPLETE && (is_seen || !requests.is_unsure[row]);
         int64_t could_move = most(ready, poster == NONE ? 0 : calls.end_ns[poster]);

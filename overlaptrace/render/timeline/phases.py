@@ -5,6 +5,7 @@ import pandas as pd
 
 from overlaptrace.analysis.account import hiding
 from overlaptrace.analysis.evidence import INFERRED, Evidence
+from overlaptrace.analysis.findings.hits import stood_still
 from overlaptrace.analysis.overlap import costs
 from overlaptrace.analysis.thresholds import WIDE_BOUNDS
 
@@ -15,11 +16,10 @@ POSTED, STALLED, MOVING, COMPLETE = range(len(PHASES))
 _MOSTLY_HIDDEN = 0.8
 
 
-def request_phases(evidence: Evidence, has_cause: np.ndarray) -> pd.DataFrame:
+def request_phases(evidence: Evidence) -> pd.DataFrame:
     """operation, phase, observed, unwitnessed, start_ns, end_ns. In order, and tiling each operation's life.
 
     A move is unwitnessed when its bytes landed while nobody looked, so that it may have been far shorter.
-    `has_cause` flags the operations whose transfer a finding explains.
     """
     ns = evidence.derived(costs)
     low, hidden, high, paid = (
@@ -31,7 +31,7 @@ def request_phases(evidence: Evidence, has_cause: np.ndarray) -> pd.DataFrame:
         "transfer_ns": paid,
         "hidden_ns": np.where(is_unsure, low, hidden),
         "is_unsure": is_unsure,
-        "has_cause": has_cause,
+        "stood_still": stood_still(evidence),
         "mostly_hidden": (hidden >= 1) & (hidden >= _MOSTLY_HIDDEN * (hidden + paid)),
         # Too few changed words are no evidence to the analysis, and so none here.
         "has_evidence": evidence.basis != INFERRED,
