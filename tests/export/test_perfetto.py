@@ -87,7 +87,7 @@ def test_each_row_takes_the_lowest_level_that_is_free(monkeypatch):
     monkeypatch.setattr(levels, "ROWS_PER_PIECE", 64)
     random = np.random.default_rng(0)
     rank, name, start, length = (random.integers(0, most, 2000) for most in (3, 2, 500, 60))
-    rows = pd.DataFrame({"rank": rank, "start_ns": start, "end_ns": start + length})
+    rows = pd.DataFrame({"rank": rank, "start_ns": start, "end_ns": start + length, "is_own": True})
     found = np.full(len(rows), NONE)
     for window in (np.flatnonzero(start // 200 == number) for number in range(3)):
         for some, level in levels.placed(tracks, rows.iloc[window], Texts(name[window], ["a", "b"])):

@@ -111,6 +111,8 @@ def _launch_tracks(writer: Writer, work: pd.DataFrame, lanes: np.ndarray) -> np.
 
 
 def _write_device_work(writer: Writer, table: pd.DataFrame, lanes: np.ndarray) -> None:
+    if (table := table[table["is_own"]]).empty:
+        return
     launch_tracks = _launch_tracks(writer, table, lanes)
     for work in _pieces(writer, table, Texts(table["lane"].to_numpy(), lanes)):
         launches, size = launch_tracks[work.rows], work["bytes"]

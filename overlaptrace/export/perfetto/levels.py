@@ -15,22 +15,23 @@ _NO_LEVELS = np.zeros(0, np.int64)
 
 
 def placed(writer: Writer, table: pd.DataFrame, names: Texts) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some rows at a time, and the track of each. The table has rank, start_ns and end_ns.
+    """Some rows at a time, and the track of each. The table has rank, start_ns, end_ns and is_own.
 
     A track's rows follow those of earlier windows, and come in order of start. A rank's tracks are
     listed in order of their first start.
     """
-    if table.empty:
+    if not len(order := np.flatnonzero(table["is_own"])):
         return
     rank, start, end = (table[column].to_numpy() for column in ("rank", "start_ns", "end_ns"))
     numbers, distinct = pd.factorize(np.asarray(names.choices, object))
     group = numbers[names.codes]
     group += rank * np.int64(len(distinct))
 
-    order = np.arange(len(group)) if is_ordered(group) else order_by(group)
+    if not is_ordered(group):
+        order = order[order_by(group[order])]
     opens = starts_run(group[order])
     if (~opens[1:] & (np.diff(start[order]) < 0)).any():
-        order = order_within(group, start)
+        order = order[order_within(group[order], start[order])]
     first_row = order[opening := np.flatnonzero(opens)]
     keys = [(int(rank[row]), names.choices[names.codes[row]]) for row in first_row.tolist()]
     earlier = [writer.busy_until.get(key, _NO_LEVELS) for key in keys]

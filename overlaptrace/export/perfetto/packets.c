@@ -9,8 +9,6 @@ enum wire_type { VARINT = 0, FIXED64 = 1, MESSAGE = 2 };
 
 /* Upper bounds. A key takes at most 5 bytes, and a number 10. */
 enum { EVENT_BYTES = 10 * 15, ARGUMENT_BYTES = 3 * 15 };
-/* What a slice and an argument usually take, to spare the zeroing of room that stays unused. */
-enum { USUAL_SLICE_BYTES = 48, USUAL_ARGUMENT_BYTES = 10 };
 
 struct schema {
     /* Keys: a field's number and its wire type. */
@@ -148,15 +146,13 @@ KERNEL(perfetto_packets)
     SCALAR(int64_t, closing_name);
 #define OPTIONAL(column) (LENGTH(slices_##column) ? slices_##column[row] : 0)
 
-    int64_t count = LENGTH(slices_track), arguments = LENGTH(arguments_name), used = 0;
-    OUTPUT(uint8_t, bytes, count *(USUAL_SLICE_BYTES + arguments * USUAL_ARGUMENT_BYTES));
+    int64_t count = LENGTH(slices_track), arguments = LENGTH(arguments_name), used = 0, events = 0;
+    FOR (row, count)
+        events += 3 + 2 * (OPTIONAL(end_part) - OPTIONAL(first_part));
+    UNSET_OUTPUT(uint8_t, bytes, events *EVENT_BYTES + count * arguments * ARGUMENT_BYTES);
     FOR (row, count) {
         int64_t track = slices_track[row], start = slices_start_ns[row], end = OPTIONAL(end_ns);
         int64_t first_part = OPTIONAL(first_part), end_part = OPTIONAL(end_part);
-        int64_t room = used + (3 + 2 * (end_part - first_part)) * EVENT_BYTES + arguments * ARGUMENT_BYTES;
-        if (room > LENGTH(bytes))
-            RESIZE(bytes, 2 * room);
-
         struct event first = {
             .type = LENGTH(slices_end_ns) ? schema.begin : schema.instant,
             .track = track,

@@ -23,6 +23,8 @@ _MESSAGE_FLOW = 1 << 62
 
 @dataclass(frozen=True)
 class Slices:
+    """The tables have the margins' rows too, which spares a copy. `is_own` flags those to write."""
+
     lanes: np.ndarray  # their names
     sites: list[str]
     strip: pd.DataFrame
@@ -47,7 +49,7 @@ def _between_edges(strip: pd.DataFrame, window: Window, ends: tuple[int, int]) -
     start, end = (strip[edge].to_numpy() for edge in ("start_ns", "end_ns"))
     start = np.maximum(start, window.start_ns) if window.start_ns > ends[0] else start
     end = np.minimum(end, window.end_ns) if window.end_ns <= ends[1] else end
-    return strip.assign(start_ns=start, end_ns=end)[end > start]
+    return strip.assign(start_ns=start, end_ns=end, is_own=end > start)
 
 
 def _message_flows(cut: Cut, window: Window) -> np.ndarray:
@@ -89,8 +91,9 @@ def _requests(evidence: Evidence, cut: Cut, phases: pd.DataFrame) -> pd.DataFram
         flow=_message_flows(cut, evidence.window),
         first_part=first_part[:-1],
         end_part=first_part[1:],
+        is_own=cut.kept_operations(evidence.owned),
     )
-    return cut.selected.shortened(requests[cut.kept_operations(evidence.owned)])
+    return cut.selected.shortened(requests)
 
 
 def slices_of(selected: Selected, ends: tuple[int, int], evidence: Evidence) -> Slices:
@@ -100,7 +103,7 @@ def slices_of(selected: Selected, ends: tuple[int, int], evidence: Evidence) -> 
     strip, phases = cut.timed(strip_table(evidence, phases)), cut.of_operations(phases)
 
     def starting_here(table: pd.DataFrame) -> pd.DataFrame:
-        return table[window.holds(table["start_ns"].to_numpy().clip(*ends))]
+        return table.assign(is_own=window.holds(table["start_ns"].to_numpy().clip(*ends)))
 
     return Slices(
         lanes=_lane_names(trace),
