@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 from support.loop_shapes import (
     SHAPES,
+    check_that_begins_late,
     conjugate_gradients,
     dot,
     halo,
     read_input,
     rebuild,
+    solver_that_changes_its_method,
     stages_and_a_solver,
     work_after_the_exchange,
 )
@@ -408,3 +410,21 @@ def test_a_damaged_time_does_not_move_the_search_out_of_the_loop():
     calls = trace.calls[trace.calls["function"] == "MPI_Allreduce"]
     trace.calls.loc[calls.index[-1], "start_ns"] = calls["start_ns"].iloc[0] + 1
     assert find_steps(trace).count == 30
+
+
+@pytest.mark.parametrize("program", [solver_that_changes_its_method, check_that_begins_late])
+def test_rounds_that_differ_do_not_mislead_where_there_are_stacks(program):
+    assert_exact(program, stacks=True)
+
+
+def test_a_wait_that_comes_by_chance_is_no_outer_loop():
+    def program(p):
+        for step in range(200):
+            with p.step():
+                halo(p)
+                if step in (3, 9, 31, 40, 77, 120, 133, 180, 199):
+                    p.call("Waitall")
+                p.work(500)
+                dot(p)
+
+    assert count_of(program) == 200

@@ -245,6 +245,37 @@ def recorded_in_two_windows(p):
         advance(5)
 
 
+def solver_that_changes_its_method(p):
+    def smooth_ppcg():
+        for _ in range(10):
+            halo(p)
+            p.work(100)
+
+    for step in range(10):
+        with p.step():
+            p.call("Allreduce")
+            halo(p)
+            for iteration in range(7 if step else 30):
+                if iteration < (1 if step else 24):
+                    dot(p)
+                    p.work(100)
+                    dot(p)
+                else:
+                    dot(p)
+                    smooth_ppcg()
+                    dot(p)
+                halo(p)
+            halo(p)
+
+
+def check_that_begins_late(p):
+    for iteration in range(100):
+        with p.step():
+            conjugate_gradients(p, 1)
+            if iteration > 60 and iteration**2 % 11 < 2:
+                dot(p)
+
+
 SHAPES = [
     stages_and_a_solver,
     stages_and_a_solver_of_fixed_length,

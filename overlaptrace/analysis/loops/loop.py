@@ -72,8 +72,9 @@ class Loop:
 
     @cached_property
     def reductions(self) -> float:
-        """In the mean round."""
-        return float(self.calls.counts[self.in_body & (self.calls.does & REDUCES > 0)].sum() / len(self))
+        """In the mean round that has them: a solver may change its method on the way."""
+        places = self.in_body & (self.calls.does & REDUCES > 0)
+        return float(np.sum(self.calls.counts[places] / self.visits[places].clip(max=len(self))))
 
     @cached_property
     def only_posts(self) -> bool:

@@ -14,7 +14,7 @@ from overlaptrace.analysis.loops.loop import (
     commonest,
     is_krylov,
 )
-from overlaptrace.analysis.loops.sequence import BARRIER, EXCHANGES, REDUCES, WRITES, is_solver
+from overlaptrace.analysis.loops.sequence import BARRIER, EXCHANGES, REDUCES, WAITS, WRITES, is_solver
 from overlaptrace.analysis.loops.thresholds import (
     FEWEST_ROUNDS,
     FEWEST_UNEXPLAINED,
@@ -86,6 +86,9 @@ def _runs_between(loop: Loop, places: np.ndarray) -> np.ndarray | None:
     leads, trails = calls.first_call[leader] < first, calls.last_call[trailer] > last
     begun = loop.begun[calls.calls_of(trailer if trails and not leads else leader)]
     firsts = begun[starts_run(begun) & (begun > 0) & (begun < len(loop))]
+    # What first comes after most of the rounds, and then often, is a task that begins late.
+    if not leads and len(firsts) >= FEWEST_UNEXPLAINED and 2 * firsts[0] > len(loop):
+        return None
     if leads or trails or loop.only_posts:
         return np.hstack((0, firsts))
     # Without stacks, set-up and the outer body may call the inner loop's places too.
@@ -102,6 +105,9 @@ def _by_other_places(loop: Loop) -> Iterator[Loop]:
         if count >= len(loop) or (firsts := _runs_between(loop, places)) is None:
             continue
         does = int(np.bitwise_or.reduce(loop.calls.does[places]))
+        # A wait that follows a failed test is there by chance.
+        if not loop.only_posts and (loop.calls.does[places] & WAITS).all():
+            continue
         awaits_posts = loop.only_posts and len(firsts) >= FEWEST_ROUNDS and not does & WRITES
         if awaits_posts or _is_inner_loop(loop, firsts, does, places):
             yield loop.grouped(firsts)

@@ -38,7 +38,9 @@ _FUNCTIONS = {
     r"i?barrier": BARRIER,
     r"bcast": BROADCASTS,
 }
-_SOLVER = re.compile(r"solve(?!r)|gmres|krylov|(?<![a-z])(p|bi)?cg(?![a-z])", re.IGNORECASE)
+_SOLVER = re.compile(
+    r"solve(?!r)|gmres|minres|krylov|precond|(?<![a-z])(p|pp|bi|f|pipe)?cg(s|stab)?(?![a-z])", re.IGNORECASE
+)
 _POST, _WAIT = map(ROLES.index, ("post", "wait"))
 
 
