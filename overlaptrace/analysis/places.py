@@ -4,8 +4,10 @@ and in the user's own."""
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from overlaptrace.trace import NONE, Frame, Trace
+from overlaptrace.trace.functions import short_name
 
 UNKNOWN_PLACE = "unknown place"
 
@@ -30,23 +32,41 @@ def stack_of(trace: Trace, site: int) -> tuple[Frame, ...]:
     return row["stack"] or (alone,)
 
 
+def _with_line(function: str, label: str) -> str:
+    return f"{function} ({label})" if function and function != short_name(label) else function or label
+
+
 def places(trace: Trace) -> Places:
     keys = []
     for label, function, stack, own in trace.sites[["label", "function", "stack", "user_frame"]].to_numpy():
         user_label, function = (stack[own].label, stack[own].function) if own != NONE else ("", function)
-        keys.append((label, user_label, function.replace("(anonymous namespace)::", "").split("(")[0]))
+        keys.append((label, user_label, short_name(function)))
     keys.append((UNKNOWN_PLACE, "", ""))
     # One line can be in several functions, as in a template. The first by name stands for all.
     functions = {key[:2]: key[2] for key in sorted(keys, reverse=True)}
     number = {key: place for place, key in enumerate(sorted(functions))}
-
-    def caller(key: tuple[str, str]) -> str:
-        line, function = key[1] or key[0], functions[key]
-        return f"{function} ({line})" if function and function != line else line
-
     return Places(
         np.array([number[key[:2]] for key in keys], np.int32),
         np.array([label for label, _ in number], object),
         np.array([user_label or None for _, user_label in number], object),
-        np.array([*map(caller, number)], object),
+        np.array([_with_line(functions[key], key[1] or key[0]) for key in number], object),
     )
+
+
+def costliest_caller(trace: Trace, of_place: np.ndarray, cost_ns: pd.Series) -> str:
+    """A sentence to follow others if the user's line has several callers, as a wrapper's does; else "".
+
+    `of_place` flags the sites of that line, and `cost_ns` is by site.
+    """
+    sites = trace.sites[of_place[:-1] & (trace.sites["user_frame"] != NONE)]
+    callers = {row: stack[own + 1 :] for row, stack, own in sites[["stack", "user_frame"]].itertuples()}
+    # A stack that was cut short says nothing of its callers.
+    for frames in zip(*(callers := {row: own for row, own in callers.items() if own}).values(), strict=False):
+        if len(named := {frame.label: frame for frame in frames}) > 1:
+            labels = pd.Series([frame.label for frame in frames], list(callers))
+            if (by_label := cost_ns.groupby(labels).sum()).empty:
+                break
+            frame, share = named[str(by_label.idxmax())], by_label.max() / cost_ns.sum()
+            where = _with_line(short_name(frame.function), frame.label)
+            return f" Of the line's {len(named)} callers, {where} has {share:.0%} of this."
+    return ""

@@ -6,11 +6,12 @@ Only the function's own name and its namespaces count. The types of its argument
 import functools
 import re
 
+from overlaptrace.trace.functions import without_templates
+
 # ROCm's runtime does some copies and fills with kernels of its own.
 _RUNTIME_KERNEL = re.compile(r"__amd_rocclr_(copy|fill)")
 _MANGLED = re.compile(r"_Z(?:TS)?Z*N?K?")
 _MANGLED_PART = re.compile(r"L?(\d{1,4})")
-_INNERMOST_TEMPLATE = re.compile(r"<[^<>]*>")
 # Compilers name an anonymous namespace after its file.
 _AFTER_A_FILE = ("_GLOBAL__N", "_INTERNAL")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
@@ -55,10 +56,7 @@ def function_name(name: str) -> str:
     if mangled := _MANGLED.match(name):
         parts = _mangled_parts(name, mangled.end())
     else:
-        name, count = name.replace("(anonymous namespace)::", ""), 1
-        while count:
-            name, count = _INNERMOST_TEMPLATE.subn("", name)
-        words = [word for word in re.split(r"[(<\[]", name)[0].split() if "/" not in word]
+        words = [word for word in re.split(r"[(<\[]", without_templates(name))[0].split() if "/" not in word]
         parts = words[-1].removesuffix(".kd").split("::") if words else []
     return "::".join(part for part in parts if part and not part.startswith(_AFTER_A_FILE))
 

@@ -16,6 +16,7 @@ from overlaptrace.render.verdict import (
     run_and_exposed,
     steps_stand_apart,
 )
+from overlaptrace.trace.functions import short_name
 from overlaptrace.units import counted, format_seconds
 
 # How many of each thing fit on one screen.
@@ -43,15 +44,17 @@ def tells_functions(summary: Summary) -> bool:
 
 
 def _functions(summary: Summary) -> Rows:
-    functions = summary.functions
     if tells_functions(summary):
-        top = functions[functions["share"] >= 0.01][:FUNCTIONS].itertuples()
-        if parts := [f"{row.share:.0%} {_shortened(row.function)}" for row in top]:
+        shares = summary.functions["share"].groupby(summary.functions["function"].map(short_name)).sum()
+        top = shares[shares >= 0.01].nlargest(FUNCTIONS).items()
+        if parts := [f"{share:.0%} {_shortened(str(name))}" for name, share in top]:
             yield "Compute in", ", ".join(parts)
 
 
-def _shortened(function: str) -> str:
-    name = function.replace("(anonymous namespace)::", "").split("(")[0] or function
+def _shortened(name: str) -> str:
+    """Its outer scopes go first."""
+    while len(name) > LONGEST_NAME and "::" in name:
+        name = name.partition("::")[2]
     return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 3]}..."
 
 

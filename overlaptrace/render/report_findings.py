@@ -80,7 +80,7 @@ def _unexplained(summary: Summary, leads: list[Finding]) -> Iterator[str]:
     worst = worst.replace(OTHER_CALLS, "calls that move no data")
     yield (
         f"{format_seconds(unexplained)}, summed over ranks, is under no finding."
-        + f" The costliest lines: {worst}." * bool(worst)
+        + f" The lines with most exposed time, under a finding or not: {worst}." * bool(worst)
     )
 
 

@@ -243,5 +243,5 @@ def test_a_cost_under_no_finding_is_shown_by_line_and_per_step(tmp_path, capsys)
         job[1].collective("Allreduce", 100 * step + 10, 20, 8, line=7)
     analysis = job.analyse(tmp_path, 810)
     print_report(analysis)
-    assert "under no finding. The costliest lines: 480 µs in main (app.c:7)." in capsys.readouterr().out
+    assert "under a finding or not: 480 µs in main (app.c:7)." in " ".join(capsys.readouterr().out.split())
     assert report(analysis)["steps"]["exposed_seconds"] == pytest.approx(30 * US)

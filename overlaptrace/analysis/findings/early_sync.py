@@ -13,6 +13,7 @@ from overlaptrace.analysis.evidence import INFERRED, OBSERVED, Evidence
 from overlaptrace.analysis.findings import host_staging
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording
 from overlaptrace.trace import NONE, SYNC_KINDS
+from overlaptrace.trace.functions import short_name
 
 # How far a GPU's times may stray from the host's.
 CLOCK_SLACK_NS = 10_000
@@ -111,7 +112,7 @@ def detect(evidence: Evidence) -> Hits | None:
 
 
 def describe(found: Found) -> Wording:
-    kernel = found.commonest("kernel")[0].removeprefix("void ").split("(")[0][:LONGEST_NAME] or "a kernel"
+    kernel = short_name(found.commonest("kernel")[0]).removeprefix("void ")[:LONGEST_NAME] or "a kernel"
     sync = found.commonest("sync")[0]
     remedy = (
         "Pack on a stream or queue of its own and sync only that, so that the interior kernel keeps running."

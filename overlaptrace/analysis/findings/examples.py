@@ -7,12 +7,9 @@ from pathlib import Path
 
 from overlaptrace.analysis.places import stack_of
 from overlaptrace.trace import Trace
+from overlaptrace.trace.functions import FORTRAN_PROCEDURE
 
-# Without debug information, Fortran shows in the names that its compilers give.
-_FORTRAN_FILE, _FORTRAN_NAME = (
-    re.compile(r"(?i).*\.f(or|pp|\d\d)?"),
-    re.compile(r"MAIN__?|__\w+_MOD_\w+|\w+_mp_\w+_"),
-)
+_FORTRAN_FILE = re.compile(r"(?i).*\.f(or|pp|\d\d)?")
 
 
 @cache
@@ -27,7 +24,10 @@ def _language(trace: Trace, site: int) -> str:
     frame = stack[max(trace.sites["user_frame"].iat[site], 0)]
     if frame.file.endswith((".py", ".ipynb")) or frame.file.startswith("<"):
         return "python"
-    by_name = not frame.file and any(_FORTRAN_NAME.fullmatch(own.function) for own in stack)
+    # Without debug information, Fortran shows in the names that its compilers give.
+    by_name = not frame.file and any(
+        own.function in ("MAIN_", "MAIN__") or FORTRAN_PROCEDURE.fullmatch(own.function) for own in stack
+    )
     return "fortran" if by_name or _FORTRAN_FILE.fullmatch(frame.file) else "c"
 
 

@@ -13,7 +13,7 @@ from overlaptrace.analysis.findings.examples import example
 from overlaptrace.analysis.findings.hits import PLACE_SHIFT, detected, instance_calls, memberships
 from overlaptrace.analysis.findings.rule import Found, Rule
 from overlaptrace.analysis.phases import PHASES, STEPS
-from overlaptrace.analysis.places import stack_of
+from overlaptrace.analysis.places import costliest_caller, stack_of
 from overlaptrace.analysis.results import CLASSES, Finding, HitBatches
 from overlaptrace.analysis.thresholds import LEAST_PHASE_SHARE, SMALLEST_FINDING
 from overlaptrace.arrays.columns import Columns, select
@@ -171,6 +171,7 @@ def _finding(
     instance = select(worst, np.lexsort((worst["call_end_ns"], worst["rank"], -worst["instance_ns"]))[0])
     site = int(found.cost_by("site").idxmax())
     place = context.places.of_site[site]
+    caller = costliest_caller(trace, context.places.of_site == place, found.cost_by("site"))
     return Finding(
         kind=candidate.rule.kind,
         site=wording.site or context.places.labels[place],
@@ -183,10 +184,8 @@ def _finding(
         seconds=candidate.cost_ns * 1e-9,
         basis=basis,
         count=wording.calls or int(hits["count"].sum()),
-        **{
-            name: getattr(wording, name)
-            for name in ("summary", "evidence", "remedy", "peer_site", "imbalance", "fix")
-        },
+        evidence=wording.evidence + caller,
+        **{name: getattr(wording, name) for name in ("summary", "remedy", "peer_site", "imbalance", "fix")},
         group=candidate.group,
         group_seconds=0.0,
         worst_rank=int(instance["rank"]),

@@ -15,6 +15,7 @@ from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.arrays.sums import Sums, Tally, add_up
 from overlaptrace.render.report_figures import tells_functions
 from overlaptrace.trace import NONE, Trace
+from overlaptrace.trace.functions import short_name
 
 KINDS = ("transfer", "waiting", "overhead", "file_io")
 _ON_GPU = "communication on the GPU, outside MPI calls"
@@ -79,7 +80,10 @@ def stack_view(summary: Summary, trace: Trace, tables: Tally) -> dict[str, Any]:
         if ns.sum() < 1:
             continue
         frames = [frame for frame in reversed(stack_of(trace, site)) if frame.label != function]
-        path = [(f.function, f.label) if f.function not in ("", f.label) else (f.label, "") for f in frames]
+        path = [
+            (short_name(f.function), f.label) if f.function not in ("", f.label) else (f.label, "")
+            for f in frames
+        ]
         node = root
         for key in (*path, (function, "")):
             node = node.children.setdefault(key, _Node())
