@@ -78,10 +78,14 @@ def _wait_later(graph: Graph, model: Model, finding: Finding) -> Model:
     enough = np.searchsorted(work, work[step] + AMPLE_WORK * waited)
     lane_end = np.searchsorted(lane, lane[step], "right") - 1
     deadline = np.clip(np.minimum(enough, reused), step + 1, lane_end)
+    # With little work to hide in, a wait after the next post only lets an answer overtake its question.
+    posts = np.r_[np.unique(graph.post_step), len(lane)]
+    next_post = posts[np.searchsorted(posts, step, "right")]
+    is_little = work[deadline] - work[step] < SMALLEST_WINDOW * moving
+    deadline = np.where(is_little, np.minimum(deadline, next_post), deadline)
 
     awaited_in, awaited_before = model.awaited_in.copy(), model.awaited_before.copy()
-    # With no work to hide behind, a later wait would only let an answer overtake its question.
-    movable = work[deadline] - work[step] >= np.maximum(SMALLEST_WINDOW * moving, WORK_AFTER_A_POLL_NS)
+    movable = work[deadline] - work[step] >= WORK_AFTER_A_POLL_NS
     awaited_in[rows[movable]], awaited_before[rows[movable]] = NONE, deadline[movable]
     joins = _join_later(graph, model, step)
     model = replace(model, awaited_in=awaited_in, awaited_before=awaited_before, after_step=joins)

@@ -69,6 +69,15 @@ def test_a_ping_pong_has_no_work_to_hide_behind(tmp_path):
     assert microseconds(gains(loaded(job, tmp_path, 5000))["no-overlap-window"]) == near(0, 15)
 
 
+def test_work_that_is_short_beside_the_transfer_is_still_gained(tmp_path):
+    job = calibrated(rdma(2), 1, 1000)
+    for rank in range(2):
+        for at in range(0, 42_000, 8400):
+            requests = [job[rank].irecv(at, 1 - rank, 8 * MIB), job[rank].isend(at + 1, 1 - rank, 8 * MIB)]
+            job[rank].wait(at + 2, 7998, requests, line=2)
+    assert microseconds(gains(loaded(job, tmp_path, 42_000))["no-overlap-window"]) == near(5 * 400, 30)
+
+
 def test_the_efficiencies_multiply_to_the_share_of_compute(tmp_path):
     """The ranks compute for 6990 and 4990. On an ideal network the run takes 4000 + 3000 + 1990."""
     ratios = outlook_of(relay(tmp_path))[1].efficiency

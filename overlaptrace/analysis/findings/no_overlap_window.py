@@ -3,7 +3,8 @@
 import numpy as np
 
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording
+from overlaptrace.analysis.exposure import IN_OTHERS
+from overlaptrace.analysis.findings.rule import Found, Habit, Hits, Rule, Wording, both_ends_ns
 from overlaptrace.analysis.thresholds import CALL_OVERHEAD_NS, HABIT, LARGE_BYTES
 from overlaptrace.arrays import flags_at, scattered
 from overlaptrace.trace import NONE
@@ -37,6 +38,10 @@ def detect(evidence: Evidence) -> Hits:
     # A small blocking collective is there to synchronise.
     synchronises = own.is_collective & ~own.nonblocking & (own.size < LARGE_BYTES)
     eligible = own.communicates & (own.size > 0) & ~synchronises
+    # Work after an access would hide nothing of what the access itself carried.
+    eligible &= ~(
+        evidence.operations.has("kind", "put", "get") & (2 * moved.paid_in_posts_ns > moved.paid_ns)
+    )
     # Seeing no compute proves nothing where kernels were not recorded.
     if len(unseen := ranks["rank"][ranks["gpu"] == "absent"]):
         eligible &= ~np.isin(evidence.operations.rank, unseen)
@@ -46,7 +51,10 @@ def detect(evidence: Evidence) -> Hits:
     rows = np.delete(
         rows, at[_after_ample_compute(evidence, requests) | _polled_amid_work(evidence, requests)]
     )
-    call, cost_ns = evidence.operations.complete_call[rows], evidence.exposure.transfer_ns[rows]
+    # An end that was posted early has no window either, if this one comes only as its work is over.
+    paid_ns = evidence.exposure.paid_ns[IN_OTHERS] * ~moved.has_window
+    paid_ns[rows] = evidence.exposure.transfer_ns[rows]
+    call, cost_ns = evidence.operations.complete_call[rows], both_ends_ns(evidence, rows, paid_ns)
     return Hits(rows, call, cost_ns, habit=Habit(eligible, HABIT))
 
 
@@ -62,11 +70,13 @@ def describe(found: Found) -> Wording:
     if found.on_one_host:
         remedy += " Within a node that gains little unless a spare core makes the copy."
     functions = ", ".join(sorted(found.commonest("function")[:2]))
+    is_message = found.mostly(found.sample["is_send"] | found.sample["is_receive"])
+    example = "nonblocking-collective" if found.mostly("is_collective") else "overlap" * is_message
     return Wording(
         summary,
         f"{found.things} ({functions}) had next to no compute beside them.",
         remedy,
-        example="overlap",
+        example=example,
     )
 
 
