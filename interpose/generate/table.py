@@ -285,8 +285,12 @@ def _one_sided() -> dict[str, Rule]:
     rules["Win_complete"] = _blocking(sync_all)
     rules["Win_fence"] = _blocking(_meeting(window) + sync_all)
     rules["Win_lock"] = _blocking(sync_one.replace("OP_SYNC", "OP_OTHER"))
-    rules |= dict.fromkeys(("Win_lock_all", "Win_post", "Win_start", "Win_wait"), Rule("BLOCKING"))
-    rules["Win_test"] = Rule("TEST", on_success="c->found = *(int *)flag;")
+    rules["Win_lock_all"] = Rule("BLOCKING")
+    # As a probe does, these look for what a peer did and take no data. See analysis/epochs.py.
+    awaits_peers = sync_all.replace("OP_SYNC", "OP_PROBE")
+    rules["Win_post"] = _blocking(sync_all.replace("OP_SYNC", "OP_OTHER"))
+    rules["Win_start"] = rules["Win_wait"] = _blocking(awaits_peers)
+    rules["Win_test"] = Rule("PROBE", on_success=f"if ((c->found = *(int *)flag)) {{ {awaits_peers}{POST} }}")
     for name in ("Win_create", "Win_create_dynamic", "Win_allocate", "Win_allocate_shared"):
         copied = "holder_copied(c, HOLDER_WINDOW, comm, win);"
         rules[name] = Rule("BLOCKING", _meeting_on("comm") + POST, on_success=copied)

@@ -5,12 +5,11 @@ import pandas as pd
 
 from overlaptrace.analysis import links, wire
 from overlaptrace.analysis.evidence import Evidence
-from overlaptrace.analysis.peers import latest_in_group
 from overlaptrace.analysis.thresholds import LARGE_BYTES
 from overlaptrace.analysis.unseen_polls import was_polled
 from overlaptrace.arrays import flags_at, order_within
 from overlaptrace.arrays.columns import Columns
-from overlaptrace.arrays.intervals import NEVER
+from overlaptrace.arrays.intervals import NEVER, latest_in_group
 from overlaptrace.trace import NONE
 
 LOW, BEST, HIGH = range(3)

@@ -7,18 +7,26 @@ from overlaptrace.analysis.device_costs import device_costs
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.arrays.sums import Sums, Tally, add_up
-from overlaptrace.trace import NONE
 
-_LATE = ("late-sender", "late-receiver", "late-arrival")
+# By cause of waiting: the kinds of the late peer's operation. "other" is a target's MPI_Win_post.
+AWAITED_KINDS = {
+    "late-sender": ("send", "put", "get"),
+    "late-receiver": ("receive", "other"),
+    "late-arrival": ("collective",),
+}
+
+
+def awaits(evidence: Evidence, kinds: tuple[str, ...]) -> np.ndarray:
+    """For each operation: whether it waited for one of these kinds."""
+    return np.hstack((evidence.operations.has("kind", *kinds), False)).take(evidence.lifetimes.awaited)
 
 
 def tally(evidence: Evidence) -> Tally:
     """The causes of waiting, and those on a GPU. findings/hits.py has those of the transfer in calls."""
-    own, exposure, gpu = evidence.lifetimes, evidence.exposure, evidence.derived(device_costs)
+    exposure, gpu = evidence.exposure, evidence.derived(device_costs)
     rows = np.flatnonzero((exposure.waiting_ns > 0) & evidence.owned)
     late_ns, overslept_ns = exposure.late_ns[rows], exposure.overslept_ns[rows]
-    waited_for = np.where(own.is_collective[rows], 2, own.is_send[rows]) + 3 * (own.awaited[rows] == NONE)
-    ns = {name: late_ns * (waited_for == code) for code, name in enumerate(_LATE)}
+    ns = {name: late_ns * awaits(evidence, kinds)[rows] for name, kinds in AWAITED_KINDS.items()}
     ns |= {"sleeping-poll": overslept_ns, "busy-peer": exposure.stalled_ns[rows]}
     ns["starved-peer"] = exposure.starved_ns[rows]
     tables = {"waiting": Sums.by({"rank": evidence.operations.rank[rows]}, **ns)}

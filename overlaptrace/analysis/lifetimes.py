@@ -32,7 +32,9 @@ class Lifetimes:
     size_class: np.ndarray  # 0 for no data, UNKNOWN_SIZE, or n for sizes from 4 ** (n - 1) to under 4 ** n
     partner: np.ndarray  # of a send or a receive
     awaited: np.ndarray  # the peer's operation that was posted last, if after this one
-    ready_call: np.ndarray  # the call that its peer waits for: its post, or its last MPI_Pready
+    ready_call: (
+        np.ndarray
+    )  # the call that its peer waits for: its post, its last MPI_Pready, or MPI_Win_complete
     post: np.ndarray
     posted: np.ndarray  # the end of the posting call
     peer_post: np.ndarray  # of `awaited`

@@ -1,20 +1,5 @@
 #include "trace/tables.h"
 
-KERNEL(latest_of_groups)
-{
-    INPUT(int64_t, group);
-    INPUT(int64_t, time);
-    int64_t groups = 0;
-    FOR (row, LENGTH(group))
-        groups = most(groups, group[row] + 1);
-    OUTPUT(int64_t, latest, groups);
-    FOR (row, LENGTH(group))
-        latest[group[row]] = row;
-    FOR (row, LENGTH(group))
-        if (time[row] >= time[latest[group[row]]])
-            latest[group[row]] = row;
-}
-
 KERNEL(awaited_peers)
 {
     READ(operations);

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from overlaptrace import native
+from overlaptrace.analysis.epochs import epochs
 from overlaptrace.arrays import order_within, starts_run
+from overlaptrace.arrays.intervals import latest_in_group
 from overlaptrace.trace import NONE, Trace
 
 _BUFFERED = ("MPI_Bsend", "MPI_Ibsend", "MPI_Bsend_init")
@@ -18,28 +20,10 @@ class Peers:
     partner: np.ndarray  # of a send or a receive
     awaited: np.ndarray  # the peer's operation that was posted last, if after this one
     delay_ns: np.ndarray  # from this one's post to that of `awaited`
-    # A partitioned send can begin with its first MPI_Pready, and its peer waits for the last. For all other
-    # operations, both are the posting call.
+    # A partitioned send can begin with its first MPI_Pready, and its peer waits for the last. A target
+    # waits for the MPI_Win_complete of an access. For all other operations, both are the posting call.
     first_ready_call: np.ndarray
     ready_call: np.ndarray
-
-
-def latest_in_group(group: np.ndarray, time: np.ndarray, limit: np.ndarray) -> np.ndarray:
-    """For each row, the row of its group with the latest `time` that is at most its `limit`, or NONE.
-
-    Groups are numbered from 0, not too sparsely.
-    """
-    latest = native.run("latest_of_groups", group=group, time=time)["latest"]
-    found = latest.take(group)
-    if len(early := np.flatnonzero(time.take(found) > limit)):
-        members = np.flatnonzero(np.bincount(group[early], minlength=len(latest)).take(group))
-        both, count = np.r_[members, early], len(members)
-        order = order_within(group[both], np.r_[time[members], limit[early]])
-        before = np.empty(len(both), np.intp)
-        before[order] = order[np.maximum.accumulate(np.where(order < count, np.arange(len(both)), 0))]
-        row = both[before[count:]]
-        found[early] = np.where((before[count:] < count) & (group[row] == group[early]), row, NONE)
-    return found
 
 
 def _ready_calls(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
@@ -62,6 +46,9 @@ def peers(trace: Trace) -> Peers:
     other[rows] = np.hstack((rows, NONE))[latest_in_group(number[rows], post[rows], complete[rows])]
     is_buffered = [name in _BUFFERED for name in operations.names("function")]
     first, last = _ready_calls(trace)
-    offered_ns = post if trace.readies.empty else trace.arrays.calls.start_ns[last]
+    if len((one_sided := epochs(trace)).accesses):
+        other[one_sided.rows], last = one_sided.other, last.copy()
+        last[one_sided.accesses] = operations.complete_call[one_sided.accesses]
+    offered_ns = post if last is operations.post_call else trace.arrays.calls.start_ns[last]
     given = {"operations": operations, "other": other, "offered_ns": offered_ns, "is_buffered": is_buffered}
     return Peers(**native.run("awaited_peers", **given), first_ready_call=first, ready_call=last)

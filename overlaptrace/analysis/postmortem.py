@@ -54,7 +54,7 @@ class _Waits:
             ) not in self._known:
                 self._known[key] = self._of_collective(operation)
             return self._known[key]
-        if kind not in ("send", "receive", "probe"):
+        if kind not in ("send", "receive", "probe") or operation["function"].startswith("MPI_Win_"):
             return "", [], False
         tag = "any tag" if operation["tag"] == NONE else f"tag {operation['tag']}"
         is_unsized = kind == "probe" or operation["bytes"] == NONE

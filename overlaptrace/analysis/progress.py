@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace.analysis.evidence import BASES, Evidence
-from overlaptrace.analysis.peers import latest_in_group
 from overlaptrace.analysis.places import Places
 from overlaptrace.arrays import rows_by_value
+from overlaptrace.arrays.intervals import latest_in_group
 from overlaptrace.arrays.sums import Sums, Tally
 from overlaptrace.trace import NONE
 

@@ -11,10 +11,9 @@ from overlaptrace import native
 from overlaptrace.analysis import links, thresholds
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.lifetimes import Lifetimes
-from overlaptrace.analysis.peers import latest_in_group
 from overlaptrace.analysis.thresholds import COPY_CALL_NS
 from overlaptrace.arrays.columns import Columns, select
-from overlaptrace.arrays.intervals import Intervals
+from overlaptrace.arrays.intervals import Intervals, latest_in_group
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.trace.arrays import Arrays
 from overlaptrace.trace.window import FOREVER

@@ -5,8 +5,8 @@ import numpy as np
 from overlaptrace.analysis import links
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.lifetimes import Lifetimes
-from overlaptrace.analysis.peers import latest_in_group
 from overlaptrace.analysis.thresholds import LARGE_BYTES
+from overlaptrace.arrays.intervals import latest_in_group
 from overlaptrace.trace import NONE, Trace
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from overlaptrace import native
-from overlaptrace.arrays import is_ordered, running_maximum
+from overlaptrace.arrays import is_ordered, order_within, running_maximum
 from overlaptrace.errors import TraceError
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.trace.arrays import Arrays
@@ -71,6 +71,24 @@ def clusters(start: np.ndarray, end: np.ndarray) -> np.ndarray:
 def count_up_to(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """As np.searchsorted on the right, for limits that are nearly in order."""
     return native.run("count_up_to_each", values=values, limits=limits)["count"]
+
+
+def latest_in_group(group: np.ndarray, time: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """For each row, the row of its group with the latest `time` that is at most its `limit`, or NONE.
+
+    Groups are numbered from 0, not too sparsely.
+    """
+    latest = native.run("latest_of_groups", group=group, time=time)["latest"]
+    found = latest.take(group)
+    if len(early := np.flatnonzero(time.take(found) > limit)):
+        members = np.flatnonzero(np.bincount(group[early], minlength=len(latest)).take(group))
+        both, count = np.r_[members, early], len(members)
+        order = order_within(group[both], np.r_[time[members], limit[early]])
+        before = np.empty(len(both), np.intp)
+        before[order] = order[np.maximum.accumulate(np.where(order < count, np.arange(len(both)), 0))]
+        row = both[before[count:]]
+        found[early] = np.where((before[count:] < count) & (group[row] == group[early]), row, NONE)
+    return found
 
 
 def by_start(given: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

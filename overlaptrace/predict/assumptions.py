@@ -7,7 +7,7 @@ import numpy as np
 from overlaptrace.predict import sources
 from overlaptrace.predict.baseline import Baseline
 from overlaptrace.predict.graph import COLLECTIVE, UNTIED
-from overlaptrace.predict.scenario import Scenario
+from overlaptrace.predict.scenario import Scenario, ideal
 from overlaptrace.predict.steps import OPAQUE
 from overlaptrace.read.device_tables import is_collective_kernel
 from overlaptrace.trace import NONE
@@ -74,6 +74,8 @@ def _of_trace(base: Baseline, scenario: Scenario) -> Iterator[str]:
             else "Communication kernels, such as NCCL's, keep their recorded length."
         )
     length = (graph.recorded.end - graph.recorded.start) * (graph.steps.call != NONE)
+    if scenario.ideal:
+        length = np.where(graph.syncs_window, ideal(graph, base.fitted.model).cost_ns, length)
     kept = {
         "in calls with no known peer (one-sided, files, unmatched)": length[graph.steps.kind == OPAQUE].sum(),
         "that calls lost to a nap or for want of a CPU": base.fitted.lost_ns.sum() * (not scenario.ideal),

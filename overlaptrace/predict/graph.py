@@ -116,6 +116,13 @@ class Graph:
             self.role,
         )
 
+    @cached_property
+    def syncs_window(self) -> np.ndarray:
+        """For each step."""
+        calls = self.evidence.calls
+        names = [name for name in calls.names("function") if name.startswith("MPI_Win_")]
+        return self.steps_of(np.flatnonzero(calls.has("function", *names)))
+
     def at_either_end(self, flags: np.ndarray) -> np.ndarray:
         """These operations, and the other ends of those that are messages."""
         return flags | flags_at(self.needs[flags & (self.pair != NONE)], len(flags))

@@ -11,7 +11,7 @@ from overlaptrace.predict import sources
 from overlaptrace.predict.graph import COLLECTIVE, UNTIED, Graph
 from overlaptrace.predict.links import routes
 from overlaptrace.predict.model import TCP_PAYLOAD, Link, Model
-from overlaptrace.predict.steps import LOCAL, POLL, WAIT
+from overlaptrace.predict.steps import LOCAL, OPAQUE, POLL, WAIT
 from overlaptrace.trace import NONE
 
 PROGRESS = ("traced", "perfect", "offloaded")
@@ -59,11 +59,19 @@ def with_progress(graph: Graph, model: Model, operations: np.ndarray, offloaded:
 def ideal(graph: Graph, model: Model) -> Model:
     communicates = (graph.steps.call != NONE) & np.isin(graph.steps.kind, (LOCAL, WAIT, POLL))
     communicates |= np.hstack((graph.trace.device_work["last_arrival"] != NONE, False))[graph.steps.work]
+    cost_ns = np.where(communicates, 0.0, model.cost_ns)
+    # A window's synchronisation has no peers in the graph. The account knows how much of it was waiting.
+    syncs = np.flatnonzero(graph.syncs_window & (graph.steps.kind == OPAQUE))
+    edges = (
+        graph.evidence.activity.axis.at(graph.steps.rank[syncs], graph.steps[n][syncs])
+        for n in ("start", "end")
+    )
+    cost_ns[syncs] = np.minimum(cost_ns[syncs], graph.evidence.exposure.waiting.within(*edges))
     return replace(
         model,
         within_host=Link(),
         network=Link(),
-        cost_ns=np.where(communicates, 0.0, model.cost_ns),
+        cost_ns=cost_ns,
         copy_ns=np.zeros(len(graph.role)),
         progresses=np.ones(len(graph.role), bool),
     )

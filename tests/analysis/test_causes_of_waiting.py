@@ -97,6 +97,18 @@ def test_a_halo_with_one_overworked_rank_is_to_be_balanced(tmp_path, polls):
     assert finding.remedy.startswith("Balance the work")
 
 
+@pytest.mark.parametrize(("extra", "imbalance"), [(900, False), (5000, True)])
+def test_a_slight_excess_of_work_is_no_reason_to_balance(tmp_path, extra, imbalance):
+    job, length = Job(4), 50_000 + extra
+    for at in range(0, 10 * length, length):
+        requests = [job[0].irecv(at + peer, peer, 32 * KIB, line=10) for peer in range(1, 4)]
+        job[0].wait(at + length - 30, 20, requests, line=12)
+        for rank in job.ranks[1:]:
+            rank.wait(at + 49_970, extra + 20, [rank.isend(at + 10, 0, 32 * KIB, line=11)], line=12)
+    (finding,) = job.analyse(tmp_path, 10 * length).findings
+    assert (finding.kind, "more of it on rank 0." in finding.remedy) == ("busy-peer", imbalance)
+
+
 @pytest.mark.parametrize("where", ["lock", "access"])
 def test_one_sided_access_waits_for_a_busy_target(tmp_path, where):
     def step(job, at):

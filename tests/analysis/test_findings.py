@@ -366,3 +366,47 @@ def test_balancing_is_advised_only_for_work_that_is_really_uneven(tmp_path, extr
         job[3].collective("Allreduce", at + 1000 + extra, 10, 8)
     finding = only(job.analyse(tmp_path, 10 * step), "late-arrival")
     assert (finding.imbalance, "Balance" in finding.remedy) == (imbalance, imbalance)
+
+
+def test_a_send_that_is_awaited_at_once_costs_the_early_receive_its_window_too(tmp_path):
+    job = Job(2)
+    for rank in range(2):
+        receive = job[rank].irecv(0, 1 - rank, 8 * MIB, line=1)
+        job[rank].wait(5001, 2001, [receive, job[rank].isend(5000, 1 - rank, 8 * MIB, line=2)], line=3)
+    assert only(job.analyse(tmp_path, 8000), "no-overlap-window").seconds == pytest.approx(4000 * US)
+
+
+def test_an_access_that_carries_its_bytes_gains_nothing_from_work_after_it(tmp_path):
+    job = Job(2)
+    for rank in job.ranks:
+        rank.call("Put", "post", 5000, 2000, line=2)
+        rank.operation(Op.PUT, 1 - rank.index, 0, 8 * MIB, True)
+        rank.call("Win_flush_all", "blocking", 7000, 20, line=3)
+        rank.operation(Op.SYNC, -1, 0, 0, False)
+    assert kinds(job.analyse(tmp_path, 8000)) == {"blocking-start"}
+
+
+def test_a_blocking_collective_gets_the_example_of_a_collective(tmp_path):
+    job = Job(2)
+    for rank in job.ranks:
+        rank.collective("Allgather", 5000, 2000, 8 * MIB)
+    assert "MPI_Iallreduce" in only(job.analyse(tmp_path, 8000), "no-overlap-window").example
+
+
+@pytest.mark.parametrize(
+    ("function", "advice"),
+    [
+        ("Allreduce", ", or start it as a nonblocking collective and compute meanwhile."),
+        ("Iallreduce", ", or put more work between its start and its wait."),
+        ("Win_fence", ", or wait for the neighbours alone, with MPI_Win_post and MPI_Win_start."),
+        ("Comm_split", "."),
+    ],
+)
+def test_only_a_collective_with_a_nonblocking_form_is_told_to_use_it(tmp_path, function, advice):
+    job = Job(2)
+    for rank, at in zip(job.ranks, (1000, 5000), strict=True):
+        if function.startswith("I"):
+            rank.wait(at + 1, 5000 - at, [rank.collective(function, at, 1)])
+        else:
+            rank.collective(function, at, 5001 - at)
+    assert only(job.analyse(tmp_path, 6000), "late-arrival").remedy == f"Balance the work before it{advice}"

@@ -140,7 +140,10 @@ def one_sided():
     window.Complete()
     window.Wait()
     window.Free()
+    expect("Win_post", "other", 0)
+    expect("Win_start", "probe", 0)
     expect("Put", "put", 36, peer=other)
+    expect("Win_wait", "probe", 0)
     expect("Win_free", "collective", 0)
 
 

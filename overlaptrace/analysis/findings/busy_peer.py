@@ -3,6 +3,7 @@
 import numpy as np
 
 from overlaptrace.analysis.evidence import Evidence
+from overlaptrace.analysis.findings.lateness import UNEVEN
 from overlaptrace.analysis.findings.remedies import progress_thread
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording, mean_over
 from overlaptrace.trace import NONE
@@ -32,16 +33,17 @@ def detect(evidence: Evidence) -> Hits | None:
     )
 
 
-def _is_imbalance(found: Found) -> bool:
-    """Whether balancing, which gains half of the busy ranks' excess of work, beats progress."""
+def _overloaded(found: Found) -> list[int]:
+    """The busy ranks with more work, if balancing, which gains half of their excess, beats progress."""
     ns, waited_ns = found.account.over("rank").frame().set_index("rank"), found.cost_by("rank")
-    own_ns = ns["work"] + ns["idle"]
-    excess_ns = mean_over(own_ns, found.cost_by("busy_rank")) - mean_over(own_ns, waited_ns)
+    own_ns, busy_ns = ns["work"] + ns["idle"], found.cost_by("busy_rank")
+    waiters_ns = mean_over(own_ns, waited_ns)
+    excess_ns = mean_over(own_ns, busy_ns) - waiters_ns
     lost_ns, totals = mean_over(waited_ns, waited_ns), found.totals
-    return (
-        2 * excess_ns >= lost_ns
-        and min(excess_ns / lost_ns, 1) > 2 * totals["in_turn_ns"] / totals["cost_ns"]
-    )
+    is_uneven = excess_ns >= max((UNEVEN - 1) * waiters_ns, lost_ns / 2)
+    if not is_uneven or min(excess_ns / lost_ns, 1) <= 2 * totals["in_turn_ns"] / totals["cost_ns"]:
+        return []
+    return busy_ns.index[own_ns.reindex(busy_ns.index) > waiters_ns].tolist()
 
 
 def describe(found: Found) -> Wording:
@@ -63,9 +65,10 @@ def describe(found: Found) -> Wording:
     elif thread := progress_thread(found, found.mostly("through_kernel")):
         remedy += f" {thread}"
     example = "probe" if is_one_sided else "poll"
-    if imbalance := _is_imbalance(found):
+    if imbalance := bool(overloaded := _overloaded(found)):
         remedy = (
-            f"Balance the work: there is more of it on {busy}. Progress alone would only move the waiting."
+            f"Balance the work: there is more of it on {format_ranks(overloaded)}. "
+            "Progress alone would only move the waiting."
         )
     return Wording(
         summary,

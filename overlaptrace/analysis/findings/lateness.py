@@ -1,14 +1,16 @@
 """Waiting for a peer: for its send, for its receive, or for it to arrive at a collective."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
+from overlaptrace.analysis.causes import AWAITED_KINDS, awaits
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.findings import needless_barrier, wait_for_all
 from overlaptrace.analysis.findings.rule import Found, Hits, Rule, Wording, mean_over
 from overlaptrace.analysis.phases import PHASES
 from overlaptrace.analysis.thresholds import MOST_OF_A_CAUSE
-from overlaptrace.trace import NONE
 from overlaptrace.units import format_ranks, format_seconds
 
 # Equal work differs by nearly this ratio from core to core, and evening it out would gain under 1%.
@@ -17,6 +19,27 @@ MARK_READY = "mark-ready"
 ASLEEP = "The late ranks slept for much of that time, as on a timer, a lock or a file. Shorten or share that."
 IN_FILES = "The late ranks spent longer in MPI-IO before it. Shorten or share that."
 NO_CORE = "The late ranks lacked a core for at least as long. Give each rank and thread one of its own."
+_ONE_SIDED = r"MPI_(Win_|R?(?i:put|get|accumulate)|Fetch|Compare)"
+# What else spares the waiting at a collective, by how its name begins.
+_INSTEAD = {
+    r"MPI_Win_fence": ", or wait for the neighbours alone, with MPI_Win_post and MPI_Win_start",
+    r"MPI_(Win|Comm|Cart|Graph|Dist|Intercomm)_": "",
+    r"MPI_I|.*_init": ", or put more work between its start and its wait",
+    r"": ", or start it as a nonblocking collective and compute meanwhile",
+}
+# By kind: the summary, the late call, and the remedy if the work is balanced.
+_EPOCHS = {
+    "late-sender": (
+        "The target waits for an origin that has not ended its access epoch yet.",
+        "MPI_Win_complete",
+        "Call MPI_Win_complete straight after the last access, or do other work before MPI_Win_wait.",
+    ),
+    "late-receiver": (
+        "The origin waits for a target that has not exposed its window yet.",
+        "MPI_Win_post",
+        "Call MPI_Win_post as soon as the window's data is no longer needed, before any other work.",
+    ),
+}
 
 
 def _fewest_ranks(by_rank: pd.Series) -> str:
@@ -69,15 +92,18 @@ def _before_any_partition(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     return np.maximum(own.ready[rows] - began, 0)
 
 
-def _rule(
-    kind: str, operation_kinds: list[str], summary: str, deed: str, remedies: tuple[str, str], example: str
-) -> Rule:
+def _of_an_epoch(found: Found, kind: str) -> Wording:
+    (summary, call, sooner), (who, when, peer_site) = _EPOCHS[kind], who_and_when(found)
+    remedy, imbalance = _remedy(found, (sooner, f"Balance the work before {call}."))
+    return Wording(summary, f"{who} called {call} {when}", remedy, peer_site, imbalance)
+
+
+def _rule(kind: str, summary: str, deed: str, remedies: tuple[str, str], example: str) -> Rule:
     """`remedies` are for work that is balanced, and for work that is not."""
 
     def detect(evidence: Evidence) -> Hits:
         own, waiting = evidence.lifetimes, evidence.exposure.late_ns
-        is_own = evidence.operations.has("kind", *operation_kinds)
-        rows = np.flatnonzero(is_own & (waiting > 0) & (own.awaited != NONE))
+        rows = np.flatnonzero(awaits(evidence, AWAITED_KINDS[kind]) & (waiting > 0))
         late_call = own.ready_call[late := own.awaited[rows]]
         keys = {"late_rank": evidence.operations.rank[late], "late_place": evidence.place_of(late_call)}
         # A wait may outlast a phase, and the late rank may be in another.
@@ -95,7 +121,10 @@ def _rule(
 
     def describe(found: Found) -> Wording:
         who, when, peer_site = who_and_when(found)
-        if operation_kinds[0] == "receive" and 2 * found.totals["unready_ns"] > found.totals["cost_ns"]:
+        function = found.commonest("function")[0]
+        if kind != "late-arrival" and re.match(_ONE_SIDED, function):
+            return _of_an_epoch(found, kind)
+        if kind == "late-sender" and 2 * found.totals["unready_ns"] > found.totals["cost_ns"]:
             return Wording(
                 "The receiver waits for partitions that have not been marked ready yet.",
                 f"{who} had started the send, but called MPI_Pready {when}",
@@ -105,8 +134,11 @@ def _rule(
                 fix=MARK_READY,
             )
         remedy, imbalance = _remedy(found, remedies)
-        when += absent_ranks(found) * (operation_kinds[0] == "collective")
         shown = example * (remedy == remedies[0])
+        if kind == "late-arrival":
+            when += absent_ranks(found)
+            instead = next(text for pattern, text in _INSTEAD.items() if re.match(pattern, function))
+            remedy, shown = remedy.format(instead=instead), shown * (instead == _INSTEAD[""])
         return Wording(summary, f"{who} {deed} {when}", remedy, peer_site, imbalance, example=shown)
 
     return Rule(kind, detect, describe, has_own_cost=True)
@@ -114,7 +146,6 @@ def _rule(
 
 LATE_SENDER = _rule(
     "late-sender",
-    ["receive", "probe"],
     "The receiver waits for a message that has not been sent yet.",
     "sent",
     (
@@ -126,7 +157,6 @@ LATE_SENDER = _rule(
 )
 LATE_RECEIVER = _rule(
     "late-receiver",
-    ["send"],
     "The sender waits for a receive that has not been posted yet.",
     "posted the receive",
     (
@@ -138,13 +168,12 @@ LATE_RECEIVER = _rule(
 )
 LATE_ARRIVAL = _rule(
     "late-arrival",
-    ["collective"],
     "Ranks wait at a collective for the last one to arrive.",
     "arrived",
     (
-        "More work on the late ranks does not explain it, so synchronise less: make the call less often, or "
-        "start it as a nonblocking collective and compute meanwhile.",
-        "Balance the work before it, or start it as a nonblocking collective and compute meanwhile.",
+        "More work on the late ranks does not explain it, so synchronise less: make the call less often"
+        "{instead}.",
+        "Balance the work before it{instead}.",
     ),
     "nonblocking-collective",
 )
