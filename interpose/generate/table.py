@@ -246,7 +246,12 @@ def _communicators() -> dict[str, Rule]:
         "Comm_spawn_multiple": ("LIFECYCLE", "0, 0, intercomm"),
     }
     for name, (role, arguments) in joined.items():
-        rules[name] = Rule(role, on_success=f"communicator_created(c, {arguments});")
+        # Only the new communicator says who took part, so the meeting is its first collective.
+        made = (
+            f"holder_id(HOLDER_COMMUNICATOR, holder_handle_at(HOLDER_COMMUNICATOR, {arguments.split()[-1]}))"
+        )
+        meets = f"uint32_t made = {made}; if (made) {{ {_meeting('made')}{POST} }}" * (role == "BLOCKING")
+        rules[name] = Rule(role, on_success=f"communicator_created(c, {arguments});{meets}")
     copied = "holder_copied(c, HOLDER_COMMUNICATOR, comm, newcomm);"
     for suffix in ("", "_with_info"):
         rules[f"Comm_dup{suffix}"] = Rule("BLOCKING", _meeting_on("comm") + POST, on_success=copied)
@@ -319,7 +324,7 @@ def _file(name: str, parameters: list[str]) -> Rule:
     ):
         return _blocking(meeting, "IO")
     if name.endswith("_begin"):
-        return Rule("IO", access + POST_LASTING)
+        return Rule("IO", meeting + access + "c->operations[1].flags |= OP_OUTLIVES_CALL;" + POST)
     if name.endswith("_end"):
         return _blocking("describe_plain(c, OP_SYNC, PEER_UNKNOWN, holder_id(HOLDER_FILE, fh));", "IO")
     if "request" in parameters:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from overlaptrace.arrays.columns import group_numbers
-from overlaptrace.arrays.intervals import latest_in_group
+from overlaptrace.arrays.intervals import latest_of
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.trace.arrays import Arrays
-from overlaptrace.trace.window import FOREVER
 
 # The calls of a target that can wait for an origin, and those of an origin that can wait for a target.
 OF_TARGET, OF_ORIGIN = ("MPI_Win_wait", "MPI_Win_test"), ("MPI_Win_start",)
@@ -33,8 +32,7 @@ def _latest(
 ) -> np.ndarray:
     """For each rank, window and limit: which of these rows there is the latest by then, or NONE."""
     group = group_numbers(np.r_[operations.rank[rows], rank], np.r_[operations.comm[rows], comm])
-    times = np.r_[time[rows], np.full(len(rank), -FOREVER)], np.r_[time[rows], limit]
-    return np.r_[rows, np.full(len(rank) + 1, NONE)][latest_in_group(group, *times)[len(rows) :]]
+    return latest_of(rows, group, time[rows], limit)
 
 
 def _last_of_each(rows: np.ndarray, other: np.ndarray, time: np.ndarray) -> np.ndarray:

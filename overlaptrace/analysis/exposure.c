@@ -39,9 +39,11 @@ KERNEL(last_awaited)
     }
     for (int64_t number = LENGTH(polls) - 1; number >= 0; number--) {
         int64_t poll = polls[number], end = following[number], awaited = operation[end];
-        /* A probe's operation dates from its success, yet the probes before it looked for the same message.
-         */
-        bool probes = calls.role[poll] == CALL_PROBE && calls.role[end] == CALL_PROBE;
+        /* A probe's operation dates from its success, yet the probes before it looked for the same message,
+         * as did any Tests beside them. */
+        bool probes = false;
+        for (int64_t near = most(poll - 1, 0); near < least(poll + 2, end); near++)
+            probes |= calls.role[near] == CALL_PROBE && calls.empty[near] && calls.role[end] == CALL_PROBE;
         if (awaited != NONE && lifetimes.post[awaited] >= call_end[poll] && !probes) {
             while (last[end] != NONE && lifetimes.post[last[end]] >= call_end[poll])
                 last[end] = before[last[end]];

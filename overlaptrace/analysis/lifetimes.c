@@ -7,6 +7,7 @@ KERNEL(operation_lifetimes)
     READ(activity);
     READ(thresholds);
     INPUTS(peers, int32_t *awaited; int64_t *delay_ns);
+    INPUT(bool, unbuffered);
     int64_t count = operations.rows;
     UNSET_OUTPUTS(own, count, int64_t *size, *post, *posted, *peer_post, *ready, *last_call, *complete;
                   int32_t *awaited; int8_t *size_class; bool *is_lasting);
@@ -30,8 +31,8 @@ KERNEL(operation_lifetimes)
             operations.post_ns[later] - operations.post_ns[row] < own.last_call[row] - start;
         /* A small send is usually buffered. It held its call up only if that ended soon after the receive
          * came. */
-        bool unheld =
-            (kind == KIND_SEND) & (bytes < thresholds.LARGE_BYTES) & (end - met > met - own.last_call[row]);
+        bool unheld = (kind == KIND_SEND) & (bytes < thresholds.LARGE_BYTES) & !unbuffered[row] &
+                      (end - met > met - own.last_call[row]);
         bool never_met =
             operations.state[row] == STATE_PENDING && operations.partner[row] == NONE && kind <= KIND_PROBE;
         own.awaited[row] = unheld ? NONE : peers.awaited[row];

@@ -9,7 +9,7 @@ from overlaptrace.analysis import thresholds
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.peers import Peers
 from overlaptrace.arrays.columns import Columns
-from overlaptrace.trace import NONE, Trace
+from overlaptrace.trace import NONE, SYNCHRONOUS_SENDS, Trace
 from overlaptrace.trace.window import Window
 
 UNKNOWN_SIZE = 33
@@ -87,6 +87,18 @@ def _in_open_calls(trace: Trace) -> np.ndarray:
     return np.flatnonzero(np.hstack((is_open, False))[trace.arrays.operations.complete_call])
 
 
+def _unbuffered(trace: Trace) -> np.ndarray:
+    """For each operation: whether it is a synchronous send, or a Test had just found it unfinished."""
+    calls, operations = trace.arrays.calls, trace.arrays.operations
+    flags = operations.has("function", *SYNCHRONOUS_SENDS)
+    if not calls.empty.any():
+        return flags
+    # A Testall may have failed for any of its requests.
+    tells = calls.has("function", "MPI_Test", "MPI_Testany", "MPI_Testsome")
+    failed_before = tells[:-1] & calls.empty[:-1] & tells[1:] & (calls.lane[:-1] == calls.lane[1:])
+    return flags | np.hstack((False, failed_before, False)).take(operations.complete_call)
+
+
 def _await_partitions(trace: Trace, activity: Activity, peers: Peers, times: Columns) -> None:
     """Both ends of a partitioned message are ready once it has been started, and its first partition is."""
     sends = np.unique(trace.readies["operation"])
@@ -104,7 +116,9 @@ def _await_partitions(trace: Trace, activity: Activity, peers: Peers, times: Col
 def lifetimes(window: Window, activity: Activity, peers: Peers) -> Lifetimes:
     trace, operations = window.trace, window.trace.arrays.operations
     given = {"axis": activity.axis, "operations": operations, "activity": activity, "peers": peers}
-    times = native.run("operation_lifetimes", thresholds=thresholds, **given)["own"]
+    times = native.run("operation_lifetimes", thresholds=thresholds, unbuffered=_unbuffered(trace), **given)[
+        "own"
+    ]
     if not trace.readies.empty:
         _await_partitions(trace, activity, peers, times)
     times["size_class"][operations.bytes == NONE] = UNKNOWN_SIZE

@@ -12,11 +12,10 @@ from overlaptrace.analysis import links, thresholds
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.thresholds import COPY_CALL_NS
-from overlaptrace.arrays.columns import Columns, select
-from overlaptrace.arrays.intervals import Intervals, latest_in_group
+from overlaptrace.arrays.columns import Columns, concatenate, group_numbers, select
+from overlaptrace.arrays.intervals import Intervals, latest_of
 from overlaptrace.trace import NONE, Trace
 from overlaptrace.trace.arrays import Arrays
-from overlaptrace.trace.window import FOREVER
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Stalls:
     call: np.ndarray  # in which it waited
     until: np.ndarray  # the peer's return, on the axis
     busy_rank: np.ndarray
-    busy: np.ndarray  # the peer's own operation; NONE at the target of one-sided access
+    busy: np.ndarray  # the peer's own operation; NONE if the peer needed to post none
 
 
 def _absences(trace: Trace, activity: Activity) -> Intervals:
@@ -46,9 +45,7 @@ def _last_members(operations: Arrays, own: Lifetimes, rows: np.ndarray) -> np.nd
     number = operations.collective
     members = np.flatnonzero(own.nonblocking & (number != NONE))
     back_ns = own.last_call[members] - own.post[members] + operations.post_ns[members]
-    both, never = np.r_[members, rows], np.full(len(rows), -FOREVER)
-    last = latest_in_group(number[both], np.r_[back_ns, never], operations.complete_ns[both])[len(members) :]
-    return np.where((last != NONE) & (last < len(members)), both[last], NONE)
+    return latest_of(members, number[np.r_[members, rows]], back_ns, operations.complete_ns[rows])
 
 
 def _busy(trace: Trace, own: Lifetimes, rows: np.ndarray) -> tuple[Columns, np.ndarray]:
@@ -63,13 +60,13 @@ def _busy(trace: Trace, own: Lifetimes, rows: np.ndarray) -> tuple[Columns, np.n
     return {"row": busy, "rank": rank}, has_peer
 
 
-def stalls(trace: Trace, activity: Activity, own: Lifetimes) -> Stalls:
+def _until_return(trace: Trace, activity: Activity, own: Lifetimes) -> Columns:
     given = {"thresholds": thresholds, "operations": trace.arrays.operations, "lifetimes": own}
     waits = native.run("long_waits", calls=trace.arrays.calls, **given)["waits"]
     busy, has_peer = _busy(trace, own, waits["row"])
     waits, busy = select(waits, has_peer), select(busy, has_peer)
     if not len(rows := waits["row"]):
-        return Stalls(*[rows] * 5)
+        return dict.fromkeys(Stalls.__annotations__, rows)
     size = own.size[rows]
     found = native.run(
         "returns_of_peers",
@@ -82,7 +79,37 @@ def stalls(trace: Trace, activity: Activity, own: Lifetimes) -> Stalls:
         off_cpu=activity.off_cpu,
         in_tests=activity.in_tests,
     )
-    held = np.flatnonzero(found["is_held"])
-    return Stalls(
-        *(values[held] for values in (rows, waits["call"], found["back"], busy["rank"], busy["row"]))
-    )
+    held = {"rows": rows, "call": waits["call"], "until": found["back"], "busy_rank": busy["rank"]}
+    return select(held | {"busy": busy["row"]}, found["is_held"])
+
+
+def _until_room(trace: Trace, activity: Activity, own: Lifetimes) -> Columns | None:
+    """Buffered sends that a slower receiver held up: each ended as that took an earlier message out."""
+    operations, axis = trace.arrays.operations, activity.axis
+    rows = np.flatnonzero(operations.has("function", "MPI_Send") & own.communicates & (own.awaited == NONE))
+    copy_ns = thresholds.CALL_OVERHEAD_NS + own.size[rows] / thresholds.SLOWEST_COPY
+    rows = rows[(own.complete - own.post)[rows] > copy_ns]
+    partner, rank, peer = own.partner[rows], operations.rank, operations.peer
+    is_ahead = (partner == NONE) | (operations.post_ns[partner] > operations.complete_ns[rows])
+    if not len(rows := rows[is_ahead & (peer[rows] != NONE) & (peer[rows] != rank[rows])]):
+        return None
+    receives = np.flatnonzero(own.is_receive)
+    pair = group_numbers(np.r_[peer[receives], rank[rows]], np.r_[rank[receives], peer[rows]])
+    room = latest_of(receives, pair, operations.post_ns[receives], operations.complete_ns[rows])
+    queued = np.where(own.partner[rows] == NONE, len(peer), own.partner[rows] - room)
+    rows, room = (values[(room != NONE) & (queued >= thresholds.FULL_BUFFERS)] for values in (rows, room))
+    shift = axis.origin_of(peer[rows]) - axis.origin_of(rank[rows])
+    began, until = own.post[rows], own.post[room] - shift
+    away_ns = (activity.recorded - activity.in_calls - activity.off_cpu).within(began + shift, until + shift)
+    away_ns -= activity.off_cpu.within(began, until)
+    held = {"rows": rows, "call": operations.post_call[rows], "until": until, "busy_rank": peer[rows]}
+    is_held = away_ns >= thresholds.RECEIVER_IS_SLOWER * (own.complete[rows] - began)
+    return select(held | {"busy": np.full(len(rows), NONE)}, is_held)
+
+
+def stalls(trace: Trace, activity: Activity, own: Lifetimes) -> Stalls:
+    found = _until_return(trace, activity, own)
+    if backlogged := _until_room(trace, activity, own):
+        found = concatenate([found, backlogged])
+        found = select(found, np.unique(found["rows"], return_index=True)[1])
+    return Stalls(**found)

@@ -77,6 +77,11 @@ BULK_OF_WORK = 0.9
 QUICK_COPY, SLOWEST_COPY = 50.0, 1.0
 # The call that makes a copy within a host takes no longer than this besides.
 COPY_CALL_NS = 50_000
+# A receiver that is outside MPI for this share of a blocked send is what fills the buffers. Behind a slow
+# link it would spend the time in its receives.
+RECEIVER_IS_SLOWER = 0.75
+# Every library has room for this many small messages.
+FULL_BUFFERS = 8
 # What no transfer exceeds, by where it ends. Host memory is reached by one core, or over sixteen lanes of
 # PCIe 6. Any other may be a GPU's, which two ranks can share.
 HOST_MEMORY_CEILING, OTHER_MEMORY_CEILING = 128.0, 4000.0

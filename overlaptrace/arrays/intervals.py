@@ -91,6 +91,15 @@ def latest_in_group(group: np.ndarray, time: np.ndarray, limit: np.ndarray) -> n
     return found
 
 
+def latest_of(rows: np.ndarray, group: np.ndarray, time: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """For each limit, which of its group's `rows` has the latest `time` up to it, or NONE.
+
+    `group` has a number for each of the rows, and then for each limit.
+    """
+    latest = latest_in_group(group, np.r_[time, np.full(len(limit), -NEVER // 4)], np.r_[time, limit])
+    return np.r_[rows, np.full(len(limit) + 1, NONE)][latest[len(rows) :]]
+
+
 def by_start(given: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     order = np.argsort(given["start"], kind="stable")
     return {edge: np.asarray(times)[order] for edge, times in given.items()}

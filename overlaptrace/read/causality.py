@@ -11,7 +11,7 @@ import pandas as pd
 
 from overlaptrace.arrays.columns import Columns, concatenate, select
 from overlaptrace.read.matching import ENVELOPE, match
-from overlaptrace.trace import NONE, OPERATION_KINDS, OPERATION_STATES
+from overlaptrace.trace import NONE, OPERATION_KINDS, OPERATION_STATES, SYNCHRONOUS_SENDS
 
 CAUSAL_COLUMNS = (*ENVELOPE, "function", "post_ns", "complete_ns", "bytes", "bytes_received")
 # A link that carries few messages may be the only one between two hosts, so a channel's first are all kept.
@@ -35,8 +35,13 @@ def may_bound_clocks(
     return rows[crosses | (operations["kind"][rows] == _COLLECTIVE)]
 
 
-def _message_pairs(operations: Columns) -> Columns:
-    arrived = (operations["kind"] != _SEND) & (operations["state"] == _COMPLETE)
+def _message_pairs(operations: Columns, functions: Sequence[str]) -> Columns:
+    def named(*names: str) -> np.ndarray:
+        return np.array([name in names for name in functions], bool)[operations["function"]]
+
+    # After a matched probe, a synchronous send need not wait for the receive itself.
+    awaits_receive = named(*SYNCHRONOUS_SENDS) & ~named("MPI_Mrecv", "MPI_Imrecv")[operations["partner"]]
+    arrived = ((operations["kind"] != _SEND) | awaits_receive) & (operations["state"] == _COMPLETE)
     rows = np.flatnonzero(arrived & (operations["partner"] != NONE))
     return {
         "sender": operations["peer"][rows],
@@ -91,6 +96,6 @@ def causal_pairs(
     """The operations have CAUSAL_COLUMNS and a `place`."""
     operations = operations | match(operations)
     members = select(operations, (operations["collective"] != NONE) & ~inter[operations["comm"]])
-    parts = [_message_pairs(operations), _collective_pairs(members, functions)]
+    parts = [_message_pairs(operations, functions), _collective_pairs(members, functions)]
     pairs = concatenate(parts + ([_ping_pairs(pings)] if pings else []))
     return select(pairs, host_of[pairs["sender"]] != host_of[pairs["receiver"]])

@@ -24,6 +24,8 @@ ENDINGS = ("finalized", "aborted", "unfinished", "missing")
 # What a call is for. Only COMMUNICATION_ROLES can be exposed time.
 ROLES = ("local", "lifecycle", "io", "post", "blocking", "wait", "test", "probe")
 COMMUNICATION_ROLES = ("post", "blocking", "wait", "test", "probe")
+# These complete only once their receive has been posted, whatever their size.
+SYNCHRONOUS_SENDS = ("MPI_Ssend", "MPI_Issend", "MPI_Ssend_init")
 OPERATION_KINDS = ("send", "receive", "collective", "probe", "put", "get", "io", "other")
 OPERATION_STATES = ("complete", "pending", "cancelled", "freed", "failed")
 # How the call that completed an operation is known. Some profilers do not record it.

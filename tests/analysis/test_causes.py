@@ -8,6 +8,7 @@ from support.built import KIB, MIB, Job
 from support.stepped import STEPS, US, causes, first, followers, reported
 
 from overlaptrace import native
+from overlaptrace.read.format import Op
 
 
 def burst(count, size=16, apart=2.1):
@@ -156,3 +157,15 @@ def test_a_fine_datatype_that_is_slow_leads_the_lack_of_overlap(tmp_path):
 )
 def test_a_datatype_is_not_blamed_for_what_any_code_would_pay(tmp_path, took, vector, hosts):
     assert not causes(reported(tmp_path, strided(took, vector), 10_000, Job(2, hosts)))
+
+
+@pytest.mark.parametrize(("function", "can_be_packed"), [("Get", True), ("Fetch_and_op", False)])
+def test_a_spin_on_a_flag_is_no_run_of_small_messages(tmp_path, function, can_be_packed):
+    job = Job(2)
+    for at in (step * 3000 + 10 * turn for step in range(5) for turn in range(200)):
+        job[0].call(function, "post", at, 1)
+        job[0].operation(Op.GET, 1, 0, 8, True)
+        job[0].call("Win_flush", "blocking", at + 1, 8)
+        job[0].operation(Op.SYNC, 1, 0, 0, False)
+    kinds = {finding.kind for finding in job.analyse(tmp_path, 15_000).findings}
+    assert ("small-messages" in kinds) == can_be_packed

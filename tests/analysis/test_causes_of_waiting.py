@@ -295,3 +295,50 @@ def test_only_the_jobs_own_ranks_are_said_to_share_a_core(tmp_path, hosts, facts
     assert causes(reported(tmp_path, in_turns, 2000, ThreadedJob(2, hosts, **facts))) == (
         {"shared-core"} if found else set()
     )
+
+
+@pytest.mark.parametrize(
+    ("function", "polled", "is_held"),
+    [("Ssend", False, True), ("Issend", True, True), ("Isend", True, True), ("Isend", False, False)],
+)
+def test_a_small_send_waits_if_it_is_synchronous_or_was_seen_unfinished(tmp_path, function, polled, is_held):
+    job = Job(2)
+    job[1].recv(5000, 2, 0, 8)
+    if function == "Ssend":
+        job[0].call(function, "blocking", 1000, 4002)
+        job[0].operation(Op.SEND, 1, 0, 8, False)
+    else:
+        job[0].call(function, "post", 999, 1)
+        request = job[0].operation(Op.SEND, 1, 0, 8, True)
+        if polled:
+            job[0].polls(1000, 4001, 40_000, 4001)
+        job[0].call("Test", "test", 5001, 1)
+        job[0]._complete([request])
+    waiting = job.analyse(tmp_path, 6000).overlap.waiting_seconds
+    assert waiting == pytest.approx(4000 * US * is_held)
+
+
+def test_a_loop_of_tests_and_probes_waits_in_both(tmp_path):
+    job = Job(2)
+    job[1].send(5000, 1, 0, 8)
+    for at in range(1000, 5000, 1000):
+        job[0].polls(at, 500, 5000, 500, line=2)
+        job[0].polls(at + 500, 500, 5000, 500, line=3, function="Iprobe")
+    job[0].call("Iprobe", "probe", 5001, 1, line=3)
+    job[0].operation(Op.PROBE, 1, 0, 8, False)
+    job[0].recv(5002, 1, 1, 8)
+    assert job.analyse(tmp_path, 6000).overlap.waiting_seconds == pytest.approx(4000 * US)
+
+
+@pytest.mark.parametrize(("receive_takes", "waiting"), [(2, 80 * 38), (60, 0)], ids=["receiver", "link"])
+def test_a_send_that_ends_as_the_receiver_makes_room_waited_for_it(tmp_path, receive_takes, waiting):
+    job = Job(2)
+    for number in range(100):
+        job[1].recv(1000 + 100 * number, receive_takes, 0, 4 * KIB, line=20)
+        at, took = (number, 1) if number < 20 else (1000 + 100 * (number - 20) - 38, 40)
+        if receive_takes == 60 and number >= 20:
+            at, took = at - 55, 95
+        job[0].send(at, took, 1, 4 * KIB, line=10)
+    analysis = job.analyse(tmp_path, 11_000)
+    assert analysis.overlap.waiting_seconds == pytest.approx(waiting * US, abs=100 * US)
+    assert ("wait for room" in analysis.findings[0].summary) == bool(waiting)

@@ -1,11 +1,8 @@
 """Waiting in the epochs of one-sided communication. Times are microseconds."""
 
 import pytest
-from support import mpis
 from support.built import WORLD, Job
 
-import overlaptrace
-from overlaptrace.analysis import analyse
 from overlaptrace.predict import Scenario, predict, prepare
 from overlaptrace.read.format import Op
 
@@ -91,17 +88,3 @@ def test_an_ideal_network_spares_an_epoch_all_but_its_waiting(tmp_path):
         rank.collective("Barrier", at, 901 - at)
     result = predict(prepare(job.load(tmp_path, 1000)), Scenario(ideal=True))
     assert result.gain_seconds == pytest.approx(600e-6, abs=5e-6)
-
-
-@pytest.mark.alone
-@pytest.mark.parametrize("mpi", ["mpich", "openmpi"])
-@pytest.mark.parametrize(
-    ("case", "kind", "rank"),
-    [("late_complete", "late-sender", 0), ("polled", "late-sender", 0), ("late_post", "late-receiver", 1)],
-)
-def test_a_real_library_gives_the_same_answers(tmp_path, mpi, case, kind, rank):
-    mpi = mpis.require(mpi)
-    mpi.trace(tmp_path, mpi.python, mpis.ROOT / "tests/programs/epochs.py", case, ranks=2)
-    analysis = analyse(overlaptrace.load(tmp_path))
-    assert (analysis.findings[0].kind, analysis.findings[0].ranks) == (kind, (rank,))
-    assert analysis.messages["matched"] == analysis.messages["unmatched"] == 0

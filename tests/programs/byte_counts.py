@@ -179,6 +179,7 @@ def files():
             if form.endswith(("_all", "_ordered")):
                 getattr(file, f"{name.capitalize()}_begin")(*arguments)
                 getattr(file, f"{name.capitalize()}_end")(arguments[-1])
+                expect(f"File_{name}_begin", "collective", 0)
                 expect(f"File_{name}_begin", "io", 8 * count)
     file.Close()
     expect("File_close", "collective", 0)

@@ -276,7 +276,16 @@ def check_that_begins_late(p):
                 dot(p)
 
 
+def hundreds_of_messages_in_a_row(p):
+    for _ in range(10):
+        with p.step():
+            p.work(5000)
+            for _ in range(300):
+                p.call("Send", peer=1)
+
+
 SHAPES = [
+    hundreds_of_messages_in_a_row,
     stages_and_a_solver,
     stages_and_a_solver_of_fixed_length,
     solver_that_settles,

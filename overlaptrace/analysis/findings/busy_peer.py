@@ -15,11 +15,11 @@ def detect(evidence: Evidence) -> Hits | None:
     if not (waited := ns[stalls.rows] > 0).any():
         return None
     rows, busy = stalls.rows[waited], stalls.busy[waited]
-    # The line to change is the peer's. The target of one-sided access has none.
+    # The line to change is the peer's. One that needed to post nothing has none.
     waiting_call = stalls.call[waited]
     call = np.where(busy != NONE, evidence.operations.post_call[busy], waiting_call)
     keys = {"busy_rank": stalls.busy_rank[waited], "waiting_place": evidence.place_of(waiting_call)}
-    facts = {"is_one_sided": busy == NONE}
+    facts = {"needs_no_post": busy == NONE}
     # Progress can gain only what the busy rank then loses, waiting for the one that it held up.
     axis = evidence.activity.axis
     back = (
@@ -47,11 +47,16 @@ def _overloaded(found: Found) -> list[int]:
 
 
 def describe(found: Found) -> Wording:
-    busy, is_one_sided = format_ranks(found.cost_by("busy_rank").index.tolist()), found.mostly("is_one_sided")
+    busy, unposted = format_ranks(found.cost_by("busy_rank").index.tolist()), found.mostly("needs_no_post")
     place = int(found.cost_by("waiting_place").idxmax())
     calls = counted(int(found.totals["count"]), "call")
-    if is_one_sided:
-        summary = "One-sided access waits for a target that computes without calling MPI."
+    if unposted:
+        waits = (
+            "Sends wait for room at a receiver"
+            if found.mostly("is_send")
+            else "One-sided access waits for a target"
+        )
+        summary = f"{waits} that computes without calling MPI."
         remedy = f"On {busy}, call MPI_Iprobe now and then during the compute."
     else:
         peer = (
@@ -64,7 +69,7 @@ def describe(found: Found) -> Wording:
         remedy += " The progress thread is on, but did not keep up."
     elif thread := progress_thread(found, found.mostly("through_kernel")):
         remedy += f" {thread}"
-    example = "probe" if is_one_sided else "poll"
+    example = "probe" if unposted else "poll"
     if imbalance := bool(overloaded := _overloaded(found)):
         remedy = (
             f"Balance the work: there is more of it on {format_ranks(overloaded)}. "
@@ -75,7 +80,7 @@ def describe(found: Found) -> Wording:
         f"{calls} at {found.context.places.leading(place)} sat in MPI for "
         f"{found.typical()} each, and ended just after {busy} came back to it.",
         remedy,
-        None if is_one_sided else found.context.places.labels[place],
+        None if unposted else found.context.places.labels[place],
         imbalance,
         example=example * (not imbalance),
     )

@@ -16,6 +16,10 @@ FEWEST_IN_A_ROW = 8
 def detect(evidence: Evidence) -> Hits | None:
     own, peer = evidence.lifetimes, evidence.operations.peer
     is_outgoing = evidence.operations.has("kind", "send", "put", "get")
+    # These take one element, and what comes next depends on it, as in a spin on a flag.
+    is_outgoing = is_outgoing & ~evidence.operations.has(
+        "function", "MPI_Fetch_and_op", "MPI_Compare_and_swap"
+    )
     rows = np.flatnonzero(
         is_outgoing & own.communicates & (own.size <= SMALL_BYTES) & (own.size > 0) & (peer != NONE)
     )

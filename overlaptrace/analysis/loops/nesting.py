@@ -176,11 +176,10 @@ def _by_odd_rounds(loop: Loop) -> Iterator[Loop]:
                 yield loop.grouped(firsts)
 
 
-def _by_bursts(loop: Loop) -> Iterator[Loop]:
-    """Nothing but a long stretch of work parts the steps."""
+def _by_bursts(loop: Loop, rare: int) -> Iterator[Loop]:
+    """Nothing but a long stretch of work parts the steps. The `rare` longest may be checkpoints."""
     work = loop.work_ns
-    # The longest few may be checkpoints.
-    usual = np.sort(work)[: len(work) - 1 - len(work) // 100]
+    usual = np.sort(work)[: len(work) - 1 - rare]
     if len(usual) < FEWEST_ROUNDS or not usual[-1]:
         return
     # The long rounds of a solver need hold only part of the work.
@@ -211,6 +210,11 @@ def _by_bursts(loop: Loop) -> Iterator[Loop]:
         most = WORK_IN_STEADY_SOLVES if high <= 2 * low else WORK_IN_SOLVES
         if share <= (most if may_solve and len(sizes) >= FEWEST_UNEXPLAINED else WORK_IN_BURSTS):
             yield loop.grouped(firsts)
+
+
+def _has_no_work(loop: Loop) -> bool:
+    """Then its rounds are no steps, however seldom the work between its bursts comes."""
+    return bool(2 * np.median(loop.work_ns) < np.median(loop.lengths_ns))
 
 
 def _with_other_branch(loop: Loop) -> Loop:
@@ -252,7 +256,10 @@ def nest(loop: Loop) -> list[Loop]:
         # Timing decides only what structure leaves open, or where structure would pass over a whole level.
         if not outer or max(map(len, outer)) * MOST_FACES < len(loop):
             fewest = max([FEWEST_ROUNDS, *(2 * len(found) for found in outer)])
-            outer += [found for found in _by_bursts(loop) if len(found) >= fewest]
+            bursts = [*_by_bursts(loop, len(loop) // LONGEST_BURST)]
+            if not bursts and len(loop) > FEWEST_ROUNDS * LONGEST_BURST and _has_no_work(loop):
+                bursts = [*_by_bursts(loop, 0)]
+            outer += [found for found in bursts if len(found) >= fewest]
         if not outer:
             break
         loop = max(outer, key=len)
