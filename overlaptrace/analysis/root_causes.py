@@ -37,6 +37,20 @@ def _during_long_waits(evidence: Evidence, pieces: Columns) -> Sums:
     return Sums.by({"place": pieces["place"][at], "rank": rank}, ns=gap + inside.clip(0))
 
 
+def _of_busy_peers(evidence: Evidence) -> Tally:
+    """A peer that held a rank up by staying outside MPI passed nothing on: it was at work."""
+    stalls, axis = evidence.stalls, evidence.activity.axis
+    ns = evidence.exposure.stalled_ns[stalls.rows] * evidence.owned[stalls.rows]
+    back = (
+        stalls.until
+        + axis.origin_of(stalls.busy_rank)
+        - axis.origin_of(evidence.operations.rank[stalls.rows])
+    )
+    call = evidence.activity.call_at(back + 1)
+    keys = {"place": evidence.place_of(call), "rank": stalls.busy_rank}
+    return {"root causes": Sums.by(keys, ns > 0, ns=ns), "waited": Sums.total(ns=ns)}
+
+
 def tally(evidence: Evidence) -> Tally:
     trace, own, axis, pieces = (
         evidence.trace,
@@ -81,7 +95,7 @@ def tally(evidence: Evidence) -> Tally:
         "waited": Sums.total(ns=waits["length"][waits["owned"]]),
         "during long waits": _during_long_waits(evidence, pieces),
     }
-    return add_up([in_calls, kernel_waits.charges(evidence)])
+    return add_up([in_calls, _of_busy_peers(evidence), kernel_waits.charges(evidence)])
 
 
 def root_causes(places: Places, tables: Tally) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from overlaptrace.predict.model import USUAL, Defaults, Link, Model, Protocols
 from overlaptrace.predict.protocols import protocols
 from overlaptrace.predict.sources import Measured
 from overlaptrace.predict.steps import LOCAL, POLL, WAIT
-from overlaptrace.predict.waits import TransferTime, Waits, lost_ns, waits
+from overlaptrace.predict.waits import TransferTime, Waits, lost_ns, unmodelled_wait_ns, waits
 from overlaptrace.trace import NONE
 
 # A poll that takes longer than this is moving data, or spinning.
@@ -174,7 +174,8 @@ def first_guess(graph: Graph, measured: Measured, defaults: Defaults) -> Guess:
     network = replace(network, burst_bytes=links.burst_bytes(graph, traced, waited, network, queued))
 
     arrived = waited.ready + _flight_ns(graph, how, traced, within_host, network, queued)
-    own_ns = _after_arrival_ns(graph, arrived, lost)
+    kept = lost + unmodelled_wait_ns(graph, waited, lost)
+    own_ns = _after_arrival_ns(graph, arrived, kept)
     if (behind_others := links.held_by_queue(graph, queued)).any():
         # A queue on the link set the length of these calls, so it says nothing of their cost.
         copied = graph.awaited(behind_others * traced.wire_bytes * graph.over_tcp)
@@ -188,7 +189,7 @@ def first_guess(graph: Graph, measured: Measured, defaults: Defaults) -> Guess:
         host=traced.host,
         gap_ns=graph.steps.gap.astype(float),
         gap_progresses=_between(graph, graph.complete_step[deferred], graph.deadline_step[deferred]),
-        cost_ns=np.maximum(_call_costs(graph, how, own_ns, transfers.carries_bulk()) + lost, 0),
+        cost_ns=np.maximum(_call_costs(graph, how, own_ns, transfers.carries_bulk()) + kept, 0),
         lost_ns=lost,
         after_step=graph.after["step"].to_numpy(),
         after_lag_ns=graph.after["lag"].to_numpy(float),

@@ -11,7 +11,7 @@ from overlaptrace.analysis.findings.lateness import MARK_READY
 from overlaptrace.analysis.findings.remedies import SPARE_CORE
 from overlaptrace.analysis.results import Finding
 from overlaptrace.analysis.thresholds import SMALLEST_WINDOW
-from overlaptrace.arrays import order_by, scattered, starts_run
+from overlaptrace.arrays import flags_at, order_by, scattered, starts_run
 from overlaptrace.arrays.columns import group_numbers
 from overlaptrace.arrays.intervals import Intervals
 from overlaptrace.predict import kernel_fixes, savings, stream_fixes
@@ -19,7 +19,7 @@ from overlaptrace.predict.graph import SEND, Graph
 from overlaptrace.predict.model import Model
 from overlaptrace.predict.savings import involved
 from overlaptrace.predict.scenario import with_progress
-from overlaptrace.predict.steps import LOCAL, POLLED_WORK, WORK_AFTER_A_POLL_NS, on_main
+from overlaptrace.predict.steps import LOCAL, POLLED_WORK, WAIT, WORK_AFTER_A_POLL_NS, on_main
 from overlaptrace.predict.waits import ANY_CALL, WAITING, held_up_ns, next_call
 from overlaptrace.trace import NONE
 
@@ -130,8 +130,14 @@ def _balance(graph: Graph, model: Model, finding: Finding) -> Model:
     step = np.where(in_mpi == came, step, graph.complete_step[rows])
     if not (known := (step != NONE) & (late != NONE)).any():
         return model
-    forks, worker = _forks(graph)
-    step, late, waited = worker[step[known]], worker[late[known]], finding.costs_ns.to_numpy()[known]
+    (forks, worker), waited = _forks(graph), finding.costs_ns.to_numpy()[known]
+    # Where no protocol explains the waiting, it is in the call's own cost.
+    rest_ns = graph.recorded.end - graph.recorded.start - np.bincount(step[known], waited, len(worker))
+    keeps_wait = flags_at(step[known], len(worker)) & (graph.steps.kind == WAIT)
+    model = replace(
+        model, cost_ns=np.where(keeps_wait, model.cost_ns.clip(max=rest_ns.clip(0)), model.cost_ns)
+    )
+    step, late = worker[step[known]], worker[late[known]]
     polled_ns = model.cost_ns * (graph.steps.kind == POLLED_WORK)
     work_ns = model.gap_ns + polled_ns
     apart = (work_ns > SAME_ARRIVAL * np.median(waited)) | starts_run(graph.steps.lane)

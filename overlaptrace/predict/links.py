@@ -163,7 +163,10 @@ def small_message_rate(
     if not len(rows := shown_on_wire(graph, routes, waited)):
         return 0.0
     size, step = routes.wire_bytes[rows], complete[rows]
-    flights = _in_flight(graph, routes, rows, waited.ready[rows] + latency_ns * routes.rounds[rows])
+    # A send that waited for its receive had put nothing on the link before that.
+    was_awaited = graph.evidence.lifetimes.of_partner(graph.evidence.lifetimes.awaited != NONE)[rows]
+    since = np.where(was_awaited, times.start[graph.post_step[rows]], waited.ready[rows])
+    flights = _in_flight(graph, routes, rows, since + latency_ns * routes.rounds[rows])
     called, received = (_on_links(graph, routes, rows, time[step]) for time in (times.start, times.end))
     waits = graph.steps.kind[step] == WAIT
     waiting = Intervals.union(called[waits], received[waits]).within(flights.start, flights.end)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from overlaptrace import native
+from overlaptrace.arrays import scattered
 from overlaptrace.arrays.intervals import Claims, Intervals
 from overlaptrace.predict.graph import Graph, Times
 from overlaptrace.predict.model import Protocols
@@ -53,6 +54,16 @@ def held_up_ns(graph: Graph) -> np.ndarray:
     """For each operation: its waiting after the peer had posted, for a nap or for a peer that had no core."""
     exposure = graph.evidence.exposure
     return exposure.waiting_ns - exposure.late_ns - exposure.stalled_ns
+
+
+def unmodelled_wait_ns(graph: Graph, waited: Waits, lost: np.ndarray) -> np.ndarray:
+    """For each step with no bulk data: waiting that no protocol explains, as for room in a peer's buffers."""
+    rows = np.flatnonzero((graph.steps.kind == WAIT) & ~graph.awaits(graph.bulk))
+    axis, rank = graph.evidence.activity.axis, graph.steps.rank[rows]
+    edges = (axis.at(rank, time[rows].astype(np.int64)) for time in (waited.until, graph.recorded.end))
+    return scattered(
+        rows, np.maximum(graph.evidence.exposure.waiting.within(*edges) - lost[rows], 0), len(lost)
+    )
 
 
 class TransferTime:

@@ -342,3 +342,17 @@ def test_a_send_that_ends_as_the_receiver_makes_room_waited_for_it(tmp_path, rec
     analysis = job.analyse(tmp_path, 11_000)
     assert analysis.overlap.waiting_seconds == pytest.approx(waiting * US, abs=100 * US)
     assert ("wait for room" in analysis.findings[0].summary) == bool(waiting)
+    assert analysis.root_causes[["site", "ranks"]].to_numpy().tolist() == [["app.c:20", (1,)]]
+    assert analysis.root_causes["seconds"].sum() == pytest.approx(analysis.overlap.waiting_seconds)
+
+
+def test_balancing_gains_where_a_burst_of_sends_waits_for_room(tmp_path):
+    def step(job, at):
+        for number in range(40):
+            job[1].recv(at + 5000 + number, 1, 0, 8, line=20)
+            start, took = (1020, 3982) if number == 20 else (number + (1000 if number < 20 else 4981), 1)
+            job[0].send(at + start, took, 1, 8, line=10)
+        for rank, done in enumerate((5021, 5040)):
+            job[rank].collective("Barrier", at + done, 5041 - done)
+
+    assert first(reported(tmp_path, step, 5050), "busy-peer", 10, 0.39).imbalance

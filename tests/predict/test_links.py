@@ -2,7 +2,7 @@
 
 import pytest
 from predict.runs import MIB_A_MS, calibrated, loaded, near, rdma, takes
-from support.built import KIB, MIB
+from support.built import KIB, MIB, Job
 
 from overlaptrace.predict import Scenario, predict, prepare
 from overlaptrace.predict.replay import simulate
@@ -77,3 +77,13 @@ def test_a_crowded_link_is_not_shared_out_afresh_for_every_transfer(tmp_path):
     model = applied(base.graph, base.fitted.model, Scenario(bits_per_second=MIB_A_MS))
     assert base.length_ns(model) / 1e6 == pytest.approx(sum(range(401, 801)) / 256, rel=0.02)
     assert simulate(base.graph, model)["event_count"] < 60 * 400
+
+
+def test_a_small_send_that_waits_for_its_receive_says_nothing_of_the_link_meanwhile(tmp_path):
+    job = Job(2, ["node0", "node1"])
+    for at in range(0, 60_000, 6000):
+        job[0].send(at + 1000, 4850, 1, 12_000)
+        job[1].recv(at + 5800, 120, 0, 12_000)
+        for rank, since in enumerate((5850, 5920)):
+            job[rank].collective("Barrier", at + since, 5930 - since)
+    assert abs(prepare(job.load(tmp_path, 60_000)).error) < 0.05
