@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 UNWRAPPED = {
     r"Wtime|Wtick": "clock reads, which programs put in their tightest loops",
     r"Get_version|Abi_.*": "programs look these up by name to learn which MPI is loaded",
+    r"Status_[gs]et_(source|tag|error)": "field accessors, which mpi4py calls before each poll",
     r"Aint_add|Aint_diff": "address arithmetic, and macros in most libraries",
     r".*_(c2f|f2c|c2f08|f082c|f082f|f2f08|toint|fromint)": "handle conversions, made in every Fortran call",
     r"T_.*": "the tools interface, which is not the program's own use of MPI",

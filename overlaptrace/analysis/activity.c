@@ -2,6 +2,20 @@
 #include "arrays/intervals.h"
 #include "trace/tables.h"
 
+/* The poll that follows an empty one, if no gap on the way is longer than `allowed`, or else NONE. The loop
+ * may make a few local calls too, as a binding does to clear a status. */
+static inline int64_t next_spin(const struct calls *calls, int64_t poll, int64_t since, int64_t allowed)
+{
+    for (int64_t first = since, next = poll + 1; next < calls->rows && calls->lane[next] == calls->lane[poll];
+         since = calls->end_ns[next++]) {
+        if (calls->start_ns[next] - since > allowed || since - first > allowed)
+            return NONE;
+        if (calls->role[next] != CALL_LOCAL)
+            return calls->role[next] >= CALL_TEST ? next : NONE;
+    }
+    return NONE;
+}
+
 /* Each call's time on the axis. Folded polls are packed, with their spinning, at the end of the time that
  * they span, and rows that overlap lie one after another up to their last end. */
 KERNEL(lay_out_calls)
@@ -21,19 +35,23 @@ KERNEL(lay_out_calls)
                            calls.start_ns[last + 1] < reach;)
             reach = most(reach, calls.end_ns[++last]);
         for (int64_t call = last, until = reach; call >= first; call--) {
-            int64_t length = calls.busy_ns[call] + calls.spin_ns[call], next = call + 1;
-            int64_t from = most(until - length, calls.start_ns[first]), to = most(until, from);
-            if (calls.empty[call] && next < count && calls.lane[next] == calls.lane[call] &&
-                calls.role[next] >= CALL_TEST) {
-                int64_t gap = calls.start_ns[next] - reach;
-                int64_t allowed = clamp(share_of_poll * calls.longest_ns[call], spin_ns[calls.site[call] + 1],
-                                        longest_spin_ns);
-                to += gap > 0 && gap <= allowed ? gap : 0;
-            }
+            int64_t length = calls.busy_ns[call] + calls.spin_ns[call];
+            int64_t from = most(until - length, calls.start_ns[first]);
             start[call] = on_axis(axis, calls.rank[call], from);
-            end[call] = on_axis(axis, calls.rank[call], to);
+            end[call] = on_axis(axis, calls.rank[call], most(until, from));
             until -= length;
         }
+        if (!calls.empty[last])
+            continue;
+        int64_t allowed =
+            clamp(share_of_poll * calls.longest_ns[last], spin_ns[calls.site[last] + 1], longest_spin_ns);
+        int64_t next = next_spin(&calls, last, reach, allowed);
+        if (next == NONE)
+            continue;
+        /* The poll takes the time of those local calls. */
+        end[last] += calls.start_ns[next] - reach;
+        for (; last + 1 < next; last++)
+            start[last + 1] = end[last + 1] = end[last];
     }
 }
 

@@ -356,3 +356,15 @@ def test_balancing_gains_where_a_burst_of_sends_waits_for_room(tmp_path):
             job[rank].collective("Barrier", at + done, 5041 - done)
 
     assert first(reported(tmp_path, step, 5050), "busy-peer", 10, 0.39).imbalance
+
+
+@pytest.mark.parametrize(("local_takes", "waiting"), [(0.2, 1000), (5, 0)])
+def test_a_spin_goes_on_through_brief_local_calls(tmp_path, local_takes, waiting):
+    job = Job(2)
+    request, period = job[0].irecv(0, 1, 8), local_takes + 0.6
+    for turn in range(round(1000 / period)):
+        job[0].test(1000 + turn * period, 0.2)
+        job[0].call("Comm_rank", "local", 1000.4 + turn * period, local_takes)
+    job[1].send(done := 1000 + round(1000 / period) * period, 1, 0, 8)
+    job[0].test(done, 2, [request])
+    assert job.analyse(tmp_path, 3000).overlap.waiting_seconds == pytest.approx(waiting * US, abs=40 * US)
