@@ -1,5 +1,8 @@
 #include "analysis/evidence.h"
 
+/* So many calls of a polling loop are looked at after one that ended only small sends. */
+enum { MOST_TURNS = 8 };
+
 /* For each call: the latest `until` among the wanted operations that it waits for, and that operation, or
  * else 0 and NONE. A poll that found nothing waits for what its thread completes next, as far as that had
  * been posted. */
@@ -15,7 +18,9 @@ KERNEL(last_awaited)
     INPUT(bool, wanted);
     INPUT(int64_t, time);
     INPUT(int64_t, met); /* decides among equal times */
+    READ(thresholds);
     OUTPUT(int64_t, until, calls.rows);
+    SCRATCH(bool, takes_time, LENGTH(polls) ? calls.rows : 0);
     UNSET_OUTPUT(int32_t, operation, calls.rows);
     /* A call's operations form a chain from the last posted, each with the latest of itself and those before.
      */
@@ -26,6 +31,9 @@ KERNEL(last_awaited)
         last[call] = operation[call] = NONE;
     FOR (row, LENGTH(wanted)) {
         int64_t call = waiting_call[row];
+        if (LENGTH(polls) && call != NONE)
+            takes_time[call] |=
+                wanted[row] || !lifetimes.is_send[row] || lifetimes.size[row] >= thresholds.LARGE_BYTES;
         if (!wanted[row] || call == NONE)
             continue;
         int64_t best = operation[call];
@@ -38,7 +46,15 @@ KERNEL(last_awaited)
         last[call] = row;
     }
     for (int64_t number = LENGTH(polls) - 1; number >= 0; number--) {
-        int64_t poll = polls[number], end = following[number], awaited = operation[end];
+        int64_t poll = polls[number], end = following[number];
+        /* Small sends that were in time held no poll up, so the loop was waiting for what it found next. */
+        for (int64_t next = end; next < least(following[number] + MOST_TURNS, calls.rows) && !takes_time[end];
+             next++) {
+            if (calls.lane[next] != calls.lane[poll] || calls.role[next] < CALL_TEST)
+                break;
+            end = takes_time[next] ? next : end;
+        }
+        int64_t awaited = operation[end];
         /* A probe's operation dates from its success, yet the probes before it looked for the same message,
          * as did any Tests beside them. */
         bool probes = false;

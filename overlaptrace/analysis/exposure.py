@@ -87,6 +87,7 @@ def _waits(
             "moved_data": moved_data,
             "polls": polls,
             "following": following,
+            "thresholds": thresholds,
         }
         return native.run(
             "last_awaited", wanted=wanted, time=time, waiting_call=call, met=met, **given, **more

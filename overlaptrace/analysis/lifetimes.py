@@ -8,6 +8,7 @@ from overlaptrace import native
 from overlaptrace.analysis import thresholds
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.peers import Peers
+from overlaptrace.arrays import flags_at
 from overlaptrace.arrays.columns import Columns
 from overlaptrace.trace import NONE, SYNCHRONOUS_SENDS, Trace
 from overlaptrace.trace.window import Window
@@ -88,15 +89,20 @@ def _in_open_calls(trace: Trace) -> np.ndarray:
 
 
 def _unbuffered(trace: Trace) -> np.ndarray:
-    """For each operation: whether it is a synchronous send, or a Test had just found it unfinished."""
+    """For each operation: whether it is a synchronous send, or the Test that ended it had just failed."""
     calls, operations = trace.arrays.calls, trace.arrays.operations
     flags = operations.has("function", *SYNCHRONOUS_SENDS)
-    if not calls.empty.any():
+    if not len(polls := np.flatnonzero(calls.empty)):
         return flags
-    # A Testall may have failed for any of its requests.
-    tells = calls.has("function", "MPI_Test", "MPI_Testany", "MPI_Testsome")
-    failed_before = tells[:-1] & calls.empty[:-1] & tells[1:] & (calls.lane[:-1] == calls.lane[1:])
-    return flags | np.hstack((False, failed_before, False)).take(operations.complete_call)
+    # A loop may poll several things in turn.
+    others = np.r_[np.flatnonzero(~calls.empty), len(calls) - 1]
+    ends = others[np.searchsorted(others[:-1], polls)]
+    is_same = (calls.site[ends] == calls.site[polls]) & (calls.function[ends] == calls.function[polls])
+    failed = flags_at(ends[is_same & (calls.lane[ends] == calls.lane[polls])], len(calls))
+    # A Testall may have failed for a receive.
+    takes_in = flags_at(operations.complete_call[~operations.has("kind", "send")], len(calls))
+    failed &= ~(takes_in & calls.has("function", "MPI_Testall"))
+    return flags | np.hstack((failed, False)).take(operations.complete_call)
 
 
 def _await_partitions(trace: Trace, activity: Activity, peers: Peers, times: Columns) -> None:

@@ -311,19 +311,24 @@ def test_a_small_send_waits_if_it_is_synchronous_or_was_seen_unfinished(tmp_path
         job[0].call(function, "post", 999, 1)
         request = job[0].operation(Op.SEND, 1, 0, 8, True)
         if polled:
-            job[0].polls(1000, 4001, 40_000, 4001)
+            job[0].polls(1000, 4000, 20_000, 2000)
+            job[0].polls(1000.1, 4000.9, 20_000, 2001, line=2, function="Iprobe")
         job[0].call("Test", "test", 5001, 1)
         job[0]._complete([request])
     waiting = job.analyse(tmp_path, 6000).overlap.waiting_seconds
     assert waiting == pytest.approx(4000 * US * is_held)
 
 
-def test_a_loop_of_tests_and_probes_waits_in_both(tmp_path):
+@pytest.mark.parametrize("send_ends_first", [False, True])
+def test_a_loop_of_tests_and_probes_waits_in_both(tmp_path, send_ends_first):
     job = Job(2)
+    send = job[0].isend(900, 1, 8)
     job[1].send(5000, 1, 0, 8)
+    job[1].recv(5500, 1, 0, 8)
     for at in range(1000, 5000, 1000):
         job[0].polls(at, 500, 5000, 500, line=2)
         job[0].polls(at + 500, 500, 5000, 500, line=3, function="Iprobe")
+    job[0].test(5000.2, 0.5, [send] * send_ends_first, line=2)
     job[0].call("Iprobe", "probe", 5001, 1, line=3)
     job[0].operation(Op.PROBE, 1, 0, 8, False)
     job[0].recv(5002, 1, 1, 8)
