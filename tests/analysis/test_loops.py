@@ -12,6 +12,7 @@ from support.loop_shapes import (
     conjugate_gradients,
     dot,
     halo,
+    planning_that_outlasts_the_steps,
     read_input,
     rebuild,
     solver_that_changes_its_method,
@@ -412,7 +413,9 @@ def test_a_damaged_time_does_not_move_the_search_out_of_the_loop():
     assert find_steps(trace).count == 30
 
 
-@pytest.mark.parametrize("program", [solver_that_changes_its_method, check_that_begins_late])
+@pytest.mark.parametrize(
+    "program", [solver_that_changes_its_method, check_that_begins_late, planning_that_outlasts_the_steps]
+)
 def test_rounds_that_differ_do_not_mislead_where_there_are_stacks(program):
     assert_exact(program, stacks=True)
 

@@ -268,6 +268,19 @@ def solver_that_changes_its_method(p):
             halo(p)
 
 
+def planning_that_outlasts_the_steps(p):
+    def make_plan():
+        for _ in range(40):
+            p.work(2000)
+            halo(p)
+
+    make_plan()
+    for _ in range(40):
+        with p.step():
+            p.work(1000)
+            halo(p)
+
+
 def check_that_begins_late(p):
     for iteration in range(100):
         with p.step():

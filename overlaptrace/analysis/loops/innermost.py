@@ -3,7 +3,7 @@
 import numpy as np
 
 from overlaptrace.analysis.loops.loop import Loop, is_krylov, one_of_each
-from overlaptrace.analysis.loops.sequence import EXCHANGES, REDUCES, WAITS, WRITES, Calls
+from overlaptrace.analysis.loops.sequence import EXCHANGES, REDUCES, WAITS, WRITES, Calls, is_set_up
 from overlaptrace.analysis.loops.thresholds import (
     CONVINCING_ROUNDS,
     FEWEST_ROUNDS,
@@ -31,7 +31,11 @@ def _main_phase(calls: Calls) -> np.ndarray | None:
         np.add.reduceat(counts * (does & REDUCES > 0), heads) / np.minimum.reduceat(counts, heads)
     )
     steps_follow = np.cumsum((exchanges > 0)[::-1])[::-1] > 1
-    weight *= np.where(is_one_solve & steps_follow, WEIGHT_OF_SET_UP, 1)
+    is_named = [
+        follow and all(any(map(is_set_up, calls.stack(place))) for place in own)
+        for follow, own in zip(steps_follow, np.split(places, heads[1:]), strict=True)
+    ]
+    weight *= np.where((is_one_solve & steps_follow) | is_named, WEIGHT_OF_SET_UP, 1)
     weight *= np.log(np.minimum(rounds, CONVINCING_ROUNDS))
     best, run = int(weight.argmax()), np.diff(calls.unpaused(np.array(calls.span_ns)))[0]
     # A suite of benchmarks has many loops and no step. One of two or three parts may still be the main one.

@@ -41,6 +41,7 @@ _FUNCTIONS = {
 _SOLVER = re.compile(
     r"solve(?!r)|gmres|minres|krylov|precond|(?<![a-z])(p|pp|bi|f|pipe)?cg(s|stab)?(?![a-z])", re.IGNORECASE
 )
+_SET_UP = re.compile(r"set_?up|(?<![a-z])(?<!__)(plan|init(iali[sz]e)?)(?![a-z])", re.IGNORECASE)
 _POST, _WAIT = map(ROLES.index, ("post", "wait"))
 
 
@@ -139,6 +140,10 @@ class Sites:
 
 def is_solver(function: str) -> bool:
     return bool(_SOLVER.search(function))
+
+
+def is_set_up(function: str) -> bool:
+    return bool(_SET_UP.search(function))
 
 
 def _does(function: str) -> int:

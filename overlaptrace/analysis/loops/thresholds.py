@@ -9,7 +9,7 @@ MOST_STAGES = 4
 # No more places than this are looked at one by one, which bounds the time for thousands of them.
 MOST_PLACES = 8
 # Set-up and output mostly broadcast, gather and write. A loop that does no more counts for this much, and so
-# does a single Krylov solve that another loop follows.
+# does a single Krylov solve, or a function that is named as set-up, if another loop follows.
 WEIGHT_OF_SET_UP = 0.25
 # A few calls far apart are less likely the main loop than many are, up to this many.
 CONVINCING_ROUNDS = 30
