@@ -183,14 +183,16 @@ void elf_visit_references(const struct dl_phdr_info *object, bool with_calls,
     }
 }
 
+void *elf_open_in(const char *folder, size_t length, const char *below, const char *name, int mode)
+{
+    char path[PATH_MAX];
+    int needed = snprintf(path, sizeof path, "%.*s%s/%s", (int)length, folder, below, name);
+    return length && needed < PATH_MAX ? dlopen(path, mode) : NULL;
+}
+
 void *elf_open_beside(word address, const char *name, int mode)
 {
     struct dl_phdr_info object;
     const char *slash = elf_object_at(address, &object) ? strrchr(object.dlpi_name, '/') : NULL;
-    if (!slash)
-        return NULL;
-    char whole[PATH_MAX];
-    int needed =
-        snprintf(whole, sizeof whole, "%.*s/%s", (int)(slash - object.dlpi_name), object.dlpi_name, name);
-    return needed < PATH_MAX ? dlopen(whole, mode) : NULL;
+    return slash ? elf_open_in(object.dlpi_name, slash - object.dlpi_name, "", name, mode) : NULL;
 }

@@ -48,5 +48,7 @@ void elf_visit_references(const struct dl_phdr_info *object, bool with_calls,
                           void (*visit)(const struct dl_phdr_info *object, const ElfW(Sym) * symbol,
                                         const char *name, word *slot));
 
+/* Loads a library from a path `below` the first `length` bytes of a folder. NULL if it cannot. */
+void *elf_open_in(const char *folder, size_t length, const char *below, const char *name, int mode);
 /* Loads the library of this name from the folder of the object that holds the address. NULL if it cannot. */
 void *elf_open_beside(word address, const char *name, int mode);

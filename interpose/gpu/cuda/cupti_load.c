@@ -1,6 +1,8 @@
 /* Finds a libcupti that suits the driver. */
 #include "gpu/cuda/cupti.h"
 
+#include "core/elf.h"
+
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
@@ -35,23 +37,16 @@ static int visit(struct dl_phdr_info *object, size_t size, void *argument)
     return 0;
 }
 
-static void *open_in(const char *folder, int length, const char *below, const char *name)
-{
-    char path[PATH_MAX];
-    int needed = snprintf(path, sizeof path, "%.*s%s/%s", length, folder, below, name);
-    return length && needed < PATH_MAX ? dlopen(path, RTLD_LAZY) : NULL;
-}
-
 static void *open_installed(const char *name, const struct loaded *loaded)
 {
     void *library = NULL;
     static const char *const beside_runtime[] = {"", "/../../cuda_cupti/lib", "/../../../extras/CUPTI/lib64"};
     for (size_t i = 0; !library && i < LENGTH(beside_runtime); i++)
-        library =
-            open_in(loaded->runtime_folder, (int)strlen(loaded->runtime_folder), beside_runtime[i], name);
+        library = elf_open_in(loaded->runtime_folder, strlen(loaded->runtime_folder), beside_runtime[i], name,
+                              RTLD_LAZY);
     for (const char *at = getenv("OVERLAPTRACE_CUPTI_WHEELS"); !library && at && *at;) {
         size_t length = strcspn(at, ":");
-        library = open_in(at, (int)length, "", name);
+        library = elf_open_in(at, length, "", name, RTLD_LAZY);
         at += length + (at[length] == ':');
     }
     if (!library)
@@ -61,7 +56,7 @@ static void *open_installed(const char *name, const struct loaded *loaded)
     static const char *const in_toolkit[] = {"/lib64", "/extras/CUPTI/lib64", "/lib"};
     for (size_t i = 0; i < LENGTH(toolkits); i++)
         for (size_t j = 0; !library && toolkits[i] && j < LENGTH(in_toolkit); j++)
-            library = open_in(toolkits[i], (int)strlen(toolkits[i]), in_toolkit[j], name);
+            library = elf_open_in(toolkits[i], strlen(toolkits[i]), in_toolkit[j], name, RTLD_LAZY);
     return library;
 }
 
