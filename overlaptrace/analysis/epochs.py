@@ -40,6 +40,14 @@ def _last_of_each(rows: np.ndarray, other: np.ndarray, time: np.ndarray) -> np.n
     return np.array([rows, other])[:, order[np.unique(rows[order], return_index=True)[1]]]
 
 
+def _clock_error_ns(trace: Trace, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Between each two ranks."""
+    ranks = trace.arrays.ranks
+    one, other = (np.searchsorted(ranks.rank, own).clip(max=len(ranks) - 1) for own in (one, other))
+    error_ns = np.nan_to_num(ranks.clock_error_ns[one] + ranks.clock_error_ns[other])
+    return error_ns * (ranks.host[one] != ranks.host[other])
+
+
 def epochs(trace: Trace) -> Epochs:
     operations, calls = trace.arrays.operations, trace.arrays.calls
     if not len(posts := np.flatnonzero(operations.has("function", "MPI_Win_post"))):
@@ -52,12 +60,17 @@ def epochs(trace: Trace) -> Epochs:
         *(operations[n][access] for n in ("rank", "peer", "comm")),
     )
     closed_ns = calls.start_ns[operations.complete_call[access]]
-    # An exposure cannot end before its origins have closed their epochs: take the first to end after that.
-    wait = _latest(operations, waits, -operations.complete_ns, target, window, -closed_ns)
+    # An exposure cannot end before its origins have closed their epochs, but the clocks may say so.
+    end_ns, error_ns = operations.complete_ns, _clock_error_ns(trace, origin, target)
+    after = _latest(operations, waits, -end_ns, target, window, -closed_ns)
+    before = _latest(operations, waits, end_ns, target, window, closed_ns)
+    too_soon_ns = closed_ns - end_ns[before]
+    is_nearer = (too_soon_ns < error_ns) & ((after == NONE) | (too_soon_ns < end_ns[after] - closed_ns))
+    wait = np.where((before != NONE) & is_nearer, before, after)
     post = np.where(wait == NONE, NONE, _latest(operations, posts, post_ns, target, window, post_ns[wait]))
     start = _latest(operations, starts, post_ns, origin, window, post_ns[access])
     # MPI may wait for the target's post in MPI_Win_start, or only in MPI_Win_complete.
-    in_start = (start != NONE) & (post != NONE) & (post_ns[post] <= operations.complete_ns[start])
+    in_start = (start != NONE) & (post != NONE) & (post_ns[post] <= end_ns[start] + error_ns)
     rows, other = np.hstack(
         [
             _last_of_each(wait[wait != NONE], access[wait != NONE], closed_ns[wait != NONE]),

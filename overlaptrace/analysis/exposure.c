@@ -15,6 +15,7 @@ KERNEL(last_awaited)
     INPUT(bool, moved_data); /* by call */
     INPUT(int64_t, polls);
     INPUT(int64_t, following);
+    INPUT(bool, beside_transfer); /* by poll */
     INPUT(bool, wanted);
     INPUT(int64_t, time);
     INPUT(int64_t, met); /* decides among equal times */
@@ -56,9 +57,10 @@ KERNEL(last_awaited)
         }
         int64_t awaited = operation[end];
         /* A probe's operation dates from its success, yet the probes before it looked for the same message,
-         * as did any Tests beside them. */
+         * as did any Tests beside them that had no transfer to move. */
         bool probes = false;
-        for (int64_t near = most(poll - 1, 0); near < least(poll + 2, end); near++)
+        int64_t reach = !beside_transfer[number];
+        for (int64_t near = most(poll - reach, 0); near < least(poll + 1 + reach, end); near++)
             probes |= calls.role[near] == CALL_PROBE && calls.empty[near] && calls.role[end] == CALL_PROBE;
         if (awaited != NONE && lifetimes.post[awaited] >= call_end[poll] && !probes) {
             while (last[end] != NONE && lifetimes.post[last[end]] >= call_end[poll])

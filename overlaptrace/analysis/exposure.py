@@ -74,6 +74,11 @@ def _waits(
     """
     polls, following = polls_and_their_ends(trace)
     given = {"calls": trace.arrays.calls, "operations": trace.arrays.operations, "lifetimes": lifetimes}
+    beside_transfer = np.zeros(len(polls), bool)
+    if trace.arrays.calls.has("role", "probe").any():
+        large = lifetimes.communicates & (lifetimes.size >= thresholds.LARGE_BYTES)
+        moving = Intervals.union(lifetimes.ready[large], lifetimes.complete[large])
+        beside_transfer = moving.holding(activity.call_start[polls]) != NONE
     met = np.where(lifetimes.awaited != NONE, lifetimes.peer_post, lifetimes.ready)
 
     def last(wanted: np.ndarray, time: np.ndarray, call: np.ndarray) -> Columns:
@@ -87,6 +92,7 @@ def _waits(
             "moved_data": moved_data,
             "polls": polls,
             "following": following,
+            "beside_transfer": beside_transfer,
             "thresholds": thresholds,
         }
         return native.run(

@@ -99,9 +99,9 @@ def _unbuffered(trace: Trace) -> np.ndarray:
     ends = others[np.searchsorted(others[:-1], polls)]
     is_same = (calls.site[ends] == calls.site[polls]) & (calls.function[ends] == calls.function[polls])
     failed = flags_at(ends[is_same & (calls.lane[ends] == calls.lane[polls])], len(calls))
-    # A Testall may have failed for a receive.
-    takes_in = flags_at(operations.complete_call[~operations.has("kind", "send")], len(calls))
-    failed &= ~(takes_in & calls.has("function", "MPI_Testall"))
+    # A Testall may have failed for any of its requests.
+    several = np.bincount(operations.complete_call + 1, minlength=len(calls) + 1)[1:] > 1
+    failed &= ~(several & calls.has("function", "MPI_Testall"))
     return flags | np.hstack((failed, False)).take(operations.complete_call)
 
 

@@ -12,6 +12,8 @@ KERNEL(awaited_peers)
     FOR (row, LENGTH(other)) {
         int kind = operations.kind[row];
         int64_t post = other[row] == NONE ? 0 : offered_ns[other[row]];
+        /* A probe ends after what it found, even where no message has told the clocks so. */
+        post = kind == KIND_PROBE ? least(post, operations.complete_ns[row]) : post;
         /* The polls before a probe that succeeds were waiting for its message. */
         bool in_time = (other[row] != NONE) & ((post > operations.post_ns[row]) | (kind == KIND_PROBE)) &
                        (post <= operations.complete_ns[row]) & !is_buffered[operations.function[row]];

@@ -59,7 +59,11 @@ def costliest_caller(trace: Trace, of_place: np.ndarray, cost_ns: pd.Series) -> 
     `of_place` flags the sites of that line, and `cost_ns` is by site.
     """
     sites = trace.sites[of_place[:-1] & (trace.sites["user_frame"] != NONE)]
-    callers = {row: stack[own + 1 :] for row, stack, own in sites[["stack", "user_frame"]].itertuples()}
+    # A runtime's frames, as OpenMP's, have no line and are no callers.
+    callers = {
+        row: [frame for frame in stack[own + 1 :] if frame.line or frame.module == stack[own].module]
+        for row, stack, own in sites[["stack", "user_frame"]].itertuples()
+    }
     # A stack that was cut short says nothing of its callers.
     for frames in zip(*(callers := {row: own for row, own in callers.items() if own}).values(), strict=False):
         if len(named := {frame.label: frame for frame in frames}) > 1:

@@ -121,9 +121,8 @@ def postmortem(trace: Trace) -> Postmortem:
     found, needs = [], {}
     for row, call in calls.iterrows():
         rank, function = int(call["rank"]), call["function"]
-        state = (
-            "open" if call["open"] else "polling" if call["empty"] and call["role"] == "test" else "returned"
-        )
+        tests = call["role"] == "test" or function == "MPI_Win_test"
+        state = "open" if call["open"] else "polling" if call["empty"] and tests else "returned"
         own = pending_of.get(rank, pending[:0])
         any_will_do = state == "polling" or (
             state == "open" and (function in _WAITS_FOR_ANY or call["role"] == "test")

@@ -31,10 +31,10 @@ KERNEL(last_meetings)
                 met[row] = most(with_peer[operations.rank[lifetimes.awaited[row]]],
                                 with_all[operations.comm[row] + 1]);
         for (int64_t row = first_of_call[call] - 1; row != NONE; row = next_of_call[row] - 1) {
+            int64_t peer = waited[row] ? operations.rank[lifetimes.awaited[row]] : operations.peer[row];
             int64_t *last = lifetimes.is_collective[row] ? &with_all[operations.comm[row] + 1]
-                            : (lifetimes.is_receive[row] || waited[row]) && operations.peer[row] != NONE
-                                ? &with_peer[operations.peer[row]]
-                                : NULL;
+                            : (lifetimes.is_receive[row] || waited[row]) && peer != NONE ? &with_peer[peer]
+                                                                                         : NULL;
             if (last)
                 *last = most(*last, lifetimes.ready[row]);
         }

@@ -12,6 +12,7 @@ from overlaptrace.analysis import links, thresholds
 from overlaptrace.analysis.activity import Activity
 from overlaptrace.analysis.lifetimes import Lifetimes
 from overlaptrace.analysis.thresholds import COPY_CALL_NS
+from overlaptrace.arrays import order_by, scattered
 from overlaptrace.arrays.columns import Columns, concatenate, group_numbers, select
 from overlaptrace.arrays.intervals import Intervals, latest_of
 from overlaptrace.trace import NONE, Trace
@@ -96,14 +97,18 @@ def _until_room(trace: Trace, activity: Activity, own: Lifetimes) -> Columns | N
     receives = np.flatnonzero(own.is_receive)
     pair = group_numbers(np.r_[peer[receives], rank[rows]], np.r_[rank[receives], peer[rows]])
     room = latest_of(receives, pair, operations.post_ns[receives], operations.complete_ns[rows])
-    queued = np.where(own.partner[rows] == NONE, len(peer), own.partner[rows] - room)
-    rows, room = (values[(room != NONE) & (queued >= thresholds.FULL_BUFFERS)] for values in (rows, room))
+    turn = scattered(receives[order_by(pair[: len(receives)])], np.arange(len(receives)), len(peer))
+    queued = np.where(own.partner[rows] == NONE, len(peer), turn[own.partner[rows]] - turn[room])
+    is_full = (room != NONE) & (queued >= thresholds.FULL_BUFFERS)
+    rows, room, pair = (values[is_full] for values in (rows, room, pair[len(receives) :]))
     shift = axis.origin_of(peer[rows]) - axis.origin_of(rank[rows])
     began, until = own.post[rows], own.post[room] - shift
     away_ns = (activity.recorded - activity.in_calls - activity.off_cpu).within(began + shift, until + shift)
     away_ns -= activity.off_cpu.within(began, until)
     held = {"rows": rows, "call": operations.post_call[rows], "until": until, "busy_rank": peer[rows]}
-    is_held = away_ns >= thresholds.RECEIVER_IS_SLOWER * (own.complete[rows] - began)
+    is_held = away_ns >= thresholds.RECEIVER_IS_SLOWER * (took_ns := own.complete[rows] - began)
+    # Sends that are slow for another reason end like that now and then, by chance.
+    is_held &= (2 * np.bincount(pair, took_ns * is_held) > np.bincount(pair, took_ns))[pair]
     return select(held | {"busy": np.full(len(rows), NONE)}, is_held)
 
 

@@ -6,7 +6,7 @@ import re
 FORTRAN_PROCEDURE = re.compile(r"__(\w+)_MOD_(\w+)|([a-z]\w*)_mp_(\w+)_|_Q(?:M([a-z]\w*?))?P([a-z]\w*)", re.A)
 # The body of a parallel region, which a compiler makes a function of.
 _OUTLINED = re.compile(r"(?<=.)(\._omp_fn|\.omp_outlined|\.\.omp_par|\.DIR\.OMP\.|\.extracted| \[clone ).*")
-_TEMPLATE_ARGUMENTS = re.compile(r"(?<=\w)(?<!operator)<[^<>]*>")
+_TEMPLATE_ARGUMENTS = re.compile(r"(?<!operator)(?<!operator<)(?<=[\w)\] ])<[^<>]*>")
 _PARAMETERS = re.compile(r"(?<!operator)\([^()]*\)( const)?( &&?)?")
 
 
@@ -26,7 +26,8 @@ def short_name(function: str) -> str:
     if procedure := FORTRAN_PROCEDURE.fullmatch(name):
         return "::".join(filter(None, procedure.groups()))
     plain = _without(_PARAMETERS, without_templates(name))
+    if not _TEMPLATE_ARGUMENTS.search(name):
+        return plain or function
     # Only a template's name begins with the type of its result.
-    return (
-        re.sub(r"^.*(?<!operator) ", "", plain) if _TEMPLATE_ARGUMENTS.search(name) else plain
-    ) or function
+    scope, operator, symbol = plain.partition("operator")
+    return (scope.rpartition(" ")[2] + operator + symbol).strip() or function

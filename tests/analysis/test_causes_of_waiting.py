@@ -1,12 +1,14 @@
 """The causes behind waiting, with their gains, on built traces. Times are microseconds."""
 
+import random
+
 import pytest
 from support.built import KIB, MIB, Job
 from support.mpis import overlaptrace
 from support.stepped import STEPS, US, causes, first, followers, reported
 from support.threaded import ThreadedJob
 
-from overlaptrace.read.format import Op
+from overlaptrace.read.format import Kind, Op
 
 
 def pieces(sent, then_works=0):
@@ -345,9 +347,9 @@ def test_a_send_that_ends_as_the_receiver_makes_room_waited_for_it(tmp_path, rec
             at, took = at - 55, 95
         job[0].send(at, took, 1, 4 * KIB, line=10)
     analysis = job.analyse(tmp_path, 11_000)
-    assert analysis.overlap.waiting_seconds == pytest.approx(waiting * US, abs=100 * US)
+    assert analysis.overlap.waiting_seconds == pytest.approx(waiting * US)
     assert ("wait for room" in analysis.findings[0].summary) == bool(waiting)
-    assert analysis.root_causes[["site", "ranks"]].to_numpy().tolist() == [["app.c:20", (1,)]]
+    assert analysis.root_causes[["site", "ranks"]].to_numpy().tolist() == [["app.c:20", (1,)]] * bool(waiting)
     assert analysis.root_causes["seconds"].sum() == pytest.approx(analysis.overlap.waiting_seconds)
 
 
@@ -373,3 +375,50 @@ def test_a_spin_goes_on_through_brief_local_calls(tmp_path, local_takes, waiting
     job[1].send(done := 1000 + round(1000 / period) * period, 1, 0, 8)
     job[0].test(done, 2, [request])
     assert job.analyse(tmp_path, 3000).overlap.waiting_seconds == pytest.approx(waiting * US, abs=40 * US)
+
+
+def test_a_testall_that_failed_for_a_large_send_says_nothing_of_a_small_one(tmp_path):
+    job = Job(3)
+    requests = [job[0].isend(1, 1, 8 * MIB), job[0].isend(3, 2, 8)]
+    for turn in range(50):
+        job[0].test(10 + 100 * turn, 99.9)
+    job[0].test(5010, 1, requests)
+    job[1].recv(1, 5009, 0, 8 * MIB)
+    job[2].recv(2000, 2, 0, 8)
+    assert job.analyse(tmp_path, 6000).overlap.waiting_seconds == 0
+
+
+def test_tests_that_move_a_transfer_do_not_wait_for_what_is_probed_beside_them(tmp_path):
+    job = Job(3)
+    send = job[0].isend(1, 1, 8 * MIB)
+    for at in range(10, 4010, 80):
+        job[0].test(at, 79)
+        job[0].call("Iprobe", "probe", at + 79.1, 0.8, line=4, kind=Kind.EMPTY_POLL)
+    job[0].call("Iprobe", "probe", 4010, 1, line=4)
+    job[0].operation(Op.PROBE, 2, 0, 8, False)
+    job[0].recv(4012, 1, 2, 8)
+    job[0].test(4014, 1000, [send])
+    job[1].recv(1, 5013, 0, 8 * MIB)
+    job[2].send(4005, 2, 0, 8)
+    assert job.analyse(tmp_path, 6000).overlap.waiting_seconds < 50 * US
+
+
+def test_sends_that_end_near_a_receive_by_chance_did_not_wait_for_room(tmp_path):
+    job, chance = Job(2), random.Random(1)
+    for at in range(0, 20_000, 20):
+        job[0].send(10 + at, chance.uniform(14, 16), 1, 64)
+        job[1].recv(430 + at + chance.uniform(0, 18), 1.5, 0, 64)
+    assert job.analyse(tmp_path, 21_000).overlap.waiting_seconds == 0
+
+
+def test_the_receivers_other_traffic_fills_no_buffer(tmp_path):
+    job = Job(3)
+    for at in range(0, 50_000, 1000):
+        job[0].send(at + 100, 60, 1, 8 * KIB)
+        if at:
+            job[1].recv(at + 155, 3, 0, 8 * KIB)
+        for turn in range(10):
+            job[1].send(at + 300 + 10 * turn, 1, 2, 8)
+            job[2].recv(at + 500 + 10 * turn, 1, 1, 8)
+    job[1].recv(50_155, 3, 0, 8 * KIB)
+    assert job.analyse(tmp_path, 51_000).overlap.waiting_seconds == 0

@@ -85,12 +85,13 @@ def test_a_landing_bounds_a_clock_more_closely_than_the_end_of_its_receive(tmp_p
     assert error_ns(True) < 200_000 < 3_000_000 < error_ns(False)
 
 
-def test_a_synchronous_send_bounds_the_clocks_from_both_sides(tmp_path):
+@pytest.mark.parametrize(("function", "is_tight"), [("Ssend", True), ("Send", False)])
+def test_a_synchronous_send_bounds_the_clocks_from_both_sides(tmp_path, function, is_tight):
     job = Job(2, ["node0", "node1"], {"node1": (HOUR_NS, 0.0)})
-    for at in range(0, 100_000, 10_000):
-        job[0].call("Ssend", "blocking", at, 5020)
+    for at in range(1000, 100_000, 10_000):
+        job[0].call(function, "blocking", at, 5020)
         job[0].operation(Op.SEND, 1, 0, 8, False)
         job[1].recv(at + 5000, 5, 0, 8)
         job[0].send(at + 6000, 1, 1, 8)
         job[1].recv(at + 5500, 520, 0, 8)
-    assert job.load(tmp_path, 100_000).ranks["clock_error_ns"].max() < 50_000
+    assert (job.load(tmp_path, None).ranks["clock_error_ns"][1] < 50_000) == is_tight

@@ -4,7 +4,7 @@ import pytest
 from support.built import WORLD, Job
 
 from overlaptrace.predict import Scenario, predict, prepare
-from overlaptrace.read.format import Op
+from overlaptrace.read.format import Kind, Op
 
 POST, START, PUT, COMPLETE, WAIT = range(1, 6)
 
@@ -88,3 +88,38 @@ def test_an_ideal_network_spares_an_epoch_all_but_its_waiting(tmp_path):
         rank.collective("Barrier", at, 901 - at)
     result = predict(prepare(job.load(tmp_path, 1000)), Scenario(ideal=True))
     assert result.gain_seconds == pytest.approx(600e-6, abs=5e-6)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_small_error_of_the_clocks_loses_no_waiting(tmp_path, first):
+    job = Job(2, ["a", "b"], {"b": (3_000_000, 0.0)})
+
+    def barrier(at):
+        job[first].collective("Barrier", at, 160, line=9)
+        job[1 - first].collective("Barrier", at + 100, 50, line=9)
+
+    barrier(0)
+    for at in range(200, 100_000, 10_000):
+        sync(job[0], "post", at, 1)
+        sync(job[0], "wait", at + 100, 7920)
+        access(job[1], at + 10, 0, at + 8000)
+    barrier(100_300)
+    assert job.analyse(tmp_path, 100_600).overlap.waiting_seconds == pytest.approx(0.079, rel=0.02)
+
+
+def test_an_epoch_brings_its_ranks_into_step_for_the_root_causes(tmp_path):
+    job = Job(2)
+    for at in range(0, 50_000, 5000):
+        sync(job[0], "post", at + 1, 1)
+        sync(job[0], "wait", at + 20, 3003)
+        access(job[1], at + 5, 0, at + 3020)
+        job[0].collective("Barrier", at + 3990, 1010, line=9)
+        job[1].collective("Barrier", at + 4990, 10, line=9)
+    causes = job.analyse(tmp_path, 50_000).root_causes.set_index("site")["seconds"].to_dict()
+    assert causes == pytest.approx({f"app.c:{COMPLETE}": 0.03, "app.c:9": 0.01}, rel=0.02)
+
+
+def test_a_rank_that_died_testing_its_window_was_polling(tmp_path):
+    job = Job(1)
+    job[0].call("Win_test", "probe", 100, 1, kind=Kind.EMPTY_POLL)
+    assert job.analyse(tmp_path, None).postmortem.last_calls[0].state == "polling"

@@ -420,14 +420,48 @@ def test_rounds_that_differ_do_not_mislead_where_there_are_stacks(program):
     assert_exact(program, stacks=True)
 
 
-def test_a_wait_that_comes_by_chance_is_no_outer_loop():
+def test_a_wait_that_closes_each_step_marks_it():
     def program(p):
-        for step in range(200):
-            with p.step():
+        for _ in range(20):
+            for _ in range(3):
                 halo(p)
-                if step in (3, 9, 31, 40, 77, 120, 133, 180, 199):
-                    p.call("Waitall")
-                p.work(500)
+                p.work(300)
+            p.call("Waitall")
+
+    assert count_of(program) == 20
+
+
+def test_rare_long_work_is_a_checkpoint_where_the_rounds_exchange_and_reduce():
+    def program(p):
+        for step in range(2000):
+            p.work(20 if step % 200 else 200_000)
+            halo(p)
+            p.call("Allreduce", took=60)
+
+    assert count_of(program) == 2000
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["offset_update", "fft_execute_plan", "Plan::execute()", "time_loop(Setup const&)", "setup_and_run"],
+)
+def test_a_name_that_only_resembles_set_up_is_no_hint(name):
+    def steps(p, then):
+        for _ in range(100):
+            p.work(1000)
+            halo(p)
+        then()
+
+    def program(p):
+        def statistics():
+            for _ in range(30):
+                p.work(1000)
                 dot(p)
 
-    assert count_of(program) == 200
+        holds_both = name == "setup_and_run"
+        steps(p, statistics if holds_both else tuple)
+        if not holds_both:
+            statistics()
+
+    steps.__code__ = steps.__code__.replace(co_name=name)
+    assert count_of(program) == 100

@@ -19,6 +19,9 @@ from overlaptrace.trace.functions import short_name
         ("Grid<3>::halo(std::function<void (int)>) const", "Grid::halo"),
         ("(anonymous namespace)::Solver::operator()(int) const", "Solver::operator()"),
         ("main::{lambda(int)#1}::operator()(int) const", "main::{lambda#1}::operator()"),
+        ("std::ostream& operator<< <int>(std::ostream&, Foo<int> const&)", "operator<<"),
+        ("Foo<int>::operator unsigned long() const", "Foo::operator unsigned long"),
+        ("void each<Halo::operator()<int>(int)::{lambda()#1}>(int)", "each"),
         ("operator new(unsigned long)", "operator new"),
         ("Key::operator<(Key const&) const", "Key::operator<"),
         *(
@@ -48,3 +51,13 @@ def test_a_line_with_several_callers_names_the_costliest(tmp_path):
 
 def test_a_line_with_one_caller_names_none(tmp_path):
     assert "caller" not in late_sender(tmp_path, [(30, 600)] * 3).evidence
+
+
+def test_the_threads_of_a_parallel_region_are_no_callers(tmp_path):
+    job = Job(2)
+    for number in range(8):
+        outer = ("app.c", 30, "main") if number % 2 else ("/usr/lib/libc.so.6", 0x10)
+        stack = [("app.c", 9, "halo._omp_fn.0"), ("/usr/lib/libgomp.so.1", 0x100 + number % 2), outer]
+        job[0].recv(1000 * number, 601, 1, 8, line=stack)
+        job[1].send(1000 * number + 600, 1, 0, 8)
+    assert "caller" not in job.analyse(tmp_path, 8000).findings[0].evidence

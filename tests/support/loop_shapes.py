@@ -282,11 +282,14 @@ def planning_that_outlasts_the_steps(p):
 
 
 def check_that_begins_late(p):
-    for iteration in range(100):
-        with p.step():
-            conjugate_gradients(p, 1)
-            if iteration > 60 and iteration**2 % 11 < 2:
-                dot(p)
+    def cg():
+        for iteration in range(100):
+            with p.step():
+                conjugate_gradients(p, 1)
+                if iteration in (60, 62, 71, 73, 76, 87, 89, 99):
+                    dot(p)
+
+    cg()
 
 
 def hundreds_of_messages_in_a_row(p):

@@ -31,8 +31,9 @@ def _main_phase(calls: Calls) -> np.ndarray | None:
         np.add.reduceat(counts * (does & REDUCES > 0), heads) / np.minimum.reduceat(counts, heads)
     )
     steps_follow = np.cumsum((exchanges > 0)[::-1])[::-1] > 1
+    outer = set(calls.stack(places[-1]))
     is_named = [
-        follow and all(any(map(is_set_up, calls.stack(place))) for place in own)
+        follow and all(any(map(is_set_up, set(calls.stack(place)) - outer)) for place in own)
         for follow, own in zip(steps_follow, np.split(places, heads[1:]), strict=True)
     ]
     weight *= np.where((is_one_solve & steps_follow) | is_named, WEIGHT_OF_SET_UP, 1)

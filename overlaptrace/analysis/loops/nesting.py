@@ -14,7 +14,7 @@ from overlaptrace.analysis.loops.loop import (
     commonest,
     is_krylov,
 )
-from overlaptrace.analysis.loops.sequence import BARRIER, EXCHANGES, REDUCES, WAITS, WRITES, is_solver
+from overlaptrace.analysis.loops.sequence import BARRIER, EXCHANGES, REDUCES, WRITES, is_solver
 from overlaptrace.analysis.loops.thresholds import (
     FEWEST_ROUNDS,
     FEWEST_UNEXPLAINED,
@@ -38,13 +38,18 @@ def _is_fixed(sizes: np.ndarray) -> bool:
     return commonest(sizes[1:-1] if len(sizes) > FEWEST_ROUNDS else sizes[:-1])[1] >= REGULAR
 
 
-def _in_a_solver(loop: Loop, outer_place: int) -> bool:
-    """Whether the whole body lies in a function that is named as a solver, and the outer place does not."""
-    # That name belongs to the loop inside: each round of this one is a whole call of the solver.
+def _solvers(loop: Loop) -> set[str]:
+    """The functions that hold the whole body, and are named as a solver."""
+    # Such a name may belong to the loop inside: each round of this one is then a whole call of the solver.
     if loop.holds_solver:
-        return False
+        return set()
     stacks = [set(loop.calls.stack(place)) for place in np.flatnonzero(loop.in_body).tolist()]
-    return any(map(is_solver, set.intersection(*stacks) - set(loop.calls.stack(outer_place))))
+    return set(filter(is_solver, set.intersection(*stacks)))
+
+
+def _in_a_solver(loop: Loop, outer_place: int) -> bool:
+    """Whether the body is, and the outer place is not."""
+    return bool(_solvers(loop) - set(loop.calls.stack(outer_place)))
 
 
 def _is_inner_loop(loop: Loop, firsts: np.ndarray, does: int, places: np.ndarray) -> bool:
@@ -86,8 +91,8 @@ def _runs_between(loop: Loop, places: np.ndarray) -> np.ndarray | None:
     leads, trails = calls.first_call[leader] < first, calls.last_call[trailer] > last
     begun = loop.begun[calls.calls_of(trailer if trails and not leads else leader)]
     firsts = begun[starts_run(begun) & (begun > 0) & (begun < len(loop))]
-    # What first comes after most of the rounds, and then often, is a task that begins late.
-    if not leads and len(firsts) >= FEWEST_UNEXPLAINED and 2 * firsts[0] > len(loop):
+    # What the solver itself first does after most of its rounds is a check that begins late.
+    if not leads and len(firsts) and 2 * firsts[0] > len(loop) and _solvers(loop) & set(calls.stack(trailer)):
         return None
     if leads or trails or loop.only_posts:
         return np.hstack((0, firsts))
@@ -105,9 +110,6 @@ def _by_other_places(loop: Loop) -> Iterator[Loop]:
         if count >= len(loop) or (firsts := _runs_between(loop, places)) is None:
             continue
         does = int(np.bitwise_or.reduce(loop.calls.does[places]))
-        # A wait that follows a failed test is there by chance.
-        if not loop.only_posts and (loop.calls.does[places] & WAITS).all():
-            continue
         awaits_posts = loop.only_posts and len(firsts) >= FEWEST_ROUNDS and not does & WRITES
         if awaits_posts or _is_inner_loop(loop, firsts, does, places):
             yield loop.grouped(firsts)
@@ -212,9 +214,9 @@ def _by_bursts(loop: Loop, rare: int) -> Iterator[Loop]:
             yield loop.grouped(firsts)
 
 
-def _has_no_work(loop: Loop) -> bool:
-    """Then its rounds are no steps, however seldom the work between its bursts comes."""
-    return bool(2 * np.median(loop.work_ns) < np.median(loop.lengths_ns))
+def _is_one_call(loop: Loop) -> bool:
+    """With next to no work. Then its rounds are no steps, however seldom work comes between them."""
+    return bool(loop.in_body.sum() == 1 and 2 * np.median(loop.work_ns) < np.median(loop.lengths_ns))
 
 
 def _with_other_branch(loop: Loop) -> Loop:
@@ -257,7 +259,7 @@ def nest(loop: Loop) -> list[Loop]:
         if not outer or max(map(len, outer)) * MOST_FACES < len(loop):
             fewest = max([FEWEST_ROUNDS, *(2 * len(found) for found in outer)])
             bursts = [*_by_bursts(loop, len(loop) // LONGEST_BURST)]
-            if not bursts and len(loop) > FEWEST_ROUNDS * LONGEST_BURST and _has_no_work(loop):
+            if not bursts and len(loop) > FEWEST_ROUNDS * LONGEST_BURST and _is_one_call(loop):
                 bursts = [*_by_bursts(loop, 0)]
             outer += [found for found in bursts if len(found) >= fewest]
         if not outer:

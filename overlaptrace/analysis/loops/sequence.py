@@ -23,6 +23,7 @@ from overlaptrace.arrays.columns import groups, select
 from overlaptrace.arrays.intervals import NOTHING, Intervals
 from overlaptrace.trace import ROLES, Trace
 from overlaptrace.trace.arrays import Arrays
+from overlaptrace.trace.functions import short_name
 from overlaptrace.trace.window import Window
 
 # What a place does, as bits.
@@ -41,7 +42,7 @@ _FUNCTIONS = {
 _SOLVER = re.compile(
     r"solve(?!r)|gmres|minres|krylov|precond|(?<![a-z])(p|pp|bi|f|pipe)?cg(s|stab)?(?![a-z])", re.IGNORECASE
 )
-_SET_UP = re.compile(r"set_?up|(?<![a-z])(?<!__)(plan|init(iali[sz]e)?)(?![a-z])", re.IGNORECASE)
+_SET_UP = re.compile(r"(?<![a-z])(set_?up|(?<!__)init(iali[sz]e)?|(make|create)_?plan|plan(?=_))(?![a-z])")
 _POST, _WAIT = map(ROLES.index, ("post", "wait"))
 
 
@@ -143,7 +144,8 @@ def is_solver(function: str) -> bool:
 
 
 def is_set_up(function: str) -> bool:
-    return bool(_SET_UP.search(function))
+    words = re.sub(r"(?<=[a-zA-Z])(?=[A-Z][a-z])", "_", short_name(function).rpartition("::")[2])
+    return bool(_SET_UP.search(words.lower()))
 
 
 def _does(function: str) -> int:
