@@ -24,7 +24,7 @@ def test_every_form_has_its_bytes_and_an_end(mpi, tmp_path):
     assert ends["MPI_Put"] == ["MPI_Win_fence", "MPI_Win_complete"]
     assert ends["MPI_Get"] == ["MPI_Win_flush"]
     assert ends["MPI_Rget"] == ["MPI_Wait"]
-    assert ends["MPI_File_read_all_begin"] == ["MPI_File_read_all_end"]
+    assert ends["MPI_File_read_all_begin"] == ["MPI_File_read_all_begin", "MPI_File_read_all_end"]
 
     # MPI-IO talks among the ranks, and none of that is the program's own.
     assert sorted(trace.messages["bytes"]) == [12, 12, 20, 96, 96]
