@@ -11,7 +11,7 @@ from overlaptrace.trace import NONE, Trace
 from overlaptrace.trace.arrays import Arrays
 
 # The calls of a target that can wait for an origin, and those of an origin that can wait for a target.
-OF_TARGET, OF_ORIGIN = ("MPI_Win_wait", "MPI_Win_test"), ("MPI_Win_start",)
+_OF_TARGET, _OF_ORIGIN = ("MPI_Win_wait", "MPI_Win_test"), ("MPI_Win_start",)
 
 
 class Epochs(NamedTuple):
@@ -52,16 +52,14 @@ def epochs(trace: Trace) -> Epochs:
     operations, calls = trace.arrays.operations, trace.arrays.calls
     if not len(posts := np.flatnonzero(operations.has("function", "MPI_Win_post"))):
         return Epochs(posts, posts, posts)
-    waits, starts = (np.flatnonzero(operations.has("function", *names)) for names in (OF_TARGET, OF_ORIGIN))
+    waits, starts = (np.flatnonzero(operations.has("function", *names)) for names in (_OF_TARGET, _OF_ORIGIN))
     ends_epoch = np.hstack((calls.has("function", "MPI_Win_complete"), False))[operations.complete_call]
     access = np.flatnonzero(ends_epoch & operations.has("kind", "put", "get"))
-    post_ns, origin, target, window = (
-        operations.post_ns,
-        *(operations[n][access] for n in ("rank", "peer", "comm")),
-    )
+    origin, target, window = (operations[name][access] for name in ("rank", "peer", "comm"))
+    post_ns, end_ns = operations.post_ns, operations.complete_ns
     closed_ns = calls.start_ns[operations.complete_call[access]]
     # An exposure cannot end before its origins have closed their epochs, but the clocks may say so.
-    end_ns, error_ns = operations.complete_ns, _clock_error_ns(trace, origin, target)
+    error_ns = _clock_error_ns(trace, origin, target)
     after = _latest(operations, waits, -end_ns, target, window, -closed_ns)
     before = _latest(operations, waits, end_ns, target, window, closed_ns)
     too_soon_ns = closed_ns - end_ns[before]

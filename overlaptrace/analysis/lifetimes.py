@@ -33,9 +33,7 @@ class Lifetimes:
     size_class: np.ndarray  # 0 for no data, UNKNOWN_SIZE, or n for sizes from 4 ** (n - 1) to under 4 ** n
     partner: np.ndarray  # of a send or a receive
     awaited: np.ndarray  # the peer's operation that was posted last, if after this one
-    ready_call: (
-        np.ndarray
-    )  # the call that its peer waits for: its post, its last MPI_Pready, or MPI_Win_complete
+    ready_call: np.ndarray  # the call that its peer waits for; see Peers
     post: np.ndarray
     posted: np.ndarray  # the end of the posting call
     peer_post: np.ndarray  # of `awaited`
@@ -122,9 +120,8 @@ def _await_partitions(trace: Trace, activity: Activity, peers: Peers, times: Col
 def lifetimes(window: Window, activity: Activity, peers: Peers) -> Lifetimes:
     trace, operations = window.trace, window.trace.arrays.operations
     given = {"axis": activity.axis, "operations": operations, "activity": activity, "peers": peers}
-    times = native.run("operation_lifetimes", thresholds=thresholds, unbuffered=_unbuffered(trace), **given)[
-        "own"
-    ]
+    given["thresholds"] = thresholds
+    times = native.run("operation_lifetimes", **given, unbuffered=_unbuffered(trace))["own"]
     if not trace.readies.empty:
         _await_partitions(trace, activity, peers, times)
     times["size_class"][operations.bytes == NONE] = UNKNOWN_SIZE

@@ -65,7 +65,8 @@ def costliest_caller(trace: Trace, of_place: np.ndarray, cost_ns: pd.Series) -> 
         for row, stack, own in sites[["stack", "user_frame"]].itertuples()
     }
     # A stack that was cut short says nothing of its callers.
-    for frames in zip(*(callers := {row: own for row, own in callers.items() if own}).values(), strict=False):
+    callers = {row: own for row, own in callers.items() if own}
+    for frames in zip(*callers.values(), strict=False):
         if len(named := {frame.label: frame for frame in frames}) > 1:
             labels = pd.Series([frame.label for frame in frames], list(callers))
             if (by_label := cost_ns.groupby(labels).sum()).empty:

@@ -23,7 +23,7 @@ _ONE_SIDED = r"MPI_(Win_|R?(?i:put|get|accumulate)|Fetch|Compare)"
 # What else spares the waiting at a collective, by how its name begins.
 _INSTEAD = {
     r"MPI_Win_fence": ", or wait for the neighbours alone, with MPI_Win_post and MPI_Win_start",
-    r"MPI_(Win|Comm|Cart|Graph|Dist|Intercomm)_": "",
+    r"MPI_(Win|Comm|Cart|Graph|Dist|Intercomm)_|MPI_File_(?!write|read)": "",
     r"MPI_I|.*_init": ", or put more work between its start and its wait",
     r"": ", or start it as a nonblocking collective and compute meanwhile",
 }
