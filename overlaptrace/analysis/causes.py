@@ -7,6 +7,7 @@ from overlaptrace.analysis.device_costs import device_costs
 from overlaptrace.analysis.evidence import Evidence
 from overlaptrace.analysis.kernel_waits import kernel_waits
 from overlaptrace.arrays.sums import Sums, Tally, add_up
+from overlaptrace.trace import NONE
 
 # By cause of waiting: the kinds of the late peer's operation. "other" is a target's MPI_Win_post.
 AWAITED_KINDS = {
@@ -16,9 +17,10 @@ AWAITED_KINDS = {
 }
 
 
-def awaits(evidence: Evidence, kinds: tuple[str, ...]) -> np.ndarray:
-    """For each operation: whether it waited for one of these kinds."""
-    return np.hstack((evidence.operations.has("kind", *kinds), False)).take(evidence.lifetimes.awaited)
+def awaits(evidence: Evidence, rows: np.ndarray, kinds: tuple[str, ...]) -> np.ndarray:
+    """For each of these operations: whether it waited for one of these kinds."""
+    awaited = evidence.lifetimes.awaited[rows]
+    return (awaited != NONE) & evidence.operations.has("kind", *kinds)[awaited]
 
 
 def tally(evidence: Evidence) -> Tally:
@@ -26,7 +28,7 @@ def tally(evidence: Evidence) -> Tally:
     exposure, gpu = evidence.exposure, evidence.derived(device_costs)
     rows = np.flatnonzero((exposure.waiting_ns > 0) & evidence.owned)
     late_ns, overslept_ns = exposure.late_ns[rows], exposure.overslept_ns[rows]
-    ns = {name: late_ns * awaits(evidence, kinds)[rows] for name, kinds in AWAITED_KINDS.items()}
+    ns = {name: late_ns * awaits(evidence, rows, kinds) for name, kinds in AWAITED_KINDS.items()}
     ns |= {"sleeping-poll": overslept_ns, "busy-peer": exposure.stalled_ns[rows]}
     ns["starved-peer"] = exposure.starved_ns[rows]
     tables = {"waiting": Sums.by({"rank": evidence.operations.rank[rows]}, **ns)}

@@ -24,7 +24,7 @@ from overlaptrace.trace import NONE
 # A poll that takes longer than this is moving data, or spinning.
 LONGEST_EMPTY_POLL_NS = 5000
 # Times the usual cost. That is the pace of a 5 Gbit/s link, for which a slower post may as well have waited.
-SLOWEST_SOCKET_COPY = 4
+MOST_SOCKET_SLOWDOWN = 4
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _slower_copies(graph: Graph, in_post: np.ndarray, routes: Routes) -> np.ndar
     rate = pd.Series((cpu_ns(graph.evidence.calls, posts) / size)[post], operations.block_bytes[sends])
     for block_bytes, own in rate[only_copies].groupby(level=0).median().items():
         factor[operations.block_bytes == block_bytes] = own / USUAL.socket_copy_ns_per_byte
-    return np.clip(factor, 1, SLOWEST_SOCKET_COPY)
+    return np.clip(factor, 1, MOST_SOCKET_SLOWDOWN)
 
 
 def _socket_copies(graph: Graph, how: Protocols, routes: Routes, defaults: Defaults) -> np.ndarray:

@@ -135,6 +135,13 @@ class Graph:
         """For each step, the sum over the operations that it completes."""
         return np.bincount(self.complete_step + 1, values, len(self.steps) + 1)[1:]
 
+    def waiting_ns(self, rows: np.ndarray, since: np.ndarray) -> np.ndarray:
+        """The account's waiting in these steps, from a time in each to its end."""
+        axis, rank = self.evidence.activity.axis, self.steps.rank[rows]
+        return self.evidence.exposure.waiting.within(
+            axis.at(rank, since), axis.at(rank, self.steps.end[rows])
+        )
+
     def steps_of(self, calls: np.ndarray) -> np.ndarray:
         """Flags the steps of these rows of Trace.calls."""
         return np.hstack((flags_at(calls, len(self.trace.calls)), False))[self.steps.call]

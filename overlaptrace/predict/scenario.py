@@ -62,11 +62,7 @@ def ideal(graph: Graph, model: Model) -> Model:
     cost_ns = np.where(communicates, 0.0, model.cost_ns)
     # A window's synchronisation has no peers in the graph. The account knows how much of it was waiting.
     syncs = np.flatnonzero(graph.syncs_window & (graph.steps.kind == OPAQUE))
-    edges = (
-        graph.evidence.activity.axis.at(graph.steps.rank[syncs], graph.steps[n][syncs])
-        for n in ("start", "end")
-    )
-    cost_ns[syncs] = np.minimum(cost_ns[syncs], graph.evidence.exposure.waiting.within(*edges))
+    cost_ns[syncs] = np.minimum(cost_ns[syncs], graph.waiting_ns(syncs, graph.steps.start[syncs]))
     return replace(
         model,
         within_host=Link(),

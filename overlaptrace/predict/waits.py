@@ -59,11 +59,8 @@ def held_up_ns(graph: Graph) -> np.ndarray:
 def unmodelled_wait_ns(graph: Graph, waited: Waits, lost: np.ndarray) -> np.ndarray:
     """For each step with no bulk data: waiting that no protocol explains, as for room in a peer's buffers."""
     rows = np.flatnonzero((graph.steps.kind == WAIT) & ~graph.awaits(graph.bulk))
-    axis, rank = graph.evidence.activity.axis, graph.steps.rank[rows]
-    edges = (axis.at(rank, time[rows].astype(np.int64)) for time in (waited.until, graph.recorded.end))
-    return scattered(
-        rows, np.maximum(graph.evidence.exposure.waiting.within(*edges) - lost[rows], 0), len(lost)
-    )
+    waiting_ns = graph.waiting_ns(rows, waited.until[rows].astype(np.int64))
+    return scattered(rows, np.maximum(waiting_ns - lost[rows], 0), len(lost))
 
 
 class TransferTime:

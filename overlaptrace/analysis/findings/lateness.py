@@ -103,7 +103,8 @@ def _rule(kind: str, summary: str, deed: str, remedies: tuple[str, str], example
 
     def detect(evidence: Evidence) -> Hits:
         own, waiting = evidence.lifetimes, evidence.exposure.late_ns
-        rows = np.flatnonzero(awaits(evidence, AWAITED_KINDS[kind]) & (waiting > 0))
+        rows = np.flatnonzero(waiting > 0)
+        rows = rows[awaits(evidence, rows, AWAITED_KINDS[kind])]
         late_call = own.ready_call[late := own.awaited[rows]]
         keys = {"late_rank": evidence.operations.rank[late], "late_place": evidence.place_of(late_call)}
         # A wait may outlast a phase, and the late rank may be in another.
@@ -120,10 +121,10 @@ def _rule(kind: str, summary: str, deed: str, remedies: tuple[str, str], example
         return Hits(rows, call, waiting[rows], keys=keys, addends=addends, things=late, shared_ns=shared)
 
     def describe(found: Found) -> Wording:
-        who, when, peer_site = who_and_when(found)
         function = found.commonest("function")[0]
         if kind != "late-arrival" and re.match(_ONE_SIDED, function):
             return _of_an_epoch(found, kind)
+        who, when, peer_site = who_and_when(found)
         if kind == "late-sender" and 2 * found.totals["unready_ns"] > found.totals["cost_ns"]:
             return Wording(
                 "The receiver waits for partitions that have not been marked ready yet.",
